@@ -1,0 +1,1 @@
+"""Integrations that ship with streamdet, one per folder, found by entry points."""

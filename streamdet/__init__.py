@@ -1,0 +1,1 @@
+"""Change detection for sensor streams that keeps its false-alarm rate."""

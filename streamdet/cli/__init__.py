@@ -1,0 +1,38 @@
+"""The `streamdet` command. Each public module here is one subcommand, defined by its `command` function."""
+
+import importlib
+import os
+import pkgutil
+import sys
+
+import typer
+
+from streamdet.errors import StreamdetError
+
+
+def _application() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+    @app.callback()
+    def _root() -> None:
+        """Detect changes in sensor streams, at the false-alarm rate that you ask for."""
+
+    for module in pkgutil.iter_modules(__path__):
+        if not module.name.startswith("_"):
+            app.command(module.name)(importlib.import_module(f"{__name__}.{module.name}").command)
+    return app
+
+
+def main() -> None:
+    """Run the command line; an error that the user can mend ends it with a message and status 1."""
+    try:
+        _application()(prog_name="streamdet")
+    except BrokenPipeError:
+        # Python flushes stdout at exit, which would raise again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except StreamdetError as error:
+        sys.exit(f"streamdet: {error}")
+    except OSError as error:
+        sys.exit(
+            f"streamdet: {error.filename}: {error.strerror}" if error.filename else f"streamdet: {error}"
+        )
