@@ -1,0 +1,265 @@
+"""Which columns of a table are channels, and what the others are."""
+
+import itertools
+import re
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from streamdet.arrays import Floats
+from streamdet.errors import InputError
+from streamdet.recordings.names import find, listed, locate, split_unit, words
+from streamdet.recordings.numbers import NUMBER, NumberColumn, decimal_mark, filled, is_text
+from streamdet.recordings.stamps import looks_like_stamps, unit_of
+from streamdet.recordings.types import SEGMENT_COLUMN, Cells, HasChannels, ReadOptions, Table
+
+_MOST_COLUMNS = 1024
+_TIME = re.compile(
+    r".*(timestamp|datetime).*|(up|unix|sys|epoch|logging|rel|abs)?time(s|stamp|ms|us|ns|sec)?|date|elapsed"
+    r"|epoch|utc|millis(econds)?|micros(econds)?|nanos(econds)?|(uhr)?zeit(stempel)?|datum|temps|tiempo|tempo"
+    r"|tijd|czas|время|时间|時間|時刻"
+)
+_SHORT_TIME = re.compile(r"t|ts|(t ?)?(s|ms|us|ns|secs?|seconds)")
+_LABEL = re.compile(
+    r"(.* )?(labels?|class|anomaly|anomalous|activity|annotation|ground ?truth|faulty?|attack)( .*)?"
+    r"|failure|target|outlier|is \w+"
+)
+_MARKER = re.compile(r"(.* )?(change ?point|state|status|mode|condition|marker|event|flag|category|tag)")
+_SESSION = re.compile(r"(subject|user|participant|session|trial|run|recording|segment|capture)( ?(id|no))?")
+_SOURCE = re.compile(r"(sensor|device|stream|node|channel|machine|topic)( ?(id|name|type))?|type|name|id")
+_COUNTER = re.compile(
+    r"|unnamed \d+|index( level \d+)?|idx|i|n|no|nr|count|(.* )?(id|counter|seq|sequence|index)"
+    r"|(samples?|rows?|packet|frame|record|line|scan)( ?(no|nr|num|number|count))?"
+)
+
+
+class Column(msgspec.Struct, frozen=True):
+    """One column, as its first rows show it."""
+
+    name: str
+    title: str  # for messages
+    kind: str  # "channel", "time", "label", "marker", "session", "identifier", "counter", "text" or "empty"
+    numbers: NumberColumn
+    values: Floats  # the finite ones
+
+
+class Roles(msgspec.Struct, frozen=True):
+    columns: list[Column]
+    channels: list[int]
+    names: tuple[str, ...] | None  # of the channels; None without a header
+    times: list[int]  # candidates, the likeliest first
+    label: int | None
+    sessions: list[int]  # a change of value in any of these is a gap
+    written_here: bool
+
+
+def assign_roles(table: Table, first: list[Cells], options: ReadOptions, like: HasChannels | None) -> Roles:
+    """Decide from the `first` rows. The options and the channels of `like` overrule every guess."""
+    if len(first) > _MOST_COLUMNS:
+        raise InputError(f"there are {len(first):,} columns, over {_MOST_COLUMNS:,}: write one sample a row")
+    columns = _inspect(table, first, options, like)
+    names = [column.name for column in columns]
+    written_here = SEGMENT_COLUMN in table.names
+
+    def of_kind(kind: str) -> list[int]:
+        return [place for place, column in enumerate(columns) if column.kind == kind]
+
+    times = of_kind("time")
+    if options.time is not None:
+        times = [] if options.time.lower() == "none" else [locate("--time", options.time, names)]
+    unnamed_text = [place for place in of_kind("text") if not names[place]]
+    label = next(iter(of_kind("label") + unnamed_text + of_kind("marker")), None)
+    if options.label is not None:
+        label = locate("--label", options.label, names)
+    filters = [locate("--where", condition.partition("=")[0], names) for condition in options.where]
+    channels = [place for place in of_kind("channel") if place not in (*times, label, *filters)]
+    if options.columns:
+        channels = _chosen(options.columns, names)
+    if like is not None:
+        channels = _matched(like, channels, columns, chosen=bool(options.columns))
+    if not channels:
+        seen = ", ".join(f"{column.title!r} is {column.kind}" for column in columns[:12])
+        raise InputError(f"no column looks like a channel ({seen}): name them with --columns")
+    if not filters:
+        _refuse_interleaving(columns, first)
+    own = [names[place] for place in channels]
+    named = all(own) and own != [str(place) for place in range(len(own))]
+    if named and like is None and len(set(own)) < len(own):
+        if not options.columns:
+            raise InputError(f"channels share a name ({listed(own)}): give --columns by position, from 1")
+        named = False
+    times = [place for place in times if place not in channels]
+    sessions = [place for place in of_kind("session") if place not in channels]
+    label = None if label in channels else label
+    return Roles(columns, channels, tuple(own) if named else None, times, label, sessions, written_here)
+
+
+def _inspect(
+    table: Table, first: list[Cells], options: ReadOptions, like: HasChannels | None
+) -> list[Column]:
+    names, declared = list(table.names), table.channels
+    if SEGMENT_COLUMN in names:
+        declared = tuple(range(names.index(SEGMENT_COLUMN) + 1, len(names)))
+        names = [name.removeprefix("'") for name in names]
+    elif any(name.startswith(SEGMENT_COLUMN[:-1]) for name in names):
+        raise InputError("it was written by a newer release of streamdet: upgrade to read it")
+    texts = [filled(cells, 200) for cells in first]
+    file_mark = decimal_mark(text for column in texts for text in column)
+    columns = []
+    for place, (cells, name) in enumerate(zip(first, names, strict=True)):
+        numbers = NumberColumn(cells, options.decimal, file_mark)
+        name = name or numbers.prefix.strip(":= ")
+        content = _content(cells, texts[place])
+        values = numbers.read(cells)[0] if content == "numbers" else np.empty(0)
+        values = values[np.isfinite(values)]
+        kind = _kind(name, content, values) if name or any(names) else content.replace("numbers", "channel")
+        if declared is not None:
+            kind = "channel" if place in declared else kind.replace("channel", "marker")
+        if name == SEGMENT_COLUMN:
+            kind = "session"
+        columns.append(Column(name, name or f"column {place + 1}", kind, numbers, values))
+    if declared is None:
+        for place, kind in _unannounced(columns, first, texts, like).items():
+            columns[place] = msgspec.structs.replace(columns[place], kind=kind)
+    return columns
+
+
+def _content(cells: Cells, texts: list[str]) -> str:
+    if not texts:
+        return "empty"
+    if is_text(cells):
+        matches = [match for text in texts if (match := NUMBER.fullmatch(text))]
+        if len(matches) >= len(texts) / 2:
+            return "numbers"
+        return "time" if looks_like_stamps(texts) else "text"
+    if pa.types.is_temporal(cells.type):
+        return "time"
+    numeric = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    return "numbers" if any(test(cells.type) for test in numeric) else "text"
+
+
+def _kind(name: str, content: str, values: Floats) -> str:
+    """What a column is, by its name where its content agrees: `cycle time` and `T` can be sensors."""
+    if content in ("empty", "time"):
+        return content
+    parts, unit = words(name), split_unit(name)[1]
+    phrase = " ".join(parts)
+    steps = np.diff(values)
+    rising = bool((steps < 0).sum() <= 0.05 * len(steps))
+    whole = bool((values == np.round(values)).all())
+    if _TIME.fullmatch(phrase) or (content == "numbers" and rising and any(map(_TIME.fullmatch, parts))):
+        return "time"
+    if content == "numbers" and _SHORT_TIME.fullmatch(phrase) and (not unit or unit_of(name)):
+        moving = steps.any() or not len(steps)
+        if (rising and moving) or (len(steps) > 8 and (steps < 0).all()):
+            return "time"
+    if whole:
+        for pattern, kind in ((_SESSION, "session"), (_LABEL, "label"), (_MARKER, "marker")):
+            if pattern.fullmatch(phrase) and not (unit and len(np.unique(values)) > 32):
+                return kind
+        if _SOURCE.fullmatch(phrase) and len(np.unique(values)) <= 32:
+            return "identifier"
+        if content == "numbers" and _COUNTER.fullmatch(phrase) and (rising or phrase.endswith(" id")):
+            return "counter"
+    return "channel" if content == "numbers" else "text"
+
+
+def _unannounced(
+    columns: list[Column], first: list[Cells], texts: list[list[str]], like: HasChannels | None
+) -> dict[int, str]:
+    """Clocks, counters and codes that no name gives away. They stand before or after the channels."""
+    left = [place for place, column in enumerate(columns) if column.kind == "channel"]
+    headless = not any(column.name for column in columns)
+    wanted = len(like.channels) if like and (headless or not like.named) else None
+    fractional = any(re.search("[.,]", text) for place in left for text in texts[place][:20])
+    has_time = any(column.kind == "time" for column in columns)
+
+    def is_code(place: int) -> bool:
+        values = columns[place].values
+        steady = int(np.count_nonzero(np.diff(values))) <= 0.02 * len(values)
+        return headless and fractional and steady and all(text.isdecimal() for text in texts[place])
+
+    found = {}
+    while len(left) > (wanted or 1):
+        values = columns[left[0]].values
+        before_text = any(column.kind == "text" for column in columns[left[0] : left[-1]])
+        if is_code(left[0]) or (headless and before_text and len(set(texts[left[0]])) == 1):
+            found[left.pop(0)] = "session"
+        elif _ticks(values, expected=wanted is not None) and not (has_time and not _counts(values)):
+            found[left.pop(0)] = "counter" if _counts(values) else "time"
+            has_time = has_time or not _counts(values)
+        elif is_code(left[-1]) and is_text(first[left[-1]]):
+            found[left.pop()] = "label"
+        else:
+            break
+    return found
+
+
+def _counts(values: Floats) -> bool:
+    return bool(len(values) > 1 and np.median(np.diff(values)) == 1 and values[0] < 1e9)
+
+
+def _ticks(values: Floats, expected: bool) -> bool:
+    """Whether the values advance as a clock or a counter does, and as no sensor would."""
+    steps = np.diff(values)
+    if not (steps > 0).any() or (steps < 0).sum() > 0.02 * len(steps):
+        return False
+    if values[0] >= 1e9:
+        return True
+    if (steps > 0).mean() < 0.9 or not (expected or len(steps) >= 8):
+        return False
+    usual = np.median(steps)
+    return bool((np.abs(steps - usual) <= 0.75 * usual).mean() >= 0.7)
+
+
+def _chosen(wanted: tuple[str, ...], names: list[str]) -> list[int]:
+    places: list[int] = []
+    for entry in wanted:
+        for item in [entry] if find(entry, names) is not None else entry.split(","):
+            span = re.fullmatch(r"(\d{1,4})-(\d{1,4})", item.strip())
+            items = map(str, range(int(span[1]), int(span[2]) + 1)) if span else [item.strip()]
+            places += [locate("--columns", one, names) for one in items]
+    if len(set(places)) < len(places):
+        raise InputError("--columns gives a column twice: give each once")
+    return places
+
+
+def _matched(like: HasChannels, channels: list[int], columns: list[Column], chosen: bool) -> list[int]:
+    """The columns that supply the channels of `like`, in its order."""
+    if like.named and any(columns[place].name for place in channels or range(len(columns))):
+        names = [column.name if place in channels else "" for place, column in enumerate(columns)]
+        everything = names if chosen else [column.name for column in columns]
+        if chosen and len({names[place] for place in channels}) < len(channels):
+            everything = names = []
+        places = [find(name, names if name in names else everything) for name in like.channels]
+        absent = [name for name, place in zip(like.channels, places, strict=True) if place is None]
+        if not absent and len(set(places)) == len(places):
+            return [place for place in places if place is not None]
+        if not chosen:
+            raise InputError(
+                f"no column is called {listed(absent or like.channels)}; there are {listed(everything)}: "
+                f"give --columns with the ones that stand for {listed(like.channels)}, in that order"
+            )
+    if len(channels) != len(like.channels):
+        titles = listed([columns[place].title for place in channels]) or "none"
+        raise InputError(
+            f"expected {len(like.channels)} channels, found {len(channels)} ({titles}): "
+            "choose them with --columns"
+        )
+    return channels
+
+
+def _refuse_interleaving(columns: list[Column], first: list[Cells]) -> None:
+    """Rows of several sensors in turn would read as one wildly jumping sensor."""
+    for column, cells in zip(columns, first, strict=True):
+        tells_source = column.kind in ("identifier", "session") or (column.kind == "text" and not column.name)
+        if tells_source and column.name != SEGMENT_COLUMN:
+            texts = filled(cells, 200)
+            changes = sum(a != b for a, b in itertools.pairwise(texts))
+            if changes > max(len(texts) / 4, 8) and len(set(texts)) <= len(texts) / 4:
+                choice = f"{column.name or columns.index(column) + 1}={texts[0]}"
+                raise InputError(
+                    f"rows of {listed(sorted(set(texts)))} alternate in {column.title!r}: "
+                    f"choose one, as in --where {choice!r}"
+                )

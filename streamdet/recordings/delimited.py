@@ -1,0 +1,127 @@
+"""CSV, TSV and their relatives, as columns of text."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from streamdet.recordings.dialect import COMMENT, Dialect, Heading, find_dialect, find_heading, first_lines
+from streamdet.recordings.numbers import as_mask
+from streamdet.recordings.types import Batch, Cells, ReadOptions, Table, Tally
+
+# A spreadsheet's spacer and a sample with no values are both `,,`. Only a longer run is taken for a dropout.
+_SHORTEST_DROPOUT = 3
+
+
+def open_delimited(first: str, blocks: Iterator[str], options: ReadOptions, tally: Tally) -> Table:
+    head, rest = first_lines(first)
+    dialect = find_dialect(head, options)
+    lines = dialect.tidy(head)
+    heading = find_heading(dialect.rows(lines))
+    preamble, body = _after_rows(lines, heading.preamble, dialect)
+    if heading.titles:
+        tally.add("rows above the table, skipped", heading.titles)
+    header = preamble.rstrip("\n").rpartition("\n")[2] if any(heading.names) else ""
+    texts = itertools.chain([body + dialect.tidy(rest)], map(dialect.tidy, blocks))
+    batches = _batches(texts, header, dialect, heading, tally)
+    return Table(heading.names, _without_spacers(batches, tally), heading.units)
+
+
+def _after_rows(text: str, count: int, dialect: Dialect) -> tuple[str, str]:
+    cut = 0
+    while count:
+        end = text.index("\n", cut) + 1
+        while text.count(dialect.quote, cut, end) % 2 and text.count(dialect.quote) % 2 == 0:
+            end = text.find("\n", end) + 1 or len(text)
+        count = max(count - len(dialect.rows(text[cut:end])), 0)
+        cut = end
+    return text[:cut], text[cut:]
+
+
+def _batches(
+    texts: Iterable[str], header: str, dialect: Dialect, heading: Heading, tally: Tally
+) -> Iterator[Batch]:
+    # A logger that restarts, or files joined end to end, repeat the header: that is a gap.
+    repeated = re.compile(rf"^\ufeff?{re.escape(header)}\n", re.MULTILINE)
+    letter = next(filter(str.isalpha, header), header)
+    gap = False
+    for text in texts:
+        restarted = header and letter in text and header in text
+        for place, part in enumerate(repeated.split(text) if restarted else [text]):
+            gap = gap or place > 0
+            if "#" in part or ("/" in part and "//" in part):
+                part, comments = COMMENT.subn("", part)
+                if comments:
+                    tally.add("comment lines, skipped", comments)
+            columns = _columns(part, dialect, heading, tally)
+            if len(columns[0]):
+                yield Batch(columns, gap)
+                gap = False
+
+
+def _columns(text: str, dialect: Dialect, heading: Heading, tally: Tally) -> list[Cells]:
+    if dialect.quote in text and text.count(dialect.quote) % 2:
+        return _ragged_columns(text, dialect, heading, tally)
+    names = [str(place) for place in range(heading.width)]
+    data = text.encode()
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=dialect.separator, quote_char=dialect.quote),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return _ragged_columns(text, dialect, heading, tally)
+    if f'{dialect.separator} "' in text[:1000]:  # Arrow would keep these quotes as part of the cell.
+        return _ragged_columns(text, dialect, heading, tally)
+    columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+    return columns + [pa.nulls(len(table), pa.string())] * (len(heading.names) - heading.width)
+
+
+def _ragged_columns(text: str, dialect: Dialect, heading: Heading, tally: Tally) -> list[Cells]:
+    """The slow way, for rows of unequal length."""
+    width = len(heading.names)
+    rows = dialect.rows(text)
+    for place, row in enumerate(rows):
+        if any(row[width:]):
+            # There is no telling which cell belongs to which column.
+            tally.add("rows with too many cells, read as missing", 1, repr(dialect.separator.join(row)[:60]))
+            rows[place] = ["nan"] * width
+    return [
+        pa.array([(row[place] or None) if place < len(row) else None for row in rows], pa.string())
+        for place in range(width)
+    ]
+
+
+def _without_spacers(batches: Iterable[Batch], tally: Tally) -> Iterator[Batch]:
+    waiting, gap = 0, False  # Empty rows at the end of a batch wait for what follows them.
+    for batch in batches:
+        columns, gap = batch.columns, gap or batch.gap
+        if len(columns) > 1 and (waiting or all(column.null_count for column in columns)):
+            columns = [pa.concat_arrays([pa.nulls(waiting, pa.string()), column]) for column in columns]
+            keep = np.logical_or.reduce([as_mask(pc.is_valid(column)) for column in columns])
+            edges = np.flatnonzero(np.diff(keep, prepend=True, append=True))
+            waiting = 0
+            for start, stop in edges.reshape(-1, 2).tolist():
+                if stop == len(keep):
+                    waiting = stop - start
+                elif stop - start >= _SHORTEST_DROPOUT:
+                    keep[start:stop] = True
+                else:
+                    tally.add("empty rows, skipped", stop - start)
+            columns = [column.filter(keep) for column in columns]
+        if len(columns[0]):
+            yield Batch(columns, gap)
+            gap = False
+    if waiting:
+        tally.add("empty rows, skipped", waiting)

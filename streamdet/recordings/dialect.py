@@ -1,0 +1,225 @@
+"""How a delimited file is laid out: its separator, its header, and where its samples begin."""
+
+import csv
+import io
+import re
+from collections import Counter
+
+import clevercsv
+import msgspec
+
+from streamdet.errors import InputError
+from streamdet.recordings.numbers import MISSING, NUMBER
+from streamdet.recordings.types import SEGMENT_COLUMN, ReadOptions
+
+_HEAD_LINES = 600
+_SAMPLE_LINES = 40
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_MONITOR_STAMP = re.compile(r"^(\d\d:\d\d:\d\d\.\d+) -> ", re.MULTILINE)
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|\S+/\S+|[°%].*|[numµμk]?(s|g|v|a|w|m|n|t|pa|hz|bar)|sec(ond)?s?|deg ?[cf]?|[cfk]"
+    r"|rad|dps|rpm|volts?|psi|hpa|units?|ts|rn|avg|smp|min|max|tot",
+    re.IGNORECASE,
+)
+# A spreadsheet's error values begin with # too.
+COMMENT = re.compile(r"^(?:#(?!N/A|[A-Z/0]+[!?])|//).*\n", re.MULTILINE)
+
+
+class Dialect(msgspec.Struct, frozen=True):
+    separator: str
+    quote: str = '"'
+    terminated: bool = False  # a semicolon ends each row
+    monitor: bool = False  # a serial monitor has put `12:00:00.000 -> ` before each row
+
+    def tidy(self, text: str) -> str:
+        """`text` as plain delimited rows."""
+        if self.monitor:
+            text = _MONITOR_STAMP.sub(rf"\1{self.separator}", text)
+        if self.terminated:
+            text = text.replace(";\n", "\n").replace(";", "\n")
+        if self.separator == " ":
+            text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
+        return text
+
+    def rows(self, text: str) -> list[list[str]]:
+        """The cells of each row that is not blank."""
+        # With a stray quote, keep each line to itself, or the quote would swallow the rows after it.
+        stray = text.count(self.quote) % 2 == 1
+        parts = [[line] for line in text.split("\n")] if stray else [io.StringIO(text)]
+        try:
+            return [
+                [cell.strip() for cell in row]
+                for part in parts
+                for row in csv.reader(
+                    part, delimiter=self.separator, quotechar=self.quote, skipinitialspace=True
+                )
+                if len(row) > 1 or row == [""] or (row and row[0].strip())
+            ]
+        except csv.Error as error:
+            raise InputError(f"this is not a table of samples ({error}): write one sample a line") from None
+
+
+class Heading(msgspec.Struct, frozen=True):
+    names: tuple[str, ...]
+    units: tuple[str, ...]
+    width: int  # cells in a usual row
+    preamble: int  # rows before the first sample
+    titles: int  # those of them that are no part of the header
+
+
+def first_lines(text: str) -> tuple[str, str]:
+    """`text` cut in two, after as many lines as it takes to tell the layout."""
+    rest = text.split("\n", _HEAD_LINES)[-1]
+    if text.count('"', 0, len(text) - len(rest)) % 2:
+        rest = ""
+    return text[: len(text) - len(rest)], rest
+
+
+def find_dialect(head: str, options: ReadOptions) -> Dialect:
+    """The dialect of the later lines of `head`, as titles above a table follow no rule."""
+    lines = [line for line in COMMENT.sub("", head).split("\n") if re.search(r"\d", line)]
+    lines = [line[:2000] for line in lines[len(lines) // 2 :][-_SAMPLE_LINES:]]
+    if not lines:
+        raise InputError("there are no rows of numbers: give a recording with one sample a line")
+
+    def usual(pattern: str | re.Pattern[str]) -> bool:
+        return sum(bool(re.search(pattern, line)) for line in lines) > len(lines) / 2
+
+    monitor = usual(_MONITOR_STAMP)
+    terminated = usual(r"^[^;]*,[^;]*,[^;]*;\s*$")
+    if options.separator is not None:
+        separator = _SEPARATOR_NAMES.get(options.separator, options.separator)
+        if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+            raise InputError(f"--separator must be one character, 'tab' or 'space', not {separator!r}")
+        return Dialect(separator, terminated=terminated and separator != ";", monitor=monitor)
+    lines = [_MONITOR_STAMP.sub("", line).strip(" ").removesuffix(";" * terminated) for line in lines]
+    # Commas and spaces also occur inside numbers and dates, which the other separators never do.
+    candidates = [mark for mark in "\t;|" if usual(rf"\{mark}.")]
+    if not candidates or usual(r",(?!\d)|\.\d+,"):
+        candidates += [","] * usual(",")
+    if not candidates or usual(r"^[-+]?\d+,\d+( +[-+]?\d+,\d+)+$"):
+        candidates = [" "] * (usual(r"\d +[-+.\w]") and not usual(rf"^{NUMBER.pattern}$"))
+    if not candidates:
+        return Dialect("\t", monitor=monitor)
+    found = clevercsv.Detector().detect("\n".join(lines) + "\n", delimiters=candidates)
+    separator = found.delimiter if found and found.delimiter in candidates else candidates[0]
+    if separator == "," and not usual(r"^(?!-?\d+,\d+$)"):
+        if any(re.search(r"^-0,|,0\d", line) for line in lines):
+            return Dialect("\t", monitor=monitor)
+        if re.match(r"\s*[^,\d\n#][^,\n]*\n", head) and not re.search(r",.*[^\d\s-]", head):
+            raise InputError(
+                f"{lines[0]!r} may be one number with a decimal comma, or two numbers: "
+                "give --separator ';' for one, or --separator , for two"
+            )
+    return Dialect(separator, "'" if found and found.quotechar == "'" else '"', terminated, monitor)
+
+
+def find_heading(rows: list[list[str]]) -> Heading:
+    """Tell titles, names and units from samples, by how each row differs from the usual one."""
+    numbered = [row for row in rows if "number" in map(_kind, row) and not row[0].startswith(("#", "//"))]
+    sample = numbered[len(numbered) // 2 :][-_SAMPLE_LINES:]
+    if not sample:
+        raise InputError(f"no column holds numbers (a row reads {rows[-1][:4]}): check --separator")
+    width = Counter(map(len, sample)).most_common(1)[0][0]
+    usual = {}
+    for place in range(width):
+        kinds = Counter(filter(None, (_kind(row[place]) for row in sample if len(row) == width)))
+        if kinds and (kind := kinds.most_common(1)[0][0]) != "word":
+            usual[place] = kind
+    if "number" not in usual.values():
+        raise InputError(f"no column holds numbers throughout (a row reads {sample[0][:4]})")
+    needed = max(usual) + 1
+
+    def agreement(row: list[str]) -> tuple[int, int]:
+        """How many cells are of their column's kind, and how many are words in place of that."""
+        kinds = [_kind(row[place]) for place in usual if place < len(row)]
+        return sum(kind in ("number", "stamp") for kind in kinds), kinds.count("word")
+
+    def names_columns(row: list[str]) -> bool:
+        alike, words = agreement(row)
+        return SEGMENT_COLUMN in row or (len(row) >= needed and words > alike and 2 * words >= len(usual))
+
+    def is_sample(place: int) -> bool:
+        alike, words = agreement(rows[place])
+        # Settings above the header can be rows of numbers too.
+        above_header = any(names_columns(row) and len(row) > 1 for row in rows[place + 1 : place + 3])
+        return len(rows[place]) >= needed and alike > 0 and not words and not above_header
+
+    start = next(filter(is_sample, range(len(rows))), None)
+    if start is None:
+        raise InputError("the rows have no common layout: check --separator")
+    headers = [place for place in range(start) if names_columns(rows[place])]
+    if not headers:
+        return _without_words(rows, start, width, needed)
+    last = headers[-1]
+    units: list[str] = []
+    while len(headers) > 1 and headers[-2] == headers[-1] - 1 and _are_units(rows[headers[-1]]):
+        units = rows[headers.pop()]
+    names = _uncommented(rows[headers[-1]], width)
+    if len(set(filter(None, names))) < len([*filter(None, names)]) and headers[-1] > 0:
+        names = _grouped(rows[headers[-1] - 1], names)
+    # Samples with faults in them may lie between the header and the first clean one.
+    while start - 1 > last and len(rows[start - 1]) >= needed:
+        start -= 1
+    names += [""] * (width - len(names))
+    return Heading(tuple(names), tuple(units), width, start, start - (last - headers[-1] + 1))
+
+
+def _without_words(rows: list[list[str]], start: int, width: int, needed: int) -> Heading:
+    """The heading of a file in which no row is mostly words."""
+    first, above = rows[start], rows[start - 1] if start else []
+    counting = [str(place) for place in range(width)]
+    later = "".join(cell for row in rows[start + 1 : start + 4] for cell in row)
+    if first in (counting, ["", *counting[:-1]]) and re.search("[.,]", later):
+        # A data frame's default header: names that only number the columns.
+        return Heading(("",) * width, (), width, start + 1, start)
+    if len(above) == width and _kind(above[0]) == "word" and all(map(_could_be_name, above)):
+        return Heading(tuple(above), (), width, start, start - 1)
+    wordless = "word" not in map(_kind, first)
+    if (
+        wordless
+        and 1 < len(above) < needed
+        and all(_kind(c) == "word" for c in above)
+        and above[0][0] not in "#/"
+    ):
+        raise InputError(
+            f"the header names {len(above)} columns but the rows have {needed}: name every column, "
+            "and if commas mark decimals, export with another separator"
+        )
+    while start and len(rows[start - 1]) == width and _kind(rows[start - 1][0]) != "word":
+        start -= 1
+    return Heading(("",) * width, (), width, start, start)
+
+
+def _kind(cell: str) -> str | None:
+    if cell.lower() in MISSING:
+        return None
+    if NUMBER.fullmatch(cell):
+        return "number"
+    return "stamp" if re.search(r"\d:\d\d|^\d+[-/.]\w+[-/.]\d", cell) and len(cell) < 40 else "word"
+
+
+def _could_be_name(cell: str) -> bool:
+    return cell.isdecimal() or _kind(cell) != "number"
+
+
+def _are_units(row: list[str]) -> bool:
+    cells = [*filter(None, row)]
+    return sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= 0.6 * len(cells)
+
+
+def _uncommented(names: list[str], width: int) -> list[str]:
+    if names[0] in ("#", "%") and len(names) > width:
+        return names[1:]
+    return [re.sub(r"^(#|//|%|;)\s*(?=\S)", "", names[0]), *names[1:]]
+
+
+def _grouped(groups: list[str], names: list[str]) -> list[str]:
+    """`x, y, x, y` under `Accel, , Gyro, ` become `Accel x` and so on."""
+    if len(groups) < 2:
+        return names
+    joined, group = [], ""
+    for place, name in enumerate(names):
+        group = (groups[place] if place < len(groups) else "") or group
+        joined.append(f"{group} {name}".strip())
+    return joined

@@ -1,0 +1,112 @@
+"""Cells to numbers, in the spellings that loggers and spreadsheets use."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamdet.arrays import Floats
+from streamdet.errors import InputError
+from streamdet.recordings.types import Cells, Mask
+
+MISSING = frozenset({"", "-", "--", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "nat"})
+
+# A serial plotter writes `x:0.25`, a meter `0.25 V`.
+_NAME = r"[A-Za-z_][\w ]*[:=]\s*"
+_UNIT = r"\s*[A-DF-Za-df-z%°µμ][A-Za-z°/²^]*2?"
+_DIGITS = r"[-+−]?(?:(?:\d+(?:[.,'\xa0\u202f]\d+| \d{3}\b)*[.,]?|[.,]\d+)(?:[eE][-+−]?\d+)?|[Ii]nf(?:inity)?)"
+NUMBER = re.compile(rf"(?P<name>{_NAME})?(?P<digits>{_DIGITS})(?P<unit>{_UNIT})?")
+_PLAIN = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def is_text(cells: Cells) -> bool:
+    return bool(pa.types.is_string(cells.type))
+
+
+def filled(cells: Cells, most: int) -> list[str]:
+    """The first cells that hold something, as text."""
+    texts = (str(cell).strip() for cell in cells.drop_null()[:most].to_pylist())
+    return [text for text in texts if text.lower() not in MISSING]
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The decimal mark that the cells prove. `1,234` proves nothing.
+
+    >>> decimal_mark(["1,234", "0,500"]), decimal_mark(["1,234.5"]), decimal_mark(["1,234", "7"])
+    (',', '.', None)
+    """
+    for text in texts:
+        digits = match["digits"] if (match := NUMBER.fullmatch(text)) else ""
+        marks = [character for character in digits if character in ".,"]
+        if marks and marks.count(marks[-1]) == 1 and not _THOUSANDS.fullmatch(digits):
+            return marks[-1]
+    return None
+
+
+class NumberColumn:
+    """Reads one column, batch after batch, keeping to the spelling of its first cells."""
+
+    def __init__(self, first: Cells, given_mark: str | None, file_mark: str | None) -> None:
+        texts = filled(first, 200) if is_text(first) else []
+        self._mark = given_mark or decimal_mark(texts) or file_mark
+        matches = [match for text in texts if (match := NUMBER.fullmatch(text))]
+        affixes = [(match["name"] or "", match["unit"] or "") for match in matches]
+        self.prefix, self._suffix = max(dict.fromkeys(affixes), key=affixes.count, default=("", ""))
+
+    def read(self, cells: Cells) -> tuple[Floats, Mask | None]:
+        """The values, and which cells held something that is no number (None if none did)."""
+        if not is_text(cells):
+            return _floats(cells), None
+        try:
+            return _floats(_swap_marks(cells) if self._mark == "," else cells), None
+        except pa.ArrowInvalid:
+            cells = pc.utf8_trim_whitespace(cells)
+        try:
+            return _floats(_swap_marks(cells) if self._mark == "," else cells), None
+        except pa.ArrowInvalid:
+            return self._read_untidy(cells)
+
+    def _read_untidy(self, cells: Cells) -> tuple[Floats, Mask | None]:
+        blank = pc.is_in(pc.utf8_lower(cells), pa.array(sorted(MISSING)))
+        if self.prefix or self._suffix:
+            affixes = rf"^\Q{self.prefix}\E|\Q{self._suffix}\E$"
+            cells = pc.replace_substring_regex(cells, affixes, "")
+        cells = pc.replace_substring(cells, "−", "-")
+        if self._mark is None:
+            self._settle_mark(cells)
+        if self._mark == ",":
+            cells = _swap_marks(cells)
+        separators = "[,' \xa0\u202f]"
+        grouped = pc.match_substring_regex(cells, rf"^[-+]?[1-9]\d{{0,2}}({separators}\d{{3}})+(\.\d*)?$")
+        if pc.any(grouped).as_py():
+            cells = pc.if_else(grouped, pc.replace_substring_regex(cells, separators, ""), cells)
+        readable = pc.match_substring_regex(cells, _PLAIN)
+        unreadable = as_mask(pc.invert(pc.or_(readable, blank)))
+        return _floats(pc.if_else(readable, cells, None)), unreadable if unreadable.any() else None
+
+    def _settle_mark(self, cells: Cells) -> None:
+        marked = filled(cells.filter(pc.match_substring_regex(cells, "[.,]")), 1000)
+        self._mark = decimal_mark(marked)
+        doubtful = next((text for text in marked if "," in text and _THOUSANDS.fullmatch(text)), None)
+        if self._mark is None and doubtful:
+            raise InputError(
+                f"the comma in {doubtful!r} may mark decimals or thousands: give --decimal , or --decimal ."
+            )
+
+
+def as_mask(flags: Cells) -> Mask:
+    return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def _floats(cells: Cells) -> Floats:
+    return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+
+
+def _swap_marks(cells: Cells) -> Cells:
+    """Exchange commas and points. No length changes, so the character buffer is translated in one go."""
+    valid, offsets, characters = cells.buffers()
+    swapped = pa.py_buffer(characters.to_pybytes().translate(bytes.maketrans(b",.", b".,")))
+    return pa.Array.from_buffers(pa.string(), len(cells), [valid, offsets, swapped], offset=cells.offset)

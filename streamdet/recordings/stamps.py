@@ -1,0 +1,158 @@
+"""Time stamps to seconds: numbers in any unit, and dates and times in their usual spellings."""
+
+import contextlib
+import re
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamdet.arrays import Floats
+from streamdet.recordings.names import split_unit, words
+from streamdet.recordings.types import Cells
+
+_DAY = 86400.0
+_UNITS = {
+    **dict.fromkeys(("ns", "nanos", "nanosecond", "nanoseconds", "nsec"), 1e-9),
+    **dict.fromkeys(("us", "μs", "micros", "microsecond", "microseconds", "usec"), 1e-6),
+    **dict.fromkeys(("ms", "millis", "millisecond", "milliseconds", "msec"), 1e-3),
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
+    **dict.fromkeys(("min", "minute", "minutes"), 60.0),
+    **dict.fromkeys(("h", "hour", "hours"), 3600.0),
+    **dict.fromkeys(("d", "day", "days"), _DAY),
+}
+# Written for both Python's and Arrow's regular expressions.
+_STAMP = (
+    r"(?i)^\[?(?:(?P<date>.*?\d)(?:[T_\s,-]+| at ))??(?P<hour>\d{1,3}):(?P<minute>\d\d)"
+    r"(?::(?P<second>\d\d?))?"
+    r"(?:(?P<mark>[.,:])(?P<fraction>\d+))?\s*(?P<half>[ap]m)?\s*(?:Z|[a-z]{3,4})?"
+    r"(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?\]?$"
+)
+_DATE_FORMATS = (
+    *("%Y %m %d", "%Y%m%d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d"),
+    *("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%Y %b %d", "%a %d %b %Y", "%a %b %d %Y"),
+)
+
+
+def unit_of(name: str) -> float | None:
+    """The seconds in the unit that a column's name gives.
+
+    >>> unit_of("Time (ms)"), unit_of("seconds_elapsed"), unit_of("timestamp")
+    (0.001, 1.0, None)
+    """
+    parts = [*words(split_unit(name)[1]), *reversed(words(name))]
+    parts += [re.sub("^(timestamp|time|t)(?=[mun]s$|sec$)", "", part) for part in parts]
+    return next((_UNITS[part] for part in parts if part in _UNITS), None)
+
+
+def guess_unit(values: Floats) -> float | None:
+    """The seconds in one unit of a bare numeric clock, where its size and its steps leave little doubt."""
+    steps = np.diff(values)
+    if not (steps > 0).any():
+        return None
+    step, size = float(np.median(steps[steps > 0])), float(np.median(values))
+    for per_second in (1.0, 1e3, 1e6, 1e9):
+        pace = step / per_second
+        if 9e8 < size / per_second < 4e9 and (pace <= 30 or pace % 60 == 0):
+            return 1 / per_second  # Unix time
+    if (values == np.round(values)).all():
+        return 1e-9 if step >= 2e6 else None  # A phone's uptime; smaller steps could be s, ms or µs.
+    in_seconds = step * _DAY
+    if 36500 < size < 55000 and step < 0.05 and abs(in_seconds / max(round(in_seconds), 1) - 1) < 0.005:
+        return _DAY if round(step, 4) != round(step, 9) else 1.0  # a spreadsheet's serial date
+    return 1.0 if step < 2 else None
+
+
+def looks_like_stamps(texts: list[str]) -> bool:
+    sample = texts[:20]
+    return sum(bool(re.match(_STAMP, text[:60]) or _days(text[:60])) for text in sample) > len(sample) / 2
+
+
+def _days(date: str) -> dict[str, float]:
+    """The day since 1970 that `date` means, under each format that it fits."""
+    plain = " ".join(re.findall(r"[^\W_年月日]+", date))
+    days = {}
+    for spelling in _DATE_FORMATS:
+        with contextlib.suppress(ValueError):
+            days[spelling] = datetime.strptime(plain, spelling).replace(tzinfo=UTC).timestamp() / _DAY
+    return days
+
+
+class StampColumn:
+    """Reads dates and times of day, batch after batch.
+
+    Whether 01/02/2024 is in January is never guessed. Until a date proves the order, times count from that
+    day's midnight, and a new date advances them by the fewest days that any order allows.
+    """
+
+    def __init__(self) -> None:
+        self._date: dict[str, float] = {}
+        self._day = 0.0
+        self._last = np.nan
+        self._rolled = 0.0
+
+    def read(self, cells: Cells) -> Floats:
+        """Seconds, NaN where a cell is no time. A time without a zone is taken as UTC."""
+        if pa.types.is_timestamp(cells.type) or pa.types.is_duration(cells.type):
+            return _whole(cells) * _UNITS[cells.type.unit]
+        cells = cells.cast(pa.string())
+        for zone in (None, "UTC"):
+            with contextlib.suppress(pa.ArrowInvalid):
+                cells[:1].cast(pa.timestamp("ns", zone))  # A failing cast is slow, so try one cell first.
+                return _whole(cells.cast(pa.timestamp("ns", zone))) / 1e9
+        return self._read_spelt(pc.utf8_trim_whitespace(cells))
+
+    def _read_spelt(self, cells: Cells) -> Floats:
+        dates_only = pc.invert(pc.match_substring(cells, ":"))
+        cells = pc.if_else(dates_only, pc.binary_join_element_wise(cells, "0:00", " "), cells)
+        found = pc.extract_regex(cells, _STAMP)
+        parts = {field.name: part for field, part in zip(found.type, found.flatten(), strict=True)}
+
+        def number(name: str) -> Floats:
+            return _whole(pc.utf8_lpad(pc.utf8_slice_codeunits(parts[name], 0, 15), 1, "0"))
+
+        def equals(name: str, text: str) -> Floats:
+            return _whole(pc.equal(pc.ascii_lower(parts[name]), text))
+
+        hour = number("hour")
+        hour = np.where(equals("half", "") == 1, hour, hour % 12 + 12 * equals("half", "pm"))
+        digits = np.minimum(_whole(pc.utf8_length(parts["fraction"])), 15)
+        # After a colon comes a count of milliseconds, which loggers do not always pad.
+        digits = np.where(equals("mark", ":") == 1, np.maximum(digits, 3), digits)
+        seconds = hour * 3600 + number("minute") * 60 + number("second")
+        minutes_first = (equals("second", "") == 1) & (digits > 0)  # 14:33.5, as spreadsheets show times
+        seconds = np.where(minutes_first, seconds / 60, seconds) + number("fraction") / 10**digits
+        zone = number("zone_hour") * 3600 + number("zone_minute") * 60
+        seconds -= zone * (1 - 2 * equals("sign", "-"))
+        dates = parts["date"].fill_null("").dictionary_encode()
+        spelt = dates.dictionary.to_pylist()
+        if not any(spelt):
+            return self._unrolled(seconds, 3600.0 if minutes_first.any() else _DAY)
+        days = np.array([self._advance(date) for date in spelt])
+        return np.asarray(seconds + days[dates.indices.to_numpy()] * _DAY)
+
+    def _advance(self, date: str) -> float:
+        if not (readings := _days(date)):
+            return np.nan
+        shared = {spelling: day for spelling, day in readings.items() if spelling in self._date}
+        if shared:
+            self._day += min((day - self._date[spelling] for spelling, day in shared.items()), key=abs)
+        elif len(set(readings.values())) == 1:
+            self._day = next(iter(readings.values()))
+        self._date = shared or readings
+        return self._day
+
+    def _unrolled(self, seconds: Floats, period: float) -> Floats:
+        """Carry a time of day on past midnight."""
+        known = np.isfinite(seconds)
+        if known.any():
+            wraps = np.diff(seconds[known], prepend=self._last) < -period / 2
+            rolled = self._rolled + period * np.cumsum(wraps)
+            self._last, self._rolled = seconds[known][-1], rolled[-1]
+            seconds[known] += rolled
+        return seconds
+
+
+def _whole(cells: Cells) -> Floats:
+    return np.asarray(cells.cast(pa.int64()).to_numpy(zero_copy_only=False), dtype=np.float64)

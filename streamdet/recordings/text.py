@@ -1,0 +1,71 @@
+"""A byte stream as blocks of whole lines, each handed on as soon as it has arrived."""
+
+import codecs
+import io
+import json
+import re
+import select
+import time
+from collections.abc import Iterator
+
+from streamdet.errors import InputError
+
+BLOCK_BYTES = 1 << 21
+_HEAD_BYTES = 1 << 18
+_LONGEST_LINE = 1 << 26
+_LONGEST_QUOTED = 1 << 12
+_LIVE_WAIT = 0.5
+_ROW_OF_NUMBERS = re.compile(rb"^[^A-Za-z\n]*\d[^A-Za-z\n]*$|\d[,;\t| ].*\d|^\{.*\d", re.MULTILINE)
+
+
+def read_head(stream: io.BufferedIOBase) -> bytes:
+    """Enough of the start to tell the layout. A live pipe is given a moment after its first rows."""
+    if stream.seekable():
+        return stream.read(_HEAD_BYTES)
+    head, deadline = b"", None
+    while len(head) < _HEAD_BYTES:
+        if deadline is not None:
+            left = deadline - time.monotonic()
+            if left <= 0 or not select.select([stream], [], [], left)[0]:
+                break
+        if not (more := stream.read1(_HEAD_BYTES - len(head))):
+            break
+        head += more
+        if deadline is None:
+            lines = head.replace(b"\r", b"\n").rpartition(b"\n")[0].split(b"\n")
+            if sum(bool(_ROW_OF_NUMBERS.search(line[:200])) for line in [*filter(None, lines)][-3:]) >= 2:
+                deadline = time.monotonic() + _LIVE_WAIT
+    return head
+
+
+def line_blocks(head: bytes, stream: io.BufferedIOBase, encoding: str | None) -> Iterator[str]:
+    """The text of `head` and then `stream`. Every block ends with a line feed, the only line end left."""
+    try:
+        "".encode(encoding or "utf-8")
+        characters = codecs.getincrementaldecoder(encoding or json.detect_encoding(head))("replace")
+    except LookupError:
+        raise InputError(f"--encoding {encoding!r} is unknown: try utf-8, utf-16 or cp1252") from None
+    decoder = io.IncrementalNewlineDecoder(characters, translate=True)
+    read = stream.read if stream.seekable() else stream.read1
+    rest, data = "", head
+    while data:
+        text = rest + decoder.decode(data)
+        cut = _last_row_end(text)
+        if cut:
+            yield text[:cut]
+        rest = text[cut:]
+        if len(rest) > _LONGEST_LINE:
+            raise InputError("a line is longer than 64 MB: write one sample a line")
+        data = read(BLOCK_BYTES)
+    if rest := rest + decoder.decode(b"", final=True):
+        yield rest.removesuffix("\n") + "\n"
+
+
+def _last_row_end(text: str) -> int:
+    cut = text.rfind("\n") + 1
+    if '"' in text and text.count('"', 0, cut) % 2:
+        # A quoted cell may hold line ends. A quote that stays open for long is only noise.
+        opened = text.rfind('"', 0, cut)
+        if cut - opened < _LONGEST_QUOTED and text[opened - 1 : opened] in ",;\t|\n":
+            return text.rfind("\n", 0, opened) + 1
+    return cut

@@ -1,0 +1,84 @@
+"""Writing a recording as CSV that reads back exactly, gaps included."""
+
+import csv
+from collections.abc import Sequence
+from typing import TextIO
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamdet.errors import InputError
+from streamdet.recordings.types import SEGMENT_COLUMN
+
+
+def as_text(cell: str) -> str:
+    """`cell`, marked as text if a spreadsheet would run it as a formula.
+
+    >>> as_text("=1+1"), as_text("x")
+    ("'=1+1", 'x')
+    """
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@", "'")) else cell
+
+
+class Writer:
+    """Appends samples to an open text file, which the caller flushes and closes.
+
+    The columns are the time in seconds (if `timed`, or a `rate` is given), the number of the unbroken
+    stretch, and the channels.
+
+    >>> import sys
+    >>> writer = Writer(sys.stdout, ["x", "y"], rate=2)
+    time,streamdet_segment_v1,x,y
+    >>> writer.write([[1, 2], [3, float("nan")]]); writer.gap(); writer.write([[5, 6]], start=9.0)
+    0.0,0,1.0,2.0
+    0.5,0,3.0,nan
+    9.0,1,5.0,6.0
+    """
+
+    def __init__(
+        self, file: TextIO, channels: Sequence[str], rate: float | None = None, timed: bool = False
+    ) -> None:
+        self._file = file
+        self._width = len(channels)
+        self._rate = rate
+        self._timed = timed or rate is not None
+        self._segment = 0
+        self._broken = False
+        self._origin, self._since_origin = 0.0, 0
+        self.samples = 0
+        header = [*["time"] * self._timed, SEGMENT_COLUMN, *map(as_text, channels)]
+        # Some spreadsheets split on semicolons and tabs too, which would lay bare a formula behind one.
+        plain = not any(mark in name for name in header for mark in ";\t")
+        csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_MINIMAL if plain else csv.QUOTE_ALL).writerow(
+            header
+        )
+
+    def gap(self) -> None:
+        """No window may span this point."""
+        self._broken = self.samples > 0
+
+    def write(self, samples: ArrayLike, times: ArrayLike | None = None, start: float | None = None) -> None:
+        """Append samples × channels, with each one's time or that of the first. The rate gives the rest."""
+        rows = np.asarray(samples, dtype=np.float64)
+        if rows.ndim != 2 or rows.shape[1] != self._width:
+            raise InputError(f"expected samples of shape (n, {self._width}), not {rows.shape}")
+        if not len(rows):
+            return
+        if times is None:
+            if start is not None:
+                self._origin, self._since_origin = start, 0
+            times = np.full(len(rows), np.nan)
+            if self._rate is not None:
+                times = self._origin + (self._since_origin + np.arange(len(rows))) / self._rate
+            elif start is not None:
+                times[0] = start
+        stamps = np.asarray(times, dtype=np.float64)
+        if stamps.shape != (len(rows),):
+            raise InputError(f"expected {len(rows)} times, one a sample, not shape {stamps.shape}")
+        self._segment += self._broken
+        self._broken = False
+        line = "%r," * self._timed + str(self._segment) + ",%r" * self._width + "\n"
+        values = np.column_stack([stamps, rows]) if self._timed else rows
+        self._file.write((line * len(rows)) % tuple(values.ravel().tolist()))
+        self.samples += len(rows)
+        self._since_origin += len(rows)

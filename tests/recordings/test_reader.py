@@ -1,0 +1,106 @@
+import os
+import queue
+import threading
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from streamdet.errors import InputError
+from streamdet.recordings import Reader, read, text
+from tests.recordings.shapes import SAMPLES, spelt
+
+DATA = Path(os.environ.get("STREAMDET_DATA", ""))
+real_data = pytest.mark.skipif(not DATA.name, reason="STREAMDET_DATA does not name the data folder")
+
+
+def test_a_folder_is_read_in_natural_order_with_channels_matched(tmp_path):
+    (tmp_path / "run10.csv").write_text(spelt("{z},{y},{x}", "Z,Y,X\n", SAMPLES[100:]))
+    (tmp_path / "run2.csv").write_text(spelt(samples=SAMPLES[:100]))
+    (tmp_path / "README.txt").write_text("Pump 3")
+    shares = []
+    recording = read(tmp_path, progress=shares.append)
+    assert [piece.gap for piece in recording.pieces] == [False, True]
+    assert_array_equal(np.concatenate(recording.arrays), SAMPLES)
+    assert "README.txt" in recording.notes[0]
+    assert shares == [0.5, 1]
+
+
+def test_an_empty_folder_is_refused(tmp_path):
+    with pytest.raises(InputError, match="no CSV"):
+        read(tmp_path)
+
+
+def test_another_rate_than_expected_is_noted(read_text):
+    slow = read_text(spelt(times=np.arange(300) / 20)).layout
+    assert "expected 20 Hz" in read_text(spelt(), slow).notes[0]
+
+
+@pytest.mark.parametrize("row", ["{t},{x},{y},{z}", '{{"time":{t},"x":{x},"y":{y},"z":{z}}}'])
+def test_a_live_pipe_yields_rows_as_they_arrive(monkeypatch, row):
+    lines = spelt(row, "").splitlines(keepends=True)
+    output, source = os.pipe()
+    rows = queue.Queue()
+
+    def consume():
+        for chunk in Reader("-"):
+            for sample in chunk.samples:
+                rows.put(sample)
+
+    with os.fdopen(output) as stdin, os.fdopen(source, "w", buffering=1) as pipe:
+        monkeypatch.setattr("sys.stdin", stdin)
+        consumer = threading.Thread(target=consume, daemon=True)
+        consumer.start()
+        pipe.write("time,x,y,z\n" * ('"' not in row) + "".join(lines[:2]))
+        for place in range(6):
+            if place >= 2:
+                pipe.write(lines[place])
+            assert_array_equal(rows.get(timeout=60), SAMPLES[place])
+        pipe.close()
+        consumer.join(60)
+
+
+def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 1 << 16)
+    path = tmp_path / "long.csv"
+    path.write_text("x,y,z\n" + spelt("{x},{y},{z}", "") * 1500)
+    with Reader(path) as reader:
+        tracemalloc.start()
+        count = sum(len(chunk.samples) for chunk in reader)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert count == 450_000
+    assert peak < path.stat().st_size / 4
+
+
+@real_data
+@pytest.mark.parametrize(
+    ("name", "first", "last", "shape"),
+    [
+        ("arduino_serial_imu.csv", "aX", "gZ", (1190, 6)),
+        ("phyphox_comma_linacc.csv", "Linear Acceleration x", "Absolute", (1741, 4)),
+        ("physicstoolbox_semicolon_decimalcomma.csv", "gFx", "wz", (2457, 9)),
+        ("sensorlogger_accelerometer.csv", "z", "x", (763, 3)),
+        ("skab_valve1_0.csv", "Accelerometer1RMS", "Volume Flow", (1147, 8)),
+        ("wisdm2019_watch_no_timestamp.txt", "column 3", "column 5", (4852, 3)),
+        ("wisdm_v1.1_raw_head.txt", "column 4", "column 6", (5, 3)),
+    ],
+)
+def test_real_loggers(name, first, last, shape):
+    recording = read(DATA / "loggers" / name)
+    [samples] = recording.arrays
+    assert recording.layout.columns[0].startswith(first)
+    assert recording.layout.columns[-1].startswith(last)
+    assert samples.shape == shape
+    assert np.isfinite(samples).all()
+
+
+@real_data
+@pytest.mark.parametrize("name", ["u685_walking", "u685_jogging", "u1679_walking"])
+def test_a_real_phones_dropped_samples_leave_it_whole(read_text, name):
+    with np.load(DATA / "wisdm685" / f"{name}.npz") as stored:
+        recording = read_text(spelt("{t},{x},{y},{z}", "t,x,y,z\n", stored["x"], stored["t"]))
+        assert_array_equal(recording.arrays, [stored["x"]])
+    assert recording.layout.rate == pytest.approx(20, rel=0.01)
