@@ -136,7 +136,7 @@ def _time_columns(roles: Roles, first: list[Cells]) -> list[int]:
         column, cells = roles.columns[place], first[place][:200]
         numeric = len(column.values) > 0
         has_unit = not numeric or bool(unit_of(column.name) or guess_unit(column.values))
-        rising = not numeric or bool((np.diff(column.values) < 0).mean() < 0.05 if len(cells) > 1 else True)
+        rising = bool((np.diff(column.values) < 0).sum() <= 0.05 * len(column.values))
         return rising and place not in dates, has_unit, len(cells.unique()) > 0.9 * len(cells)
 
     if not roles.times:

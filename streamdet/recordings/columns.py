@@ -10,7 +10,7 @@ import pyarrow as pa
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.recordings.names import find, listed, locate, split_unit, words
-from streamdet.recordings.numbers import NUMBER, NumberColumn, decimal_mark, filled, is_text
+from streamdet.recordings.numbers import NUMBER, NUMBER_LIKE, NumberColumn, decimal_mark, filled, is_text
 from streamdet.recordings.stamps import looks_like_stamps, unit_of
 from streamdet.recordings.types import SEGMENT_COLUMN, Cells, HasChannels, ReadOptions, Table
 
@@ -69,9 +69,10 @@ def assign_roles(table: Table, first: list[Cells], options: ReadOptions, like: H
     if options.time is not None:
         times = [] if options.time.lower() == "none" else [locate("--time", options.time, names)]
     unnamed_text = [place for place in of_kind("text") if not names[place]]
-    label = next(iter(of_kind("label") + unnamed_text + of_kind("marker")), None)
+    worded = [place for place in of_kind("marker") if not len(columns[place].values)]
+    label = next(iter(of_kind("label") + unnamed_text + worded), None)
     if options.label is not None:
-        label = locate("--label", options.label, names)
+        label = None if options.label.lower() == "none" else locate("--label", options.label, names)
     filters = [locate("--where", condition.partition("=")[0], names) for condition in options.where]
     channels = [place for place in of_kind("channel") if place not in (*times, label, *filters)]
     if options.columns:
@@ -129,8 +130,7 @@ def _content(cells: Cells, texts: list[str]) -> str:
     if not texts:
         return "empty"
     if is_text(cells):
-        matches = [match for text in texts if (match := NUMBER.fullmatch(text))]
-        if len(matches) >= len(texts) / 2:
+        if sum(bool(NUMBER.fullmatch(t) or NUMBER_LIKE.fullmatch(t)) for t in texts) >= len(texts) / 2:
             return "numbers"
         return "time" if looks_like_stamps(texts) else "text"
     if pa.types.is_temporal(cells.type):

@@ -15,6 +15,8 @@ from streamdet.recordings.types import Batch, Cells, ReadOptions, Table, Tally
 
 # A spreadsheet's spacer and a sample with no values are both `,,`. Only a longer run is taken for a dropout.
 _SHORTEST_DROPOUT = 3
+_SUMMARY = re.compile(r'\n"?(?:totals?|sum|mean|average|min|max|count|std\w*)\b.*(?=\n)', re.IGNORECASE)
+_FOOT = 2000
 
 
 def open_delimited(first: str, blocks: Iterator[str], options: ReadOptions, tally: Tally) -> Table:
@@ -26,7 +28,9 @@ def open_delimited(first: str, blocks: Iterator[str], options: ReadOptions, tall
     if heading.titles:
         tally.add("rows above the table, skipped", heading.titles)
     header = preamble.rstrip("\n").rpartition("\n")[2] if any(heading.names) else ""
-    texts = itertools.chain([body + dialect.tidy(rest)], map(dialect.tidy, blocks))
+    texts: Iterable[str] = itertools.chain([body + dialect.tidy(rest)], map(dialect.tidy, blocks))
+    if re.match(r'\s*"?[-+.\d]', body):
+        texts = (_without_totals(text, tally) for text in texts)
     batches = _batches(texts, header, dialect, heading, tally)
     return Table(heading.names, _without_spacers(batches, tally), heading.units)
 
@@ -40,6 +44,15 @@ def _after_rows(text: str, count: int, dialect: Dialect) -> tuple[str, str]:
         count = max(count - len(dialect.rows(text[cut:end])), 0)
         cut = end
     return text[:cut], text[cut:]
+
+
+def _without_totals(text: str, tally: Tally) -> str:
+    """Drop the sums and averages that a spreadsheet puts under a table."""
+    foot, count = _SUMMARY.subn("", text[-_FOOT:])
+    if not count:
+        return text
+    tally.add("summary rows under the table, skipped", count)
+    return text[:-_FOOT] + foot
 
 
 def _batches(

@@ -159,7 +159,8 @@ def find_heading(rows: list[list[str]]) -> Heading:
     if len(set(filter(None, names))) < len([*filter(None, names)]) and headers[-1] > 0:
         names = _grouped(rows[headers[-1] - 1], names)
     # Samples with faults in them may lie between the header and the first clean one.
-    while start - 1 > last and len(rows[start - 1]) >= needed:
+    no_units = last + 1 < start and set(rows[last + 1]) - {""} == {"-"}
+    while start - 1 > last + no_units and len(rows[start - 1]) >= needed:
         start -= 1
     names += [""] * (width - len(names))
     return Heading(tuple(names), tuple(units), width, start, start - (last - headers[-1] + 1))

@@ -18,6 +18,8 @@ _NAME = r"[A-Za-z_][\w ]*[:=]\s*"
 _UNIT = r"\s*[A-DF-Za-df-z%°µμ][A-Za-z°/²^]*2?"
 _DIGITS = r"[-+−]?(?:(?:\d+(?:[.,'\xa0\u202f]\d+| \d{3}\b)*[.,]?|[.,]\d+)(?:[eE][-+−]?\d+)?|[Ii]nf(?:inity)?)"
 NUMBER = re.compile(rf"(?P<name>{_NAME})?(?P<digits>{_DIGITS})(?P<unit>{_UNIT})?")
+# Meant as a number, though perhaps in a spelling that NUMBER does not know.
+NUMBER_LIKE = re.compile(r"\W{0,2}\d+(?:[.,]\d+)?\W{0,2}")
 _PLAIN = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 

@@ -15,6 +15,7 @@ from streamdet.recordings.clock import Clock
 from streamdet.recordings.columns import Roles, assign_roles
 from streamdet.recordings.labels import canonical, read_labels
 from streamdet.recordings.names import find, locate
+from streamdet.recordings.numbers import NUMBER, NUMBER_LIKE
 from streamdet.recordings.sources import STANDARD_INPUT, files_of, open_table
 from streamdet.recordings.types import (
     SEGMENT_COLUMN,
@@ -141,8 +142,11 @@ class Reader:
             example = f"{text[:40]!r} in {column.title!r}, sample {row + first + 1:,}"
             if find(text, [other.name for other in roles.columns]) not in (None, place):
                 raise InputError(f"another header begins ({example}): put each table in a file of its own")
-            if count > max(20, len(samples) / 2):
-                raise InputError(f"many cells are not numbers ({example}): check --decimal and --columns")
+            # Words such as ERR mark an outage. Many misspelt numbers would leave a biased remainder.
+            if count > max(5, len(samples) / 10) and (NUMBER_LIKE.fullmatch(text) or NUMBER.fullmatch(text)):
+                raise InputError(
+                    f"many numbers are unreadable ({example}): write them like -1234.5, or check --decimal"
+                )
             where = f"{name}, " if len(self.files) > 1 else ""
             self._tally.add("cells that are not numbers, read as missing", count, where + example)
         return samples

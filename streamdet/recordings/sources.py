@@ -21,6 +21,7 @@ _RECORDING = re.compile(
     r"(?!readme|licen[cs]e).*\.(csv|tsv|txt|dat|log|jsonl|ndjson|json|parquet|pq|npy|npz|wav)(\.gz)?",
     re.IGNORECASE,
 )
+_JSON_START = re.compile(r'(?:(?:#|//).*\n)*\s*(\{\s*"|\[\s*(?:[\[{]|[-\d][-+\d.eE]*\s*[,\]]))')
 
 
 def files_of(source: Path, tally: Tally) -> list[Path]:
@@ -74,6 +75,6 @@ def _open_text(blocks: Iterator[str], options: ReadOptions, tally: Tally) -> Tab
         raise InputError(
             "this is not CSV, JSON Lines, Parquet, NumPy or WAV: export it as one of them, or give --encoding"
         )
-    if re.match(r'\s*(\{\s*"|\[\s*([\[{]|[-\d][-+\d.eE]*\s*[,\]]))', first):
-        return open_json(first, blocks, tally)
+    if match := _JSON_START.match(first):
+        return open_json(first[match.start(1) :], blocks, tally)
     return open_delimited(first, blocks, options, tally)

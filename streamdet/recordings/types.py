@@ -71,6 +71,11 @@ class Chunk(msgspec.Struct, frozen=True):
     times: Floats | None = None  # seconds, NaN where unknown; Unix time when the file's stamps are dated
     labels: Labels | None = None  # one str per sample
 
+    @property
+    def start(self) -> float | None:
+        """The time of the first sample, if it is known."""
+        return float(self.times[0]) if self.times is not None and math.isfinite(self.times[0]) else None
+
 
 class Recording(msgspec.Struct, frozen=True):
     """A whole file or folder, as one chunk per unbroken stretch."""

@@ -1,5 +1,6 @@
 import gzip
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -39,6 +40,8 @@ SAME = {
     "commented header": spelt("{t:.2f} {x} {y} {z}", "# logger 2\n# time x y z\n"),
     "comment": with_line(CLEAN, 50, "# battery 80%, ok"),
     "empty rows": with_line(with_line(with_line(CLEAN, 50, ""), 90, ",,,"), 1, ",,,") + ",,,\n" * 5 + " \n",
+    "dashes for units": with_line(CLEAN, 1, ",-,-,-"),
+    "totals": CLEAN + "Total,1,2,3\nAverage,1,2,3\n",
     "exponents": spelt("{t:.6E},{x:.6E},{y:.6E},{z:.6E}", '"time","x","y","z"\n'),
     "units in cells": spelt("{t:.2f},{x} g,{y} g,{z} g"),
     "typographic minus": CLEAN.replace("-", "−"),
@@ -88,6 +91,11 @@ def test_a_comma_before_three_digits_needs_proof(read_text):
     assert read_text("a;b\n1,234;2,500\n1,300;2,100\n", decimal=".").arrays[0][0].tolist() == [1234, 2500]
     assert read_text("a;b\n1,234;0,500\n1,300;2,100\n").arrays[0][0].tolist() == [1.234, 0.5]
     assert read_text("a;b\n1.234,5;1.500\n999,5;2\n").arrays[0][0].tolist() == [1234.5, 1500]
+
+
+def test_an_unknown_spelling_of_many_numbers_is_refused(read_text):
+    with pytest.raises(InputError, match="many numbers are unreadable"):
+        read_text(re.sub(r"-([\d.]+)", r"(\1)", CLEAN))
 
 
 def test_gzip(read_text):

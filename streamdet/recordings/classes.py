@@ -1,0 +1,91 @@
+"""Sorting recordings into normal modes and faults, by the file that they came in or by their labels."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import msgspec
+
+from streamdet.arrays import Floats
+from streamdet.errors import InputError
+from streamdet.recordings.labels import canonical, runs, usual_normal
+from streamdet.recordings.names import listed
+from streamdet.recordings.types import Recording
+
+Named = tuple[str | None, Recording]
+Groups = dict[str | None, list[Floats]]
+
+
+class Classes(msgspec.Struct, frozen=True):
+    """Unbroken stretches under the name of their mode or fault; None where they were given no name."""
+
+    normal: Groups
+    fault: Groups
+    notes: list[str]
+
+
+def sort_classes(
+    normal: Sequence[Named],
+    fault: Sequence[Named] = (),
+    normal_labels: Sequence[str] = (),
+    fault_labels: Sequence[str] = (),
+) -> Classes:
+    """Rows with the given labels go to that class, from whichever file, and take the label as their name.
+
+    Where no labels are given, a file's rows go to the class it was given for; but if some of them are marked
+    healthy (0, normal, ok) and some not, only those that suit the class.
+    """
+    wanted = {"normal": [*map(canonical, normal_labels)], "fault": [*map(canonical, fault_labels)]}
+    if both := set(wanted["normal"]) & set(wanted["fault"]):
+        raise InputError(f"label {listed(sorted(both))} is given as both normal and fault: choose one")
+    groups: dict[str, Groups] = {"normal": {}, "fault": {}}
+    notes, seen = [], set()
+    for side, (name, recording) in [*(("normal", n) for n in normal), *(("fault", f) for f in fault)]:
+        stretches = list(runs(recording.pieces))
+        labels = {label for label, _ in stretches}
+        seen |= labels
+        labelled = recording.layout.label is not None
+        if labelled and wanted[side]:
+            own = set()
+        else:
+            own = _suiting(side, labels - {*wanted["normal"], *wanted["fault"]})
+        if own == labels:
+            groups[side].setdefault(name, []).extend(recording.arrays)
+            if side == "normal" and len(labels) > 1:
+                notes.append(
+                    f"{recording.layout.source}: rows labelled {listed(sorted(labels))} were all taken as "
+                    "normal; choose with --normal-label and --fault-label"
+                )
+            continue
+        left_out: Counter[str] = Counter()
+        for label, samples in stretches:
+            if chosen := next((kind for kind in wanted if labelled and label in wanted[kind]), None):
+                own_name = label if chosen == "fault" or len(wanted[chosen]) > 1 else None
+                groups[chosen].setdefault((chosen == side and name) or own_name or None, []).append(samples)
+            elif label in own:
+                groups[side].setdefault(name, []).append(samples)
+            else:
+                left_out[label] += len(samples)
+        if left_out:
+            notes.append(
+                f"{recording.layout.source}: {left_out.total():,} rows labelled "
+                f"{listed(sorted(left_out)) or 'nothing'} were left out; "
+                "choose with --normal-label and --fault-label"
+            )
+    require_labels([*wanted["normal"], *wanted["fault"]], seen)
+    if not groups["normal"]:
+        raise InputError("no rows are left for the normal class: give --normal-label")
+    return Classes(groups["normal"], groups["fault"], notes)
+
+
+def require_labels(wanted: Sequence[str], seen: set[str]) -> None:
+    """A misspelt label must not pass for an empty class."""
+    if absent := [label for label in wanted if label not in seen]:
+        known = f"there are {listed(sorted(seen))}" if any(seen) else "name the label column with --label"
+        raise InputError(f"no row is labelled {absent[0]!r}: {known}")
+
+
+def _suiting(side: str, labels: set[str]) -> set[str]:
+    healthy = usual_normal(labels)
+    if not healthy or healthy == labels:
+        return labels
+    return healthy if side == "normal" else labels - healthy - {""}
