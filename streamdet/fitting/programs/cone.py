@@ -1,0 +1,99 @@
+"""The second-order cone {(t, v): t ≥ ‖v‖} as an interior-point method sees it.
+
+The scaling is Nesterov and Todd's, in the notation of Vandenberghe's "The CVXOPT linear and quadratic cone
+program solvers".
+"""
+
+import math
+
+import numpy as np
+
+from streamdet.arrays import Floats
+
+
+def _size(x: Floats) -> float:
+    """√(t² − ‖v‖²), which is zero on the boundary."""
+    norm = math.sqrt(x[1:] @ x[1:])
+    if not x[0] > norm:
+        raise FloatingPointError("rounding put an iterate on the boundary of its cone")
+    return math.sqrt((x[0] - norm) * (x[0] + norm))
+
+
+def _rotate(w: Floats, x: Floats, sign: float) -> Floats:
+    """The hyperbolic rotation that takes (1, 0) to `w`, or with sign −1 its inverse, applied to `x`."""
+    along = w[1:] @ x[1:]
+    rotated: Floats = x + (sign * x[0] + along / (1 + w[0])) * w
+    rotated[0] = w[0] * x[0] + sign * along
+    return rotated
+
+
+def _product(x: Floats, y: Floats) -> Floats:
+    product: Floats = x[0] * y + y[0] * x
+    product[0] = x @ y
+    return product
+
+
+def shrinkage(x: Floats, step: Floats) -> float:
+    """The reciprocal of the longest multiple of `step` that keeps `x` in the cone; at most 0 if all do."""
+    size = _size(x)
+    seen = _rotate(x / size, step / size, -1)
+    return math.sqrt(seen[1:] @ seen[1:]) - float(seen[0])
+
+
+def centrality(primal: Floats, dual: Floats) -> float:
+    """1 on the central path, and near 0 where the method would be stuck against the boundary."""
+    return _size(primal) * _size(dual) / float(primal @ dual)
+
+
+class Scaling:
+    """The matrix W with W·dual = W⁻¹·primal, which linearises complementarity as Δprimal + W²Δdual = aim.
+
+    The first primal coordinate is a radius and never moves, so the first dual one is eliminated here.
+    """
+
+    def __init__(self, primal: Floats, dual: Floats) -> None:
+        primal_size, dual_size = _size(primal), _size(dual)
+        w = primal / primal_size - dual / dual_size
+        w[0] = primal[0] / primal_size + dual[0] / dual_size
+        self._w = w / math.sqrt(2 + 2 * (primal @ dual) / (primal_size * dual_size))
+        self._eta = math.sqrt(primal_size / dual_size)
+        self._point = self._eta * _rotate(self._w, dual, 1)
+        self._determinant = primal_size * dual_size
+        self._corner = 2 * self._w[0] ** 2 - 1
+        self._edge = 2 * self._w[0] * self._w[1:] / self._corner
+        self._primal = primal
+
+    def aim(self, target: float, primal_step: Floats, dual_step: Floats) -> Floats:
+        """The right-hand side that leads to the product `target`, corrected for a predicted step."""
+        w, point = self._w, self._point
+        wanted = -_product(_rotate(w, primal_step, -1), _rotate(w, dual_step, 1))
+        wanted[0] += target
+        first = (point[0] * wanted[0] - point[1:] @ wanted[1:]) / self._determinant
+        quotient = (wanted - first * point) / point[0]
+        quotient[0] = first
+        return self._eta * _rotate(w, quotient, 1) - self._primal
+
+    def add_to(self, block: Floats) -> None:
+        """Add W², less its first coordinate, to a block of the normal equations."""
+        tail = self._w[1:]
+        block -= np.outer(tail * (2 * self._eta**2 / self._corner), tail).T
+        block[np.diag_indices(len(tail))] += self._eta**2
+
+    def root(self) -> Floats:
+        """The symmetric square root of what `add_to` adds."""
+        tail = self._w[1:]
+        fold = 2 / (self._corner + math.sqrt(self._corner))
+        root: Floats = self._eta * (np.eye(len(tail)) - fold * np.outer(tail, tail))
+        return root
+
+    def primal_step(self, aim: Floats, dual_tail: Floats) -> Floats:
+        """The step of the primal's vector part that goes with a step of the dual's."""
+        tail = self._w[1:]
+        pull = dual_tail - tail * (2 * (tail @ dual_tail) / self._corner)
+        step: Floats = aim[1:] - aim[0] * self._edge - self._eta**2 * pull
+        return step
+
+    def dual_step(self, aim: Floats, dual_tail: Floats) -> Floats:
+        """The whole dual step, given its vector part."""
+        first = aim[0] / (self._eta**2 * self._corner) - self._edge @ dual_tail
+        return np.concatenate([[first], dual_tail])
