@@ -1,0 +1,200 @@
+"""Messages on their way in: one frame of MessagePack or JSON, checked in full before it reaches a stream."""
+
+import json
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamdet.errors import InputError
+
+MAX_BYTES = 1 << 20
+MAX_CHANNELS = 1024
+MAX_NAME = 128
+
+Samples = NDArray[Any]
+Dtype = Literal["<f4", "<f8", "<i2", "<i4"]
+_DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(name) for name in ("<f4", "<f8", "<i2", "<i4")}
+
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 2)]
+# The end of the year 9999, the last that can be written as a date. Milliseconds sent by mistake lie past it.
+_Seconds = Annotated[float, msgspec.Meta(ge=0, le=253_402_214_400)]
+_Run = Annotated[str, msgspec.Meta(max_length=MAX_NAME)] | _Count
+
+
+class MessageError(InputError):
+    """A message that cannot be used. `reason` is its label in `streamdet_rejected_total`."""
+
+    def __init__(self, reason: str, text: str) -> None:
+        super().__init__(text)
+        self.reason = reason
+
+
+class Message(msgspec.Struct, frozen=True, gc=False):
+    """Samples of one stream. A message whose `samples` is None is a probe: it only asks for an ack."""
+
+    stream: str
+    samples: Samples | None
+    seq: int | None = None
+    run: str | int | None = None
+    first: int | None = None
+    time: float | None = None
+    sent: float | None = None
+    gap: bool = False
+
+
+class _Frame(msgspec.Struct, omit_defaults=True, gc=False):
+    stream: str
+    # Raw, so that a forged array length is found to be false before any memory is reserved for it.
+    samples: msgspec.Raw = msgspec.Raw()
+    data: bytes | None = None
+    shape: tuple[_Count, _Count] | None = None
+    dtype: Dtype | None = None
+    seq: _Count | None = None
+    run: _Run | None = None
+    first: _Count | None = None
+    time: _Seconds | None = None
+    sent: _Seconds | None = None
+    gap: bool = False
+    probe: bool = False
+
+
+class _Address(msgspec.Struct, gc=False):
+    stream: str
+
+
+_Rows = list[list[float | None]]
+_json_frame, _packed_frame = msgspec.json.Decoder(_Frame).decode, msgspec.msgpack.Decoder(_Frame).decode
+_json_rows, _packed_rows = msgspec.json.Decoder(_Rows).decode, msgspec.msgpack.Decoder(_Rows).decode
+_json_address = msgspec.json.Decoder(_Address).decode
+_packed_address = msgspec.msgpack.Decoder(_Address).decode
+_pack = msgspec.msgpack.Encoder().encode
+_UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
+
+
+def check_name(stream: str) -> None:
+    """Refuse a stream name that could not stand in a topic."""
+    # Of all white space, only the plain space counts as printable.
+    if not (0 < len(stream) <= MAX_NAME and stream.isprintable() and " " not in stream):
+        raise MessageError(
+            "name",
+            f"the stream name {stream[:40]!r} must be 1 to {MAX_NAME} printable characters, with no space",
+        )
+
+
+def decode(frame: bytes, max_bytes: int = MAX_BYTES) -> Message:
+    """The message in `frame`, or a `MessageError`.
+
+    >>> decode(b'{"stream": "pump1", "samples": [[1, 2], [3, null]]}').samples.tolist()
+    [[1.0, 2.0], [3.0, nan]]
+    """
+    if len(frame) > max_bytes:
+        raise MessageError(
+            "size", f"{len(frame):,} bytes, over the limit of {max_bytes:,}: send fewer samples"
+        )
+    is_json = frame[:1] == b"{"
+    try:
+        found = _json_frame(_standard(frame)) if is_json else _packed_frame(frame)
+        rows = (_json_rows if is_json else _packed_rows)(found.samples) if found.samples else None
+    except msgspec.ValidationError as error:
+        raise MessageError("fields", f"a wrong or missing field: {str(error)[:200]}") from None
+    except _UNREADABLE as error:
+        raise MessageError("encoding", f"not a JSON object or a MessagePack map: {error}") from None
+    check_name(found.stream)
+    if found.first is not None and (found.seq is None or found.run is None or found.first > found.seq):
+        raise MessageError("fields", "`first` needs a `run`, and a `seq` that is not below it")
+    samples = _samples(found, rows)
+    return Message(
+        found.stream, samples, found.seq, found.run, found.first, found.time, found.sent, found.gap
+    )
+
+
+def _standard(frame: bytes) -> bytes:
+    """`frame` with null for the NaN and Infinity that Python's own `json` writes, and JSON lacks."""
+    if b"NaN" in frame or b"Infinity" in frame:
+        return msgspec.json.encode(json.loads(frame))
+    return frame
+
+
+def _samples(found: _Frame, rows: _Rows | None) -> Samples | None:
+    if (rows is not None) + (found.data is not None) + found.probe != 1:
+        raise MessageError("fields", "give either `samples`, or `data` with `shape` and `dtype`")
+    if found.data is not None:
+        if found.shape is None or found.dtype is None:
+            raise MessageError("fields", "`data` needs `shape` and `dtype`")
+        count, channels = found.shape
+        dtype = _DTYPES[found.dtype]
+        _check_channels(channels)
+        if count * channels * dtype.itemsize != len(found.data):
+            raise MessageError(
+                "shape", f"{len(found.data):,} bytes of `data` are not {count} × {channels} of {found.dtype}"
+            )
+        return np.ndarray(found.shape, dtype, found.data)
+    if rows is None:
+        if found.first is None:
+            raise MessageError("fields", "a probe needs `run`, `seq` and `first`")
+        return None
+    if not rows:
+        return np.empty((0, 1))
+    _check_channels(len(rows[0]))
+    try:
+        return np.array(rows, dtype=np.float64)
+    except ValueError:
+        raise MessageError("shape", "the rows of `samples` differ in length") from None
+
+
+def _check_channels(channels: int) -> None:
+    if not 0 < channels <= MAX_CHANNELS:
+        raise MessageError(
+            "shape", f"a sample has {channels:,} channels, not 1 to {MAX_CHANNELS:,}: send samples × channels"
+        )
+
+
+def stream_of(frame: bytes) -> str:
+    """The stream that `frame` is for, without reading its samples; "" if it names none."""
+    try:
+        found = _json_address(_standard(frame)) if frame[:1] == b"{" else _packed_address(frame)
+    except _UNREADABLE:
+        return ""
+    return found.stream if len(found.stream) <= MAX_NAME else ""
+
+
+def as_samples(values: ArrayLike) -> Samples:
+    """`values` as samples × channels, in a dtype of the wire. A flat sequence is one channel."""
+    try:
+        samples = np.asarray(values)
+        if samples.dtype.kind in "cmMSU":
+            raise TypeError(f"their type is {samples.dtype}")
+        if samples.dtype.str not in _DTYPES:
+            samples = samples.astype("<f8")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"samples must be rows of real numbers: {error}") from None
+    if samples.ndim == 1:
+        samples = samples[:, None]
+    if samples.ndim != 2:
+        raise InputError(f"samples must have the shape samples × channels, not {samples.shape}")
+    _check_channels(samples.shape[1])
+    return samples
+
+
+def encode(message: Message) -> bytes:
+    """`message` as a MessagePack frame.
+
+    >>> decode(encode(Message("pump1", np.ones((5, 3)), seq=7))).seq
+    7
+    """
+    found = _Frame(
+        message.stream,
+        seq=message.seq,
+        run=message.run,
+        first=message.first,
+        time=message.time,
+        sent=message.sent,
+        gap=message.gap,
+        probe=message.samples is None,
+    )
+    if message.samples is not None:
+        samples: Any = as_samples(message.samples)
+        found.data, found.shape, found.dtype = samples.tobytes(), samples.shape, samples.dtype.str
+    return _pack(found)

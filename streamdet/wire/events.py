@@ -1,0 +1,130 @@
+"""Messages on their way out: a topic, one space and a JSON object."""
+
+from typing import Any, ClassVar, Literal
+
+import msgspec
+import numpy as np
+
+from streamdet.wire.codec import Samples
+
+State = Literal["H0", "H1", "invalid", "waiting", "learning", "stale", "evicted"]
+
+
+class DecisionEvent(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """The verdict on one window. `stream` and `end` identify it."""
+
+    topic: ClassVar[str] = "decision"
+    stream: str
+    decision: str
+    statistic: float | None
+    threshold: float
+    end: int
+    time: float
+    model: str
+    reason: str | None = None
+    label: str | None = None
+
+
+class AlarmEvent(msgspec.Struct, frozen=True, gc=False):
+    """An alarm is raised or cleared. Both events of one alarm have the same `id`."""
+
+    topic: ClassVar[str] = "alarm"
+    stream: str
+    state: str
+    id: str
+    kind: str
+    onset: int
+    raised_at: int
+    end: int
+    time: float
+    model: str
+    statistic: float | None
+    threshold: float | None
+    channels: tuple[str, ...]
+    views: tuple[str, ...]
+    label: str | None
+    reason: str | None
+
+
+class StateEvent(msgspec.Struct, frozen=True, gc=False):
+    """Where a stream stands: its last decision or why it has none, and its open alarm."""
+
+    topic: ClassVar[str] = "state"
+    stream: str
+    state: State
+    alarm: AlarmEvent | None
+    statistic: float | None
+    threshold: float | None
+    samples: int
+    time: float
+    model: str | None
+
+
+class Ack(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Everything of `run` up to `seq` is checkpointed; -1 if nothing is."""
+
+    topic: ClassVar[str] = "ack"
+    stream: str
+    run: str | int
+    seq: int
+    resend_from: int | None
+    unsaved: int | None = None
+    error: str | None = None
+
+
+class SamplesEvent(msgspec.Struct, frozen=True, gc=False):
+    """Raw samples as the stream accepted them, from its sample number `start` on.
+
+    Samples are missing before these if `gap` is set, or if `start` is not the `end` of the event before.
+    """
+
+    topic: ClassVar[str] = "samples"
+    stream: str
+    start: int
+    gap: bool
+    time: float
+    rate: float | None
+    channels: tuple[str, ...] | None
+    shape: tuple[int, int]
+    dtype: str
+    data: bytes
+
+    @property
+    def end(self) -> int:
+        return self.start + self.shape[0]
+
+    @property
+    def samples(self) -> Samples:
+        return np.frombuffer(self.data, self.dtype).reshape(self.shape)
+
+
+class Welcome(msgspec.Struct, frozen=True, gc=False):
+    """The answer to a subscription to `welcome.<token> `: every subscription made before it is in force."""
+
+    topic: ClassVar[str] = "welcome"
+    protocol: int = 1
+
+
+Event = DecisionEvent | AlarmEvent | StateEvent | Ack | SamplesEvent
+
+_encode = msgspec.json.Encoder().encode
+_DECODERS: dict[bytes, msgspec.json.Decoder[Any]] = {
+    kind.topic.encode(): msgspec.json.Decoder(kind)
+    for kind in (DecisionEvent, AlarmEvent, StateEvent, Ack, SamplesEvent)
+}
+
+
+def encode_event(event: Event) -> bytes:
+    """The frame that publishes `event`.
+
+    >>> encode_event(Ack("pump1", "a41c", 41, None))
+    b'ack.pump1 {"stream":"pump1","run":"a41c","seq":41,"resend_from":null}'
+    """
+    return f"{event.topic}.{event.stream} ".encode() + _encode(event)
+
+
+def decode_event(frame: bytes) -> Event:
+    """The event that `frame` publishes."""
+    topic, _, body = frame.partition(b" ")
+    event: Event = _DECODERS[topic.partition(b".")[0]].decode(body)
+    return event

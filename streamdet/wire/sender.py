@@ -1,0 +1,281 @@
+"""A client that keeps each message until the daemon has checkpointed it, and resends what was lost."""
+
+import secrets
+import threading
+import time as clock
+from collections import deque
+from collections.abc import Callable
+from itertools import islice
+from typing import Literal, Self
+
+import zmq
+from msgspec.structs import replace
+from numpy.typing import ArrayLike
+
+from streamdet.errors import InputError, StreamdetError
+from streamdet.wire.codec import Message, Samples, as_samples, check_name, encode
+from streamdet.wire.events import Ack, decode_event
+from streamdet.wire.keys import Keys
+from streamdet.wire.sockets import INGEST, PUBLISH, connect
+
+_PIECE_BYTES = 1 << 17
+_PIECE_SAMPLES = 8192
+_OVERHEAD = 400  # what a kept message costs in memory beside its samples
+_PAUSE = 0.05
+_PROBE_EVERY = 0.5
+
+
+class DeliveryError(StreamdetError):
+    """The daemon refuses a stream's messages, or does not acknowledge them."""
+
+
+class _Outbox:
+    """One stream's messages from `first` on, of which those before `cursor` have gone to the socket."""
+
+    def __init__(self, stream: str) -> None:
+        self.stream = stream
+        self.kept: deque[tuple[Message, Samples]] = deque()
+        self.first = self.cursor = self.end = 0
+        self.unsaved = -1
+        self.gap = self.probe = False
+        self.rewound = (-1, 0.0)
+
+
+class Sender:
+    """Sends samples so that none is lost or counted twice, even if the daemon is killed.
+
+    Up to `buffer` bytes wait for their acknowledgement, which comes from the `publish` endpoint. When they
+    are used up, `send` waits, or with `when_full="drop"` gives up the oldest samples, which the daemon counts
+    as a gap. A wait in which nothing is acknowledged for `timeout` seconds raises `DeliveryError`.
+
+    Leaving a `with` block waits for the last acknowledgement. Threads may share a sender.
+    """
+
+    def __init__(
+        self,
+        ingest: str = INGEST,
+        publish: str = PUBLISH,
+        *,
+        keys: Keys | None = None,
+        buffer: int = 16 << 20,
+        when_full: Literal["wait", "drop"] = "wait",
+        timeout: float | None = 60,
+    ) -> None:
+        if when_full not in ("wait", "drop"):
+            raise InputError(f"when_full must be 'wait' or 'drop', not {when_full!r}")
+        self.run = secrets.token_hex(6)
+        self.pending = 0
+        """Bytes that wait for an acknowledgement."""
+        self.resent = 0
+        """Messages sent again."""
+        self.dropped = 0
+        """Samples given up unacknowledged, for lack of room."""
+        self.unsaved = 0
+        """Samples that the daemon processed but could not checkpoint."""
+        self._buffer, self._when_full, self._timeout = buffer, when_full, timeout
+        self._endpoints = ingest, publish
+        self._outboxes: dict[str, _Outbox] = {}
+        self._unsent: dict[str, _Outbox] = {}
+        self._error: str | None = None
+        self._since_probe = 0
+        self._connections = 0
+        self._push = connect(zmq.PUSH, ingest, keys, queue=1000)
+        self._acks = connect(zmq.SUB, publish, keys, queue=100_000)
+        self._welcome = f"welcome.{self.run} ".encode()
+        self._acks.subscribe(self._welcome)
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._attend, name="streamdet-sender", daemon=True)
+        self._thread.start()
+
+    def wait(self, timeout: float = 10) -> bool:
+        """Wait until the daemon answers; False if it has not in `timeout` seconds. Sending need not wait."""
+        deadline = clock.monotonic() + timeout
+        with self._lock:
+            while not self._connections and clock.monotonic() < deadline:
+                self._exchange(_PAUSE)
+        return self._connections > 0
+
+    def send(
+        self, stream: str, samples: ArrayLike, time: float | None = None, rate: float | None = None
+    ) -> None:
+        """Send any number of samples (samples × channels), the first of them taken at Unix time `time`.
+
+        A long array goes in several messages; `rate`, in samples a second, gives each its own time.
+        """
+        rows = as_samples(samples)
+        if time is not None and not 0 <= time < 2.5e11:
+            raise InputError(f"time must be in seconds since 1970, not {time!r}")
+        step = min(_PIECE_SAMPLES, _PIECE_BYTES // (rows.shape[1] * rows.itemsize))
+        with self._lock:
+            outbox = self._outbox(stream)
+            self._raise_refusal()
+            for start in range(0, len(rows), step):
+                piece = rows[start : start + step].copy()
+                began = None if time is None else float(time + (start / rate if rate else 0))
+                self._keep(outbox, piece, began)
+                self._transmit()
+
+    def gap(self, stream: str) -> None:
+        """Say that samples are missing here, so that no window spans this point."""
+        with self._lock:
+            self._outbox(stream).gap = True
+
+    def flush(self) -> None:
+        """Wait until the daemon has decided on and checkpointed everything sent so far."""
+        with self._lock:
+            self._wait_until(lambda: not self.pending)
+            self._raise_refusal()
+
+    def close(self) -> None:
+        """Stop at once. Call `flush` first, or what is unacknowledged may be lost."""
+        self._closed.set()
+        self._thread.join()
+        with self._lock:
+            self._push.close()
+            self._acks.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            if failure is None and not self._closed.is_set():
+                self.flush()
+        finally:
+            self.close()
+
+    def _outbox(self, stream: str) -> _Outbox:
+        if self._closed.is_set():
+            raise DeliveryError("the sender is closed")
+        if stream not in self._outboxes:
+            check_name(stream)
+            self._acks.subscribe(f"ack.{stream} ")
+            self._outboxes[stream] = _Outbox(stream)
+        return self._outboxes[stream]
+
+    def _keep(self, outbox: _Outbox, piece: Samples, time: float | None) -> None:
+        size = piece.nbytes + _OVERHEAD
+        room = max(0, self._buffer - size)
+        if self.pending > room and self._when_full == "wait":
+            self._wait_until(lambda: self.pending <= room)
+        while self.pending > room:
+            victim = outbox if outbox.kept else max(self._outboxes.values(), key=lambda box: len(box.kept))
+            self.dropped += self._release(victim, victim.first)
+        sent = clock.time() if time is None else None
+        message = Message(outbox.stream, piece, outbox.end, self.run, outbox.first, time, sent, outbox.gap)
+        outbox.kept.append((message, piece))
+        outbox.end += 1
+        outbox.gap = False
+        self.pending += size
+        self._unsent[outbox.stream] = outbox
+        # Ask for a checkpoint while there is still room, so that a fast sender need not wait for one.
+        self._since_probe += size
+        if self._since_probe > self._buffer // 3 and self.pending > self._buffer // 3:
+            self._since_probe, outbox.probe = 0, True
+
+    def _release(self, outbox: _Outbox, through: int) -> int:
+        """Forget the messages up to `through`, and return how many samples they held."""
+        count = 0
+        while outbox.kept and outbox.first <= through:
+            _, piece = outbox.kept.popleft()
+            outbox.first += 1
+            self.pending -= piece.nbytes + _OVERHEAD
+            count += len(piece)
+        outbox.cursor = max(outbox.cursor, outbox.first)
+        return count
+
+    def _transmit(self) -> None:
+        """Hand the socket all that it takes, a few messages of each stream in turn."""
+        while self._unsent:
+            outbox = next(iter(self._unsent.values()))
+            try:
+                for index in islice(range(outbox.cursor, outbox.end), 8):
+                    message, _ = outbox.kept[index - outbox.first]
+                    if message.first != outbox.first:
+                        message = replace(message, first=outbox.first)
+                    self._push.send(encode(message), zmq.DONTWAIT)
+                    outbox.cursor += 1
+                if outbox.probe and outbox.cursor == outbox.end:
+                    if outbox.kept:
+                        probe = Message(outbox.stream, None, outbox.end - 1, self.run, outbox.first)
+                        self._push.send(encode(probe), zmq.DONTWAIT)
+                    outbox.probe = False
+            except zmq.Again:
+                return
+            del self._unsent[outbox.stream]
+            if outbox.cursor < outbox.end:
+                self._unsent[outbox.stream] = outbox
+
+    def _probe(self) -> None:
+        for outbox in self._outboxes.values():
+            if outbox.kept:
+                outbox.probe = True
+                self._unsent[outbox.stream] = outbox
+
+    def _exchange(self, patience: float) -> list[_Outbox]:
+        """Send and receive what is ready. Returns the outboxes that the daemon cannot checkpoint."""
+        self._transmit()
+        if patience:
+            zmq.select([self._acks], [self._push] if self._unsent else [], [], patience)
+        unsaved = []
+        while self._acks.get(zmq.EVENTS):
+            frame = self._acks.recv()
+            if frame.startswith(self._welcome):
+                # A daemon that has just started may lack the last messages, and no later one may show it.
+                self._connections += 1
+                self._probe()
+            elif isinstance(ack := decode_event(frame), Ack) and ack.run == self.run:
+                self._acknowledge(self._outboxes[ack.stream], ack)
+                if ack.unsaved is not None:
+                    unsaved.append(self._outboxes[ack.stream])
+        self._transmit()
+        return unsaved
+
+    def _acknowledge(self, outbox: _Outbox, ack: Ack) -> None:
+        self._release(outbox, ack.seq)
+        if ack.unsaved is not None:
+            outbox.unsaved = ack.unsaved
+        if ack.error is not None:
+            self._error = f"the daemon refused samples of {ack.stream}: {ack.error}"
+        if ack.resend_from is None or ack.resend_from >= outbox.cursor:
+            return
+        # Messages that were already on their way repeat the request; one resend answers them all.
+        before, when = outbox.rewound
+        if ack.resend_from != before or clock.monotonic() - when > 2:
+            outbox.rewound = ack.resend_from, clock.monotonic()
+            start = max(ack.resend_from, outbox.first)
+            self.resent += outbox.cursor - start
+            outbox.cursor, outbox.probe = start, True
+            self._unsent[outbox.stream] = outbox
+
+    def _wait_until(self, done: Callable[[], bool]) -> None:
+        progress, probed = clock.monotonic(), float("-inf")
+        while not done():
+            self._raise_refusal()
+            now, before = clock.monotonic(), self.pending
+            if now - probed > _PROBE_EVERY:
+                probed = now
+                self._probe()
+            # A daemon with a full disk still detects: holding on to its samples would stop that too.
+            for outbox in self._exchange(_PAUSE):
+                self.unsaved += self._release(outbox, outbox.unsaved)
+            if self.pending < before:
+                progress = now
+            elif self._timeout is not None and now - progress > self._timeout:
+                ingest, publish = self._endpoints
+                raise DeliveryError(
+                    f"no acknowledgement in {self._timeout:g} s: check that a daemon ingests at {ingest} "
+                    f"and publishes at {publish}, and that it allows this client's key if it asks for one"
+                )
+
+    def _raise_refusal(self) -> None:
+        error, self._error = self._error, None
+        if error is not None:
+            raise DeliveryError(error)
+
+    def _attend(self) -> None:
+        """Keep resending while the caller is busy with other things."""
+        while not self._closed.wait(_PAUSE):
+            with self._lock:
+                self._exchange(0)
