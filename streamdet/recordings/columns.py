@@ -11,19 +11,23 @@ from streamdet.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.recordings.names import find, listed, locate, split_unit, words
 from streamdet.recordings.numbers import NUMBER, NUMBER_LIKE, NumberColumn, decimal_mark, filled, is_text
-from streamdet.recordings.stamps import looks_like_stamps, unit_of
+from streamdet.recordings.stamps import are_compact_stamps, looks_like_stamps, unit_of
 from streamdet.recordings.types import SEGMENT_COLUMN, Cells, HasChannels, ReadOptions, Table
 
 _MOST_COLUMNS = 1024
 _TIME = re.compile(
     r".*(timestamp|datetime).*|(up|unix|sys|epoch|logging|rel|abs)?time(s|stamp|ms|us|ns|sec)?|date|elapsed"
+    r"|stamp"
     r"|epoch|utc|millis(econds)?|micros(econds)?|nanos(econds)?|(uhr)?zeit(stempel)?|datum|temps|tiempo|tempo"
     r"|tijd|czas|время|时间|時間|時刻"
 )
 _SHORT_TIME = re.compile(r"t|ts|(t ?)?(s|ms|us|ns|secs?|seconds)")
+_TIME_PART = re.compile(
+    r"year|month|day|hour|minute|second|(milli|micro|nano|[mun])sec(ond)?|dt|delta (t|time)"
+)
 _LABEL = re.compile(
     r"(.* )?(labels?|class|anomaly|anomalous|activity|annotation|ground ?truth|faulty?|attack)( .*)?"
-    r"|failure|target|outlier|is \w+"
+    r"|(.* )?failure|gt|target|outlier|is \w+"
 )
 _MARKER = re.compile(r"(.* )?(change ?point|state|status|mode|condition|marker|event|flag|category|tag)")
 _SESSION = re.compile(r"(subject|user|participant|session|trial|run|recording|segment|capture)( ?(id|no))?")
@@ -39,7 +43,7 @@ class Column(msgspec.Struct, frozen=True):
 
     name: str
     title: str  # for messages
-    kind: str  # "channel", "time", "label", "marker", "session", "identifier", "counter", "text" or "empty"
+    kind: str  # channel, time, time part, label, marker, session, identifier, counter, text or empty
     numbers: NumberColumn
     values: Floats  # the finite ones
 
@@ -107,6 +111,7 @@ def _inspect(
         raise InputError("it was written by a newer release of streamdet: upgrade to read it")
     texts = [filled(cells, 200) for cells in first]
     file_mark = decimal_mark(text for column in texts for text in column)
+    has_minutes = any(name.lower() in ("minute", "minutes") for name in names)
     columns = []
     for place, (cells, name) in enumerate(zip(first, names, strict=True)):
         numbers = NumberColumn(cells, options.decimal, file_mark)
@@ -115,6 +120,8 @@ def _inspect(
         values = numbers.read(cells)[0] if content == "numbers" else np.empty(0)
         values = values[np.isfinite(values)]
         kind = _kind(name, content, values) if name or any(names) else content.replace("numbers", "channel")
+        if kind == "time" and has_minutes and re.fullmatch(r"(milli)?sec(ond)?s?|ms", name.lower()):
+            kind = "time part"  # It starts again each minute.
         if declared is not None:
             kind = "channel" if place in declared else kind.replace("channel", "marker")
         if name == SEGMENT_COLUMN:
@@ -129,6 +136,8 @@ def _inspect(
 def _content(cells: Cells, texts: list[str]) -> str:
     if not texts:
         return "empty"
+    if are_compact_stamps(texts):
+        return "time"
     if is_text(cells):
         if sum(bool(NUMBER.fullmatch(t) or NUMBER_LIKE.fullmatch(t)) for t in texts) >= len(texts) / 2:
             return "numbers"
@@ -154,6 +163,10 @@ def _kind(name: str, content: str, values: Floats) -> str:
         moving = steps.any() or not len(steps)
         if (rising and moving) or (len(steps) > 8 and (steps < 0).all()):
             return "time"
+    if content == "numbers" and len(steps) > 8 and values[0] >= 1e9 and (steps > 0).mean() > 0.9:
+        return "time"
+    if _TIME_PART.fullmatch(phrase) and (whole or (values >= 0).all()):
+        return "time" if (steps > 0).all() else "time part"
     if whole:
         for pattern, kind in ((_SESSION, "session"), (_LABEL, "label"), (_MARKER, "marker")):
             if pattern.fullmatch(phrase) and not (unit and len(np.unique(values)) > 32):
@@ -180,15 +193,17 @@ def _unannounced(
         steady = int(np.count_nonzero(np.diff(values))) <= 0.02 * len(values)
         return headless and fractional and steady and all(text.isdecimal() for text in texts[place])
 
-    found = {}
+    found: dict[int, str] = {}
     while len(left) > (wanted or 1):
         values = columns[left[0]].values
         before_text = any(column.kind == "text" for column in columns[left[0] : left[-1]])
         if is_code(left[0]) or (headless and before_text and len(set(texts[left[0]])) == 1):
-            found[left.pop(0)] = "session"
+            found[left.pop(0)] = "identifier" if found else "session"
         elif _ticks(values, expected=wanted is not None) and not (has_time and not _counts(values)):
-            found[left.pop(0)] = "counter" if _counts(values) else "time"
-            has_time = has_time or not _counts(values)
+            wraps = values[0] < 1e9 and (np.diff(values) < 0).sum() > 2
+            kind = "counter" if _counts(values) else "time part" if wraps else "time"
+            found[left.pop(0)] = kind
+            has_time = has_time or kind == "time"
         elif is_code(left[-1]) and is_text(first[left[-1]]):
             found[left.pop()] = "label"
         else:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from streamdet.recordings.dialect import COMMENT, Dialect, Heading, find_dialect, find_heading, first_lines
+from streamdet.recordings.dialect import Dialect, Heading, find_dialect, find_heading, first_lines
 from streamdet.recordings.numbers import as_mask
 from streamdet.recordings.types import Batch, Cells, ReadOptions, Table, Tally
 
@@ -66,10 +66,9 @@ def _batches(
         restarted = header and letter in text and header in text
         for place, part in enumerate(repeated.split(text) if restarted else [text]):
             gap = gap or place > 0
-            if "#" in part or ("/" in part and "//" in part):
-                part, comments = COMMENT.subn("", part)
-                if comments:
-                    tally.add("comment lines, skipped", comments)
+            part, comments = dialect.without_comments(part)
+            if comments:
+                tally.add("comment lines, skipped", comments)
             columns = _columns(part, dialect, heading, tally)
             if len(columns[0]):
                 yield Batch(columns, gap)
@@ -132,7 +131,7 @@ def _without_spacers(batches: Iterable[Batch], tally: Tally) -> Iterator[Batch]:
                     keep[start:stop] = True
                 else:
                     tally.add("empty rows, skipped", stop - start)
-            columns = [column.filter(keep) for column in columns]
+            columns = [column.filter(pa.array(keep)) for column in columns]
         if len(columns[0]):
             yield Batch(columns, gap)
             gap = False

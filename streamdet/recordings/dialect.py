@@ -7,6 +7,7 @@ from collections import Counter
 
 import clevercsv
 import msgspec
+from msgspec.structs import replace
 
 from streamdet.errors import InputError
 from streamdet.recordings.numbers import MISSING, NUMBER
@@ -22,7 +23,8 @@ _UNIT = re.compile(
     re.IGNORECASE,
 )
 # A spreadsheet's error values begin with # too.
-COMMENT = re.compile(r"^(?:#(?!N/A|[A-Z/0]+[!?])|//).*\n", re.MULTILINE)
+_COMMENT = re.compile(r"^(?:#(?!N/A|[A-Z/0]+[!?])|//).*\n", re.MULTILINE)
+_SEMICOLON_COMMENT = re.compile(r"^;.*\n", re.MULTILINE)
 
 
 class Dialect(msgspec.Struct, frozen=True):
@@ -30,16 +32,28 @@ class Dialect(msgspec.Struct, frozen=True):
     quote: str = '"'
     terminated: bool = False  # a semicolon ends each row
     monitor: bool = False  # a serial monitor has put `12:00:00.000 -> ` before each row
+    tuples: bool = False  # each row is in parentheses, as MicroPython prints it
 
     def tidy(self, text: str) -> str:
         """`text` as plain delimited rows."""
         if self.monitor:
             text = _MONITOR_STAMP.sub(rf"\1{self.separator}", text)
+        if self.tuples:
+            text = re.sub(r"(?m)^\(|\) *$", "", text)
         if self.terminated:
             text = text.replace(";\n", "\n").replace(";", "\n")
         if self.separator == " ":
             text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
         return text
+
+    def without_comments(self, text: str) -> tuple[str, int]:
+        """`text`, and how many lines were taken out. Looking for one character first is quicker."""
+        count = more = 0
+        if "#" in text or ("/" in text and "//" in text):
+            text, count = _COMMENT.subn("", text)
+        if self.separator != ";" and ";" in text:
+            text, more = _SEMICOLON_COMMENT.subn("", text)
+        return text, count + more
 
     def rows(self, text: str) -> list[list[str]]:
         """The cells of each row that is not blank."""
@@ -77,7 +91,7 @@ def first_lines(text: str) -> tuple[str, str]:
 
 def find_dialect(head: str, options: ReadOptions) -> Dialect:
     """The dialect of the later lines of `head`, as titles above a table follow no rule."""
-    lines = [line for line in COMMENT.sub("", head).split("\n") if re.search(r"\d", line)]
+    lines = [line for line in _COMMENT.sub("", head).split("\n") if re.search(r"\d", line)]
     lines = [line[:2000] for line in lines[len(lines) // 2 :][-_SAMPLE_LINES:]]
     if not lines:
         raise InputError("there are no rows of numbers: give a recording with one sample a line")
@@ -85,13 +99,13 @@ def find_dialect(head: str, options: ReadOptions) -> Dialect:
     def usual(pattern: str | re.Pattern[str]) -> bool:
         return sum(bool(re.search(pattern, line)) for line in lines) > len(lines) / 2
 
-    monitor = usual(_MONITOR_STAMP)
-    terminated = usual(r"^[^;]*,[^;]*,[^;]*;\s*$")
+    terminated = options.separator != ";" and usual(r"^[^;]+;\s*$")
+    framing = Dialect("\t", '"', terminated, usual(_MONITOR_STAMP), usual(r"^\(.*\) *$"))
     if options.separator is not None:
         separator = _SEPARATOR_NAMES.get(options.separator, options.separator)
         if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
             raise InputError(f"--separator must be one character, 'tab' or 'space', not {separator!r}")
-        return Dialect(separator, terminated=terminated and separator != ";", monitor=monitor)
+        return replace(framing, separator=separator)
     lines = [_MONITOR_STAMP.sub("", line).strip(" ").removesuffix(";" * terminated) for line in lines]
     # Commas and spaces also occur inside numbers and dates, which the other separators never do.
     candidates = [mark for mark in "\t;|" if usual(rf"\{mark}.")]
@@ -100,18 +114,18 @@ def find_dialect(head: str, options: ReadOptions) -> Dialect:
     if not candidates or usual(r"^[-+]?\d+,\d+( +[-+]?\d+,\d+)+$"):
         candidates = [" "] * (usual(r"\d +[-+.\w]") and not usual(rf"^{NUMBER.pattern}$"))
     if not candidates:
-        return Dialect("\t", monitor=monitor)
+        return framing
     found = clevercsv.Detector().detect("\n".join(lines) + "\n", delimiters=candidates)
     separator = found.delimiter if found and found.delimiter in candidates else candidates[0]
     if separator == "," and not usual(r"^(?!-?\d+,\d+$)"):
         if any(re.search(r"^-0,|,0\d", line) for line in lines):
-            return Dialect("\t", monitor=monitor)
+            return framing
         if re.match(r"\s*[^,\d\n#][^,\n]*\n", head) and not re.search(r",.*[^\d\s-]", head):
             raise InputError(
                 f"{lines[0]!r} may be one number with a decimal comma, or two numbers: "
                 "give --separator ';' for one, or --separator , for two"
             )
-    return Dialect(separator, "'" if found and found.quotechar == "'" else '"', terminated, monitor)
+    return replace(framing, separator=separator, quote="'" if found and found.quotechar == "'" else '"')
 
 
 def find_heading(rows: list[list[str]]) -> Heading:
@@ -197,7 +211,11 @@ def _kind(cell: str) -> str | None:
         return None
     if NUMBER.fullmatch(cell):
         return "number"
-    return "stamp" if re.search(r"\d:\d\d|^\d+[-/.]\w+[-/.]\d", cell) and len(cell) < 40 else "word"
+    return (
+        "stamp"
+        if re.search(r"\d:\d\d|^\d{8}[T_-]\d{6}|^\d+[-/.]\w+[-/.]\d", cell) and len(cell) < 40
+        else "word"
+    )
 
 
 def _could_be_name(cell: str) -> bool:
@@ -210,7 +228,7 @@ def _are_units(row: list[str]) -> bool:
 
 
 def _uncommented(names: list[str], width: int) -> list[str]:
-    if names[0] in ("#", "%") and len(names) > width:
+    if names[0].startswith(("#", "%", ";")) and len(names) == width + 1 and names[-1]:
         return names[1:]
     return [re.sub(r"^(#|//|%|;)\s*(?=\S)", "", names[0]), *names[1:]]
 

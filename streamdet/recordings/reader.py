@@ -8,6 +8,7 @@ from typing import Self
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
@@ -163,7 +164,7 @@ def _selected(table: Table, conditions: tuple[str, ...]) -> Iterator[Batch]:
     for batch in table.batches:
         columns, gap = batch.columns, gap or batch.gap
         for place, value in wanted:
-            keep = read_labels(columns[place]) == value
+            keep = pa.array(read_labels(columns[place]) == value)
             columns = [cells.filter(keep) for cells in columns]
         if len(columns[0]):
             yield Batch(columns, gap)

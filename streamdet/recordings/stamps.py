@@ -29,6 +29,15 @@ _STAMP = (
     r"(?:(?P<mark>[.,:])(?P<fraction>\d+))?\s*(?P<half>[ap]m)?\s*(?:Z|[a-z]{3,4})?"
     r"(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?\]?$"
 )
+_COMPACT = (
+    r"^((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)[T_ -]?([0-2]\d)([0-5]\d)([0-5]\d)(?:\.?(\d{3}(?:\d{3})?))?Z?$"
+)
+# Spellings that are first turned into one that _STAMP knows.
+_RESPELLINGS = {
+    _COMPACT: r"\1 \2:\3:\4.\50",
+    r"^\d+ days?,? (.*)$": r"\1",
+    r"^([A-Za-z]{3} .*\d) (\d+:\d\d:[\d.]+)(?: [A-Z]+)? (\d{4})$": r"\1 \3 \2",
+}
 _DATE_FORMATS = (
     *("%Y %m %d", "%Y%m%d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d"),
     *("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%Y %b %d", "%a %d %b %Y", "%a %b %d %Y"),
@@ -66,7 +75,13 @@ def guess_unit(values: Floats) -> float | None:
 
 def looks_like_stamps(texts: list[str]) -> bool:
     sample = texts[:20]
-    return sum(bool(re.match(_STAMP, text[:60]) or _days(text[:60])) for text in sample) > len(sample) / 2
+    patterns = "|".join([_STAMP, *_RESPELLINGS])
+    return sum(bool(re.match(patterns, text[:60]) or _days(text[:60])) for text in sample) > len(sample) / 2
+
+
+def are_compact_stamps(texts: list[str]) -> bool:
+    """Whether digits such as 20240201130000 are all dates, and so no numbers."""
+    return all(re.match(_COMPACT, text) for text in texts)
 
 
 def _days(date: str) -> dict[str, float]:
@@ -104,6 +119,10 @@ class StampColumn:
         return self._read_spelt(pc.utf8_trim_whitespace(cells))
 
     def _read_spelt(self, cells: Cells) -> Floats:
+        example = "".join(cells.drop_null()[:1].to_pylist())
+        for pattern, replacement in _RESPELLINGS.items():
+            if re.match(pattern, example):
+                cells = pc.replace_substring_regex(cells, pattern, replacement)
         dates_only = pc.invert(pc.match_substring(cells, ":"))
         cells = pc.if_else(dates_only, pc.binary_join_element_wise(cells, "0:00", " "), cells)
         found = pc.extract_regex(cells, _STAMP)

@@ -39,6 +39,10 @@ def lengths(recording):
                 "%H:%M:%S.%f",
                 "%H:%M:%S:%f",
                 "%M:%S.%f",
+                "%Y%m%d%H%M%S.%f",
+                "%Y%m%d_%H%M%S%f",
+                "%a %b %d %H:%M:%S.%f %Y",
+                "0 days %H:%M:%S.%f",
             )
         ],
         ("Date,Time", dated("%d/%m/%Y,%H:%M:%S.%f")),

@@ -17,6 +17,8 @@ def model(*channels, named=True):
         (",x,y,z", "{i},{x},{y},{z}"),
         ("Unnamed: 0,seconds_elapsed,x,y,z", "{i},{t},{x},{y},{z}"),
         ("PacketCounter,SampleTimeFine,x,y,z", "{i},{ms}00,{x},{y},{z}"),
+        ("year,month,hour,minute,second,dt,x,y,z", "2024,2,10,0,{t},0.02,{x},{y},{z}"),
+        ("x,y,z,received", "{x},{y},{z},17000000{ms:05}"),
         ("tick,x,y,z", "{ms},{x},{y},{z}"),
         ("x,y,z,t", "{x},{y},{z},{t}"),
         ("x,y,z,anomaly,changepoint", "{x},{y},{z},0.0,0.0"),

@@ -42,6 +42,8 @@ SAME = {
     "empty rows": with_line(with_line(with_line(CLEAN, 50, ""), 90, ",,,"), 1, ",,,") + ",,,\n" * 5 + " \n",
     "dashes for units": with_line(CLEAN, 1, ",-,-,-"),
     "totals": CLEAN + "Total,1,2,3\nAverage,1,2,3\n",
+    "semicolon comments": spelt(head=";Title, X16\n;Headers, time,x,y,z\n") + ";shutdown\n",
+    "tuples": spelt("({t:.2f}, {x}, {y}, {z})"),
     "exponents": spelt("{t:.6E},{x:.6E},{y:.6E},{z:.6E}", '"time","x","y","z"\n'),
     "units in cells": spelt("{t:.2f},{x} g,{y} g,{z} g"),
     "typographic minus": CLEAN.replace("-", "−"),
