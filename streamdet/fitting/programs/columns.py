@@ -31,7 +31,7 @@ def _rounds(classes: Classes, budgets: Floats, loss: str, full_plan: Floats) -> 
     matched = (solve_hinge(classes, budgets, full_plan, 1e-2)[1] > 0) | (full_plan > 0)
     # For each class, rows are its own points and columns the other's.
     costs, ends = [classes.costs, classes.costs.T], [classes.places, classes.places[::-1]]
-    opened = [matched | _lowest(costs[0], 6, axis=0), matched.T | _lowest(costs[1], 6, axis=0)]
+    opened = [matched | _lowest(costs[0], 4, axis=0), matched.T | _lowest(costs[1], 4, axis=0)]
     for attempt in ATTEMPTS:
         for _ in range(_MAX_ROUNDS):
             routes = list(map(_routes, opened, costs, ends))
@@ -45,6 +45,11 @@ def _rounds(classes: Classes, budgets: Floats, loss: str, full_plan: Floats) -> 
                 promising = _lowest(net_cost, 4, axis=0) | _lowest(net_cost, 2, axis=1)
                 grown |= bool((promising & ~opened[side] & (net_cost < 0)).any())
                 opened[side] |= promising
+                # Closing clearly unprofitable routes keeps the solver's factors sparse. It could cycle, so
+                # the later attempts only open.
+                if attempt is ATTEMPTS[0]:
+                    margin = max(-0.5 * net_cost.min(), 1e-5)
+                    opened[side] &= (net_cost < margin) | _lowest(net_cost, 1, axis=0)
             if not grown:
                 break
 

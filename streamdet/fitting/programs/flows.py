@@ -45,8 +45,8 @@ def solve_flows(
     import cvxpy as cp
 
     size = len(classes.support)
-    units = np.ones(2) if LOSSES[loss].bounded else np.clip(budgets, 1e-16, 1) ** attempt.power
-    scales = np.where(classes.masses > 0, 1.0, units[:, None])
+    units = np.where(budgets > 0, budgets, 1.0) ** attempt.power
+    scales = np.where((classes.masses > 0) | LOSSES[loss].bounded, 1.0, units[:, None])
     pair = [cp.Variable(size), cp.Variable(size)]
     flows = [cp.Variable(len(each.costs), nonneg=True) for each in routes]
     changes = [_incidence(each, size) for each in routes]

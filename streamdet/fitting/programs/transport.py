@@ -54,7 +54,7 @@ def make_classes(x0: Floats, w0: Floats, x1: Floats, w1: Floats) -> Classes:
 def distance(x0: Floats, w0: Floats, x1: Floats, w1: Floats) -> float:
     """The 1-Wasserstein distance between two sets of weighted points, with Euclidean cost.
 
-    >>> distance(np.array([[0.0], [2.0]]), np.array([0.75, 0.25]), np.array([[3.0]]), np.ones(1))
+    >>> round(distance(np.array([[0.0], [2.0]]), np.array([0.75, 0.25]), np.array([[3.0]]), np.ones(1)), 9)
     2.5
     """
     classes = make_classes(x0, w0, x1, w1)

@@ -116,7 +116,7 @@ def _certify(classes: Classes, budgets: Floats, loss: str, found: Candidate) -> 
     prices = np.maximum(found.prices, 0)
     a, b = _feasible_levels(LOSSES[loss], classes.costs, found.a, found.b, prices)
     risks = np.array([classes.w0 @ a, classes.w1 @ b]) + prices * budgets
-    if loss == "exp":
+    if loss == "exp" and prices.any():
         # Shifting φ trades one class's risk for the other's. The error bounds need them equal.
         factors = np.sqrt(risks[::-1] / risks)
         a, b, prices, risks = a * factors[0], b * factors[1], prices * factors, risks * factors

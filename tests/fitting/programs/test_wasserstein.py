@@ -1,0 +1,141 @@
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.optimize import linprog
+from scipy.spatial.distance import cdist
+
+from streamdet.errors import FitError, InputError
+from streamdet.fitting.programs import columns, distance, random_support, robust_detector
+from streamdet.fitting.programs.flows import Attempt
+from tests.fitting.programs import plain
+from tests.fitting.programs.cases import LOSSES, TOLERANCES, each_vector, equally_weighted, phi, simulated
+
+each_loss = pytest.mark.parametrize("loss", LOSSES)
+
+
+def worst_mean(values, places, points, weights, radius):
+    """The largest mean of `values` over the distributions on `places` within the ball."""
+    best = linprog(
+        -np.tile(values, len(points)),
+        A_ub=cdist(points, places).reshape(1, -1),
+        b_ub=[radius],
+        A_eq=sparse.kron(sparse.eye(len(points)), np.ones((1, len(places)))),
+        b_eq=weights,
+    )
+    return -best.fun
+
+
+def check(classes, radii, loss):
+    """Solve, then confirm by other means that the pair is in the balls and that φ has the stated risk."""
+    x0, w0, x1, w1 = classes
+    detector = robust_detector(*classes, radii, loss)
+    assert distance(x0, w0, detector.support, detector.p0) <= radii[0] + 1e-9
+    assert distance(x1, w1, detector.support, detector.p1) <= radii[1] + 1e-9
+    unseen = np.random.default_rng(0).normal(size=(60, x0.shape[1])) * np.repeat([2, 50], 30)[:, None]
+    places = np.vstack([random_support(x0, x1, 120), unseen])
+    scores = phi(detector, places)
+    first = worst_mean(LOSSES[loss](scores), places, x0, w0, radii[0])
+    second = worst_mean(LOSSES[loss](-scores), places, x1, w1, radii[1])
+    assert detector.risk - 1e-5 <= first + second <= detector.risk + 1e-7
+    if loss == "exp":
+        assert max(first, second) <= detector.risk / 2 + 1e-7
+    return detector
+
+
+@each_vector
+def test_reference_values(case):
+    given, expected = case["inputs"], case["expected"]
+    classes = equally_weighted(given["x0"], given["x1"])
+    assert distance(*classes) == pytest.approx(
+        expected["wasserstein_distance"], abs=TOLERANCES["closed_form"]
+    )
+    for loss, risk in expected["wasserstein_risk"].items():
+        detector = check(classes, given["wasserstein_theta"], loss)
+        assert detector.risk == pytest.approx(risk, abs=TOLERANCES["optimum"])
+
+
+@each_loss
+@pytest.mark.parametrize(("dimensions", "shift"), [(1, 1.5), (2, 1.5), (2, 10), (12, 1.5)])
+def test_equals_the_full_program(loss, dimensions, shift):
+    classes = simulated(dimensions, (30, 21), dimensions, shift)
+    radii = distance(*classes) * np.array([0.1, 0.3])
+    assert check(classes, radii, loss).risk == pytest.approx(
+        plain.wasserstein(*classes, radii, loss), abs=1e-5
+    )
+
+
+@each_loss
+@pytest.mark.parametrize("dimensions", [1, 2])
+def test_duplicates_within_and_across_classes(loss, dimensions):
+    x0, w0, x1, w1 = simulated(4, (25, 25), dimensions)
+    classes = x0.round(), w0, x1.round(), w1
+    detector = check(classes, (0.1, 0.2), loss)
+    assert len(detector.support) == len(np.unique(np.vstack(classes[::2]), axis=0))
+    assert detector.risk == pytest.approx(plain.wasserstein(*classes, (0.1, 0.2), loss), abs=1e-5)
+
+
+@each_loss
+@pytest.mark.parametrize("sizes", [(1, 1), (1, 12), (12, 1)])
+def test_classes_of_one_point(loss, sizes):
+    classes = simulated(2, sizes, shift=3)
+    assert 0 < check(classes, (0.2, 0.1), loss).risk < 2
+
+
+@each_loss
+def test_risk_rises_from_tiny_radii_to_touching_balls(loss):
+    classes = simulated(5, (20, 20))
+    halves = distance(*classes) / 2 * np.array([1e-6, 1e-3, 0.5, 0.9999, 1, 3])
+    detectors = [robust_detector(*classes, (half, half), loss) for half in halves]
+    risks = [each.risk for each in detectors]
+    assert risks[0] < 0.02
+    assert np.diff(risks).min() > -1e-5
+    assert risks[-2:] == pytest.approx([2, 2])
+    assert not phi(detectors[-1], classes[0]).any()
+    assert np.isfinite(phi(detectors[0], np.array([[1e12, -1e12], *classes[0]]))).all()
+
+
+@pytest.mark.parametrize("radii", [(0, 0), (0, 0.3), (0.3, 0)])
+@each_loss
+def test_zero_radii(radii, loss):
+    classes = simulated(6)
+    if "hinge" in loss:
+        assert check(classes, radii, loss).risk == pytest.approx(
+            plain.wasserstein(*classes, radii, loss), abs=1e-5
+        )
+    else:
+        with pytest.raises(FitError, match="positive radius, or use the hinge"):
+            robust_detector(*classes, radii, loss)
+
+
+@each_loss
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_units_do_not_matter(loss, unit):
+    x0, w0, x1, w1 = simulated(7)
+    scaled = robust_detector(x0 * unit, w0, x1 * unit, w1, (0.2 * unit, 0.1 * unit), loss)
+    assert scaled.risk == pytest.approx(robust_detector(x0, w0, x1, w1, (0.2, 0.1), loss).risk, abs=1e-5)
+
+
+@each_loss
+def test_equal_classes_overlap(loss):
+    assert robust_detector(*equally_weighted([[1, 2]], [[1, 2]]), (0, 0), loss).risk == pytest.approx(2)
+
+
+def test_an_unfinished_solution_is_refused(monkeypatch):
+    monkeypatch.setattr(columns, "ATTEMPTS", [Attempt(0.5, {"max_iter": 3})])
+    with pytest.raises(FitError, match="could not be solved accurately"):
+        robust_detector(*simulated(0), (0.1, 0.1))
+
+
+def test_a_solver_error_gets_a_remedy(monkeypatch):
+    def fail(*_, **__):
+        raise cp.SolverError
+
+    monkeypatch.setattr(cp.Problem, "solve", fail)
+    with pytest.raises(FitError, match="use larger radii, another loss"):
+        robust_detector(*simulated(0), (0.1, 0.1))
+
+
+def test_unknown_loss():
+    with pytest.raises(InputError, match="exp, logistic, squared_hinge, hinge"):
+        robust_detector(*simulated(0), (0.1, 0.1), "huber")
