@@ -7,6 +7,7 @@ program solvers".
 import math
 
 import numpy as np
+from scipy.linalg import blas
 
 from streamdet.arrays import Floats
 
@@ -85,6 +86,20 @@ class Scaling:
         fold = 2 / (self._corner + math.sqrt(self._corner))
         root: Floats = self._eta * (np.eye(len(tail)) - fold * np.outer(tail, tail))
         return root
+
+    def divide(self, vector: Floats) -> Floats:
+        """The inverse of what `add_to` adds, applied to `vector`."""
+        tail = self._w[1:]
+        quotient: Floats = (vector + 2 * (tail @ vector) * tail) / self._eta**2
+        return quotient
+
+    def inverse_on(self, features: Floats, gram: Floats) -> Floats:
+        """The lower triangle of features · that inverse · featuresᵀ, given gram = features · featuresᵀ."""
+        scaled = np.multiply(gram.T, self._eta**-2, order="F")
+        matrix: Floats = blas.dsyr(
+            2 / self._eta**2, features @ self._w[1:], a=scaled, lower=True, overwrite_a=True
+        )
+        return matrix
 
     def primal_step(self, aim: Floats, dual_tail: Floats) -> Floats:
         """The step of the primal's vector part that goes with a step of the dual's."""

@@ -4,7 +4,7 @@ Nature picks p0 and p1 from the balls and the tester picks a number t_j at each 
 Σ p0_j·loss0(t_j) + p1_j·loss1(t_j). The minimax risk and the miss exponent are both values of such a game.
 
 A general solver treats the two dense cones as a sparse matrix. Here all that belongs to one support point is
-eliminated in closed form, which leaves one dense factorisation an iteration, of twice the kernel's rank.
+eliminated in closed form, which leaves one dense factorisation an iteration.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,8 +17,7 @@ from streamdet.arrays import Floats
 from streamdet.fitting.programs import cone, normal
 from streamdet.fitting.programs.balls import Balls, pull_inside
 
-_MAX_ITERATIONS = 60
-_CAREFUL_ITERATIONS = 150
+_MAX_ITERATIONS = 80
 _SIDES = np.array([[1.0], [-1.0]])
 
 
@@ -63,18 +62,15 @@ class Iterate(NamedTuple):
         return 1 / max(*rates, 1e-9)
 
 
-def iterates(balls: Balls, game: Game, careful: bool) -> Iterator[Iterate]:
-    """Ever better iterates, until rounding allows no more. The caller judges them and stops.
-
-    A `careful` run factors by QR, which takes several times as long and keeps twice the digits.
-    """
+def iterates(balls: Balls, game: Game, method: normal.Method) -> Iterator[Iterate]:
+    """Ever better iterates, until rounding allows no more. The caller judges them and stops."""
     # Against thousands of linear constraints, a cone of weight one would be pressed to its boundary early.
     weight = max(1.0, 0.3 * len(balls.support))
     now = _start(balls, game, weight)
-    for _ in range(_CAREFUL_ITERATIONS if careful else _MAX_ITERATIONS):
+    for _ in range(_MAX_ITERATIONS):
         try:
             with np.errstate(over="raise", invalid="raise", divide="raise", under="ignore"):
-                now = _advance(_Newton(balls, game, now, careful), now, weight)
+                now = _advance(_Newton(balls, game, now, method), now, weight)
         except FloatingPointError:
             return
         yield now
@@ -124,7 +120,7 @@ def _start(balls: Balls, game: Game, weight: float) -> Iterate:
 class _Newton:
     """The optimality conditions, linearised at one iterate and factored."""
 
-    def __init__(self, balls: Balls, game: Game, now: Iterate, careful: bool) -> None:
+    def __init__(self, balls: Balls, game: Game, now: Iterate, method: normal.Method) -> None:
         self._balls, self._now = balls, now
         losses, self._slopes, curvatures = game.losses(now.room[0])
         self._scalings = [cone.Scaling(*each) for each in zip(now.offset, now.witness, strict=True)]
@@ -137,14 +133,13 @@ class _Newton:
         stiffness = (now.pair * curvatures + now.pressure / now.room).sum(axis=0)
         pulls = self._ease * self._slopes
         self._stiffness = stiffness + (pulls * self._slopes).sum(axis=0)
-        # How the pair yields to the majorants once t has replied, in a form without cancellation.
-        self._own = self._ease * (stiffness + (pulls * self._slopes)[::-1]) / self._stiffness
-        self._cross = -pulls[0] * pulls[1] / self._stiffness
-        if careful:
-            determinant = self._ease.prod(axis=0) * stiffness / self._stiffness
-            self._factor = normal.by_qr(balls, self._scalings, self._own[0], self._cross, determinant)
-        else:
-            self._factor = normal.by_cholesky(balls, self._scalings, self._own, self._cross)
+        # These forms are free of cancellation.
+        response = normal.Response(
+            own=self._ease * (stiffness + (pulls * self._slopes)[::-1]) / self._stiffness,
+            cross=-pulls[0] * pulls[1] / self._stiffness,
+            determinant=self._ease.prod(axis=0) * stiffness / self._stiffness,
+        )
+        self._solve = method(balls, self._scalings, response)
 
     def step(self, target: float, weight: float, guess: Iterate) -> Iterate:
         """The step to complementary products of `target`, with Mehrotra's correction from `guess`."""
@@ -158,16 +153,14 @@ class _Newton:
         t = -(self._tilt + (self._slopes * pair - _SIDES * pressure).sum(axis=0)) / self._stiffness
         pair += self._ease * self._slopes * t
         dual = np.zeros_like(self._shortfall)
-        majorant = np.zeros_like(pair)
-        # The second pass refines the first, as the normal equations lose digits near the optimum.
-        for _ in range(2):
+        # The second pass wins back digits lost near the optimum, which a mere prediction can spare.
+        for _ in range(2 if target else 1):
             right = np.column_stack([pair @ features, pair.sum(axis=1)]) - self._shortfall
             right[:, :-1] += list(map(cone.Scaling.primal_step, self._scalings, aims, dual[:, :-1]))
-            change = self._factor.solve(right)
-            rise = change[:, :-1] @ features.T + change[:, -1:]
-            pair -= self._own * rise + self._cross * rise[::-1]
+            change, shift = self._solve(right)
+            pair -= shift
             dual += change
-            majorant += rise
+        majorant = dual[:, :-1] @ features.T + dual[:, -1:]
         t += (self._ease * self._slopes * majorant).sum(axis=0) / self._stiffness
         room = _SIDES * t
         return Iterate(

@@ -11,8 +11,8 @@ from streamdet.arrays import Floats
 from streamdet.errors import FitError, InputError
 from streamdet.fitting.programs.balls import Balls, Gram, make_balls, pull_inside, worst_case
 from streamdet.fitting.programs.interior import Game, iterates
+from streamdet.fitting.programs.normal import Method, methods
 
-_GAP_SOUGHT = 1e-8
 _GAP_ACCEPTED = 1e-6
 
 
@@ -114,8 +114,8 @@ def miss_exponent(
 
 def _solve(balls: Balls, game: Game, name: str) -> _Solution:
     gap = np.inf
-    for careful in (False, True):
-        best = _best_bracket(balls, game, careful)
+    for method in methods(balls):
+        best = _best_bracket(balls, game, method)
         if best and (gap := best.gap) <= _GAP_ACCEPTED:
             return best
     raise FitError(
@@ -124,10 +124,12 @@ def _solve(balls: Balls, game: Game, name: str) -> _Solution:
     )
 
 
-def _best_bracket(balls: Balls, game: Game, careful: bool) -> _Solution | None:
+def _best_bracket(balls: Balls, game: Game, method: Method) -> _Solution | None:
     """Iterate until a feasible pair and a play bracket the game's value, trusting nothing in the method."""
+    # The gap is a sum over the support, so equal accuracy at each point leaves more of it on a large one.
+    sought = max(1e-8, 1e-10 * len(balls.support))
     best, stalled = None, 0
-    for now in iterates(balls, game, careful):
+    for now in iterates(balls, game, method):
         if now.complementarity() > 1e-4:
             continue
         pair, play = pull_inside(balls, now.pair), now.room[0]
@@ -136,6 +138,6 @@ def _best_bracket(balls: Balls, game: Game, careful: bool) -> _Solution | None:
         stalled = stalled + 1 if best and found.gap > best.gap / 2 else 0
         if best is None or found.gap < best.gap:
             best = found
-        if best.gap <= _GAP_SOUGHT or (best.gap <= _GAP_ACCEPTED and stalled >= 3):
+        if best.gap <= sought or (best.gap <= _GAP_ACCEPTED and stalled >= 3):
             break
     return best

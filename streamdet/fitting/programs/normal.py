@@ -4,6 +4,9 @@ With G the features and a column of ones, block (l, k) of their matrix is Gᵀ·
 matrix at each support point. Each class's cone adds its scaling to that class's diagonal block.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import msgspec
 import numpy as np
 from scipy.linalg import blas, lapack, qr
@@ -13,38 +16,80 @@ from streamdet.fitting.programs.balls import Balls
 from streamdet.fitting.programs.cone import Scaling
 
 
-class Factor(msgspec.Struct, frozen=True):
-    """The lower triangular factor [[first, 0], [coupling, second]]."""
+class Response(msgspec.Struct, frozen=True):
+    """Θ: how the pair gives way at each point when the majorants rise."""
 
-    first: Floats
-    coupling: Floats
-    second: Floats
-
-    def solve(self, right: Floats) -> Floats:
-        top = blas.dtrsv(self.first, right[0], lower=True)
-        bottom = blas.dtrsv(self.second, right[1] - self.coupling @ top, lower=True)
-        bottom = blas.dtrsv(self.second, bottom, lower=True, trans=1)
-        return np.array([blas.dtrsv(self.first, top - bottom @ self.coupling, lower=True, trans=1), bottom])
+    own: Floats
+    cross: Floats
+    determinant: Floats
 
 
-def by_cholesky(balls: Balls, scalings: list[Scaling], own: Floats, cross: Floats) -> Factor:
-    """Factor, given the diagonal and the off-diagonal of Θ. Raises FloatingPointError when singular."""
-    first, second = (_moments(balls, masses) for masses in own)
+Solve = Callable[[Floats], tuple[Floats, Floats]]
+"""From a right-hand side to the solution y, and Θ·G·y."""
+Method = Callable[[Balls, list[Scaling], Response], Solve]
+"""Factors the equations. Raises FloatingPointError when they are singular to working precision."""
+
+
+def methods(balls: Balls) -> tuple[Method, Method]:
+    """The quickest method for these balls, then a much slower one that keeps twice the digits."""
+    size, rank = balls.features.shape
+    return by_points if rank > 0.65 * size else by_features, by_qr
+
+
+def by_points(balls: Balls, scalings: list[Scaling], response: Response) -> Solve:
+    """Solve for Θ·G·y first. A mere diagonal then couples the classes: a third of the work at full rank."""
+    features, size = balls.features, len(balls.support)
+    own, cross = response.own[::-1] / response.determinant, -response.cross / response.determinant
+    first, second = (scaling.inverse_on(features, balls.gram[:size, :size]) for scaling in scalings)
+    first[np.diag_indices(size)] += own[0]
+    second[np.diag_indices(size)] += own[1]
+    first = _cholesky(first)
+    inverse = lapack.dpotri(first, lower=True)[0]
+    inverse *= cross
+    inverse *= cross[:, None]
+    second -= inverse
+    second = _cholesky(second)
+
+    def divide(right: Floats) -> Floats:
+        bottom = _divide(second, right[1] - cross * _divide(first, right[0]))
+        return np.array([_divide(first, right[0] - cross * bottom), bottom])
+
+    per_level = np.array([divide(np.outer(unit, np.ones(size))) for unit in np.eye(2)])
+    (a, b), (c, d) = per_level.sum(axis=2).T
+    to_levels = np.array([[d, -b], [-c, a]]) / (a * d - b * c)
+
+    def solve(right: Floats) -> tuple[Floats, Floats]:
+        shift, levels = np.zeros((2, size)), np.zeros(2)
+        witnesses = np.array(list(map(Scaling.divide, scalings, right[:, :-1])))
+        # Rounding errors fall on the other equation here, which the caller's refinement does not see.
+        for _ in range(2):
+            more = divide(witnesses @ features.T + levels[:, None] - own * shift - cross * shift[::-1])
+            rise = to_levels @ (right[:, -1] - (shift + more).sum(axis=1))
+            more += np.tensordot(rise, per_level, 1)
+            witnesses -= list(map(Scaling.divide, scalings, more @ features))
+            shift, levels = shift + more, levels + rise
+        return np.column_stack([witnesses, levels]), shift
+
+    return solve
+
+
+def by_features(balls: Balls, scalings: list[Scaling], response: Response) -> Solve:
+    """Form the matrix and factor it by blocks."""
+    first, second = (_moments(balls, masses) for masses in response.own)
     for block, scaling in zip((first, second), scalings, strict=True):
         scaling.add_to(block[:-1, :-1])
         block[np.diag_indices(len(block))] *= 1 + 1e-15
     first = _cholesky(first)
-    coupling = _moments(balls, cross)
+    coupling = _moments(balls, response.cross)
     coupling += np.tril(coupling, -1).T
     coupling = blas.dtrsm(1.0, first, coupling, side=1, lower=True, trans_a=True, overwrite_b=True)
     second = blas.dsyrk(-1.0, coupling, 1.0, second, lower=True, overwrite_c=True)
-    return Factor(first, coupling, _cholesky(second))
+    return partial(_substitute, balls, response, (first, coupling, _cholesky(second)))
 
 
-def by_qr(
-    balls: Balls, scalings: list[Scaling], corner: Floats, cross: Floats, determinant: Floats
-) -> Factor:
-    """Factor a square root of the matrix, given Θ_00, Θ_01 and det Θ, and so never square its condition."""
+def by_qr(balls: Balls, scalings: list[Scaling], response: Response) -> Solve:
+    """Factor a square root of the matrix, and so never square its condition."""
+    corner, cross, determinant = response.own[0], response.cross, response.determinant
     size, rank = balls.features.shape
     width = rank + 1
     scaled = np.column_stack([balls.features, np.ones(size)]) / np.sqrt(corner)[:, None]
@@ -56,7 +101,24 @@ def by_qr(
     root[-rank:, width:-1] = scalings[1].root()
     lower = qr(root, mode="raw", overwrite_a=True, check_finite=False)[1].T
     blocks = lower[:width, :width], lower[width:, :width], lower[width:, width:]
-    return Factor(*map(np.asfortranarray, blocks))
+    return partial(_substitute, balls, response, tuple(map(np.asfortranarray, blocks)))
+
+
+def _substitute(
+    balls: Balls, response: Response, factor: tuple[Floats, ...], right: Floats
+) -> tuple[Floats, Floats]:
+    """Solve with the lower triangular factor [[first, 0], [coupling, second]]."""
+    first, coupling, second = factor
+    top = blas.dtrsv(first, right[0], lower=True)
+    bottom = _divide(second, right[1] - coupling @ top)
+    solution = np.array([blas.dtrsv(first, top - bottom @ coupling, lower=True, trans=1), bottom])
+    rise = solution[:, :-1] @ balls.features.T + solution[:, -1:]
+    return solution, response.own * rise + response.cross * rise[::-1]
+
+
+def _divide(factor: Floats, right: Floats) -> Floats:
+    quotient: Floats = blas.dtrsv(factor, blas.dtrsv(factor, right, lower=True), lower=True, trans=1)
+    return quotient
 
 
 def _cholesky(block: Floats) -> Floats:
