@@ -32,6 +32,7 @@ def _rounds(classes: Classes, budgets: Floats, loss: str, full_plan: Floats) -> 
     # For each class, rows are its own points and columns the other's.
     costs, ends = [classes.costs, classes.costs.T], [classes.places, classes.places[::-1]]
     opened = [matched | _lowest(costs[0], 4, axis=0), matched.T | _lowest(costs[1], 4, axis=0)]
+    closed = [np.zeros_like(each) for each in opened]
     for attempt in ATTEMPTS:
         for _ in range(_MAX_ROUNDS):
             routes = list(map(_routes, opened, costs, ends))
@@ -44,12 +45,13 @@ def _rounds(classes: Classes, budgets: Floats, loss: str, full_plan: Floats) -> 
                 net_cost = worth[side, origins, None] + found.prices[side] * costs[side] - worth[side, goals]
                 promising = _lowest(net_cost, 4, axis=0) | _lowest(net_cost, 2, axis=1)
                 grown |= bool((promising & ~opened[side] & (net_cost < 0)).any())
-                opened[side] |= promising
-                # Closing clearly unprofitable routes keeps the solver's factors sparse. It could cycle, so
-                # the later attempts only open.
-                if attempt is ATTEMPTS[0]:
-                    margin = max(-0.5 * net_cost.min(), 1e-5)
-                    opened[side] &= (net_cost < margin) | _lowest(net_cost, 1, axis=0)
+                # Closing clearly unprofitable routes keeps the solver's factors sparse. Each is closed only
+                # once, or the rounds could go in a circle.
+                margin = max(-0.5 * net_cost.min(), 1e-5)
+                useful = (net_cost < margin) | _lowest(net_cost, 1, axis=0)
+                closing = opened[side] & ~useful & ~closed[side]
+                closed[side] |= closing
+                opened[side] = (opened[side] & ~closing) | (promising & useful)
             if not grown:
                 break
 

@@ -116,7 +116,10 @@ def _certify(classes: Classes, budgets: Floats, loss: str, found: Candidate) -> 
     prices = np.maximum(found.prices, 0)
     a, b = _feasible_levels(LOSSES[loss], classes.costs, found.a, found.b, prices)
     risks = np.array([classes.w0 @ a, classes.w1 @ b]) + prices * budgets
-    if loss == "exp" and prices.any():
+    if risks.sum() > 2 - 1e-12:
+        # No better than φ = 0, whose risk is 2 exactly.
+        a, b, prices, risks = np.ones_like(a), np.ones_like(b), np.zeros(2), np.ones(2)
+    if loss == "exp":
         # Shifting φ trades one class's risk for the other's. The error bounds need them equal.
         factors = np.sqrt(risks[::-1] / risks)
         a, b, prices, risks = a * factors[0], b * factors[1], prices * factors, risks * factors

@@ -90,7 +90,7 @@ def test_risk_rises_from_tiny_radii_to_touching_balls(loss):
     risks = [each.risk for each in detectors]
     assert risks[0] < 0.02
     assert np.diff(risks).min() > -1e-5
-    assert risks[-2:] == pytest.approx([2, 2])
+    assert max(risks) == risks[-2] == risks[-1] == 2
     assert not phi(detectors[-1], classes[0]).any()
     assert np.isfinite(phi(detectors[0], np.array([[1e12, -1e12], *classes[0]]))).all()
 
