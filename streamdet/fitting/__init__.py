@@ -1,1 +1,1 @@
-"""From recordings to a model."""
+"""Fitting: everything that is heavy, and that serving a model never imports."""

@@ -1,0 +1,126 @@
+"""From samples to feature rows."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from streamdet import jit
+from streamdet.arrays import Floats, Integers
+from streamdet.engine.layout import VIEW, Record, frames_layout
+from streamdet.features import BUILT_IN, describe, work_size
+from streamdet.jit import jitable
+from streamdet.spec import Frames
+
+FAR = 1e15  # Larger values are clipped: they are as far as can be, and their squares still fit a float32.
+
+
+@jitable
+def frames_before(view: Record, sample: int) -> int:
+    """How many frames start before `sample`."""
+    scaled: int = (sample + view["lead"]) * view["count"]
+    return scaled if view["period"] == 1 else (scaled + view["period"] - 1) // view["period"]
+
+
+@jitable
+def frame_start(view: Record, index: int) -> int:
+    start: int = index * view["period"]
+    return (start if view["count"] == 1 else start // view["count"]) - view["lead"]  # type: ignore[no-any-return]
+
+
+@jitable
+def _fill(line: Floats, predictor: Floats) -> bool:
+    """Predict missing samples from their neighbours, since a held value would add energy to quiet bands.
+
+    Returns False when over a quarter are missing.
+    """
+    span, order = len(line), len(predictor)
+    present, level = 0, 0.0
+    for t in range(span):
+        if not math.isnan(line[t]):
+            present += 1
+            level += line[t]
+    if 4 * present < 3 * span:
+        return False
+    level /= present
+    for step in range(span):
+        # The samples with enough of a past go first, forwards; then the first few, backwards.
+        t, back = (order + step, 1) if step < span - order else (span - 1 - step, -1)
+        if math.isnan(line[t]):
+            guess = level
+            for k in range(order):
+                known = line[t - back * (k + 1)]
+                guess += 0.0 if math.isnan(known) else predictor[k] * (known - level)
+            line[t] = guess
+    return True
+
+
+@jitable
+def compute_row(
+    view: Record, reals: Floats, samples: Floats, holes: bool, frame: Floats, work: Floats, row: Floats
+) -> bool:
+    """Describe the frame at the start of `samples`. Returns False when too much of it is missing."""
+    width, span = frame.shape
+    for c in range(width):
+        at = view["channels_at"] + 3 * c
+        channel, offset, gain = int(reals[at]), reals[at + 1], reals[at + 2]
+        for t in range(span):
+            value = (samples[t, channel] - offset) * gain
+            frame[c, t] = FAR if value > FAR else -FAR if value < -FAR else value
+        if holes:
+            at = view["predictor_at"] + c * view["order"]
+            if not _fill(frame[c], reals[at : at + view["order"]]):
+                return False
+    table = reals[view["table_at"] : view["table_at"] + view["table_size"]]
+    describe(view["feature"], frame, table, work, row)
+    for column in range(len(row)):
+        floor = reals[view["columns_at"] + column]
+        if floor > 0:
+            row[column] = math.log(row[column] + floor)
+    return True
+
+
+def _make_rows(source: str) -> Callable[..., Any]:
+    def rows(
+        views: Any, reals: Floats, samples: Floats, starts: Integers, frame: Floats, work: Floats, out: Floats
+    ) -> int:
+        for i in range(len(starts)):
+            if not compute_row(views[0], reals, samples[starts[i] :], True, frame, work, out[i]):
+                for column in range(out.shape[1]):
+                    out[i, column] = math.nan
+        return len(source)
+
+    return rows
+
+
+@functools.cache
+def _compiled_rows() -> Callable[..., Any]:
+    line, table = np.zeros(1), np.zeros((1, 1))
+    return jit.compiled(_make_rows, np.zeros(1, VIEW), line, table, np.zeros(1, np.int64), table, line, table)
+
+
+def rows_at(frames: Frames, samples: Floats, starts: Integers) -> Floats:
+    """The rows of the frames that start at `starts`; NaN where too much of a frame is missing.
+
+    A missing sample must be NaN, not infinite.
+    """
+    width, span = len(frames.channels), frames.span
+    if len(starts) and not 0 <= starts.min() <= starts.max() <= len(samples) - span:
+        raise IndexError("a frame lies outside the samples")
+    function = _compiled_rows() if jit.available() and frames.feature in BUILT_IN else _make_rows("")
+    out = np.empty((len(starts), len(frames.floor)))
+    arrays = np.ascontiguousarray(samples, np.float64), np.ascontiguousarray(starts, np.int64)
+    function(
+        *frames_layout(frames, span), *arrays, np.empty((width, span)), np.empty(work_size(width, span)), out
+    )
+    return out
+
+
+def window_starts(frames: Frames, window: int) -> Integers:
+    """Where the frames of the first window start."""
+    view = frames_layout(frames, window)[0][0]
+    indices = np.arange(frames_before(view, 0), frames_before(view, window - frames.span + 1))
+    starts: Integers = frame_start(view, indices)  # type: ignore[arg-type, assignment]
+    return starts

@@ -1,0 +1,36 @@
+"""Rhythm: the autocorrelation at a few lags, pooled over channels. It sees a change of speed or cadence."""
+
+import numpy as np
+
+from streamdet.arrays import Floats
+from streamdet.features.base import QUIET, Feature, dot, remove_means
+from streamdet.jit import jitable
+
+
+def _lags(span: int) -> Floats:
+    lags: Floats = np.unique(np.linspace(1, 0.6 * span, 8).round())
+    return lags
+
+
+RHYTHM = Feature(
+    span=lambda window: max(4, window // 2),
+    columns=lambda channels, span: [tuple(range(channels))] * len(_lags(span)),
+    table=_lags,
+    resolution=0.01,
+)
+
+
+@jitable
+def _covariance(frame: Floats, lag: int) -> float:
+    covariance = 0.0
+    for c in range(len(frame)):
+        covariance += dot(frame[c][lag:], frame[c][: frame.shape[1] - lag])
+    return covariance
+
+
+@jitable
+def rhythm(frame: Floats, lags: Floats, out: Floats) -> None:
+    remove_means(frame)
+    variance = _covariance(frame, 0) + QUIET * frame.size
+    for i in range(len(lags)):
+        out[i] = _covariance(frame, int(lags[i])) / variance

@@ -1,0 +1,48 @@
+"""Features whose rows are the samples themselves, or nearly: one row for every sample."""
+
+import math
+
+from streamdet.arrays import Floats
+from streamdet.features.base import Feature, per_channel
+from streamdet.jit import jitable
+
+_TAPS = 4
+
+
+def _one_each(channels: int, span: int) -> list[tuple[int, ...]]:
+    return per_channel(channels, 1)
+
+
+RAW = Feature(span=lambda window: 1, columns=_one_each, summary=False, group=None)
+DIFFERENCES = Feature(span=lambda window: 2, columns=_one_each, summary=False, group=None)
+DELAYS = Feature(
+    span=lambda window: _TAPS, columns=lambda channels, span: per_channel(channels, span), summary=False
+)
+MAGNITUDE = Feature(
+    span=lambda window: 1, columns=lambda channels, span: [tuple(range(channels))], summary=False, group=None
+)
+
+
+@jitable
+def delays(frame: Floats, out: Floats) -> None:
+    """The frame's samples side by side; with a frame of one sample, the raw signal."""
+    channels, span = frame.shape
+    for c in range(channels):
+        for t in range(span):
+            out[c * span + t] = frame[c, t]
+
+
+@jitable
+def differences(frame: Floats, out: Floats) -> None:
+    """The step from one sample to the next, which ignores a wandering offset."""
+    for c in range(len(frame)):
+        out[c] = frame[c, 1] - frame[c, 0]
+
+
+@jitable
+def magnitude(frame: Floats, out: Floats) -> None:
+    """The length of the sample as a vector, which ignores how the sensor is turned."""
+    squares = 0.0
+    for c in range(len(frame)):
+        squares += frame[c, 0] ** 2
+    out[0] = math.sqrt(squares)

@@ -1,0 +1,126 @@
+"""`fit` and `refit`: from recordings to a model."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
+
+import numpy as np
+
+from streamdet.errors import InputError
+from streamdet.fitting import assembly, options
+from streamdet.fitting.classes import read_classes
+from streamdet.fitting.options import Job, Progress, is_word
+from streamdet.fitting.two_class import Wishes
+from streamdet.kernels import definitions
+from streamdet.methods import METHODS
+from streamdet.model import Model, Settings
+from streamdet.samples import as_numbers, as_rows
+from streamdet.spec import MAX_WINDOW_VALUES, Loss
+from streamdet.units import sample_count
+
+
+def fit(
+    normal: Any,
+    fault: Any = None,
+    window: int | str = 100,
+    hop: int | str | None = None,
+    alpha: float = 0.01,
+    *,
+    test: str = "auto",
+    features: str | Sequence[str] = "auto",
+    scale: str = "auto",
+    kernel: str = "gaussian",
+    bandwidth: float | str = "auto",
+    radius: float | tuple[float, float] | str = "auto",
+    threshold: float | str = "calibrated",
+    max_reference: int | None = None,
+    support: Any = None,
+    loss: str = "exp",
+    rate: float | None = None,
+    seed: int = 0,
+    channels: Sequence[str] | None = None,
+    false_alarm_every: int | str | None = None,
+    cusum: bool = False,
+    prior: float = 0.5,
+    progress: Progress | None = None,
+) -> Model:
+    """Learn what healthy running looks like, and a threshold that it passes in a share `alpha` of windows.
+
+    `normal` and `fault` are each an array (samples × channels), a data frame, a list of separate recordings,
+    or a mapping from names to any of those. `window`, `hop` and `false_alarm_every` are numbers of samples,
+    or durations such as "2s" when `rate` is given. docs/library.md describes the other options.
+
+    >>> exact = dict(features="raw", scale="none", threshold="bound", bandwidth=1.0, radius=0.1)
+    >>> model = fit([[0.0], [1.0]], window=2, **exact)
+    >>> round(model.detector().push([[5.0], [6.0]])[0].statistic, 3)
+    1.167
+    """
+    rate = None if rate is None else options.number("rate", rate, 0)
+    window = sample_count("window", window, rate)
+    hop = window if hop is None else sample_count("hop", hop, rate)
+    every = None if false_alarm_every is None else sample_count("false_alarm_every", false_alarm_every, rate)
+    alpha = options.number("alpha", alpha, 0, 1)
+    if every and not cusum:
+        alpha = min(0.5, hop / every)
+    options.choice("test", test, ("auto", *METHODS))
+    names = options.feature_names(features, window, test)
+    published, given = is_word(threshold, "bound"), None
+    if not published and not is_word(threshold, "calibrated"):
+        given = options.number("threshold", threshold, words='"calibrated", "bound" or ')
+    definitions.kernel_named(kernel)
+    settings = Settings(
+        alpha=alpha,
+        features=names,
+        scale=options.choice("scale", scale, ("auto", "none")),
+        kernel=kernel,
+        bandwidth=None
+        if is_word(bandwidth, "auto")
+        else options.number("bandwidth", bandwidth, 0, words='"auto" or '),
+        radius=options.radii(radius),
+        # Several features need calibration to be weighed against each other, even under a given threshold.
+        calibrated=not published and (given is None or len(names) > 1),
+        max_reference=None
+        if max_reference is None
+        else options.whole_number("max_reference", max_reference, 1),
+        rate=rate,
+        seed=options.whole_number("seed", seed, 0),
+    )
+    classes, titles = read_classes(normal, fault, channels)
+    width = classes[0].samples.shape[1]
+    if window * width > MAX_WINDOW_VALUES or hop > 2**40:
+        raise InputError(
+            f"a window may hold {MAX_WINDOW_VALUES:,} values, and a hop 2^40 samples: choose less"
+        )
+    if support is not None:
+        count = isinstance(support, int | np.integer)
+        support = int(support) if count else as_rows(as_numbers(support, titles), width)
+    wishes = Wishes(
+        support, options.choice("loss", loss, get_args(Loss)), options.number("prior", prior, 0, 1)
+    )
+    if cusum and not every:
+        raise InputError(
+            'a CUSUM is set by the time between false alarms: give false_alarm_every, such as "1d"'
+        )
+    rule = assembly.Rule(test=test, threshold=given, every=every, cusum=cusum, wishes=wishes)
+    return Model.sealed(assembly.assemble(classes, titles, rule, _job(settings, window, hop, progress)))
+
+
+def refit(
+    model: Model,
+    normal: Mapping[str, Any] | None = None,
+    fault: Mapping[str, Any] | None = None,
+    progress: Progress | None = None,
+) -> Model:
+    """`model` with more normal modes or named faults, each given as a name and its recordings.
+
+    The classes that it has stay exactly as they are, so their recordings are not needed again.
+    """
+    classes, _ = read_classes(normal, fault, model.channels if model.named else None, len(model.channels))
+    job = _job(model.contents.settings, model.window, model.hop, progress)
+    return Model.sealed(assembly.extend(model.contents, classes, job))
+
+
+def _job(settings: Settings, window: int, hop: int, progress: Progress | None) -> Job:
+    random = np.random.default_rng(settings.seed)
+    return Job(
+        settings=settings, window=window, hop=hop, random=random, progress=progress or (lambda *_: None)
+    )

@@ -1,0 +1,46 @@
+"""Setting a CUSUM by the mean time between false alarms.
+
+If the steps s of a block satisfy E exp(λ·s) ≤ 1, then S passes h no more often than once in exp(λh) blocks.
+"""
+
+import math
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import logsumexp
+
+from streamdet.arrays import Floats, Integers
+from streamdet.fitting.framing import independent_windows
+from streamdet.spec import Cusum
+
+
+def proved(risk: float, rows: int, decisions: float) -> Cusum:
+    """For the `exp` detector on independent rows, E exp(Σφ) ≤ (risk/2)^rows, so λ is 1."""
+    return Cusum(allowance=rows * math.log(risk / 2), gain=1.0, limit=math.log(max(decisions, 2.0)))
+
+
+def calibrated(
+    normal: Floats, starts: Integers, fault_mean: float, window: int, hop: int, every: int
+) -> Cusum:
+    """From the statistics of held-out windows, in units of their deviation. One window is one block."""
+    windows = independent_windows(starts, window)
+    mean, deviation = float(normal.mean()), max(float(normal.std()), 1e-3 * abs(float(normal.mean())), 1e-9)
+    scores = (normal - mean) / deviation
+    apart = max(1, round(len(scores) / windows))
+    memory = float(np.clip(scores[apart:] @ scores[:-apart] / len(scores), 0, 0.9))
+    # Dependent windows add up faster, and a short recording leaves the mean and deviation in doubt.
+    spread = math.sqrt((1 + memory) / (1 - memory)) * (1 + 1 / math.sqrt(windows))
+    doubt = 2 * spread / math.sqrt(windows)
+    margin = max(1.0, min(3.0, (fault_mean - mean) / deviation / 2 - doubt))
+    rate = 2 * margin / spread**2
+    steps = (scores - margin / spread) * spread
+
+    def log_moment(rate: float) -> float:
+        return float(logsumexp(rate * steps)) - math.log(len(steps))
+
+    if log_moment(rate) > 0:  # The tail is heavier than a normal one.
+        rate = float(brentq(log_moment, rate * 1e-9, rate))
+    limit = math.log(max(every / max(window, hop), 2.0)) / rate
+    return Cusum(
+        allowance=mean + (margin + doubt) * deviation, gain=min(1, hop / window) / deviation, limit=limit
+    )

@@ -1,0 +1,137 @@
+"""Vectorised twins of `sums`, in float32. Importing this module makes compiled code use them."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from numba.extending import overload, register_jitable
+
+from streamdet.jit import OPTIONS, F
+from streamdet.kernels import sums
+from streamdet.kernels.definitions import GAUSSIAN
+from streamdet.kernels.lanes import (
+    accumulate,
+    add,
+    add_to_exponent,
+    fma,
+    least,
+    lesser,
+    load,
+    mul,
+    splat,
+    sqrt,
+    sub,
+    total,
+)
+from streamdet.kernels.sums import LANES
+
+_LOG2_E = 1 / math.log(2)
+_ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer in a float32's low bits.
+_TILE = 6144  # float32 values of the reference that stay in the first-level cache while the rows pass
+
+
+def twin(original: Callable[..., Any], **options: Any) -> Callable[[F], F]:
+    """Make compiled code call the decorated function in place of `original`."""
+
+    def register(function: F) -> F:
+        overload(original, jit_options=OPTIONS | options, strict=False)(lambda *_: function)
+        return function
+
+    return register
+
+
+def _inlined(function: F) -> F:
+    register_jitable(forceinline=True, **OPTIONS)(function)
+    return function
+
+
+@_inlined
+def _decay(value: Any, rate: float) -> Any:
+    """exp(−rate · value) for value ≥ 0, within 2e-7. A call to libm would stop the vectorisation."""
+    value = lesser(value, 60 / rate)  # e⁻⁶⁰ is as good as zero, and weighting it gives no slow denormal
+    rounded = fma(value, -rate * _LOG2_E, _ROUNDER)
+    fraction = fma(value, -rate * _LOG2_E, sub(_ROUNDER, rounded))
+    # The minimax polynomial for 2ˣ on [−½, ½] that is exactly 1 at 0.
+    power = fma(fraction, 0.00132647290958, 0.00967151263984)
+    power = fma(fraction, power, 0.0555073373725)
+    power = fma(fraction, power, 0.240222420855)
+    power = fma(fraction, power, 0.693146977603)
+    return add_to_exponent(fma(fraction, power, 1.0), rounded)
+
+
+@_inlined
+def _squared_distance(rows: Any, row: int, dims: int, points: Any, block: int) -> Any:
+    difference = sub(rows[max(row, 0)], load(points, block))
+    squares = mul(difference, difference)
+    for c in range(1, dims):
+        difference = sub(rows[max(row, 0) + c], load(points, block + c * LANES))
+        squares = fma(difference, difference, squares)
+    return squares
+
+
+@_inlined
+def _kernel(kernel: int, squares: Any) -> Any:
+    return _decay(squares, 0.5) if kernel == GAUSSIAN else _decay(sqrt(squares), 1.0)
+
+
+@twin(sums.kernel_sums)
+def _kernel_sums(kernel: int, rows: Any, points: Any, out: Any) -> None:
+    dims = len(rows) // len(out)
+    step = (dims + 1) * LANES
+    tile = max(1, _TILE // step) * step
+    for i in range(len(out)):
+        out[i] = 0.0
+    for start in range(0, len(points), tile):
+        stop = min(start + tile, len(points))
+        for i in range(len(out)):
+            gathered = splat(0.0)
+            block = start
+            while block < stop:
+                values = _kernel(kernel, _squared_distance(rows, i * dims, dims, points, block))
+                gathered = fma(values, load(points, block + dims * LANES), gathered)
+                block += step
+            out[i] += total(gathered)
+
+
+@_inlined
+def _surprise(kernel: int, rows: Any, row: int, dims: int, points: Any, block: int) -> Any:
+    """−ln(weight · k)."""
+    squares = _squared_distance(rows, row, dims, points, block)
+    exponent = mul(squares, 0.5) if kernel == GAUSSIAN else sqrt(squares)
+    return sub(exponent, load(points, block + dims * LANES))
+
+
+@twin(sums.log_kernel_sums)
+def _log_kernel_sums(kernel: int, rows: Any, points: Any, out: Any) -> None:
+    dims = len(rows) // len(out)
+    for i in range(len(out)):
+        lowest = splat(math.inf)
+        for block in range(0, len(points), (dims + 1) * LANES):
+            lowest = lesser(_surprise(kernel, rows, i * dims, dims, points, block), lowest)
+        floor = least(lowest)
+        gathered = splat(0.0)
+        for block in range(0, len(points), (dims + 1) * LANES):
+            above = sub(_surprise(kernel, rows, i * dims, dims, points, block), floor)
+            gathered = add(gathered, _decay(above, 1.0))
+        out[i] = math.log(total(gathered)) - float(floor)
+
+
+@twin(sums.least_costs)
+def _least_costs(slope: float, rows: Any, points: Any, out: Any) -> None:
+    dims = len(rows) // len(out)
+    for i in range(len(out)):
+        lowest = splat(math.inf)
+        for block in range(0, len(points), (dims + 1) * LANES):
+            distance = sqrt(_squared_distance(rows, i * dims, dims, points, block))
+            lowest = lesser(fma(distance, slope, load(points, block + dims * LANES)), lowest)
+        out[i] = least(lowest)
+
+
+@twin(sums.credit_slots, forceinline=True)
+def _credit_slots(kernel: int, row: Any, slots: Any, later: Any, first: int, stop: int) -> None:
+    at = first * LANES
+    for _ in range(first, stop):
+        if at == len(later):
+            at = 0
+        accumulate(later, at, _kernel(kernel, _squared_distance(row, 0, len(row), slots, at * len(row))))
+        at += LANES

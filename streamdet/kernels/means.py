@@ -1,0 +1,40 @@
+"""Weighted kernel means of many rows at once, by the same sums that a detector uses."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from streamdet import jit
+from streamdet.arrays import Floats, Singles
+from streamdet.kernels.definitions import BUILT_IN, kernel_code
+from streamdet.kernels.sums import blocked, kernel_sums
+
+_BATCH = 64  # bounds the Gram block that the uncompiled sums hold
+
+
+def _make_means(source: str) -> Callable[[int, Singles, Singles, Floats], int]:
+    def means(kernel: int, rows: Singles, points: Singles, out: Floats) -> int:
+        dims = len(rows) // len(out)
+        for at in range(0, len(out), _BATCH):
+            kernel_sums(kernel, rows[at * dims : (at + _BATCH) * dims], points, out[at : at + _BATCH])
+        return len(source)
+
+    return means
+
+
+@functools.cache
+def _compiled_means() -> Callable[[int, Singles, Singles, Floats], int]:
+    singles = np.zeros(1, np.float32)
+    return jit.compiled(_make_means, 0, singles, singles, np.zeros(1))
+
+
+def kernel_means(kernel: str, rows: Floats, points: Floats, weights: Floats) -> Floats:
+    """Σ_j weights[j]·k(rows[i], points[j]), for rows and points already divided by the bandwidth."""
+    if rows.shape[1:] != points.shape[1:] or not rows.size:
+        raise ValueError(f"rows of shape {rows.shape} do not fit points of shape {points.shape}")
+    function = _compiled_means() if jit.available() and kernel in BUILT_IN else _make_means("")
+    out = np.empty(len(rows))
+    flat = np.ascontiguousarray(np.clip(rows, -1e15, 1e15), np.float32).ravel()
+    function(kernel_code(kernel), flat, blocked(points, weights, 0.0), out)
+    return out

@@ -1,0 +1,138 @@
+"""A fitted model, and its file."""
+
+import functools
+import hashlib
+import os
+import struct
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamdet.arrays import Floats
+from streamdet.detector import Detector, Program
+from streamdet.errors import InputError, StorageError
+from streamdet.files import write_atomically
+from streamdet.spec import Array, Method, Spec
+
+FORMAT = 1
+MAX_BYTES = 2**30
+_MAGIC = b"STREAMDET\n"
+_HEADER = struct.Struct(f"<{len(_MAGIC)}sH32s")  # magic, format, SHA-256 of the MessagePack that follows
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """The options that a class added later is fitted with."""
+
+    alpha: float
+    features: tuple[str, ...]
+    scale: str
+    kernel: str
+    bandwidth: float | None
+    radius: tuple[float, float] | None
+    calibrated: bool
+    max_reference: int | None
+    rate: float | None
+    seed: int
+
+
+class Contents(msgspec.Struct, frozen=True, kw_only=True):
+    spec: Spec
+    test: Method
+    named: bool
+    settings: Settings
+    moments: Array
+    report: dict[str, Any]
+
+
+def _from_array(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    return value.shape, np.asarray(value, "<f8").tobytes()
+
+
+def _to_array(kind: type, value: Any) -> Array:
+    shape, data = msgspec.convert(value, tuple[list[int], bytes])
+    return np.frombuffer(data, "<f8").reshape(shape)
+
+
+_encode = msgspec.msgpack.Encoder(enc_hook=_from_array).encode
+_decode = msgspec.msgpack.Decoder(Contents, dec_hook=_to_array).decode
+
+
+class Model:
+    """What `fit` learnt: immutable, and shared by any number of streams."""
+
+    def __init__(self, contents: Contents) -> None:
+        spec, settings = contents.spec, contents.settings
+        self.contents = contents
+        self.channels: tuple[str, ...] = spec.channels
+        self.named: bool = contents.named  # False when the channels are only numbered
+        self.window: int = spec.window
+        self.hop: int = spec.hop
+        self.threshold: float = spec.threshold
+        self.test: str = contents.test
+        self.alpha: float = settings.alpha
+        self.rate: float | None = settings.rate
+        self.report: Mapping[str, Any] = MappingProxyType(contents.report)
+        # Over the baseline's windows, the [mean, deviation] of each channel's [mean, deviation].
+        self.moments: Floats = contents.moments
+        self.fingerprint: str = hashlib.sha256(_encode(spec)).hexdigest()[:8]  # equal for equal decisions
+
+    @classmethod
+    def sealed(cls, contents: Contents) -> "Model":
+        """The model exactly as it will be when saved and loaded, sharing no array with the caller."""
+        return cls(_decode(_encode(contents)))
+
+    def __repr__(self) -> str:
+        shape = f"{len(self.channels)} channels, window {self.window}, hop {self.hop}"
+        return f"<streamdet.Model {self.fingerprint}: {self.test}, {shape}>"
+
+    @functools.cached_property
+    def _program(self) -> Program:
+        return Program(self.contents.spec, self.fingerprint, self.named)
+
+    def detector(self, snapshot: bytes | None = None) -> Detector:
+        """A detector for a new stream, or one that goes on from `Detector.snapshot`."""
+        return Detector(self._program, snapshot)
+
+    def to_bytes(self) -> bytes:
+        body = _encode(self.contents)
+        return _HEADER.pack(_MAGIC, FORMAT, hashlib.sha256(body).digest()) + body
+
+    @classmethod
+    def from_bytes(cls, data: bytes, name: str = "the model") -> "Model":
+        if not data.startswith(_MAGIC):
+            raise StorageError(f"{name} is not a streamdet model: make one with `streamdet fit`")
+        _, version, digest = _HEADER.unpack_from(data[: _HEADER.size].ljust(_HEADER.size, b"\0"))
+        if version > FORMAT:
+            raise StorageError(
+                f"{name} has format {version}, newer than this release's {FORMAT}: upgrade streamdet"
+            )
+        body = memoryview(data)[_HEADER.size :]
+        if version < 1 or hashlib.sha256(body).digest() != digest:
+            raise StorageError(
+                f"{name} is damaged or cut short: its checksum does not match. Copy or fit it again"
+            )
+        try:
+            return cls(_decode(body))
+        except (ValueError, OverflowError, RecursionError) as error:
+            raise StorageError(f"{name} cannot be used: {error}") from None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model. A crash leaves the old file or the new one, never a mixture."""
+        write_atomically(Path(path), self.to_bytes())
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model. A damaged or newer file raises `StorageError` with the cause."""
+    with Path(path).open("rb") as file:
+        data = file.read(len(_MAGIC))
+        if data == _MAGIC:
+            if os.fstat(file.fileno()).st_size > MAX_BYTES:
+                raise InputError(f"{path} is larger than a model can be ({MAX_BYTES >> 20} MiB)")
+            data += file.read()
+    return Model.from_bytes(data, str(path))

@@ -1,0 +1,61 @@
+"""Turning what callers hand over into float64 samples × channels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streamdet.arrays import Floats
+from streamdet.errors import InputError
+
+
+def column_names(samples: Any) -> tuple[str, ...] | None:
+    """A data frame's column names; None for an array, or for columns that are only numbered."""
+    names = list(getattr(samples, "column_names", getattr(samples, "columns", ())))
+    return None if names == list(range(len(names))) else tuple(map(str, names))
+
+
+def _places(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    folded = [name.strip().casefold() for name in names]
+    places = []
+    for name in wanted:
+        if name in names:
+            places.append(names.index(name))
+        elif folded.count(name.strip().casefold()) == 1:
+            places.append(folded.index(name.strip().casefold()))
+        else:
+            raise InputError(f"there is no column {name!r} among {', '.join(map(repr, names))}")
+    return places
+
+
+def as_numbers(samples: Any, wanted: Sequence[str] | None = None) -> Floats:
+    """A contiguous float64 array of any shape. A data frame gives the columns named `wanted`, in that order."""
+    names = column_names(samples)
+    if names is not None:
+        places = range(len(names)) if wanted is None else _places(names, wanted)
+        keys = list(getattr(samples, "column_names", samples.columns))
+        return np.column_stack([_real(samples[keys[at]], f"column {names[at]!r}") for at in places])
+    return _real(samples, "samples")
+
+
+def _real(values: Any, what: str) -> Floats:
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"their type is {array.dtype}")
+        array = np.ascontiguousarray(array, np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{what} must be real numbers, in rows of equal length: {error}") from None
+    return np.where(values.mask, np.nan, array) if isinstance(values, np.ma.MaskedArray) else array
+
+
+def as_rows(array: Floats, width: int) -> Floats:
+    """`array` as samples × `width`. A flat array is one channel's samples, or else one sample."""
+    if array.ndim == 1 and (width == 1 or len(array) in (0, width)):
+        return array.reshape(-1, width)
+    if array.ndim != 2 or array.shape[1] != width:
+        hint = ": transpose them" if array.ndim == 2 and len(array) == width else ""
+        raise InputError(
+            f"samples must have the shape (n, {width}), one column per channel, not {array.shape}{hint}"
+        )
+    return array
