@@ -69,6 +69,7 @@ class Ack(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     seq: int
     resend_from: int | None
     unsaved: int | None = None
+    refused: int | None = None
     error: str | None = None
 
 

@@ -36,7 +36,7 @@ class _Outbox:
         self.stream = stream
         self.kept: deque[tuple[Message, Samples]] = deque()
         self.first = self.cursor = self.end = 0
-        self.unsaved = -1
+        self.unsaved = self.refused = -1
         self.gap = self.probe = False
         self.rewound = (-1, 0.0)
 
@@ -71,12 +71,12 @@ class Sender:
         self.dropped = 0
         """Samples given up unacknowledged, for lack of room."""
         self.unsaved = 0
-        """Samples that the daemon processed but could not checkpoint."""
+        """Samples that reached the daemon, which could not checkpoint them."""
         self._buffer, self._when_full, self._timeout = buffer, when_full, timeout
         self._endpoints = ingest, publish
         self._outboxes: dict[str, _Outbox] = {}
         self._unsent: dict[str, _Outbox] = {}
-        self._error: str | None = None
+        self._errors: dict[str, str] = {}
         self._since_probe = 0
         self._connections = 0
         self._push = connect(zmq.PUSH, ingest, keys, queue=1000)
@@ -102,6 +102,7 @@ class Sender:
         """Send any number of samples (samples × channels), the first of them taken at Unix time `time`.
 
         A long array goes in several messages; `rate`, in samples a second, gives each its own time.
+        If the daemon refused earlier samples of `stream`, this raises `DeliveryError` and sends nothing.
         """
         rows = as_samples(samples)
         if time is not None and not 0 <= time < 2.5e11:
@@ -109,7 +110,7 @@ class Sender:
         step = min(_PIECE_SAMPLES, _PIECE_BYTES // (rows.shape[1] * rows.itemsize))
         with self._lock:
             outbox = self._outbox(stream)
-            self._raise_refusal()
+            self._raise_refusal(stream)
             for start in range(0, len(rows), step):
                 piece = rows[start : start + step].copy()
                 began = None if time is None else float(time + (start / rate if rate else 0))
@@ -125,7 +126,8 @@ class Sender:
         """Wait until the daemon has decided on and checkpointed everything sent so far."""
         with self._lock:
             self._wait_until(lambda: not self.pending)
-            self._raise_refusal()
+            for stream in list(self._errors):
+                self._raise_refusal(stream)
 
     def close(self) -> None:
         """Stop at once. Call `flush` first, or what is unacknowledged may be lost."""
@@ -236,8 +238,9 @@ class Sender:
         self._release(outbox, ack.seq)
         if ack.unsaved is not None:
             outbox.unsaved = ack.unsaved
-        if ack.error is not None:
-            self._error = f"the daemon refused samples of {ack.stream}: {ack.error}"
+        if ack.refused is not None and ack.refused > outbox.refused:
+            outbox.refused = ack.refused
+            self._errors[ack.stream] = f"the daemon refused samples of {ack.stream}: {ack.error}"
         if ack.resend_from is None or ack.resend_from >= outbox.cursor:
             return
         # Messages that were already on their way repeat the request; one resend answers them all.
@@ -252,7 +255,6 @@ class Sender:
     def _wait_until(self, done: Callable[[], bool]) -> None:
         progress, probed = clock.monotonic(), float("-inf")
         while not done():
-            self._raise_refusal()
             now, before = clock.monotonic(), self.pending
             if now - probed > _PROBE_EVERY:
                 probed = now
@@ -269,10 +271,9 @@ class Sender:
                     f"and publishes at {publish}, and that it allows this client's key if it asks for one"
                 )
 
-    def _raise_refusal(self) -> None:
-        error, self._error = self._error, None
-        if error is not None:
-            raise DeliveryError(error)
+    def _raise_refusal(self, stream: str) -> None:
+        if stream in self._errors:
+            raise DeliveryError(self._errors.pop(stream))
 
     def _attend(self) -> None:
         """Keep resending while the caller is busy with other things."""

@@ -1,0 +1,131 @@
+"""Kill a daemon under load at random moments, and compare all that it said with an unbroken run.
+
+python -m benchmarks.crashes --kills 100
+"""
+
+import argparse
+import random
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from streamdet.daemon.journal import read_events
+from streamdet.wire import AlarmEvent
+from tests.daemon.harness import Daemon
+from tests.daemon.signals import WINDOW, small_model, verdicts
+
+STREAMS = [f"machine{index}" for index in range(8)]
+CONFIG = """
+checkpoint_every = "200ms"
+[limits]
+journal_events = 10_000_000
+"""
+
+
+def chunks(stream):
+    """An endless simulated signal in uneven pieces, with spells of a shift and of missing values."""
+    generator = np.random.default_rng(STREAMS.index(stream))
+    while True:
+        offset = generator.choice([0, 0, 0, 3, 3, np.nan])
+        for _ in range(generator.integers(20, 200)):
+            yield generator.normal(size=(generator.integers(1, 3 * WINDOW), 3)) + offset
+
+
+def _send(sender, done):
+    sources, rounds = {stream: chunks(stream) for stream in STREAMS}, 0
+    while not done.is_set():
+        for stream, source in sources.items():
+            sender.send(stream, next(source))
+        rounds += 1
+    sender.flush()
+    return rounds
+
+
+def _listen(subscriber, done):
+    events = []
+    while (event := subscriber.receive(0.3)) or not done.is_set():
+        if event:
+            events.append(event)
+    return events
+
+
+def run(kills, folder, seed=0):
+    """The figures of one trial. Those whose names begin with "wrong" must be 0."""
+    chance, model = random.Random(seed), small_model(hop=WINDOW // 2)
+    model.save(folder / "model.sdm")
+    sent, heard = threading.Event(), threading.Event()
+    with Daemon(folder, folder / "model.sdm", CONFIG, tcp=True) as daemon, ThreadPoolExecutor() as threads:
+        sender = daemon.sender(buffer=1 << 20)
+        listening = threads.submit(_listen, daemon.subscriber(topics=["decision", "alarm"]), heard)
+        sending = threads.submit(_send, sender, sent)
+        try:
+            for kill in range(kills):
+                time.sleep(chance.uniform(0.05, 0.7))
+                daemon.kill()
+                daemon.options = ["--workers", "2" if kill % 4 == 1 else "1"]
+                if kill % 10 == 9:
+                    daemon.launch()  # so that some kills fall into the start-up
+                else:
+                    daemon.start()
+                if sys.stderr.isatty():
+                    print(f"\r{kill + 1} of {kills} kills", end="", file=sys.stderr, flush=True)
+            daemon.url = daemon.wait_for_log("ready")["http"]
+            sent.set()
+            rounds = sending.result()
+        finally:
+            sent.set()
+            heard.set()
+        events = listening.result()
+        positions = {status["stream"]: status["samples"] for status in daemon.status()["streams"]}
+        journal = read_events(daemon.state)
+    figures = {"kills": kills, "messages resent": sender.resent}
+    for stream in STREAMS:
+        published = [event for event in events if event.stream == stream]
+        journalled = [event for event in journal if event.stream == stream]
+        for name, count in _compare(model, stream, rounds, positions[stream], published, journalled).items():
+            figures[name] = figures.get(name, 0) + count
+    return figures
+
+
+def _compare(model, stream, rounds, position, published, journalled):
+    detector, source = model.detector(), chunks(stream)
+    unbroken = [decision for _ in range(rounds) for decision in detector.push(next(source))]
+    expected, found = set(verdicts(unbroken)), verdicts(published)
+
+    def facts(alarms):
+        return [(alarm.state, alarm.kind, alarm.onset, alarm.raised_at, alarm.end) for alarm in alarms]
+
+    alarms = [alarm for decision in unbroken for alarm in decision.alarms]
+    return {
+        "samples sent": detector.position,
+        "windows": len(unbroken),
+        "windows heard": len(set(found)),
+        "decisions repeated": len(found) - len(set(found)),
+        "alarm events": len(alarms),
+        "wrong count of samples": abs(position - detector.position),
+        "wrong decisions": len(set(found) - expected),
+        "wrong journals": int(facts(journalled) != facts(alarms)),
+        "wrong alarms published": len({e for e in published if isinstance(e, AlarmEvent)} - set(journalled)),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--kills", type=int, default=25)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        figures = run(arguments.kills, Path(folder), arguments.seed)
+    print()
+    for name, count in figures.items():
+        print(f"{name:<26}{count:>12,}")
+    sys.exit(any(count for name, count in figures.items() if name.startswith("wrong")))
+
+
+if __name__ == "__main__":
+    main()

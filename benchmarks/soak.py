@@ -1,0 +1,124 @@
+"""Run a daemon through many windows over 1,000 changing streams: memory and latency must stay flat.
+
+python -m benchmarks.soak --windows 20000000
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import psutil
+
+from streamdet.wire import Message, encode
+from tests.daemon.harness import PATIENCE, Daemon
+from tests.daemon.signals import normal, small_model
+
+WINDOW = 10
+WINDOWS_PER_MESSAGE = 25
+# Small bounds, so that even a short run spends its time with the journal and the clips full.
+CONFIG = """
+stale_after = "2s"
+evict_after = "2s"
+[limits]
+journal_events = 500
+clip_bytes = 1_000_000
+"""
+
+
+class Load:
+    """Rounds of one simulated message a stream. In each, 1% of the streams give way to new ones."""
+
+    def __init__(self, streams):
+        self.sent = Counter()
+        self._seqs = dict.fromkeys(range(streams), 0)
+        self._samples = [normal(WINDOW * WINDOWS_PER_MESSAGE, seed).astype("<f4") for seed in range(97)]
+
+    def round(self):
+        for old in list(self._seqs)[: max(1, len(self._seqs) // 100)]:
+            self._seqs[next(reversed(self._seqs)) + 1] = 0
+            del self._seqs[old]
+        frames = []
+        for number, seq in self._seqs.items():
+            self.sent["accepted"] += 1
+            turn = self.sent["accepted"]
+            lost = int(seq > 0 and turn % 499 == 0)
+            samples = self._samples[turn % 97] + (3 if turn % 503 == 0 else 0)
+            frames.append(encode(Message(f"machine{number}", samples, seq + lost, "run")))
+            self._seqs[number] = seq + lost + 1
+            self.sent["lost"] += lost
+            if turn % 491 == 0:
+                frames += [frames[-1], frames[-1][:-9]]
+                self.sent.update(["duplicate", "malformed"])
+        return frames
+
+
+def run(windows, folder, streams=1000):
+    small_model(window=WINDOW, max_reference=32).save(folder / "model.sdm")
+    load, rounds = Load(streams), max(10, windows // (streams * WINDOWS_PER_MESSAGE))
+    memory, loaded, unloaded = [], [], []
+    canary = encode(Message("canary", normal(WINDOW)))
+    with Daemon(folder, folder / "model.sdm", CONFIG, tcp=True) as daemon:
+        subscriber, socket = daemon.subscriber(streams=["canary"], topics=["decision"]), daemon.socket()
+        process = psutil.Process(daemon.process.pid)
+
+        def latency(frames):
+            began = time.perf_counter()
+            for frame in [*frames, canary]:
+                socket.send(frame)
+            assert subscriber.receive(PATIENCE)
+            return 1000 * (time.perf_counter() - began)
+
+        began = time.perf_counter()
+        for done in range(rounds):
+            loaded.append(latency(load.round()))
+            unloaded.append(statistics.median(latency([]) for _ in range(20)))
+            memory.append(process.memory_info().rss / 1e6)
+            if done % 20 == 0:
+                daemon.get("/metrics")
+                daemon.get("/status")
+            if sys.stderr.isatty():
+                print(f"\r{(done + 1) / rounds:.0%}", end="", file=sys.stderr, flush=True)
+        seconds, metric = time.perf_counter() - began, daemon.metrics()
+    sent, canaries = load.sent, 21 * rounds
+    ledger = {
+        "windows": (sent["accepted"] * WINDOWS_PER_MESSAGE + canaries, metric("decisions_total")),
+        "messages accepted": (sent["accepted"] + canaries, metric("messages_total", outcome="accepted")),
+        "duplicates": (sent["duplicate"], metric("messages_total", outcome="duplicate")),
+        "malformed": (sent["malformed"], metric("rejected_total")),
+        "never sent": (sent["lost"], metric("lost_messages_total")),
+    }
+    trends = {"memory, MB": memory, "latency behind a round, ms": loaded, "latency when idle, ms": unloaded}
+    # The first fifth fills the bounded buffers.
+    fifth = rounds // 5
+    trends = {
+        name: (statistics.median(values[fifth : 2 * fifth]), statistics.median(values[-fifth:]))
+        for name, values in trends.items()
+    }
+    return (
+        ledger,
+        trends,
+        {"seconds": seconds, "evictions": metric("evictions_total"), "alarms": metric("alarms_total")},
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--windows", type=int, default=4_000_000)
+    with tempfile.TemporaryDirectory() as folder:
+        ledger, trends, facts = run(parser.parse_args().windows, Path(folder))
+    print(f"\n{'':<28}{'sent':>14}{'counted':>14}")
+    for name, (sent, counted) in ledger.items():
+        print(f"{name:<28}{sent:>14,}{counted:>14,.0f}")
+    print(f"{'':<28}{'second fifth':>14}{'last fifth':>14}   target: within 5%")
+    for name, (early, late) in trends.items():
+        print(f"{name:<28}{early:>14.3f}{late:>14.3f}   {late / early - 1:+.1%}")
+    print(", ".join(f"{count:,.0f} {name}" for name, count in facts.items()))
+    sys.exit(any(sent != counted for sent, counted in ledger.values()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,19 @@
+import pytest
+
+from tests.daemon.signals import small_model
+
+
+@pytest.fixture(scope="session")
+def model():
+    return small_model()
+
+
+@pytest.fixture(scope="session")
+def other_model():
+    return small_model(seed=1)
+
+
+@pytest.fixture
+def model_file(model, tmp_path):
+    model.save(tmp_path / "model.sdm")
+    return tmp_path / "model.sdm"

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+
+from streamdet.daemon.folder import learned_models
+from streamdet.daemon.journal import load_clip
+from tests.daemon.harness import Daemon, collect
+from tests.daemon.signals import WINDOW, episode, normal, small_model
+
+CONFIG = """
+[[streams]]
+learn = "40s"
+fit = { window = 20, rate = 100, features = "raw", max_reference = 64 }
+"""
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_stream_learns_across_a_kill_and_keeps_its_model(tmp_path, workers):
+    baseline, name = normal(4000, 1000), "../x"
+    with Daemon(tmp_path, config=CONFIG, options=["--workers", workers]) as daemon:
+        sender = daemon.sender()
+        sender.send(name, baseline[:1000])
+        sender.flush()
+        daemon.kill()
+        (status,) = daemon.start().status()["streams"]
+        assert (status["state"], status["learned"]) == ("learning", 0.25)
+        sender.send(name, baseline[1000:])
+        daemon.wait_for_log("learned")
+        assert daemon.stop() == 0
+        subscriber = daemon.start().subscriber(topics=["alarm"])
+        sender.send(name, episode()[: 20 * WINDOW])
+        (alarm,) = collect(subscriber, bool)
+        assert (alarm.onset, alarm.model) == (4200, small_model().fingerprint[:8])
+        path = learned_models(daemon.state)[name]
+        assert load_clip(daemon.state, alarm.id).model == path
+        assert path.parent == daemon.state / "models"
+        path.unlink()
+        assert daemon.reload()
+        assert daemon.status()["streams"][0]["learned"] == 0
+
+
+def test_a_baseline_that_cannot_be_fitted_is_taken_again(tmp_path):
+    with Daemon(tmp_path, config=CONFIG) as daemon:
+        sender = daemon.sender()
+        sender.send("a", np.zeros((4000, 3)))
+        assert "new baseline" in daemon.wait_for_log("fit_failed")["message"]
+        sender.send("a", normal(4000))
+        daemon.wait_for_log("learned")
+        sender.send("a", normal(WINDOW))
+        daemon.wait_for_metric("decisions_total", 1)

@@ -1,0 +1,170 @@
+"""The table and the store together, in this process and on a clock that the test turns."""
+
+import sqlite3
+
+import numpy as np
+import pytest
+
+from streamdet.daemon import orders
+from streamdet.daemon.config import Limits
+from streamdet.daemon.journal import load_clip, read_baseline, read_events
+from streamdet.daemon.store import FILE, Store
+from streamdet.daemon.table import Table
+from streamdet.errors import InputError, StorageError
+from streamdet.wire import Message, decode_event, encode
+from tests.daemon.signals import WINDOW, episode, normal
+
+
+class Bench:
+    def __init__(self, model, folder, **limits):
+        self.table, self.store, self.limits, self.clock = Table(), Store(folder), Limits(**limits), 0.0
+        routes = [orders.Route("new*", None, 300, 10), orders.Route("[!x]*", "pump.sdm", 0, 10)]
+        self.order(orders.Configure, {"pump.sdm": model.to_bytes()}, routes, {}, self.limits, 100)
+        self.order(orders.Restore, self.store.load()[0])
+
+    def order(self, kind, *fields):
+        reply = self.table.carry_out(kind(self.clock, self.clock, *fields))
+        if reply.changes:
+            self.store.write(reply.changes, self.limits)
+        return reply
+
+    def send(self, stream, samples, **fields):
+        return self.order(orders.Batch, [encode(Message(stream, samples, **fields))])
+
+    def wait(self, seconds):
+        self.clock += seconds
+        return [(event.stream, event.state) for event in map(decode_event, self.order(orders.Sweep).frames)]
+
+    def samples(self):
+        return {one.stream: one.samples for one in self.order(orders.Look, "oldest", 99).overview.streams}
+
+    def stop(self):
+        self.order(orders.Checkpoint)
+        self.store.close()
+
+
+@pytest.fixture
+def bench(model, tmp_path):
+    made = []
+    yield lambda **limits: made.append(Bench(model, tmp_path, **limits)) or made[-1]
+    for one in made:
+        one.store.close()
+
+
+def test_a_silent_stream_goes_stale_comes_back_and_at_last_is_evicted(bench, tmp_path):
+    first = bench()
+    first.send("a", episode()[:400])
+    assert first.wait(9) == []
+    assert first.wait(2) == [("a", "stale")]
+    assert first.wait(2) == []
+    assert decode_event(first.send("a", normal(1)).frames[0]).state == "H1"
+    assert first.wait(101) + first.wait(1) == [("a", "stale"), ("a", "evicted")]
+    assert [(event.state, event.reason) for event in read_events(tmp_path)] == [
+        ("raised", None),
+        ("cleared", "evicted"),
+    ]
+    first.stop()
+    assert bench().samples() == {}
+
+
+def test_a_full_table_refuses_newcomers_until_a_stream_is_stale(bench):
+    table = bench(streams=2, learned_models=1)
+    table.send("new1", normal(1))
+    assert table.send("new2", normal(1)).counts == {"rejected:streams": 1}
+    table.wait(1)
+    table.send("b", normal(1))
+    assert table.send("c", normal(1)).counts == {"rejected:streams": 1}
+    assert table.send("x", normal(1)).counts == {"rejected:no_model": 1}
+    table.wait(20)
+    assert table.send("bad", normal(5).T).counts == {"rejected:channels": 1}
+    assert table.send("c", normal(1)).counts["evictions"] == 1
+    assert table.samples() == {"b": 1, "c": 1}
+
+
+@pytest.mark.parametrize(("size", "windows"), [(7, 20), (WINDOW, 20), (1000, 20), (WINDOW, 6)])
+def test_a_clip_is_the_abnormal_signal_within_its_bound(bench, tmp_path, size, windows):
+    table, samples = bench(clip_windows=windows), episode().astype("<f4")
+    for index, start in enumerate(range(0, len(samples), size)):
+        table.send("a", samples[start : start + size].astype("<f8" if index % 5 == 4 else "<f4"))
+    raised = read_events(tmp_path)[0]
+    clip = load_clip(tmp_path, raised.id[:6])
+    assert (clip.start, str(clip.model), clip.alarm) == (200, "pump.sdm", raised)
+    np.testing.assert_array_equal(clip.samples, samples[200:400][: windows * WINDOW])
+
+
+def test_the_journal_and_the_clips_are_bounded(bench, tmp_path):
+    table = bench(journal_events=9, clip_bytes=12_000)
+    for index in range(10):
+        table.send(f"a{index}", episode()[: 400 if index == 9 else None])
+    events = read_events(tmp_path)
+    assert [event.stream for event in events] == ["a5", "a5", "a6", "a6", "a7", "a7", "a8", "a8", "a9"]
+    assert read_events(tmp_path, only_open=True) == read_events(tmp_path, "*9") == events[-1:]
+    assert read_events(tmp_path, last=2) == events[-2:]
+    assert len(load_clip(tmp_path, events[-1].id).samples) == 200
+    with pytest.raises(InputError, match="no clip any more"):
+        load_clip(tmp_path, events[0].id)
+    with pytest.raises(InputError, match="no alarm has the id"):
+        load_clip(tmp_path, "%")
+
+
+def test_a_baseline_outlasts_a_restart_and_is_split_at_gaps(bench, tmp_path):
+    first, samples = bench(), normal(400)
+    first.send("new", samples[:100], seq=0)
+    first.stop()
+    second = bench()
+    second.send("new", samples[100:150], seq=1)
+    assert second.send("new", samples[150:], seq=3).checkpoint
+    assert second.order(orders.Checkpoint).changes.saved["new"].ripe
+    before, after = read_baseline(tmp_path, "new")
+    np.testing.assert_array_equal(before, samples[:150])
+    np.testing.assert_array_equal(after, samples[150:300])
+    second.order(orders.Relearn, "new")
+    second.stop()
+    assert read_baseline(tmp_path, "new") == []
+
+
+def test_only_changed_streams_are_checkpointed(bench):
+    table = bench()
+    table.send("a", normal(1))
+    table.send("b", normal(1))
+    table.order(orders.Checkpoint)
+    table.send("b", normal(1))
+    assert list(table.order(orders.Checkpoint).changes.saved) == ["b"]
+    assert not table.order(orders.Checkpoint).changes
+
+
+def edit(folder, statement):
+    database = sqlite3.connect(folder / FILE, isolation_level=None)
+    database.execute(statement)
+    database.close()
+
+
+def test_one_damaged_checkpoint_costs_one_stream(bench, tmp_path):
+    first = bench()
+    first.send("a", normal(5))
+    first.send("b", normal(6))
+    first.stop()
+    edit(tmp_path, "UPDATE checkpoints SET record = substr(record, 1, 50) WHERE stream = 'a'")
+    second = bench()
+    assert second.samples() == {"b": 6}
+    assert "'a' is damaged" in second.store.damage[0]
+
+
+def test_a_damaged_database_is_set_aside_and_its_journal_rescued(bench, tmp_path):
+    first = bench()
+    first.send("a", episode())
+    first.stop()
+    events = read_events(tmp_path)
+    with (tmp_path / FILE).open("r+b") as file:
+        file.seek(4096)
+        file.write(b"\xff" * 4096)
+    assert "state.damaged" in bench().store.damage[0]
+    assert read_events(tmp_path) == events != []
+
+
+def test_newer_state_is_refused(bench, tmp_path):
+    bench().stop()
+    edit(tmp_path, "PRAGMA user_version = 2")
+    for read in (bench, lambda: read_events(tmp_path)):
+        with pytest.raises(StorageError, match="newer streamdet"):
+            read()
