@@ -15,7 +15,7 @@ from streamdet.errors import InputError
 from streamdet.recordings.clock import Clock
 from streamdet.recordings.columns import Roles, assign_roles
 from streamdet.recordings.labels import canonical, read_labels
-from streamdet.recordings.names import find, locate
+from streamdet.recordings.names import find, listed, locate
 from streamdet.recordings.numbers import NUMBER, NUMBER_LIKE
 from streamdet.recordings.sources import STANDARD_INPUT, files_of, open_table
 from streamdet.recordings.types import (
@@ -127,6 +127,9 @@ class Reader:
         if expected and layout.rate and not 1 / _RATE_TOLERANCE < layout.rate / expected < _RATE_TOLERANCE:
             example = f"{layout.source} at {layout.rate:.4g} Hz"
             self._tally.add(f"files that are not sampled at the expected {expected:.4g} Hz", 1, example)
+        if self._like and self._like.named and not layout.named:
+            example = f"{listed(layout.columns)} as {listed(self._like.channels)}"
+            self._tally.add("files without channel names, taken by position", 1, example)
         if not self.samples:
             self.layout = layout
             self._like = self._like or layout

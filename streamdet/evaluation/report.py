@@ -1,0 +1,144 @@
+"""An evaluation as one HTML file, with no scripts and nothing to fetch."""
+
+from importlib import resources
+from xml.etree.ElementTree import Element, tostring
+
+from streamdet.evaluation.chart import chart
+from streamdet.evaluation.markup import table, tag
+from streamdet.evaluation.runs import BASELINE, Evaluation, Run
+from streamdet.evaluation.scores import Score
+from streamdet.evaluation.tables import duration, summary
+from streamdet.summary import describe
+
+_MOST_CHARTS = 40
+_MOST_ROWS = 100
+_KEY = {
+    "fault": "labelled fault",
+    "unknown": "not scored",
+    "alarm": "alarm",
+    "false-alarm": "false alarm",
+    "invalid": "invalid windows",
+    "threshold": "threshold",
+    "gap": "gap",
+}
+_METHOD = (
+    "Each file is replayed as a fresh stream through the detector that the daemon runs. An alarm is false if "
+    "all the samples behind it are healthy. A fault is caught if an alarm is raised for it or stays open "
+    "through it; the delay runs from its first sample. Windows that are partly healthy and partly faulty are "
+    "not scored. The baseline is a z-score of each window's mean and deviation, fitted on the same normal "
+    "recordings, with the same window and false-alarm target and the default alarm rule. Statistics are "
+    "drawn on a scale that is linear near the threshold and logarithmic far from it."
+)
+
+
+def render(evaluation: Evaluation) -> bytes:
+    """The report, as UTF-8."""
+    header, *lines = summary(evaluation.scores)
+    title = f"Evaluation of {' and '.join(evaluation.models)}"
+    notes = [tag("ul", *(tag("li", note) for note in evaluation.notes[:_MOST_ROWS]), class_="notes")]
+    body = tag(
+        "main",
+        tag("h1", title),
+        *(tag("p", _verdict(s), class_="verdict") for s in evaluation.scores if s.detector != BASELINE),
+        table(header, lines, "scores"),
+        *(notes if evaluation.notes else []),
+        *_recordings(evaluation),
+        *(
+            part
+            for name, model in evaluation.models.items()
+            for part in (tag("h2", f"Model {name}"), table([], describe(model)))
+        ),
+        tag("h2", "How this was measured"),
+        tag("p", _METHOD),
+    )
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag(
+            "meta",
+            http_equiv="Content-Security-Policy",
+            content="default-src 'none'; style-src 'unsafe-inline'",
+        ),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", title),
+        tag("style", resources.files("streamdet.evaluation").joinpath("report.css").read_text("utf-8")),
+    )
+    page = tostring(tag("html", head, tag("body", body), lang="en"), encoding="unicode", method="html")
+    return f"<!doctype html>\n{page}\n".encode(errors="replace")
+
+
+def _verdict(score: Score) -> str:
+    faults = f"caught {score.faults - score.missed:,} of {_counted(score.faults, 'fault')}"
+    healthy = (
+        duration(score.healthy_hours * 3600) if score.healthy_hours else f"{score.healthy_samples:,} samples"
+    )
+    false = f"raised {_counted(score.false_alarms, 'false alarm')} in {healthy} of healthy running"
+    parts = [faults] * bool(score.faults) + [false] * bool(score.healthy_samples)
+    sentence = f"{score.detector} {' and '.join(parts) or 'met no labelled samples'}."
+    if score.false_alarm_rate is not None:  # One false alarm can last all day.
+        sentence += f" It flagged {score.false_alarm_rate:.1%} of the healthy windows."
+    if score.healthy_hours and not score.false_alarms:
+        # The rule of three: no events in a time T puts the rate under 3/T with 95% confidence.
+        bound = duration(score.healthy_hours * 3600 / 3)
+        sentence += f" That much data can only show that false alarms average more than {bound} apart."
+    return sentence
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _recordings(evaluation: Evaluation) -> list[Element]:
+    def errors(run: Run) -> int:
+        outcomes = [run.outcomes[name] for name in evaluation.models]
+        return sum(sum(outcome.false) + outcome.delays.count(None) for outcome in outcomes)
+
+    runs = evaluation.runs
+    key = tag("ul", *(tag("li", text, class_=kind) for kind, text in _KEY.items()), class_="key")
+    parts = [tag("h2", "Recordings"), key]
+    if len(runs) > _MOST_CHARTS:
+        parts.append(tag("p", f"Of {len(runs):,} files, the {_MOST_CHARTS} with the most errors are drawn."))
+        runs = sorted(runs, key=errors, reverse=True)[:_MOST_CHARTS]
+    return parts + [tag("section", tag("h3", run.name), chart(run), *_events(run)) for run in runs]
+
+
+def _events(run: Run) -> list[Element]:
+    def at(sample: int) -> str:
+        return duration(sample / run.rate) if run.rate else f"{sample:,}"
+
+    faults = [stretch for stretch in run.stretches if stretch.truth == "fault"]
+    fault_rows = [
+        [
+            fault.label or "whole file",
+            at(fault.start),
+            at(fault.stop),
+            *(
+                "missed" if (d := o.delays[place]) is None else f"after {at(d)}"
+                for o in run.outcomes.values()
+            ),
+        ]
+        for place, fault in enumerate(faults)
+    ]
+    alarm_rows = [
+        [
+            name,
+            at(incident.alarm.end),
+            at(incident.cleared) if incident.cleared else "still open",
+            ("false alarm, " if false else "") + (incident.alarm.reason or incident.alarm.label or "change"),
+            ", ".join(incident.alarm.channels),
+            ", ".join(incident.alarm.views),
+        ]
+        for name, outcome in run.outcomes.items()
+        if name != BASELINE
+        for incident, false in zip(outcome.trace.incidents, outcome.false, strict=True)
+    ]
+    parts = []
+    for header, rows in (
+        (["Fault", "From", "To", *run.outcomes], fault_rows),
+        (["Alarm of", "Raised", "Cleared", "What", "Channels", "Seen in"], alarm_rows),
+    ):
+        if rows:
+            parts.append(table(header, rows[:_MOST_ROWS]))
+        if len(rows) > _MOST_ROWS:
+            parts.append(tag("p", f"{len(rows) - _MOST_ROWS:,} more rows are in the tables of --export."))
+    return parts

@@ -1,0 +1,108 @@
+"""An evaluation as tables, for the terminal, the report and spreadsheets."""
+
+import csv
+import io
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from streamdet.evaluation.replay import DECISIONS
+from streamdet.evaluation.runs import Evaluation, Run
+from streamdet.evaluation.scores import Score
+from streamdet.files import write_atomically
+from streamdet.recordings.writer import as_text
+
+Row = Sequence[object]
+
+
+def duration(seconds: float) -> str:
+    """
+    >>> duration(0.25), duration(600), duration(86400)
+    ('0.25 s', '10 min', '24 h')
+    """
+    size, unit = (3600, "h") if seconds >= 7200 else (60, "min") if seconds >= 120 else (1, "s")
+    return f"{float(f'{seconds / size:.3g}'):g} {unit}"
+
+
+def _length(samples: float | None, seconds: float | None) -> str:
+    if seconds is not None:
+        return duration(seconds)
+    return "–" if samples is None else f"{samples:,.0f} samples"
+
+
+def _share(rate: float | None, windows: int) -> str:
+    return "–" if rate is None else f"{rate:.1%} of {windows:,}"
+
+
+_LINES: dict[str, Callable[[Score], str]] = {
+    "False alarms": lambda s: (
+        f"{s.false_alarms:,} in {_length(s.healthy_samples, s.healthy_hours and s.healthy_hours * 3600)}"
+        if s.healthy_samples
+        else "–"
+    ),
+    "False alarms per hour": lambda s: (
+        "–" if s.false_alarms_per_hour is None else f"{float(f'{s.false_alarms_per_hour:.3g}'):,g}"
+    ),
+    "Faults missed": lambda s: f"{s.missed:,} of {s.faults:,}" if s.faults else "–",
+    "Median delay": lambda s: _length(s.median_delay_samples, s.median_delay_seconds),
+    "Longest delay": lambda s: _length(s.longest_delay_samples, s.longest_delay_seconds),
+    "Healthy windows flagged": lambda s: _share(s.false_alarm_rate, s.healthy_windows),
+    "Fault windows flagged": lambda s: _share(s.detection_rate, s.fault_windows),
+    "Invalid windows": lambda s: f"{s.invalid_windows:,}",
+}
+
+
+def summary(scores: Sequence[Score]) -> list[list[str]]:
+    """A column for each detector and a row for each figure, under a row of names."""
+    names = ["", *(score.detector for score in scores)]
+    return [names, *([title, *map(line, scores)] for title, line in _LINES.items())]
+
+
+def _alarms(run: Run) -> Iterator[Row]:
+    for name, outcome in run.outcomes.items():
+        for incident, false in zip(outcome.trace.incidents, outcome.false, strict=True):
+            alarm = incident.alarm
+            causes = (", ".join(alarm.channels), ", ".join(alarm.views), alarm.label, alarm.reason)
+            yield (run.name, name, alarm.kind, alarm.onset, alarm.end, incident.cleared, false, *causes)
+
+
+def _faults(run: Run) -> Iterator[Row]:
+    faults = [stretch for stretch in run.stretches if stretch.truth == "fault"]
+    for name, outcome in run.outcomes.items():
+        for fault, delay in zip(faults, outcome.delays, strict=True):
+            seconds = delay / run.rate if delay is not None and run.rate else None
+            yield (run.name, name, fault.label, fault.start, fault.stop, delay is not None, delay, seconds)
+
+
+def _windows(run: Run) -> Iterator[Row]:
+    for name, outcome in run.outcomes.items():
+        trace = outcome.trace
+        columns = (trace.ends, trace.decisions, trace.statistics, trace.thresholds)
+        for end, code, statistic, threshold, truth in zip(
+            *(column.tolist() for column in columns), outcome.truths, strict=True
+        ):
+            value = None if math.isnan(statistic) else statistic
+            yield (run.name, name, end, DECISIONS[code], value, threshold, truth)
+
+
+def export(evaluation: Evaluation, folder: Path) -> None:
+    """Write scores.csv, alarms.csv, faults.csv and windows.csv into `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    _write(folder / "scores.csv", Score.__struct_fields__, map(msgspec.structs.astuple, evaluation.scores))
+    for name, header, rows in (
+        ("alarms", "kind onset raised cleared false_alarm channels views label reason", _alarms),
+        ("faults", "label start stop caught delay_samples delay_seconds", _faults),
+        ("windows", "end decision statistic threshold truth", _windows),
+    ):
+        every = (row for run in evaluation.runs for row in rows(run))
+        _write(folder / f"{name}.csv", ["file", "detector", *header.split()], every)
+
+
+def _write(path: Path, header: Row, rows: Iterable[Row]) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    write_atomically(path, text.getvalue().encode(errors="replace"))

@@ -1,0 +1,50 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from streamdet.evaluation.replay import Incident, Trace
+from streamdet.evaluation.scores import Stretch, judge, score
+
+
+def trace(decisions, alarms=()):
+    """Windows of 10. An alarm is (onset, raised, cleared)."""
+    codes = np.array([*map(int, decisions)], dtype=np.int8)
+    incidents = [Incident(SimpleNamespace(onset=onset, end=end), cleared) for onset, end, cleared in alarms]
+    return Trace(10, np.arange(1, len(codes) + 1) * 10, codes * 1.0, codes * 0 + 0.5, codes, incidents)
+
+
+def stretches(*faults, total=200):
+    edges = [0, *(edge for fault in faults for edge in fault), total]
+    truths = ["healthy", "fault"] * len(edges)
+    return [Stretch(a, b, "", truth) for a, b, truth in zip(edges, edges[1:], truths, strict=False)]
+
+
+def test_a_worked_example():
+    truth = stretches((65, 110), (160, 180))
+    outcome = judge(trace("01100011111002000000", [(10, 30, 50), (60, 80, 130)]), truth)
+    assert (outcome.false, outcome.delays) == ([True, False], [15, None])
+    assert outcome.truths[5:8] == ["healthy", "mixed", "fault"]
+    result = score("model", [(outcome, truth, 5.0)])
+    assert (result.false_alarms, result.faults, result.missed) == (1, 2, 1)
+    assert result.false_alarms_per_hour == pytest.approx(3600 / (135 / 5))
+    assert (result.median_delay_samples, result.median_delay_seconds) == (15, 3)
+    assert (result.healthy_windows, result.false_alarm_rate) == (13, 3 / 13)
+    assert (result.fault_windows, result.detection_rate, result.invalid_windows) == (6, 4 / 6, 1)
+
+
+def test_an_alarm_just_after_a_short_fault_catches_it():
+    outcome = judge(trace("00000110000000000000", [(50, 70, 100)]), stretches((52, 58)))
+    assert (outcome.false, outcome.delays) == ([False], [18])
+
+
+def test_an_open_alarm_catches_a_fault_only_if_its_windows_are_flagged():
+    assert judge(trace("11000000000000000000", [(0, 20, 60)]), stretches((30, 60))).delays == [None]
+    assert judge(trace("11111111111111111111", [(0, 20, None)]), stretches((30, 60))).delays == [10]
+
+
+def test_what_cannot_be_measured_is_none():
+    truth = [Stretch(0, 20, "", "unknown")]
+    result = score("model", [(judge(trace("11", [(0, 20, None)]), truth), truth, None)])
+    assert result.false_alarms == result.faults == 0
+    assert result.false_alarms_per_hour is result.false_alarm_rate is result.median_delay_samples is None
