@@ -19,7 +19,7 @@ _OPTIONS = {
     "time": _option(str, "COLUMN", "The time column, or 'none' to ignore time stamps."),
     "time_unit": _option(str, "UNIT", "The unit of a numeric time column: ns, us, ms, s, min, h or d."),
     "gap": _option(str, "DURATION", "The longest pause that does not split a recording, such as 2s."),
-    "label": _option(str, "COLUMN", "The label column."),
+    "label": _option(str, "COLUMN", "The label column, or 'none' to ignore labels."),
     "where": _option(list[str], "COLUMN=VALUE", "Read only these rows, such as sensor=accel."),
     "separator": _option(str, "CHAR", "What separates cells: a character, 'tab' or 'space'."),
     "decimal": _option(str, "CHAR", "The decimal mark: '.' or ','."),

@@ -1,0 +1,87 @@
+"""From the words on `fit`'s command line to the arguments of `streamdet.fit`."""
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamdet.arrays import Floats
+from streamdet.errors import InputError
+from streamdet.recordings import Layout, ReadOptions, Recording, read
+from streamdet.recordings.classes import Groups, Named
+from streamdet.units import spoken
+
+
+def named_path(argument: str) -> tuple[str | None, Path]:
+    """`NAME=FILE` or `FILE`. A file that has = in its own name wins."""
+    name, _, path = argument.partition("=")
+    if name and path and "/" not in name and not Path(argument).exists():
+        return name, Path(path)
+    return None, Path(argument)
+
+
+def check_output(output: Path, inputs: Sequence[Path]) -> None:
+    """Refuse before the long work, and never write over what is being read."""
+    if output.is_dir() or not output.parent.is_dir():
+        raise InputError(f"{output}: cannot be written: give a file name in a folder that exists")
+    if output.exists() and any(path.exists() and path.samefile(output) for path in inputs):
+        raise InputError(f"{output} is also an input, and would be overwritten: give another name")
+
+
+def read_all(
+    sources: Sequence[tuple[str | None, Path]], reading: ReadOptions, report: Callable[[str, float], None]
+) -> list[Named]:
+    """Every recording, with the channels of the first."""
+    recordings: list[Named] = []
+    for name, path in sources:
+        like = recordings[0][1].layout if recordings else None
+        recordings.append(
+            (name, read(path, reading, like, functools.partial(report, f"reading {path.name}")))
+        )
+    return recordings
+
+
+def taken(recording: Recording) -> list[tuple[str, str]]:
+    """What was read from a file, and what was left."""
+    layout = recording.layout
+    length = spoken(sum(map(len, recording.arrays)), layout.rate)
+    stretches = f" in {len(recording.pieces):,} stretches" if len(recording.pieces) > 1 else ""
+    rate = f"{layout.rate:g} Hz" if layout.rate else "rate unknown"
+    rows = [
+        ("read", f"{layout.source}: {length}{stretches}"),
+        ("took", ", ".join(layout.columns)),
+        ("time", f"{layout.time or 'no column'}; {rate}"),
+        ("labels", layout.label or ""),
+        ("ignored", ", ".join(f"{name} ({reason})" for name, reason in layout.ignored)),
+    ]
+    return [row for row in rows if row[1]]
+
+
+def by_name(groups: Groups, default: str) -> Any:
+    """A plain list if the user named nothing, and else a mapping."""
+    if set(groups) <= {None}:
+        return groups.get(None)
+    merged: dict[str, list[Floats]] = {}
+    for name, stretches in groups.items():
+        merged.setdefault(name or default, []).extend(stretches)
+    return merged
+
+
+def word_or_numbers(text: str) -> Any:
+    """
+    >>> word_or_numbers("auto"), word_or_numbers("0.5"), word_or_numbers("0.1,0.2")
+    ('auto', 0.5, (0.1, 0.2))
+    """
+    try:
+        numbers = tuple(map(float, text.split(",")))
+    except ValueError:
+        return text
+    return numbers if len(numbers) > 1 else numbers[0]
+
+
+def support_points(support: str | None, layout: Layout) -> Floats | int | None:
+    if support is None or support.isdecimal():
+        return None if support is None else int(support)
+    return np.concatenate(read(support, like=layout).arrays)

@@ -1,0 +1,67 @@
+"""Progress and tables for the commands that work on files. Users' text is never read as markup."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+_SECONDS_BETWEEN_LINES = 3.0
+
+
+def printable(text: str) -> str:
+    r"""`text` with control characters spelt out, so that a name cannot steer the terminal.
+
+    >>> print(printable("a\x1b[2J"))
+    a\x1b[2J
+    """
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def tell(sentences: Iterable[str], prefix: str = "note: ") -> None:
+    for sentence in sentences:
+        print(printable(prefix + sentence), file=sys.stderr)
+
+
+def print_table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None:
+    """Labels and their values; with a `header`, the values are figures and align right."""
+    table = Table(box=None, show_header=bool(header), pad_edge=False)
+    for place, title in enumerate(header or ("", "")):
+        table.add_column(Text(printable(title)), style="" if place else "bold", overflow="fold")
+        if header and place:
+            table.columns[-1].justify = "right"
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    with console.capture() as captured:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+@contextlib.contextmanager
+def progress(bar: bool = True) -> Iterator[Callable[[str, float], None]]:
+    """Yields `report(stage, share done)`: a bar on a terminal, else a line on stderr every few seconds."""
+    if bar and sys.stderr.isatty():
+        stage_column = TextColumn("{task.description}", markup=False)
+        columns = (stage_column, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+        console = Console(stderr=True)
+        with Progress(*columns, console=console, transient=True, redirect_stdout=False) as shown:
+            task = shown.add_task("starting", total=None)
+            # A task that reaches its total stops its clock, though another stage may follow.
+            yield lambda stage, done: shown.update(
+                task, description=printable(stage), completed=done, total=1.001
+            )
+        return
+    last = time.monotonic()
+
+    def report(stage: str, done: float) -> None:
+        nonlocal last
+        if time.monotonic() - last > _SECONDS_BETWEEN_LINES:
+            last = time.monotonic()
+            tell([f"{stage}: {done:.0%}"], prefix="")
+
+    yield report

@@ -1,0 +1,60 @@
+"""`streamdet detect`: decide on every window of a recording."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamdet.cli._reading import reads_recordings
+
+if TYPE_CHECKING:
+    from streamdet.recordings import ReadOptions
+
+
+@reads_recordings
+def command(
+    model: Annotated[Path, typer.Argument(help="A model file, from `streamdet fit`.")],
+    file: Annotated[Path, typer.Argument(help="A recording, a folder of them, or - for standard input.")],
+    alarms: Annotated[
+        bool, typer.Option("--alarms", help="Show only the windows at which an alarm is raised or cleared.")
+    ] = False,
+    as_json: Annotated[
+        bool | None, typer.Option("--json/--table", help="Choose the form, wherever the output goes.")
+    ] = None,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Decide on every window of a recording: a table on a terminal, JSON Lines in a pipe."""
+    import streamdet
+    from streamdet.cli._decisions import Printer
+    from streamdet.cli._terminal import progress, tell
+    from streamdet.errors import InputError
+    from streamdet.evaluation.replay import end_times, replay
+    from streamdet.recordings import Reader
+    from streamdet.units import spoken
+
+    fitted = streamdet.load(model)
+    printer = Printer(not sys.stdout.isatty() if as_json is None else as_json, alarms)
+    # A bar would be torn by the rows that scroll past it.
+    with (
+        progress(bar=not sys.stdout.isatty() and str(file) != "-") as report,
+        Reader(file, reading, fitted, lambda done: report(f"reading {file.name}", done)) as reader,
+    ):
+        report("preparing the detector", 0)
+        detector = fitted.detector()
+        for chunk in reader:
+            before = detector.position
+            decisions = replay(detector, chunk)
+            printer.print(decisions, end_times(chunk, before, decisions), chunk.start)
+    tell(reader.notes)
+    read = spoken(reader.samples, reader.layout.rate or fitted.rate)
+    read += f" in {reader.gaps + 1:,} stretches" if reader.gaps else ""
+    if not printer.counts:
+        remedy = (
+            "if those pauses are normal, give a longer --gap" if reader.gaps else "give a longer recording"
+        )
+        raise InputError(f"{file}: {read} hold no whole window of {fitted.window:,}: {remedy}")
+    read += f", {detector.missing:,} missing" if detector.missing else ""
+    counts = ", ".join(f"{count:,} {decision}" for decision, count in sorted(printer.counts.items()))
+    tell([f"{read}: {counts}; alarms raised: {printer.alarms:,}"], prefix="")

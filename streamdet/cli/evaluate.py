@@ -1,0 +1,87 @@
+"""`streamdet evaluate`: how a model does on labelled recordings."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamdet.cli._reading import reads_recordings
+
+if TYPE_CHECKING:
+    from streamdet.recordings import ReadOptions
+
+
+@reads_recordings
+def command(
+    model: Annotated[Path, typer.Argument(help="A model file, from `streamdet fit`.")],
+    files: Annotated[
+        list[Path] | None, typer.Argument(help="Recordings with a label column, or folders of them.")
+    ] = None,
+    normal: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A recording that is healthy throughout.")
+    ] = None,
+    fault: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A recording that is faulty throughout.")
+    ] = None,
+    normal_label: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VALUE", help="A label that means healthy.", show_default="0, normal, ok, ..."),
+    ] = None,
+    fault_label: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VALUE", help="A label that means a fault.", show_default="all the others"),
+    ] = None,
+    compare: Annotated[
+        list[Path] | None, typer.Option(metavar="MODEL", help="Another model to score beside it.")
+    ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option("--report", "-o", metavar="FILE", help="Write a self-contained HTML report."),
+    ] = None,
+    export: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Write scores, alarms, faults and windows as CSV.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Replay labelled recordings: false alarms per hour, misses and delay, beside a plain baseline."""
+    import msgspec
+
+    import streamdet
+    from streamdet.cli._fitting import check_output
+    from streamdet.cli._terminal import print_table, progress, tell
+    from streamdet.evaluation import Source, evaluate, tables
+    from streamdet.evaluation.report import render
+    from streamdet.files import write_atomically
+
+    paths = [model, *(compare or ())]
+    distinct = len({path.name for path in paths}) == len(paths)
+    models = {path.name if distinct else str(path): streamdet.load(path) for path in paths}
+    sources = [
+        *(Source(path) for path in files or ()),
+        *(Source(path, "healthy") for path in normal or ()),
+        *(Source(path, "fault") for path in fault or ()),
+    ]
+    if report:
+        check_output(report, [*paths, *(source.path for source in sources)])
+    with progress() as show:
+        evaluation = evaluate(
+            models,
+            sources,
+            reading,
+            normal_label or (),
+            fault_label or (),
+            lambda done: show("replaying", done),
+        )
+    tell(evaluation.notes)
+    if report:
+        write_atomically(report, render(evaluation))
+    if export:
+        tables.export(evaluation, export)
+    if as_json:
+        print(msgspec.json.format(msgspec.json.encode(evaluation.scores)).decode())
+    else:
+        header, *rows = tables.summary(evaluation.scores)
+        print_table(rows, header)
+    tell((str(path) for path in (report, export) if path), prefix="wrote ")

@@ -1,0 +1,120 @@
+"""`streamdet fit`: recordings in, a model file out."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from streamdet.cli._reading import reads_recordings
+
+if TYPE_CHECKING:
+    from streamdet.recordings import ReadOptions
+
+
+def _method(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="Method")
+
+
+@reads_recordings
+def command(
+    normal: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="NORMAL",
+            help="Recordings of healthy running: files, folders, or - for standard input. "
+            "Write NAME=FILE for each mode of a machine that has several.",
+        ),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    fault: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="A recording of a known fault, or NAME=FILE.")
+    ] = None,
+    normal_label: Annotated[
+        list[str] | None, typer.Option(metavar="VALUE", help="Rows with this label are a normal mode.")
+    ] = None,
+    fault_label: Annotated[
+        list[str] | None, typer.Option(metavar="VALUE", help="Rows with this label are a known fault.")
+    ] = None,
+    window: Annotated[
+        str, typer.Option(metavar="N", help="Samples per decision, or a duration: 2s.")
+    ] = "100",
+    hop: Annotated[
+        str | None,
+        typer.Option(metavar="N", help="From one decision to the next.", show_default="the window"),
+    ] = None,
+    alpha: Annotated[float, typer.Option(metavar="A", help="The false-alarm probability per window.")] = 0.01,
+    false_alarm_every: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="The mean time between false alarms, such as 1d.")
+    ] = None,
+    cusum: Annotated[
+        bool, typer.Option("--cusum", help="Raise alarms from a running sum, to catch small lasting changes.")
+    ] = False,
+    test: Annotated[str, _method("NAME", "auto, np, direct, smoothing, finite or wasserstein.")] = "auto",
+    features: Annotated[str, _method("A,B,...", "auto, raw, or feature views by name.")] = "auto",
+    scale: Annotated[str, _method("HOW", "auto or none.")] = "auto",
+    kernel: Annotated[str, _method("NAME", "gaussian, laplacian, or a plugin's.")] = "gaussian",
+    bandwidth: Annotated[str, _method("SIGMA", "auto, or the kernel's width.")] = "auto",
+    radius: Annotated[str, _method("THETA", "auto, one radius, or NORMAL,FAULT.")] = "auto",
+    threshold: Annotated[str, _method("HOW", "calibrated, bound, or a number.")] = "calibrated",
+    max_reference: Annotated[int | None, _method("N", "The most reference points kept.")] = None,
+    support: Annotated[
+        str | None, _method("N|FILE", "The least favourable pair's points, or how many random ones to add.")
+    ] = None,
+    loss: Annotated[str, _method("NAME", "The loss of the Wasserstein test.")] = "exp",
+    prior: Annotated[float, _method("P", "The probability of the fault class.")] = 0.5,
+    seed: Annotated[int, _method("N", "Equal data and seed give an equal model.")] = 0,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Learn what healthy running looks like, and write a model file."""
+    import streamdet
+    from streamdet.cli import _fitting
+    from streamdet.cli._terminal import print_table, progress, tell
+    from streamdet.recordings import check_baseline
+    from streamdet.recordings.classes import sort_classes
+    from streamdet.summary import describe
+    from streamdet.units import sample_count
+
+    sources = [_fitting.named_path(argument) for argument in [*normal, *(fault or ())]]
+    _fitting.check_output(output, [path for _, path in sources])
+    with progress() as report:
+        recordings = _fitting.read_all(sources, reading, report)
+    for _, recording in recordings:
+        print_table(_fitting.taken(recording))
+        print()
+        tell(f"{recording.layout.source}: {note}" for note in recording.notes)
+    classes = sort_classes(
+        recordings[: len(normal)], recordings[len(normal) :], normal_label or (), fault_label or ()
+    )
+    layout = recordings[0][1].layout
+    rate = next((recording.layout.rate for _, recording in recordings if recording.layout.rate), None)
+    baseline = [samples for mode in classes.normal.values() for samples in mode]
+    titles = layout.channels if layout.named else layout.columns
+    tell([*classes.notes, *check_baseline(baseline, titles, sample_count("window", window, rate), rate)])
+    with progress() as report:
+        model = streamdet.fit(
+            _fitting.by_name(classes.normal, "normal"),
+            _fitting.by_name(classes.fault, "fault"),
+            window=window,
+            hop=hop,
+            alpha=alpha,
+            test=test,
+            features=[name.strip() for name in features.split(",")] if "," in features else features,
+            scale=scale,
+            kernel=kernel,
+            bandwidth=_fitting.word_or_numbers(bandwidth),
+            radius=_fitting.word_or_numbers(radius),
+            threshold=_fitting.word_or_numbers(threshold),
+            max_reference=max_reference,
+            support=_fitting.support_points(support, layout),
+            loss=loss,
+            rate=rate,
+            seed=seed,
+            channels=layout.channels if layout.named else None,
+            false_alarm_every=false_alarm_every,
+            cusum=cusum,
+            prior=prior,
+            progress=report,
+        )
+    model.save(output)
+    print_table([*describe(model), ("saved", str(output))])

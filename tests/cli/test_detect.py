@@ -1,0 +1,77 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from streamdet.errors import InputError
+from tests.evaluation.machine import episode, healthy, model, run, save, save_model
+
+
+@pytest.fixture
+def fitted(tmp_path):
+    return save_model(tmp_path / "m.sdm")
+
+
+def lines(*arguments):
+    return [json.loads(line) for line in run("detect", *arguments).stdout.splitlines()]
+
+
+def test_json_lines_are_the_librarys_decisions_whatever_the_column_order(fitted, tmp_path):
+    samples, labels = episode()
+    path = save(tmp_path / "a.csv", samples[:, ::-1], labels, "ZYX")
+    printed = lines(fitted, path)
+    assert [(line["decision"], line["statistic"], line["threshold"], line["end"]) for line in printed] == [
+        (d.decision, d.statistic, d.threshold, d.end) for d in model().detector().push(samples)
+    ]
+    assert printed[0]["time"] == 1.98
+    assert [line["alarms"][0]["state"] for line in lines(fitted, path, "--alarms")] == ["raised", "cleared"]
+
+
+def test_gaps_and_missing_values(fitted, tmp_path):
+    samples = healthy(450)
+    samples[260:340] = np.nan
+    path = save(tmp_path / "a.csv", samples, times=np.arange(450) / 50 + 60 * (np.arange(450) >= 150))
+    printed = lines(fitted, path)
+    assert [line["end"] for line in printed] == [100, 250, 350, 450]
+    assert printed[2].items() >= {"decision": "invalid", "statistic": None, "reason": "missing"}.items()
+    assert "in 2 stretches, 80 missing" in run("detect", fitted, path).stderr
+
+
+def test_the_table_shows_alarms_and_their_channels(fitted, tmp_path):
+    rows = run("detect", fitted, save(tmp_path / "a.csv", *episode()), "--table").stdout.splitlines()
+    assert rows[0].split() == ["end", "seconds", "decision", "statistic", "threshold"]
+    assert len(rows) == 71
+    assert sum("alarm raised: y" in row for row in rows) == 1
+
+
+def test_a_file_without_a_window_is_an_error(fitted, tmp_path):
+    with pytest.raises(InputError, match="no whole window of 100"):
+        run("detect", fitted, save(tmp_path / "a.csv", healthy(99)))
+
+
+def test_a_live_pipe_gets_each_decision_before_it_ends(fitted):
+    command = [sys.executable, "-m", "streamdet", "detect", fitted, "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        for seed in (1, 2):
+            np.savetxt(process.stdin, healthy(100, seed), delimiter=",")
+            process.stdin.flush()
+            assert json.loads(process.stdout.readline())["end"] == 100 * seed
+    assert process.returncode == 0
+
+
+@pytest.mark.skipif("STREAMDET_DATA" not in os.environ, reason="STREAMDET_DATA does not name the data folder")
+def test_a_real_phone_walking_and_jogging(tmp_path):
+    def as_csv(name, activity, rows):
+        with np.load(Path(os.environ["STREAMDET_DATA"], "wisdm685", f"u685_{activity}.npz")) as stored:
+            return save(tmp_path / name, stored["x"][rows], times=stored["t"][rows])
+
+    run("fit", as_csv("baseline.csv", "walking", slice(2400)), "-o", tmp_path / "m.sdm")
+    walking = lines(tmp_path / "m.sdm", as_csv("walking.csv", "walking", slice(2400, None)))
+    jogging = lines(tmp_path / "m.sdm", as_csv("jogging.csv", "jogging", slice(None)))
+    assert len(walking) == 36
+    assert sum(line["decision"] == "H0" for line in walking) >= 34
+    assert [line["decision"] for line in jogging] == ["H1"] * 14
