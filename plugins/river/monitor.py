@@ -1,0 +1,103 @@
+"""What both estimators share: from river's single observations to a fitted model and its detector."""
+
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+import streamdet
+from streamdet.arrays import Floats
+from streamdet.detector import Detector
+from streamdet.errors import FitError, InputError
+from streamdet.model import Model
+from streamdet.units import sample_count
+
+Observation = float | Sequence[float] | Mapping[Any, Any]
+
+
+class Monitor:
+    """Gathers a baseline and fits it, or starts from a model file. It survives pickling and copying."""
+
+    def __init__(self, warm_up: int, path: str | None, settings: dict[str, Any]) -> None:
+        self._warm_up = sample_count("warm_up", warm_up, None)
+        self._settings = settings
+        self._baseline: list[dict[Hashable, float]] = []
+        self._keys: list[Hashable] = []
+        self._constant: Floats | None = None
+        self.model: Model | None = None
+        self.detector: Detector | None = None
+        if path is not None:
+            self.model = streamdet.load(path)
+            self.detector = self.model.detector()
+            self._keys = list(self.model.channels) if self.model.named else []
+        elif self._warm_up < 5 * sample_count("window", settings["window"], settings.get("rate")):
+            raise InputError(f"warm_up {warm_up} is too short: give at least five windows, and better twenty")
+
+    def row(self, x: Observation) -> Floats:
+        """`x` in the order of the baseline's features. An absent feature is a missing value."""
+        values = _numbers(x)
+        keys = self._keys
+        if self.model is not None and (not keys or not isinstance(x, Mapping)):
+            if isinstance(x, Mapping) and len(x) > 1:
+                raise InputError("this model's channels have no names: give each observation as a list")
+            return np.array(list(values.values()))
+        return np.array([values.get(key, np.nan) for key in keys])
+
+    def wakes(self, x: Observation) -> bool:
+        """Whether `x` departs from a baseline that never varied, for which there is no model."""
+        return self._constant is not None and bool((np.abs(self.row(x) - self._constant) > 0).any())
+
+    def learn(self, x: Observation) -> Floats | None:
+        """Add `x` to the baseline. Returns the baseline when that has given a model."""
+        if self._constant is not None and not self.wakes(x):
+            return None
+        self._constant = None
+        self._baseline.append(_numbers(x))
+        if len(self._baseline) < self._warm_up:
+            return None
+        rows, self._baseline = self._baseline, []
+        try:
+            return self._fit(rows, named=isinstance(x, Mapping))
+        except FitError as error:
+            # One poor stretch must not end a pipeline that is meant to run for ever.
+            warnings.warn(f"streamdet is starting its warm-up again: {error}", RuntimeWarning, stacklevel=3)
+            return None
+
+    def _fit(self, rows: list[dict[Hashable, float]], named: bool) -> Floats | None:
+        keys = sorted({key for row in rows for key in row}, key=repr)
+        samples = np.array([[row.get(key, np.nan) for key in keys] for row in rows])
+        usual = np.isfinite(samples).mean(axis=0) > 0.5
+        self._keys, samples = [key for key, kept in zip(keys, usual, strict=True) if kept], samples[:, usual]
+        if not self._keys:
+            raise FitError("no numeric feature was present in most of the warm-up: check the observations")
+        if (np.nanmin(samples, axis=0) == np.nanmax(samples, axis=0)).all():
+            self._constant = np.nanmin(samples, axis=0)
+            return None
+        names = [str(key) for key in self._keys] if named else None
+        self.model = streamdet.fit(samples, channels=names, **self._settings)
+        self.detector = self.model.detector()
+        return samples
+
+    def forget(self) -> None:
+        """Start on a new baseline."""
+        self.model = self.detector = self._constant = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.model is None or self.detector is None:
+            return vars(self)
+        return vars(self) | {"model": self.model.to_bytes(), "detector": self.detector.snapshot()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if state["model"] is not None:
+            self.model = Model.from_bytes(state["model"])
+            self.detector = self.model.detector(state["detector"])
+
+
+def _numbers(x: Observation) -> dict[Hashable, float]:
+    """The numeric features of `x`; a dictionary's text and dates are left out."""
+    if isinstance(x, Mapping):
+        return {key: float(value) for key, value in x.items() if isinstance(value, Real | np.bool_)}
+    return dict(enumerate(np.asarray(x, dtype=np.float64).ravel().tolist()))
