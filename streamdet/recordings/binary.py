@@ -57,7 +57,9 @@ def _parquet(path: Path, report: Report) -> Table:
     def batches() -> Iterator[Batch]:
         done = 0
         with file:
-            for batch in file.iter_batches(use_threads=False):
+            for batch in file.iter_batches(
+                max(_BATCH_VALUES // max(len(file.schema), 1), 1), use_threads=False
+            ):
                 done += len(batch)
                 report(done / file.metadata.num_rows)
                 yield Batch([_plain(c.combine_chunks()) for c in pa.table(batch).flatten().columns])

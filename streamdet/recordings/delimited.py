@@ -109,6 +109,8 @@ def _ragged_columns(text: str, dialect: Dialect, heading: Heading, tally: Tally)
             # There is no telling which cell belongs to which column.
             tally.add("rows with too many cells, read as missing", 1, repr(dialect.separator.join(row)[:60]))
             rows[place] = ["nan"] * width
+        elif len(row) < heading.width and any(row):
+            tally.add("rows with too few cells", 1, repr(dialect.separator.join(row)[:60]))
     return [
         pa.array([(row[place] or None) if place < len(row) else None for row in rows], pa.string())
         for place in range(width)

@@ -61,7 +61,10 @@ class NumberColumn:
     def read(self, cells: Cells) -> tuple[Floats, Mask | None]:
         """The values, and which cells held something that is no number (None if none did)."""
         if not is_text(cells):
-            return _floats(cells), None
+            try:
+                return _floats(cells), None
+            except pa.ArrowException:
+                raise InputError(f"a column of {cells.type} cannot be a channel: check --columns") from None
         try:
             return _floats(_swap_marks(cells) if self._mark == "," else cells), None
         except pa.ArrowInvalid:
@@ -110,5 +113,5 @@ def _floats(cells: Cells) -> Floats:
 def _swap_marks(cells: Cells) -> Cells:
     """Exchange commas and points. No length changes, so the character buffer is translated in one go."""
     valid, offsets, characters = cells.buffers()
-    swapped = pa.py_buffer(characters.to_pybytes().translate(bytes.maketrans(b",.", b".,")))
+    swapped = pa.py_buffer(bytes(characters or b"").translate(bytes.maketrans(b",.", b".,")))
     return pa.Array.from_buffers(pa.string(), len(cells), [valid, offsets, swapped], offset=cells.offset)

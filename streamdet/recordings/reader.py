@@ -33,6 +33,7 @@ from streamdet.recordings.types import (
 
 _DEFAULTS = ReadOptions()
 _RATE_TOLERANCE = 1.25
+_CHUNK_ROWS = 1 << 16  # At hop 1 every row of a chunk becomes a decision, all in memory at once.
 
 
 class Reader:
@@ -112,8 +113,9 @@ class Reader:
             breaks[0] = self.samples > 0 and (breaks[0] or batch.gap or row == 0)
             labels = None if roles.label is None else read_labels(batch.columns[roles.label])
             row += len(samples)
-            for start, stop in itertools.pairwise([0, *(np.flatnonzero(breaks[1:]) + 1), len(samples)]):
-                self.samples += int(stop - start)
+            cuts = {*range(0, len(samples), _CHUNK_ROWS), *np.flatnonzero(breaks).tolist(), len(samples)}
+            for start, stop in itertools.pairwise(sorted(cuts)):
+                self.samples += stop - start
                 self.gaps += int(breaks[start])
                 yield Chunk(
                     samples[start:stop],

@@ -15,7 +15,7 @@ _HEAD_BYTES = 1 << 18
 _LONGEST_LINE = 1 << 26
 _LONGEST_QUOTED = 1 << 12
 _LIVE_WAIT = 0.5
-_ROW_OF_NUMBERS = re.compile(rb"^[^A-Za-z\n]*\d[^A-Za-z\n]*$|\d[,;\t| ].*\d|^\{.*\d", re.MULTILINE)
+_FIGURES = re.compile(rb"[-+.\deE\s]+")
 
 
 def read_head(stream: io.BufferedIOBase) -> bytes:
@@ -31,11 +31,16 @@ def read_head(stream: io.BufferedIOBase) -> bytes:
         if not (more := stream.read1(_HEAD_BYTES - len(head))):
             break
         head += more
-        if deadline is None:
-            lines = head.replace(b"\r", b"\n").rpartition(b"\n")[0].split(b"\n")
-            if sum(bool(_ROW_OF_NUMBERS.search(line[:200])) for line in [*filter(None, lines)][-3:]) >= 2:
-                deadline = time.monotonic() + _LIVE_WAIT
+        if deadline is None and _rows_have_begun(head):
+            deadline = time.monotonic() + _LIVE_WAIT
     return head
+
+
+def _rows_have_begun(head: bytes) -> bool:
+    """Whether the last two whole lines differ only in their numbers, as a device's greetings do not."""
+    lines = [*filter(None, re.split(rb"[\r\n]", head)[:-1])][-2:]
+    numbered = [line for line in lines if re.search(rb"\d", line)]
+    return len(numbered) == 2 and _FIGURES.sub(b"", numbered[0]) == _FIGURES.sub(b"", numbered[1])
 
 
 def line_blocks(head: bytes, stream: io.BufferedIOBase, encoding: str | None) -> Iterator[str]:

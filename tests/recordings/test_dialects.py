@@ -127,7 +127,9 @@ def test_a_dropout_without_time_stamps_is_kept_as_missing(read_text):
 
 @pytest.mark.parametrize("line", ["1.0,2.0", "1.0,2.0,3.0,4.0,5.0", '1.0,2.0,"3x#', "sensor ready"])
 def test_a_damaged_row_is_one_missing_sample(read_text, line):
-    [samples] = read_text(with_line(spelt("{x},{y},{z}", "x,y,z\n"), 101, line)).arrays
+    recording = read_text(with_line(spelt("{x},{y},{z}", "x,y,z\n"), 101, line))
+    [samples] = recording.arrays
+    assert ": 1 (first: " in recording.notes[0]
     assert np.isnan(samples[100]).any()
     assert_array_equal(np.delete(samples, 100, axis=0), SAMPLES)
 

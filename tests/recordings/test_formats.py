@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from scipy.io import wavfile
 
 from streamdet.errors import InputError
-from streamdet.recordings import read
+from streamdet.recordings import ReadOptions, read
 from tests.recordings.shapes import ROWS, SAMPLES, spelt
 
 TIMES = np.arange(ROWS) / 50
@@ -53,6 +53,8 @@ def test_parquet(tmp_path):
     recording = read(tmp_path / "a.parquet")
     assert_array_equal(recording.arrays, [SAMPLES])
     assert (recording.layout.rate, set(recording.pieces[0].labels)) == (50, {"ok"})
+    with pytest.raises(InputError, match="cannot be a channel"):
+        read(tmp_path / "a.parquet", ReadOptions(columns=("tags",)))
 
 
 @pytest.mark.parametrize(
