@@ -149,7 +149,10 @@ def single(streams, seconds):
         print(f"daemon, state on      {through:9,.0f} windows/s  {through / alone:.0%} (target: 50% or more)")
         ours = traffic.latencies(through / 2, seconds)
         daemon.get("/metrics")
-        peak = peak_megabytes(daemon)
+        peak, began = peak_megabytes(daemon), time.perf_counter()
+        traffic.sub.close()
+        daemon.stop()
+        print(f"SIGTERM to exit       {time.perf_counter() - began:9.2f} s (target: 2 or less)")
     with relayed(streams) as traffic:
         bare = traffic.latencies(through / 2, seconds)
     print(f"latency at half load, {through / 2:,.0f} messages/s")
@@ -160,11 +163,10 @@ def single(streams, seconds):
     )
     print(f"peak memory           {peak:9.0f} MB (target: 200 or less)")
     with served(model, streams, env={"STREAMDET_NUMBA": "0"}) as (daemon, traffic):
-        rate = traffic.rate(12 * streams)
+        rate = traffic.rate(streams)
         daemon.get("/metrics")
-        print(
-            f"  with numba off      {peak_megabytes(daemon):9.0f} MB (target: 70 or less), {rate:,.0f} windows/s"
-        )
+        peak = peak_megabytes(daemon)
+    print(f"  with numba off      {peak:9.0f} MB (target: 70 or less), at {rate:,.0f} windows/s")
 
 
 def scaling(seconds):

@@ -1,7 +1,9 @@
 """Cutting raw samples out of a live stream: the clip of an alarm, a baseline, and the copy for recorders."""
 
+import math
 from collections.abc import Iterator
 
+from streamdet.alarms import CALM_WINDOWS
 from streamdet.daemon.history import History
 from streamdet.daemon.orders import Excerpt
 from streamdet.daemon.stream import Outcome, Stream
@@ -22,19 +24,24 @@ def clip_length(model: Model, windows: int) -> int:
 
 
 def lead_length(model: Model, windows: int) -> int:
-    """The samples to keep at all times, so that a clip can start at an onset that is known only later."""
+    """The samples to keep at a sign of trouble, so that a clip can start at the onset."""
     return clip_length(model, min(windows, _LEAD_WINDOWS))
+
+
+def _calm_length(model: Model) -> int:
+    """The normal samples that it takes to clear an alarm."""
+    return CALM_WINDOWS * math.ceil(model.window / model.hop) * model.hop
 
 
 class _Take:
     def __init__(self, alarm: str, start: int, until: int, length: int) -> None:
         self.alarm, self.start, self.until, self.length = alarm, start, until, length
-        self.samples = History(length)
+        self.samples = History()
         self.count = self.handed = 0
 
     def add(self, samples: Samples) -> None:
         samples = samples[: self.length - self.count]
-        self.samples.add(samples)
+        self.samples.add(samples, self.length)
         self.count += len(samples)
 
 
@@ -45,11 +52,12 @@ class Clipper:
     as normal without the signal around it.
     """
 
-    __slots__ = ("_length", "_model", "_stream", "take")
+    __slots__ = ("_calm", "_length", "_model", "_stream", "take")
 
     def __init__(self, stream: Stream, model: str, windows: int) -> None:
         self._stream, self._model = stream, model
         self._length = clip_length(stream.model, windows) if stream.model else 0
+        self._calm = _calm_length(stream.model) if stream.model else 0
         self.take: _Take | None = None
 
     def follow(self, samples: Samples, outcome: Outcome, clips: dict[str, Excerpt]) -> None:
@@ -60,8 +68,10 @@ class Clipper:
             self.take.add(samples)
         for event in outcome.events:
             if isinstance(event, DecisionEvent):
-                if self.take and event.decision != "H0":
-                    self.take.until = event.end
+                if self.take:
+                    # A CUSUM can hold an alarm open on windows that are each H0.
+                    calm = self._calm if event.decision == "H0" else 0
+                    self.take.until = max(self.take.until, event.end - calm)
                 continue
             self.finish(clips)
             if event.state == "raised" and self._length:

@@ -83,14 +83,14 @@ class Endpoints:
         # Without an answering gatekeeper, CURVE encrypts but admits every key.
         self._gate: Socket = self._context.socket(zmq.REP)
         self._gate.bind("inproc://zeromq.zap.01")
-        loop.watch(self._gate, self._admit)
+        loop.watch_quiet(self._gate, self._admit)
 
         self.ingest: Socket = self._context.socket(zmq.PULL)
         self.ingest.rcvhwm = _QUEUE_PER_SENDER
         # Past this ZeroMQ hangs up, and the messages behind are lost. Up to it, they are refused one by one.
         self.ingest.maxmsgsize = 4 * config.limits.message_bytes
         self._monitor: Socket = self.ingest.get_monitor_socket(zmq.EVENT_DISCONNECTED)
-        loop.watch(self._monitor, self._count_disconnect)
+        loop.watch_quiet(self._monitor, self._count_disconnect)
 
         self.publish: Socket = self._context.socket(zmq.XPUB)
         self.publish.sndhwm = max(20_000, 2 * config.limits.streams)

@@ -19,8 +19,8 @@ class Entry:
     __slots__ = ("baseline", "clipper", "counts", "heard", "recent", "route", "seen", "stale", "stream")
 
     def __init__(self, name: str, route: Route, model: Model | None, limits: Limits) -> None:
-        history = lead_length(model, limits.clip_windows) if model else 0
-        self.stream = Stream(name, model, max_windows=limits.windows_per_message, history=history)
+        lead = lead_length(model, limits.clip_windows) if model else 0
+        self.stream = Stream(name, model, max_windows=limits.windows_per_message, lead=lead)
         self.route = route
         self.clipper = Clipper(self.stream, route.model or "", limits.clip_windows)
         self.baseline = None if model else Baseline(name, route.baseline)

@@ -22,7 +22,7 @@ _REPEAT_EVERY = 2.0
 _REPEAT_FOR = 30.0
 _REQUEST_EVERY = 0.25
 _MAX_UNSTORED_ALARMS = 10_000
-_ACKS_AT_ONCE = 50
+_ACKS_PER_SECOND = 5000
 
 
 class Receipts:
@@ -35,6 +35,7 @@ class Receipts:
         self._requested: dict[str, tuple[float, Ack]] = {}
         self._refusals: dict[str, Ack] = {}
         self._due: dict[str, None] = {}
+        self._trickled: float | None = None
 
     def record(self, saved: dict[str, Saved | None], durable: bool) -> None:
         now = time.monotonic()
@@ -81,7 +82,9 @@ class Receipts:
 
     def _trickle(self) -> None:
         """A few at a time, so that decisions do not wait behind thousands of acks."""
-        self.send(_ACKS_AT_ONCE)
+        now = time.monotonic()
+        self.send(16 + int(_ACKS_PER_SECOND * (now - (self._trickled or now))))
+        self._trickled = now if self._due else None
         if self._due:
             self._loop.within(0.001, self._trickle)
 

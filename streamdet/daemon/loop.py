@@ -7,6 +7,7 @@ import socket
 import time
 from collections import deque
 from collections.abc import Callable
+from typing import cast
 
 import zmq
 
@@ -34,6 +35,19 @@ class Loop:
         if self._watched.get(target) != (events, action):
             self._watched[target] = events, action
             self._relist()
+
+    def watch_quiet(self, quiet: Socket, action: Action) -> None:
+        """Call `action` for each message of a socket that nothing else touches.
+
+        This costs each turn less than `watch`, but any other use of the socket could swallow its signal.
+        """
+
+        def drain() -> None:
+            while cast(int, quiet.get(zmq.EVENTS)) & zmq.POLLIN:
+                action()
+
+        self.watch(quiet.fileno(), drain)
+        drain()
 
     def forget(self, target: Socket | int) -> None:
         if self._watched.pop(target, None):

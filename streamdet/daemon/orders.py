@@ -73,7 +73,9 @@ class Batch(Order):
 
 
 class Checkpoint(Order):
-    """Hand over the streams that have changed."""
+    """Hand over the streams that have changed. If `gradual`, a few: repeat it while there is `more`."""
+
+    gradual: bool = False
 
 
 class Sweep(Order):
@@ -172,6 +174,7 @@ class Reply(msgspec.Struct, omit_defaults=True):
     """For the log: a stream and a sentence, by kind of event."""
     checkpoint: bool = False
     """Someone waits for a checkpoint."""
+    more: bool = False
     overview: Overview | None = None
 
     def count(self, key: str, amount: int = 1) -> None:

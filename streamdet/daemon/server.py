@@ -14,7 +14,7 @@ import zmq
 
 from streamdet import units
 from streamdet.daemon import folder, logs, orders, systemd, web
-from streamdet.daemon.backlog import BATCH, BATCH_BYTES
+from streamdet.daemon.backlog import BATCH, BATCH_BYTES, OVERHEAD
 from streamdet.daemon.catalog import Catalog, Learned
 from streamdet.daemon.config import Config
 from streamdet.daemon.endpoints import Endpoints, is_private
@@ -125,7 +125,8 @@ class Server:
 
     def _turn(self) -> None:
         ingest = self._endpoints.ingest
-        if self.ready and self.pool.wants_more(self.setup.config.limits.queue_bytes):
+        limit = BATCH_BYTES if self._stopping else self.setup.config.limits.queue_bytes
+        if self.ready and self.pool.wants_more(limit):
             self.loop.watch(ingest, self._read)
         else:
             self.loop.forget(ingest)
@@ -136,23 +137,27 @@ class Server:
 
     def _read(self) -> None:
         """Take what the socket has, up to a batch."""
-        ingest, frames, size = self._endpoints.ingest, [], 0
+        frames: list[bytes] = []
+        ingest, size = self._endpoints.ingest, 0
         receive, option = ingest.recv, ingest.get
-        while True:
-            frame = receive(_NOBLOCK)
-            if option(_MORE):
-                while option(_MORE):
-                    receive(_NOBLOCK)
-                self.counts.update(("received", "rejected:multipart"))
-                log(logging.WARNING, "rejected_multipart", "a message must be one frame")
-                size += BATCH_BYTES // BATCH
-            else:
-                frames.append(frame)
-                size += len(frame)
+        try:
+            while len(frames) < BATCH and size < BATCH_BYTES:
+                frame = receive(_NOBLOCK)
+                size += len(frame) + OVERHEAD
+                if option(_MORE):
+                    self._refuse_multipart()
+                else:
+                    frames.append(frame)
             self._unread = bool(option(_EVENTS))
-            if not self._unread or len(frames) == BATCH or size >= BATCH_BYTES:
-                break
+        except zmq.Again:
+            self._unread = False
         self._take(frames)
+
+    def _refuse_multipart(self) -> None:
+        while self._endpoints.ingest.get(_MORE):
+            self._endpoints.ingest.recv(_NOBLOCK)
+        self.counts.update(("received", "rejected:multipart"))
+        log(logging.WARNING, "rejected_multipart", "a message must be one frame")
 
     def _read_sources(self) -> None:
         if not (self.ready and self.pool.size < self.setup.config.limits.queue_bytes // 2):
@@ -183,7 +188,19 @@ class Server:
 
     def _checkpoint_regularly(self) -> None:
         self.loop.within(units.seconds(self.setup.config.checkpoint_every), self._checkpoint_regularly)
-        self._checkpoint()
+        # A worker's checkpoint must be of one moment, as its replacement starts from it.
+        (self._checkpoint if len(self.pool.lanes) > 1 else self._checkpoint_gradually)()
+
+    def _checkpoint_gradually(self) -> None:
+        """Nobody waits for this one, so decisions go on between its steps."""
+
+        def step_done(replies: list[Reply]) -> None:
+            if replies[0].more:
+                self.loop.within(0.001, self._checkpoint_gradually)
+            else:
+                self._checkpointed(replies)
+
+        self.pool.tell(orders.Checkpoint(*_now(), gradual=True), step_done)
 
     def _checkpoint(self) -> None:
         self._checkpoint_again = self._checkpointing

@@ -191,6 +191,7 @@ class Store:
             database.execute("PRAGMA journal_mode = WAL")
             # An ack promises that a power cut loses nothing, so each commit must reach the disk.
             database.execute("PRAGMA synchronous = FULL")
+            database.execute("PRAGMA cache_size = -512")
             database.execute("PRAGMA journal_size_limit = 8388608")
             if version != VERSION:
                 database.executescript(_SCHEMA)

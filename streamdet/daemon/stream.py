@@ -63,11 +63,12 @@ class Stream:
     """Puts a stream's messages in order, scores their samples, and words the results for the wire.
 
     Without a model it only keeps order and counts samples, as while it is learning its baseline.
-    `history` is how many of the latest samples to keep at least.
+    Its `history` holds the last message and the undecided samples before it; after a window that was not H0,
+    up to `lead` samples before it.
     """
 
     def __init__(
-        self, name: str, model: Model | None, *, max_windows: int = MAX_WINDOWS, history: int = 0
+        self, name: str, model: Model | None, *, max_windows: int = MAX_WINDOWS, lead: int = 0
     ) -> None:
         self.name, self.model = name, model
         self.position = 0
@@ -79,10 +80,11 @@ class Stream:
         self.alarms: dict[str, AlarmEvent] = {}
         """The open alarms by kind."""
         self.last: DecisionEvent | None = None
-        self.history = History(max(history, model.window, model.hop) if model else 0)
+        self.history = History()
         self.detector = model.detector() if model else None
         self._tag = model.fingerprint[:8] if model else ""
         self._max_samples = max_windows * model.hop if model else math.inf
+        self._lead, self._troubled_until = lead, 0
         self._offset = self._missing = 0
         self._former: dict[Run, int] = {}
         self._broken = False
@@ -167,7 +169,8 @@ class Stream:
             return []
         decisions = self.detector.push(samples)
         self.position += len(samples)
-        self.history.add(samples)
+        undecided = min(start - self._decided, max(self.model.window, self.model.hop))
+        self.history.add(samples, max(undecided, self._lead) if start < self._troubled_until else undecided)
         events: Events = []
         for decision in decisions:
             end = decision.end + self._offset
@@ -183,9 +186,15 @@ class Stream:
                 decision.label,
             )
             events.append(event)
+            if decision.decision != "H0":
+                self._troubled_until = end + self._lead
             for alarm in decision.alarms:
                 events.append(self._alarm(alarm, event, message))
         return events
+
+    @property
+    def _decided(self) -> int:
+        return self.last.end if self.last else self._offset
 
     def time_of(self, message: Message, index: int, now: float) -> float:
         """When the sample at `index` in `message` was taken, as nearly as is known."""
@@ -235,8 +244,7 @@ class Stream:
 
     def snapshot(self) -> bytes:
         """All that `restore` needs to go on as if never stopped."""
-        decided = self.last.end if self.last else self._offset
-        undecided = self.history.latest(self.position - decided)
+        undecided = self.history.latest(self.position - self._decided)
         body = msgspec.msgpack.encode(
             _Snapshot(
                 self.model.fingerprint if self.model else None,
@@ -272,7 +280,7 @@ class Stream:
             self._missing = self.detector.missing if self.detector else 0
             self.channels, self.last = saved.channels, saved.last
             if len(undecided):
-                self.history.add(undecided)
+                self.history.add(undecided, 0)
             return []
         events = self.clear_alarms("model_changed", now)
         self._offset = self.position

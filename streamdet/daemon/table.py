@@ -28,6 +28,7 @@ class Table:
     def __init__(self) -> None:
         self._entries: dict[str, Entry] = {}
         self._changed: set[str] = set()
+        self._saving: set[str] = set()
         self._stale: set[str] = set()
         self._learning: set[str] = set()
         self._models: dict[str, Model] = {}
@@ -42,9 +43,7 @@ class Table:
             case orders.Sweep():
                 self._sweep(order, reply)
             case orders.Checkpoint():
-                for name in self._changed:
-                    self._save(name, reply)
-                self._changed.clear()
+                self._checkpoint(order, reply)
             case orders.Configure():
                 self._configure(order, reply)
             case orders.Restore():
@@ -156,6 +155,15 @@ class Table:
             # Stored with the alarm, so that after a crash the journal and the stream agree on what is open.
             self._save(entry.stream.name, reply)
         return alarmed
+
+    def _checkpoint(self, order: orders.Checkpoint, reply: Reply) -> None:
+        if not (order.gradual and self._saving):
+            self._saving |= self._changed
+            self._changed = set()
+        count = max(4, len(self._entries) // 250) if order.gradual else len(self._saving)
+        for _ in range(min(count, len(self._saving))):
+            self._save(self._saving.pop(), reply)
+        reply.more = bool(self._saving)
 
     def _save(self, name: str, reply: Reply) -> None:
         entry = self._entries.get(name)

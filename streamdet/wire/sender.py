@@ -22,7 +22,8 @@ _PIECE_BYTES = 1 << 17
 _PIECE_SAMPLES = 8192
 _OVERHEAD = 400  # what a kept message costs in memory beside its samples
 _PAUSE = 0.05
-_PROBE_EVERY = 0.5
+_PROBE_EVERY = 0.25
+_STALLED = 2.0
 
 
 class DeliveryError(StreamdetError):
@@ -209,11 +210,10 @@ class Sender:
             if outbox.cursor < outbox.end:
                 self._unsent[outbox.stream] = outbox
 
-    def _probe(self) -> None:
-        for outbox in self._outboxes.values():
-            if outbox.kept:
-                outbox.probe = True
-                self._unsent[outbox.stream] = outbox
+    def _probe(self, most: int | None = None) -> None:
+        for outbox in islice((outbox for outbox in self._outboxes.values() if outbox.kept), most):
+            outbox.probe = True
+            self._unsent[outbox.stream] = outbox
 
     def _exchange(self, patience: float) -> list[_Outbox]:
         """Send and receive what is ready. Returns the outboxes that the daemon cannot checkpoint."""
@@ -253,12 +253,17 @@ class Sender:
             self._unsent[outbox.stream] = outbox
 
     def _wait_until(self, done: Callable[[], bool]) -> None:
-        progress, probed = clock.monotonic(), float("-inf")
+        progress = probed_all = clock.monotonic()
+        probed = float("-inf")
         while not done():
             now, before = clock.monotonic(), self.pending
-            if now - probed > _PROBE_EVERY:
-                probed = now
+            # One probe brings a checkpoint of every stream. All are probed only if that gets nowhere.
+            if now - max(progress, probed_all) > _STALLED:
+                probed_all = now
                 self._probe()
+            elif now - probed > _PROBE_EVERY:
+                probed = now
+                self._probe(most=16)
             # A daemon with a full disk still detects: holding on to its samples would stop that too.
             for outbox in self._exchange(_PAUSE):
                 self.unsaved += self._release(outbox, outbox.unsaved)

@@ -68,6 +68,18 @@ def test_a_dead_worker_costs_a_plain_sender_nothing(model, model_file, tmp_path)
         assert [event.end for event in read_events(daemon.state, name)] == expected
 
 
+def test_a_light_stream_overtakes_a_heavy_one_from_the_same_sender(model_file, tmp_path):
+    heavy = np.tile(normal(WINDOW), (2000, 1)).astype("<f4")
+    with Daemon(tmp_path, model_file) as daemon:
+        subscriber, push = daemon.subscriber(streams=["light", "heavy"], topics=["alarm"]), daemon.socket()
+        for _ in range(30):
+            push.send(encode(Message("heavy", heavy)))
+        for stream in ("heavy", "light"):
+            push.send(encode(Message(stream, episode()[:400])))
+        assert [collect(subscriber, bool)[0].stream for _ in range(2)] == ["light", "heavy"]
+        assert daemon.metric("decisions_total") == 60_040
+
+
 def test_on_a_full_disk_detection_goes_on_and_the_journal_catches_up(model_file, tmp_path):
     with Daemon(tmp_path, model_file, config="checkpoint_every = '100ms'") as daemon:
         subscriber, sender = daemon.subscriber(topics=["alarm"]), daemon.sender(buffer=30_000)
