@@ -1,0 +1,215 @@
+"""What runs in each subtask: it carries streams between Flink's keyed state and the daemon's `Stream`."""
+
+import json
+import logging
+import math
+import time
+import traceback
+from collections import OrderedDict
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+from pyflink.common import Types
+from pyflink.datastream import KeyedProcessFunction
+from pyflink.datastream.state import ValueStateDescriptor
+
+from streamdet.daemon.stream import Events, Stream
+from streamdet.errors import StorageError
+from streamdet.model import Model
+from streamdet.wire.codec import Message, MessageError, check_name, decode, stream_of
+from streamdet.wire.events import encode_event
+
+from .counters import Counters
+
+BYTES = Types.PRIMITIVE_ARRAY(Types.BYTE())
+Element = str | bytes | bytearray | None
+
+_LOG_EVERY = 60
+_log = logging.getLogger("streamdet.flink")
+
+
+class Settings(msgspec.Struct, frozen=True):
+    models: dict[str, bytes]
+    refusals: bool
+    evict_after: float | None
+    cached_streams: int
+    message_bytes: int
+    windows_per_message: int
+
+
+class _Live(msgspec.Struct):
+    """A stream in memory. It is trusted only while Flink's state still equals its `snapshot`."""
+
+    stream: Stream
+    snapshot: bytes | None
+    due: int | None = None
+
+
+def _frame(element: Element) -> bytes:
+    # A lone surrogate, or the null of a deleted record, is for `decode` to refuse.
+    return element.encode(errors="surrogatepass") if isinstance(element, str) else bytes(element or b"")
+
+
+def key_of(element: Element, max_bytes: int) -> str:
+    """The stream of a message. Those without a usable name share the key "", which never has state."""
+    frame = _frame(element)
+    name = stream_of(frame) if len(frame) <= max_bytes else ""
+    try:
+        check_name(name)
+    except MessageError:
+        return ""
+    return name
+
+
+def _bytes_state(context: Any, name: str) -> Any:
+    state = context.get_state(ValueStateDescriptor(name, BYTES))
+    # In thread mode PyFlink's wrapper turns bytes into a tuple of numbers, which Java cannot store as
+    # byte[]. The Java state behind it has the same methods, and takes bytes as they are.
+    return state._state if ".embedded." in type(state).__module__ else state
+
+
+class DetectFunction(KeyedProcessFunction):  # type: ignore[misc]
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def open(self, context: Any) -> None:
+        # Thread mode logs at DEBUG, where numba describes every instruction that it compiles.
+        logging.getLogger("numba").setLevel(logging.WARNING)
+        self._models = {pattern: Model.from_bytes(data) for pattern, data in self._settings.models.items()}
+        for model in self._models.values():
+            model.detector()  # Compile now, and let a model that cannot run here stop the job at its start.
+        self._snapshot = _bytes_state(context, "snapshot")
+        self._due = context.get_state(ValueStateDescriptor("eviction", Types.LONG()))
+        self._counters = Counters(context.get_metrics_group())
+        self._cache: OrderedDict[str, _Live] = OrderedDict()
+        self._logged: dict[str, float] = {}
+        self._opened = time.time()
+
+    def process_element(self, element: Element, context: Any) -> list[str]:
+        self._counters.add("received")
+        try:
+            message = decode(_frame(element), self._settings.message_bytes)
+        except MessageError as error:
+            return self._refuse(key_of(element, self._settings.message_bytes), error)
+        name = message.stream
+        now = _arrival(message, context)
+        live, events = self._take(name, now)
+        if live is None:
+            unmatched = MessageError("no_model", "no pattern of the job's models matches this name")
+            return self._evict(name, context) + self._refuse(name, unmatched)
+        # No call to Flink stands in this block: its failures must fail the task, so that it recovers.
+        try:
+            outcome = live.stream.receive(message, now)
+            snapshot = live.stream.snapshot()
+        except Exception:
+            # Replayed after each restart, this message would stop every other stream for good.
+            return self._refuse(name, MessageError("internal", traceback.format_exc()))
+        # As in the daemon, a name becomes a stream only once its message has proved good.
+        if live.snapshot is not None or outcome.error is None or message.first is not None:
+            self._keep(live, snapshot, context)
+        self._counters.add_outcome(outcome, 0 if message.samples is None else len(message.samples))
+        frames = self._publish(events + outcome.events)
+        return frames + self._refuse(name, outcome.error) if outcome.error else frames
+
+    def on_timer(self, timestamp: int, context: Any) -> list[str]:
+        evict_after = self._settings.evict_after
+        name = context.get_current_key()
+        name = name if isinstance(name, str) else name[0]  # Thread mode leaves the key in its row.
+        if evict_after and time.time() >= self._opened + evict_after:
+            return self._evict(name, context)
+        # The time that the job was down is not the stream's silence.
+        self._cache.pop(name, None)
+        self._set_timer(math.ceil(1000 * (self._opened + evict_after)) if evict_after else None, context)
+        return []
+
+    def _take(self, name: str, now: float) -> tuple[_Live | None, Events]:
+        """The stream as Flink has it, and the events that a change of model causes.
+
+        It leaves the cache until it is kept again, so a fault halfway through a message changes nothing.
+        """
+        live, saved = self._cache.pop(name, None), self._snapshot.value()
+        if live and live.snapshot == saved:
+            return live, []
+        model = next((model for match, model in self._models.items() if fnmatchcase(name, match)), None)
+        if model is None:
+            return None, []
+        stream, events = self._restore(name, model, saved, now)
+        return _Live(stream, saved), events
+
+    def _restore(
+        self, name: str, model: Model | None, saved: bytes | None, now: float
+    ) -> tuple[Stream, Events]:
+        fresh = partial(Stream, name, model, max_windows=self._settings.windows_per_message)
+        stream = fresh()
+        if saved is None:
+            return stream, []
+        try:
+            events = stream.restore(bytes(saved), now)
+        except StorageError as error:
+            self._counters.add("damaged_snapshots")
+            self._warn("damaged", name, f"{error}; the stream starts afresh")
+            return fresh(), []
+        self._counters.add("restores")
+        return stream, events
+
+    def _keep(self, live: _Live, snapshot: bytes, context: Any) -> None:
+        self._snapshot.update(snapshot)
+        live.snapshot = snapshot
+        self._cache[live.stream.name] = live
+        if len(self._cache) > self._settings.cached_streams:
+            self._cache.popitem(last=False)
+        if evict_after := self._settings.evict_after:
+            # Rounded up to a tenth of the wait, so that a busy stream seldom moves its timer.
+            step = math.ceil(100 * evict_after)
+            due = step * math.ceil(1000 * (time.time() + evict_after) / step)
+            if due != live.due:
+                self._set_timer(due, context)
+                live.due = due
+
+    def _set_timer(self, due: int | None, context: Any) -> None:
+        timers = context.timer_service()
+        if (former := self._due.value()) is not None:
+            timers.delete_processing_time_timer(former)
+        if due is None:
+            self._due.clear()
+        else:
+            timers.register_processing_time_timer(due)
+            self._due.update(due)
+
+    def _evict(self, name: str, context: Any) -> list[str]:
+        if (saved := self._snapshot.value()) is None:
+            return []
+        now = time.time()
+        # Without a model, restoring clears the open alarms and scores nothing.
+        _, cleared = self._restore(name, None, saved, now)
+        self._snapshot.clear()
+        self._set_timer(None, context)
+        self._cache.pop(name, None)
+        self._counters.add("evictions")
+        return self._publish([replace(alarm, reason="evicted") for alarm in cleared])
+
+    def _publish(self, events: Events) -> list[str]:
+        self._counters.add_events(events)
+        return [encode_event(event).decode() for event in events]
+
+    def _refuse(self, name: str, error: MessageError) -> list[str]:
+        self._counters.add("rejected", error.reason)
+        if not self._settings.refusals:
+            self._warn(error.reason, name, f"refused a message: {error}")
+            return []
+        body = json.dumps({"stream": name or None, "reason": error.reason, "error": str(error)})
+        return [f"refused.{name} {body}"]
+
+    def _warn(self, cause: str, name: str, text: str) -> None:
+        if (clock := time.monotonic()) >= self._logged.get(cause, -math.inf) + _LOG_EVERY:
+            self._logged[cause] = clock
+            _log.warning("stream %a: %a", name, text)
+
+
+def _arrival(message: Message, context: Any) -> float:
+    """The date of a message that has none: the record's timestamp, which a replay repeats, or else now."""
+    stamp = context.timestamp() if message.time is None and message.sent is None else None
+    return float(stamp / 1000) if stamp and stamp > 0 else time.time()
