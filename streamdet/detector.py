@@ -105,7 +105,7 @@ class Detector:
             self._restore(snapshot)
 
     def push(self, samples: Any) -> list[Decision]:
-        """Take samples × channels, of any real type, and return a decision for each window that they complete.
+        """Take samples × channels, of any real type, and return a decision for each window completed.
 
         NaN and infinity are missing values. A wrong shape raises `InputError` and changes nothing.
         """

@@ -29,7 +29,7 @@ def _places(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
 
 
 def as_numbers(samples: Any, wanted: Sequence[str] | None = None) -> Floats:
-    """A contiguous float64 array of any shape. A data frame gives the columns named `wanted`, in that order."""
+    """A contiguous float64 array of any shape. A data frame gives its columns named `wanted`, in order."""
     names = column_names(samples)
     if names is not None:
         places = range(len(names)) if wanted is None else _places(names, wanted)

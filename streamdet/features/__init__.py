@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamdet.arrays import Floats
-from streamdet.features import bands, coupling, energy, level, rhythm, samples, shape
+from streamdet.features import bands, coupling, energy, intensity, level, rhythm, samples, shape
 from streamdet.features.base import Feature, FeaturePlugin
 from streamdet.jit import jitable
 from streamdet.registry import load_plugin
@@ -22,10 +22,12 @@ FEATURES = {
     "rhythm": rhythm.RHYTHM,
     "coupling": coupling.COUPLING,
     "shape": shape.SHAPE,
+    "intensity": intensity.INTENSITY,
 }
 BUILT_IN = tuple(FEATURES)
-AUTOMATIC = ("level", "energy", "bands", "rhythm", "coupling", "shape")
-RAW, _DELAYS, _DIFFERENCES, _MAGNITUDE, _LEVEL, _ENERGY, _BANDS, _RHYTHM, _COUPLING, _SHAPE = range(10)
+AUTOMATIC = ("level", "energy", "bands", "rhythm", "coupling", "shape", "intensity")
+RAW, _DELAYS, _DIFFERENCES, _MAGNITUDE = range(4)
+_LEVEL, _ENERGY, _BANDS, _RHYTHM, _COUPLING, _SHAPE, _INTENSITY = range(4, 11)
 
 _plugins: dict[int, FeaturePlugin] = {}
 
@@ -78,5 +80,7 @@ def describe(code: int, frame: Floats, table: Floats, work: Floats, out: Floats)
         coupling.coupling(frame, work, out)
     elif code == _SHAPE:
         shape.shape(frame, work, out)
+    elif code == _INTENSITY:
+        intensity.intensity(frame, table, work, out)
     else:
         plugin_row(code, frame, out)

@@ -34,7 +34,9 @@ class Feature(msgspec.Struct, frozen=True, kw_only=True):
     table: Callable[[int], Floats] = lambda span: np.empty(0)  # constants for the row function
     summary: bool = True  # a row describes a stretch of signal, so a few rows cover a window
     energies: bool = False  # the columns are compared on a log scale
+    vector: bool = False  # the channels are the axes of one vector, so they keep their zero and share a unit
     group: int | None = 4  # the most channels in one view
+    focus: float = 1.0  # scales the automatic bandwidth of a one-class test
     resolution: float = 0.0  # variation of a column, from window to window, that is too small to matter
 
 

@@ -1,4 +1,4 @@
-"""Compiled twins of the NumPy calls that features make. Importing this module makes compiled code use them."""
+"""Compiled twins of the NumPy calls that features make. Importing this makes compiled code use them."""
 
 from typing import Any
 

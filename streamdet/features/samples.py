@@ -19,7 +19,11 @@ DELAYS = Feature(
     span=lambda window: _TAPS, columns=lambda channels, span: per_channel(channels, span), summary=False
 )
 MAGNITUDE = Feature(
-    span=lambda window: 1, columns=lambda channels, span: [tuple(range(channels))], summary=False, group=None
+    span=lambda window: 1,
+    columns=lambda channels, span: [tuple(range(channels))],
+    summary=False,
+    vector=True,
+    group=None,
 )
 
 

@@ -18,6 +18,7 @@ from streamdet.model import Contents
 from streamdet.spec import Ball, Cusum, Spec, View
 
 _GUARD_SHARE = 0.1  # of alpha, with which a calibrated two-class model watches for any other change
+_GUARD_MARGIN = 1.3  # on those limits: the watch is for gross changes, and must not add to the error
 _FROZEN_MARGIN = 4  # times the baseline's longest constant stretch
 _LEAST_FROZEN = 10
 
@@ -101,7 +102,8 @@ def _cusum(
     ):
         return sequential.proved(contrast.report[0]["risk"], contrast.report[0]["rows"], rule.every / job.hop)
     raise InputError(
-        'a CUSUM needs threshold="calibrated", except with the wasserstein test, its exp loss and windows that do not overlap'
+        'a CUSUM needs threshold="calibrated", except with the wasserstein test, '
+        "its exp loss and windows that do not overlap"
     )
 
 
@@ -123,7 +125,8 @@ def assemble(classes: list[Recordings], names: tuple[str, ...] | None, rule: Rul
     natural = not contrast and (len(balls[0].views) == 1 or not settings.calibrated)
     inside = 1 / balls[0].views[0].weight if natural else 1.0
     threshold = rule.threshold if rule.threshold is not None else contrast.threshold if contrast else inside
-    views = [view for index, ball in enumerate(balls) for view in _ball_views(ball, index, inside)]
+    margin = _GUARD_MARGIN if contrast else 1.0
+    views = [view for index, ball in enumerate(balls) for view in _ball_views(ball, index, inside / margin)]
     found = [each for ball in balls for each in ball.report]
     if contrast:
         views, found = contrast.views + views, contrast.report + found

@@ -9,6 +9,7 @@ from streamdet.fitting.framing import Rows, independent_windows
 
 HORIZON = 2.0  # A steady trend may go on for this many more lengths of the baseline.
 _SIGNIFICANT = 10.0  # the squared t-statistic from which a slope counts as a trend
+_UNREST = 2.5  # deviations of a window's mean that a machine which has not settled may add
 _TINY = 1e-300
 
 
@@ -18,6 +19,19 @@ class Drift(msgspec.Struct, frozen=True):
     rows: Rows  # with the trend taken out, and moved to the middle of the path that it is expected to take
     reach: Floats  # how far from there the signal may go
     tolerance: Floats  # a shift that is too small to be worth an alarm
+
+
+class Levels(msgspec.Struct, frozen=True):
+    """How the channels' levels behave. White noise has zero throughout."""
+
+    # In the sensor's units. The level of a smooth, swinging signal is very steady, and yet a shift that is
+    # small beside the swing is a tilt or a warm sensor, not a fault.
+    slight: Floats
+    # In deviations of a window's mean. A smooth channel whose level persists from window to window, such as
+    # a thermometer, has shown only a little of its range.
+    wander: Floats
+    # From 0 to 1. Where any channel wanders, the machine has not settled, and all views get some room.
+    unrest: float
 
 
 def _persistence(means: Floats, starts: Integers, window: int) -> Floats:
@@ -34,8 +48,9 @@ def _trend(means: Floats, when: Floats, starts: Integers, window: int) -> Floats
     when = when - when.mean()
     slope = when @ means / (when @ when)
     rest = means - np.outer(when, slope)
-    memory = _persistence(rest, starts, window)
-    evidence = slope**2 * when.var() * independent_windows(starts, window) / (rest.var(axis=0) + 1e-24)
+    windows, memory = independent_windows(starts, window), _persistence(rest, starts, window)
+    memory = np.minimum(0.95, memory + (2 + 4 * memory) / windows)  # Taking a line out hides that much.
+    evidence = slope**2 * when.var() * windows / (rest.var(axis=0) + 1e-24)
     evidence *= (1 - memory) / (1 + memory)
     # Slopes too weak to count one by one may still be clear together.
     columns = len(slope)
@@ -44,25 +59,20 @@ def _trend(means: Floats, when: Floats, starts: Integers, window: int) -> Floats
     return trend
 
 
-def _wander(rows: Rows, data: Recordings, window: int) -> tuple[Floats, Floats]:
-    """The reach and tolerance of the channels' levels.
+def _smoothness(data: Recordings) -> tuple[Floats, Floats]:
+    """Each channel's deviation, and its correlation from one sample to the next."""
+    pairs = data.starts(2, 1, 2**14)
+    now, then = (np.ma.masked_invalid(data.samples[pairs + step]) for step in (0, 1))
+    variance = now.var(axis=0).filled(0.0)
+    steps = ((then - now) ** 2).mean(axis=0).filled(np.inf)
+    return np.sqrt(variance), np.clip(1 - steps / (2 * variance + _TINY), 0, 0.999) * (variance > 0)
 
-    A smooth channel whose level persists from window to window, such as a thermometer, has shown only a
-    little of its range. Any dependence at all earns some slack; white noise gets none.
-    """
-    pairs = data.starts(2, 1, 2**16)
-    lines = data.samples[:, rows.frames.channels]
-    now, then = ((lines[pairs + step] - rows.frames.offset) * rows.frames.gain for step in (0, 1))
-    both = ~np.isnan(now + then).any(axis=1)
-    if both.sum() < 2:
-        return np.zeros(lines.shape[1]), np.zeros(lines.shape[1])
-    variance = now[both].var(axis=0) + _TINY
-    smoothness = np.clip(1 - ((then - now)[both] ** 2).mean(axis=0) / (2 * variance), 0, 0.999)
-    spread = rows.means.std(axis=0)
-    dependence = np.maximum(0, 1 - 1.5 * variance / (window * spread**2 + _TINY))
-    persistence = _persistence(rows.means, rows.starts, window)
-    reach = spread * (3 * persistence * smoothness / (1 - smoothness) + 2 * dependence)
-    return reach, np.sqrt(variance) * smoothness * (spread > 0)
+
+def measure_levels(data: Recordings, starts: Integers, window: int) -> Levels:
+    deviation, smoothness = _smoothness(data)
+    means = np.array([np.nanmean(data.samples[start : start + window], axis=0) for start in starts])
+    wander = _persistence(means, starts, window) * smoothness
+    return Levels(deviation * smoothness, 3 * wander / (1 - smoothness), float(wander.max()))
 
 
 def no_drift(rows: Rows) -> Drift:
@@ -70,15 +80,18 @@ def no_drift(rows: Rows) -> Drift:
     return Drift(rows, np.zeros(columns), np.full(columns, 3 * rows.feature.resolution))
 
 
-def find_drift(rows: Rows, data: Recordings, window: int) -> Drift:
-    length = len(data.samples)
+def find_drift(rows: Rows, levels: Levels, length: int, window: int) -> Drift:
+    """`length` is the number of samples in the recordings."""
+    channels, of_levels = list(rows.frames.channels), rows.frames.feature in ("level", "raw")
     when = (rows.starts + window / 2) / length
     trend = _trend(rows.means, when, rows.starts, window)
     middle = (1 + HORIZON) / 2
     points = rows.points + np.outer(middle - (rows.places + rows.frames.span / 2) / length, trend)
     windows = rows.windows + np.outer(middle - when, trend)[:, None]
-    reach, tolerance = middle * abs(trend), no_drift(rows).tolerance
-    if rows.frames.feature in ("level", "raw"):
-        wander, small = _wander(rows, data, window)
-        reach, tolerance = np.hypot(reach, wander), np.maximum(tolerance, small * rows.feature.summary)
+    tolerance = no_drift(rows).tolerance
+    wander = _UNREST * levels.unrest * (rows.means - np.outer(when, trend)).std(axis=0) / np.sqrt(len(trend))
+    if of_levels:
+        wander = np.maximum(wander, levels.wander[channels] * rows.means.std(axis=0))
+        tolerance = np.maximum(tolerance, levels.slight[channels] * rows.frames.gain * rows.feature.summary)
+    reach = np.hypot(middle * trend, wander)
     return Drift(msgspec.structs.replace(rows, points=points, windows=windows), reach, tolerance)

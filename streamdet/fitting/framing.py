@@ -110,7 +110,7 @@ def _frames(name: str, channels: Integers, models: list[tuple[float, float, Floa
     feature = feature_named(name)
     span = feature.span(job.window)
     offset, deviation, predictor = (np.array(values) for values in zip(*models, strict=True))
-    if name == "magnitude":  # The length of the vector is taken in the sensor's own units, from its zero.
+    if feature.vector:
         offset, deviation = 0 * offset, np.full(len(models), deviation.max())
     period, count = _grid(feature, span, job.window, job.hop)
     return Frames(
@@ -143,7 +143,7 @@ def choose_frames(data: Recordings, job: Job) -> list[Frames]:
                 if (channel, span) not in models:
                     models[channel, span] = _channel_model(data, channel, span, job)
             frames = _frames(name, channels, [models[channel, span] for channel in channels], job)
-            if feature.energies:
+            if feature.energies and len(frames.floor):
                 usual = np.nan_to_num(rows_at(frames, data.samples, data.starts(span, span, 1024)))
                 floor = _ENERGY_FLOOR * usual.sum(axis=0) / max(1, len(usual))
                 frames = msgspec.structs.replace(

@@ -11,7 +11,7 @@ from streamdet.errors import FitError
 from streamdet.fitting import thresholds
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.compression import compress, reference_size, thinned
-from streamdet.fitting.drift import Drift, find_drift, no_drift
+from streamdet.fitting.drift import Drift, Levels, find_drift, measure_levels, no_drift
 from streamdet.fitting.framing import Rows, choose_frames, choose_windows, independent_windows, sample_rows
 from streamdet.fitting.options import Job
 from streamdet.fitting.scaling import Scaling, choose_scaling
@@ -21,7 +21,7 @@ from streamdet.spec import Frames, Reference, Scorer, View
 from streamdet.units import spoken
 
 LEAST_WINDOWS = 5
-_FOLDS = 6
+_FOLDS = 10
 _FOLD_POINTS = 2048
 _LEAST_LIMIT = 2e-3  # well above the rounding error of a float32 MMD
 
@@ -81,10 +81,12 @@ def _moved_by(kernel: str, ball: Reference, shift: Floats) -> float:
     return distance(kernel, ball, msgspec.structs.replace(ball, points=ball.points + shift)) * shift.any()
 
 
-def _fit_view(rows: Rows, data: Recordings, alpha: float, job: Job) -> tuple[View, Floats, dict[str, Any]]:
+def _fit_view(
+    rows: Rows, data: Recordings, levels: Levels | None, alpha: float, job: Job
+) -> tuple[View, Floats, dict[str, Any]]:
     settings, kernel = job.settings, job.settings.kernel
-    automatic = settings.radius is None and settings.calibrated
-    drift = find_drift(rows, data, job.window) if automatic else no_drift(rows)
+    automatic = levels is not None
+    drift = find_drift(rows, levels, len(data.samples), job.window) if levels else no_drift(rows)
     scaling = choose_scaling([drift.rows], job, drift.reach)
     points = scaling(drift.rows.points)
     ball, error = compress(points, rows.sampled, reference_size(rows, job), job)
@@ -131,11 +133,13 @@ def fit_ball(data: Recordings, alpha: float, job: Job) -> Bounded:
     framings = choose_frames(data, job)
     starts = calibration_windows(data, framings, job)
     siblings = collections.Counter(frames.feature for frames in framings)
+    automatic = job.settings.radius is None and job.settings.calibrated
+    levels = measure_levels(data, starts, job.window) if automatic else None
     fitted = []
     for done, frames in enumerate(framings):
         job.progress(f"Calibrating {frames.feature}", done / len(framings))
         share = alpha / len(siblings) / siblings[frames.feature]
-        fitted.append(_fit_view(sample_rows(frames, data, starts, job), data, share, job))
+        fitted.append(_fit_view(sample_rows(frames, data, starts, job), data, levels, share, job))
     views, ratios, report = map(list, zip(*fitted, strict=True))
     held_out = np.nan_to_num(np.fmax.reduce(ratios))
     if job.settings.calibrated:

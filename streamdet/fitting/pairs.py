@@ -31,8 +31,8 @@ class Overlap(FitError):
         if self.largest <= 0:
             remedy = "the recordings look alike: check them, try other features, or fit without the fault"
         super().__init__(
-            f"the balls of the two classes overlap: their radii, {radii[0]:.4g} and {radii[1]:.4g}, reach across "
-            f"the {measure} of {separation:.4g} between them; {remedy}"
+            f"the balls of the two classes overlap: their radii, {radii[0]:.4g} and {radii[1]:.4g}, "
+            f"reach across the {measure} of {separation:.4g} between them; {remedy}"
         )
 
 
@@ -53,7 +53,7 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
 def _radii(
     task: Task, errors: list[float], separation: float, drift: float, measure: str
 ) -> tuple[float, float]:
-    """The radii with the cost of compression added; automatic ones leave at least half the separation free."""
+    """The radii with the cost of compression added. Automatic ones leave half the separation free."""
     error = max(errors)
     if task.radii is None:
         radius = min(max(drift, separation / 20) + error, separation / 4)

@@ -115,6 +115,7 @@ def notes(data: Recordings, starts: Any, every: int | None, job: Job) -> list[st
         if every and len(data.samples) < needed:
             found.append(
                 f"{title} cannot vouch for one false alarm in {spoken(every, settings.rate)}: that takes "
-                f"{spoken(needed, settings.rate)}. The threshold is extrapolated, and knows nothing of rarer events."
+                f"{spoken(needed, settings.rate)}. The threshold is extrapolated, "
+                "and knows nothing of rarer events."
             )
     return found

@@ -63,4 +63,5 @@ def choose_scaling(classes: Sequence[Rows], job: Job, reach: Floats | None = Non
         bandwidth = (
             _wide_bandwidth(scaled, reach / unit) if wide else _median_distance(np.concatenate(scaled))
         )
+        bandwidth *= first.feature.focus if len(classes) == 1 else 1
     return Scaling(centre, 1 / (unit * bandwidth), bandwidth)

@@ -102,7 +102,7 @@ def _held_out(test: Method, pair: Pair, wishes: Wishes, job: Job) -> list[Floats
     scores: list[list[Floats]] = [[], []]
     for blocks in zip(*(folds(rows.starts, job.window, _FOLDS) for rows in pair), strict=True):
         normal, fault = (
-            rows.without(*block[1:], job.window) for rows, block in zip(pair, blocks, strict=True)
+            rows.without(start, stop, job.window) for rows, (_, start, stop) in zip(pair, blocks, strict=True)
         )
         scorer = _train(test, (normal, fault), wishes, job, final=False)[0]
         for side, (rows, block) in enumerate(zip(pair, blocks, strict=True)):
@@ -211,7 +211,8 @@ def fit_contrast(
     else:
         weights, threshold = dict.fromkeys(pairs, 1 / len(pairs)), 0.5 if test == "finite" else 0.0
         trial = _Trial(test or "direct", weights, (np.empty(0), np.empty(0)), threshold, 0.0)
-    views, report = [], []
+    views: list[View] = []
+    report = []
     for index, weight in trial.weights.items():
         job.progress(f"Training {trial.test}", len(views) / len(trial.weights))
         scorer, found = _train(trial.test, pairs[index], wishes, job, final=True)

@@ -46,7 +46,7 @@ def _inlined(function: F) -> F:
 
 
 @_inlined
-def _decay(value: Any, rate: float) -> Any:
+def decay(value: Any, rate: float) -> Any:
     """exp(−rate · value) for value ≥ 0, within 2e-7. A call to libm would stop the vectorisation."""
     value = lesser(value, 60 / rate)  # e⁻⁶⁰ is as good as zero, and weighting it gives no slow denormal
     rounded = fma(value, -rate * _LOG2_E, _ROUNDER)
@@ -71,7 +71,7 @@ def _squared_distance(rows: Any, row: int, dims: int, points: Any, block: int) -
 
 @_inlined
 def _kernel(kernel: int, squares: Any) -> Any:
-    return _decay(squares, 0.5) if kernel == GAUSSIAN else _decay(sqrt(squares), 1.0)
+    return decay(squares, 0.5) if kernel == GAUSSIAN else decay(sqrt(squares), 1.0)
 
 
 @twin(sums.kernel_sums)
@@ -112,7 +112,7 @@ def _log_kernel_sums(kernel: int, rows: Any, points: Any, out: Any) -> None:
         gathered = splat(0.0)
         for block in range(0, len(points), (dims + 1) * LANES):
             above = sub(_surprise(kernel, rows, i * dims, dims, points, block), floor)
-            gathered = add(gathered, _decay(above, 1.0))
+            gathered = add(gathered, decay(above, 1.0))
         out[i] = math.log(total(gathered)) - float(floor)
 
 

@@ -1,0 +1,182 @@
+"""The speed of `push` and `fit`, beside SciPy, NumPy, the machine's limit and the peers."""
+
+import itertools
+import time
+
+import numpy as np
+
+import streamdet
+from benchmarks import baselines, peers
+from benchmarks.simulated import autoregressive
+from benchmarks.timing import in_turn, spoken, table
+from streamdet import features
+
+random = np.random.default_rng(0)
+
+
+def published(reference, window, hop=None, bandwidth=1.0):
+    exact = {"features": "raw", "scale": "none", "threshold": "bound", "radius": 0.0}
+    return streamdet.fit(reference, None, window, hop, bandwidth=bandwidth, **exact)
+
+
+def pusher(model, chunk, samples=None):
+    """A function that pushes the next `chunk` samples to a detector whose window is already full."""
+    count = max(4, 400 // chunk)
+    samples = random.normal(size=(count * chunk, len(model.channels))) if samples is None else samples
+    detector, chunks = model.detector(), itertools.cycle(np.split(samples[: count * chunk], count))
+    detector.push(np.resize(samples, (model.window, samples.shape[1])))
+    return lambda: detector.push(next(chunks))
+
+
+def _against_baselines(size, count, dims, scipy):
+    reference, window, bandwidth = (
+        random.normal(size=(count, dims)),
+        random.normal(size=(size, dims)),
+        dims**0.5,
+    )
+    detector = published(reference, size, bandwidth=bandwidth).detector()
+    tuned, plain = (
+        baselines.tuned_numpy(reference, bandwidth, size),
+        baselines.plain_scipy(reference, bandwidth),
+    )
+    error = abs(detector.push(window)[0].statistic - plain(window))
+    assert error < 1e-4, error
+    assert abs(tuned(window) - plain(window)) < 1e-3
+    calls = [lambda: detector.push(window), lambda: tuned(window), *[lambda: plain(window)] * scipy]
+    ours, *others = in_turn(*calls, rounds=25 if scipy else 5)
+    return ours, others, error
+
+
+def standard():
+    ours, (tuned, plain), error = _against_baselines(100, 1000, 3, scipy=True)
+    loop, values = baselines.bare_loop(100, 1050)
+    bare = in_turn(loop, rounds=25)[0] * 105_000 / values
+    rows = [
+        ("`push`", spoken(ours), f"error {error:.0e}"),
+        ("plain SciPy", spoken(plain), f"{plain / ours:.1f}×"),
+        ("tuned NumPy", spoken(tuned), f"{tuned / ours:.1f}×"),
+        (
+            "bare vector loop, same 105,000 kernel values",
+            spoken(bare),
+            f"`push` reaches {bare / ours:.0%} of it",
+        ),
+    ]
+    table("Standard case: n = 100, m = 1,000, d = 3", ("What", "A window", "Against `push`"), rows)
+
+
+def sizes():
+    def row(size, count):
+        timed = (_against_baselines(size, count, dims, scipy=False) for dims in (1, 3, 9, 20, 64))
+        return size, count, *(f"{others[0] / ours:.1f}×" for ours, others, _ in timed)
+
+    rows = itertools.starmap(row, itertools.product((20, 100, 1000), (200, 1000, 10_000)))
+    table("Against tuned NumPy", ("n", "m", "d = 1", "d = 3", "d = 9", "d = 20", "d = 64"), rows)
+
+
+def linearity():
+    def row(count):
+        models = [published(random.normal(size=(count, 3)), 100, hop) for hop in (1, 10, 50, 100)]
+        return count, *map(spoken, in_turn(*(pusher(model, model.hop) for model in models)))
+
+    table(
+        "Cost of a hop, n = 100",
+        ("m", "h = 1", "h = 10", "h = 50", "h = 100"),
+        map(row, (1000, 4000, 16_000)),
+    )
+
+
+def _fit_time(*arguments, **options):
+    start = time.perf_counter()
+    return streamdet.fit(*arguments, **options), time.perf_counter() - start
+
+
+def methods():
+    normal, fault = autoregressive(random, 3000, 0.5), 1.5 * autoregressive(random, 3000, 0.5)
+    cases = [{"features": name} for name in ("auto", *features.BUILT_IN)]
+    cases += [{"features": name, "kernel": "laplacian"} for name in ("auto", "raw")]
+    cases += [
+        {"test": test, "features": name}
+        for test in ("direct", "smoothing", "wasserstein")
+        for name in ("auto", "raw")
+    ]
+    cases += [{"test": "auto"}, {"test": "finite"}, {"cusum": True, "false_alarm_every": 10**6}]
+
+    def row(options):
+        data = (
+            [np.sign(x + shift) for x, shift in ((normal, 0), (fault, 1))]
+            if "finite" in options.values()
+            else [normal, fault]
+        )
+        model, seconds = _fit_time(data[0], data[1] if "test" in options else None, **options)
+        each = in_turn(pusher(model, 100, data[0]), rounds=3)[0]
+        return ", ".join(f"`{key}={value}`" for key, value in options.items()), spoken(seconds), spoken(each)
+
+    table(
+        "Tests, kernels and features: 3,000 samples of 3 channels, window 100",
+        ("Options", "`fit`", "A window"),
+        map(row, cases),
+    )
+
+
+def shapes():
+    def row(count, channels, window, hop):
+        model, seconds = _fit_time(autoregressive(random, count, 0.5, channels), None, window, hop)
+        each = in_turn(pusher(model, hop), rounds=3)[0]
+        return (
+            f"{count:,} × {channels}",
+            window,
+            hop,
+            spoken(seconds),
+            spoken(each),
+            spoken(each / hop / channels),
+        )
+
+    cases = [
+        (1000, 3, 100, 100),
+        (10**6, 3, 100, 100),
+        (3000, 3, 100, 1),
+        (400, 8, 10, 10),
+        (3000, 1, 100, 100),
+    ]
+    cases += [(3000, 64, 100, 100), (10**5, 3, 2048, 512), (10**6, 3, 20_000, 20_000)]
+    header = "Baseline", "Window", "Hop", "`fit`", "A decision", "Per value"
+    table("The default model", header, itertools.starmap(row, cases))
+
+
+def against_peers(alibi, frouros):
+    from river.drift import ADWIN
+
+    normal, samples = random.normal(size=(1000, 3)), random.normal(size=(2200, 3))
+    axes, values = [ADWIN() for _ in range(3)], samples.tolist()
+
+    def adwin():
+        a, b, c = axes
+        for x, y, z in values:
+            a.update(x)
+            b.update(y)
+            c.update(z)
+
+    ours, theirs = in_turn(pusher(streamdet.fit(normal), 100), adwin)
+    rows = [("default model, per sample", ours / 100, "ADWIN on three axes", theirs / len(values))]
+    sliding = published(normal, 100, hop=1)
+    for name, python, job in (("alibi-detect", alibi, "alibi_speed"), ("frouros", frouros, "frouros_speed")):
+        if python:
+            peer = peers.run(python, job, {"normal": normal.tolist(), "samples": samples.tolist()})
+            name = f"{name} ({peer['memory'] / 1e6:.0f} MB)"
+            single, chunked = in_turn(pusher(sliding, 1), pusher(sliding, 100))
+            rows += [("hop 1, one sample a push", single, name, peer["sample"])]
+            rows += [("hop 1, chunks of 100", chunked / 100, name, peer["sample"])]
+            if job == "alibi_speed":
+                rows += [
+                    (
+                        "calibrated `fit`, m = 1,000",
+                        in_turn(lambda: streamdet.fit(normal))[0],
+                        name,
+                        peer["set_up"],
+                    )
+                ]
+    cells = (
+        (what, spoken(ours), peer, spoken(theirs), f"{theirs / ours:.3g}×")
+        for what, ours, peer, theirs in rows
+    )
+    table("Against the peers", ("What", "streamdet", "Peer", "Its time", "Ratio"), cells)

@@ -1,0 +1,71 @@
+"""Runs a peer in its own environment: `PYTHON benchmarks/peers.py JOB`, JSON in and out. Imports no streamdet."""
+
+import json
+import resource
+import sys
+import time
+
+import numpy as np
+
+
+def alibi_decisions(cases):
+    """`MMDDrift` at p = 0.01 with its default 100 permutations, on each given window."""
+    from alibi_detect.cd import MMDDrift
+
+    decisions = []
+    for case in cases:
+        test = MMDDrift(np.float32(case["normal"]), backend="pytorch", p_val=0.01)
+        decisions.append([int(test.predict(np.float32(w))["data"]["is_drift"]) for w in case["windows"]])
+    return decisions
+
+
+def _timed(set_up, update, samples):
+    start = time.perf_counter()
+    detector = set_up()
+    ready = time.perf_counter() - start
+    for sample in samples[:200]:
+        update(detector, sample)
+    start = time.perf_counter()
+    for sample in samples[200:]:
+        update(detector, sample)
+    each = (time.perf_counter() - start) / len(samples[200:])
+    return {
+        "set_up": ready,
+        "sample": each,
+        "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
+    }
+
+
+def alibi_speed(case):
+    from alibi_detect.cd import MMDDriftOnline
+
+    def set_up():
+        return MMDDriftOnline(
+            np.float32(case["normal"]), ert=100, window_size=100, backend="pytorch", verbose=False
+        )
+
+    return _timed(set_up, lambda detector, sample: detector.predict(sample), np.float32(case["samples"]))
+
+
+def frouros_speed(case):
+    from frouros.detectors.data_drift import MMDStreaming
+
+    def set_up():
+        detector = MMDStreaming(window_size=100)
+        detector.fit(X=np.array(case["normal"]))
+        return detector
+
+    return _timed(set_up, lambda detector, sample: detector.update(value=sample), np.array(case["samples"]))
+
+
+def run(python, job, request):
+    """Call the function named `job` under the interpreter `python`."""
+    import subprocess
+
+    command = [python, __file__, job]
+    done = subprocess.run(command, input=json.dumps(request), stdout=subprocess.PIPE, text=True, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](json.load(sys.stdin))))
