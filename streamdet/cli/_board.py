@@ -1,0 +1,118 @@
+"""Live streams as `watch` and `demo` show them. Names are never read as markup."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+
+import msgspec
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from streamdet.cli._terminal import printable
+from streamdet.live.board import Board, Row
+from streamdet.wire import AlarmEvent, DecisionEvent, Event
+
+_STYLES = {"H0": "green", "H1": "bold red", "invalid": "yellow", "stale": "magenta"}
+_BARS = "▁▂▃▄▅▆▇█"
+_ALARMS_SHOWN = 5
+_REDRAW_SECONDS = 0.15
+_SILENT_SECONDS = 5
+
+
+def alarm_line(alarm: AlarmEvent) -> str:
+    about = ", ".join(alarm.channels) + (f" ({', '.join(alarm.views)})" if alarm.views else "")
+    about = "; ".join(filter(None, (alarm.reason, alarm.label, about if alarm.state == "raised" else "")))
+    moment = f"{datetime.fromtimestamp(alarm.time):%H:%M:%S}"
+    line = f"{moment}  {alarm.id[:8]}  {alarm.stream}: {alarm.kind} alarm {alarm.state}"
+    return printable(f"{line}: {about}" if about else line)
+
+
+def _bar(decision: DecisionEvent) -> tuple[str, str]:
+    """Half height at the threshold, whatever the test's scale."""
+    if decision.statistic is None:
+        return "·", _STYLES["invalid"]
+    excess = (decision.statistic - decision.threshold) / (abs(decision.threshold) or 1)
+    height = 4 + (4 * excess if excess < 0 else excess)
+    return _BARS[int(min(7, max(0, height)))], _STYLES[decision.decision]
+
+
+def _cells(name: str, row: Row, bars: int) -> list[Text]:
+    figures = ["–" if value is None else f"{value:.3g}" for value in (row.statistic, row.threshold)]
+    return [
+        Text(printable(name)),
+        Text(row.state, _STYLES.get(row.state, "dim")),
+        Text.assemble(*map(_bar, list(row.history)[-bars:])),
+        Text(f"{figures[0]:>6} / {figures[1]}"),
+        Text(f"{row.counts['H1']:,}/{row.counts.total():,}"),
+        Text.assemble(("ALARM " if row.alarms else "", "bold red"), printable(row.remark or "")),
+    ]
+
+
+def _picture(board: Board, console: Console) -> RenderableType:
+    alarms = list(board.alarms)[-_ALARMS_SHOWN:]
+    shown = board.ranked()[: max(1, console.height - len(alarms) - 6)]
+    longest = min(24, max((len(name) for name, _ in shown), default=0))
+    bars = max(8, min(60, console.width - max(6, longest) - 55))
+    table = Table(box=None, pad_edge=False)
+    for title, width in (("stream", max(6, longest)), ("state", 8), ("windows", bars)):
+        table.add_column(title, width=width, no_wrap=True)
+    for title in ("stat. / limit", "H1", ""):
+        table.add_column(title, no_wrap=True, max_width=max(14, console.width // 6))
+    for name, row in shown:
+        table.add_row(*_cells(name, row, bars))
+    lines = [Text("No streams yet.", "dim")] if not shown else []
+    if hidden := len(board.rows) - len(shown):
+        lines.append(Text(f"and {hidden:,} more streams", "dim"))
+    if board.heard and (silence := time.monotonic() - board.heard) > _SILENT_SECONDS:
+        lines.append(Text(f"Nothing from the daemon for {silence:,.0f} s.", "yellow"))
+    lines += [Text()] * bool(alarms)
+    for alarm in alarms:
+        style = "red" if alarm.state == "raised" else "green"
+        lines.append(Text(alarm_line(alarm), style, no_wrap=True, overflow="ellipsis"))
+    return Group(table, *lines)
+
+
+@contextlib.contextmanager
+def showing(board: Board) -> Iterator[Callable[[], None]]:
+    """Yields a function to call often, which redraws `board` a few times a second."""
+    console, drawn = Console(), 0.0
+
+    def redraw() -> None:
+        nonlocal drawn
+        if time.monotonic() - drawn > _REDRAW_SECONDS:
+            live.update(_picture(board, console), refresh=True)
+            drawn = time.monotonic()
+
+    with Live(console=console, auto_refresh=False) as live:
+        try:
+            yield redraw
+        finally:
+            if drawn:
+                live.update(_picture(board, console))
+
+
+def show_events(events: Iterable[Event | None]) -> None:
+    board = Board()
+    with showing(board) as redraw:
+        for event in events:
+            if event:
+                board.add(event)
+            redraw()
+
+
+def print_events(events: Iterable[Event | None]) -> None:
+    """JSON Lines: each event as it is on the wire, with its topic under the key `event`."""
+    encode, output = msgspec.json.Encoder().encode, sys.stdout.buffer
+    for event in filter(None, events):
+        output.write(b'{"event":"%s",%s\n' % (event.topic.encode(), encode(event)[1:]))
+        output.flush()
+
+
+def print_alarms(events: Iterable[Event | None]) -> None:
+    for event in events:
+        if isinstance(event, AlarmEvent):
+            print(alarm_line(event), flush=True)

@@ -1,0 +1,63 @@
+"""`streamdet accept`: teach a model what an alarm was."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def command(
+    alarms: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="ALARM...", help="The ids of alarms of one kind, or their starts, from `events`."
+        ),
+    ] = None,
+    normal: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The machine was healthy, in a mode to be called this.")
+    ] = None,
+    fault: Annotated[
+        str | None, typer.Option(metavar="NAME", help="It was this fault: later alarms like it get the name.")
+    ] = None,
+    export: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Only write the alarm's clip as CSV, to look at it.")
+    ] = None,
+    undo: Annotated[
+        Path | None,
+        typer.Option(metavar="MODEL", help="Restore this model as it was before the last change."),
+    ] = None,
+    state: Annotated[Path | None, typer.Option(metavar="DIR", help="The daemon's state folder.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The daemon's config, to find that folder.")
+    ] = None,
+    ingest: Annotated[
+        str | None,
+        typer.Option(metavar="ENDPOINT", help="The daemon's ingest endpoint, to find that folder."),
+    ] = None,
+) -> None:
+    """Accept an alarm's clip as normal, or name it as a fault; refit the model, and reload the daemon.
+
+    The model before the change is kept beside it.
+    """
+    from streamdet.cli._terminal import print_table, progress
+    from streamdet.daemon.folder import find_state
+    from streamdet.daemon.journal import load_clip
+    from streamdet.errors import InputError
+    from streamdet.live import teaching
+
+    if sum(option is not None for option in (normal, fault, export, undo)) != 1 or bool(alarms) == bool(undo):
+        raise InputError(
+            "give an alarm's id with --normal NAME, --fault NAME or --export FILE; or --undo MODEL"
+        )
+    folder = find_state(state, config, ingest)
+    clips = list({clip.alarm.id: clip for clip in (load_clip(folder, one) for one in alarms or ())}.values())
+    if export:
+        print_table(teaching.export(clips, export))
+        return
+    with progress() as report:
+        name = fault or normal or ""
+        lines = teaching.undo(undo) if undo else teaching.teach(clips, name, fault is not None, report)
+    try:
+        lines.append(("daemon", teaching.reload_daemon(folder)))
+    finally:
+        print_table(lines)

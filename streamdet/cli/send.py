@@ -1,0 +1,66 @@
+"""`streamdet send`: play a recording, or a live pipe, to a daemon."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamdet.cli._connecting import ConfigFile, Ingest, Key, Publish, ServerKey, end_like_ctrl_c, say
+from streamdet.cli._reading import reads_recordings
+
+if TYPE_CHECKING:
+    from streamdet.recordings import ReadOptions
+
+
+@reads_recordings
+def command(
+    file: Annotated[Path, typer.Argument(help="A recording, a folder of them, or - for standard input.")],
+    stream: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The stream's name.", show_default="the file's")
+    ] = None,
+    realtime: Annotated[
+        bool, typer.Option("--realtime", help="Send at the recording's own rate, and not flat out.")
+    ] = False,
+    speed: Annotated[
+        float | None,
+        typer.Option(metavar="TIMES", min=1e-3, max=1e9, help="Send at this multiple of that rate."),
+    ] = None,
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The stream's model, to pick its channels from a wider file."),
+    ] = None,
+    wait: Annotated[
+        str, typer.Option(metavar="DURATION", help="Give up when the daemon is silent for this long.")
+    ] = "1min",
+    config: ConfigFile = None,
+    ingest: Ingest = None,
+    publish: Publish = None,
+    key: Key = None,
+    server_key: ServerKey = None,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Send a recording or standard input to a daemon, and wait until it has every sample.
+
+    Channels go in the order of the daemon's model, by name. Gaps in the file stay gaps.
+    """
+    from streamdet.cli._terminal import progress, tell
+    from streamdet.live.address import find_daemon
+    from streamdet.live.playback import Playback, model_for, stream_name
+    from streamdet.units import seconds, spoken
+    from streamdet.wire.codec import check_name
+
+    address, patience = find_daemon(config, ingest, publish, key, server_key), seconds(wait)
+    name = stream_name(file) if stream is None else stream
+    check_name(name)
+    fitted = model_for(name, model, address)
+    end_like_ctrl_c()
+    with progress(bar=str(file) != "-") as report:
+        # A pipe has no end to measure progress against, and may feed a service's log for months.
+        playback = Playback(address, name, patience, say, (lambda *_: None) if str(file) == "-" else report)
+        sent = playback.play(file, reading, fitted, speed or (1.0 if realtime else None))
+    tell(sent.notes)
+    stretches = f" in {sent.gaps + 1:,} stretches" if sent.gaps else ""
+    say(f"sent {spoken(sent.samples, sent.rate)}{stretches} as {name}, all acknowledged")
+    if sent.interrupted:
+        raise typer.Exit(130)

@@ -1,0 +1,95 @@
+import itertools
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import streamdet
+from streamdet.daemon.journal import Clip, read_events
+from streamdet.errors import FitError, InputError
+from streamdet.live.simulation import pump
+from streamdet.live.teaching import abnormal_stretches
+from streamdet.recordings import read
+from tests.daemon.harness import Daemon
+from tests.evaluation.machine import run
+from tests.live.commands import pump_file, pump_model
+
+seeds = itertools.count(1)
+
+
+@pytest.fixture(scope="module")
+def daemon(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("accept")
+    with Daemon(folder, pump_file(folder)) as running:
+        yield running
+
+
+def alarms_of(daemon, middle):
+    """The alarms that a new stream raises, whose `middle` begins and ends within a window."""
+    stream = f"pump{next(seeds)}"
+    with daemon.sender() as sender:
+        sender.send(stream, np.concatenate([pump(550, next(seeds)), middle, pump(950, next(seeds))]))
+    return [event for event in read_events(daemon.state, stream) if event.state == "raised"]
+
+
+def accept(daemon, *arguments):
+    return run("accept", *arguments, "--state", daemon.state).stdout
+
+
+def test_a_fault_gets_its_name_a_mode_stops_alarming_and_both_can_be_undone(daemon):
+    path = daemon.folder / "pump.sdm"
+    path.chmod(0o640)
+    original = path.read_bytes()
+    (imbalance,) = alarms_of(daemon, pump(1800, 101, imbalance=1))
+    assert "reloaded" in accept(daemon, imbalance.id[:6], "--fault", "imbalance")
+    assert [alarm.label for alarm in alarms_of(daemon, pump(1800, 102, imbalance=1))] == ["imbalance"]
+
+    (rattle,) = alarms_of(daemon, pump(1800, 103, rattle=1))
+    assert rattle.label != "imbalance"
+    with pytest.raises(InputError, match="already has a fault called"):
+        accept(daemon, rattle.id, "--normal", "imbalance")
+    accept(daemon, rattle.id, "--normal", "cleaning")
+    assert not alarms_of(daemon, pump(1800, 104, rattle=1))
+    with pytest.raises(InputError, match="already takes the clip"):
+        accept(daemon, rattle.id, "--normal", "cleaning")
+
+    accept(daemon, "--undo", path)
+    assert alarms_of(daemon, pump(1800, 104, rattle=1))
+    later = streamdet.load(path).fingerprint
+    accept(daemon, "--undo", path)
+    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (original, 0o640)
+    assert streamdet.load(f"{path}.undone").fingerprint == later
+    with pytest.raises(InputError, match="no earlier model"):
+        accept(daemon, "--undo", path)
+
+
+def test_short_alarms_are_refused_alone_and_learned_together(daemon, tmp_path):
+    path = daemon.folder / "pump.sdm"
+    ids = [alarms_of(daemon, pump(400, seed, imbalance=1))[0].id for seed in (105, 106, 107)]
+    with pytest.raises(FitError, match="5 are needed"):
+        accept(daemon, ids[0], ids[0], "--fault", "knock")
+    assert streamdet.load(path).fingerprint == pump_model().fingerprint
+    assert "the fault 'knock'" in accept(daemon, *ids, "--fault", "knock")
+    accept(daemon, "--undo", path)
+    accept(daemon, *ids, "--export", tmp_path / "clips.csv")
+    clips = read(tmp_path / "clips.csv")
+    assert (len(clips.pieces), clips.layout.channels) == (3, ("x", "y", "z"))
+
+
+def test_bad_data_and_unclear_wishes_are_refused(daemon):
+    (frozen,) = [alarm for alarm in alarms_of(daemon, np.full((1500, 3), np.nan)) if alarm.kind == "sensor"]
+    with pytest.raises(InputError, match="bad data"):
+        accept(daemon, frozen.id, "--normal", "off")
+    with pytest.raises(InputError, match="--normal NAME"):
+        accept(daemon, frozen.id)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_healthy_sample_before_or_after_a_fault_is_learned(seed):
+    before, during, after = np.random.default_rng(seed).integers([0, 800, 0], [500, 1200, 300])
+    fault = pump(during, seed, imbalance=2)
+    samples = np.concatenate([pump(before, seed + 200), fault, pump(after, seed + 300)])
+    learned = np.concatenate(abnormal_stretches(Clip(SimpleNamespace(), samples, 0, Path()), pump_model()))
+    assert np.isin(learned[:, 1], fault[:, 1]).all()
+    assert len(learned) >= during - 400

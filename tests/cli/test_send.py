@@ -1,0 +1,119 @@
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+
+from streamdet.live.playback import Pacer
+from streamdet.live.simulation import pump
+from streamdet.wire import keys
+from tests.daemon.harness import Daemon, collect
+from tests.daemon.signals import verdicts
+from tests.evaluation.machine import save
+from tests.live.commands import Started, at, finished, nowhere, pump_file, pump_model
+
+SAMPLES = pump(600, 1)
+EXPECTED = [verdict[1:] for verdict in verdicts(pump_model().detector().push(SAMPLES))]
+
+
+@pytest.fixture(scope="module")
+def daemon(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("send")
+    with Daemon(folder, pump_file(folder)) as running:
+        yield running
+
+
+def decisions(daemon, stream, *arguments, count=6, **options):
+    subscriber = daemon.subscriber(streams=[stream], topics=["decision"])
+    result = finished("send", *arguments, *at(daemon), **options)
+    return [subscriber.receive(30) for _ in range(count)], result.stderr
+
+
+def test_a_file_gives_the_librarys_decisions_with_its_name_gaps_and_dates(daemon, tmp_path):
+    times = 1.7e9 + np.arange(600) / 50 + 3600 * (np.arange(600) >= 250)
+    events, said = decisions(daemon, "pump_1", save(tmp_path / "pump 1.csv", SAMPLES, times=times), count=5)
+    expected = [*pump_model().detector().push(SAMPLES[:250]), *pump_model().detector().push(SAMPLES[250:])]
+    assert [event.end for event in events] == [100, 200, 350, 450, 550]
+    assert [event.statistic for event in events] == [decision.statistic for decision in expected]
+    assert [event.time for event in events] == pytest.approx(times[[99, 199, 349, 449, 549]], abs=0.01)
+    assert "sent 600 samples (12 s) in 2 stretches as pump_1" in said
+
+
+def test_columns_go_in_the_order_of_the_daemons_model(daemon, tmp_path):
+    events, said = decisions(
+        daemon, "turned", save(tmp_path / "turned.csv", SAMPLES[:, [2, 0, 1]], None, "ZXY")
+    )
+    assert [verdict[1:] for verdict in verdicts(events)] == EXPECTED
+    assert "in the model's order: 'X', 'Y', 'Z'" in said
+
+
+def test_other_names_need_columns(daemon, tmp_path):
+    path = save(tmp_path / "other.csv", SAMPLES[:, ::-1], None, ("up", "side", "front"))
+    assert "give --columns" in finished("send", path, *at(daemon), status=1).stderr
+    events, _ = decisions(daemon, "other", path, "--columns", "front,side,up")
+    assert [verdict[1:] for verdict in verdicts(events)] == EXPECTED
+
+
+def test_a_wider_file_needs_the_model(daemon, tmp_path):
+    path = save(tmp_path / "wide.csv", np.column_stack([pump(600, 2)[:, 0], SAMPLES]), None, "wxyz")
+    assert "give --model" in finished("send", path, *at(daemon), status=1).stderr
+    events, _ = decisions(daemon, "wide", path, "--model", pump_file(tmp_path))
+    assert [verdict[1:] for verdict in verdicts(events)] == EXPECTED
+
+
+def test_real_time_takes_the_models_rate_and_changes_no_decision(daemon):
+    text = "".join(",".join(map(repr, row)) + "\n" for row in SAMPLES.tolist())
+    events, said = decisions(daemon, "stdin", "-", "--speed", "20", input=text)
+    assert [verdict[1:] for verdict in verdicts(events)] == EXPECTED
+    assert "(12 s)" in said
+
+
+def test_the_pacer_never_runs_ahead():
+    began, count = time.monotonic(), 0
+    for piece in Pacer(3000).pieces(SAMPLES):
+        count += len(piece)
+        assert time.monotonic() - began >= count / 3000
+    assert count == 600
+
+
+def test_a_live_pipe_is_decided_as_it_comes_and_sigterm_loses_nothing(daemon, tmp_path):
+    subscriber = daemon.subscriber(streams=["live"], topics=["decision"])
+    with Started(tmp_path, "send", "-", "--stream", "live", *at(daemon), stdin=subprocess.PIPE) as send:
+        np.savetxt(send.process.stdin, SAMPLES[:200], delimiter=",")
+        send.process.stdin.flush()
+        collect(subscriber, lambda event: event.end == 200)
+        send.process.send_signal(signal.SIGTERM)
+        send.ends(130)
+        assert "all acknowledged" in send.stderr
+
+
+def test_with_no_daemon_it_says_why_it_waits_and_gives_up(tmp_path):
+    with nowhere() as place:
+        result = finished("send", save(tmp_path / "a.csv", SAMPLES), "--wait", "1.6s", *at(place), status=1)
+    waiting, failure = result.stderr.splitlines()
+    assert waiting.startswith(f"waiting for a daemon at {place.publish}")
+    assert "no daemon answered" in failure
+
+
+def test_keys_a_refused_stream_and_a_daemon_that_dies(tmp_path):
+    for name in ("daemon", "sensor"):
+        keys.generate(tmp_path / name)
+    config = '[[streams]]\nmatch = "a"\nmodel = "pump.sdm"\n'
+    config += '[security]\nkey = "daemon.key"\nallowed = ["sensor.pub"]'
+    pump_file(tmp_path)
+    path = save(tmp_path / "a.csv", SAMPLES)
+    with Daemon(tmp_path, config=config, tcp=True) as daemon:
+        options = *at(daemon), "--key", tmp_path / "sensor.key", "--server-key", tmp_path / "daemon.pub"
+        assert "refused samples of b" in finished("send", path, "--stream", "b", *options, status=1).stderr
+        with Started(
+            tmp_path, "send", "-", "--stream", "a", "--wait", "3s", *options, stdin=subprocess.PIPE
+        ) as send:
+            np.savetxt(send.process.stdin, SAMPLES, delimiter=",")
+            send.process.stdin.flush()
+            daemon.wait_for_metric("samples_total", 600)
+            daemon.kill()
+            np.savetxt(send.process.stdin, SAMPLES, delimiter=",")
+            send.process.stdin.close()
+            send.ends(1)
+            assert "may not have arrived" in send.stderr
