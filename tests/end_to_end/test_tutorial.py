@@ -1,0 +1,43 @@
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from streamdet.recordings import read
+from tests.daemon.harness import free_port
+from tests.live.commands import ROOT
+
+
+def test_the_tutorials_commands_do_what_it_says(tmp_path):
+    script = "".join(re.findall(r"(?ms)^```sh\n(.*?)^```", (ROOT / "docs" / "tutorial.md").read_text()))
+    for port in ("5555", "5556", "9464"):
+        assert port in script
+        script = script.replace(port, str(free_port()))
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    with (
+        (tmp_path / "out").open("w") as out,
+        subprocess.Popen(
+            ["bash", "-euo", "pipefail", "-c", script],
+            cwd=tmp_path,
+            env=os.environ | {"PATH": path},
+            stdout=out,
+            start_new_session=True,
+        ) as shell,
+    ):
+        try:
+            assert shell.wait(300) == 0
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(shell.pid, signal.SIGKILL)
+    shown = (tmp_path / "out").read_text()
+    events = [json.loads(line) for line in shown.splitlines() if line.startswith("{")]
+    labels = [event["label"] for event in events if event.get("state") == "raised"]
+    assert (labels[0], labels[-1]) == (None, "imbalance")
+    assert "reloaded" in shown
+    assert 'streamdet_alarms_total{kind="change"} 1' in shown
+    assert "Acceleration y" in (tmp_path / "report.html").read_text()
+    assert read(tmp_path / "clip.csv").layout.rate
