@@ -1,0 +1,116 @@
+"""Samples from a broker."""
+
+import re
+import threading
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import msgspec
+
+from streamdet.errors import InputError
+from streamdet.wire import stream_of
+from streamdet.wire.codec import MAX_BYTES
+
+from .broker import Broker, Client
+
+_FILTER = re.compile(r"(([^/+#\0]*|\+)/)*([^/+#\0]*|\+|#)")
+_Fields = dict[str, msgspec.Raw]
+
+
+class Options(Broker, frozen=True, kw_only=True):
+    topic: str = "streamdet/samples/#"
+    fields: Annotated[list[str], msgspec.Meta(min_length=1)] | None = None
+
+
+class MqttSource:
+    """Hands each payload of `topic` to the daemon, which counts and refuses the bad ones."""
+
+    def __init__(self, **options: Any) -> None:
+        self._options = given = msgspec.convert(options, Options)
+        if not given.topic or not _FILTER.fullmatch(given.topic):
+            raise InputError(
+                f"topic: {given.topic!r} is not a filter: write it like plant/+/accel or plant/#"
+            )
+        self._fixed = [level not in "+#" or not level for level in given.topic.split("/")]
+        given.client()
+
+    def run(self, deliver: Callable[[bytes], None], stopping: threading.Event) -> None:
+        """Raises when the connection fails, so that the daemon counts and logs it, and calls again."""
+        options, client = self._options, self._options.client()
+        refusals: list[str] = []
+        heard: set[str] = set()
+
+        def connected(client: Client, _: object, __: object, reason: Any, ___: object) -> None:
+            if reason.is_failure:
+                refusals.append(f"refused the connection: {reason}")
+            else:
+                client.subscribe(options.topic, options.qos)
+
+        def subscribed(_: object, __: object, ___: object, reasons: Any, ____: object) -> None:
+            refusals.extend(f"refused the topic {options.topic}" for reason in reasons if reason.is_failure)
+
+        def received(_: object, __: object, message: Any) -> None:
+            # A retained message is an old one, which the broker repeats at every subscription.
+            if not message.retain:
+                deliver(self.frame(message.topic, message.payload, heard))
+
+        client.on_connect, client.on_subscribe, client.on_message = connected, subscribed, received
+        try:
+            client.connect(*options.address)
+        except OSError as error:
+            raise ConnectionError(f"cannot reach {options.title}: {error}") from None
+        try:
+            while not stopping.is_set():
+                if client.loop(0.1) or refusals:
+                    raise ConnectionError(f"{options.title} {refusals[0] if refusals else 'has gone'}")
+        finally:
+            client.disconnect()
+
+    def frame(self, topic: str, payload: bytes, heard: set[str]) -> bytes:
+        """`payload` as a wire message. One that cannot be made into one is passed on as it is.
+
+        `heard` has the streams of this connection: samples may have been lost before the first of each.
+        """
+        text = payload.lstrip()[:1] in (b"{", b"[")
+        codec: Any = msgspec.json if text else msgspec.msgpack
+        if len(payload) > MAX_BYTES:
+            return payload
+        try:
+            message = self._message(payload, codec)
+        except (ValueError, RecursionError):
+            return payload
+        message.setdefault("stream", self._stream(topic))
+        frame: bytes = codec.encode(message)
+        if "seq" in message or (stream := stream_of(frame)) in heard:
+            return frame
+        if len(heard) < 100_000:
+            heard.add(stream)
+        return bytes(codec.encode(message | {"gap": True}))
+
+    def _message(self, payload: bytes, codec: Any) -> dict[str, Any]:
+        if codec is msgspec.json:
+            # Python's own json writes NaN for a missing value, which JSON lacks.
+            payload = re.sub(rb"(?<=[\[,:\s])(NaN|-?Infinity)(?=\s*[\],}])", b"null", payload)
+        # Walking it first shows a forged array length to be false, before memory is reserved for it.
+        codec.decode(payload, type=msgspec.Raw)
+        found = codec.decode(payload, type=_Fields | list[msgspec.Raw])
+        if isinstance(found, list):
+            flat = bool(found) and not isinstance(codec.decode(found[0]), list)
+            return {"samples": [found] if flat else found}
+        if fields := self._options.fields:
+            return {"samples": [[_field(found, name, codec) for name in fields]]}
+        return dict(found)
+
+    def _stream(self, topic: str) -> str:
+        """The levels that the filter's wildcards matched, or the last level if it has none."""
+        levels = topic.split("/")
+        fixed = self._fixed + [False] * len(levels)
+        return "/".join(level for level, known in zip(levels, fixed, strict=False) if not known) or levels[-1]
+
+
+def _field(found: _Fields, name: str, codec: Any) -> msgspec.Raw | None:
+    """`acc.x` is that key, or the key `x` within `acc`. None, a missing value, if there is neither."""
+    outer, _, inner = name.partition(".")
+    if name in found or outer not in found:
+        return found.get(name)
+    return _field(codec.decode(found[outer], type=_Fields | None) or {}, inner, codec)

@@ -1,0 +1,5 @@
+"""Events as HTTP requests."""
+
+from .sink import WebhookSink
+
+__all__ = ["WebhookSink"]

@@ -1,0 +1,139 @@
+"""Posting events. A URL often is a secret itself, so no message shows more of it than its host."""
+
+import contextlib
+import hashlib
+import hmac
+import http.client
+import re
+import socket
+import ssl
+import threading
+import time
+from typing import Annotated, Any
+from urllib.parse import SplitResult, urlsplit
+
+import msgspec
+
+from streamdet.errors import InputError
+from streamdet.wire import Event
+
+from ..credentials import read_secret
+
+_LONGEST_PAUSE = 60.0
+_TRY_LATER = (408, 425, 429)
+_Seconds = Annotated[float, msgspec.Meta(gt=0, le=3600)]
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    url: str | None = None
+    url_file: str | None = None
+    token_file: str | None = None
+    signing_key_file: str | None = None
+    headers: dict[str, str] = {}
+    ca_file: str | None = None
+    timeout: _Seconds = 5
+    retries: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 5
+    backoff: _Seconds = 1
+
+
+class WebhookSink:
+    """Posts each event as JSON. Redirects are not followed, as they would carry the token elsewhere."""
+
+    def __init__(self, **options: Any) -> None:
+        self._options = given = msgspec.convert(options, Options)
+        self._url = _checked_url(given)
+        self._headers = {"Content-Type": "application/json", "User-Agent": "streamdet"} | given.headers
+        if given.token_file:
+            self._headers["Authorization"] = f"Bearer {read_secret('token_file', given.token_file)}"
+        for name, value in self._headers.items():
+            if not (re.fullmatch(r"[A-Za-z0-9_-]+", name) and value.isascii() and value.isprintable()):
+                raise InputError("headers: each needs a plain name, and one line of ASCII as its value")
+        self._key = given.signing_key_file and read_secret("signing_key_file", given.signing_key_file)
+        try:
+            self._tls = (
+                ssl.create_default_context(cafile=given.ca_file) if self._url.scheme == "https" else None
+            )
+        except OSError as error:
+            raise InputError(f"ca_file: {given.ca_file} cannot be used: {error}") from None
+
+    def send(self, event: Event) -> None:
+        body = msgspec.json.encode({"event": event.topic} | msgspec.to_builtins(event))
+        headers = self._headers | {"Idempotency-Key": hashlib.sha256(body).hexdigest()[:32]}
+        if self._key:
+            headers["X-Streamdet-Signature"] = (
+                f"sha256={hmac.digest(self._key.encode(), body, 'sha256').hex()}"
+            )
+        for attempt in range(self._options.retries + 1):
+            asked = 0.0
+            try:
+                status, asked = self._post(body, headers)
+            except (OSError, http.client.HTTPException) as error:
+                # The text of a protocol error quotes the server's answer, which may quote the request.
+                cause = getattr(error, "strerror", None) or type(error).__name__
+            else:
+                if 200 <= status < 300:
+                    return
+                cause = f"HTTP {status}"
+                if status < 500 and status not in _TRY_LATER:
+                    break
+            if attempt < self._options.retries:
+                time.sleep(min(_LONGEST_PAUSE, max(asked, self._options.backoff * 2**attempt)))
+        raise ConnectionError(
+            f"{self._url.netloc} did not take the {event.topic} (tries: {attempt + 1}): {cause}"
+        )
+
+    def _post(self, body: bytes, headers: dict[str, str]) -> tuple[int, float]:
+        """The status, and the seconds that the server asks to be left alone."""
+        url, timeout = self._url, self._options.timeout
+        connection = (
+            http.client.HTTPSConnection(url.netloc, timeout=timeout, context=self._tls)
+            if self._tls
+            else http.client.HTTPConnection(url.netloc, timeout=timeout)
+        )
+        with contextlib.closing(connection):
+            connection.connect()
+            # A socket's timeout is for each read, so a server that answers byte by byte would never meet it.
+            deadline = threading.Timer(timeout, _hang_up, [connection.sock])
+            deadline.daemon, began = True, time.monotonic()
+            deadline.start()
+            try:
+                connection.request(
+                    "POST", (url.path or "/") + f"?{url.query}" * bool(url.query), body, headers
+                )
+                with connection.getresponse() as response:
+                    later = response.getheader("Retry-After", "")
+                    return response.status, float(later) if later.isdecimal() else 0.0
+            except (OSError, http.client.HTTPException):
+                if time.monotonic() - began >= timeout:
+                    raise TimeoutError(0, f"no answer in {timeout:g} s") from None
+                raise
+            finally:
+                deadline.cancel()
+
+    def close(self) -> None:
+        """No connection outlives its request."""
+
+
+def _hang_up(connected: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        socket.socket.shutdown(connected, socket.SHUT_RDWR)
+
+
+def _checked_url(options: Options) -> SplitResult:
+    if bool(options.url) == bool(options.url_file):
+        raise InputError("give either `url`, or `url_file` with the URL in it")
+    text = options.url or read_secret("url_file", options.url_file or "")
+    with contextlib.suppress(ValueError):
+        url = urlsplit(text)
+        if "@" in url.netloc:
+            text = ""
+        if (
+            re.fullmatch(r"[!-~]+", text)
+            and url.scheme in ("http", "https")
+            and url.hostname
+            and url.port != 0
+        ):
+            return url
+    raise InputError(
+        "url: write it like https://host/path, in ASCII, with no space and no user name or password"
+    )

@@ -1,0 +1,205 @@
+import contextlib
+import getpass
+import json
+import os
+import shutil
+import socket
+import subprocess
+import threading
+
+import msgspec
+import numpy as np
+import pytest
+
+from streamdet.daemon.config import read_config
+from streamdet.daemon.setup import prepare
+from streamdet.live.simulation import pump
+from streamdet.wire import DecisionEvent, MessageError, decode
+from tests.daemon.harness import PATIENCE, Daemon, free_port, wait_for
+from tests.live.commands import ROOT, pump_file, pump_model, server
+
+paho = pytest.importorskip("paho.mqtt.client")
+mqtt = pytest.importorskip("streamdet_plugins.mqtt")
+MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+needs_broker = pytest.mark.skipif(not MOSQUITTO, reason="mosquitto is not installed")
+EVENT = DecisionEvent("a/#+", "H1", 2.0, 1.0, 100, 0.0, "9f2c41d0")
+
+
+@contextlib.contextmanager
+def broker(folder, port, settings="allow_anonymous true"):
+    def listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    (folder / "broker.conf").write_text(f"user {getpass.getuser()}\nlistener {port} 127.0.0.1\n{settings}\n")
+    with server(MOSQUITTO, "-v", "-c", folder / "broker.conf", log=folder / "broker.log"):
+        wait_for(listening, "the broker")
+        yield
+
+
+@contextlib.contextmanager
+def client(port):
+    """Connected, and gathering what is published under out/."""
+    made, subscribed = paho.Client(paho.CallbackAPIVersion.VERSION2), threading.Event()
+    made.heard = []
+    made.on_message = lambda _, __, message: made.heard.append((message.topic, json.loads(message.payload)))
+    made.on_subscribe = lambda *_: subscribed.set()
+    made.connect("127.0.0.1", port)
+    made.subscribe("out/#", 1)
+    made.loop_start()
+    try:
+        assert subscribed.wait(PATIENCE)
+        yield made
+    finally:
+        made.disconnect()
+        made.loop_stop()
+
+
+@needs_broker
+def test_samples_in_and_events_out_across_a_restart_of_the_broker(tmp_path):
+    port, samples = free_port(), np.concatenate([pump(300, 1), pump(300, 2, imbalance=1)])
+    config = f"""
+        [[sources]]
+        plugin = "mqtt"
+        options = {{ port = {port}, topic = "plant/+/accel" }}
+        [[sinks]]
+        plugin = "mqtt"
+        topics = ["decision", "alarm"]
+        options = {{ port = {port}, prefix = "out" }}
+    """
+
+    def subscriptions():
+        return (tmp_path / "broker.log").read_text().count("plant/+/accel (QoS 1)")
+
+    with Daemon(tmp_path, pump_file(tmp_path), config) as daemon:
+        assert "cannot reach the broker" in daemon.wait_for_log("source_failed")["message"]
+        with broker(tmp_path, port), client(port) as sensor:
+            wait_for(subscriptions)
+            sensor.publish("plant/pump1/accel", b"nonsense", 1)
+            sensor.publish("plant/pump1/accel", json.dumps(samples[:350].tolist()), 1)
+            daemon.wait_for_metric("plugin_events_total", 3, role="sink", outcome="delivered")
+            wait_for(lambda: len(sensor.heard) == 3)
+        with broker(tmp_path, port), client(port) as later:
+            wait_for(lambda: subscriptions() == 2)
+            later.publish("plant/pump1/accel", msgspec.msgpack.encode({"samples": samples[300:].tolist()}), 1)
+            wait_for(lambda: len(later.heard) == 4)
+        assert (daemon.metric("rejected_total"), daemon.metric("gaps_total")) == (1, 1)
+        assert daemon.stop() == 0
+    heard = sensor.heard + later.heard
+    assert [event["statistic"] for topic, event in heard if topic == "out/decision/pump1"] == [
+        decision.statistic for decision in pump_model().detector().push(samples)
+    ]
+    assert [event["state"] for topic, event in heard if topic == "out/alarm/pump1"] == ["raised"]
+
+
+@needs_broker
+def test_a_kept_session_gets_what_it_missed_and_no_retained_message(tmp_path):
+    port, frames = free_port(), []
+    source = mqtt.MqttSource(port=port, topic="in/#", client_id="kept")
+
+    def listen(until):
+        stopping = threading.Event()
+        thread = threading.Thread(target=source.run, args=(frames.append, stopping))
+        thread.start()
+        try:
+            wait_for(until)
+        finally:
+            stopping.set()
+            thread.join()
+
+    with broker(tmp_path, port), client(port) as sensor:
+        sensor.publish("in/old", b"[1]", 1, retain=True).wait_for_publish(PATIENCE)
+        listen(lambda: "PUBACK from kept" in (tmp_path / "broker.log").read_text())
+        sensor.publish("in/new", b"[2]", 1).wait_for_publish(PATIENCE)
+        listen(lambda: frames)
+    assert [decode(frame).stream for frame in frames] == ["new"]
+
+
+@needs_broker
+def test_a_name_stays_one_level_of_the_topic(tmp_path):
+    port = free_port()
+    with broker(tmp_path, port), client(port) as reader:
+        with contextlib.closing(mqtt.MqttSink(port=port, prefix="out")) as sink:
+            sink.send(EVENT)
+        ((topic, event),) = wait_for(lambda: reader.heard)
+    assert (topic, event["stream"]) == ("out/decision/a%2F%23%2B", "a/#+")
+
+
+@needs_broker
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+def test_tls_and_passwords(tmp_path):
+    port = free_port()
+    for command in (
+        "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=b "
+        "-addext subjectAltName=IP:127.0.0.1",
+        "mosquitto_passwd -c -b passwords me SECRET",
+    ):
+        subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    (tmp_path / "right").write_text("SECRET\n")
+    (tmp_path / "wrong").write_text("SECRET2\n")
+    settings = f"certfile {tmp_path}/cert\nkeyfile {tmp_path}/key\npassword_file {tmp_path}/passwords"
+    good = {
+        "port": port,
+        "ca_file": f"{tmp_path}/cert",
+        "username": "me",
+        "password_file": f"{tmp_path}/right",
+    }
+    with broker(tmp_path, port, settings):
+        with contextlib.closing(mqtt.MqttSink(**good)) as sink:
+            sink.send(EVENT)
+        for change, cause in (
+            ({"password_file": f"{tmp_path}/wrong"}, "refused the connection: Not authorized"),
+            ({"ca_file": None, "tls": True}, "certificate verify failed"),
+        ):
+            with pytest.raises(ConnectionError, match=cause):
+                mqtt.MqttSource(**good | change).run(print, threading.Event())
+    assert "Received PUBLISH" in (tmp_path / "broker.log").read_text()
+
+
+def test_a_sink_without_a_broker_fails_in_time():
+    sink = mqtt.MqttSink(port=free_port(), timeout=0.1)
+    with contextlib.closing(sink), pytest.raises(ConnectionError, match=r"the broker at 127\.0\.0\.1"):
+        sink.send(EVENT)
+
+
+@pytest.mark.parametrize(
+    ("options", "payload", "stream", "rows"),
+    [
+        ({"topic": "a/+/c"}, b"[1, 2]", "b", [[1, 2]]),
+        ({"topic": "a/#"}, b" [[1, NaN], [3, 4]]", "b/c", [[1, np.nan], [3, 4]]),
+        ({"topic": "a/b/c"}, msgspec.msgpack.encode([1, 2]), "c", [[1, 2]]),
+        ({"topic": "#"}, b'{"stream": "own", "samples": [[1]]}', "own", [[1]]),
+        (
+            {"topic": "#", "fields": ["y", "acc.x", "z"]},
+            b'{"acc": {"x": 1}, "y": 2}',
+            "a/b/c",
+            [[2, 1, np.nan]],
+        ),
+    ],
+)
+def test_payloads(options, payload, stream, rows):
+    source, heard = mqtt.MqttSource(**options), set()
+    first, second = (decode(source.frame("a/b/c", payload, heard)) for _ in range(2))
+    assert (first.stream, first.gap, second.gap) == (stream, True, False)
+    np.testing.assert_array_equal(first.samples, rows)
+
+
+@pytest.mark.parametrize(
+    "payload",
+    [b"", b"on", b"{", b'["a"]', b"\xdd\xff\xff\xff\xff", b"[" * 100_000, b'{"x": 1}'],
+    ids=range(7),
+)
+def test_bad_payloads_are_left_for_the_daemon_to_count(payload):
+    frame = mqtt.MqttSource().frame("streamdet/samples/a", payload, set())
+    with pytest.raises(MessageError):
+        decode(frame)
+
+
+@pytest.mark.parametrize("options", [{"topic": "a/#/b"}, {"qos": 3}, {"hots": "a"}, {"password_file": "/a"}])
+def test_bad_options_are_refused_by_name(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        mqtt.MqttSource(**options)
+
+
+def test_the_sample_config_is_good():
+    assert len(prepare(read_config(ROOT / "plugins" / "mqtt" / "sample.toml")).plugins) == 2

@@ -1,0 +1,162 @@
+import contextlib
+import hmac
+import json
+import shutil
+import ssl
+import subprocess
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+from streamdet_plugins.webhook import WebhookSink
+
+from streamdet.daemon.config import read_config
+from streamdet.daemon.setup import prepare
+from streamdet.live.simulation import pump
+from streamdet.wire import DecisionEvent
+from tests.daemon.harness import PATIENCE, Daemon, wait_for
+from tests.live.commands import ROOT, pump_file
+
+EVENT = DecisionEvent('pump"1', "H1", 2.0, 1.0, 100, 0.0, "9f2c41d0")
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        server = self.server
+        server.requests.append(
+            (self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"])))
+        )
+        answer = server.answers.pop(0) if server.answers else 204
+        if answer == "hang":
+            server.released.wait(PATIENCE)
+        elif answer == "echo":
+            self.wfile.write(f"{self.path} {self.headers['Authorization']}\r\n".encode())
+        elif answer == "drip":
+            with contextlib.suppress(OSError):
+                while not server.released.wait(0.02):
+                    self.wfile.write(b"H")
+        else:
+            self.send_response(answer)
+            self.send_header("Location", "/elsewhere")
+            self.send_header("Retry-After", "1" if answer == 429 else "soon")
+            self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@contextlib.contextmanager
+def serving(*answers, tls=None):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.answers, server.requests, server.released = list(answers), [], threading.Event()
+        server.url = f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}/hook/SECRET?key=SECRET"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server
+        finally:
+            server.released.set()
+            server.shutdown()
+
+
+@pytest.fixture
+def secret(tmp_path):
+    (tmp_path / "secret").write_text("SECRET\n")
+    return str(tmp_path / "secret")
+
+
+def test_it_retries_with_the_same_signed_request_and_heeds_retry_after(secret):
+    with serving(500, "echo", 429) as server:
+        began = time.monotonic()
+        WebhookSink(url=server.url, token_file=secret, signing_key_file=secret, backoff=0.01).send(EVENT)
+    assert time.monotonic() - began >= 1
+    assert len(server.requests) == 4
+    assert len({(headers["Idempotency-Key"], body) for _, headers, body in server.requests}) == 1
+    path, headers, body = server.requests[-1]
+    assert (path, headers["Authorization"]) == ("/hook/SECRET?key=SECRET", "Bearer SECRET")
+    assert headers["X-Streamdet-Signature"] == "sha256=" + hmac.new(b"SECRET", body, "sha256").hexdigest()
+    assert json.loads(body).items() >= {"event": "decision", "stream": 'pump"1'}.items()
+
+
+@pytest.mark.parametrize(
+    ("answer", "tries", "cause"),
+    [
+        (404, 1, "HTTP 404"),
+        (307, 1, "HTTP 307"),
+        (503, 2, "HTTP 503"),
+        ("echo", 2, "BadStatusLine"),
+        ("hang", 2, "no answer in 0.3 s"),
+        ("drip", 2, "no answer in 0.3 s"),
+    ],
+)
+def test_a_failure_names_its_cause_and_no_secret(secret, answer, tries, cause):
+    timeout = 0.3 if answer in ("hang", "drip") else 30
+    with serving(answer, answer) as server:
+        sink = WebhookSink(url=server.url, token_file=secret, retries=1, backoff=0.01, timeout=timeout)
+        with pytest.raises(ConnectionError, match=rf"tries: {tries}\): {cause}") as failure:
+            sink.send(EVENT)
+    assert "SECRET" not in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"url": "ftp://127.0.0.1/SECRET"},
+        {"url": "http://me:SECRET@127.0.0.1/"},
+        {"url": "http://127.0.0.1:SECRET/"},
+        {"url": "http://127.0.0.1/SECRET\r\nX: y"},
+        {"url": "http://127.0.0.1/", "headers": {"X-Key": "SECRET\r\nX: y"}},
+        {"url": "http://127.0.0.1/", "token_file": "relative"},
+        {"url": "http://127.0.0.1/", "retry": 3},
+    ],
+)
+def test_bad_options_are_refused_without_showing_them(options):
+    with pytest.raises(ValueError, match=r"url|headers|token_file|retry") as refusal:
+        WebhookSink(**options)
+    assert "SECRET" not in str(refusal.value)
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+def test_https_checks_the_certificate(tmp_path):
+    request = "req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=t"
+    request += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *request.split()], cwd=tmp_path, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    with serving(tls=context) as server:
+        with pytest.raises(ConnectionError, match="certificate verify failed"):
+            WebhookSink(url=server.url, retries=0).send(EVENT)
+        WebhookSink(url=server.url, ca_file=str(tmp_path / "cert")).send(EVENT)
+    assert len(server.requests) == 1
+
+
+def test_the_sample_config_is_good():
+    assert prepare(read_config(ROOT / "plugins" / "webhook" / "sample.toml")).plugins
+
+
+def test_a_stuck_server_fills_only_the_queue_and_detection_goes_on(tmp_path):
+    episode = np.concatenate([pump(500, 1, imbalance=1), pump(500, 2)])
+    with serving("hang") as server:
+        options = f'{{ url = "{server.url}", timeout = 600, retries = 0 }}'
+        config = f'[[sinks]]\nplugin = "webhook"\nqueue = 2\noptions = {options}'
+        with Daemon(tmp_path, pump_file(tmp_path), config) as daemon, daemon.sender() as sender:
+            sender.send("first", episode[:500])
+            wait_for(lambda: server.requests)
+            for name in ("second", "third"):
+                sender.send(name, episode)
+                sender.flush()
+            metric = daemon.metrics()
+            assert (metric("decisions_total"), metric("plugin_events_total", outcome="dropped")) == (25, 2)
+            server.released.set()
+            daemon.wait_for_metric("plugin_events_total", 2, outcome="delivered")
+            assert daemon.logs("sink_failed")
+            assert "SECRET" not in daemon.log_path.read_text() + daemon.get("/metrics")
+    posted = [json.loads(body) for *_, body in server.requests]
+    assert [(one["stream"], one["state"]) for one in posted[1:]] == [
+        ("third", "raised"),
+        ("third", "cleared"),
+    ]
