@@ -1,0 +1,1 @@
+- targets: ["streamdet:9464"]

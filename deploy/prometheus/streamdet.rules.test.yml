@@ -1,0 +1,67 @@
+# promtool test rules streamdet.rules.test.yml
+rule_files: [streamdet.rules.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: every rule is quiet for ten healthy minutes, and fires when its series goes wrong
+    interval: 1m
+    input_series:
+      - { series: 'up{job="streamdet"}', values: 1x10 0x20 }
+      - { series: 'streamdet_ready', values: 1x10 0x20 }
+      - { series: 'streamdet_storage_ok', values: 1x10 0x20 }
+      - { series: 'streamdet_config_ok', values: 1x10 0x20 }
+      - { series: 'streamdet_lag_seconds', values: 0x10 60+60x20 }
+      - { series: 'streamdet_stream_alarm{instance="a", stream="pump1"}', values: 0x10 1x20 }
+      - { series: 'streamdet_open_alarms{instance="a", kind="change"}', values: 0x10 1x20 }
+      - { series: 'streamdet_stream_stale{instance="a", stream="pump2"}', values: 0x10 1x20 }
+      - { series: 'streamdet_streams{instance="a", state="stale"}', values: 0x10 1x20 }
+      - { series: 'streamdet_stream_alarm{instance="b", stream="fan1"}', values: 0x31 }
+      - { series: 'streamdet_open_alarms{instance="b", kind="change"}', values: 0x10 1x20 }
+      - { series: 'streamdet_streams{instance="b", state="stale"}', values: 0x10 1x20 }
+      - { series: 'streamdet_alarms_total{kind="change"}', values: 3x10 4+1x20 }
+      - { series: 'streamdet_rejected_total{reason="shape"}', values: 3x10 4+1x20 }
+      - { series: 'streamdet_lost_messages_total', values: 3x10 4+1x20 }
+      - { series: 'streamdet_plugin_events_total{outcome="delivered"}', values: 0+1x31 }
+      - { series: 'streamdet_plugin_events_total{outcome="failed"}', values: 3x10 4+1x20 }
+      - { series: 'streamdet_fits_total{result="ok"}', values: 0+1x31 }
+      - { series: 'streamdet_fits_total{result="failed"}', values: 0x10 1x20 }
+      - { series: 'streamdet_worker_restarts_total', values: 0x10 1x20 }
+      - { series: 'streamdet_refused_clients_total', values: 0x10 1+1x20 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 10m, exp_samples: [] }
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - { labels: '{alertname="StreamdetAlarm"}', value: 1 }
+          - { labels: '{alertname="StreamdetUnlistedAlarm"}', value: 1 }
+          - { labels: '{alertname="StreamdetAlarmRaised"}', value: 1 }
+          - { labels: '{alertname="StreamdetStreamStale"}', value: 1 }
+          - { labels: '{alertname="StreamdetUnlistedStale"}', value: 1 }
+          - { labels: '{alertname="StreamdetDown"}', value: 1 }
+          - { labels: '{alertname="StreamdetNotReady"}', value: 1 }
+          - { labels: '{alertname="StreamdetBehind"}', value: 1 }
+          - { labels: '{alertname="StreamdetRejecting"}', value: 1 }
+          - { labels: '{alertname="StreamdetLosingMessages"}', value: 1 }
+          - { labels: '{alertname="StreamdetStorageFailing"}', value: 1 }
+          - { labels: '{alertname="StreamdetConfigRefused"}', value: 1 }
+          - { labels: '{alertname="StreamdetPluginFailing"}', value: 1 }
+          - { labels: '{alertname="StreamdetFitFailing"}', value: 1 }
+          - { labels: '{alertname="StreamdetWorkerRestarted"}', value: 1 }
+          - { labels: '{alertname="StreamdetClientRefused"}', value: 1 }
+    alert_rule_test:
+      - alertname: StreamdetAlarm
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { instance: a, stream: pump1, severity: critical }
+            exp_annotations:
+              summary: pump1 has an open alarm
+              description: "`streamdet events --open` says which kind, and in which channels."
+
+  - name: a restart of a minute alerts nobody
+    interval: 1m
+    input_series:
+      - { series: 'up{job="streamdet"}', values: 1x4 0 1x10 }
+      - { series: 'streamdet_ready', values: 1x4 _ 0 1x9 }
+      - { series: 'streamdet_rejected_total{reason="shape"}', values: 7x4 _ 0x10 }
+    promql_expr_test:
+      - { expr: 'max_over_time(ALERTS{alertstate="firing"}[15m])', eval_time: 15m, exp_samples: [] }
