@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from streamdet.wire import Message, encode
-from tests.daemon.harness import PATIENCE, Daemon
+from tests.daemon.harness import PATIENCE, Daemon, wait_for
 from tests.daemon.signals import normal, small_model
 
 WINDOW = 10
@@ -57,9 +57,11 @@ class Load:
 
 
 def run(windows, folder, streams=1000):
-    small_model(window=WINDOW, max_reference=32).save(folder / "model.sdm")
+    model = small_model(window=WINDOW, max_reference=32)
+    model.save(folder / "model.sdm")
     load, rounds = Load(streams), max(10, windows // (streams * WINDOWS_PER_MESSAGE))
-    memory, loaded, unloaded = [], [], []
+    memory, loaded, unloaded, working, control = [], [], [], [], []
+    detector, samples = model.detector(), normal(1000 * WINDOW)
     canary = encode(Message("canary", normal(WINDOW)))
     with Daemon(folder, folder / "model.sdm", CONFIG, tcp=True) as daemon:
         subscriber, socket = daemon.subscriber(streams=["canary"], topics=["decision"]), daemon.socket()
@@ -74,7 +76,12 @@ def run(windows, folder, streams=1000):
 
         began = time.perf_counter()
         for done in range(rounds):
+            before = sum(process.cpu_times()[:2])
             loaded.append(latency(load.round()))
+            working.append(1000 * (sum(process.cpu_times()[:2]) - before))
+            before = time.perf_counter()
+            detector.push(samples)
+            control.append(1000 * (time.perf_counter() - before))
             unloaded.append(statistics.median(latency([]) for _ in range(20)))
             memory.append(process.memory_info().rss / 1e6)
             if done % 20 == 0:
@@ -82,6 +89,7 @@ def run(windows, folder, streams=1000):
                 daemon.get("/status")
             if sys.stderr.isatty():
                 print(f"\r{(done + 1) / rounds:.0%}", end="", file=sys.stderr, flush=True)
+        wait_for(lambda: daemon.metric("lag_seconds") == 0)
         seconds, metric = time.perf_counter() - began, daemon.metrics()
     sent, canaries = load.sent, 21 * rounds
     ledger = {
@@ -92,6 +100,8 @@ def run(windows, folder, streams=1000):
         "never sent": (sent["lost"], metric("lost_messages_total")),
     }
     trends = {"memory, MB": memory, "latency behind a round, ms": loaded, "latency when idle, ms": unloaded}
+    # The control is the same work each time, outside the daemon: if it drifts, so does the machine.
+    trends |= {"daemon's CPU a round, ms": working, "control, ms": control}
     # The first fifth fills the bounded buffers.
     fifth = rounds // 5
     trends = {

@@ -5,7 +5,7 @@ import traceback
 from collections import Counter
 from fnmatch import fnmatchcase
 from itertools import islice
-from time import perf_counter
+from time import perf_counter, thread_time
 
 from msgspec.structs import replace
 
@@ -63,7 +63,8 @@ class Table:
 
     def _batch(self, order: orders.Batch, reply: Reply) -> None:
         max_bytes = self._settings.limits.message_bytes
-        began = perf_counter()
+        began = marked = perf_counter()
+        worked = thread_time()
         for frame in order.frames:
             message = None
             try:
@@ -76,7 +77,11 @@ class Table:
                 self._reject(MessageError("internal", traceback.format_exc()), message, reply)
             ended = perf_counter()
             if ended - began > _HEAVY_SECONDS:
-                reply.slow[message.stream if message else stream_of(frame)] = ended - began
+                # The system may only have run something else. CPU time tells, but is dearer to read.
+                before, worked = worked + (began - marked), thread_time()
+                marked = ended
+                if worked - before > _HEAVY_SECONDS:
+                    reply.slow[message.stream if message else stream_of(frame)] = worked - before
             began = ended
 
     def _reject(self, error: MessageError, message: Message | None, reply: Reply) -> None:

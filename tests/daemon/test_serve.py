@@ -17,7 +17,9 @@ import pytest
 import zmq
 
 import streamdet
+from streamdet.daemon import web
 from streamdet.daemon.folder import running_daemon
+from streamdet.errors import InputError
 from streamdet.wire import AlarmEvent, DeliveryError, Keys, Message, Sender, Subscriber, encode
 from tests.daemon.harness import Daemon, collect, free_port, wait_for
 from tests.daemon.signals import WINDOW, alarms, episode, normal, verdicts
@@ -147,6 +149,31 @@ def test_http_is_read_only_and_keeps_to_itself(daemon):
     with socket.create_connection(("127.0.0.1", int(daemon.url.rpartition(":")[2]))) as connection:
         connection.sendall(b"POST /status HTTP/1.0\r\n\r\n")
         assert b" 501 " in connection.recv(100)
+
+
+def test_the_page_is_served_with_its_policy(daemon):
+    with daemon.open("/") as response:
+        assert response.read() == (Path(web.__file__).parent / "page.html").read_bytes()
+        assert response.headers["Content-Type"] == "text/html; charset=utf-8"
+        assert "frame-ancestors 'none'" in response.headers["Content-Security-Policy"]
+
+
+def test_a_taken_http_port_is_an_error_only_if_it_was_asked_for(daemon, monkeypatch):
+    taken = daemon.url.removeprefix("http://")
+    with pytest.raises(InputError, match="change --metrics"):
+        web.listen(taken, None)
+    monkeypatch.setattr(web, "METRICS", taken)
+    with web.listen(None, None) as moved:
+        assert moved.url != daemon.url
+
+
+def test_missing_values_are_counted_and_raise_a_sensor_alarm(daemon):
+    subscriber, before = daemon.subscriber(streams=["holes"]), daemon.metric("missing_samples_total")
+    daemon.socket().send_json({"stream": "holes", "samples": [[1, float("nan"), None]] * WINDOW})
+    events = collect(subscriber, lambda event: isinstance(event, AlarmEvent))
+    assert verdicts(events) == [(WINDOW, "invalid", None)]
+    assert (events[-1].kind, events[-1].reason) == ("sensor", "missing")
+    assert daemon.metric("missing_samples_total") - before == WINDOW
 
 
 def test_the_manual_and_the_daemon_have_the_same_metrics(daemon):
