@@ -71,10 +71,12 @@ class Table:
                 message = decode(frame, max_bytes)
                 self._receive(message, order, reply)
             except MessageError as error:
-                self._reject(error, message, reply)
+                self._reject(error, message or Message(stream_of(frame), None), reply)
             except Exception:
                 # A fault in one model or feature plugin must not take the other streams down.
-                self._reject(MessageError("internal", traceback.format_exc()), message, reply)
+                self._reject(
+                    MessageError("internal", traceback.format_exc()), message or Message("", None), reply
+                )
             ended = perf_counter()
             if ended - began > _HEAVY_SECONDS:
                 # The system may only have run something else. CPU time tells, but is dearer to read.
@@ -84,10 +86,10 @@ class Table:
                     reply.slow[message.stream if message else stream_of(frame)] = worked - before
             began = ended
 
-    def _reject(self, error: MessageError, message: Message | None, reply: Reply) -> None:
+    def _reject(self, error: MessageError, message: Message, reply: Reply) -> None:
         reply.count(f"rejected:{error.reason}")
-        reply.notes[f"rejected_{error.reason}"] = message.stream if message else "", str(error)
-        if message and message.run is not None:
+        reply.notes[f"rejected_{error.reason}"] = message.stream, str(error)
+        if message.run is not None:
             text = "an error inside the daemon: see its log" if error.reason == "internal" else str(error)
             # Without a stream there will be no checkpoint, and the sender must not wait for one.
             unsaved = None if message.stream in self._entries else message.seq

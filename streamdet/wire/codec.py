@@ -96,9 +96,12 @@ def decode(frame: bytes, max_bytes: int = MAX_BYTES) -> Message:
     is_json = frame[:1] == b"{"
     try:
         found = _json_frame(_standard(frame)) if is_json else _packed_frame(frame)
-        rows = (_json_rows if is_json else _packed_rows)(found.samples) if found.samples else None
+        rows = _rows(found.samples, is_json) if found.samples else None
+    except MessageError:
+        raise
     except msgspec.ValidationError as error:
-        raise MessageError("fields", f"a wrong or missing field: {str(error)[:200]}") from None
+        hint = "; times are in seconds since 1970" if str(error).endswith(("$.time`", "$.sent`")) else ""
+        raise MessageError("fields", f"a wrong or missing field: {str(error)[:200]}{hint}") from None
     except _UNREADABLE as error:
         raise MessageError("encoding", f"not a JSON object or a MessagePack map: {error}") from None
     check_name(found.stream)
@@ -108,6 +111,14 @@ def decode(frame: bytes, max_bytes: int = MAX_BYTES) -> Message:
     return Message(
         found.stream, samples, found.seq, found.run, found.first, found.time, found.sent, found.gap
     )
+
+
+def _rows(samples: msgspec.Raw, is_json: bool) -> _Rows:
+    try:
+        return _json_rows(samples) if is_json else _packed_rows(samples)
+    except msgspec.ValidationError as error:
+        text = f"`samples` must be rows of numbers, such as [[1, 2, 3]] for one sample: {error}"
+        raise MessageError("fields", text) from None
 
 
 def _standard(frame: bytes) -> bytes:
