@@ -57,12 +57,13 @@ class Program:
     """What all detectors of one model share."""
 
     def __init__(self, spec: Spec, fingerprint: str = "", named: bool = False) -> None:
-        self.spec, self.fingerprint, self.layout = spec, fingerprint, Layout(spec)
+        self.spec, self.fingerprint = spec, fingerprint
         self.names = spec.channels if named else None
         compiled = jit.available() and all(
             view.frames.feature in features.BUILT_IN and view.scorer.kernel in definitions.BUILT_IN
             for view in spec.views
         )
+        self.layout = Layout(spec, compiled)
         self.advance = step.compiled_advance() if compiled else step.uncompiled_advance
         # Slots outlive a call only when windows overlap, and a compiled call holds the interpreter's lock.
         shareable = compiled and spec.hop >= spec.window and getattr(sys, "_is_gil_enabled", lambda: True)()

@@ -20,6 +20,7 @@ OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 
 _TWINS = ("streamdet.kernels.compiled", "streamdet.features.compiled")
 _SOURCES = ("jit.py", "alarms.py", "engine/*.py", "features/*.py", "kernels/*.py", "methods/*.py")
+_inlined: set[Callable[..., Any]] = set()
 _waiting: list[Callable[..., Any]] = []
 
 
@@ -27,6 +28,12 @@ def jitable(function: F) -> F:
     """Let compiled code call `function`, which must not allocate."""
     _waiting.append(function)
     return function
+
+
+def inlined(function: F) -> F:
+    """Like `jitable`, for what runs once per row: passing its arrays would cost more than its work."""
+    _inlined.add(function)
+    return jitable(function)
 
 
 @functools.cache
@@ -53,7 +60,8 @@ def compiled(make: Callable[[str], F], *examples: Any) -> F:
     for module in _TWINS:
         importlib.import_module(module)
     while _waiting:
-        register_jitable(**OPTIONS)(_waiting.pop())
+        helper = _waiting.pop()
+        register_jitable(forceinline=helper in _inlined, **OPTIONS)(helper)
     function = make(_source_digest())
     try:
         dispatcher = numba.njit(cache=True, **OPTIONS)(function)

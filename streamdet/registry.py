@@ -1,8 +1,13 @@
 """Finding plugins by their entry points."""
 
+import logging
+from collections.abc import Callable
 from importlib import metadata
 from typing import Any
 
+import numpy as np
+
+from streamdet.arrays import Floats
 from streamdet.errors import InputError
 
 
@@ -16,3 +21,22 @@ def load_plugin(group: str, name: str, built_in: tuple[str, ...] = ()) -> Any:
         return offered[name].load()
     except Exception as error:
         raise InputError(f"the plugin {name!r} ({offered[name].value}) cannot be loaded: {error}") from error
+
+
+_complained: set[str] = set()
+
+
+def guarded(name: str, shape: tuple[int, ...], function: Callable[..., Any], *arguments: Floats) -> Floats:
+    """A plugin's result; or, when it fails, NaN, which makes the window invalid. The first failure is logged."""
+    try:
+        result = np.asarray(function(*arguments), np.float64)
+        if result.shape != shape or not np.isfinite(result).all():
+            raise ValueError(f"it must return finite numbers in the shape {shape}")
+    except Exception as error:
+        if name not in _complained:
+            _complained.add(name)
+            logging.getLogger("streamdet").warning(
+                "the plugin %r failed, so windows are invalid: %r", name, error
+            )
+        return np.full(shape, np.nan)
+    return result

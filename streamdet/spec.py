@@ -140,6 +140,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         _require(np.isfinite([self.threshold, self.inside]).all(), "threshold")
         for view in self.views:
             frames = view.frames
+            _require(view.scorer.method == "np" or len(self.balls) > 1, "classes")
             _require(all(0 <= c < width for c in frames.channels), "view channels")
             _require(frames.span == feature_named(frames.feature).span(self.window) <= self.window, "span")
             dims = view.scorer.centre.size

@@ -9,10 +9,10 @@ from streamdet.alarms import ALARM_FIELDS, alarm_settings
 from streamdet.arrays import Floats, Singles
 from streamdet.features import feature_code, feature_named, work_size
 from streamdet.kernels.definitions import kernel_code
-from streamdet.kernels.sums import LANES, blocked
+from streamdet.kernels.sums import LANES, blocked, weighted
 from streamdet.methods import METHODS
 from streamdet.methods.wasserstein import LOSSES
-from streamdet.spec import Frames, Reference, Spec, View
+from streamdet.spec import Frames, Reference, Scorer, Spec, View
 
 BATCH = 128  # rows that meet the reference together
 Record = Any  # one element of a structured array
@@ -27,7 +27,7 @@ def _record(integers: str, reals: str = "", pairs: str = "") -> np.dtype[np.void
 # A name that ends in `_at` is an index into `reals`, `points` or the scratch arrays.
 VIEW = _record(
     "feature width span period count lead order dims table_size channels_at predictor_at columns_at table_at"
-    " method kernel loss ball scaling_at points_at middle_at end_at capacity slots_at sums_at",
+    " method kernel form0 form1 loss ball scaling_at points_at middle_at end_at capacity slots_at sums_at",
     "weight",
     "own_sum radius slope",
 )
@@ -84,15 +84,16 @@ def frames_layout(frames: Frames, window: int) -> tuple[Any, Floats]:
     return records, np.concatenate(reals.parts)
 
 
-def _blocks(method: str, reference: Reference) -> Singles:
-    if method in ("np", "direct"):
-        return blocked(reference.points, reference.values, 0.0)
-    if method == "smoothing":
-        return blocked(reference.points, np.log(np.maximum(reference.values, 1e-300)), -np.inf)
-    return blocked(reference.points, reference.values, np.inf)
+def _blocks(scorer: Scorer, reference: Reference, compiled: bool) -> tuple[int, Singles]:
+    kernel, points, values = kernel_code(scorer.kernel), reference.points, reference.values
+    if scorer.method in ("np", "direct"):
+        return weighted(kernel, points, values, compiled)
+    if scorer.method == "smoothing":
+        return kernel, blocked(points, np.log(np.maximum(values, 1e-300)), -np.inf)
+    return kernel, blocked(points, values, np.inf)
 
 
-def _describe_scorer(record: Record, view: View, reals: _Pool, points: _Pool) -> None:
+def _describe_scorer(record: Record, view: View, reals: _Pool, points: _Pool, compiled: bool) -> None:
     scorer = view.scorer
     record["method"], record["loss"] = METHODS.index(scorer.method), LOSSES.index(scorer.loss)
     record["kernel"], record["ball"], record["weight"] = kernel_code(scorer.kernel), view.ball, view.weight
@@ -100,21 +101,24 @@ def _describe_scorer(record: Record, view: View, reals: _Pool, points: _Pool) ->
     for side, reference in enumerate(scorer.references):
         for name in ("own_sum", "radius", "slope"):
             record[f"{name}{side}"] = getattr(reference, name)
-    first, *second = (_blocks(scorer.method, reference) for reference in scorer.references)
-    record["points_at"], record["middle_at"] = points.add(first), points.add(*second)
+    codes, blocks = zip(
+        *(_blocks(scorer, reference, compiled) for reference in scorer.references), strict=True
+    )
+    record["form0"], record["form1"] = codes[0], codes[-1]
+    record["points_at"], record["middle_at"] = points.add(blocks[0]), points.add(*blocks[1:])
     record["end_at"] = points.size
 
 
 class Layout:
     """The constant arrays of one model, and the sizes of a stream's scratch arrays."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, compiled: bool) -> None:
         reals, points, slots, sums = _Pool(), _Pool(), _Pool(), _Pool()
         self.views = np.zeros(len(spec.views), VIEW)
         for record, view in zip(self.views, spec.views, strict=True):
             frames = view.frames
             _describe_frames(record, frames, spec.window, reals)
-            _describe_scorer(record, view, reals, points)
+            _describe_scorer(record, view, reals, points, compiled)
             rows = (spec.window - frames.span) * frames.count // frames.period + 2
             # One block to spare, so that a lap of the ring never meets a block twice.
             capacity = record["capacity"] = (-(-rows // LANES) + 1) * LANES

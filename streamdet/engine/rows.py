@@ -10,8 +10,8 @@ import numpy as np
 from streamdet import jit
 from streamdet.arrays import Floats, Integers
 from streamdet.engine.layout import VIEW, Record, frames_layout
-from streamdet.features import BUILT_IN, describe, work_size
-from streamdet.jit import jitable
+from streamdet.features import BUILT_IN, RAW, describe, work_size
+from streamdet.jit import inlined, jitable
 from streamdet.spec import Frames
 
 FAR = 1e15  # Larger values are clipped: they are as far as can be, and their squares still fit a float32.
@@ -58,17 +58,28 @@ def _fill(line: Floats, predictor: Floats) -> bool:
 
 
 @jitable
+def _scaled(sample: float, offset: float, gain: float) -> float:
+    value = (sample - offset) * gain
+    return FAR if value > FAR else -FAR if value < -FAR else value
+
+
+@inlined
 def compute_row(
     view: Record, reals: Floats, samples: Floats, holes: bool, frame: Floats, work: Floats, row: Floats
 ) -> bool:
     """Describe the frame at the start of `samples`. Returns False when too much of it is missing."""
     width, span = frame.shape
+    channels = reals[view["channels_at"] :]
+    if view["feature"] == RAW:  # The row is the sample: no frame is needed.
+        complete = True
+        for c in range(width):
+            row[c] = _scaled(samples[0, np.uintp(channels[3 * c])], channels[3 * c + 1], channels[3 * c + 2])
+            complete &= not math.isnan(row[c])
+        return complete
     for c in range(width):
-        at = view["channels_at"] + 3 * c
-        channel, offset, gain = int(reals[at]), reals[at + 1], reals[at + 2]
+        channel, offset, gain = np.uintp(channels[3 * c]), channels[3 * c + 1], channels[3 * c + 2]
         for t in range(span):
-            value = (samples[t, channel] - offset) * gain
-            frame[c, t] = FAR if value > FAR else -FAR if value < -FAR else value
+            frame[c, t] = _scaled(samples[t, channel], offset, gain)
         if holes:
             at = view["predictor_at"] + c * view["order"]
             if not _fill(frame[c], reals[at : at + view["order"]]):
@@ -79,7 +90,7 @@ def compute_row(
         floor = reals[view["columns_at"] + column]
         if floor > 0:
             row[column] = math.log(row[column] + floor)
-    return True
+    return not math.isnan(row[0])
 
 
 def _make_rows(source: str) -> Callable[..., Any]:

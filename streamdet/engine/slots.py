@@ -24,7 +24,7 @@ def _meet_references(view: Record, points: Singles, rows: Singles, first: Floats
         out = second if side else first
         start, stop = (view["middle_at"], view["end_at"]) if side else (view["points_at"], view["middle_at"])
         if method <= DIRECT:
-            kernel_sums(view["kernel"], rows, points[start:stop], out)
+            kernel_sums(view["form1"] if side else view["form0"], rows, points[start:stop], out)
         elif method == SMOOTHING:
             log_kernel_sums(view["kernel"], rows, points[start:stop], out)
         else:
@@ -53,7 +53,7 @@ def _total(view: Record, sums: Floats, oldest: int, count: int) -> float:
                 later += laters[i]
                 first += firsts[i]
                 second += seconds[i]
-    if rows == 0 or 2 * rows < count:
+    if rows == 0 or 2 * rows < count or math.isnan(later + second):
         return math.nan
     if view["method"] > DIRECT:
         return first / rows if view["method"] == FINITE else first * (count / rows)

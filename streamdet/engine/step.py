@@ -91,7 +91,9 @@ def _judge(rule: Record, end: int, ratios: Floats, normal: Floats, score: float)
             statistic = min(statistic, rule["threshold"] + added)
     if statistic <= (finite.draw(rule["seed"], end) if rule["randomised"] else rule["cut"]):
         return mode, statistic
-    fault, distance = _nearest(ratios, normal, 0.0, 0)
+    fault, distance = _nearest(ratios, normal, 0.0, 2 * rule["paired"])
+    if rule["paired"] and distance > rule["inside"]:  # The pair's own fault need have no ball.
+        fault, distance = 1, ratios[1]
     return (fault if distance <= rule["inside"] else len(ratios)), statistic
 
 

@@ -6,7 +6,7 @@ from streamdet.arrays import Floats
 from streamdet.features import bands, coupling, energy, intensity, level, rhythm, samples, shape
 from streamdet.features.base import Feature, FeaturePlugin
 from streamdet.jit import jitable
-from streamdet.registry import load_plugin
+from streamdet.registry import guarded, load_plugin
 
 __all__ = ["AUTOMATIC", "BUILT_IN", "Feature", "FeaturePlugin", "feature_named"]
 
@@ -56,13 +56,13 @@ def work_size(channels: int, span: int) -> int:
 
 
 def plugin_row(code: int, frame: Floats, out: Floats) -> None:
-    out[:] = _plugins[code].row(frame)
+    out[:] = guarded(list(FEATURES)[code], out.shape, _plugins[code].row, frame)
 
 
 @jitable
 def describe(code: int, frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
     """Write the row for `frame` (channels × span) to `out`. The frame may be overwritten."""
-    if code in (RAW, _DELAYS):
+    if code == _DELAYS:
         samples.delays(frame, out)
     elif code == _DIFFERENCES:
         samples.differences(frame, out)

@@ -29,7 +29,7 @@ MAGNITUDE = Feature(
 
 @jitable
 def delays(frame: Floats, out: Floats) -> None:
-    """The frame's samples side by side; with a frame of one sample, the raw signal."""
+    """The frame's samples side by side."""
     channels, span = frame.shape
     for c in range(channels):
         for t in range(span):

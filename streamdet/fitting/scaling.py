@@ -55,7 +55,9 @@ def choose_scaling(classes: Sequence[Rows], job: Job, reach: Floats | None = Non
     unit = np.ones(len(centre))
     if job.settings.scale == "auto":
         unit = np.sqrt(sum(_variance(rows, job.window) for rows in classes) / len(classes) + (reach / 2) ** 2)
-        unit[unit < 1e-9] = 0.01  # a constant channel, whose gain makes 0.01 its rounding error
+        unit[unit < 1e-9] = (
+            1.0  # a constant channel, whose gain makes this a hundred times its rounding error
+        )
     scaled = [(rows.points - centre) / unit for rows in classes]
     bandwidth = job.settings.bandwidth
     if bandwidth is None:

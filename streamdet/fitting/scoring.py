@@ -6,8 +6,11 @@ import numpy as np
 
 from streamdet.arrays import Floats, Integers
 from streamdet.detector import Detector, Program
+from streamdet.errors import FitError
 from streamdet.kernels.means import kernel_means
-from streamdet.spec import Frames, Reference, Scorer, Spec, View
+from streamdet.spec import Ball, Frames, Reference, Scorer, Spec, View
+
+_BALLS = Ball(None, normal=True), Ball(None, normal=False)
 
 
 def score_windows(scorer: Scorer, windows: Floats) -> Floats:
@@ -23,13 +26,23 @@ def score_windows(scorer: Scorer, windows: Floats) -> Floats:
         floor=np.zeros(columns),
     )
     view = View(frames=as_they_are, scorer=scorer)
-    spec = Spec(channels=("",) * columns, window=size, hop=size, views=(view,), threshold=1e300, inside=1e300)
+    spec = Spec(
+        channels=("",) * columns,
+        window=size,
+        hop=size,
+        views=(view,),
+        balls=_BALLS,
+        threshold=1e300,
+        inside=1e300,
+    )
     return np.array([each.statistic for each in Detector(Program(spec)).push(windows.reshape(-1, columns))])
 
 
 def reference(kernel: str, points: Floats, weights: Floats | None = None, radius: float = 0.0) -> Reference:
     weights = np.full(len(points), 1 / len(points)) if weights is None else weights
     own_sum = float(weights @ kernel_means(kernel, points, points, weights))
+    if np.isnan(own_sum):
+        raise FitError(f"the kernel {kernel!r} fails on these recordings")
     return Reference(points=points, values=weights, own_sum=own_sum, radius=radius)
 
 

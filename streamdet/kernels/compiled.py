@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from numba.extending import overload, register_jitable
+from numba import uintp
+from numba.extending import overload
 
-from streamdet.jit import OPTIONS, F
+from streamdet.jit import OPTIONS, F, inlined
 from streamdet.kernels import sums
 from streamdet.kernels.definitions import GAUSSIAN
 from streamdet.kernels.lanes import (
@@ -23,7 +24,7 @@ from streamdet.kernels.lanes import (
     sub,
     total,
 )
-from streamdet.kernels.sums import LANES
+from streamdet.kernels.sums import EXPANDED, LANES
 
 _LOG2_E = 1 / math.log(2)
 _ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer in a float32's low bits.
@@ -40,14 +41,9 @@ def twin(original: Callable[..., Any], **options: Any) -> Callable[[F], F]:
     return register
 
 
-def _inlined(function: F) -> F:
-    register_jitable(forceinline=True, **OPTIONS)(function)
-    return function
-
-
-@_inlined
+@inlined
 def decay(value: Any, rate: float) -> Any:
-    """exp(−rate · value) for value ≥ 0, within 2e-7. A call to libm would stop the vectorisation."""
+    """exp(−rate · value) for value ≥ −80/rate, within 2e-7. A call to libm would stop the vectorisation."""
     value = lesser(value, 60 / rate)  # e⁻⁶⁰ is as good as zero, and weighting it gives no slow denormal
     rounded = fma(value, -rate * _LOG2_E, _ROUNDER)
     fraction = fma(value, -rate * _LOG2_E, sub(_ROUNDER, rounded))
@@ -59,41 +55,71 @@ def decay(value: Any, rate: float) -> Any:
     return add_to_exponent(fma(fraction, power, 1.0), rounded)
 
 
-@_inlined
+@inlined
 def _squared_distance(rows: Any, row: int, dims: int, points: Any, block: int) -> Any:
-    difference = sub(rows[max(row, 0)], load(points, block))
-    squares = mul(difference, difference)
-    for c in range(1, dims):
-        difference = sub(rows[max(row, 0) + c], load(points, block + c * LANES))
+    squares = splat(0.0)
+    for c in range(dims):
+        difference = sub(rows[uintp(row + c)], load(points, block + c * LANES))
         squares = fma(difference, difference, squares)
     return squares
 
 
-@_inlined
+@inlined
 def _kernel(kernel: int, squares: Any) -> Any:
     return decay(squares, 0.5) if kernel == GAUSSIAN else decay(sqrt(squares), 1.0)
+
+
+@inlined
+def _half_norm(rows: Any, row: int, dims: int) -> float:
+    squares = 0.0
+    for c in range(dims):
+        squares += float(rows[uintp(row + c)]) ** 2
+    return squares / 2
+
+
+@inlined
+def _expanded_sums(rows: Any, dims: int, tile: Any, out: Any) -> None:
+    """Two rows at a time, which share each load and keep the multipliers busy. An odd one goes twice."""
+    for i in range(0, len(out), 2):
+        j = min(i + 1, len(out) - 1)
+        one, other = _half_norm(rows, i * dims, dims), _half_norm(rows, j * dims, dims)
+        first = second = splat(0.0)
+        block = 0
+        while block < len(tile):
+            line = load(tile, block)
+            a, b = fma(rows[uintp(i * dims)], line, one), fma(rows[uintp(j * dims)], line, other)
+            for c in range(1, dims):
+                line = load(tile, block + c * LANES)
+                a, b = fma(rows[uintp(i * dims + c)], line, a), fma(rows[uintp(j * dims + c)], line, b)
+            weights = load(tile, block + dims * LANES)
+            first, second = fma(decay(a, 1.0), weights, first), fma(decay(b, 1.0), weights, second)
+            block += (dims + 1) * LANES
+        out[i], out[j] = out[i] + total(first), out[j] + total(second)
 
 
 @twin(sums.kernel_sums)
 def _kernel_sums(kernel: int, rows: Any, points: Any, out: Any) -> None:
     dims = len(rows) // len(out)
     step = (dims + 1) * LANES
-    tile = max(1, _TILE // step) * step
+    size = max(4, _TILE // step) * step
     for i in range(len(out)):
         out[i] = 0.0
-    for start in range(0, len(points), tile):
-        stop = min(start + tile, len(points))
+    for start in range(0, len(points), size):
+        tile = points[start : start + size]
+        if kernel == EXPANDED:
+            _expanded_sums(rows, dims, tile, out)
+            continue
         for i in range(len(out)):
             gathered = splat(0.0)
-            block = start
-            while block < stop:
-                values = _kernel(kernel, _squared_distance(rows, i * dims, dims, points, block))
-                gathered = fma(values, load(points, block + dims * LANES), gathered)
+            block = 0
+            while block < len(tile):
+                values = _kernel(kernel, _squared_distance(rows, i * dims, dims, tile, block))
+                gathered = fma(values, load(tile, block + dims * LANES), gathered)
                 block += step
             out[i] += total(gathered)
 
 
-@_inlined
+@inlined
 def _surprise(kernel: int, rows: Any, row: int, dims: int, points: Any, block: int) -> Any:
     """−ln(weight · k)."""
     squares = _squared_distance(rows, row, dims, points, block)

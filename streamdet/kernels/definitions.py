@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from streamdet.arrays import Floats
-from streamdet.registry import load_plugin
+from streamdet.registry import guarded, load_plugin
 
 
 class Kernel(Protocol):
@@ -51,7 +51,8 @@ GAUSSIAN = 0
 def kernel_named(name: str) -> Kernel:
     """A built-in kernel or an installed plugin."""
     if name not in KERNELS:
-        KERNELS[name] = load_plugin("kernels", name, BUILT_IN)
+        plugin = load_plugin("kernels", name, BUILT_IN)
+        KERNELS[name] = lambda a, b: guarded(name, (len(a), len(b)), plugin, a, b)
     return KERNELS[name]
 
 

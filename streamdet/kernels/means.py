@@ -8,7 +8,7 @@ import numpy as np
 from streamdet import jit
 from streamdet.arrays import Floats, Singles
 from streamdet.kernels.definitions import BUILT_IN, kernel_code
-from streamdet.kernels.sums import blocked, kernel_sums
+from streamdet.kernels.sums import kernel_sums, weighted
 
 _BATCH = 64  # bounds the Gram block that the uncompiled sums hold
 
@@ -33,8 +33,10 @@ def kernel_means(kernel: str, rows: Floats, points: Floats, weights: Floats) -> 
     """Σ_j weights[j]·k(rows[i], points[j]), for rows and points already divided by the bandwidth."""
     if rows.shape[1:] != points.shape[1:] or not rows.size:
         raise ValueError(f"rows of shape {rows.shape} do not fit points of shape {points.shape}")
-    function = _compiled_means() if jit.available() and kernel in BUILT_IN else _make_means("")
+    compiled = jit.available() and kernel in BUILT_IN
+    function = _compiled_means() if compiled else _make_means("")
     out = np.empty(len(rows))
     flat = np.ascontiguousarray(np.clip(rows, -1e15, 1e15), np.float32).ravel()
-    function(kernel_code(kernel), flat, blocked(points, weights, 0.0), out)
+    code, blocks = weighted(kernel_code(kernel), points, weights, compiled)
+    function(code, flat, blocks, out)
     return out

@@ -16,6 +16,8 @@ from streamdet.kernels.definitions import (
 )
 
 LANES = 32
+EXPANDED = -1  # in place of a kernel's code: the Gaussian, on points laid out by `weighted`
+_NEAR = 60.0  # the largest squared norm at which the expansion stays within a few 1e-6
 
 
 def blocked(points: Floats, values: Floats, padding: float) -> Singles:
@@ -24,6 +26,18 @@ def blocked(points: Floats, values: Floats, padding: float) -> Singles:
     table[:, :-1], table[:, -1] = points[0], padding
     table[: len(points), :-1], table[: len(points), -1] = points, values
     return table.reshape(-1, LANES, table.shape[1]).transpose(0, 2, 1).ravel()
+
+
+def weighted(kernel: int, points: Floats, weights: Floats, compiled: bool) -> tuple[int, Singles]:
+    """The code and layout with which `kernel_sums` is fastest.
+
+    Near the origin, compiled code takes the Gaussian as exp(x·z − ‖x‖²/2) · exp(−‖z‖²/2), with the last
+    factor moved into the weight. That halves the work per coordinate, but cancels badly further out.
+    """
+    norms = (points**2).sum(axis=1)
+    if compiled and kernel == GAUSSIAN and norms.max() <= _NEAR:
+        return EXPANDED, blocked(-points, weights * np.exp(-norms / 2), 0.0)
+    return kernel, blocked(points, weights, 0.0)
 
 
 def _lines(flat: Singles, width: int) -> Floats:
