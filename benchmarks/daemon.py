@@ -5,7 +5,7 @@ python -m benchmarks.daemon
 
 import argparse
 import contextlib
-import os
+import select
 import subprocess
 import sys
 import tempfile
@@ -88,7 +88,8 @@ class Traffic:
                 self.sub.recv()
                 received.append(time.perf_counter())
             else:
-                os.sched_yield()
+                # Spinning would take one of the cores that the daemon needs.
+                select.select([self.sub], [], [], max(0, began + len(sent) / rate - now))
         return 1000 * (np.array(received) - sent)
 
     def close(self):
