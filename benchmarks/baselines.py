@@ -37,11 +37,11 @@ def tuned_numpy(reference, bandwidth, size):
 
 
 def bare_loop(rows, count):
-    """The same arithmetic for three channels with nothing around it: no window, slots or run-time dimension."""
+    """The same arithmetic for three channels alone: no window, slots or loop over channels."""
     import numba
 
     from streamdet.kernels.compiled import decay
-    from streamdet.kernels.lanes import add, fma, load, mul, splat, sub, total
+    from streamdet.kernels.lanes import fma, load, splat, total
     from streamdet.kernels.sums import LANES
 
     @numba.njit
@@ -49,19 +49,17 @@ def bare_loop(rows, count):
         result = 0.0
         for i in range(len(x)):
             gathered, x0, x1, x2 = splat(0.0), splat(x[i, 0]), splat(x[i, 1]), splat(x[i, 2])
-            for at in range(0, len(points), 3 * LANES):
-                a, b, c = (
-                    sub(x0, load(points, at)),
-                    sub(x1, load(points, at + LANES)),
-                    sub(x2, load(points, at + 2 * LANES)),
-                )
-                gathered = add(gathered, decay(fma(c, c, fma(b, b, mul(a, a))), 0.5))
+            half = splat((x[i, 0] ** 2 + x[i, 1] ** 2 + x[i, 2] ** 2) / 2)
+            for at in range(0, len(points), 4 * LANES):
+                value = fma(x1, load(points, at + LANES), fma(x0, load(points, at), half))
+                value = fma(x2, load(points, at + 2 * LANES), value)
+                gathered = fma(decay(value, 1.0), load(points, at + 3 * LANES), gathered)
             result += total(gathered)
         return result
 
     random = np.random.default_rng(0)
     count = -(-count // LANES) * LANES
-    block = random.normal(size=3 * count + 16).astype(np.float32)
+    block = random.normal(size=4 * count + 16).astype(np.float32)
     start = -block.ctypes.data % 64 // 4
-    x, points = random.normal(size=(rows, 3)).astype(np.float32), block[start : start + 3 * count]
+    x, points = random.normal(size=(rows, 3)).astype(np.float32), block[start : start + 4 * count]
     return (lambda: loop(x, points)), rows * count

@@ -176,7 +176,7 @@ def against_peers(alibi, frouros):
                     )
                 ]
     cells = (
-        (what, spoken(ours), peer, spoken(theirs), f"{theirs / ours:.3g}×")
+        (what, spoken(ours), peer, spoken(theirs), f"{theirs / ours:,.1f}×")
         for what, ours, peer, theirs in rows
     )
     table("Against the peers", ("What", "streamdet", "Peer", "Its time", "Ratio"), cells)

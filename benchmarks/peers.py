@@ -1,9 +1,10 @@
-"""Runs a peer in its own environment: `PYTHON benchmarks/peers.py JOB`, JSON in and out. Imports no streamdet."""
+"""Runs a peer in its own environment: `PYTHON benchmarks/peers.py JOB`, JSON in and out."""
 
 import json
-import resource
+import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -19,6 +20,11 @@ def alibi_decisions(cases):
     return decisions
 
 
+def peak_memory(process="self"):
+    """In bytes. Unlike `getrusage`, this does not inherit the parent's peak."""
+    return 1024 * int(Path(f"/proc/{process}/status").read_text().split("VmHWM:")[1].split()[0])
+
+
 def _timed(set_up, update, samples):
     start = time.perf_counter()
     detector = set_up()
@@ -32,7 +38,7 @@ def _timed(set_up, update, samples):
     return {
         "set_up": ready,
         "sample": each,
-        "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
+        "memory": peak_memory(),
     }
 
 
@@ -60,8 +66,6 @@ def frouros_speed(case):
 
 def run(python, job, request):
     """Call the function named `job` under the interpreter `python`."""
-    import subprocess
-
     command = [python, __file__, job]
     done = subprocess.run(command, input=json.dumps(request), stdout=subprocess.PIPE, text=True, check=True)
     return json.loads(done.stdout.splitlines()[-1])

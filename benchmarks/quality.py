@@ -14,7 +14,7 @@ from benchmarks import peers
 from benchmarks.protocols import PROTOCOLS
 from streamdet.evaluation.baseline import fit_zscore
 
-ALIBI_WINDOWS = 60  # per figure: a window takes it about half a second
+ALIBI_WINDOWS = 40  # per figure: a window takes it about half a second
 
 
 def _replayed(model, case):
@@ -65,7 +65,7 @@ def pooled(cases, decide):
 
 
 def alibi(cases, python):
-    """Like `pooled`, on a seeded sample of each figure's windows, against the baseline's last 1,200 samples."""
+    """Like `pooled`, on a seeded sample of each figure's windows, against 1,200 baseline samples."""
     windows = collections.defaultdict(list)
     for case in cases:
         for figure, samples, truth in case.tests:

@@ -27,7 +27,7 @@ _complained: set[str] = set()
 
 
 def guarded(name: str, shape: tuple[int, ...], function: Callable[..., Any], *arguments: Floats) -> Floats:
-    """A plugin's result; or, when it fails, NaN, which makes the window invalid. The first failure is logged."""
+    """A plugin's result. A failure gives NaN, which makes the window invalid; the first is logged."""
     try:
         result = np.asarray(function(*arguments), np.float64)
         if result.shape != shape or not np.isfinite(result).all():

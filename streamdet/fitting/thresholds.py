@@ -62,7 +62,8 @@ def expected_errors(normal: Floats, fault: Floats, thresholds: Floats | float) -
 
 def two_class_threshold(normal: Floats, fault: Floats, alpha: float, windows: float, prior: float) -> float:
     """The threshold with the least expected error among those that keep `alpha`."""
-    lowest = math.nextafter(tail_limit(normal, alpha, windows, 0.0), math.inf)
+    # A difference of distances has a floor, on the baseline's far side, and so a long upper tail.
+    lowest = math.nextafter(tail_limit(normal, alpha, windows, 0.7), math.inf)
     candidates = np.linspace(lowest, max(lowest, fault.mean()), 201)
     alarms, misses = expected_errors(normal, fault, candidates)
     # Where the classes lie so far apart that no error is left to trade, take the middle of the room.

@@ -18,7 +18,7 @@ from streamdet.fitting.scaling import choose_scaling
 from streamdet.fitting.scoring import folds, score_windows
 from streamdet.spec import Loss, Method, Scorer, View
 
-_FOLDS = 5
+_FOLDS = 10
 _SOLVED = {True: 64, False: 250}  # points per class in a calibrated convex program, by `Feature.summary`
 _SOLVED_EXACTLY = 2000
 _RIVAL_VIEWS = 3  # The convex programs are solved only in the views that serve `direct` best.
@@ -100,7 +100,8 @@ def _train(test: Method, pair: Pair, wishes: Wishes, job: Job, final: bool) -> t
 
 def _held_out(test: Method, pair: Pair, wishes: Wishes, job: Job) -> list[Floats]:
     scores: list[list[Floats]] = [[], []]
-    for blocks in zip(*(folds(rows.starts, job.window, _FOLDS) for rows in pair), strict=True):
+    count = min(_FOLDS if test == "direct" else _FOLDS // 2, *(len(rows.starts) for rows in pair))
+    for blocks in zip(*(folds(rows.starts, job.window, count) for rows in pair), strict=True):
         normal, fault = (
             rows.without(start, stop, job.window) for rows, (_, start, stop) in zip(pair, blocks, strict=True)
         )

@@ -80,7 +80,8 @@ samples = np.load(sys.argv[1])
 for path in sys.argv[2:]:
     print(*(d.statistic for d in streamdet.load(path).detector().push(samples)))
 assert not {"numba", "scipy", "cvxpy", "ot"} & set(sys.modules)
-assert streamdet.fit(np.sin(np.arange(300.0) ** 2), window=40).detector().push(np.arange(40))[0].decision == "H1"
+model = streamdet.fit(np.sin(np.arange(300.0) ** 2), window=40)
+assert model.detector().push(np.arange(40))[0].decision == "H1"
 """
 
 

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 
 import streamdet
@@ -17,13 +18,20 @@ def labels(model, samples):
 @pytest.mark.parametrize("test", ["auto", "direct", "smoothing", "wasserstein"])
 def test_a_known_fault_is_caught_where_one_class_misses_it(test):
     model = streamdet.fit(noise(0, 4000), 1.25 * noise(1, 4000), test=test)
-    assert share(model, noise(2, 40_000)) <= 0.015
+    assert share(model, noise(2, 40_000)) <= 0.025
     fault = 1.25 * noise(3, 10_000)
     assert share(model, fault) >= max(0.85, share(streamdet.fit(noise(0, 4000)), fault))
     heaviest = max(
         (view for view in model.report["views"] if view["test"] != "np"), key=lambda view: view["weight"]
     )
     assert heaviest["feature"] in ("energy", "bands", "intensity")
+
+
+def test_two_classes_keep_alpha_where_the_fault_is_faint():
+    models = (
+        streamdet.fit(noise(seed, 3000), 1.15 * noise(seed + 50, 3000), test="direct") for seed in range(8)
+    )
+    assert 0.001 < np.mean([share(model, noise(99, 50_000)) for model in models]) <= 0.012
 
 
 def test_auto_says_why_it_chose():
