@@ -1,0 +1,34 @@
+# Each target sets up what it needs, in a virtual environment inside the checkout.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint test-flink
+
+demo: .venv/installed
+	$(BIN)/streamdet demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Needs Java 17. Flink pins its own NumPy, and pip resolves those pins only in a single command.
+test-flink: .venv-flink/installed
+	.venv-flink/bin/pytest tests/plugins/test_flink.py
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+.venv-flink/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-flink
+	.venv-flink/bin/pip install --quiet 'apache-flink~=2.3.0' pytest psutil --editable .
+	touch $@
