@@ -10,7 +10,7 @@ def command(
     alarms: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="ALARM...", help="The ids of alarms of one kind, or their starts, from `events`."
+            metavar="ALARM", help="The ids of alarms of one kind, or their starts, from `events`."
         ),
     ] = None,
     normal: Annotated[

@@ -1,5 +1,6 @@
 """`streamdet record`: capture live streams as recordings."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +18,7 @@ def command(
     ],
     streams: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[STREAM]...", help="The streams to record.", show_default="all"),
+        typer.Argument(metavar="STREAM", help="The streams to record.", show_default="all"),
     ] = None,
     duration: Annotated[
         str | None,
@@ -63,6 +64,8 @@ def command(
     )
     stopped = stop_request()
     with progress() as report:
-        recorder.run(address, say, stopped.is_set, report)
+        # Without an end, lines of progress would only fill a log.
+        shown = report if duration or samples or sys.stderr.isatty() else lambda *_: None
+        recorder.run(address, say, stopped.is_set, shown)
     tell(recorder.tally.sentences())
     print_table(recorder.summary())

@@ -12,7 +12,7 @@ from streamdet.cli._connecting import ConfigFile, Ingest, Key, Publish, ServerKe
 def command(
     streams: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[STREAM]...", help="The streams to follow.", show_default="all"),
+        typer.Argument(metavar="STREAM", help="The streams to follow.", show_default="all"),
     ] = None,
     alarms: Annotated[bool, typer.Option("--alarms", help="Leave out the decisions.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="JSON Lines, even on a terminal.")] = False,

@@ -5,6 +5,7 @@ import itertools
 import os
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 from urllib.parse import quote
@@ -22,7 +23,9 @@ from streamdet.wire import SamplesEvent, Subscriber
 MAX_FILES = 200
 _TICK_SECONDS = 0.1
 _ANSWER_SECONDS = 1.0
+_TRANSIT_SECONDS = 0.5
 _SILENT_SECONDS = 10.0
+_FLAWLESS = "As a baseline it is long enough, with no gap, clipping or dead axis."
 
 
 class Wishes(msgspec.Struct, frozen=True, kw_only=True):
@@ -93,12 +96,18 @@ class Recorder:
     @property
     def done(self) -> float:
         """The share that is recorded of what was asked for."""
-        wishes, shares = self._wishes, [0.0]
+        wishes, shares = self._wishes, [self._share]
         if wishes.seconds is not None and self._began is not None:
             shares.append((time.monotonic() - self._began) / max(wishes.seconds, 1e-9))
-        if wishes.samples and self.takes and len(self.takes) >= len(wishes.streams):
-            shares.append(min(take.writer.samples for take in self.takes.values()) / wishes.samples)
         return min(1.0, max(shares))
+
+    @property
+    def _share(self) -> float:
+        """Of the samples asked for, in the stream that has fewest."""
+        wishes = self._wishes
+        if not (wishes.samples and self.takes) or len(self.takes) < len(wishes.streams):
+            return 0.0
+        return min(take.writer.samples for take in self.takes.values()) / wishes.samples
 
     def add(self, event: SamplesEvent) -> None:
         wishes, take = self._wishes, self.takes.get(event.stream)
@@ -174,35 +183,43 @@ class Recorder:
                     if isinstance(event := tap.receive(left), SamplesEvent):
                         self.add(event)
 
-            if tap.wait(_ANSWER_SECONDS):
-                say(f"recording from the daemon at {address.publish}")
+            answered = tap.wait(_ANSWER_SECONDS)
+            listener = None if answered else self._stand_in(address)
+            if listener is None:
+                later = "" if answered else f" once it answers: {advice(address)}"
+                say(f"recording from the daemon at {address.publish}{later}")
                 yield copy
-                return
-            try:
-                # A client's keys say that a daemon is meant, and only a config could secure a stand-in.
-                if address.keys and not address.config.security.key:
-                    raise InputError("keys were given")
-                listener = Listener(
-                    address.config,
-                    self.add,
-                    lambda why: self.tally.add("messages refused", 1, why),
-                    self.save,
-                )
-            except InputError:
-                say(f"recording from the daemon at {address.publish} once it answers: {advice(address)}")
-                yield copy
+                self._drain(tap)
                 return
         with contextlib.closing(listener):
             say(f"recording at {address.config.ingest} in the place of a daemon, as none is running")
             yield lambda: listener.turn(_TICK_SECONDS)
 
+    def _stand_in(self, address: Address) -> Listener | None:
+        """None if the endpoints are taken, on another machine, or not to be opened without keys."""
+        # A client's keys say that a daemon is meant, and only a config could secure a stand-in.
+        if address.keys and not address.config.security.key:
+            return None
+        try:
+            return Listener(
+                address.config, self.add, partial(self.tally.add, "messages refused", 1), self.save
+            )
+        except InputError:
+            return None
+
+    def _drain(self, tap: Subscriber) -> None:
+        """Write what came before the end, and is still on its way or in the subscriber's queue."""
+        arrived = time.monotonic() + _TRANSIT_SECONDS
+        while self._share < 1 and isinstance(event := tap.receive(arrived - time.monotonic()), SamplesEvent):
+            self.add(event)
+            if time.monotonic() > arrived + _SILENT_SECONDS:
+                return self.tally.add("the recorder was behind, so the last samples are not in the files")
+
     def summary(self) -> Iterator[tuple[str, str]]:
         """Labels and their texts: each file, and its check as a baseline."""
         for stream, take in self.takes.items():
             yield "wrote", f"{take.path}: {spoken(take.writer.samples, take.rate)} of {stream}"
-            for finding in take.findings() or [
-                "As a baseline it is long enough, with no gap, clipping or dead axis."
-            ]:
+            for finding in take.findings() or [_FLAWLESS]:
                 yield "check", finding
             if take.rate is None:
                 yield "note", "The rate is unknown, so there is no time column: give `fit` the --rate."

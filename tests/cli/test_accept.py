@@ -9,7 +9,7 @@ import streamdet
 from streamdet.daemon.journal import Clip, read_events
 from streamdet.errors import FitError, InputError
 from streamdet.live.simulation import pump
-from streamdet.live.teaching import abnormal_stretches
+from streamdet.live.teaching import abnormal_stretches, teach
 from streamdet.recordings import read
 from tests.daemon.harness import Daemon
 from tests.evaluation.machine import run
@@ -93,3 +93,22 @@ def test_no_healthy_sample_before_or_after_a_fault_is_learned(seed):
     learned = np.concatenate(abnormal_stretches(Clip(SimpleNamespace(), samples, 0, Path()), pump_model()))
     assert np.isin(learned[:, 1], fault[:, 1]).all()
     assert len(learned) >= during - 400
+
+
+@pytest.mark.parametrize(
+    ("options", "severity"),
+    [
+        ({"hop": 25}, 1),
+        ({"fault": pump(3000, 400, rattle=1)}, 1),
+        ({"cusum": True, "false_alarm_every": 100_000}, 0.1),
+    ],
+    ids=["overlapping", "two classes", "cusum"],
+)
+def test_other_kinds_of_model_learn_a_mode(tmp_path, options, severity):
+    model = streamdet.fit(pump(10_000, 0), **options)
+    model.save(tmp_path / "m.sdm")
+    samples = np.concatenate([pump(550, 401), pump(4000, 402, imbalance=severity)])
+    alarm = next(alarm for decision in model.detector().push(samples) for alarm in decision.alarms)
+    teach([Clip(alarm, samples[alarm.onset :], alarm.onset, tmp_path / "m.sdm")], "loaded", False, print)
+    later = streamdet.load(tmp_path / "m.sdm").detector().push(pump(4000, 403, imbalance=severity))
+    assert not any(decision.alarms for decision in later)

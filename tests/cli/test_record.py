@@ -70,6 +70,21 @@ def test_without_a_daemon_it_acknowledges_checks_and_keeps_names_harmless(tmp_pa
         assert finding in record.stdout
 
 
+def test_a_timed_recording_keeps_all_that_came_before_its_end(tmp_path):
+    output = tmp_path / "pump.csv"
+    with (
+        Daemon(tmp_path, pump_file(tmp_path)) as daemon,
+        Started(tmp_path, "record", "-o", output, "--for", "0s", *at(daemon)) as record,
+    ):
+        record.says("recording from the daemon")
+        record.process.send_signal(signal.SIGSTOP)
+        with daemon.sender() as sender:
+            sender.send("pump1", SAMPLES)
+        record.process.send_signal(signal.SIGCONT)
+        record.ends()
+    assert np.array_equal(read(output).arrays[0], SAMPLES)
+
+
 def event(stream, start):
     return SamplesEvent(stream, start, False, 0.0, None, None, (10, 3), "<f8", SAMPLES[:10].tobytes())
 
