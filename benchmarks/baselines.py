@@ -40,7 +40,7 @@ def bare_loop(rows, count):
     """The same arithmetic for three channels alone: no window, slots or loop over channels."""
     import numba
 
-    from streamdet.kernels.compiled import decay
+    from streamdet.kernels.compiled import halvings
     from streamdet.kernels.lanes import fma, load, splat, total
     from streamdet.kernels.sums import LANES
 
@@ -53,7 +53,7 @@ def bare_loop(rows, count):
             for at in range(0, len(points), 4 * LANES):
                 value = fma(x1, load(points, at + LANES), fma(x0, load(points, at), half))
                 value = fma(x2, load(points, at + 2 * LANES), value)
-                gathered = fma(decay(value, 1.0), load(points, at + 3 * LANES), gathered)
+                gathered = fma(halvings(value), load(points, at + 3 * LANES), gathered)
             result += total(gathered)
         return result
 

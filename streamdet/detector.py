@@ -1,7 +1,9 @@
 """The one `Detector` behind the library, the commands, the daemon and calibration. It has no I/O or clock."""
 
 import sys
+import threading
 import zlib
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -53,6 +55,17 @@ class _Snapshot(msgspec.Struct, array_like=True):
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(_Snapshot).decode
 
 
+def _one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A compiled call needs no such lock, as it holds the interpreter's."""
+    lock = threading.Lock()
+
+    def locked(*arguments: Any) -> Any:
+        with lock:
+            return function(*arguments)
+
+    return locked
+
+
 class Program:
     """What all detectors of one model share."""
 
@@ -65,9 +78,10 @@ class Program:
         )
         self.layout = Layout(spec, compiled)
         self.advance = step.compiled_advance() if compiled else step.uncompiled_advance
-        # Slots outlive a call only when windows overlap, and a compiled call holds the interpreter's lock.
-        shareable = compiled and spec.hop >= spec.window and getattr(sys, "_is_gil_enabled", lambda: True)()
-        self.scratch = self.layout.scratch() if shareable else None
+        # Slots outlive a call only when windows overlap. Otherwise the streams take turns with one set.
+        self.scratch = self.layout.scratch() if spec.hop >= spec.window else None
+        if self.scratch and not (compiled and getattr(sys, "_is_gil_enabled", lambda: True)()):
+            self.advance = _one_at_a_time(self.advance)
         unknown = "unknown" if any(ball.name and not ball.normal for ball in spec.balls) else None
         self.outcomes: list[tuple[Any, str | None, str | None]] = [
             *(("H0" if ball.normal else "H1", None, ball.name) for ball in spec.balls),

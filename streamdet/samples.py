@@ -9,9 +9,13 @@ from streamdet.arrays import Floats
 from streamdet.errors import InputError
 
 
+def _keys(samples: Any) -> list[Any]:
+    return list(getattr(samples, "column_names", getattr(samples, "columns", ())))
+
+
 def column_names(samples: Any) -> tuple[str, ...] | None:
     """A data frame's column names; None for an array, or for columns that are only numbered."""
-    names = list(getattr(samples, "column_names", getattr(samples, "columns", ())))
+    names = _keys(samples)
     return None if names == list(range(len(names))) else tuple(map(str, names))
 
 
@@ -30,12 +34,11 @@ def _places(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
 
 def as_numbers(samples: Any, wanted: Sequence[str] | None = None) -> Floats:
     """A contiguous float64 array of any shape. A data frame gives its columns named `wanted`, in order."""
-    names = column_names(samples)
-    if names is not None:
-        places = range(len(names)) if wanted is None else _places(names, wanted)
-        keys = list(getattr(samples, "column_names", samples.columns))
-        return np.column_stack([_real(samples[keys[at]], f"column {names[at]!r}") for at in places])
-    return _real(samples, "samples")
+    keys, names = _keys(samples), column_names(samples)
+    if not keys:
+        return _real(samples, "samples")
+    chosen = keys if names is None or wanted is None else [keys[at] for at in _places(names, wanted)]
+    return np.column_stack([_real(samples[key], f"column {key!r}") for key in chosen])
 
 
 def _real(values: Any, what: str) -> Floats:

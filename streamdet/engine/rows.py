@@ -60,7 +60,7 @@ def _fill(line: Floats, predictor: Floats) -> bool:
 @jitable
 def _scaled(sample: float, offset: float, gain: float) -> float:
     value = (sample - offset) * gain
-    return FAR if value > FAR else -FAR if value < -FAR else value
+    return math.copysign(FAR, value) if abs(value) > FAR else value
 
 
 @inlined

@@ -7,6 +7,8 @@ subtracted, and a window's sums are added in the rows' order: the result depends
 
 import math
 
+import numpy as np
+
 from streamdet.arrays import Floats, Singles
 from streamdet.engine.layout import BATCH, Record
 from streamdet.engine.rows import FAR, compute_row, frame_start, frames_before
@@ -105,17 +107,17 @@ def score_window(
             column = ring[slot // LANES * LANES * dims + slot % LANES :]
             for c in range(dims):
                 point[c] = min(FAR, max(-FAR, (row[c] - centre[c]) * scale[c]))
-            if view["method"] <= DIRECT:
-                credit_slots(
-                    view["kernel"], point, ring, later, head // LANES, (unwrapped + LANES - 1) // LANES
-                )
-                for c in range(dims):
-                    column[c * LANES] = point[c]
-                later[slot] = 0.0
-            places[size] = slot
+                column[np.uintp(c * LANES)] = point[c]
+            places[size] = unwrapped
             size += 1
         if size:
             _meet_references(view, points, batch[: size * dims], first[:size], second[:size])
         for i in range(size):
-            kept[int(places[i])], kept[capacity + int(places[i])] = first[i], second[i]
+            unwrapped = int(places[i])
+            slot = unwrapped - capacity if unwrapped >= capacity else unwrapped
+            kept[slot], kept[capacity + slot] = first[i], second[i]
+            if view["method"] <= DIRECT:
+                point = batch[i * dims : (i + 1) * dims]
+                credit_slots(view["kernel"], point, ring, later, head // LANES, -(-unwrapped // LANES))
+                later[slot] = 0.0  # It was no earlier row, and so has gathered only rubbish.
     return _total(view, sums, head, stop - oldest)

@@ -5,7 +5,7 @@ import numpy as np
 from streamdet.arrays import Floats
 from streamdet.features import bands, coupling, energy, intensity, level, rhythm, samples, shape
 from streamdet.features.base import Feature, FeaturePlugin
-from streamdet.jit import jitable
+from streamdet.jit import inlined
 from streamdet.registry import guarded, load_plugin
 
 __all__ = ["AUTOMATIC", "BUILT_IN", "Feature", "FeaturePlugin", "feature_named"]
@@ -52,14 +52,14 @@ def feature_code(name: str) -> int:
 
 def work_size(channels: int, span: int) -> int:
     """The scratch values that `describe` may use."""
-    return max(channels, 2 * bands.transform_size(span))
+    return max(channels, 16, 2 * bands.transform_size(span))
 
 
 def plugin_row(code: int, frame: Floats, out: Floats) -> None:
     out[:] = guarded(list(FEATURES)[code], out.shape, _plugins[code].row, frame)
 
 
-@jitable
+@inlined
 def describe(code: int, frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
     """Write the row for `frame` (channels × span) to `out`. The frame may be overwritten."""
     if code == _DELAYS:

@@ -3,8 +3,10 @@
 import numpy as np
 
 from streamdet.arrays import Floats
-from streamdet.features.base import Feature, dot, per_channel, quarter, remove_means
+from streamdet.features.base import Feature, mean, per_channel, quarter
 from streamdet.jit import jitable
+
+DIRECT_SIZE = 128  # Up to here, a vectorised matrix product is faster than the fast transform.
 
 
 @jitable
@@ -24,11 +26,21 @@ def _edges(span: int) -> Floats:
 
 
 def _table(span: int) -> Floats:
-    size = transform_size(span)
+    """The number of edges, the edges, the taper, and what the compiled `power_spectrum` needs."""
+    size, edges = transform_size(span), _edges(span)
     taper = np.sin(np.pi * (np.arange(span) + 0.5) / span) / np.sqrt(span * size)
-    turns = np.concatenate([np.arange(half) / half for half in 2 ** np.arange(size.bit_length() - 1)])
-    reversed_bits = np.arange(size).reshape((2,) * (size.bit_length() - 1)).T.ravel()
-    return np.concatenate([taper, np.cos(np.pi * turns), -np.sin(np.pi * turns), reversed_bits, _edges(span)])
+    if size <= DIRECT_SIZE:
+        # For each 16 bins and each sample, 16 cosines and 16 sines.
+        bins = np.arange(1, max(16, size // 2) + 1).reshape(-1, 1, 16)
+        angles = 2 * np.pi / size * bins * np.arange(span)[:, None]
+        constants = [np.concatenate([np.cos(angles), np.sin(angles)], axis=2).ravel()]
+    else:
+        turns = np.pi * np.concatenate(
+            [np.arange(half) / half for half in 2 ** np.arange(size.bit_length() - 1)]
+        )
+        reversed_bits = np.arange(size, dtype=float).reshape((2,) * (size.bit_length() - 1)).T.ravel()
+        constants = [np.cos(turns), -np.sin(turns), reversed_bits]
+    return np.concatenate([[len(edges)], edges, taper, *constants])
 
 
 BANDS = Feature(
@@ -40,26 +52,26 @@ BANDS = Feature(
 )
 
 
-def fourier(line: Floats, constants: Floats, real: Floats, imaginary: Floats) -> None:
-    """The transform of `line`, padded with zeros. `constants` serve the compiled twin."""
-    spectrum = np.fft.fft(line, len(real))
-    real[:], imaginary[:] = spectrum.real, spectrum.imag
+def power_spectrum(line: Floats, size: int, constants: Floats, work: Floats) -> None:
+    """work[k − 1] = the power in bin k of `line`, padded with zeros to `size`."""
+    work[: size // 2] = abs(np.fft.rfft(line, size)[1:]) ** 2
 
 
 @jitable
 def bands(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
     channels, span = frame.shape
-    size = transform_size(span)
-    real, imaginary = work[:size], work[size : 2 * size]
-    edges = table[span + 3 * size - 2 :]
-    count = len(edges) - 1
-    remove_means(frame)
+    size, count = transform_size(span), int(table[0]) - 1
+    edges, taper, constants = table[1:], table[count + 2 :], table[count + 2 + span :]
     for c in range(channels):
         line = frame[c]
+        level = mean(line)
         for t in range(span):
-            line[t] *= table[t]
-        fourier(line, table[span:], real, imaginary)
+            line[t] = (line[t] - level) * taper[t]
+        power_spectrum(line, size, constants, work)
+        at = 0
         for band in range(count):
-            low, high = int(edges[band]), int(edges[band + 1])
-            out[c * count + band] = dot(real[low:high], real[low:high])
-            out[c * count + band] += dot(imaginary[low:high], imaginary[low:high])
+            energy, stop = 0.0, int(edges[band + 1]) - 1
+            while at < stop:
+                energy += work[at]
+                at += 1
+            out[c * count + band] = energy

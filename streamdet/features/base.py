@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from streamdet.arrays import Floats
-from streamdet.jit import jitable
+from streamdet.jit import inlined
 
 # Channels are scaled to a variance near 1 within a frame. A frame this much quieter has no shape to speak of.
 QUIET = 1e-4
@@ -56,7 +56,7 @@ def mean(values: Floats) -> float:
     return float(values.mean())
 
 
-@jitable
+@inlined
 def remove_means(frame: Floats) -> None:
     for c in range(len(frame)):
         line = frame[c]

@@ -6,28 +6,59 @@ from numba import uintp
 
 from streamdet import features
 from streamdet.features import bands, base
+from streamdet.jit import jitable
 from streamdet.kernels.compiled import twin
+from streamdet.kernels.lanes import OCTET, accumulate, add, fma, load, mul, octet, total
 
-_ANY_ORDER = {"reassoc", "contract"}  # Lets sums vectorise, and still keeps NaN and infinity apart.
 
-
-@twin(base.dot, fastmath=_ANY_ORDER)
+@twin(base.dot, forceinline=True)
 def _dot(a: Any, b: Any) -> float:
-    product = 0.0
-    for i in range(len(a)):
-        product += a[i] * b[i]
-    return product
+    """Frames are short, and LLVM's own vector loop would leave most of one to its scalar remainder."""
+    products, at = octet(0.0), 0
+    while at + OCTET <= len(a):
+        products = fma(load(a, at), load(b, at), products)
+        at += OCTET
+    rest = 0.0
+    for i in range(len(a) % OCTET):
+        rest += a[uintp(at + i)] * b[uintp(at + i)]
+    return total(products) + rest  # type: ignore[no-any-return]
 
 
-@twin(base.mean, fastmath=_ANY_ORDER)
+@twin(base.mean, forceinline=True)
 def _mean(values: Any) -> float:
-    total = 0.0
-    for i in range(len(values)):
-        total += values[i]
-    return total / len(values)
+    sums, at = octet(0.0), 0
+    while at + OCTET <= len(values):
+        sums = add(load(values, at), sums)
+        at += OCTET
+    rest = 0.0
+    for i in range(len(values) % OCTET):
+        rest += values[uintp(at + i)]
+    return (total(sums) + rest) / len(values)  # type: ignore[no-any-return]
 
 
-@twin(bands.fourier)
+@twin(bands.power_spectrum)
+def _power_spectrum(line: Any, size: int, constants: Any, work: Any) -> None:
+    if size > bands.DIRECT_SIZE:
+        real, imaginary = work[:size], work[size:]
+        _fourier(line, constants, real, imaginary)
+        for k in range(size // 2):
+            work[k] = real[k + 1] ** 2 + imaginary[k + 1] ** 2
+        return
+    at = 0
+    for first in range(0, size // 2, 2 * OCTET):
+        a = b = c = d = octet(0.0)
+        for t in range(len(line)):
+            a, b = fma(line[t], load(constants, at), a), fma(line[t], load(constants, at + OCTET), b)
+            c = fma(line[t], load(constants, at + 2 * OCTET), c)
+            d = fma(line[t], load(constants, at + 3 * OCTET), d)
+            at += 4 * OCTET
+        for k in range(2 * OCTET):
+            work[uintp(first + k)] = 0.0
+        accumulate(work, first, fma(a, a, mul(c, c)))
+        accumulate(work, first + OCTET, fma(b, b, mul(d, d)))
+
+
+@jitable
 def _fourier(line: Any, constants: Any, real: Any, imaginary: Any) -> None:
     """Radix 2, decimating in time. Unsigned indices spare numba's check for negative ones."""
     size = len(real)

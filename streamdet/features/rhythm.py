@@ -4,7 +4,7 @@ import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.features.base import QUIET, Feature, dot, remove_means
-from streamdet.jit import jitable
+from streamdet.jit import inlined, jitable
 
 
 def _lags(span: int) -> Floats:
@@ -20,7 +20,7 @@ RHYTHM = Feature(
 )
 
 
-@jitable
+@inlined
 def _covariance(frame: Floats, lag: int) -> float:
     covariance = 0.0
     for c in range(len(frame)):

@@ -4,12 +4,12 @@ import math
 
 from streamdet.arrays import Floats
 from streamdet.features.base import QUIET, Feature, dot, per_channel, quarter, remove_means
-from streamdet.jit import jitable
+from streamdet.jit import inlined, jitable
 
 SHAPE = Feature(span=quarter, columns=lambda channels, span: per_channel(channels, 3), resolution=0.01)
 
 
-@jitable
+@inlined
 def _moments(line: Floats, squares: Floats) -> tuple[float, float]:
     for t in range(len(line)):
         squares[t] = line[t] * line[t]

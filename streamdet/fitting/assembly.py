@@ -48,7 +48,7 @@ def _frozen_after(data: Recordings, varying: tuple[int, ...], window: int) -> in
 
 def _moments(data: Recordings, window: int) -> Floats:
     length = min(window, int(np.diff(data.edges).max()))
-    starts = data.starts(length, max(1, length // 4), max(40, 2**22 // (length * data.samples.shape[1])))
+    starts = data.starts(length, max(1, length // 4), max(40, 2**19 // (length * data.samples.shape[1])))
     windows = np.ma.masked_invalid(data.samples[starts[:, None] + np.arange(length)])
     each = np.ma.stack([windows.mean(axis=1), windows.std(axis=1)], axis=1)
     moments: Floats = np.ma.stack([each.mean(axis=0), each.std(axis=0)]).filled(0.0)

@@ -9,7 +9,9 @@ from streamdet.fitting.framing import Rows, independent_windows
 
 HORIZON = 2.0  # A steady trend may go on for this many more lengths of the baseline.
 _SIGNIFICANT = 10.0  # the squared t-statistic from which a slope counts as a trend
-_UNREST = 2.5  # deviations of a window's mean that a machine which has not settled may add
+_UNREST = 2.4  # deviations of a window's mean that a machine which has not settled may add
+_STRETCHES = 20  # A level that forgets itself within a twentieth of the baseline has shown its range.
+_CHANCE = 0.35  # the correlation that so few stretches can show by chance
 _TINY = 1e-300
 
 
@@ -27,16 +29,16 @@ class Levels(msgspec.Struct, frozen=True):
     # In the sensor's units. The level of a smooth, swinging signal is very steady, and yet a shift that is
     # small beside the swing is a tilt or a warm sensor, not a fault.
     slight: Floats
-    # In deviations of a window's mean. A smooth channel whose level persists from window to window, such as
+    # In deviations of a window's mean. A smooth channel whose level persists for long, such as
     # a thermometer, has shown only a little of its range.
     wander: Floats
     # From 0 to 1. Where any channel wanders, the machine has not settled, and all views get some room.
     unrest: float
 
 
-def _persistence(means: Floats, starts: Integers, window: int) -> Floats:
-    """The correlation of each column between a window and the next that does not overlap it."""
-    following = np.searchsorted(starts, starts + window)
+def _persistence(means: Floats, starts: Integers, lag: int) -> Floats:
+    """The correlation of each column between windows that start `lag` samples apart."""
+    following = np.searchsorted(starts, starts + lag)
     paired = following < len(starts)
     steps = means[following[paired]] - means[paired]
     persistence: Floats = np.clip(1 - (steps**2).mean(axis=0) / (2 * means.var(axis=0) + _TINY), 0, 0.95)
@@ -65,14 +67,16 @@ def _smoothness(data: Recordings) -> tuple[Floats, Floats]:
     now, then = (np.ma.masked_invalid(data.samples[pairs + step]) for step in (0, 1))
     variance = now.var(axis=0).filled(0.0)
     steps = ((then - now) ** 2).mean(axis=0).filled(np.inf)
-    return np.sqrt(variance), np.clip(1 - steps / (2 * variance + _TINY), 0, 0.999) * (variance > 0)
+    return np.sqrt(variance), np.clip(1 - steps / (2 * variance + _TINY), 0, 0.98) * (variance > 0)
 
 
 def measure_levels(data: Recordings, starts: Integers, window: int) -> Levels:
     deviation, smoothness = _smoothness(data)
     means = np.array([np.nanmean(data.samples[start : start + window], axis=0) for start in starts])
-    wander = _persistence(means, starts, window) * smoothness
-    return Levels(deviation * smoothness, 3 * wander / (1 - smoothness), float(wander.max()))
+    persistence = _persistence(means, starts, max(window, int(starts[-1] - starts[0]) // _STRETCHES))
+    beyond_chance = np.maximum(0, persistence - _CHANCE) / (1 - _CHANCE)
+    wander = 4 * beyond_chance * smoothness / (1 - smoothness)
+    return Levels(1.25 * deviation * smoothness, wander, float((persistence * smoothness).max()))
 
 
 def no_drift(rows: Rows) -> Drift:

@@ -111,7 +111,7 @@ def _fit_view(
         limit = max(limit, _moved_by(kernel, ball, slight * (np.arange(len(slight)) == slight.argmax())))
         # An extrapolated limit must stay within reach of a gross change, whose rows may be scattered.
         ceiling = min(
-            max(0.9 * np.sqrt(ball.own_sum + 1 / size), known.max()), 0.98 * np.sqrt(ball.own_sum + 1)
+            max(0.95 * np.sqrt(ball.own_sum + 1 / size), known.max()), 0.98 * np.sqrt(ball.own_sum + 1)
         )
         limit = max(_LEAST_LIMIT, min(limit, ceiling - error))
         radius = min(radius, max(0.0, ceiling - error - limit)) if automatic else radius

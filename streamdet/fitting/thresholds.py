@@ -14,7 +14,7 @@ _MOST_BELIEVED = 400  # windows, beyond which a longer recording says no more ab
 
 def _quantile(share: float, windows: float) -> float:
     """Student's quantile, which widens a short recording's threshold. Overlapping windows count threefold."""
-    return float(-stdtrit(3 * min(windows, _MOST_BELIEVED), share))
+    return float(-stdtrit(3 * min(windows - 9 / windows, _MOST_BELIEVED), share))
 
 
 def tail_limit(values: Floats, alpha: float, windows: float, skewness: float) -> float:
@@ -44,7 +44,7 @@ def correction(ratios: Floats, alpha: float, windows: float) -> float:
     it holds enough windows to vouch for that.
     """
     seen = float(np.quantile(ratios, 1 - max(0.8 * alpha, 2 / windows)))
-    trust = max(0.0, 1 - 5 / (alpha * windows)) if seen < 1 else 1.0
+    trust = max(0.0, 1 - 2 / (alpha * windows)) if seen < 1 else 1.0
     return max(0.5, 1 + trust * (seen - 1))
 
 

@@ -100,7 +100,7 @@ def _train(test: Method, pair: Pair, wishes: Wishes, job: Job, final: bool) -> t
 
 def _held_out(test: Method, pair: Pair, wishes: Wishes, job: Job) -> list[Floats]:
     scores: list[list[Floats]] = [[], []]
-    count = min(_FOLDS if test == "direct" else _FOLDS // 2, *(len(rows.starts) for rows in pair))
+    count = min(_FOLDS, *(len(rows.starts) for rows in pair))
     for blocks in zip(*(folds(rows.starts, job.window, count) for rows in pair), strict=True):
         normal, fault = (
             rows.without(start, stop, job.window) for rows, (_, start, stop) in zip(pair, blocks, strict=True)

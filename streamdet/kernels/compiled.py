@@ -24,9 +24,8 @@ from streamdet.kernels.lanes import (
     sub,
     total,
 )
-from streamdet.kernels.sums import EXPANDED, LANES
+from streamdet.kernels.sums import EXPANDED, LANES, LOG2_E
 
-_LOG2_E = 1 / math.log(2)
 _ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer in a float32's low bits.
 _TILE = 6144  # float32 values of the reference that stay in the first-level cache while the rows pass
 
@@ -42,11 +41,11 @@ def twin(original: Callable[..., Any], **options: Any) -> Callable[[F], F]:
 
 
 @inlined
-def decay(value: Any, rate: float) -> Any:
-    """exp(−rate · value) for value ≥ −80/rate, within 2e-7. A call to libm would stop the vectorisation."""
-    value = lesser(value, 60 / rate)  # e⁻⁶⁰ is as good as zero, and weighting it gives no slow denormal
-    rounded = fma(value, -rate * _LOG2_E, _ROUNDER)
-    fraction = fma(value, -rate * _LOG2_E, sub(_ROUNDER, rounded))
+def halvings(value: Any) -> Any:
+    """2 to the power of −value, within 2e-7, for value > −120. A call to libm would not be vectorised."""
+    value = lesser(value, 90.0)  # as good as zero, and yet weighting it gives no slow denormal
+    rounded = sub(_ROUNDER, value)
+    fraction = sub(sub(_ROUNDER, rounded), value)
     # The minimax polynomial for 2ˣ on [−½, ½] that is exactly 1 at 0.
     power = fma(fraction, 0.00132647290958, 0.00967151263984)
     power = fma(fraction, power, 0.0555073373725)
@@ -66,7 +65,7 @@ def _squared_distance(rows: Any, row: int, dims: int, points: Any, block: int) -
 
 @inlined
 def _kernel(kernel: int, squares: Any) -> Any:
-    return decay(squares, 0.5) if kernel == GAUSSIAN else decay(sqrt(squares), 1.0)
+    return halvings(mul(squares, LOG2_E / 2) if kernel == GAUSSIAN else mul(sqrt(squares), LOG2_E))
 
 
 @inlined
@@ -74,7 +73,7 @@ def _half_norm(rows: Any, row: int, dims: int) -> float:
     squares = 0.0
     for c in range(dims):
         squares += float(rows[uintp(row + c)]) ** 2
-    return squares / 2
+    return squares * (LOG2_E / 2)
 
 
 @inlined
@@ -92,7 +91,7 @@ def _expanded_sums(rows: Any, dims: int, tile: Any, out: Any) -> None:
                 line = load(tile, block + c * LANES)
                 a, b = fma(rows[uintp(i * dims + c)], line, a), fma(rows[uintp(j * dims + c)], line, b)
             weights = load(tile, block + dims * LANES)
-            first, second = fma(decay(a, 1.0), weights, first), fma(decay(b, 1.0), weights, second)
+            first, second = fma(halvings(a), weights, first), fma(halvings(b), weights, second)
             block += (dims + 1) * LANES
         out[i], out[j] = out[i] + total(first), out[j] + total(second)
 
@@ -138,7 +137,7 @@ def _log_kernel_sums(kernel: int, rows: Any, points: Any, out: Any) -> None:
         gathered = splat(0.0)
         for block in range(0, len(points), (dims + 1) * LANES):
             above = sub(_surprise(kernel, rows, i * dims, dims, points, block), floor)
-            gathered = add(gathered, decay(above, 1.0))
+            gathered = add(gathered, halvings(mul(above, LOG2_E)))
         out[i] = math.log(total(gathered)) - float(floor)
 
 

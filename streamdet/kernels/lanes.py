@@ -1,7 +1,8 @@
-"""A numba type for `LANES` float32 values at once.
+"""numba types for several numbers at once: `LANES` of float32, or an octet of float64.
 
-LLVM maps it to whatever the processor has (AVX-512, AVX2, NEON). Written with it, a loop over a run-time
+LLVM maps them to whatever the processor has (AVX-512, AVX2, NEON). Written with them, a loop over a run-time
 number of channels stays vectorised, so one compilation serves every model, and sums keep a fixed order.
+In an operation, a scalar stands for itself in every lane.
 """
 
 from collections.abc import Callable
@@ -14,53 +15,61 @@ from numba.extending import intrinsic, models, register_model
 
 from streamdet.kernels.sums import LANES
 
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+OCTET = 8
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
-    pass
+class _Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"streamdet.{dtype}x{count}")
+
+    def llvm(self) -> Any:
+        return ir.VectorType(ir.FloatType() if self.dtype == types.float32 else ir.DoubleType(), self.count)
 
 
-_lanes = _LanesType("streamdet.lanes")
-register_model(_LanesType)(
-    lambda manager, front_end: models.PrimitiveModel(manager, front_end, _FLOATS),
-)
+_BY_DTYPE = {
+    dtype: _Vector(dtype, count) for dtype, count in ((types.float32, LANES), (types.float64, OCTET))
+}
+_lanes, _octet = _BY_DTYPE.values()
+register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.llvm()))
 
 
 def _shuffle(builder: Any, vector: Any, places: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(places))(places))
 
 
-def _widen(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    """`value` itself, or a scalar repeated in every lane."""
-    if kind == _lanes:
-        return value
-    single = context.cast(builder, value, kind, types.float32)
-    return _shuffle(builder, builder.insert_element(_FLOATS(None), single, ir.IntType(32)(0)), [0] * LANES)
+def _operation(emit: Callable[..., Any], arguments: Any, usual: Any = _lanes, folds: bool = False) -> Any:
+    kind = next((each for each in arguments if isinstance(each, _Vector)), usual)
 
-
-def _generator(emit: Callable[..., Any]) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pairs = zip(values, signature.args, strict=True)
-        return emit(builder, *(_widen(context, builder, value, kind) for value, kind in pairs))
+        def widened(value: Any, given: Any) -> Any:
+            if given == kind:
+                return value
+            scalar = context.cast(builder, value, given, kind.dtype)
+            first = builder.insert_element(kind.llvm()(None), scalar, ir.IntType(32)(0))
+            return _shuffle(builder, first, [0] * kind.count)
 
-    return generate
+        return emit(builder, *map(widened, values, signature.args))
+
+    return (kind.dtype if folds else kind)(*arguments), generate
 
 
-def _unary(emit: Callable[..., Any], result: Any = _lanes) -> Any:
-    return intrinsic(lambda _, a: (result(a), _generator(emit)))
+def _unary(emit: Callable[..., Any], **options: Any) -> Any:
+    return intrinsic(lambda _, a: _operation(emit, (a,), **options))
 
 
 def _binary(emit: Callable[..., Any]) -> Any:
-    return intrinsic(lambda _, a, b: (_lanes(a, b), _generator(emit)))
+    return intrinsic(lambda _, a, b: _operation(emit, (a, b)))
 
 
 def _llvm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *values: Any) -> Any:
-        kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(values))
-        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
+        vector = values[0].type
+        kind, suffix = ir.FunctionType(vector, [vector] * len(values)), vector.element.intrinsic_name
+        function = cgutils.get_or_insert_function(
+            builder.module, kind, f"llvm.{name}.v{vector.count}{suffix}"
+        )
         return builder.call(function, values)
 
     return emit
@@ -77,12 +86,12 @@ def _folded(combine: Callable[..., Any]) -> Any:
             vector = combine(builder, low, high)
         return builder.extract_element(vector, ir.IntType(32)(0))
 
-    return _unary(emit, types.float32)
+    return _unary(emit, folds=True)
 
 
 def _add_to_exponent(builder: Any, value: Any, low_bits: Any) -> Any:
     shifted = builder.shl(builder.bitcast(low_bits, _INTEGERS), _INTEGERS([23] * LANES))
-    return builder.bitcast(builder.add(builder.bitcast(value, _INTEGERS), shifted), _FLOATS)
+    return builder.bitcast(builder.add(builder.bitcast(value, _INTEGERS), shifted), value.type)
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Any) -> Any:
@@ -91,30 +100,34 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, vector: An
 
 
 def _load(_: Any, array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values, _FLOATS), align=4)
+    kind = _BY_DTYPE[array.dtype]
 
-    return _lanes(array, types.intp), generate
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, kind.llvm()), align=4)
+
+    return kind(array, types.intp), generate
 
 
 def _accumulate(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, signature, values, _DOUBLES)
-        wide = builder.fpext(values[2], _DOUBLES)
+        doubles = ir.VectorType(ir.DoubleType(), vector.count)
+        address = _address(context, builder, signature, values, doubles)
+        wide = builder.fpext(values[2], doubles)
         builder.store(builder.fadd(builder.load(address, align=8), wide), address, align=8)
 
     return types.void(array, types.intp, vector), generate
 
 
-load = intrinsic(_load)  # from a float32 array, at an index
+load = intrinsic(_load)  # from an array, at an index
 accumulate = intrinsic(_accumulate)  # into a float64 array, at an index
 splat = _unary(lambda _, a: a)
+octet = _unary(lambda _, a: a, usual=_octet)
 sqrt = _unary(_llvm("sqrt"))
 add = _binary(ir.IRBuilder.fadd)
 sub = _binary(ir.IRBuilder.fsub)
 mul = _binary(ir.IRBuilder.fmul)
 lesser = _binary(_lesser)
 add_to_exponent = _binary(_add_to_exponent)
-fma = intrinsic(lambda _, a, b, c: (_lanes(a, b, c), _generator(_llvm("fmuladd"))))
+fma = intrinsic(lambda _, a, b, c: _operation(_llvm("fmuladd"), (a, b, c)))
 total = _folded(ir.IRBuilder.fadd)
 least = _folded(_lesser)

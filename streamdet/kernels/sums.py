@@ -16,6 +16,7 @@ from streamdet.kernels.definitions import (
 )
 
 LANES = 32
+LOG2_E = 1.4426950408889634
 EXPANDED = -1  # in place of a kernel's code: the Gaussian, on points laid out by `weighted`
 _NEAR = 60.0  # the largest squared norm at which the expansion stays within a few 1e-6
 
@@ -36,7 +37,7 @@ def weighted(kernel: int, points: Floats, weights: Floats, compiled: bool) -> tu
     """
     norms = (points**2).sum(axis=1)
     if compiled and kernel == GAUSSIAN and norms.max() <= _NEAR:
-        return EXPANDED, blocked(-points, weights * np.exp(-norms / 2), 0.0)
+        return EXPANDED, blocked(-LOG2_E * points, weights * np.exp(-norms / 2), 0.0)
     return kernel, blocked(points, weights, 0.0)
 
 
