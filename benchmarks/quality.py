@@ -14,7 +14,7 @@ from benchmarks import peers
 from benchmarks.protocols import PROTOCOLS
 from streamdet.evaluation.baseline import fit_zscore
 
-ALIBI_WINDOWS = 40  # per figure: a window takes it about half a second
+ALIBI_WINDOWS = 20  # per figure: a window takes it about a second
 
 
 def _replayed(model, case):

@@ -77,7 +77,7 @@ class Program:
             for view in spec.views
         )
         self.layout = Layout(spec, compiled)
-        self.advance = step.compiled_advance() if compiled else step.uncompiled_advance
+        self.advance = step.ADVANCE.get(compiled)
         # Slots outlive a call only when windows overlap. Otherwise the streams take turns with one set.
         self.scratch = self.layout.scratch() if spec.hop >= spec.window else None
         if self.scratch and not (compiled and getattr(sys, "_is_gil_enabled", lambda: True)()):

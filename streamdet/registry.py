@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from importlib import metadata
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,8 @@ from streamdet.errors import InputError
 
 def load_plugin(group: str, name: str, built_in: tuple[str, ...] = ()) -> Any:
     """The object that an installed package offers as `name` in the entry-point group `streamdet.<group>`."""
+    from importlib import metadata  # Most processes load no plugin, and this takes a megabyte.
+
     offered = metadata.entry_points(group=f"streamdet.{group}")
     if name not in offered.names:
         known = ", ".join([*built_in, *sorted(offered.names)])

@@ -15,6 +15,7 @@ from streamdet.daemon.config import Limits
 from streamdet.daemon.entry import Entry
 from streamdet.daemon.orders import Order, Overview, Reply, Route, Saved, urgency
 from streamdet.daemon.stream import Events, Outcome
+from streamdet.engine.warm import warm_up
 from streamdet.errors import StorageError
 from streamdet.model import Model
 from streamdet.wire.codec import Message, MessageError, decode, stream_of
@@ -315,5 +316,6 @@ class Table:
 
 def _warmed(model: Model) -> Model:
     """`model` with its code compiled, so that its first stream does not wait for that."""
+    warm_up()
     model.detector()
     return model

@@ -1,6 +1,5 @@
 """From samples to feature rows."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -106,10 +105,8 @@ def _make_rows(source: str) -> Callable[..., Any]:
     return rows
 
 
-@functools.cache
-def _compiled_rows() -> Callable[..., Any]:
-    line, table = np.zeros(1), np.zeros((1, 1))
-    return jit.compiled(_make_rows, np.zeros(1, VIEW), line, table, np.zeros(1, np.int64), table, line, table)
+_line, _table = np.zeros(1), np.zeros((1, 1))
+ROWS = jit.Routine(_make_rows, np.zeros(1, VIEW), _line, _table, np.zeros(1, np.int64), _table, _line, _table)
 
 
 def rows_at(frames: Frames, samples: Floats, starts: Integers) -> Floats:
@@ -120,7 +117,7 @@ def rows_at(frames: Frames, samples: Floats, starts: Integers) -> Floats:
     width, span = len(frames.channels), frames.span
     if len(starts) and not 0 <= starts.min() <= starts.max() <= len(samples) - span:
         raise IndexError("a frame lies outside the samples")
-    function = _compiled_rows() if jit.available() and frames.feature in BUILT_IN else _make_rows("")
+    function = ROWS.get(compiled=frames.feature in BUILT_IN)
     out = np.empty((len(starts), len(frames.floor)))
     arrays = np.ascontiguousarray(samples, np.float64), np.ascontiguousarray(starts, np.int64)
     function(

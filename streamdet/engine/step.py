@@ -1,6 +1,5 @@
 """From a push of samples to verdicts."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -163,24 +162,19 @@ def _make_advance(source: str) -> Callable[..., Any]:
     return advance
 
 
-uncompiled_advance = _make_advance("")
-
-
-@functools.cache
-def compiled_advance() -> Callable[..., Any]:
-    doubles, singles, table = np.zeros(1), np.zeros(1, np.float32), np.zeros((1, 1))
-    rules, views, states, verdicts = (np.zeros(1, kind) for kind in (RULE, VIEW, STATE, VERDICT))
-    return jit.compiled(
-        _make_advance,
-        rules,
-        views,
-        doubles,
-        singles,
-        states,
-        table,
-        doubles,
-        singles,
-        doubles,
-        table,
-        verdicts,
-    )
+_doubles, _singles, _table = np.zeros(1), np.zeros(1, np.float32), np.zeros((1, 1))
+_rules, _views, _states, _verdicts = (np.zeros(1, kind) for kind in (RULE, VIEW, STATE, VERDICT))
+ADVANCE = jit.Routine(
+    _make_advance,
+    _rules,
+    _views,
+    _doubles,
+    _singles,
+    _states,
+    _table,
+    _doubles,
+    _singles,
+    _doubles,
+    _table,
+    _verdicts,
+)

@@ -6,9 +6,8 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet import jit
 from streamdet.arrays import Floats
-from streamdet.engine.step import compiled_advance
+from streamdet.engine.step import ADVANCE
 from streamdet.errors import FitError, InputError
 from streamdet.fitting import reporting, sequential
 from streamdet.fitting.classes import Recordings
@@ -112,8 +111,7 @@ def _cusum(
 def assemble(classes: list[Recordings], names: tuple[str, ...] | None, rule: Rule, job: Job) -> Contents:
     settings, baseline = job.settings, classes[0]
     job.progress("Preparing (the first run on a machine compiles for about 15 s)", 0.0)
-    if jit.available():
-        compiled_advance()
+    ADVANCE.get()
     contrast, alpha, bounded = None, settings.alpha, classes
     if _paired(classes, rule, job):
         guarded = settings.calibrated and len(settings.features) > 1 and rule.threshold is None

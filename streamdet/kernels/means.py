@@ -1,6 +1,5 @@
 """Weighted kernel means of many rows at once, by the same sums that a detector uses."""
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -23,10 +22,7 @@ def _make_means(source: str) -> Callable[[int, Singles, Singles, Floats], int]:
     return means
 
 
-@functools.cache
-def _compiled_means() -> Callable[[int, Singles, Singles, Floats], int]:
-    singles = np.zeros(1, np.float32)
-    return jit.compiled(_make_means, 0, singles, singles, np.zeros(1))
+MEANS = jit.Routine(_make_means, 0, np.zeros(1, np.float32), np.zeros(1, np.float32), np.zeros(1))
 
 
 def kernel_means(kernel: str, rows: Floats, points: Floats, weights: Floats) -> Floats:
@@ -34,9 +30,8 @@ def kernel_means(kernel: str, rows: Floats, points: Floats, weights: Floats) -> 
     if rows.shape[1:] != points.shape[1:] or not rows.size:
         raise ValueError(f"rows of shape {rows.shape} do not fit points of shape {points.shape}")
     compiled = jit.available() and kernel in BUILT_IN
-    function = _compiled_means() if compiled else _make_means("")
     out = np.empty(len(rows))
     flat = np.ascontiguousarray(np.clip(rows, -1e15, 1e15), np.float32).ravel()
     code, blocks = weighted(kernel_code(kernel), points, weights, compiled)
-    function(code, flat, blocks, out)
+    MEANS.get(compiled)(code, flat, blocks, out)
     return out
