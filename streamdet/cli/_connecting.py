@@ -12,7 +12,8 @@ def _option(metavar: str, text: str, default: str | bool = False) -> Any:
     return typer.Option(metavar=metavar, help=text, show_default=default, rich_help_panel="The daemon")
 
 
-ConfigFile = Annotated[Path | None, _option("FILE", "Its config, for the endpoints in it.")]
+ConfigFile = Annotated[Path | None, _option("FILE", "Its config, for its endpoints and state folder.")]
+StateFolder = Annotated[Path | None, _option("DIR", "Its state folder.")]
 Ingest = Annotated[str | None, _option("ENDPOINT", "Where it takes samples.", "tcp://127.0.0.1:5555")]
 Publish = Annotated[str | None, _option("ENDPOINT", "Where it publishes.", "the port after --ingest")]
 Key = Annotated[Path | None, _option("FILE", "This client's secret key, from `streamdet keygen`.")]

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from streamdet.cli._connecting import ConfigFile, Ingest, StateFolder
+
 
 def command(
     alarms: Annotated[
@@ -26,14 +28,9 @@ def command(
         Path | None,
         typer.Option(metavar="MODEL", help="Restore this model as it was before the last change."),
     ] = None,
-    state: Annotated[Path | None, typer.Option(metavar="DIR", help="The daemon's state folder.")] = None,
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The daemon's config, to find that folder.")
-    ] = None,
-    ingest: Annotated[
-        str | None,
-        typer.Option(metavar="ENDPOINT", help="The daemon's ingest endpoint, to find that folder."),
-    ] = None,
+    state: StateFolder = None,
+    config: ConfigFile = None,
+    ingest: Ingest = None,
 ) -> None:
     """Accept an alarm's clip as normal, or name it as a fault; refit the model, and reload the daemon.
 

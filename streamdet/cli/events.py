@@ -3,24 +3,20 @@
 import sys
 import time
 from datetime import datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from streamdet.cli._connecting import ConfigFile, Ingest, StateFolder
 
 if TYPE_CHECKING:
     from streamdet.wire import AlarmEvent
 
 
 def command(
-    state: Annotated[Path | None, typer.Option(metavar="DIR", help="The daemon's state folder.")] = None,
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The daemon's config, to find that folder.")
-    ] = None,
-    ingest: Annotated[
-        str | None,
-        typer.Option(metavar="ENDPOINT", help="The daemon's ingest endpoint, to find that folder."),
-    ] = None,
+    state: StateFolder = None,
+    config: ConfigFile = None,
+    ingest: Ingest = None,
     stream: Annotated[
         str, typer.Option(metavar="PATTERN", help="Only these streams, such as 'pump*'.")
     ] = "*",
