@@ -1,6 +1,5 @@
 """The one `Detector` behind the library, the commands, the daemon and calibration. It has no I/O or clock."""
 
-import sys
 import threading
 import zlib
 from collections.abc import Callable
@@ -56,7 +55,7 @@ _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(_Sn
 
 
 def _one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A compiled call needs no such lock, as it holds the interpreter's."""
+    """Detectors on different threads may share scratch space."""
     lock = threading.Lock()
 
     def locked(*arguments: Any) -> Any:
@@ -77,11 +76,9 @@ class Program:
             for view in spec.views
         )
         self.layout = Layout(spec, compiled)
-        self.advance = step.ADVANCE.get(compiled)
+        self.advance = _one_at_a_time(step.ADVANCE.get(compiled))
         # Slots outlive a call only when windows overlap. Otherwise the streams take turns with one set.
         self.scratch = self.layout.scratch() if spec.hop >= spec.window else None
-        if self.scratch and not (compiled and getattr(sys, "_is_gil_enabled", lambda: True)()):
-            self.advance = _one_at_a_time(self.advance)
         unknown = "unknown" if any(ball.name and not ball.normal for ball in spec.balls) else None
         self.outcomes: list[tuple[Any, str | None, str | None]] = [
             *(("H0" if ball.normal else "H1", None, ball.name) for ball in spec.balls),

@@ -28,10 +28,14 @@ def test_a_known_fault_is_caught_where_one_class_misses_it(test):
 
 
 def test_two_classes_keep_alpha_where_the_fault_is_faint():
-    models = (
-        streamdet.fit(noise(seed, 3000), 1.15 * noise(seed + 50, 3000), test="direct") for seed in range(8)
-    )
-    assert 0.001 < np.mean([share(model, noise(99, 50_000)) for model in models]) <= 0.012
+    rates = [
+        share(
+            streamdet.fit(noise(seed, 3000), 1.15 * noise(seed + 50, 3000), test="direct"),
+            noise(seed + 100, 50_000),
+        )
+        for seed in range(16)
+    ]
+    assert 0.001 < np.mean(rates) <= 0.012
 
 
 def test_auto_says_why_it_chose():
