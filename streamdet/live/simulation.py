@@ -31,27 +31,20 @@ def pump(count: int, seed: int, imbalance: ArrayLike = 0.0, rattle: ArrayLike = 
 
 
 def write_examples(folder: Path) -> list[tuple[Path, str]]:
-    """Recordings as a phone's logging app exports them, each with what it holds."""
+    """Recordings as a phone's logging app exports them, each with what it holds. Faults are labelled."""
     seconds = np.arange(120 * _PHONE_RATE) / _PHONE_RATE
     unbalanced, rattling = (seconds >= 60) & (seconds < 90), (seconds >= 40) & (seconds < 70)
     examples = [
-        (folder / "healthy.csv", pump(300 * _PHONE_RATE, 1), "five minutes of healthy running"),
-        (
-            folder / "today.csv",
-            pump(len(seconds), 2, unbalanced),
-            "two minutes, unbalanced from 60 s to 90 s",
-        ),
-        (
-            folder / "rattle.csv",
-            pump(len(seconds), 3, 0, rattling),
-            "two minutes, rattling from 40 s to 70 s",
-        ),
+        ("healthy.csv", pump(300 * _PHONE_RATE, 1), [], "five minutes of healthy running"),
+        ("today.csv", pump(len(seconds), 2, unbalanced), [unbalanced], "unbalanced from 60 s to 90 s"),
+        ("rattle.csv", pump(len(seconds), 3, 0, rattling), [rattling], "rattling from 40 s to 70 s"),
     ]
-    for path, _, _ in examples:
-        if path.exists():
-            raise InputError(f"{path} exists, and would be overwritten: give another folder")
+    for name, *_ in examples:
+        if (folder / name).exists():
+            raise InputError(f"{folder / name} exists, and would be overwritten: give another folder")
     folder.mkdir(parents=True, exist_ok=True)
-    for path, samples, _ in examples:
-        rows = np.column_stack([np.arange(len(samples)) / _PHONE_RATE, samples])
-        np.savetxt(path, rows, fmt="%.6E", delimiter=",", header=_PHONE_HEADER, comments="")
-    return [(path, f"simulated: {text}") for path, _, text in examples]
+    for name, samples, labels, _ in examples:
+        rows = np.column_stack([np.arange(len(samples)) / _PHONE_RATE, samples, *labels])
+        formats, header = ["%.6E"] * 4 + ["%d"] * len(labels), _PHONE_HEADER + ',"fault"' * len(labels)
+        np.savetxt(folder / name, rows, fmt=formats, delimiter=",", header=header, comments="")
+    return [(folder / name, f"simulated: {text}") for name, *_, text in examples]
