@@ -44,6 +44,8 @@ def bare_loop(rows, count):
     from streamdet.kernels.lanes import fma, load, splat, total
     from streamdet.kernels.sums import LANES
 
+    power = numba.njit(halvings, forceinline=True)
+
     @numba.njit
     def loop(x, points):
         result = 0.0
@@ -53,7 +55,7 @@ def bare_loop(rows, count):
             for at in range(0, len(points), 4 * LANES):
                 value = fma(x1, load(points, at + LANES), fma(x0, load(points, at), half))
                 value = fma(x2, load(points, at + 2 * LANES), value)
-                gathered = fma(halvings(value), load(points, at + 3 * LANES), gathered)
+                gathered = fma(power(value), load(points, at + 3 * LANES), gathered)
             result += total(gathered)
         return result
 

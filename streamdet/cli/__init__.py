@@ -17,9 +17,10 @@ def _application() -> typer.Typer:
     def _root() -> None:
         """Detect changes in sensor streams, at the false-alarm rate that you ask for."""
 
-    for module in pkgutil.iter_modules(__path__):
-        if not module.name.startswith("_"):
-            app.command(module.name)(importlib.import_module(f"{__name__}.{module.name}").command)
+    names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
+    # Building a command's options takes time and memory, so the others are left out when one is named.
+    for name in [name for name in names if [name] == sys.argv[1:2]] or names:
+        app.command(name)(importlib.import_module(f"{__name__}.{name}").command)
     return app
 
 

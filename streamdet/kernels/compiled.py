@@ -78,7 +78,7 @@ def _half_norm(rows: Any, row: int, dims: int) -> float:
 
 @inlined
 def _expanded_sums(rows: Any, dims: int, tile: Any, out: Any) -> None:
-    """Two rows at a time, which share each load and keep the multipliers busy. An odd one goes twice."""
+    """Two rows at a time, which share each load and keep the multipliers busy."""
     for i in range(0, len(out), 2):
         j = min(i + 1, len(out) - 1)
         one, other = _half_norm(rows, i * dims, dims), _half_norm(rows, j * dims, dims)
@@ -91,9 +91,12 @@ def _expanded_sums(rows: Any, dims: int, tile: Any, out: Any) -> None:
                 line = load(tile, block + c * LANES)
                 a, b = fma(rows[uintp(i * dims + c)], line, a), fma(rows[uintp(j * dims + c)], line, b)
             weights = load(tile, block + dims * LANES)
-            first, second = fma(halvings(a), weights, first), fma(halvings(b), weights, second)
+            first = fma(halvings(a), weights, first)
+            if j > i:
+                second = fma(halvings(b), weights, second)
             block += (dims + 1) * LANES
-        out[i], out[j] = out[i] + total(first), out[j] + total(second)
+        out[i] += total(first)
+        out[j] += total(second)
 
 
 @twin(sums.kernel_sums)
