@@ -56,7 +56,7 @@ def bearing(folder, channel=0):
 
 
 def unseen(folder):
-    """Recordings that no choice of design has looked at."""
+    """Recordings that decided no choice of design."""
     yield from bearing(folder, channel=1)
     for walk in sorted((folder / "wrist").glob("*_walking.npz")):
         others = [

@@ -110,7 +110,7 @@ def _cusum(
 
 def assemble(classes: list[Recordings], names: tuple[str, ...] | None, rule: Rule, job: Job) -> Contents:
     settings, baseline = job.settings, classes[0]
-    job.progress("Preparing (the first run on a machine compiles for about 15 s)", 0.0)
+    job.progress("Preparing (the first run on a machine compiles for about 20 s)", 0.0)
     ADVANCE.get()
     contrast, alpha, bounded = None, settings.alpha, classes
     if _paired(classes, rule, job):
