@@ -75,7 +75,11 @@ def _lines(model: Model) -> Iterator[tuple[str, str]]:
     )
     for key, label in _FIGURES.items():
         if key in report:
-            yield label, _figure(report[key]) + (", for independent samples" if "bound" in key else where)
+            yield (
+                label,
+                _figure(report[key])
+                + (", for independent samples and a threshold of 0" if "bound" in key else where),
+            )
     for key, basis in (
         ("window_for_error", "proved for independent samples"),
         ("estimated_window_for_error", "estimated"),

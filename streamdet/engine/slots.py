@@ -119,5 +119,5 @@ def score_window(
             if view["method"] <= DIRECT:
                 point = batch[i * dims : (i + 1) * dims]
                 credit_slots(view["kernel"], point, ring, later, head // LANES, -(-unwrapped // LANES))
-                later[slot] = 0.0  # It was no earlier row, and so has gathered only rubbish.
+            later[slot] = 0.0  # Until now the slot held no earlier row, and gathered only rubbish.
     return _total(view, sums, head, stop - oldest)

@@ -103,3 +103,11 @@ def test_plain_numpy_decides_alike_and_serving_imports_no_solver(tmp_path):
     ).splitlines()
     for model, line in zip(models, lines, strict=True):
         assert list(map(float, line.split())) == pytest.approx(statistics(model, samples), rel=1e-3, abs=1e-4)
+
+
+def test_a_missing_row_of_one_view_leaves_nothing_behind_for_another():
+    options = {"test": "wasserstein", "features": ["raw", "energy"], "max_reference": 20}
+    model = streamdet.fit(noise(0, 1500), 1.5 * noise(1, 1500) + 1, **options)
+    clean, holed = noise(2, 100), noise(3, 100)
+    holed[:9] = np.nan
+    assert statistics(model, np.concatenate([clean, holed, clean]))[2] == statistics(model, clean)[0]
