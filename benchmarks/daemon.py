@@ -16,6 +16,7 @@ import numpy as np
 import zmq
 
 import streamdet
+from benchmarks.peers import peak_memory
 from streamdet.wire import Message, encode
 from tests.daemon.harness import Daemon, free_port
 from tests.daemon.signals import normal
@@ -136,8 +137,7 @@ def push_rate(model, streams, count):
 
 
 def peak_megabytes(daemon):
-    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    return peak_memory(daemon.process.pid) / 1e6
 
 
 def single(streams, seconds):

@@ -4,6 +4,7 @@ import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.engine.rows import rows_at, window_starts
+from streamdet.kernels.sums import FAR
 from streamdet.spec import Spec, View
 
 _SHARE = 0.5  # of the clearest view's or channel's part, from which another is named too
@@ -21,7 +22,7 @@ def _channel_shares(view: View, window: Floats) -> Floats:
     rows = (
         rows_at(view.frames, window, window_starts(view.frames, len(window))) - scorer.centre
     ) * scorer.scale
-    rows = np.clip(rows[~np.isnan(rows).any(axis=1)], -1e15, 1e15)
+    rows = np.clip(rows[~np.isnan(rows).any(axis=1)], -FAR, FAR)
     moved = np.hypot(
         rows.mean(axis=0) - reference.mean(axis=0), (rows.std(axis=0) - reference.std(axis=0)) / 2
     )

@@ -11,9 +11,8 @@ from streamdet.arrays import Floats, Integers
 from streamdet.engine.layout import VIEW, Record, frames_layout
 from streamdet.features import BUILT_IN, RAW, describe, work_size
 from streamdet.jit import inlined, jitable
+from streamdet.kernels.sums import FAR
 from streamdet.spec import Frames
-
-FAR = 1e15  # Larger values are clipped: they are as far as can be, and their squares still fit a float32.
 
 
 @jitable

@@ -11,9 +11,9 @@ import numpy as np
 
 from streamdet.arrays import Floats, Singles
 from streamdet.engine.layout import BATCH, Record
-from streamdet.engine.rows import FAR, compute_row, frame_start, frames_before
+from streamdet.engine.rows import compute_row, frame_start, frames_before
 from streamdet.jit import jitable
-from streamdet.kernels.sums import LANES, credit_slots, kernel_sums, least_costs, log_kernel_sums
+from streamdet.kernels.sums import FAR, LANES, credit_slots, kernel_sums, least_costs, log_kernel_sums
 from streamdet.methods import DIRECT, FINITE, NP, SMOOTHING, direct, finite, smoothing, wasserstein
 from streamdet.methods.neyman_pearson import ball_distance
 

@@ -7,7 +7,7 @@ import numpy as np
 from streamdet import jit
 from streamdet.arrays import Floats, Singles
 from streamdet.kernels.definitions import BUILT_IN, kernel_code
-from streamdet.kernels.sums import kernel_sums, weighted
+from streamdet.kernels.sums import FAR, kernel_sums, weighted
 
 _BATCH = 64  # bounds the Gram block that the uncompiled sums hold
 
@@ -31,7 +31,7 @@ def kernel_means(kernel: str, rows: Floats, points: Floats, weights: Floats) -> 
         raise ValueError(f"rows of shape {rows.shape} do not fit points of shape {points.shape}")
     compiled = jit.available() and kernel in BUILT_IN
     out = np.empty(len(rows))
-    flat = np.ascontiguousarray(np.clip(rows, -1e15, 1e15), np.float32).ravel()
+    flat = np.ascontiguousarray(np.clip(rows, -FAR, FAR), np.float32).ravel()
     code, blocks = weighted(kernel_code(kernel), points, weights, compiled)
     MEANS.get(compiled)(code, flat, blocks, out)
     return out

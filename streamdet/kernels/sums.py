@@ -16,6 +16,7 @@ from streamdet.kernels.definitions import (
 )
 
 LANES = 32
+FAR = 1e15  # Larger values are clipped: they are as far as can be, and their squares still fit a float32.
 LOG2_E = 1.4426950408889634
 EXPANDED = -1  # in place of a kernel's code: the Gaussian, on points laid out by `weighted`
 _NEAR = 60.0  # the largest squared norm at which the expansion stays within a few 1e-6
