@@ -2,6 +2,7 @@
 
 Run as `python -m benchmarks.programs [--size 500] [--dimensions 3] [--cap 60]`. A plain solve that uses up
 its cap is stopped, and the ratio is then a lower bound. `--cap 0` times this package's programs alone.
+`--fits` instead times whole fits, with the interior-point solver and with a factored cvxpy statement.
 """
 
 import argparse
@@ -9,11 +10,15 @@ import multiprocessing
 import signal
 import time
 from functools import partial
+from unittest import mock
 
+import cvxpy as cp
 import numpy as np
 from scipy.spatial.distance import pdist
 
+import streamdet
 from streamdet.fitting import programs
+from streamdet.fitting.programs.balls import make_balls
 from tests.fitting.programs import plain
 from tests.fitting.programs.cases import LOSSES, kernel, mmd, simulated
 
@@ -54,7 +59,7 @@ def timed_within(solve, cap: float) -> tuple[float | None, float]:
         start = time.process_time()
         try:
             sender.send(timed(solve))
-        except plain.cp.SolverError:
+        except cp.SolverError:
             sender.send((np.nan, time.process_time() - start))
 
     context = multiprocessing.get_context("fork")
@@ -69,12 +74,41 @@ def timed_within(solve, cap: float) -> tuple[float | None, float]:
     return receiver.recv()
 
 
+def factored(gram, x0, w0, x1, w1, radii, support=None, prior=0.5) -> programs.LeastFavourable:
+    """`least_favourable` in cvxpy, on a pivoted Cholesky factor and with the shared mass as a variable."""
+    balls = make_balls(gram, (x0, w0, x1, w1), radii, support)
+    shared, *own = (cp.Variable(len(balls.support), nonneg=True) for _ in range(3))
+    pair = [(shared + own[0]) / (1 - prior), (shared + own[1]) / prior]
+    constraints = [cp.sum(p) == 1 for p in pair] + [
+        cp.norm(balls.features.T @ p - centre) <= radius
+        for p, centre, radius in zip(pair, balls.centres, balls.radii, strict=True)
+    ]
+    risk = cp.Problem(cp.Maximize(cp.sum(shared)), constraints).solve(solver=cp.CLARABEL, max_threads=1)
+    p0, p1 = (np.maximum(p.value, 0) for p in pair)
+    return programs.LeastFavourable(balls.support, p0, p1, (p1 > p0).astype(float), risk, 0.0)
+
+
+def compare_fits() -> None:
+    random = np.random.default_rng(0)
+    normal, fault = random.normal(size=(6000, 3)), random.normal(0.5, 1.5, size=(6000, 3))
+    print(f"{'fit with test=smoothing':42}{'ours, s':>9}{'cvxpy, s':>10}")
+    for title, features in (("automatic features, 64 points", "auto"), ("raw samples, 250 points", "raw")):
+        fit = partial(streamdet.fit, normal, fault, test="smoothing", features=features)
+        fit()  # Loads and compiles, which neither side should pay for.
+        ours = timed(fit)[1]
+        with mock.patch.object(programs, "least_favourable", factored):
+            print(f"{title + ' a class':42}{ours:9.1f}{timed(fit)[1]:10.1f}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=500, help="points per class")
     parser.add_argument("--dimensions", type=int, default=3)
     parser.add_argument("--cap", type=float, help="seconds for each plain solve (default: 15 times ours)")
+    parser.add_argument("--fits", action="store_true")
     options = parser.parse_args()
+    if options.fits:
+        return compare_fits()
     for ours, _ in contests(5, options.dimensions).values():
         ours()  # Loads the solvers, which neither side should pay for.
     print(f"{options.size} points per class, {options.dimensions} dimensions")

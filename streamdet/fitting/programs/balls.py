@@ -36,7 +36,7 @@ class Balls(msgspec.Struct, frozen=True):
     features: Floats
     """One row for each support point."""
     centres: Floats
-    anchors: Floats
+    nearest: Floats
     """For each ball, the distribution on the support that is nearest its centre."""
     factor: Floats
     """The lower trapezoidal Cholesky factor over the support and the training points, in pivot order."""
@@ -57,7 +57,7 @@ def make_balls(
     """Raises FitError when a ball holds no distribution on the support."""
     x0, w0, x1, w1 = checked_classes(*classes)
     # No MMD exceeds 2, so a larger radius only spoils the scaling.
-    resolved = np.clip(checked_radii(radii), MIN_RADIUS, 4.0)
+    usable_radii = np.clip(checked_radii(radii), MIN_RADIUS, 4.0)
     support = np.vstack([x0, x1]) if support is None else checked_points(support, "the support", x0.shape[1])
     points, (in_support, in_x0, in_x1) = merge(support, x0, x1)
     check_size(len(points))
@@ -70,16 +70,18 @@ def make_balls(
         raise FitError("the kernel gave NaN or infinite values: check the bandwidth")
     matrix -= matrix.mean(axis=0)
     matrix -= matrix.mean(axis=1, keepdims=True)
-    factor, rows = _pivoted_cholesky(matrix, max(_ROUNDING, 1e-8 * resolved.min() ** 2))
+    factor, rows = _pivoted_cholesky(matrix, max(_ROUNDING, 1e-8 * usable_radii.min() ** 2))
     features, centres = factor[rows[:size]], weights @ factor[rows]
-    anchors = np.array(
+    nearest = np.array(
         [
-            _nearest(features, centre) if weight[size:].any() else weight[:size]
+            _project(features, centre) if weight[size:].any() else weight[:size]
             for weight, centre in zip(weights, centres, strict=True)
         ]
     )
-    balls = Balls(points[:size], resolved, features, centres, anchors, factor, rows[:size], matrix, weights)
-    for name, gap, radius in zip(("normal", "fault"), distances(balls, anchors), resolved, strict=True):
+    balls = Balls(
+        points[:size], usable_radii, features, centres, nearest, factor, rows[:size], matrix, weights
+    )
+    for name, gap, radius in zip(("normal", "fault"), distances(balls, nearest), usable_radii, strict=True):
         if gap >= radius:
             raise FitError(
                 f"no distribution on the support is within the radius {radius:.4g} of the {name} class "
@@ -97,7 +99,7 @@ def _pivoted_cholesky(matrix: Floats, tolerance: float) -> tuple[Floats, Integer
     return np.asfortranarray(factor), np.argsort(pivots)
 
 
-def _nearest(features: Floats, centre: Floats) -> Floats:
+def _project(features: Floats, centre: Floats) -> Floats:
     """The weights of the point nearest `centre` in the convex hull of `features`.
 
     Scaled to sum to one, the non-negative least-squares solution with a row of ones is exactly that point.
@@ -122,12 +124,12 @@ def distances(balls: Balls, pair: Floats) -> Floats:
     return np.sqrt(np.maximum(squared - 4 * _ROUNDING, 0))
 
 
-def pull_inside(balls: Balls, pair: Floats) -> Floats:
-    """`pair` as probability vectors, each moved towards its anchor as far as its ball demands."""
+def make_feasible(balls: Balls, pair: Floats) -> Floats:
+    """`pair` as probability vectors, each moved towards its ball's `nearest` until it is inside."""
     pair = pair / pair.sum(axis=1, keepdims=True)
-    outer, inner = distances(balls, pair), distances(balls, balls.anchors)
+    outer, inner = distances(balls, pair), distances(balls, balls.nearest)
     keep = ((balls.radii - inner) / (np.maximum(outer, balls.radii) - inner))[:, None]
-    inside: Floats = keep * pair + (1 - keep) * balls.anchors
+    inside: Floats = keep * pair + (1 - keep) * balls.nearest
     return inside
 
 

@@ -12,7 +12,7 @@ from scipy.linalg import blas
 from streamdet.arrays import Floats
 
 
-def _size(x: Floats) -> float:
+def _lorentz_norm(x: Floats) -> float:
     """√(t² − ‖v‖²), which is zero on the boundary."""
     norm = math.sqrt(x[1:] @ x[1:])
     if not x[0] > norm:
@@ -28,46 +28,47 @@ def _rotate(w: Floats, x: Floats, sign: float) -> Floats:
     return rotated
 
 
-def _product(x: Floats, y: Floats) -> Floats:
+def _jordan_product(x: Floats, y: Floats) -> Floats:
     product: Floats = x[0] * y + y[0] * x
     product[0] = x @ y
     return product
 
 
-def shrinkage(x: Floats, step: Floats) -> float:
+def inverse_step_limit(x: Floats, step: Floats) -> float:
     """The reciprocal of the longest multiple of `step` that keeps `x` in the cone; at most 0 if all do."""
-    size = _size(x)
-    seen = _rotate(x / size, step / size, -1)
-    return math.sqrt(seen[1:] @ seen[1:]) - float(seen[0])
+    size = _lorentz_norm(x)
+    rotated = _rotate(x / size, step / size, -1)
+    return math.sqrt(rotated[1:] @ rotated[1:]) - float(rotated[0])
 
 
 def centrality(primal: Floats, dual: Floats) -> float:
     """1 on the central path, and near 0 where the method would be stuck against the boundary."""
-    return _size(primal) * _size(dual) / float(primal @ dual)
+    return _lorentz_norm(primal) * _lorentz_norm(dual) / float(primal @ dual)
 
 
-class Scaling:
-    """The matrix W with W·dual = W⁻¹·primal, which linearises complementarity as Δprimal + W²Δdual = aim.
+class ConeScaling:
+    """The matrix W with W·dual = W⁻¹·primal, which linearises complementarity as Δprimal + W²Δdual = r.
 
     The first primal coordinate is a radius and never moves, so the first dual one is eliminated here.
     """
 
     def __init__(self, primal: Floats, dual: Floats) -> None:
-        primal_size, dual_size = _size(primal), _size(dual)
-        w = primal / primal_size - dual / dual_size
-        w[0] = primal[0] / primal_size + dual[0] / dual_size
-        self._w = w / math.sqrt(2 + 2 * (primal @ dual) / (primal_size * dual_size))
-        self._eta = math.sqrt(primal_size / dual_size)
+        primal_norm, dual_norm = _lorentz_norm(primal), _lorentz_norm(dual)
+        w = primal / primal_norm - dual / dual_norm
+        w[0] = primal[0] / primal_norm + dual[0] / dual_norm
+        self._w = w / math.sqrt(2 + 2 * (primal @ dual) / (primal_norm * dual_norm))
+        self._eta = math.sqrt(primal_norm / dual_norm)
         self._point = self._eta * _rotate(self._w, dual, 1)
-        self._determinant = primal_size * dual_size
-        self._corner = 2 * self._w[0] ** 2 - 1
-        self._edge = 2 * self._w[0] * self._w[1:] / self._corner
+        self._determinant = primal_norm * dual_norm
+        # The first row of W² / η², through which the first dual coordinate is eliminated.
+        self._top_left = 2 * self._w[0] ** 2 - 1
+        self._top_row = 2 * self._w[0] * self._w[1:] / self._top_left
         self._primal = primal
 
-    def aim(self, target: float, primal_step: Floats, dual_step: Floats) -> Floats:
+    def right_side(self, target: float, primal_step: Floats, dual_step: Floats) -> Floats:
         """The right-hand side that leads to the product `target`, corrected for a predicted step."""
         w, point = self._w, self._point
-        wanted = -_product(_rotate(w, primal_step, -1), _rotate(w, dual_step, 1))
+        wanted = -_jordan_product(_rotate(w, primal_step, -1), _rotate(w, dual_step, 1))
         wanted[0] += target
         first = (point[0] * wanted[0] - point[1:] @ wanted[1:]) / self._determinant
         quotient = (wanted - first * point) / point[0]
@@ -75,16 +76,16 @@ class Scaling:
         return self._eta * _rotate(w, quotient, 1) - self._primal
 
     def add_to(self, block: Floats) -> None:
-        """Add W², less its first coordinate, to a block of the normal equations."""
+        """Add W², less its first coordinate, to a block of the KKT system."""
         tail = self._w[1:]
-        block -= np.outer(tail * (2 * self._eta**2 / self._corner), tail).T
+        block -= np.outer(tail * (2 * self._eta**2 / self._top_left), tail).T
         block[np.diag_indices(len(tail))] += self._eta**2
 
     def root(self) -> Floats:
         """The symmetric square root of what `add_to` adds."""
         tail = self._w[1:]
-        fold = 2 / (self._corner + math.sqrt(self._corner))
-        root: Floats = self._eta * (np.eye(len(tail)) - fold * np.outer(tail, tail))
+        weight = 2 / (self._top_left + math.sqrt(self._top_left))
+        root: Floats = self._eta * (np.eye(len(tail)) - weight * np.outer(tail, tail))
         return root
 
     def divide(self, vector: Floats) -> Floats:
@@ -101,14 +102,14 @@ class Scaling:
         )
         return matrix
 
-    def primal_step(self, aim: Floats, dual_tail: Floats) -> Floats:
+    def primal_step(self, right: Floats, dual_tail: Floats) -> Floats:
         """The step of the primal's vector part that goes with a step of the dual's."""
         tail = self._w[1:]
-        pull = dual_tail - tail * (2 * (tail @ dual_tail) / self._corner)
-        step: Floats = aim[1:] - aim[0] * self._edge - self._eta**2 * pull
+        scaled = dual_tail - tail * (2 * (tail @ dual_tail) / self._top_left)
+        step: Floats = right[1:] - right[0] * self._top_row - self._eta**2 * scaled
         return step
 
-    def dual_step(self, aim: Floats, dual_tail: Floats) -> Floats:
+    def dual_step(self, right: Floats, dual_tail: Floats) -> Floats:
         """The whole dual step, given its vector part."""
-        first = aim[0] / (self._eta**2 * self._corner) - self._edge @ dual_tail
+        first = right[0] / (self._eta**2 * self._top_left) - self._top_row @ dual_tail
         return np.concatenate([[first], dual_tail])

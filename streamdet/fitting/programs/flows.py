@@ -1,4 +1,4 @@
-"""The Wasserstein program for a smooth loss on given routes, stated in cvxpy."""
+"""The Wasserstein program for a smooth loss on given arcs, stated in cvxpy."""
 
 import math
 import warnings
@@ -10,10 +10,10 @@ from scipy import sparse
 
 from streamdet.arrays import Floats, Integers
 from streamdet.fitting.programs.losses import LOSSES
-from streamdet.fitting.programs.transport import Candidate, Classes
+from streamdet.fitting.programs.transport import Candidate, TransportProblem
 
 
-class Attempt(msgspec.Struct, frozen=True):
+class SolverSetup(msgspec.Struct, frozen=True):
     """One way of putting the program to Clarabel."""
 
     power: float
@@ -22,66 +22,66 @@ class Attempt(msgspec.Struct, frozen=True):
 
 
 _PRECISE = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}
-ATTEMPTS = (
-    Attempt(0.5, {"iterative_refinement_enable": False}),
-    Attempt(0.5, {**_PRECISE, "max_step_fraction": 0.8}),
-    Attempt(0.25, {**_PRECISE, "max_step_fraction": 0.9, "equilibrate_enable": False}),
+SETUPS = (
+    SolverSetup(0.5, {"iterative_refinement_enable": False}),
+    SolverSetup(0.5, {**_PRECISE, "max_step_fraction": 0.8}),
+    SolverSetup(0.25, {**_PRECISE, "max_step_fraction": 0.9, "equilibrate_enable": False}),
 )
 """The quickest first. The others serve tiny radii, and exponential cones on which long steps stall."""
 
 
-class Routes(msgspec.Struct, frozen=True):
+class Arcs(msgspec.Struct, frozen=True):
     """The ways in which one class may move its mass between support points."""
 
     origins: Integers
-    goals: Integers
+    destinations: Integers
     costs: Floats
 
 
 def solve_flows(
-    classes: Classes, budgets: Floats, loss: str, routes: list[Routes], attempt: Attempt
+    transport: TransportProblem, budgets: Floats, loss: str, arcs: list[Arcs], setup: SolverSetup
 ) -> tuple[Candidate, Floats] | None:
-    """The optimum, and what mass of each class is worth at each point. None when the solver gives up."""
+    """The optimum, and each class's dual potential at each point. None when the solver gives up."""
     import cvxpy as cp
 
-    size = len(classes.support)
-    units = np.where(budgets > 0, budgets, 1.0) ** attempt.power
-    scales = np.where((classes.masses > 0) | LOSSES[loss].bounded, 1.0, units[:, None])
+    size = len(transport.support)
+    units = np.where(budgets > 0, budgets, 1.0) ** setup.power
+    scales = np.where((transport.masses > 0) | LOSSES[loss].bounded, 1.0, units[:, None])
     pair = [cp.Variable(size), cp.Variable(size)]
-    flows = [cp.Variable(len(each.costs), nonneg=True) for each in routes]
-    changes = [_incidence(each, size) for each in routes]
+    flows = [cp.Variable(len(each.costs), nonneg=True) for each in arcs]
+    changes = [_incidence(each, size) for each in arcs]
     balances, limits = [], []
     for side in (0, 1):
         inflow = sparse.diags_array(units[side] / scales[side]) @ changes[side] @ flows[side]
-        balances.append(pair[side] - inflow == size * classes.masses[side])
-        limits.append(routes[side].costs @ flows[side] <= size * budgets[side] / units[side])
+        balances.append(pair[side] - inflow == size * transport.masses[side])
+        limits.append(arcs[side].costs @ flows[side] <= size * budgets[side] / units[side])
     overlap, cones = _overlap(loss, pair, scales)
     problem = cp.Problem(cp.Maximize(overlap), balances + limits + cones)
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             # The solver's own view of its accuracy does not matter: every answer is certified afterwards.
             warnings.simplefilter("ignore", UserWarning)
-            problem.solve(solver=cp.CLARABEL, accept_unknown=True, **attempt.settings)
+            problem.solve(solver=cp.CLARABEL, accept_unknown=True, **setup.settings)
     except cp.SolverError:
         return None
     if flows[0].value is None:
         return None
     moved = [np.maximum(flow.value, 0) * unit / size for flow, unit in zip(flows, units, strict=True)]
-    worth = np.array([each.dual_value for each in balances]) / scales
+    potentials = np.array([each.dual_value for each in balances]) / scales
     found = Candidate(
-        pair=classes.masses + [change @ mass for change, mass in zip(changes, moved, strict=True)],
-        spent=np.array([each.costs @ mass for each, mass in zip(routes, moved, strict=True)]),
-        a=worth[0, classes.places[0]],
-        b=worth[1, classes.places[1]],
+        pair=transport.masses + [change @ mass for change, mass in zip(changes, moved, strict=True)],
+        spent=np.array([each.costs @ mass for each, mass in zip(arcs, moved, strict=True)]),
+        a=potentials[0, transport.places[0]],
+        b=potentials[1, transport.places[1]],
         prices=np.array([float(each.dual_value) for each in limits]) / units,
     )
-    return found, worth
+    return found, potentials
 
 
-def _incidence(routes: Routes, size: int) -> Any:
-    """The matrix that takes flows on the routes to the change of mass at each point."""
-    count = len(routes.costs)
-    entries = np.r_[routes.origins, routes.goals], np.tile(np.arange(count), 2)
+def _incidence(arcs: Arcs, size: int) -> Any:
+    """The matrix that takes flows on the arcs to the change of mass at each point."""
+    count = len(arcs.costs)
+    entries = np.r_[arcs.origins, arcs.destinations], np.tile(np.arange(count), 2)
     return sparse.csr_array((np.repeat([-1.0, 1.0], count), entries), shape=(size, count))
 
 

@@ -14,11 +14,12 @@ import msgspec
 import numpy as np
 
 from streamdet.arrays import Floats
-from streamdet.fitting.programs import cone, normal
-from streamdet.fitting.programs.balls import Balls, pull_inside
+from streamdet.fitting.programs import cone, kkt
+from streamdet.fitting.programs.balls import Balls, make_feasible
 
 _MAX_ITERATIONS = 80
-_SIDES = np.array([[1.0], [-1.0]])
+# The sign with which t enters its lower and its upper bound.
+_BOUND_SIGNS = np.array([[1.0], [-1.0]])
 
 
 class Game(msgspec.Struct, frozen=True):
@@ -26,8 +27,8 @@ class Game(msgspec.Struct, frozen=True):
     """Both convex losses at t, their slopes (of opposite signs) and their curvatures: a row a class."""
     limit: float
     """The tester plays 0 ≤ t ≤ limit."""
-    opening: Callable[[Floats], Floats]
-    """A sensible t, strictly within its limits, against a pair."""
+    starting_point: Callable[[Floats], Floats]
+    """A first t, strictly within its limits, against a pair."""
     value: Callable[[Floats], float]
     """What the tester pays after the best reply to a pair."""
 
@@ -38,62 +39,64 @@ class Iterate(NamedTuple):
     pair: Floats
     slack: Floats
     """How far each loss lies below its majorant, level + features @ witness."""
-    room: Floats
-    """t and limit − t."""
-    pressure: Floats
-    """The multipliers of those two limits."""
+    bound_slack: Floats
+    """The slacks of 0 ≤ t ≤ limit: t and limit − t."""
+    bound_dual: Floats
+    """The dual variables of those two bounds."""
     offset: Floats
     """The radius, then the centre less the mean feature: a point of the cone for each class."""
     witness: Floats
     """A bound on the witness's norm, then the witness."""
     level: Floats
+    """The constant term of each majorant."""
 
     def moved(self, step: "Iterate", length: float) -> "Iterate":
         return Iterate(*(now + length * change for now, change in zip(self, step, strict=True)))
 
     def complementarity(self) -> float:
-        products = np.vdot(self.pair, self.slack) + np.vdot(self.room, self.pressure)
+        products = np.vdot(self.pair, self.slack) + np.vdot(self.bound_slack, self.bound_dual)
         return float(products + np.vdot(self.offset, self.witness))
 
-    def longest(self, step: "Iterate") -> float:
+    def longest_step(self, step: "Iterate") -> float:
         """The longest multiple of `step` that keeps every variable in its cone."""
-        rates = [float((-change / now).max()) for now, change in zip(self[:4], step[:4], strict=True)]
-        rates += map(cone.shrinkage, [*self.offset, *self.witness], [*step.offset, *step.witness])
+        positive = ("pair", "slack", "bound_slack", "bound_dual")
+        rates = [float((-getattr(step, name) / getattr(self, name)).max()) for name in positive]
+        rates += map(cone.inverse_step_limit, [*self.offset, *self.witness], [*step.offset, *step.witness])
         return 1 / max(*rates, 1e-9)
 
 
-def iterates(balls: Balls, game: Game, method: normal.Method) -> Iterator[Iterate]:
+def iterates(balls: Balls, game: Game, factorise: kkt.Factoriser) -> Iterator[Iterate]:
     """Ever better iterates, until rounding allows no more. The caller judges them and stops."""
     # Against thousands of linear constraints, a cone of weight one would be pressed to its boundary early.
-    weight = max(1.0, 0.3 * len(balls.support))
-    now = _start(balls, game, weight)
+    cone_weight = max(1.0, 0.3 * len(balls.support))
+    now = _start(balls, game, cone_weight)
     for _ in range(_MAX_ITERATIONS):
         try:
             with np.errstate(over="raise", invalid="raise", divide="raise", under="ignore"):
-                now = _advance(_Newton(balls, game, now, method), now, weight)
+                now = _advance(_NewtonSystem(balls, game, now, factorise), now, cone_weight)
         except FloatingPointError:
             return
         yield now
 
 
-def _advance(newton: "_Newton", now: Iterate, weight: float) -> Iterate:
+def _advance(newton: "_NewtonSystem", now: Iterate, cone_weight: float) -> Iterate:
     """One predictor-corrector step, or a step back to the central path when that one is blocked."""
-    still = Iterate(*(np.zeros_like(field) for field in now))
+    no_step = Iterate(*(np.zeros_like(field) for field in now))
     total = now.complementarity()
-    mean = total / (now.pair.size + now.room.size + 2 * weight)
-    guess = newton.step(0.0, weight, still)
-    progress = now.moved(guess, min(1.0, now.longest(guess))).complementarity() / total
+    mean = total / (now.pair.size + now.bound_slack.size + 2 * cone_weight)
+    predictor = newton.step(0.0, cone_weight, no_step)
+    progress = now.moved(predictor, min(1.0, now.longest_step(predictor))).complementarity() / total
     target = min(max(progress**2, 1e-3), 1.0) * mean
-    step = newton.step(target, weight, guess)
+    step = newton.step(target, cone_weight, predictor)
     length = _safe_length(now, step)
     if length < 0.1:
-        step = newton.step(mean / 2, weight, still)
+        step = newton.step(mean / 2, cone_weight, no_step)
         length = _safe_length(now, step)
     return now.moved(step, length)
 
 
 def _safe_length(now: Iterate, step: Iterate) -> float:
-    length = min(1.0, 0.98 * now.longest(step))
+    length = min(1.0, 0.98 * now.longest_step(step))
     for _ in range(10):
         offsets, witnesses = now.offset + length * step.offset, now.witness + length * step.witness
         if min(map(cone.centrality, offsets, witnesses)) >= 0.3:
@@ -102,73 +105,89 @@ def _safe_length(now: Iterate, step: Iterate) -> float:
     return length
 
 
-def _start(balls: Balls, game: Game, weight: float) -> Iterate:
+def _start(balls: Balls, game: Game, cone_weight: float) -> Iterate:
     size = len(balls.support)
-    pair = (pull_inside(balls, np.ones((2, size))) + balls.anchors) / 2
-    t = game.opening(pair)
+    pair = (make_feasible(balls, np.ones((2, size))) + balls.nearest) / 2
+    t = game.starting_point(pair)
     losses = game.losses(t)[0]
     level = losses.max(axis=1) + np.maximum(np.ptp(losses, axis=1), 1.0)
     slack = level[:, None] - losses
     mean = float(np.mean(pair * slack))
-    room = np.array([t, game.limit - t])
+    bound_slack = np.array([t, game.limit - t])
     offset = np.column_stack([balls.radii, balls.centres - pair @ balls.features])
     witness = np.zeros_like(offset)
-    witness[:, 0] = weight * mean / balls.radii
-    return Iterate(pair, slack, room, mean / room, offset, witness, level)
+    witness[:, 0] = cone_weight * mean / balls.radii
+    return Iterate(pair, slack, bound_slack, mean / bound_slack, offset, witness, level)
 
 
-class _Newton:
+class _NewtonSystem:
     """The optimality conditions, linearised at one iterate and factored."""
 
-    def __init__(self, balls: Balls, game: Game, now: Iterate, method: normal.Method) -> None:
+    def __init__(self, balls: Balls, game: Game, now: Iterate, factorise: kkt.Factoriser) -> None:
         self._balls, self._now = balls, now
-        losses, self._slopes, curvatures = game.losses(now.room[0])
-        self._scalings = [cone.Scaling(*each) for each in zip(now.offset, now.witness, strict=True)]
-        self._excess = now.level[:, None] + now.witness[:, 1:] @ balls.features.T - losses - now.slack
-        self._tilt = (now.pair * self._slopes - _SIDES * now.pressure).sum(axis=0)
-        self._shortfall = np.column_stack(
+        losses, self._slopes, curvatures = game.losses(now.bound_slack[0])
+        self._scalings = [cone.ConeScaling(*each) for each in zip(now.offset, now.witness, strict=True)]
+        self._majorant_residual = (
+            now.level[:, None] + now.witness[:, 1:] @ balls.features.T - losses - now.slack
+        )
+        self._dual_residual = (now.pair * self._slopes - _BOUND_SIGNS * now.bound_dual).sum(axis=0)
+        self._primal_residual = np.column_stack(
             [balls.centres - now.pair @ balls.features - now.offset[:, 1:], 1 - now.pair.sum(axis=1)]
         )
-        self._ease = now.pair / now.slack
-        stiffness = (now.pair * curvatures + now.pressure / now.room).sum(axis=0)
-        pulls = self._ease * self._slopes
-        self._stiffness = stiffness + (pulls * self._slopes).sum(axis=0)
-        # These forms are free of cancellation.
-        response = normal.Response(
-            own=self._ease * (stiffness + (pulls * self._slopes)[::-1]) / self._stiffness,
-            cross=-pulls[0] * pulls[1] / self._stiffness,
-            determinant=self._ease.prod(axis=0) * stiffness / self._stiffness,
+        # Eliminate t and the slacks point by point, which leaves a 2 × 2 block at each.
+        self._pair_over_slack = now.pair / now.slack
+        barrier_hessian = (now.pair * curvatures + now.bound_dual / now.bound_slack).sum(axis=0)
+        scaled_slopes = self._pair_over_slack * self._slopes
+        self._hessian = barrier_hessian + (scaled_slopes * self._slopes).sum(axis=0)
+        # Written as sums of positive terms, so that no digits cancel.
+        blocks = kkt.PointBlocks(
+            diagonal=self._pair_over_slack
+            * (barrier_hessian + (scaled_slopes * self._slopes)[::-1])
+            / self._hessian,
+            off_diagonal=-scaled_slopes[0] * scaled_slopes[1] / self._hessian,
+            determinant=self._pair_over_slack.prod(axis=0) * barrier_hessian / self._hessian,
         )
-        self._solve = method(balls, self._scalings, response)
+        self._solve = factorise(balls, self._scalings, blocks)
 
-    def step(self, target: float, weight: float, guess: Iterate) -> Iterate:
-        """The step to complementary products of `target`, with Mehrotra's correction from `guess`."""
+    def step(self, target: float, cone_weight: float, predictor: Iterate) -> Iterate:
+        """The step to complementary products of `target`, with Mehrotra's correction from `predictor`."""
         now, features = self._now, self._balls.features
-        aims = [
-            scaling.aim(weight * target, offset, witness)
-            for scaling, offset, witness in zip(self._scalings, guess.offset, guess.witness, strict=True)
+        cone_sides = [
+            scaling.right_side(cone_weight * target, offset, witness)
+            for scaling, offset, witness in zip(
+                self._scalings, predictor.offset, predictor.witness, strict=True
+            )
         ]
-        pair = (target - guess.pair * guess.slack) / now.slack - now.pair - self._ease * self._excess
-        pressure = (target - guess.room * guess.pressure) / now.room - now.pressure
-        t = -(self._tilt + (self._slopes * pair - _SIDES * pressure).sum(axis=0)) / self._stiffness
-        pair += self._ease * self._slopes * t
-        dual = np.zeros_like(self._shortfall)
+        pair = (
+            (target - predictor.pair * predictor.slack) / now.slack
+            - now.pair
+            - self._pair_over_slack * self._majorant_residual
+        )
+        bound_dual = (
+            target - predictor.bound_slack * predictor.bound_dual
+        ) / now.bound_slack - now.bound_dual
+        t = (
+            -(self._dual_residual + (self._slopes * pair - _BOUND_SIGNS * bound_dual).sum(axis=0))
+            / self._hessian
+        )
+        pair += self._pair_over_slack * self._slopes * t
+        dual = np.zeros_like(self._primal_residual)
         # The second pass wins back digits lost near the optimum, which a mere prediction can spare.
         for _ in range(2 if target else 1):
-            right = np.column_stack([pair @ features, pair.sum(axis=1)]) - self._shortfall
-            right[:, :-1] += list(map(cone.Scaling.primal_step, self._scalings, aims, dual[:, :-1]))
-            change, shift = self._solve(right)
-            pair -= shift
+            right = np.column_stack([pair @ features, pair.sum(axis=1)]) - self._primal_residual
+            right[:, :-1] += list(map(cone.ConeScaling.primal_step, self._scalings, cone_sides, dual[:, :-1]))
+            change, pair_change = self._solve(right)
+            pair -= pair_change
             dual += change
         majorant = dual[:, :-1] @ features.T + dual[:, -1:]
-        t += (self._ease * self._slopes * majorant).sum(axis=0) / self._stiffness
-        room = _SIDES * t
+        t += (self._pair_over_slack * self._slopes * majorant).sum(axis=0) / self._hessian
+        bound_slack = _BOUND_SIGNS * t
         return Iterate(
             pair,
-            majorant - self._slopes * t + self._excess,
-            room,
-            pressure - now.pressure / now.room * room,
-            np.column_stack([np.zeros(2), self._shortfall[:, :-1] - pair @ features]),
-            np.array(list(map(cone.Scaling.dual_step, self._scalings, aims, dual[:, :-1]))),
+            majorant - self._slopes * t + self._majorant_residual,
+            bound_slack,
+            bound_dual - now.bound_dual / now.bound_slack * bound_slack,
+            np.column_stack([np.zeros(2), self._primal_residual[:, :-1] - pair @ features]),
+            np.array(list(map(cone.ConeScaling.dual_step, self._scalings, cone_sides, dual[:, :-1]))),
             dual[:, -1],
         )

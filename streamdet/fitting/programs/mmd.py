@@ -9,9 +9,9 @@ from scipy.special import rel_entr
 
 from streamdet.arrays import Floats
 from streamdet.errors import FitError, InputError
-from streamdet.fitting.programs.balls import Balls, Gram, make_balls, pull_inside, worst_case
+from streamdet.fitting.programs.balls import Balls, Gram, make_balls, make_feasible, worst_case
 from streamdet.fitting.programs.interior import Game, iterates
-from streamdet.fitting.programs.normal import Method, methods
+from streamdet.fitting.programs.kkt import Factoriser, factorisers
 
 _GAP_ACCEPTED = 1e-6
 
@@ -32,7 +32,7 @@ class LeastFavourable(msgspec.Struct, frozen=True):
 
 class _Solution(msgspec.Struct, frozen=True):
     pair: Floats
-    play: Floats
+    strategy: Floats
     lower: float
     upper: float
 
@@ -70,18 +70,18 @@ def least_favourable(
     priors = np.array([[1 - prior], [prior]])
 
     def errors(phi: Floats) -> tuple[Floats, Floats, Floats]:
-        flat = np.zeros((2, len(phi)))
-        return priors * [phi, 1 - phi], flat + priors * [[1], [-1]], flat
+        slopes = np.repeat(priors * [[1], [-1]], len(phi), axis=1)
+        return priors * [phi, 1 - phi], slopes, np.zeros_like(slopes)
 
     game = Game(
         losses=errors,
         limit=1.0,
-        opening=lambda pair: np.full(pair.shape[1], 0.5),
+        starting_point=lambda pair: np.full(pair.shape[1], 0.5),
         value=lambda pair: float((priors * pair).min(axis=0).sum()),
     )
     best = _solve(balls, game, "least favourable distributions")
     p0, p1 = best.pair
-    return LeastFavourable(balls.support, p0, p1, np.clip(best.play, 0, 1), best.upper, best.gap)
+    return LeastFavourable(balls.support, p0, p1, np.clip(best.strategy, 0, 1), best.upper, best.gap)
 
 
 def miss_exponent(
@@ -100,12 +100,14 @@ def miss_exponent(
 
     # −KL(p0‖p1) is the least Σ −p0·ln t + p1·(t − 1), reached at the likelihood ratio t = p0/p1.
     def losses(t: Floats) -> tuple[Floats, Floats, Floats]:
-        return np.array([-np.log(t), t - 1]), np.array([-1 / t, np.ones_like(t)]), np.array([t**-2, 0 * t])
+        slopes = np.array([-1 / t, np.ones_like(t)])
+        curvatures = np.array([t**-2, np.zeros_like(t)])
+        return np.array([-np.log(t), t - 1]), slopes, curvatures
 
     game = Game(
         losses=losses,
         limit=1e15,
-        opening=lambda pair: np.clip(pair[0] / pair[1], 1e-12, 1e12),
+        starting_point=lambda pair: np.clip(pair[0] / pair[1], 1e-12, 1e12),
         value=lambda pair: -float(rel_entr(*pair).sum()),
     )
     balls = make_balls(gram, (x0, w0, x1, w1), radii, support)
@@ -114,8 +116,8 @@ def miss_exponent(
 
 def _solve(balls: Balls, game: Game, name: str) -> _Solution:
     gap = np.inf
-    for method in methods(balls):
-        best = _best_bracket(balls, game, method)
+    for factorise in factorisers(balls):
+        best = _best_bracket(balls, game, factorise)
         if best and (gap := best.gap) <= _GAP_ACCEPTED:
             return best
     raise FitError(
@@ -124,17 +126,17 @@ def _solve(balls: Balls, game: Game, name: str) -> _Solution:
     )
 
 
-def _best_bracket(balls: Balls, game: Game, method: Method) -> _Solution | None:
-    """Iterate until a feasible pair and a play bracket the game's value, trusting nothing in the method."""
+def _best_bracket(balls: Balls, game: Game, factorise: Factoriser) -> _Solution | None:
+    """Iterate until a feasible pair and a strategy bracket the game's value, whatever the solver reports."""
     # The gap is a sum over the support, so equal accuracy at each point leaves more of it on a large one.
     sought = max(1e-8, 1e-10 * len(balls.support))
     best, stalled = None, 0
-    for now in iterates(balls, game, method):
+    for now in iterates(balls, game, factorise):
         if now.complementarity() > 1e-4:
             continue
-        pair, play = pull_inside(balls, now.pair), now.room[0]
-        upper = worst_case(balls, game.losses(play)[0], now.witness[:, 1:])
-        found = _Solution(pair, play, game.value(pair), upper)
+        pair, strategy = make_feasible(balls, now.pair), now.bound_slack[0]
+        upper = worst_case(balls, game.losses(strategy)[0], now.witness[:, 1:])
+        found = _Solution(pair, strategy, game.value(pair), upper)
         stalled = stalled + 1 if best and found.gap > best.gap / 2 else 0
         if best is None or found.gap < best.gap:
             best = found

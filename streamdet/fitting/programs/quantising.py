@@ -1,17 +1,19 @@
 """Replace many points by a few weighted ones, at a known transport cost."""
 
+import warnings
+
 import msgspec
 import numpy as np
-from scipy import sparse
+from scipy.cluster.vq import kmeans2, vq
+from scipy.spatial.distance import cdist
 
-from streamdet.arrays import Floats, Integers
+from streamdet.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.fitting.programs.points import checked_points, merge
 
 _SAMPLE_PER_CENTRE = 20
-_REFINEMENTS = 8
-_BLOCK = 2**17
-"""Distances held at a time: a megabyte, which stays in the cache."""
+_ITERATIONS = 8
+_DISTANCES_AT_ONCE = 2**20
 
 
 class Quantised(msgspec.Struct, frozen=True):
@@ -43,50 +45,34 @@ def quantise(points: Floats, size: int, seed: int = 0) -> Quantised:
     count = min(len(points), max(_SAMPLE_PER_CENTRE * size, 10_000))
     sample = points[np.sort(random.choice(len(points), count, replace=False))]
     centres, (nearest,) = merge(sample)
-    if len(centres) > size:
-        centres = _refine(sample, _spread(sample, size, random))
-    elif count == len(points):
+    if len(centres) <= size and count == len(points):
         return Quantised(centres, np.bincount(nearest) / count, 0.0)
+    # SciPy expands squared distances, where a large common offset would cancel the digits that matter.
+    origin = np.median(sample, axis=0)
+    if len(centres) > size:
+        # An empty cluster, which SciPy warns of, is dropped below.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            seeds = _seeds(sample, size, random)
+            centres = origin + kmeans2(sample - origin, seeds - origin, _ITERATIONS, minit="matrix")[0]
     counts, total = np.zeros(len(centres)), 0.0
-    rows = max(1, 8 * _BLOCK // points.shape[1])
+    rows = max(1, _DISTANCES_AT_ONCE // max(centres.shape))
     for start in range(0, len(points), rows):
         block = points[start : start + rows]
-        nearest = _nearest(block, centres)
+        nearest = vq(block - origin, centres - origin, check_finite=False)[0]
         counts += np.bincount(nearest, minlength=len(centres))
         total += float(np.linalg.norm(block - centres[nearest], axis=1).sum())
     return Quantised(centres[counts > 0], counts[counts > 0] / len(points), total / len(points))
 
 
-def _spread(sample: Floats, size: int, random: np.random.Generator) -> Floats:
-    """Seeds drawn as in k-means++, but by distance and not its square, since that is the cost."""
-    columns = np.ascontiguousarray(sample.T)
+def _seeds(sample: Floats, size: int, random: np.random.Generator) -> Floats:
+    """Seeds drawn as in k-means++, but by distance and not its square, since that is the transport cost.
+
+    SciPy's own seeding measures to every earlier seed at each draw, so its time grows with `size` squared.
+    """
     chosen = [int(random.integers(len(sample)))]
-    gaps = np.full(len(sample), np.inf)
+    to_nearest = np.full(len(sample), np.inf)
     for _ in range(size - 1):
-        offsets = columns - columns[:, chosen[-1], None]
-        gaps = np.minimum(gaps, np.sqrt(np.einsum("ij,ij->j", offsets, offsets)))
-        running = np.cumsum(gaps)
-        chosen.append(int(np.searchsorted(running, random.random() * running[-1])))
+        to_nearest = np.minimum(to_nearest, cdist(sample[chosen[-1:]], sample)[0])
+        cumulative = np.cumsum(to_nearest)
+        chosen.append(int(np.searchsorted(cumulative, random.random() * cumulative[-1])))
     return sample[chosen]
-
-
-def _refine(sample: Floats, centres: Floats) -> Floats:
-    for _ in range(_REFINEMENTS):
-        members = sparse.csr_array(
-            (np.ones(len(sample)), (_nearest(sample, centres), np.arange(len(sample))))
-        )
-        counts = members.sum(axis=1)
-        centres = (members @ sample)[counts > 0] / counts[counts > 0, None]
-    return centres
-
-
-def _nearest(points: Floats, centres: Floats) -> Integers:
-    # Centred, since a large common offset would cancel the digits that tell the centres apart.
-    middle = np.median(centres, axis=0)
-    centred = centres - middle
-    scorer = np.vstack([-2 * centred.T, (centred**2).sum(axis=1)])
-    padded = np.column_stack([points - middle, np.ones(len(points))])
-    rows = max(1, _BLOCK // len(centres))
-    return np.concatenate(
-        [(padded[at : at + rows] @ scorer).argmin(axis=1) for at in range(0, len(points), rows)]
-    )

@@ -10,16 +10,16 @@ import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.errors import FitError, InputError
-from streamdet.fitting.programs.columns import candidates
-from streamdet.fitting.programs.losses import LOSSES, Loss
+from streamdet.fitting.programs.column_generation import candidates
+from streamdet.fitting.programs.losses import LOSSES, LossFunctions
 from streamdet.fitting.programs.points import checked_radii
 from streamdet.fitting.programs.transport import (
     Candidate,
-    Classes,
-    cheapest_plan,
-    make_classes,
-    meet,
+    TransportProblem,
+    matched_pair,
+    optimal_plan,
     solve_hinge,
+    transport_problem,
 )
 
 _GAP_SOUGHT = 1e-6
@@ -78,25 +78,25 @@ def robust_detector(
     """
     if loss not in LOSSES:
         raise InputError(f"unknown loss {loss!r}: choose one of {', '.join(LOSSES)}")
-    classes = make_classes(x0, w0, x1, w1)
-    budgets = checked_radii(radii) / classes.unit
-    plan = cheapest_plan(classes, classes.costs)[0]
+    transport = transport_problem(x0, w0, x1, w1)
+    budgets = checked_radii(radii) / transport.unit
+    plan = optimal_plan(transport, transport.costs)[0]
     found: Iterable[Candidate]
-    if budgets.sum() >= np.vdot(plan, classes.costs) * (1 - 1e-12):
-        a, b = np.ones_like(classes.w0), np.ones_like(classes.w1)
-        found = [Candidate(*meet(classes, plan, budgets), a, b, np.zeros(2))]
+    if budgets.sum() >= np.vdot(plan, transport.costs) * (1 - 1e-12):
+        a, b = np.ones_like(transport.w0), np.ones_like(transport.w1)
+        found = [Candidate(*matched_pair(transport, plan, budgets), a, b, np.zeros(2))]
     elif not (budgets.all() or LOSSES[loss].bounded):
         raise FitError(
             f"with a zero radius the best detector for the {loss} loss is infinite: "
             "give both classes a positive radius, or use the hinge or squared_hinge loss"
         )
     elif loss == "hinge":
-        found = [solve_hinge(classes, budgets, plan, 1e-10)[0]]
+        found = [solve_hinge(transport, budgets, plan, 1e-10)[0]]
     else:
-        found = candidates(classes, budgets, loss, plan)
+        found = candidates(transport, budgets, loss, plan)
     best = None
     for candidate in found:
-        detector = _certify(classes, budgets, loss, candidate)
+        detector = _certify(transport, budgets, loss, candidate)
         if best is None or detector.gap < best.gap:
             best = detector
         if best.gap <= _GAP_SOUGHT:
@@ -110,12 +110,12 @@ def robust_detector(
     return best
 
 
-def _certify(classes: Classes, budgets: Floats, loss: str, found: Candidate) -> RobustDetector:
+def _certify(transport: TransportProblem, budgets: Floats, loss: str, found: Candidate) -> RobustDetector:
     """Make both halves of a solver's answer exactly feasible, so that their values bracket the optimum."""
-    p0, p1 = _feasible_pair(classes, budgets, found)
+    p0, p1 = _feasible_pair(transport, budgets, found)
     prices = np.maximum(found.prices, 0)
-    a, b = _feasible_levels(LOSSES[loss], classes.costs, found.a, found.b, prices)
-    risks = np.array([classes.w0 @ a, classes.w1 @ b]) + prices * budgets
+    a, b = _feasible_levels(LOSSES[loss], transport.costs, found.a, found.b, prices)
+    risks = np.array([transport.w0 @ a, transport.w1 @ b]) + prices * budgets
     if risks.sum() > 2 - 1e-12:
         # No better than φ = 0, whose risk is 2 exactly.
         a, b, prices, risks = np.ones_like(a), np.ones_like(b), np.zeros(2), np.ones(2)
@@ -125,23 +125,23 @@ def _certify(classes: Classes, budgets: Floats, loss: str, found: Candidate) -> 
         a, b, prices, risks = a * factors[0], b * factors[1], prices * factors, risks * factors
     risk = float(risks.sum())
     gap = abs(risk - float(LOSSES[loss].overlap(p0, p1).sum()))
-    lambda0, lambda1 = (prices / classes.unit).tolist()
-    x0, x1 = (classes.support[places] for places in classes.places)
-    return RobustDetector(loss, risk, gap, classes.support, p0, p1, x0, x1, a, b, lambda0, lambda1)
+    lambda0, lambda1 = (prices / transport.unit).tolist()
+    x0, x1 = (transport.support[places] for places in transport.places)
+    return RobustDetector(loss, risk, gap, transport.support, p0, p1, x0, x1, a, b, lambda0, lambda1)
 
 
-def _feasible_pair(classes: Classes, budgets: Floats, found: Candidate) -> Floats:
+def _feasible_pair(transport: TransportProblem, budgets: Floats, found: Candidate) -> Floats:
     """The pair as probability vectors, drawn back towards the classes as far as the budgets demand."""
     pair = np.maximum(found.pair, 0)
-    # Mending a slightly negative mass is a move too, and none is longer than twice the longest route.
-    spent = found.spent + 2 * classes.costs.max() * (pair - found.pair).sum(axis=1)
+    # Mending a slightly negative mass is a move too, and none is longer than twice the longest arc.
+    spent = found.spent + 2 * transport.costs.max() * (pair - found.pair).sum(axis=1)
     keep = np.divide(budgets, spent, out=np.ones(2), where=spent > budgets + 1e-14)[:, None]
-    inside: Floats = keep * pair / pair.sum(axis=1, keepdims=True) + (1 - keep) * classes.masses
+    inside: Floats = keep * pair / pair.sum(axis=1, keepdims=True) + (1 - keep) * transport.masses
     return inside
 
 
 def _feasible_levels(
-    loss: Loss, costs: Floats, a: Floats, b: Floats, prices: Floats
+    loss: LossFunctions, costs: Floats, a: Floats, b: Floats, prices: Floats
 ) -> tuple[Floats, Floats]:
     """Raise a and b until some φ has ℓ(φ) ≤ A and ℓ(−φ) ≤ B at every training point.
 

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 
 
 def optimum(problem):
-    problem.solve(solver=cp.CLARABEL)
+    problem.solve(solver=cp.CLARABEL, max_step_fraction=0.9)  # Longer steps can stall on exponential cones.
     # With rel_entr, `value` is recomputed from the variables and can be infinite at a valid optimum.
     return float(problem.solution.opt_val)
 

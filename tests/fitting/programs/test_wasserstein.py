@@ -6,8 +6,8 @@ from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
 
 from streamdet.errors import FitError, InputError
-from streamdet.fitting.programs import columns, distance, random_support, robust_detector
-from streamdet.fitting.programs.flows import Attempt
+from streamdet.fitting.programs import column_generation, distance, random_support, robust_detector
+from streamdet.fitting.programs.flows import SolverSetup
 from tests.fitting.programs import plain
 from tests.fitting.programs.cases import LOSSES, TOLERANCES, each_vector, equally_weighted, phi, simulated
 
@@ -122,7 +122,7 @@ def test_equal_classes_overlap(loss):
 
 
 def test_an_unfinished_solution_is_refused(monkeypatch):
-    monkeypatch.setattr(columns, "ATTEMPTS", [Attempt(0.5, {"max_iter": 3})])
+    monkeypatch.setattr(column_generation, "SETUPS", [SolverSetup(0.5, {"max_iter": 3})])
     with pytest.raises(FitError, match="could not be solved accurately"):
         robust_detector(*simulated(0), (0.1, 0.1))
 
