@@ -2,6 +2,10 @@
 
 Functions marked `jitable` run as they are without numba. The few whose loops would be too slow for that are
 written in NumPy, and have a compiled twin in a module that is imported only to compile.
+
+Three things here are not in numba's public interface: the option `_nrt`, loading from the cache without the
+compiler, and calling machine code by its entry point. pyproject.toml therefore caps numba's version, and
+tests/test_jit.py fails if one of them changes.
 """
 
 import contextlib
@@ -10,7 +14,7 @@ import hashlib
 import importlib
 import importlib.util
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -20,14 +24,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 _TWINS = ("streamdet.kernels.compiled", "streamdet.features.compiled")
-_SOURCES = ("jit.py", "alarms.py", "engine/*.py", "features/*.py", "kernels/*.py", "methods/*.py")
+# The modules and packages whose functions or constants end up in machine code.
+_HOT_PATH = ("jit", "alarms", "engine", "features", "kernels", "methods")
 _inlined: set[Callable[..., Any]] = set()
-_waiting: list[Callable[..., Any]] = []
+_unregistered: list[Callable[..., Any]] = []
 
 
 def jitable(function: F) -> F:
     """Let compiled code call `function`, which must not allocate."""
-    _waiting.append(function)
+    _unregistered.append(function)
     return function
 
 
@@ -44,9 +49,48 @@ def available() -> bool:
     return wanted and importlib.util.find_spec("numba") is not None
 
 
-def _source_digest() -> str:
-    files = sorted(file for pattern in _SOURCES for file in Path(__file__).parent.glob(pattern))
+def source_files() -> list[Path]:
+    root = Path(__file__).parent
+    patterns = [pattern for name in _HOT_PATH for pattern in (f"{name}.py", f"{name}/**/*.py")]
+    return sorted(file for pattern in patterns for file in root.glob(pattern))
+
+
+def _digest(files: Iterable[Path]) -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+class _CacheChecksum:
+    """Vouches for the files in which numba caches one function, as numba itself checks nothing.
+
+    A power cut can leave them empty or half written. And numba writes its index first, so that after an
+    upgrade a failed write leaves the new index pointing at the old machine code.
+    """
+
+    def __init__(self, folder: Path, function: Callable[..., Any], version: str) -> None:
+        # numba names the files after the module and the function, less the brackets of "<locals>".
+        name = function.__qualname__.replace("<", "").replace(">", "")
+        self._stem = f"{Path(function.__code__.co_filename).stem}.{name}"
+        self._folder, self._version = folder, version
+        self._path = folder / f"{self._stem}.sha256"
+
+    def _files(self) -> list[Path]:
+        return sorted(self._folder.glob(f"{self._stem}-*.nb[ic]"))
+
+    def _expected(self) -> bytes:
+        return f"{self._version} {_digest(self._files())}".encode()
+
+    def matches(self) -> bool:
+        try:
+            return self._path.read_bytes() == self._expected()
+        except OSError:
+            return False
+
+    def write(self) -> None:
+        self._path.write_bytes(self._expected())
+
+    def delete_files(self) -> None:
+        for file in self._files():
+            file.unlink(missing_ok=True)
 
 
 class Routine(Generic[F]):
@@ -61,47 +105,62 @@ class Routine(Generic[F]):
         self._make, self._examples = make, examples
 
     @functools.cached_property
-    def _dispatcher(self) -> Any:
+    def _compiler(self) -> tuple[Any, _CacheChecksum | None]:
+        """numba's dispatcher, and the checksum of its cache where it has one."""
         import numba
 
-        function = self._make(_source_digest())
-        try:
-            return numba.njit(cache=True, **OPTIONS)(function)
-        except RuntimeError:  # No folder is writable: compile at every start.
-            return numba.njit(**OPTIONS)(function)
+        source = _digest(source_files())
+        function = self._make(source)
+        with contextlib.suppress(RuntimeError):  # No folder is writable: compile at every start.
+            dispatcher = numba.njit(cache=True, **OPTIONS)(function)
+            version = f"{numba.__version__} {source}"
+            return dispatcher, _CacheChecksum(Path(dispatcher.stats.cache_path), function, version)
+        return numba.njit(**OPTIONS)(function), None
 
     @functools.cached_property
     def _signature(self) -> tuple[Any, ...]:
-        return tuple(map(self._dispatcher.typeof_pyval, self._examples))
+        import numba
+
+        return tuple(map(numba.typeof, self._examples))
 
     @property
-    def can_be_stored(self) -> bool:
-        return self._dispatcher.stats.cache_path is not None
+    def can_be_cached(self) -> bool:
+        return self._compiler[1] is not None
 
-    def stored(self) -> Any:
-        """The cached machine code, if there is any."""
+    def cached(self) -> Any:
+        """The cached machine code, if there is any and it is sound."""
+        dispatcher, checksum = self._compiler
+        if checksum is None or not checksum.matches():
+            return None
         # The public way first imports all of numba's compiler, and BLAS: 45 MB that running never uses.
-        with contextlib.suppress(AttributeError, OSError):
-            return self._dispatcher._cache._load_overload(self._signature, self._dispatcher.targetctx)
-        return None
+        return dispatcher._cache._load_overload(self._signature, dispatcher.targetctx)
 
     @functools.cached_property
-    def _result(self) -> Any:
-        return self.stored() or self._compile()
+    def _machine_code(self) -> Any:
+        return self.cached() or self._compile()
 
     def _compile(self) -> Any:
+        import numba
         from numba.extending import register_jitable
 
         for module in _TWINS:
             importlib.import_module(module)
-        while _waiting:
-            helper = _waiting.pop()
+        while _unregistered:
+            helper = _unregistered.pop()
             register_jitable(forceinline=helper in _inlined, **OPTIONS)(helper)
+        dispatcher, checksum = self._compiler
+        if checksum and not checksum.matches():
+            try:
+                checksum.delete_files()
+            except OSError:  # They belong to another user, and numba must not load them.
+                dispatcher, checksum = numba.njit(**OPTIONS)(dispatcher.py_func), None
         with contextlib.suppress(OSError):  # A full disk: the code is compiled, and only saving it failed.
-            self._dispatcher.compile(self._signature)
-        return self._dispatcher.overloads[self._signature]
+            dispatcher.compile(self._signature)
+            if checksum:
+                checksum.write()
+        return dispatcher.overloads[self._signature]
 
     def get(self, compiled: bool = True) -> F:
         """Machine code checks no types: callers must pass exactly those of the examples."""
-        entry: F = self._result.entry_point if compiled and available() else self.plain
+        entry: F = self._machine_code.entry_point if compiled and available() else self.plain
         return entry

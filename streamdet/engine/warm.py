@@ -14,7 +14,7 @@ _ROUTINES = (ADVANCE, ROWS)
 @functools.cache
 def warm_up() -> None:
     """Load the machine code. A child compiles any that is missing, as compiling holds on to 150 MB."""
-    if jit.available() and any(each.can_be_stored and not each.stored() for each in _ROUTINES):
+    if jit.available() and any(each.can_be_cached and not each.cached() for each in _ROUTINES):
         subprocess.run([sys.executable, "-P", "-m", __name__], stdin=subprocess.DEVNULL, check=False)
     _load()
 
