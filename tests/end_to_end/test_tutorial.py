@@ -7,13 +7,20 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from streamdet.recordings import read
 from tests.daemon.harness import free_port
 from tests.live.commands import ROOT
 
+TODAYS = "".join(re.findall(r"(?ms)^```sh\n(.*?)^```", (ROOT / "docs" / "tutorial.md").read_text()))
+RELEASED = {path.read_text(): path.parent.name for path in sorted(ROOT.glob("tests/stored/*/tutorial.sh"))}
+# Keyed by their text, so that a tutorial which has not changed since a release runs once.
+SCRIPTS = RELEASED | {TODAYS: "today"}
 
-def test_the_tutorials_commands_do_what_it_says(tmp_path):
-    script = "".join(re.findall(r"(?ms)^```sh\n(.*?)^```", (ROOT / "docs" / "tutorial.md").read_text()))
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=SCRIPTS.get)
+def test_the_tutorials_commands_do_what_it_says(tmp_path, script):
     for port in ("5555", "5556", "9464"):
         assert port in script
         script = script.replace(port, str(free_port()))
