@@ -10,6 +10,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
+from streamdet.decisions import AlarmKind
 from streamdet.jit import jitable
 from streamdet.spec import Spec
 
@@ -27,7 +28,7 @@ class Alarm(msgspec.Struct, frozen=True, kw_only=True):
     """A change of alarm state. Positions count the stream's samples, like `Decision.end`."""
 
     state: Literal["raised", "cleared"]
-    kind: Literal["change", "sensor"]
+    kind: AlarmKind
     onset: int  # where the episode is estimated to have begun
     end: int  # the window that caused this event
     raised_at: int  # the window that raised the episode

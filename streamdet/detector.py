@@ -1,9 +1,8 @@
 """The one `Detector` behind the library, the commands, the daemon and calibration. It has no I/O or clock."""
 
 import threading
-import zlib
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -11,14 +10,15 @@ import numpy as np
 from streamdet import attribution, features, jit
 from streamdet.alarms import CHANGE, SENSOR, Alarm
 from streamdet.arrays import Floats
+from streamdet.decisions import DecisionName
 from streamdet.engine import step
 from streamdet.engine.layout import REASONS, STATE, VERDICT, Layout
+from streamdet.envelope import Envelope, crc32
 from streamdet.errors import StorageError
 from streamdet.kernels import definitions
 from streamdet.samples import as_numbers, as_rows
 from streamdet.spec import Spec
 
-_SNAPSHOT_VERSION = 1
 _FLOAT64 = np.dtype(np.float64)
 _Counter = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
@@ -26,7 +26,7 @@ _Counter = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 class Decision(msgspec.Struct, frozen=True, gc=False):
     """The verdict on one window."""
 
-    decision: Literal["H0", "H1", "invalid"]
+    decision: DecisionName
     statistic: float  # NaN when the window is invalid
     threshold: float
     end: int  # the samples that the stream has had, through the window's last
@@ -51,7 +51,12 @@ class _Snapshot(msgspec.Struct, array_like=True):
     open_alarms: list[tuple[Alarm, _Counter]]
 
 
-_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(_Snapshot).decode
+_encode = msgspec.msgpack.Encoder().encode
+_SNAPSHOT = Envelope(
+    readers={1: msgspec.msgpack.Decoder(_Snapshot).decode},
+    checksum=lambda data: crc32(data, "little"),
+    checksum_last=True,
+)
 
 
 def _one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -196,21 +201,11 @@ class Detector:
         arrays = self._recent[: self._width].tobytes(), pending.tobytes()
         alarms = [(alarm, sensor if kind == "sensor" else change) for kind, alarm in self._open.items()]
         counters = position, since, due, missing, run, evidence, onset
-        body = bytes([_SNAPSHOT_VERSION]) + _encode(
-            _Snapshot(self._program.fingerprint, *counters, *arrays, alarms)
-        )
-        return body + zlib.crc32(body).to_bytes(4, "little")
+        return _SNAPSHOT.seal(_encode(_Snapshot(self._program.fingerprint, *counters, *arrays, alarms)))
 
     def _restore(self, snapshot: bytes) -> None:
         spec, state = self._program.spec, self._state[0]
-        if len(snapshot) < 5 or zlib.crc32(snapshot[:-4]).to_bytes(4, "little") != snapshot[-4:]:
-            raise StorageError("the detector's snapshot is damaged: its checksum does not match")
-        if snapshot[0] != _SNAPSHOT_VERSION:
-            raise StorageError(f"the snapshot has format {snapshot[0]}, from a newer streamdet: upgrade")
-        try:
-            saved = _decode(snapshot[1:-4])
-        except (ValueError, RecursionError) as error:
-            raise StorageError(f"the detector's snapshot is damaged: {error}") from None
+        saved = _SNAPSHOT.open(bytes(snapshot), "the detector's snapshot")
         if saved.fingerprint != self._program.fingerprint:
             raise StorageError(
                 f"the snapshot is of model {saved.fingerprint!r}, not {self._program.fingerprint!r}"

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import os
-import struct
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
@@ -14,14 +13,13 @@ import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.detector import Detector, Program
+from streamdet.envelope import Envelope, sha256
 from streamdet.errors import InputError, StorageError
 from streamdet.files import write_atomically
 from streamdet.spec import Array, Method, Spec
 
-FORMAT = 1
 MAX_BYTES = 2**30
 _MAGIC = b"STREAMDET\n"
-_HEADER = struct.Struct(f"<{len(_MAGIC)}sH32s")  # magic, format, SHA-256 of the MessagePack that follows
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
@@ -61,6 +59,13 @@ def _to_array(kind: type, value: Any) -> Array:
 
 _encode = msgspec.msgpack.Encoder(enc_hook=_from_array).encode
 _decode = msgspec.msgpack.Decoder(Contents, dec_hook=_to_array).decode
+_FILE = Envelope(
+    readers={1: lambda body: Model(_decode(body))},
+    checksum=sha256,
+    magic=_MAGIC,
+    format_bytes=2,
+    remedy="Copy or fit it again",
+)
 
 
 class Model:
@@ -100,27 +105,13 @@ class Model:
         return Detector(self._program, snapshot)
 
     def to_bytes(self) -> bytes:
-        body = _encode(self.contents)
-        return _HEADER.pack(_MAGIC, FORMAT, hashlib.sha256(body).digest()) + body
+        return _FILE.seal(_encode(self.contents))
 
     @classmethod
     def from_bytes(cls, data: bytes, name: str = "the model") -> "Model":
         if not data.startswith(_MAGIC):
             raise StorageError(f"{name} is not a streamdet model: make one with `streamdet fit`")
-        _, version, digest = _HEADER.unpack_from(data[: _HEADER.size].ljust(_HEADER.size, b"\0"))
-        if version > FORMAT:
-            raise StorageError(
-                f"{name} has format {version}, newer than this release's {FORMAT}: upgrade streamdet"
-            )
-        body = memoryview(data)[_HEADER.size :]
-        if version < 1 or hashlib.sha256(body).digest() != digest:
-            raise StorageError(
-                f"{name} is damaged or cut short: its checksum does not match. Copy or fit it again"
-            )
-        try:
-            return cls(_decode(body))
-        except (ValueError, OverflowError, RecursionError) as error:
-            raise StorageError(f"{name} cannot be used: {error}") from None
+        return _FILE.open(data, name)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model. A crash leaves the old file or the new one, never a mixture."""

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from streamdet.alarms import Alarm
 from streamdet.arrays import Floats, Integers
+from streamdet.decisions import DECISIONS
 from streamdet.detector import Decision
 from streamdet.recordings import Chunk
 
-DECISIONS = ("H0", "H1", "invalid")
 H0, H1, INVALID = range(3)
 
 

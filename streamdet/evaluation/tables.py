@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from streamdet.evaluation.replay import DECISIONS
+from streamdet.decisions import DECISIONS
 from streamdet.evaluation.runs import Evaluation, Run
 from streamdet.evaluation.scores import Score
 from streamdet.files import write_atomically

@@ -1,0 +1,9 @@
+"""The names of decisions and of kinds of alarm, as events, metrics and reports spell them."""
+
+from typing import Literal, get_args
+
+DecisionName = Literal["H0", "H1", "invalid"]
+DECISIONS: tuple[DecisionName, ...] = get_args(DecisionName)
+
+AlarmKind = Literal["change", "sensor"]
+ALARM_KINDS: tuple[AlarmKind, ...] = get_args(AlarmKind)
