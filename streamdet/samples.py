@@ -7,6 +7,7 @@ import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
+from streamdet.names import find, listed
 
 
 def _keys(samples: Any) -> list[Any]:
@@ -20,15 +21,12 @@ def column_names(samples: Any) -> tuple[str, ...] | None:
 
 
 def _places(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
-    folded = [name.strip().casefold() for name in names]
     places = []
     for name in wanted:
-        if name in names:
-            places.append(names.index(name))
-        elif folded.count(name.strip().casefold()) == 1:
-            places.append(folded.index(name.strip().casefold()))
-        else:
-            raise InputError(f"there is no column {name!r} among {', '.join(map(repr, names))}")
+        place = find(name, names)
+        if place is None or place in places:
+            raise InputError(f"there is no column {name!r} among {listed(names)}")
+        places.append(place)
     return places
 
 

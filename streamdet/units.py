@@ -46,10 +46,10 @@ def sample_count(name: str, length: float | str, rate: float | None) -> int:
     return int(count)
 
 
-def spoken(count: float, rate: float | None) -> str:
+def format_samples(count: float, rate: float | None) -> str:
     """A number of samples for a message, with its duration where the rate is known.
 
-    >>> spoken(3000, 20)
+    >>> format_samples(3000, 20)
     '3,000 samples (2.5 min)'
     """
     text = f"{count:,.0f} sample{'' if count == 1 else 's'}"
@@ -57,3 +57,6 @@ def spoken(count: float, rate: float | None) -> str:
         return text
     unit = next((unit for unit in ("d", "h", "min") if count / rate >= 2 * _SECONDS[unit]), "s")
     return f"{text} ({count / rate / _SECONDS[unit]:.3g} {unit})"
+
+
+spoken = format_samples

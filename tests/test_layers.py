@@ -7,7 +7,7 @@ import streamdet
 
 LAYERS = """
     __main__ cli checks live daemon wire evaluation recordings fitting summary model detector attribution
-    engine alarms spec methods features kernels samples registry jit units files envelope
+    engine alarms spec methods features kernels samples names registry jit units files envelope
     decisions arrays errors
 """
 

@@ -19,7 +19,9 @@ def _application() -> typer.Typer:
 
     names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
     # Building a command's options takes time and memory, so the others are left out when one is named.
-    for name in [name for name in names if [name] == sys.argv[1:2]] or names:
+    if len(sys.argv) > 1 and sys.argv[1] in names:
+        names = [sys.argv[1]]
+    for name in names:
         app.command(name)(importlib.import_module(f"{__name__}.{name}").command)
     return app
 

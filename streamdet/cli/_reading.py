@@ -18,12 +18,13 @@ _OPTIONS = {
     "rate": _option(float, "HZ", "Samples a second, if no time column says so."),
     "time": _option(str, "COLUMN", "The time column, or 'none' to ignore time stamps."),
     "time_unit": _option(str, "UNIT", "The unit of a numeric time column: ns, us, ms, s, min, h or d."),
+    "time_format": _option(str, "FORMAT", "How dates are spelt, such as '%d/%m/%y %H:%M'."),
     "gap": _option(str, "DURATION", "The longest pause that does not split a recording, such as 2s."),
     "label": _option(str, "COLUMN", "The label column, or 'none' to ignore labels."),
     "where": _option(list[str], "COLUMN=VALUE", "Read only these rows, such as sensor=accel."),
     "separator": _option(str, "CHAR", "What separates cells: a character, 'tab' or 'space'."),
     "decimal": _option(str, "CHAR", "The decimal mark: '.' or ','."),
-    "encoding": _option(str, "NAME", "The text encoding, if not Unicode, such as cp1252."),
+    "encoding": _option(str, "NAME", "The text encoding, if not UTF-8, such as cp1252 or utf-16."),
 }
 
 

@@ -32,7 +32,7 @@ def command(
     from streamdet.errors import InputError
     from streamdet.evaluation.replay import end_times, replay
     from streamdet.recordings import Reader
-    from streamdet.units import spoken
+    from streamdet.units import format_samples
 
     fitted = streamdet.load(model)
     printer = Printer(not sys.stdout.isatty() if as_json is None else as_json, alarms)
@@ -48,7 +48,7 @@ def command(
             decisions = replay(detector, chunk)
             printer.print(decisions, end_times(chunk, before, decisions), chunk.start)
     tell(reader.notes)
-    read = spoken(reader.samples, reader.layout.rate or fitted.rate)
+    read = format_samples(reader.samples, reader.layout.rate or fitted.rate)
     read += f" in {reader.gaps + 1:,} stretches" if reader.gaps else ""
     if not printer.counts:
         remedy = (

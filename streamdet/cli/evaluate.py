@@ -51,7 +51,7 @@ def command(
     import streamdet
     from streamdet.cli._fitting import check_output
     from streamdet.cli._terminal import print_table, progress, tell
-    from streamdet.evaluation import Source, evaluate, tables
+    from streamdet.evaluation import EvaluationInput, evaluate, tables
     from streamdet.evaluation.report import render
     from streamdet.files import write_atomically
 
@@ -59,9 +59,9 @@ def command(
     distinct = len({path.name for path in paths}) == len(paths)
     models = {path.name if distinct else str(path): streamdet.load(path) for path in paths}
     sources = [
-        *(Source(path) for path in files or ()),
-        *(Source(path, "healthy") for path in normal or ()),
-        *(Source(path, "fault") for path in fault or ()),
+        *(EvaluationInput(path) for path in files or ()),
+        *(EvaluationInput(path, "healthy") for path in normal or ()),
+        *(EvaluationInput(path, "fault") for path in fault or ()),
     ]
     if report:
         check_output(report, [*paths, *(source.path for source in sources)])

@@ -10,7 +10,7 @@ from streamdet.arrays import Floats
 from streamdet.evaluation.markup import tag
 from streamdet.evaluation.replay import INVALID
 from streamdet.evaluation.runs import Run
-from streamdet.evaluation.scores import Outcome
+from streamdet.evaluation.scores import Judgement
 
 _WIDTH, _HEIGHT = 2000, 200
 _MOST_CHANNELS = 9
@@ -18,12 +18,12 @@ _MOST_CHANNELS = 9
 
 def chart(run: Run) -> Element:
     total = run.stretches[-1].stop
-    blamed = [name for o in run.outcomes.values() for i in o.trace.incidents for name in i.alarm.channels]
+    blamed = [name for o in run.judgements.values() for i in o.trace.incidents for name in i.alarm.channels]
     shown = sorted(
         sorted(range(len(run.channels)), key=lambda c: -blamed.count(run.channels[c]))[:_MOST_CHANNELS]
     )
     strips = [_signal(run, channel, total) for channel in shown]
-    strips += [_statistic(run, name, outcome, total) for name, outcome in run.outcomes.items()]
+    strips += [_statistic(run, name, judgement, total) for name, judgement in run.judgements.items()]
     left_out = len(run.channels) - len(shown)
     caption = [tag("figcaption", f"{left_out} more channels are not drawn.")] if left_out else []
     return tag("figure", *strips, _axis(total, run.rate), *caption)
@@ -82,8 +82,8 @@ def _signal(run: Run, channel: int, total: int) -> Element:
     return _strip(run, run.channels[channel], f"{least:.4g} to {most:.4g}", [shape], total, "channel")
 
 
-def _statistic(run: Run, name: str, outcome: Outcome, total: int) -> Element:
-    trace = outcome.trace
+def _statistic(run: Run, name: str, judgement: Judgement, total: int) -> Element:
+    trace = judgement.trace
     if not len(trace.ends):
         return _strip(run, name, "no complete window", [], total, "detector")
     threshold = float(trace.thresholds[0])
@@ -106,7 +106,7 @@ def _statistic(run: Run, name: str, outcome: Outcome, total: int) -> Element:
         _outline(xs.astype(np.float64), scaled(low), scaled(high), "statistic"),
     ]
     for kind, wanted in (("alarm", False), ("false-alarm", True)):
-        incidents = [i for i, false in zip(trace.incidents, outcome.false, strict=True) if false == wanted]
+        incidents = [i for i, false in zip(trace.incidents, judgement.false, strict=True) if false == wanted]
         shapes.append(_bands([(i.alarm.end, i.cleared or total) for i in incidents], total, kind, height=20))
     peak = np.fmax.reduce(trace.statistics)
     detail = f"threshold {threshold:.3g}" + (f", peak {peak:.3g}" if np.isfinite(peak) else "")

@@ -73,7 +73,9 @@ def _verdict(score: Score) -> str:
         duration(score.healthy_hours * 3600) if score.healthy_hours else f"{score.healthy_samples:,} samples"
     )
     false = f"raised {_counted(score.false_alarms, 'false alarm')} in {healthy} of healthy running"
-    parts = [faults] * bool(score.faults) + [false] * bool(score.healthy_samples)
+    parts = [
+        text for text, measured_on in ((faults, score.faults), (false, score.healthy_samples)) if measured_on
+    ]
     sentence = f"{score.detector} {' and '.join(parts) or 'met no labelled samples'}."
     if score.false_alarm_rate is not None:  # One false alarm can last all day.
         sentence += f" It flagged {score.false_alarm_rate:.1%} of the healthy windows."
@@ -90,8 +92,8 @@ def _counted(count: int, noun: str) -> str:
 
 def _recordings(evaluation: Evaluation) -> list[Element]:
     def errors(run: Run) -> int:
-        outcomes = [run.outcomes[name] for name in evaluation.models]
-        return sum(sum(outcome.false) + outcome.delays.count(None) for outcome in outcomes)
+        judgements = [run.judgements[name] for name in evaluation.models]
+        return sum(sum(judgement.false) + judgement.delays.count(None) for judgement in judgements)
 
     runs = evaluation.runs
     key = tag("ul", *(tag("li", text, class_=kind) for kind, text in _KEY.items()), class_="key")
@@ -114,7 +116,7 @@ def _events(run: Run) -> list[Element]:
             at(fault.stop),
             *(
                 "missed" if (d := o.delays[place]) is None else f"after {at(d)}"
-                for o in run.outcomes.values()
+                for o in run.judgements.values()
             ),
         ]
         for place, fault in enumerate(faults)
@@ -128,13 +130,13 @@ def _events(run: Run) -> list[Element]:
             ", ".join(incident.alarm.channels),
             ", ".join(incident.alarm.views),
         ]
-        for name, outcome in run.outcomes.items()
+        for name, judgement in run.judgements.items()
         if name != BASELINE
-        for incident, false in zip(outcome.trace.incidents, outcome.false, strict=True)
+        for incident, false in zip(judgement.trace.incidents, judgement.false, strict=True)
     ]
     parts = []
     for header, rows in (
-        (["Fault", "From", "To", *run.outcomes], fault_rows),
+        (["Fault", "From", "To", *run.judgements], fault_rows),
         (["Alarm of", "Raised", "Cleared", "What", "Channels", "Seen in"], alarm_rows),
     ):
         if rows:

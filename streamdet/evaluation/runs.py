@@ -10,12 +10,12 @@ from streamdet.errors import FitError, InputError
 from streamdet.evaluation.baseline import ZScore, zscore_beside
 from streamdet.evaluation.envelope import Envelope
 from streamdet.evaluation.replay import Trace, Tracer
-from streamdet.evaluation.scores import Outcome, Score, Stretch, Truth, judge, score
+from streamdet.evaluation.scores import Judgement, Score, Stretch, Truth, judge, score
 from streamdet.model import Model
+from streamdet.names import listed
 from streamdet.recordings import Layout, Reader, ReadOptions
 from streamdet.recordings.classes import require_labels
 from streamdet.recordings.labels import canonical, runs, usual_normal
-from streamdet.recordings.names import listed
 from streamdet.recordings.sources import STANDARD_INPUT, files_of
 from streamdet.recordings.types import Tally
 
@@ -23,7 +23,7 @@ BASELINE = "z-score baseline"
 _DEFAULTS = ReadOptions()
 
 
-class Source(msgspec.Struct, frozen=True):
+class EvaluationInput(msgspec.Struct, frozen=True):
     """A file or folder, and what all of it is; with `truth` None its label column says."""
 
     path: Path
@@ -39,7 +39,7 @@ class Run(msgspec.Struct, frozen=True):
     envelope: Envelope
     gaps: list[int]
     stretches: list[Stretch]
-    outcomes: dict[str, Outcome]
+    judgements: dict[str, Judgement]
 
 
 class Evaluation(msgspec.Struct, frozen=True):
@@ -60,7 +60,7 @@ class _Replayed(msgspec.Struct, frozen=True):
 
 def evaluate(
     models: Mapping[str, Model],
-    sources: Sequence[Source],
+    sources: Sequence[EvaluationInput],
     reading: ReadOptions = _DEFAULTS,
     normal_labels: Sequence[str] = (),
     fault_labels: Sequence[str] = (),
@@ -106,7 +106,8 @@ def evaluate(
         if not any(len(trace.ends) for trace in file.traces.values()):
             tally.add("files too short for one window", 1, file.layout.source)
     scores = [
-        score(name, [(run.outcomes[name], run.stretches, run.rate) for run in all_runs]) for name in detectors
+        score(name, [(run.judgements[name], run.stretches, run.rate) for run in all_runs])
+        for name in detectors
     ]
     if any(run.rate is None for run in all_runs):
         tally.add("the sample rate is unknown, so nothing is given per hour or in seconds: give --rate")
@@ -133,7 +134,8 @@ def _replay_file(
             for tracer in tracers.values():
                 tracer.add(chunk)
             envelope.add(chunk.samples)
-            gaps += [position] * chunk.gap
+            if chunk.gap:
+                gaps.append(position)
             for label, samples in runs([chunk]):
                 position += len(samples)
                 if labels and labels[-1][1] == label:
@@ -173,6 +175,6 @@ def _judged(file: _Replayed, given: Truth | None, truths: Mapping[str, Truth], m
             Stretch(start, stop, label, truths[label])
             for start, (stop, label) in zip(starts, file.labels, strict=False)
         ]
-    outcomes = {name: judge(trace, stretches) for name, trace in file.traces.items()}
+    judgements = {name: judge(trace, stretches) for name, trace in file.traces.items()}
     rate = file.layout.rate or model.rate
-    return Run(file.layout.source, model.channels, rate, file.envelope, file.gaps, stretches, outcomes)
+    return Run(file.layout.source, model.channels, rate, file.envelope, file.gaps, stretches, judgements)

@@ -21,7 +21,7 @@ class Stretch(msgspec.Struct, frozen=True):
     truth: Truth
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class Judgement(msgspec.Struct, frozen=True):
     """One detector on one file."""
 
     trace: Trace
@@ -51,7 +51,7 @@ class Score(msgspec.Struct, frozen=True):
     invalid_windows: int
 
 
-def judge(trace: Trace, stretches: Sequence[Stretch]) -> Outcome:
+def judge(trace: Trace, stretches: Sequence[Stretch]) -> Judgement:
     """Windows that hold both healthy and faulty samples count for neither."""
     starts = trace.ends - trace.window
     truths = np.full(len(starts), "mixed", dtype=object)
@@ -64,21 +64,21 @@ def judge(trace: Trace, stretches: Sequence[Stretch]) -> Outcome:
     false = _count(stretches, "healthy", onsets, raised) == raised - onsets
 
     # The windows that told the operator something: an alarm was open, and the window bore it out.
-    ringing = np.zeros(len(starts), dtype=np.bool_)
+    alarming = np.zeros(len(starts), dtype=np.bool_)
     for incident in trace.incidents:
         first, last = np.searchsorted(trace.ends, [incident.alarm.end, incident.cleared or np.inf])
-        ringing[first:last] = trace.decisions[first:last] != H0
-    rung = trace.ends[ringing]
+        alarming[first:last] = trace.decisions[first:last] != H0
+    alarming_ends = trace.ends[alarming]
 
     def delay(fault: Stretch) -> int | None:
-        during = rung[np.searchsorted(rung, fault.start, side="right") :][:1]
+        during = alarming_ends[np.searchsorted(alarming_ends, fault.start, side="right") :][:1]
         # An alarm waits for several windows, so that of a short fault can come just after it.
         about = raised[(onsets < fault.stop) & (raised > fault.start)][:1]
         ends = [*during[during < fault.stop + trace.window], *about]
         return int(min(ends)) - fault.start if ends else None
 
     delays = [delay(stretch) for stretch in stretches if stretch.truth == "fault"]
-    return Outcome(trace, truths.tolist(), false.tolist(), delays)
+    return Judgement(trace, truths.tolist(), false.tolist(), delays)
 
 
 def _count(stretches: Sequence[Stretch], truth: str, starts: Integers, stops: Integers) -> Integers:
@@ -88,19 +88,19 @@ def _count(stretches: Sequence[Stretch], truth: str, starts: Integers, stops: In
     return np.asarray(np.rint(np.interp(stops, edges, before) - np.interp(starts, edges, before)), np.int64)
 
 
-def score(detector: str, files: Sequence[tuple[Outcome, Sequence[Stretch], float | None]]) -> Score:
-    """Pool each file's outcome, given with its stretches and its sample rate."""
+def score(detector: str, files: Sequence[tuple[Judgement, Sequence[Stretch], float | None]]) -> Score:
+    """Pool each file's judgement, given with its stretches and its sample rate."""
     healthy = [sum(s.stop - s.start for s in stretches if s.truth == "healthy") for _, stretches, _ in files]
     rates = [rate or np.nan for _, _, rate in files]
-    outcomes = [outcome for outcome, _, _ in files]
+    judgements = [judgement for judgement, _, _ in files]
     timed = not np.isnan(rates).any()
     hours = float(np.divide(healthy, rates).sum()) / 3600 if timed else None
-    false_alarms = sum(sum(outcome.false) for outcome in outcomes)
-    caught = [(d, rate) for o, rate in zip(outcomes, rates, strict=True) for d in o.delays if d is not None]
+    false_alarms = sum(sum(judgement.false) for judgement in judgements)
+    caught = [(d, rate) for o, rate in zip(judgements, rates, strict=True) for d in o.delays if d is not None]
     delays, seconds = [d for d, _ in caught], [d / rate for d, rate in caught if timed]
-    faults = sum(len(outcome.delays) for outcome in outcomes)
-    decisions = np.concatenate([outcome.trace.decisions for outcome in outcomes])
-    truths = np.array([truth for outcome in outcomes for truth in outcome.truths], dtype=object)
+    faults = sum(len(judgement.delays) for judgement in judgements)
+    decisions = np.concatenate([judgement.trace.decisions for judgement in judgements])
+    truths = np.array([truth for judgement in judgements for truth in judgement.truths], dtype=object)
     when_healthy, when_faulty = decisions[truths == "healthy"], decisions[truths == "fault"]
     return Score(
         detector=detector,

@@ -61,8 +61,8 @@ def summary(scores: Sequence[Score]) -> list[list[str]]:
 
 
 def _alarms(run: Run) -> Iterator[Row]:
-    for name, outcome in run.outcomes.items():
-        for incident, false in zip(outcome.trace.incidents, outcome.false, strict=True):
+    for name, judgement in run.judgements.items():
+        for incident, false in zip(judgement.trace.incidents, judgement.false, strict=True):
             alarm = incident.alarm
             causes = (", ".join(alarm.channels), ", ".join(alarm.views), alarm.label, alarm.reason)
             yield (run.name, name, alarm.kind, alarm.onset, alarm.end, incident.cleared, false, *causes)
@@ -70,18 +70,18 @@ def _alarms(run: Run) -> Iterator[Row]:
 
 def _faults(run: Run) -> Iterator[Row]:
     faults = [stretch for stretch in run.stretches if stretch.truth == "fault"]
-    for name, outcome in run.outcomes.items():
-        for fault, delay in zip(faults, outcome.delays, strict=True):
+    for name, judgement in run.judgements.items():
+        for fault, delay in zip(faults, judgement.delays, strict=True):
             seconds = delay / run.rate if delay is not None and run.rate else None
             yield (run.name, name, fault.label, fault.start, fault.stop, delay is not None, delay, seconds)
 
 
 def _windows(run: Run) -> Iterator[Row]:
-    for name, outcome in run.outcomes.items():
-        trace = outcome.trace
+    for name, judgement in run.judgements.items():
+        trace = judgement.trace
         columns = (trace.ends, trace.decisions, trace.statistics, trace.thresholds)
         for end, code, statistic, threshold, truth in zip(
-            *(column.tolist() for column in columns), outcome.truths, strict=True
+            *(column.tolist() for column in columns), judgement.truths, strict=True
         ):
             value = None if math.isnan(statistic) else statistic
             yield (run.name, name, end, DECISIONS[code], value, threshold, truth)

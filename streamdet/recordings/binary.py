@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamdet.errors import InputError
-from streamdet.recordings.types import Batch, Cells, Table
+from streamdet.recordings.types import Cells, RawBatch, RawTable
 
 _BATCH_VALUES = 1 << 18
 _DAMAGE = (ValueError, EOFError, OSError, struct.error, zipfile.BadZipFile, zlib.error, pa.ArrowException)
@@ -21,7 +21,7 @@ _Array = NDArray[Any]
 Report = Callable[[float], None]
 
 
-def open_binary(path: Path | None, head: bytes, report: Report) -> Table | None:
+def open_binary(path: Path | None, head: bytes, report: Report) -> RawTable | None:
     """The table in `path`, or None when `head` is not the start of one of these formats."""
     for signature, (kind, opener) in _FORMATS.items():
         if head.startswith(signature):
@@ -34,7 +34,7 @@ def open_binary(path: Path | None, head: bytes, report: Report) -> Table | None:
             except _DAMAGE as error:
                 raise _damaged(kind, error) from None
             batches = _guarded(table.batches, kind)
-            return Table(table.names, batches, (), table.rate, table.channels, table.time_unit)
+            return RawTable(table.names, batches, (), table.rate, table.channels, table.time_unit)
     return None
 
 
@@ -42,19 +42,19 @@ def _damaged(kind: str, error: Exception) -> InputError:
     return InputError(f"cannot be read as {kind} ({error}): export it again, as plain numbers")
 
 
-def _guarded(batches: Iterator[Batch], kind: str) -> Iterator[Batch]:
+def _guarded(batches: Iterator[RawBatch], kind: str) -> Iterator[RawBatch]:
     try:
         yield from batches
     except _DAMAGE as error:
         raise _damaged(kind, error) from None
 
 
-def _parquet(path: Path, report: Report) -> Table:
+def _parquet(path: Path, report: Report) -> RawTable:
     import pyarrow.parquet
 
     file = pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[RawBatch]:
         done = 0
         with file:
             for batch in file.iter_batches(
@@ -62,9 +62,9 @@ def _parquet(path: Path, report: Report) -> Table:
             ):
                 done += len(batch)
                 report(done / file.metadata.num_rows)
-                yield Batch([_plain(c.combine_chunks()) for c in pa.table(batch).flatten().columns])
+                yield RawBatch([_plain(c.combine_chunks()) for c in pa.table(batch).flatten().columns])
 
-    return Table(tuple(file.schema_arrow.empty_table().flatten().column_names), batches())
+    return RawTable(tuple(file.schema_arrow.empty_table().flatten().column_names), batches())
 
 
 def _plain(cells: Cells) -> Cells:
@@ -73,11 +73,11 @@ def _plain(cells: Cells) -> Cells:
     return cells.cast(pa.string()) if str(cells.type) in ("large_string", "string_view") else cells
 
 
-def _npy(path: Path, report: Report) -> Table:
+def _npy(path: Path, report: Report) -> RawTable:
     return _arrays(np.load(path, mmap_mode="r", allow_pickle=False), {}, report)
 
 
-def _npz(path: Path, report: Report) -> Table:
+def _npz(path: Path, report: Report) -> RawTable:
     with zipfile.ZipFile(path) as archive:
         if not all(name.endswith(".npy") for name in archive.namelist()):
             raise InputError("this is a workbook or a zip archive: export the sheet as CSV, or unpack it")
@@ -100,7 +100,7 @@ def _npz(path: Path, report: Report) -> Table:
     return _arrays(signal, beside, report, names, None if rate is None else float(rate.item()))
 
 
-def _wav(path: Path, report: Report) -> Table:
+def _wav(path: Path, report: Report) -> RawTable:
     from scipy.io import wavfile
 
     with warnings.catch_warnings(action="ignore", category=wavfile.WavFileWarning):
@@ -119,7 +119,7 @@ def _arrays(
     report: Report,
     names: _Array | None = None,
     rate: float | None = None,
-) -> Table:
+) -> RawTable:
     """A table of the `signal`'s channels and then the columns `beside` it."""
     if signal is not None and signal.dtype.names:
         beside = {name: signal[name] for name in signal.dtype.names}
@@ -127,7 +127,7 @@ def _arrays(
     if signal is None:
         if not beside:
             raise InputError("there is no array of samples: save one as `x`, samples × channels")
-        return Table(tuple(beside), _slices([list(beside.values())], report), rate=rate)
+        return RawTable(tuple(beside), _slices([list(beside.values())], report), rate=rate)
     if signal.dtype.kind not in "biuf" or not 1 <= signal.ndim <= 3 or not signal.size:
         raise InputError(f"expected real numbers, samples × channels, not {signal.dtype} {signal.shape}")
     captures = signal if signal.ndim == 3 else signal.reshape(1, len(signal), -1)
@@ -141,15 +141,15 @@ def _arrays(
     # A bare matrix may hold a time column like any headerless table; a described one holds only the signal.
     described = rate is not None or names is not None or bool(beside)
     unit = "s" if "t" in beside and beside["t"].dtype.kind == "f" else None
-    return Table((*own, *beside), batches, (), rate, tuple(range(width)) if described else None, unit)
+    return RawTable((*own, *beside), batches, (), rate, tuple(range(width)) if described else None, unit)
 
 
-def _slices(captures: list[list[_Array]], report: Report) -> Iterator[Batch]:
+def _slices(captures: list[list[_Array]], report: Report) -> Iterator[RawBatch]:
     for place, columns in enumerate(captures):
         length, step = len(columns[0]), max(_BATCH_VALUES // len(columns), 1)
         for start in range(0, length, step):
             report((place + min((start + step) / length, 1)) / len(captures))
-            yield Batch([_cells(c[start : start + step]) for c in columns], gap=place > 0 and start == 0)
+            yield RawBatch([_cells(c[start : start + step]) for c in columns], gap=place > 0 and start == 0)
 
 
 def _cells(values: _Array) -> Cells:
@@ -157,7 +157,7 @@ def _cells(values: _Array) -> Cells:
     return pa.array(values.astype(kind.newbyteorder("=")))
 
 
-_FORMATS: dict[bytes | tuple[bytes, ...], tuple[str, Callable[[Path, Report], Table]]] = {
+_FORMATS: dict[bytes | tuple[bytes, ...], tuple[str, Callable[[Path, Report], RawTable]]] = {
     b"PAR1\x15": ("Parquet", _parquet),
     b"\x93NUMPY": ("NumPy", _npy),
     b"PK\x03\x04": ("NumPy", _npz),

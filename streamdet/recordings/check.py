@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamdet.arrays import Floats
-from streamdet.units import spoken
+from streamdet.units import format_samples
 
 _ENOUGH_WINDOWS = 20
 _CLIPPED_SHARE = 0.005
@@ -25,14 +25,14 @@ def check_baseline(
     total, windows = int(lengths.sum()), int((lengths // window).sum())
     if windows < _ENOUGH_WINDOWS:
         findings.append(
-            f"The baseline is short: {spoken(total, rate)} give {windows} separate windows. "
-            f"Record at least {spoken(_ENOUGH_WINDOWS * window, rate)}, covering every normal state."
+            f"The baseline is short: {format_samples(total, rate)} give {windows} separate windows. "
+            f"Record at least {format_samples(_ENOUGH_WINDOWS * window, rate)}, covering every normal state."
         )
     if len(pieces) > 1:
         lost = int(lengths[lengths < window].sum())
         findings.append(
             f"The baseline is in {len(pieces):,} stretches, and no window spans the gaps between them."
-            + (f" Those shorter than a window hold {spoken(lost, rate)}." if lost else "")
+            + (f" Those shorter than a window hold {format_samples(lost, rate)}." if lost else "")
         )
     for place, name in enumerate(channels if total else ()):
         findings += _check_channel(np.concatenate([piece[:, place] for piece in pieces]), name)

@@ -7,15 +7,15 @@ import msgspec
 
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
+from streamdet.names import listed
 from streamdet.recordings.labels import canonical, runs, usual_normal
-from streamdet.recordings.names import listed
 from streamdet.recordings.types import Recording
 
 Named = tuple[str | None, Recording]
 Groups = dict[str | None, list[Floats]]
 
 
-class Classes(msgspec.Struct, frozen=True):
+class SortedRecordings(msgspec.Struct, frozen=True):
     """Unbroken stretches under the name of their mode or fault; None where they were given no name."""
 
     normal: Groups
@@ -28,7 +28,7 @@ def sort_classes(
     fault: Sequence[Named] = (),
     normal_labels: Sequence[str] = (),
     fault_labels: Sequence[str] = (),
-) -> Classes:
+) -> SortedRecordings:
     """Rows with the given labels go to that class, from whichever file, and take the label as their name.
 
     Where no labels are given, a file's rows go to the class it was given for; but if some of them are marked
@@ -47,7 +47,7 @@ def sort_classes(
         if labelled and wanted[side]:
             own = set()
         else:
-            own = _suiting(side, labels - {*wanted["normal"], *wanted["fault"]})
+            own = _labels_for(side, labels - {*wanted["normal"], *wanted["fault"]})
         if own == labels:
             groups[side].setdefault(name, []).extend(recording.arrays)
             if side == "normal" and len(labels) > 1:
@@ -59,8 +59,9 @@ def sort_classes(
         left_out: Counter[str] = Counter()
         for label, samples in stretches:
             if chosen := next((kind for kind in wanted if labelled and label in wanted[kind]), None):
-                own_name = label if chosen == "fault" or len(wanted[chosen]) > 1 else None
-                groups[chosen].setdefault((chosen == side and name) or own_name or None, []).append(samples)
+                label_name = label if chosen == "fault" or len(wanted[chosen]) > 1 else None
+                given_name = name if chosen == side else None
+                groups[chosen].setdefault(given_name or label_name or None, []).append(samples)
             elif label in own:
                 groups[side].setdefault(name, []).append(samples)
             else:
@@ -74,7 +75,7 @@ def sort_classes(
     require_labels([*wanted["normal"], *wanted["fault"]], seen)
     if not groups["normal"]:
         raise InputError("no rows are left for the normal class: give --normal-label")
-    return Classes(groups["normal"], groups["fault"], notes)
+    return SortedRecordings(groups["normal"], groups["fault"], notes)
 
 
 def require_labels(wanted: Sequence[str], seen: set[str]) -> None:
@@ -84,7 +85,7 @@ def require_labels(wanted: Sequence[str], seen: set[str]) -> None:
         raise InputError(f"no row is labelled {absent[0]!r}: {known}")
 
 
-def _suiting(side: str, labels: set[str]) -> set[str]:
+def _labels_for(side: str, labels: set[str]) -> set[str]:
     healthy = usual_normal(labels)
     if not healthy or healthy == labels:
         return labels

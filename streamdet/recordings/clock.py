@@ -10,8 +10,8 @@ from streamdet.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.recordings.columns import Roles
 from streamdet.recordings.numbers import filled, is_text
-from streamdet.recordings.stamps import StampColumn, guess_unit, unit_of
-from streamdet.recordings.types import Cells, Mask, ReadOptions, Table, Tally
+from streamdet.recordings.stamps import StampParser, guess_unit, unit_of
+from streamdet.recordings.types import Cells, Mask, RawTable, ReadOptions, Tally
 
 _STEPS_TO_LEARN = 2000
 
@@ -49,11 +49,11 @@ class Clock:
     """Follows the time column of one file. Without one, it gives no times and finds no pauses."""
 
     def __init__(
-        self, table: Table, roles: Roles, first: list[Cells], options: ReadOptions, tally: Tally
+        self, table: RawTable, roles: Roles, first: list[Cells], options: ReadOptions, tally: Tally
     ) -> None:
         self._roles = roles
         self._places = _time_columns(roles, first)
-        self._stamps = StampColumn()
+        self._stamps = StampParser(options.time_format)
         self._steps = np.empty(0)
         self._last = np.nan
         self._unit: float | None = 1.0
@@ -66,13 +66,13 @@ class Clock:
         if len(roles.columns[self._places[0]].values):
             self._unit = self._numeric_unit(table, options)
         times = self._read(first)
-        self._stamps = StampColumn()
+        self._stamps = StampParser(options.time_format)
         known = times[np.isfinite(times)]
         if len(known) < len(filled(first[self._places[-1]], len(times))) / 2:
             example = filled(first[self._places[-1]], 100)[:1]
             raise InputError(
                 f"{self.title!r} holds times in an unknown spelling {example}: "
-                "write them like 2024-02-01 13:00:00.250, or give --time none and --rate"
+                "give --time-format, such as '%d/%m/%y %H:%M', or --time none and --rate"
             )
         steps = np.diff(known)
         if (steps < 0).sum() > max((steps > 0).sum(), 2):
@@ -86,7 +86,7 @@ class Clock:
         elif self.rate is None:
             tally.add(f"{self.title!r} has no unit, so the rate is unknown: give --time-unit or --rate")
 
-    def _numeric_unit(self, table: Table, options: ReadOptions) -> float | None:
+    def _numeric_unit(self, table: RawTable, options: ReadOptions) -> float | None:
         place = self._places[0]
         column = self._roles.columns[place]
         if options.time_unit is not None:

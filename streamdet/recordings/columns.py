@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
-from streamdet.recordings.names import find, listed, locate, split_unit, words
+from streamdet.names import find, listed, split_unit
+from streamdet.recordings.names import locate, words
 from streamdet.recordings.numbers import NUMBER, NUMBER_LIKE, NumberColumn, decimal_mark, filled, is_text
 from streamdet.recordings.stamps import are_compact_stamps, looks_like_stamps, unit_of
-from streamdet.recordings.types import SEGMENT_COLUMN, Cells, HasChannels, ReadOptions, Table
+from streamdet.recordings.types import SEGMENT_COLUMN, Cells, HasChannels, RawTable, ReadOptions
 
 _MOST_COLUMNS = 1024
 _TIME = re.compile(
@@ -58,7 +59,9 @@ class Roles(msgspec.Struct, frozen=True):
     written_here: bool
 
 
-def assign_roles(table: Table, first: list[Cells], options: ReadOptions, like: HasChannels | None) -> Roles:
+def assign_roles(
+    table: RawTable, first: list[Cells], options: ReadOptions, like: HasChannels | None
+) -> Roles:
     """Decide from the `first` rows. The options and the channels of `like` overrule every guess."""
     if len(first) > _MOST_COLUMNS:
         raise InputError(f"there are {len(first):,} columns, over {_MOST_COLUMNS:,}: write one sample a row")
@@ -101,7 +104,7 @@ def assign_roles(table: Table, first: list[Cells], options: ReadOptions, like: H
 
 
 def _inspect(
-    table: Table, first: list[Cells], options: ReadOptions, like: HasChannels | None
+    table: RawTable, first: list[Cells], options: ReadOptions, like: HasChannels | None
 ) -> list[Column]:
     names, declared = list(table.names), table.channels
     if SEGMENT_COLUMN in names:

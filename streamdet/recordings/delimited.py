@@ -11,7 +11,7 @@ import pyarrow.csv
 
 from streamdet.recordings.dialect import Dialect, Heading, find_dialect, find_heading, first_lines
 from streamdet.recordings.numbers import as_mask
-from streamdet.recordings.types import Batch, Cells, ReadOptions, Table, Tally
+from streamdet.recordings.types import Cells, RawBatch, RawTable, ReadOptions, Tally
 
 # A spreadsheet's spacer and a sample with no values are both `,,`. Only a longer run is taken for a dropout.
 _SHORTEST_DROPOUT = 3
@@ -19,7 +19,7 @@ _SUMMARY = re.compile(r'\n"?(?:totals?|sum|mean|average|min|max|count|std\w*)\b.
 _FOOT = 2000
 
 
-def open_delimited(first: str, blocks: Iterator[str], options: ReadOptions, tally: Tally) -> Table:
+def open_delimited(first: str, blocks: Iterator[str], options: ReadOptions, tally: Tally) -> RawTable:
     head, rest = first_lines(first)
     dialect = find_dialect(head, options)
     lines = dialect.tidy(head)
@@ -32,7 +32,7 @@ def open_delimited(first: str, blocks: Iterator[str], options: ReadOptions, tall
     if re.match(r'\s*"?[-+.\d]', body):
         texts = (_without_totals(text, tally) for text in texts)
     batches = _batches(texts, header, dialect, heading, tally)
-    return Table(heading.names, _without_spacers(batches, tally), heading.units)
+    return RawTable(heading.names, _without_spacers(batches, tally), heading.units)
 
 
 def _after_rows(text: str, count: int, dialect: Dialect) -> tuple[str, str]:
@@ -57,12 +57,13 @@ def _without_totals(text: str, tally: Tally) -> str:
 
 def _batches(
     texts: Iterable[str], header: str, dialect: Dialect, heading: Heading, tally: Tally
-) -> Iterator[Batch]:
+) -> Iterator[RawBatch]:
     # A logger that restarts, or files joined end to end, repeat the header: that is a gap.
     repeated = re.compile(rf"^\ufeff?{re.escape(header)}\n", re.MULTILINE)
     letter = next(filter(str.isalpha, header), header)
     gap = False
     for text in texts:
+        # Looking for one letter is much quicker than for the header, and rows of numbers have none.
         restarted = header and letter in text and header in text
         for place, part in enumerate(repeated.split(text) if restarted else [text]):
             gap = gap or place > 0
@@ -71,7 +72,7 @@ def _batches(
                 tally.add("comment lines, skipped", comments)
             columns = _columns(part, dialect, heading, tally)
             if len(columns[0]):
-                yield Batch(columns, gap)
+                yield RawBatch(columns, gap)
                 gap = False
 
 
@@ -117,7 +118,7 @@ def _ragged_columns(text: str, dialect: Dialect, heading: Heading, tally: Tally)
     ]
 
 
-def _without_spacers(batches: Iterable[Batch], tally: Tally) -> Iterator[Batch]:
+def _without_spacers(batches: Iterable[RawBatch], tally: Tally) -> Iterator[RawBatch]:
     waiting, gap = 0, False  # Empty rows at the end of a batch wait for what follows them.
     for batch in batches:
         columns, gap = batch.columns, gap or batch.gap
@@ -135,7 +136,7 @@ def _without_spacers(batches: Iterable[Batch], tally: Tally) -> Iterator[Batch]:
                     tally.add("empty rows, skipped", stop - start)
             columns = [column.filter(pa.array(keep)) for column in columns]
         if len(columns[0]):
-            yield Batch(columns, gap)
+            yield RawBatch(columns, gap)
             gap = False
     if waiting:
         tally.add("empty rows, skipped", waiting)

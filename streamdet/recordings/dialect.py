@@ -106,21 +106,28 @@ def find_dialect(head: str, options: ReadOptions) -> Dialect:
         if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
             raise InputError(f"--separator must be one character, 'tab' or 'space', not {separator!r}")
         return replace(framing, separator=separator)
-    lines = [_MONITOR_STAMP.sub("", line).strip(" ").removesuffix(";" * terminated) for line in lines]
+    lines = [_MONITOR_STAMP.sub("", line).strip(" ") for line in lines]
+    if terminated:
+        lines = [line.removesuffix(";") for line in lines]
     # Commas and spaces also occur inside numbers and dates, which the other separators never do.
     candidates = [mark for mark in "\t;|" if usual(rf"\{mark}.")]
-    if not candidates or usual(r",(?!\d)|\.\d+,"):
-        candidates += [","] * usual(",")
-    if not candidates or usual(r"^[-+]?\d+,\d+( +[-+]?\d+,\d+)+$"):
-        candidates = [" "] * (usual(r"\d +[-+.\w]") and not usual(rf"^{NUMBER.pattern}$"))
+    commas_outside_numbers = usual(r",(?!\d)|\.\d+,")
+    if usual(",") and (commas_outside_numbers or not candidates):
+        candidates.append(",")
+    spaced_decimal_commas = usual(r"^[-+]?\d+,\d+( +[-+]?\d+,\d+)+$")
+    if spaced_decimal_commas or not candidates:
+        several_cells = usual(r"\d +[-+.\w]") and not usual(rf"^{NUMBER.pattern}$")
+        candidates = [" "] if several_cells else []
     if not candidates:
         return framing
     found = clevercsv.Detector().detect("\n".join(lines) + "\n", delimiters=candidates)
     separator = found.delimiter if found and found.delimiter in candidates else candidates[0]
-    if separator == "," and not usual(r"^(?!-?\d+,\d+$)"):
+    if separator == "," and usual(r"^-?\d+,\d+$"):
+        # No whole number is written -0 or 05, so these are decimal commas in a single column.
         if any(re.search(r"^-0,|,0\d", line) for line in lines):
             return framing
-        if re.match(r"\s*[^,\d\n#][^,\n]*\n", head) and not re.search(r",.*[^\d\s-]", head):
+        header_has_one_name = re.match(r"\s*[^,\d\n#][^,\n]*\n", head)
+        if header_has_one_name and not re.search(r",.*[^\d\s-]", head):
             raise InputError(
                 f"{lines[0]!r} may be one number with a decimal comma, or two numbers: "
                 "give --separator ';' for one, or --separator , for two"
@@ -173,8 +180,9 @@ def find_heading(rows: list[list[str]]) -> Heading:
     if len(set(filter(None, names))) < len([*filter(None, names)]) and headers[-1] > 0:
         names = _grouped(rows[headers[-1] - 1], names)
     # Samples with faults in them may lie between the header and the first clean one.
-    no_units = last + 1 < start and set(rows[last + 1]) - {""} == {"-"}
-    while start - 1 > last + no_units and len(rows[start - 1]) >= needed:
+    dashes_for_units = last + 1 < start and set(rows[last + 1]) - {""} == {"-"}
+    earliest = last + 2 if dashes_for_units else last + 1
+    while start > earliest and len(rows[start - 1]) >= needed:
         start -= 1
     names += [""] * (width - len(names))
     return Heading(tuple(names), tuple(units), width, start, start - (last - headers[-1] + 1))

@@ -9,25 +9,26 @@ import msgspec
 import pyarrow as pa
 
 from streamdet.errors import InputError
-from streamdet.recordings.types import Batch, Cells, Table, Tally
+from streamdet.recordings.types import Cells, RawBatch, RawTable, Tally
 
 _LONGEST_DOCUMENT = 1 << 26
 _Record = dict[str, Any]
 
 
-def open_json(first: str, blocks: Iterator[str], tally: Tally) -> Table:
+def open_json(first: str, blocks: Iterator[str], tally: Tally) -> RawTable:
     texts = itertools.chain([first], blocks)
     groups = (_lines(text, tally) for text in texts) if _is_lines(first) else iter([_document(texts)])
-    records = filter(None, ([row for value in values for row in _records(value)] for values in groups))
+    flattened = ([row for value in values for row in _records(value)] for values in groups)
+    records = (group for group in flattened if group)
     head = next(records, [])
     keys = list(dict.fromkeys(key for record in head for key in record))
     if not keys:
         raise InputError("there are no samples: give one JSON object or array of numbers a line")
     batches = (
-        Batch([_column([record.get(key) for record in group]) for key in keys])
+        RawBatch([_column([record.get(key) for record in group]) for key in keys])
         for group in itertools.chain([head], records)
     )
-    return Table(("",) * len(keys) if all(map(str.isdigit, keys)) else tuple(keys), batches)
+    return RawTable(("",) * len(keys) if all(map(str.isdigit, keys)) else tuple(keys), batches)
 
 
 def _is_lines(text: str) -> bool:
@@ -63,7 +64,7 @@ def _document(texts: Iterator[str]) -> list[Any]:
         if len(whole) > _LONGEST_DOCUMENT:
             raise InputError("a JSON document over 64 MB cannot be read in pieces: write one record a line")
     try:
-        value = json.JSONDecoder().decode(whole)
+        value = json.loads(whole)
     except (ValueError, RecursionError) as error:
         raise InputError(f"this is neither JSON nor JSON Lines ({error}): write one record a line") from None
     return value if isinstance(value, list) else [value]

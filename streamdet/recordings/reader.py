@@ -12,22 +12,23 @@ import pyarrow as pa
 
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
+from streamdet.names import find, listed
 from streamdet.recordings.clock import Clock
 from streamdet.recordings.columns import Roles, assign_roles
 from streamdet.recordings.labels import canonical, read_labels
-from streamdet.recordings.names import find, listed, locate
+from streamdet.recordings.names import locate
 from streamdet.recordings.numbers import NUMBER, NUMBER_LIKE
 from streamdet.recordings.sources import STANDARD_INPUT, files_of, open_table
 from streamdet.recordings.types import (
     SEGMENT_COLUMN,
-    Batch,
     Cells,
     Chunk,
     HasChannels,
     Layout,
+    RawBatch,
+    RawTable,
     ReadOptions,
     Recording,
-    Table,
     Tally,
 )
 
@@ -94,7 +95,7 @@ class Reader:
             except InputError as error:
                 raise InputError(f"{name}: {error}") from None
 
-    def _read_table(self, table: Table, name: str) -> Iterator[Chunk]:
+    def _read_table(self, table: RawTable, name: str) -> Iterator[Chunk]:
         batches = _selected(table, self._options.where)
         if (first := next(batches, None)) is None:
             raise InputError("no row meets --where" if self._options.where else "there are no samples in it")
@@ -158,7 +159,7 @@ class Reader:
         return samples
 
 
-def _selected(table: Table, conditions: tuple[str, ...]) -> Iterator[Batch]:
+def _selected(table: RawTable, conditions: tuple[str, ...]) -> Iterator[RawBatch]:
     wanted = []
     for condition in conditions:
         column, equals, value = condition.partition("=")
@@ -172,7 +173,7 @@ def _selected(table: Table, conditions: tuple[str, ...]) -> Iterator[Batch]:
             keep = pa.array(read_labels(columns[place]) == value)
             columns = [cells.filter(keep) for cells in columns]
         if len(columns[0]):
-            yield Batch(columns, gap)
+            yield RawBatch(columns, gap)
             gap = False
 
 

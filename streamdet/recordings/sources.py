@@ -14,7 +14,7 @@ from streamdet.recordings.binary import Report, open_binary
 from streamdet.recordings.delimited import open_delimited
 from streamdet.recordings.jsonlines import open_json
 from streamdet.recordings.text import line_blocks, read_head
-from streamdet.recordings.types import ReadOptions, Table, Tally
+from streamdet.recordings.types import RawTable, ReadOptions, Tally
 
 STANDARD_INPUT = Path("-")
 _RECORDING = re.compile(
@@ -42,7 +42,7 @@ def files_of(source: Path, tally: Tally) -> list[Path]:
 
 
 @contextlib.contextmanager
-def open_table(path: Path, options: ReadOptions, tally: Tally, report: Report) -> Iterator[Table]:
+def open_table(path: Path, options: ReadOptions, tally: Tally, report: Report) -> Iterator[RawTable]:
     """Open `path` by what it holds, whatever it is called. `report` is told the share read so far."""
     with contextlib.ExitStack() as stack:
         raw = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(path.open("rb"))
@@ -62,16 +62,15 @@ def open_table(path: Path, options: ReadOptions, tally: Tally, report: Report) -
             head = read_head(stream)
             table = open_binary(path if size and stream is raw else None, head, report)
             yield table or _open_text(blocks(head), options, tally)
-        except (EOFError, zlib.error, gzip.BadGzipFile, UnicodeError) as error:
-            raise InputError(f"cannot be decoded ({error}): copy or export it again") from None
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(f"cannot be unpacked ({error}): copy or export it again") from None
 
 
-def _open_text(blocks: Iterator[str], options: ReadOptions, tally: Tally) -> Table:
+def _open_text(blocks: Iterator[str], options: ReadOptions, tally: Tally) -> RawTable:
     first = next((block for block in blocks if block.strip()), "").lstrip("\ufeff")
     if not first:
         raise InputError("it is empty: give a recording with one sample a line")
-    start = first[:4096]
-    if start.count("\0") + start.count("\ufffd") > len(start) / 8:
+    if first.count("\0", 0, 4096) > min(len(first), 4096) / 8:
         raise InputError(
             "this is not CSV, JSON Lines, Parquet, NumPy or WAV: export it as one of them, or give --encoding"
         )

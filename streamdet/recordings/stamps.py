@@ -1,6 +1,7 @@
 """Time stamps to seconds: numbers in any unit, and dates and times in their usual spellings."""
 
 import contextlib
+import math
 import re
 from datetime import UTC, datetime
 
@@ -9,8 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamdet.arrays import Floats
-from streamdet.recordings.names import split_unit, words
-from streamdet.recordings.types import Cells
+from streamdet.names import split_unit
+from streamdet.recordings.names import words
+from streamdet.recordings.numbers import as_mask
+from streamdet.recordings.types import Cells, Mask
 
 _DAY = 86400.0
 _UNITS = {
@@ -87,91 +90,130 @@ def are_compact_stamps(texts: list[str]) -> bool:
 def _days(date: str) -> dict[str, float]:
     """The day since 1970 that `date` means, under each format that it fits."""
     plain = " ".join(re.findall(r"[^\W_年月日]+", date))
-    days = {}
-    for spelling in _DATE_FORMATS:
-        with contextlib.suppress(ValueError):
-            days[spelling] = datetime.strptime(plain, spelling).replace(tzinfo=UTC).timestamp() / _DAY
-    return days
+    days = {spelling: _strptime(plain, spelling) / _DAY for spelling in _DATE_FORMATS}
+    return {spelling: day for spelling, day in days.items() if math.isfinite(day)}
 
 
-class StampColumn:
-    """Reads dates and times of day, batch after batch.
+def _strptime(text: str, spelling: str) -> float:
+    try:
+        moment = datetime.strptime(text, spelling)
+    except (ValueError, re.error):
+        return math.nan
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
-    Whether 01/02/2024 is in January is never guessed. Until a date proves the order, times count from that
-    day's midnight, and a new date advances them by the fewest days that any order allows.
+
+class StampParser:
+    """Reads one column of dates and times of day, batch after batch.
+
+    Whether 01/02/2024 is in January is never guessed. Unless the first batch proves the order, by a day
+    after the 12th or by running through a midnight, times count from the first day's midnight.
     """
 
-    def __init__(self) -> None:
-        self._date: dict[str, float] = {}
-        self._day = 0.0
-        self._last = np.nan
-        self._rolled = 0.0
+    def __init__(self, time_format: str | None = None) -> None:
+        self.order_unknown = False
+        self._format = time_format
+        self._origins: dict[str, float] = {}  # for each date format still possible, where its times start
+        self._last_time_of_day = np.nan
+        self._days_passed = 0.0
 
     def read(self, cells: Cells) -> Floats:
         """Seconds, NaN where a cell is no time. A time without a zone is taken as UTC."""
         if pa.types.is_timestamp(cells.type) or pa.types.is_duration(cells.type):
-            return _whole(cells) * _UNITS[cells.type.unit]
+            return _as_floats(cells) / round(1 / _UNITS[cells.type.unit])
         cells = cells.cast(pa.string())
+        if self._format is not None:
+            distinct = pc.utf8_trim_whitespace(cells).fill_null("").dictionary_encode()
+            seconds = np.array([_strptime(text, self._format) for text in distinct.dictionary.to_pylist()])
+            if not re.search("%[YyGcx]", self._format):  # strptime puts such times in 1900.
+                seconds = self._past_midnight(seconds - datetime(1900, 1, 1, tzinfo=UTC).timestamp(), _DAY)
+            return np.asarray(seconds[distinct.indices.to_numpy()])
         for zone in (None, "UTC"):
             with contextlib.suppress(pa.ArrowInvalid):
                 cells[:1].cast(pa.timestamp("ns", zone))  # A failing cast is slow, so try one cell first.
-                return _whole(cells.cast(pa.timestamp("ns", zone))) / 1e9
-        return self._read_spelt(pc.utf8_trim_whitespace(cells))
-
-    def _read_spelt(self, cells: Cells) -> Floats:
-        example = "".join(cells.drop_null()[:1].to_pylist())
-        for pattern, replacement in _RESPELLINGS.items():
-            if re.match(pattern, example):
-                cells = pc.replace_substring_regex(cells, pattern, replacement)
-        dates_only = pc.invert(pc.match_substring(cells, ":"))
-        cells = pc.if_else(dates_only, pc.binary_join_element_wise(cells, "0:00", " "), cells)
-        found = pc.extract_regex(cells, _STAMP)
-        parts = {field.name: part for field, part in zip(found.type, found.flatten(), strict=True)}
-
-        def number(name: str) -> Floats:
-            return _whole(pc.utf8_lpad(pc.utf8_slice_codeunits(parts[name], 0, 15), 1, "0"))
-
-        def equals(name: str, text: str) -> Floats:
-            return _whole(pc.equal(pc.ascii_lower(parts[name]), text))
-
-        hour = number("hour")
-        hour = np.where(equals("half", "") == 1, hour, hour % 12 + 12 * equals("half", "pm"))
-        digits = np.minimum(_whole(pc.utf8_length(parts["fraction"])), 15)
-        # After a colon comes a count of milliseconds, which loggers do not always pad.
-        digits = np.where(equals("mark", ":") == 1, np.maximum(digits, 3), digits)
-        seconds = hour * 3600 + number("minute") * 60 + number("second")
-        minutes_first = (equals("second", "") == 1) & (digits > 0)  # 14:33.5, as spreadsheets show times
-        seconds = np.where(minutes_first, seconds / 60, seconds) + number("fraction") / 10**digits
-        zone = number("zone_hour") * 3600 + number("zone_minute") * 60
-        seconds -= zone * (1 - 2 * equals("sign", "-"))
+                return _as_floats(cells.cast(pa.timestamp("ns", zone))) / 1e9
+        parts = _split(pc.utf8_trim_whitespace(cells))
+        seconds, period = _time_of_day(parts)
         dates = parts["date"].fill_null("").dictionary_encode()
-        spelt = dates.dictionary.to_pylist()
-        if not any(spelt):
-            return self._unrolled(seconds, 3600.0 if minutes_first.any() else _DAY)
-        days = np.array([self._advance(date) for date in spelt])
-        return np.asarray(seconds + days[dates.indices.to_numpy()] * _DAY)
+        if not any(dates.dictionary.to_pylist()):
+            return self._past_midnight(seconds, period)
+        return self._with_dates(seconds, dates)
 
-    def _advance(self, date: str) -> float:
-        if not (readings := _days(date)):
-            return np.nan
-        shared = {spelling: day for spelling, day in readings.items() if spelling in self._date}
-        if shared:
-            self._day += min((day - self._date[spelling] for spelling, day in shared.items()), key=abs)
-        elif len(set(readings.values())) == 1:
-            self._day = next(iter(readings.values()))
-        self._date = shared or readings
-        return self._day
+    def _with_dates(self, seconds: Floats, dates: Cells) -> Floats:
+        days = [_days(date) for date in dates.dictionary.to_pylist()]
+        readings = {
+            spelling: seconds
+            + _DAY * np.array([d.get(spelling, np.nan) for d in days])[dates.indices.to_numpy()]
+            for spelling in self._origins or {spelling for day in days for spelling in day}
+        }
+        readings = _likeliest(readings)
+        if not readings:
+            return np.full(len(seconds), np.nan)
+        if not self._origins:
+            firsts = {spelling: times[np.isfinite(times)][0] for spelling, times in readings.items()}
+            self.order_unknown = len(set(firsts.values())) > 1
+            self._origins = {
+                s: first // _DAY * _DAY if self.order_unknown else 0.0 for s, first in firsts.items()
+            }
+        self._origins = {spelling: self._origins[spelling] for spelling in sorted(readings)}
+        elapsed = (readings[spelling] - origin for spelling, origin in self._origins.items())
+        return min(elapsed, key=lambda times: float(np.nanmax(np.abs(times))))
 
-    def _unrolled(self, seconds: Floats, period: float) -> Floats:
-        """Carry a time of day on past midnight."""
+    def _past_midnight(self, seconds: Floats, period: float) -> Floats:
+        """Carry on a time of day, which starts again every `period`."""
         known = np.isfinite(seconds)
         if known.any():
-            wraps = np.diff(seconds[known], prepend=self._last) < -period / 2
-            rolled = self._rolled + period * np.cumsum(wraps)
-            self._last, self._rolled = seconds[known][-1], rolled[-1]
-            seconds[known] += rolled
+            wraps = np.diff(seconds[known], prepend=self._last_time_of_day) < -period / 2
+            passed = self._days_passed + np.cumsum(wraps)
+            self._last_time_of_day, self._days_passed = seconds[known][-1], passed[-1]
+            seconds[known] += period * passed
         return seconds
 
 
-def _whole(cells: Cells) -> Floats:
+def _likeliest(readings: dict[str, Floats]) -> dict[str, Floats]:
+    """The date formats that read the most cells, and of those the ones with the fewest jumps of a day."""
+
+    def faults(times: Floats) -> tuple[int, int]:
+        return int(np.isnan(times).sum()), int((np.abs(np.diff(times)) >= _DAY).sum())
+
+    found = {spelling: faults(times) for spelling, times in readings.items() if np.isfinite(times).any()}
+    return {spelling: readings[spelling] for spelling in found if found[spelling] == min(found.values())}
+
+
+def _split(cells: Cells) -> dict[str, Cells]:
+    """The groups of _STAMP in each cell."""
+    example = "".join(cells.drop_null()[:1].to_pylist())
+    for pattern, replacement in _RESPELLINGS.items():
+        if re.match(pattern, example):
+            cells = pc.replace_substring_regex(cells, pattern, replacement)
+    dates_only = pc.invert(pc.match_substring(cells, ":"))
+    cells = pc.if_else(dates_only, pc.binary_join_element_wise(cells, "0:00", " "), cells)
+    found = pc.extract_regex(cells, _STAMP)
+    return {field.name: part for field, part in zip(found.type, found.flatten(), strict=True)}
+
+
+def _time_of_day(parts: dict[str, Cells]) -> tuple[Floats, float]:
+    """Seconds since midnight in UTC, and how often they start again.
+
+    Arrow's strptime has no fractions of a second, and Python's is too slow to call for every sample.
+    """
+
+    def number(name: str) -> Floats:
+        return _as_floats(pc.utf8_lpad(pc.utf8_slice_codeunits(parts[name], 0, 15), 1, "0"))
+
+    def equals(name: str, text: str) -> Mask:
+        return as_mask(pc.equal(pc.ascii_lower(parts[name]), text))
+
+    hour = number("hour")
+    hour = np.select([equals("half", "am"), equals("half", "pm")], [hour % 12, hour % 12 + 12], hour)
+    digits = np.minimum(_as_floats(pc.utf8_length(parts["fraction"])), 15)
+    # After a colon comes a count of milliseconds, which loggers do not always pad.
+    digits = np.where(equals("mark", ":"), np.maximum(digits, 3), digits)
+    seconds = hour * 3600 + number("minute") * 60 + number("second")
+    minutes_first = equals("second", "") & (digits > 0)  # 14:33.5, as spreadsheets show times
+    seconds = np.where(minutes_first, seconds / 60, seconds) + number("fraction") / 10**digits
+    zone = number("zone_hour") * 3600 + number("zone_minute") * 60
+    return seconds - np.where(equals("sign", "-"), -zone, zone), 3600.0 if minutes_first.any() else _DAY
+
+
+def _as_floats(cells: Cells) -> Floats:
     return np.asarray(cells.cast(pa.int64()).to_numpy(zero_copy_only=False), dtype=np.float64)

@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import json
 import re
 import select
 import time
@@ -38,31 +37,35 @@ def read_head(stream: io.BufferedIOBase) -> bytes:
 
 def _rows_have_begun(head: bytes) -> bool:
     """Whether the last two whole lines differ only in their numbers, as a device's greetings do not."""
-    lines = [*filter(None, re.split(rb"[\r\n]", head)[:-1])][-2:]
-    numbered = [line for line in lines if re.search(rb"\d", line)]
+    whole_lines = [line for line in re.split(rb"[\r\n]", head)[:-1] if line]
+    numbered = [line for line in whole_lines[-2:] if re.search(rb"\d", line)]
     return len(numbered) == 2 and _FIGURES.sub(b"", numbered[0]) == _FIGURES.sub(b"", numbered[1])
 
 
 def line_blocks(head: bytes, stream: io.BufferedIOBase, encoding: str | None) -> Iterator[str]:
     """The text of `head` and then `stream`. Every block ends with a line feed, the only line end left."""
-    try:
-        "".encode(encoding or "utf-8")
-        characters = codecs.getincrementaldecoder(encoding or json.detect_encoding(head))("replace")
-    except LookupError:
-        raise InputError(f"--encoding {encoding!r} is unknown: try utf-8, utf-16 or cp1252") from None
-    decoder = io.IncrementalNewlineDecoder(characters, translate=True)
+    decoder = io.IncrementalNewlineDecoder(
+        codecs.getincrementaldecoder(encoding or "utf-8")(), translate=True
+    )
     read = stream.read if stream.seekable() else stream.read1
     rest, data = "", head
-    while data:
-        text = rest + decoder.decode(data)
-        cut = _last_row_end(text)
-        if cut:
-            yield text[:cut]
-        rest = text[cut:]
-        if len(rest) > _LONGEST_LINE:
-            raise InputError("a line is longer than 64 MB: write one sample a line")
-        data = read(BLOCK_BYTES)
-    if rest := rest + decoder.decode(b"", final=True):
+    try:
+        while data:
+            text = rest + decoder.decode(data)
+            cut = _last_row_end(text)
+            if cut:
+                yield text[:cut]
+            rest = text[cut:]
+            if len(rest) > _LONGEST_LINE:
+                raise InputError("a line is longer than 64 MB: write one sample a line")
+            data = read(BLOCK_BYTES)
+        rest += decoder.decode(b"", final=True)
+    except UnicodeError as error:
+        raise InputError(
+            f"this is not {encoding or 'UTF-8'} text ({error}): give --encoding, "
+            "such as cp1252 for Windows' own or utf-16 for its 'Unicode text'"
+        ) from None
+    if rest:
         yield rest.removesuffix("\n") + "\n"
 
 

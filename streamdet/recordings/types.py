@@ -25,6 +25,7 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True):
     columns: tuple[str, ...] = ()
     time: str | None = None  # "none" switches time stamps off
     time_unit: str | None = None
+    time_format: str | None = None  # as datetime.strptime takes it
     label: str | None = None
     where: tuple[str, ...] = ()  # COLUMN=VALUE
     rate: float | None = None
@@ -38,6 +39,10 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True):
             raise InputError(f"--rate must be a positive number of samples a second, not {self.rate}")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise InputError(f"--encoding {self.encoding!r} is unknown: try utf-16 or cp1252") from None
 
 
 class HasChannels(Protocol):
@@ -90,18 +95,18 @@ class Recording(msgspec.Struct, frozen=True):
         return [piece.samples for piece in self.pieces]
 
 
-class Batch(msgspec.Struct, frozen=True):
+class RawBatch(msgspec.Struct, frozen=True):
     """Some rows of a table, column by column, not yet interpreted. Never empty."""
 
     columns: list[Cells]
     gap: bool = False
 
 
-class Table(msgspec.Struct, frozen=True):
+class RawTable(msgspec.Struct, frozen=True):
     """A file of any format, opened."""
 
     names: tuple[str, ...]  # all empty when there is no header
-    batches: Iterator[Batch]
+    batches: Iterator[RawBatch]
     units: tuple[str, ...] = ()
     rate: float | None = None
     channels: tuple[int, ...] | None = None  # set by formats that say which columns are the signal

@@ -43,10 +43,12 @@ class Writer:
         self._rate = rate
         self._timed = timed or rate is not None
         self._segment = 0
-        self._broken = False
+        self._after_gap = False
         self._origin, self._since_origin = 0.0, 0
         self.samples = 0
-        header = [*["time"] * self._timed, SEGMENT_COLUMN, *map(as_text, channels)]
+        header = [SEGMENT_COLUMN, *map(as_text, channels)]
+        if self._timed:
+            header.insert(0, "time")
         # Some spreadsheets split on semicolons and tabs too, which would lay bare a formula behind one.
         plain = not any(mark in name for name in header for mark in ";\t")
         csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_MINIMAL if plain else csv.QUOTE_ALL).writerow(
@@ -55,7 +57,7 @@ class Writer:
 
     def gap(self) -> None:
         """No window may span this point."""
-        self._broken = self.samples > 0
+        self._after_gap = self.samples > 0
 
     def write(self, samples: ArrayLike, times: ArrayLike | None = None, start: float | None = None) -> None:
         """Append samples × channels, with each one's time or that of the first. The rate gives the rest."""
@@ -75,9 +77,10 @@ class Writer:
         stamps = np.asarray(times, dtype=np.float64)
         if stamps.shape != (len(rows),):
             raise InputError(f"expected {len(rows)} times, one a sample, not shape {stamps.shape}")
-        self._segment += self._broken
-        self._broken = False
-        line = "%r," * self._timed + str(self._segment) + ",%r" * self._width + "\n"
+        if self._after_gap:
+            self._segment += 1
+            self._after_gap = False
+        line = ("%r," if self._timed else "") + str(self._segment) + ",%r" * self._width + "\n"
         values = np.column_stack([stamps, rows]) if self._timed else rows
         self._file.write((line * len(rows)) % tuple(values.ravel().tolist()))
         self.samples += len(rows)

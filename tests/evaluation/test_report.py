@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from streamdet.evaluation import Source, evaluate
+from streamdet.evaluation import EvaluationInput, evaluate
 from streamdet.evaluation.report import render
 from tests.evaluation.machine import episode, healthy, model, save
 
@@ -26,7 +26,7 @@ def test_the_report_shows_everything_as_text_and_fetches_nothing(browser, tmp_pa
     labels = [label.replace("imbalance", "</svg><b>worn") for label in labels]
     path = save(tmp_path / "<script>.csv", samples, labels, channels)
     report = tmp_path / "report.html"
-    report.write_bytes(render(evaluate({"</title><i>m": model(channels)}, [Source(path)])))
+    report.write_bytes(render(evaluate({"</title><i>m": model(channels)}, [EvaluationInput(path)])))
 
     page = browser.new_page(viewport={"width": 420, "height": 800})
     requests, complaints = [], []
@@ -52,7 +52,10 @@ def test_the_report_shows_everything_as_text_and_fetches_nothing(browser, tmp_pa
 
 def test_short_dead_and_missing_signals_are_drawn(tmp_path):
     broken = healthy(1000) * [np.nan, 0, 1]
-    sources = [Source(save(tmp_path / "a.csv", healthy(3))), Source(save(tmp_path / "b.csv", broken))]
+    sources = [
+        EvaluationInput(save(tmp_path / "a.csv", healthy(3))),
+        EvaluationInput(save(tmp_path / "b.csv", broken)),
+    ]
     page = render(evaluate({"m": model()}, sources)).decode()
     assert "no complete window" in page
     assert "no values" in page

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from streamdet.errors import InputError
-from streamdet.evaluation import Source, evaluate
+from streamdet.evaluation import EvaluationInput, evaluate
 from streamdet.evaluation.tables import export
 from tests.evaluation.machine import episode, healthy, model, save, shaking
 
 
 def test_a_labelled_file_is_scored_on_the_detectors_own_decisions(tmp_path):
     samples, labels = episode()
-    evaluation = evaluate({"m": model()}, [Source(save(tmp_path / "a.csv", samples, labels))])
+    evaluation = evaluate({"m": model()}, [EvaluationInput(save(tmp_path / "a.csv", samples, labels))])
     direct = model().detector().push(samples)
-    assert evaluation.runs[0].outcomes["m"].trace.statistics.tolist() == [d.statistic for d in direct]
+    assert evaluation.runs[0].judgements["m"].trace.statistics.tolist() == [d.statistic for d in direct]
     assert [score.detector for score in evaluation.scores] == ["m", "z-score baseline"]
     for score in evaluation.scores:
         assert (score.faults, score.missed, score.false_alarms, score.detection_rate) == (1, 0, 0, 1)
@@ -27,7 +27,9 @@ def test_whole_files_and_folders_as_one_class(tmp_path):
     save(tmp_path / "faults" / "loud.csv", shaking(1000))
     save(tmp_path / "faults" / "silent.csv", healthy(1000, 3))
     unlabelled = save(tmp_path / "a.csv", shaking(1800))
-    evaluation = evaluate({"m": model()}, [Source(tmp_path / "faults", "fault"), Source(unlabelled)])
+    evaluation = evaluate(
+        {"m": model()}, [EvaluationInput(tmp_path / "faults", "fault"), EvaluationInput(unlabelled)]
+    )
     score = evaluation.scores[0]
     assert (score.faults, score.missed, score.false_alarms) == (2, 1, 1)
     assert score.false_alarms_per_hour == pytest.approx(100)
@@ -37,12 +39,14 @@ def test_whole_files_and_folders_as_one_class(tmp_path):
 def test_models_with_other_channels_and_windows_are_compared(tmp_path):
     samples, labels = episode()
     path = save(tmp_path / "a.csv", np.hstack([samples, healthy(7000, 5)]), labels, "xyzabc")
-    scores = evaluate({"m": model(), "other": model(("a", "b", "c"), 50)}, [Source(path)]).scores
+    scores = evaluate({"m": model(), "other": model(("a", "b", "c"), 50)}, [EvaluationInput(path)]).scores
     assert [(s.missed, s.fault_windows) for s in scores] == [(0, 10), (1, 20), (0, 10)]
 
 
 def test_labels_that_do_not_say_which_is_healthy_need_the_option(tmp_path):
-    sources = [Source(save(tmp_path / "a.csv", healthy(900), ["A"] * 300 + ["B"] * 300 + ["C"] * 300))]
+    sources = [
+        EvaluationInput(save(tmp_path / "a.csv", healthy(900), ["A"] * 300 + ["B"] * 300 + ["C"] * 300))
+    ]
     with pytest.raises(InputError, match="--normal-label"):
         evaluate({"m": model()}, sources)
     with pytest.raises(InputError, match="no row is labelled 'd'"):
@@ -55,7 +59,7 @@ def test_exported_names_stay_text(tmp_path):
     channels = ("x", "=1+1", "z")
     samples, _ = episode()
     path = save(tmp_path / "a.csv", samples, ["ok"] * 3000 + ["@sum(1)"] * 1000 + ["ok"] * 3000, channels)
-    export(evaluate({"-m": model(channels)}, [Source(path)]), tmp_path / "out")
+    export(evaluate({"-m": model(channels)}, [EvaluationInput(path)]), tmp_path / "out")
     tables = {p.stem: [*csv.DictReader(p.read_text().splitlines())] for p in (tmp_path / "out").iterdir()}
     assert tables["scores"][0]["detector"] == "'-m"
     assert tables["alarms"][0]["channels"].startswith("'=1+1")

@@ -22,10 +22,10 @@ def stretches(*faults, total=200):
 
 def test_a_worked_example():
     truth = stretches((65, 110), (160, 180))
-    outcome = judge(trace("01100011111002000000", [(10, 30, 50), (60, 80, 130)]), truth)
-    assert (outcome.false, outcome.delays) == ([True, False], [15, None])
-    assert outcome.truths[5:8] == ["healthy", "mixed", "fault"]
-    result = score("model", [(outcome, truth, 5.0)])
+    judgement = judge(trace("01100011111002000000", [(10, 30, 50), (60, 80, 130)]), truth)
+    assert (judgement.false, judgement.delays) == ([True, False], [15, None])
+    assert judgement.truths[5:8] == ["healthy", "mixed", "fault"]
+    result = score("model", [(judgement, truth, 5.0)])
     assert (result.false_alarms, result.faults, result.missed) == (1, 2, 1)
     assert result.false_alarms_per_hour == pytest.approx(3600 / (135 / 5))
     assert (result.median_delay_samples, result.median_delay_seconds) == (15, 3)
@@ -34,8 +34,8 @@ def test_a_worked_example():
 
 
 def test_an_alarm_just_after_a_short_fault_catches_it():
-    outcome = judge(trace("00000110000000000000", [(50, 70, 100)]), stretches((52, 58)))
-    assert (outcome.false, outcome.delays) == ([False], [18])
+    judgement = judge(trace("00000110000000000000", [(50, 70, 100)]), stretches((52, 58)))
+    assert (judgement.false, judgement.delays) == ([False], [18])
 
 
 def test_an_open_alarm_catches_a_fault_only_if_its_windows_are_flagged():

@@ -71,6 +71,21 @@ def test_zones_give_unix_time(read_text):
         assert recording.pieces[0].times[0] == datetime(2024, 2, 13, 11, tzinfo=UTC).timestamp()
 
 
+@pytest.mark.parametrize(
+    ("spelling", "time_format"),
+    [("%d/%m/%y %H:%M", None), ("%m/%d/%y %H:%M", None), ("%y/%m/%d %H:%M", None), ("%d/%m/%y %H",) * 2],
+)
+def test_a_midnight_or_a_format_settles_the_order_of_a_date(read_text, spelling, time_format):
+    times = np.arange(30) * 3600.0 + 2
+    content = spelt("{stamp},{x},{y},{z}", samples=SAMPLES[:30], times=times, stamp=dated(spelling))
+    assert_array_equal(read_text(content, time_format=time_format).pieces[0].times, START.timestamp() + times)
+
+
+def test_a_date_that_reads_both_ways_is_not_guessed(read_text):
+    recording = read_text(spelt("01/02/2024 00:01:{t:05.2f},{x},{y},{z}"))
+    assert recording.pieces[0].times[0] == 60
+
+
 def test_a_spreadsheets_serial_dates(read_text):
     recording = read_text(spelt("{t:.10f},{x},{y},{z}", times=45323.5 + np.arange(ROWS) / 86400))
     assert recording.layout.rate == pytest.approx(1, rel=1e-3)

@@ -30,8 +30,6 @@ SAME = {
     "doubled cr": CLEAN.replace("\n", "\r\r\n"),
     "no last line end": CLEAN.rstrip(),
     "utf-8 mark": CLEAN.encode("utf-8-sig"),
-    "utf-16": CLEAN.encode("utf-16"),
-    "cp1252 title": ("Température\n" + CLEAN).encode("cp1252"),
     "titles": "Pump 3, run 7\nRate,50\nStarted: 2024-02-01 10:00\n\n" + CLEAN,
     "padded titles": "Pump 3,,,\nRate,50,,\n,,,\n" + CLEAN,
     "settings table": "rate,range,bits,gain\n50,16,12,1\n" + CLEAN,
@@ -66,6 +64,16 @@ def test_where_the_blocks_are_cut_changes_nothing(read_text, monkeypatch, name):
     monkeypatch.setattr(text, "_HEAD_BYTES", 901)
     monkeypatch.setattr(text, "BLOCK_BYTES", 397)
     assert_array_equal(read_text(SAME[name]).arrays, [SAMPLES])
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_refused_until_it_is_named(read_text, encoding):
+    content = spelt(head="time,Öl,Äl,z\n").encode(encoding)
+    with pytest.raises(InputError, match=r"not UTF-8.*--encoding"):
+        read_text(content)
+    assert read_text(content, encoding=encoding).layout.channels == ("Öl", "Äl", "z")
+    with pytest.raises(InputError, match="is unknown"):
+        read_text(content, encoding="hex")
 
 
 def test_bare_numbers_in_every_dialect(read_text):
@@ -103,7 +111,7 @@ def test_an_unknown_spelling_of_many_numbers_is_refused(read_text):
 def test_gzip(read_text):
     packed = gzip.compress(CLEAN.encode())
     assert_array_equal(read_text(packed, name="a.csv.gz").arrays, [SAMPLES])
-    with pytest.raises(InputError, match="cannot be decoded"):
+    with pytest.raises(InputError, match="cannot be unpacked"):
         read_text(packed[:-100], name="a.csv.gz")
 
 
@@ -152,7 +160,8 @@ def test_names_under_group_titles(read_text):
         ("", "empty"),
         ("time,x,y,z\n", "no rows of numbers"),
         ("Dear reader,\nsee page3 of the manual.\n", "no column holds numbers"),
-        (bytes(range(128, 256)) * 20, "not CSV"),
+        (bytes(range(128, 256)) * 20, "not UTF-8"),
+        (CLEAN.encode("utf-16-le"), "not CSV.*--encoding"),
         (CLEAN.replace(".", ","), "header names 4 columns but the rows have 8"),
     ],
 )
