@@ -21,13 +21,13 @@ import numpy as np
 import psutil
 
 from streamdet import Model
-from streamdet.daemon import orders
-from streamdet.daemon.config import Limits
+from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.journal import load_clip, read_events
-from streamdet.daemon.store import FILE, Store
-from streamdet.daemon.stream import Stream
-from streamdet.daemon.table import Table
+from streamdet.daemon.storage.database import FILE, Database
+from streamdet.daemon.workers import commands
+from streamdet.daemon.workers.table import StreamTable
 from streamdet.errors import StreamdetError
+from streamdet.streams.stream import Stream
 from streamdet.wire import Message, encode
 from tests.daemon.harness import Daemon, collect, wait_for
 from tests.daemon.signals import WINDOW, episode, normal, small_model, verdicts
@@ -190,17 +190,17 @@ def fuzz_messages(count, folder, seed=0, workers=1):
 
 
 def _table(content):
-    table = Table()
-    table.carry_out(
-        orders.Configure(0, 0, {"m": content}, [orders.Route("*", "m", 0, 60)], {}, Limits(), 1e6)
+    table = StreamTable()
+    table.execute(
+        commands.Configure(0, 0, {"m": content}, [commands.Route("*", "m", 0, 60)], {}, Limits(), 1e6)
     )
     return table
 
 
 def _feed(table, samples):
     frames = [encode(Message(f"machine{index}", samples, time=1.0)) for index in range(20)]
-    changes = table.carry_out(orders.Batch(0, 0, frames)).changes
-    changes.update(table.carry_out(orders.Checkpoint(0, 0)).changes)
+    changes = table.execute(commands.ProcessMessages(0, 0, frames)).changes
+    changes.update(table.execute(commands.TakeCheckpoints(0, 0)).changes)
     return changes
 
 
@@ -208,11 +208,11 @@ def _fuzz_files(count, folder, seed):
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     content = (folder / "model.sdm").read_bytes()
     chance, model = random.Random(seed), Model.from_bytes(content)
-    store, changes = Store(folder), _feed(_table(content), episode()[:-7])
+    store, changes = Database(folder), _feed(_table(content), episode()[:-7])
     store.write(changes, Limits())
     store.close()
-    database, snapshot = (folder / FILE).read_bytes(), changes.saved["machine0"].snapshot
-    sound = {name: saved.snapshot for name, saved in changes.saved.items()}
+    database, snapshot = (folder / FILE).read_bytes(), changes.checkpoints["machine0"].snapshot
+    sound = {name: saved.snapshot for name, saved in changes.checkpoints.items()}
 
     def read_model():
         return Model.from_bytes(mutate(content, chance)).fingerprint == model.fingerprint
@@ -225,10 +225,10 @@ def _fuzz_files(count, folder, seed):
     def read_database():
         with tempfile.TemporaryDirectory(dir=folder) as name:
             (Path(name) / FILE).write_bytes(mutate(database, chance))
-            store, table = Store(Path(name)), _table(content)
+            store, table = Database(Path(name)), _table(content)
             try:
                 saved, _ = store.load()
-                table.carry_out(orders.Restore(0, 0, saved))
+                table.execute(commands.Restore(0, 0, saved))
                 store.write(_feed(table, normal(WINDOW)), Limits())
             finally:
                 store.close()

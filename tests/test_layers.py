@@ -1,29 +1,66 @@
-"""Imports run down the layers of docs/architecture.md only."""
+"""Imports run down the layers of docs/architecture.md only, and never in a circle."""
 
 import ast
+import graphlib
 from pathlib import Path
+
+import pytest
 
 import streamdet
 
-LAYERS = """
-    __main__ cli checks live daemon wire evaluation recordings fitting summary model detector attribution
-    engine alarms spec methods features kernels samples names registry jit units files envelope
-    decisions arrays errors
-"""
+ROOT = Path(streamdet.__file__).parent
+# Each package's parts, from the top down.
+LAYERS = {
+    "streamdet": """
+        __main__ cli checks client daemon streams wire evaluation recordings fitting summary model detector
+        attribution engine alarms spec methods features kernels samples names registry jit units files
+        envelope counters decisions addresses arrays errors
+    """,
+    "streamdet.daemon": """
+        server web learning schedule alarms loading transport workers journal storage plugins config health
+        children locks metrics logs loop systemd
+    """,
+}
 
 
-def imported(path):
+def module_name(path):
+    return ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+# The top-level package only loads its public names on first use.
+MODULES = {module_name(path): path for path in ROOT.rglob("*.py") if path != ROOT / "__init__.py"}
+
+
+def imported_by(path):
+    """Wherever the import stands: within a function or under TYPE_CHECKING too."""
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{name.name}" for name in node.names)
+            assert node.level == 0, f"{path} has a relative import, which this test cannot follow"
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in MODULES else node.module for name in names)
         elif isinstance(node, ast.Import):
-            yield from (name.name for name in node.names)
+            yield from (alias.name for alias in node.names)
 
 
-def test_no_import_runs_upwards():
-    root, layers, upwards = Path(streamdet.__file__).parent, LAYERS.split(), []
-    for path in set(root.rglob("*.py")) - {root / "__init__.py"}:
-        above = layers[: layers.index(path.relative_to(root).parts[0].removesuffix(".py"))]
-        names = (name.split(".") for name in imported(path) if name.startswith("streamdet."))
-        upwards += [f"{path.name} imports {'.'.join(name)}" for name in names if name[1] in above]
+IMPORTS = {name: set(imported_by(path)) & MODULES.keys() for name, path in MODULES.items()}
+
+
+@pytest.mark.parametrize("package", LAYERS)
+def test_no_import_runs_upwards(package):
+    layers, prefix = LAYERS[package].split(), f"{package}."
+    depth = {
+        name: layers.index(name.removeprefix(prefix).partition(".")[0])
+        for name in MODULES
+        if name.startswith(prefix)
+    }
+    upwards = [
+        f"{name} imports {other}"
+        for name in depth
+        for other in IMPORTS[name] & depth.keys()
+        if depth[other] < depth[name]
+    ]
     assert upwards == []
+
+
+def test_there_is_no_import_circle():
+    assert set(graphlib.TopologicalSorter(IMPORTS).static_order()) == MODULES.keys()

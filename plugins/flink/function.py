@@ -1,4 +1,4 @@
-"""What runs in each subtask: it carries streams between Flink's keyed state and the daemon's `Stream`."""
+"""What runs in each subtask: it carries streams between Flink's keyed state and the `Stream` class."""
 
 import json
 import logging
@@ -16,13 +16,15 @@ from pyflink.common import Types
 from pyflink.datastream import KeyedProcessFunction
 from pyflink.datastream.state import ValueStateDescriptor
 
-from streamdet.daemon.stream import Events, Stream
 from streamdet.errors import StorageError
 from streamdet.model import Model
+from streamdet.streams import counters
+from streamdet.streams.outcome import Events
+from streamdet.streams.stream import Stream
 from streamdet.wire.codec import Message, MessageError, check_name, decode, stream_of
-from streamdet.wire.events import encode_event
+from streamdet.wire.events import DecisionEvent, encode_event
 
-from .counters import Counters
+from .counters import DAMAGED_SNAPSHOTS, RESTORES, FlinkCounters
 
 BYTES = Types.PRIMITIVE_ARRAY(Types.BYTE())
 Element = str | bytes | bytearray | None
@@ -31,7 +33,7 @@ _LOG_EVERY = 60
 _log = logging.getLogger("streamdet.flink")
 
 
-class Settings(msgspec.Struct, frozen=True):
+class OperatorSettings(msgspec.Struct, frozen=True):
     models: dict[str, bytes]
     refusals: bool
     evict_after: float | None
@@ -40,12 +42,13 @@ class Settings(msgspec.Struct, frozen=True):
     windows_per_message: int
 
 
-class _Live(msgspec.Struct):
+class _Cached(msgspec.Struct):
     """A stream in memory. It is trusted only while Flink's state still equals its `snapshot`."""
 
     stream: Stream
     snapshot: bytes | None
     due: int | None = None
+    """When its eviction timer fires, in Unix milliseconds."""
 
 
 def _frame(element: Element) -> bytes:
@@ -72,7 +75,7 @@ def _bytes_state(context: Any, name: str) -> Any:
 
 
 class DetectFunction(KeyedProcessFunction):  # type: ignore[misc]
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: OperatorSettings) -> None:
         self._settings = settings
 
     def open(self, context: Any) -> None:
@@ -83,34 +86,40 @@ class DetectFunction(KeyedProcessFunction):  # type: ignore[misc]
             model.detector()  # Compile now, and let a model that cannot run here stop the job at its start.
         self._snapshot = _bytes_state(context, "snapshot")
         self._due = context.get_state(ValueStateDescriptor("eviction", Types.LONG()))
-        self._counters = Counters(context.get_metrics_group())
-        self._cache: OrderedDict[str, _Live] = OrderedDict()
+        self._counters = FlinkCounters(context.get_metrics_group())
+        self._counts = self._counters.pending
+        self._cache: OrderedDict[str, _Cached] = OrderedDict()
         self._logged: dict[str, float] = {}
         self._opened = time.time()
 
     def process_element(self, element: Element, context: Any) -> list[str]:
-        self._counters.add("received")
+        frames = self._process(element, context)
+        self._counters.flush()
+        return frames
+
+    def _process(self, element: Element, context: Any) -> list[str]:
+        counters.RECEIVED.add(self._counts)
         try:
             message = decode(_frame(element), self._settings.message_bytes)
         except MessageError as error:
             return self._refuse(key_of(element, self._settings.message_bytes), error)
         name = message.stream
         now = _arrival(message, context)
-        live, events = self._take(name, now)
-        if live is None:
+        cached, events = self._take(name, now)
+        if cached is None:
             unmatched = MessageError("no_model", "no pattern of the job's models matches this name")
             return self._evict(name, context) + self._refuse(name, unmatched)
         # No call to Flink stands in this block: its failures must fail the task, so that it recovers.
         try:
-            outcome = live.stream.receive(message, now)
-            snapshot = live.stream.snapshot()
+            outcome = cached.stream.receive(message, now)
+            snapshot = cached.stream.snapshot()
         except Exception:
             # Replayed after each restart, this message would stop every other stream for good.
             return self._refuse(name, MessageError("internal", traceback.format_exc()))
         # As in the daemon, a name becomes a stream only once its message has proved good.
-        if live.snapshot is not None or outcome.error is None or message.first is not None:
-            self._keep(live, snapshot, context)
-        self._counters.add_outcome(outcome, 0 if message.samples is None else len(message.samples))
+        if cached.snapshot is not None or outcome.error is None or message.first is not None:
+            self._keep(cached, snapshot, context)
+        counters.count_outcome(self._counts, message, outcome)
         frames = self._publish(events + outcome.events)
         return frames + self._refuse(name, outcome.error) if outcome.error else frames
 
@@ -119,25 +128,27 @@ class DetectFunction(KeyedProcessFunction):  # type: ignore[misc]
         name = context.get_current_key()
         name = name if isinstance(name, str) else name[0]  # Thread mode leaves the key in its row.
         if evict_after and time.time() >= self._opened + evict_after:
-            return self._evict(name, context)
+            frames = self._evict(name, context)
+            self._counters.flush()
+            return frames
         # The time that the job was down is not the stream's silence.
         self._cache.pop(name, None)
         self._set_timer(math.ceil(1000 * (self._opened + evict_after)) if evict_after else None, context)
         return []
 
-    def _take(self, name: str, now: float) -> tuple[_Live | None, Events]:
+    def _take(self, name: str, now: float) -> tuple[_Cached | None, Events]:
         """The stream as Flink has it, and the events that a change of model causes.
 
         It leaves the cache until it is kept again, so a fault halfway through a message changes nothing.
         """
-        live, saved = self._cache.pop(name, None), self._snapshot.value()
-        if live and live.snapshot == saved:
-            return live, []
+        cached, saved = self._cache.pop(name, None), self._snapshot.value()
+        if cached and cached.snapshot == saved:
+            return cached, []
         model = next((model for match, model in self._models.items() if fnmatchcase(name, match)), None)
         if model is None:
             return None, []
         stream, events = self._restore(name, model, saved, now)
-        return _Live(stream, saved), events
+        return _Cached(stream, saved), events
 
     def _restore(
         self, name: str, model: Model | None, saved: bytes | None, now: float
@@ -149,25 +160,25 @@ class DetectFunction(KeyedProcessFunction):  # type: ignore[misc]
         try:
             events = stream.restore(bytes(saved), now)
         except StorageError as error:
-            self._counters.add("damaged_snapshots")
+            DAMAGED_SNAPSHOTS.add(self._counts)
             self._warn("damaged", name, f"{error}; the stream starts afresh")
             return fresh(), []
-        self._counters.add("restores")
+        RESTORES.add(self._counts)
         return stream, events
 
-    def _keep(self, live: _Live, snapshot: bytes, context: Any) -> None:
+    def _keep(self, cached: _Cached, snapshot: bytes, context: Any) -> None:
         self._snapshot.update(snapshot)
-        live.snapshot = snapshot
-        self._cache[live.stream.name] = live
+        cached.snapshot = snapshot
+        self._cache[cached.stream.name] = cached
         if len(self._cache) > self._settings.cached_streams:
             self._cache.popitem(last=False)
         if evict_after := self._settings.evict_after:
             # Rounded up to a tenth of the wait, so that a busy stream seldom moves its timer.
-            step = math.ceil(100 * evict_after)
-            due = step * math.ceil(1000 * (time.time() + evict_after) / step)
-            if due != live.due:
+            step_milliseconds = math.ceil(1000 * evict_after / 10)
+            due = step_milliseconds * math.ceil(1000 * (time.time() + evict_after) / step_milliseconds)
+            if due != cached.due:
                 self._set_timer(due, context)
-                live.due = due
+                cached.due = due
 
     def _set_timer(self, due: int | None, context: Any) -> None:
         timers = context.timer_service()
@@ -188,15 +199,19 @@ class DetectFunction(KeyedProcessFunction):  # type: ignore[misc]
         self._snapshot.clear()
         self._set_timer(None, context)
         self._cache.pop(name, None)
-        self._counters.add("evictions")
+        counters.EVICTIONS.add(self._counts)
         return self._publish([replace(alarm, reason="evicted") for alarm in cleared])
 
     def _publish(self, events: Events) -> list[str]:
-        self._counters.add_events(events)
+        for event in events:
+            if isinstance(event, DecisionEvent):
+                counters.WINDOWS.add(self._counts, event.decision)
+            elif event.state == "raised":
+                counters.ALARMS.add(self._counts, event.kind)
         return [encode_event(event).decode() for event in events]
 
     def _refuse(self, name: str, error: MessageError) -> list[str]:
-        self._counters.add("rejected", error.reason)
+        counters.REJECTED.add(self._counts, error.reason)
         if not self._settings.refusals:
             self._warn(error.reason, name, f"refused a message: {error}")
             return []

@@ -48,6 +48,14 @@ def run(environment: Any) -> None:
     try:
         environment.execute("streamdet")
     except Exception as error:
-        cause = str(error).rpartition("Caused by: ")[2].partition("\n")[0]
         logs = os.environ.get("FLINK_LOG_DIR", Path(pyflink.__file__).with_name("log"))
-        raise StreamdetError(f"the Flink job failed: {cause}. Its log is in {logs}") from error
+        raise StreamdetError(f"the Flink job failed: {_root_cause(error)}. Its log is in {logs}") from error
+
+
+def _root_cause(error: Exception) -> str:
+    """The first line of the innermost exception, which for one from Java is the last of its chain."""
+    if (cause := getattr(error, "java_exception", None)) is None:
+        return str(error).partition("\n")[0]
+    while (inner := cause.getCause()) is not None:
+        cause = inner
+    return str(cause.toString()).partition("\n")[0]

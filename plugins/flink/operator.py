@@ -7,12 +7,12 @@ from typing import Any
 
 from pyflink.common import Types
 
-from streamdet.daemon.stream import MAX_WINDOWS
 from streamdet.errors import InputError
 from streamdet.model import Model, load
+from streamdet.streams.stream import MAX_WINDOWS
 from streamdet.wire.codec import MAX_BYTES
 
-from .function import BYTES, DetectFunction, Settings, key_of
+from .function import BYTES, DetectFunction, OperatorSettings, key_of
 
 ModelOrPath = Model | str | os.PathLike[str]
 
@@ -56,7 +56,9 @@ def detect(
         pattern: (each if isinstance(each, Model) else load(each)).to_bytes()
         for pattern, each in rules.items()
     }
-    settings = Settings(models, refusals, evict_after, cached_streams, message_bytes, windows_per_message)
+    settings = OperatorSettings(
+        models, refusals, evict_after, cached_streams, message_bytes, windows_per_message
+    )
     return (
         messages.key_by(partial(key_of, max_bytes=message_bytes), key_type=Types.STRING())
         .process(DetectFunction(settings), output_type=Types.STRING())

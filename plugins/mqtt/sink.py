@@ -14,7 +14,7 @@ from .broker import Broker
 _ESCAPES = str.maketrans({character: f"%{ord(character):02X}" for character in "%/+#"})
 
 
-class Options(Broker, frozen=True, kw_only=True):
+class SinkOptions(Broker, frozen=True, kw_only=True):
     prefix: str = "streamdet"
     retain: bool = False
     timeout: Annotated[float, msgspec.Meta(gt=0, le=86400)] = 60
@@ -24,7 +24,7 @@ class MqttSink:
     """Publishes each event as JSON on PREFIX/KIND/STREAM, and waits for the broker to confirm it."""
 
     def __init__(self, **options: Any) -> None:
-        self._options = given = msgspec.convert(options, Options)
+        self._options = given = msgspec.convert(options, SinkOptions)
         if not given.prefix.strip("/") or set(given.prefix) & set("+#\0"):
             raise InputError(
                 f"prefix: {given.prefix!r} must be a topic without wildcards, such as plant/streamdet"
@@ -36,12 +36,15 @@ class MqttSink:
         client.reconnect_delay_set(1, 10)
         client.max_queued_messages_set(100)
         client.on_connect = self._on_connect
-        client.on_connect_fail = lambda *_: setattr(
-            self, "_trouble", "cannot be reached, or fails the TLS check"
-        )
+        client.on_connect_fail = self._on_connect_fail
         client.on_disconnect = lambda *_: self._connected.clear()
 
-    def _on_connect(self, _: object, __: object, ___: object, reason: Any, ____: object) -> None:
+    def _on_connect_fail(self, client: object, userdata: object) -> None:
+        self._trouble = "cannot be reached, or fails the TLS check"
+
+    def _on_connect(
+        self, client: object, userdata: object, flags: object, reason: Any, properties: object
+    ) -> None:
         self._trouble = f"refused the connection: {reason}" if reason.is_failure else "has gone"
         if not reason.is_failure:
             self._connected.set()

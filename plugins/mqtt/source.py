@@ -9,15 +9,16 @@ import msgspec
 
 from streamdet.errors import InputError
 from streamdet.wire import stream_of
-from streamdet.wire.codec import MAX_BYTES
+from streamdet.wire.codec import MAX_BYTES, standard_json
 
 from .broker import Broker, Client
 
 _FILTER = re.compile(r"(([^/+#\0]*|\+)/)*([^/+#\0]*|\+|#)")
+_MAX_STREAMS_HEARD = 100_000
 _Fields = dict[str, msgspec.Raw]
 
 
-class Options(Broker, frozen=True, kw_only=True):
+class SourceOptions(Broker, frozen=True, kw_only=True):
     topic: str = "streamdet/samples/#"
     fields: Annotated[list[str], msgspec.Meta(min_length=1)] | None = None
 
@@ -26,13 +27,15 @@ class MqttSource:
     """Hands each payload of `topic` to the daemon, which counts and refuses the bad ones."""
 
     def __init__(self, **options: Any) -> None:
-        self._options = given = msgspec.convert(options, Options)
+        self._options = given = msgspec.convert(options, SourceOptions)
         if not given.topic or not _FILTER.fullmatch(given.topic):
             raise InputError(
                 f"topic: {given.topic!r} is not a filter: write it like plant/+/accel or plant/#"
             )
-        self._fixed = [level not in "+#" or not level for level in given.topic.split("/")]
-        given.client()
+        self._fixed_levels = {
+            place for place, level in enumerate(given.topic.split("/")) if level not in ("+", "#")
+        }
+        given.client()  # Raises now if a password or a certificate cannot be used.
 
     def run(self, deliver: Callable[[bytes], None], stopping: threading.Event) -> None:
         """Raises when the connection fails, so that the daemon counts and logs it, and calls again."""
@@ -40,16 +43,18 @@ class MqttSource:
         refusals: list[str] = []
         heard: set[str] = set()
 
-        def connected(client: Client, _: object, __: object, reason: Any, ___: object) -> None:
+        def connected(
+            client: Client, userdata: object, flags: object, reason: Any, properties: object
+        ) -> None:
             if reason.is_failure:
                 refusals.append(f"refused the connection: {reason}")
             else:
                 client.subscribe(options.topic, options.qos)
 
-        def subscribed(_: object, __: object, ___: object, reasons: Any, ____: object) -> None:
+        def subscribed(client: Client, userdata: object, mid: int, reasons: Any, properties: object) -> None:
             refusals.extend(f"refused the topic {options.topic}" for reason in reasons if reason.is_failure)
 
-        def received(_: object, __: object, message: Any) -> None:
+        def received(client: Client, userdata: object, message: Any) -> None:
             # A retained message is an old one, which the broker repeats at every subscription.
             if not message.retain:
                 deliver(self.frame(message.topic, message.payload, heard))
@@ -83,14 +88,13 @@ class MqttSource:
         frame: bytes = codec.encode(message)
         if "seq" in message or (stream := stream_of(frame)) in heard:
             return frame
-        if len(heard) < 100_000:
+        if len(heard) < _MAX_STREAMS_HEARD:
             heard.add(stream)
         return bytes(codec.encode(message | {"gap": True}))
 
     def _message(self, payload: bytes, codec: Any) -> dict[str, Any]:
         if codec is msgspec.json:
-            # Python's own json writes NaN for a missing value, which JSON lacks.
-            payload = re.sub(rb"(?<=[\[,:\s])(NaN|-?Infinity)(?=\s*[\],}])", b"null", payload)
+            payload = standard_json(payload)
         # Walking it first shows a forged array length to be false, before memory is reserved for it.
         codec.decode(payload, type=msgspec.Raw)
         found = codec.decode(payload, type=_Fields | list[msgspec.Raw])
@@ -104,8 +108,8 @@ class MqttSource:
     def _stream(self, topic: str) -> str:
         """The levels that the filter's wildcards matched, or the last level if it has none."""
         levels = topic.split("/")
-        fixed = self._fixed + [False] * len(levels)
-        return "/".join(level for level, known in zip(levels, fixed, strict=False) if not known) or levels[-1]
+        matched = [level for place, level in enumerate(levels) if place not in self._fixed_levels]
+        return "/".join(matched) or levels[-1]
 
 
 def _field(found: _Fields, name: str, codec: Any) -> msgspec.Raw | None:

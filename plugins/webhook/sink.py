@@ -16,6 +16,7 @@ import msgspec
 
 from streamdet.errors import InputError
 from streamdet.wire import Event
+from streamdet.wire.events import encode_with_topic
 
 from ..credentials import read_secret
 
@@ -24,7 +25,7 @@ _TRY_LATER = (408, 425, 429)
 _Seconds = Annotated[float, msgspec.Meta(gt=0, le=3600)]
 
 
-class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class WebhookOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     url: str | None = None
     url_file: str | None = None
     token_file: str | None = None
@@ -40,7 +41,7 @@ class WebhookSink:
     """Posts each event as JSON. Redirects are not followed, as they would carry the token elsewhere."""
 
     def __init__(self, **options: Any) -> None:
-        self._options = given = msgspec.convert(options, Options)
+        self._options = given = msgspec.convert(options, WebhookOptions)
         self._url = _checked_url(given)
         self._headers = {"Content-Type": "application/json", "User-Agent": "streamdet"} | given.headers
         if given.token_file:
@@ -57,7 +58,7 @@ class WebhookSink:
             raise InputError(f"ca_file: {given.ca_file} cannot be used: {error}") from None
 
     def send(self, event: Event) -> None:
-        body = msgspec.json.encode({"event": event.topic} | msgspec.to_builtins(event))
+        body = encode_with_topic(event)
         headers = self._headers | {"Idempotency-Key": hashlib.sha256(body).hexdigest()[:32]}
         if self._key:
             headers["X-Streamdet-Signature"] = (
@@ -97,9 +98,8 @@ class WebhookSink:
             deadline.daemon, began = True, time.monotonic()
             deadline.start()
             try:
-                connection.request(
-                    "POST", (url.path or "/") + f"?{url.query}" * bool(url.query), body, headers
-                )
+                path = url.path or "/"
+                connection.request("POST", f"{path}?{url.query}" if url.query else path, body, headers)
                 with connection.getresponse() as response:
                     later = response.getheader("Retry-After", "")
                     return response.status, float(later) if later.isdecimal() else 0.0
@@ -116,21 +116,21 @@ class WebhookSink:
 
 def _hang_up(connected: socket.socket) -> None:
     with contextlib.suppress(OSError):
+        # The plain socket's method: a TLS socket's own would drop its TLS state under the thread that reads.
         socket.socket.shutdown(connected, socket.SHUT_RDWR)
 
 
-def _checked_url(options: Options) -> SplitResult:
+def _checked_url(options: WebhookOptions) -> SplitResult:
     if bool(options.url) == bool(options.url_file):
         raise InputError("give either `url`, or `url_file` with the URL in it")
     text = options.url or read_secret("url_file", options.url_file or "")
     with contextlib.suppress(ValueError):
         url = urlsplit(text)
-        if "@" in url.netloc:
-            text = ""
         if (
             re.fullmatch(r"[!-~]+", text)
             and url.scheme in ("http", "https")
             and url.hostname
+            and "@" not in url.netloc
             and url.port != 0
         ):
             return url

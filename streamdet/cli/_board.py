@@ -6,15 +6,15 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 
-import msgspec
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
 from streamdet.cli._terminal import printable
-from streamdet.live.board import Board, Row
+from streamdet.client.board import Board, Row
 from streamdet.wire import AlarmEvent, DecisionEvent, Event
+from streamdet.wire.events import encode_with_topic
 
 _STYLES = {"H0": "green", "H1": "bold red", "invalid": "yellow", "stale": "magenta"}
 _BARS = "▁▂▃▄▅▆▇█"
@@ -69,7 +69,8 @@ def _picture(board: Board, console: Console) -> RenderableType:
         lines.append(Text(f"and {hidden:,} more streams", "dim"))
     if board.heard and (silence := time.monotonic() - board.heard) > _SILENT_SECONDS:
         lines.append(Text(f"Nothing from the daemon for {silence:,.0f} s.", "yellow"))
-    lines += [Text()] * bool(alarms)
+    if alarms:
+        lines.append(Text())
     for alarm in alarms:
         style = "red" if alarm.state == "raised" else "green"
         lines.append(Text(alarm_line(alarm), style, no_wrap=True, overflow="ellipsis"))
@@ -106,9 +107,9 @@ def show_events(events: Iterable[Event | None]) -> None:
 
 def print_events(events: Iterable[Event | None]) -> None:
     """JSON Lines: each event as it is on the wire, with its topic under the key `event`."""
-    encode, output = msgspec.json.Encoder().encode, sys.stdout.buffer
+    output = sys.stdout.buffer
     for event in filter(None, events):
-        output.write(b'{"event":"%s",%s\n' % (event.topic.encode(), encode(event)[1:]))
+        output.write(encode_with_topic(event) + b"\n")
         output.flush()
 
 

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from streamdet.addresses import INGEST
+
 
 def _option(metavar: str, text: str, default: str | bool = False) -> Any:
     return typer.Option(metavar=metavar, help=text, show_default=default, rich_help_panel="The daemon")
@@ -14,7 +16,7 @@ def _option(metavar: str, text: str, default: str | bool = False) -> Any:
 
 ConfigFile = Annotated[Path | None, _option("FILE", "Its config, for its endpoints and state folder.")]
 StateFolder = Annotated[Path | None, _option("DIR", "Its state folder.")]
-Ingest = Annotated[str | None, _option("ENDPOINT", "Where it takes samples.", "tcp://127.0.0.1:5555")]
+Ingest = Annotated[str | None, _option("ENDPOINT", "Where it takes samples.", INGEST)]
 Publish = Annotated[str | None, _option("ENDPOINT", "Where it publishes.", "the port after --ingest")]
 Key = Annotated[Path | None, _option("FILE", "This client's secret key, from `streamdet keygen`.")]
 ServerKey = Annotated[Path | None, _option("FILE", "The daemon's public key.")]

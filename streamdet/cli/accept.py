@@ -37,10 +37,11 @@ def command(
     The model before the change is kept beside it.
     """
     from streamdet.cli._terminal import print_table, progress
-    from streamdet.daemon.folder import find_state
+    from streamdet.client import teaching
+    from streamdet.client.reloading import reload_daemon
     from streamdet.daemon.journal import load_clip
+    from streamdet.daemon.storage.folder import find_state
     from streamdet.errors import InputError
-    from streamdet.live import teaching
 
     if sum(option is not None for option in (normal, fault, export, undo)) != 1 or bool(alarms) == bool(undo):
         raise InputError(
@@ -55,6 +56,6 @@ def command(
         name = fault or normal or ""
         lines = teaching.undo(undo) if undo else teaching.teach(clips, name, fault is not None, report)
     try:
-        lines.append(("daemon", teaching.reload_daemon(folder)))
+        lines.append(("daemon", reload_daemon(folder)))
     finally:
         print_table(lines)

@@ -27,8 +27,8 @@ def command(
     """Watch a real daemon catch a fault in a simulated pump. It needs no files, and leaves none."""
     from streamdet.cli._board import print_alarms, showing
     from streamdet.cli._terminal import print_table
-    from streamdet.live.demo import STORY, Demo, serving
-    from streamdet.live.simulation import write_examples
+    from streamdet.client.demo import STORY, Demo, serving
+    from streamdet.client.simulation import write_examples
 
     if write:
         print_table((str(path), text) for path, text in write_examples(write))

@@ -34,8 +34,8 @@ def command(
     import msgspec
 
     from streamdet import units
-    from streamdet.daemon.folder import find_state
     from streamdet.daemon.journal import read_events
+    from streamdet.daemon.storage.folder import find_state
 
     start = time.time() - units.seconds(since) if since else 0
     events = read_events(find_state(state, config, ingest), stream, start, only_open, last)

@@ -46,13 +46,13 @@ def command(
     It listens to the daemon if one is running, and otherwise takes the samples at its endpoints.
     """
     from streamdet.cli._terminal import print_table, progress, tell
-    from streamdet.live.address import find_daemon
-    from streamdet.live.recorder import Recorder, Wishes
+    from streamdet.client.address import find_daemon
+    from streamdet.client.recorder import Recorder, RecordOptions
     from streamdet.units import seconds
 
     address = find_daemon(config, ingest, publish, key, server_key)
     recorder = Recorder(
-        Wishes(
+        RecordOptions(
             output=output,
             streams=tuple(dict.fromkeys(streams or ())),
             seconds=seconds(duration) if duration else None,

@@ -45,19 +45,19 @@ def command(
     Channels go in the order of the daemon's model, by name. Gaps in the file stay gaps.
     """
     from streamdet.cli._terminal import progress, tell
-    from streamdet.live.address import find_daemon
-    from streamdet.live.playback import Playback, model_for, stream_name
+    from streamdet.client.address import find_daemon
+    from streamdet.client.playback import Playback, model_for, stream_name
     from streamdet.units import seconds, spoken
     from streamdet.wire.codec import check_name
 
-    address, patience = find_daemon(config, ingest, publish, key, server_key), seconds(wait)
+    address, timeout = find_daemon(config, ingest, publish, key, server_key), seconds(wait)
     name = stream_name(file) if stream is None else stream
     check_name(name)
     fitted = model_for(name, model, address)
     end_like_ctrl_c()
     with progress(bar=str(file) != "-") as report:
         # A pipe has no end to measure progress against, and may feed a service's log for months.
-        playback = Playback(address, name, patience, say, (lambda *_: None) if str(file) == "-" else report)
+        playback = Playback(address, name, timeout, say, (lambda *_: None) if str(file) == "-" else report)
         sent = playback.play(file, reading, fitted, speed or (1.0 if realtime else None))
     tell(sent.notes)
     stretches = f" in {sent.gaps + 1:,} stretches" if sent.gaps else ""

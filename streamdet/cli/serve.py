@@ -9,6 +9,8 @@ from typing import Annotated
 
 import typer
 
+from streamdet.addresses import INGEST, METRICS, PUBLISH
+
 
 def command(
     model: Annotated[
@@ -22,20 +24,18 @@ def command(
     ] = None,
     ingest: Annotated[
         str | None,
-        typer.Option(metavar="ENDPOINT", help="Where senders connect.", show_default="tcp://127.0.0.1:5555"),
+        typer.Option(metavar="ENDPOINT", help="Where senders connect.", show_default=INGEST),
     ] = None,
     publish: Annotated[
         str | None,
-        typer.Option(
-            metavar="ENDPOINT", help="Where subscribers connect.", show_default="tcp://127.0.0.1:5556"
-        ),
+        typer.Option(metavar="ENDPOINT", help="Where subscribers connect.", show_default=PUBLISH),
     ] = None,
     metrics: Annotated[
         str | None,
         typer.Option(
             metavar="HOST:PORT",
             help="HTTP for /metrics and the live page, or 'off'.",
-            show_default="127.0.0.1:9464",
+            show_default=METRICS,
         ),
     ] = None,
     state: Annotated[
@@ -64,17 +64,18 @@ def command(
     SIGHUP reloads the config and models. SIGTERM or Ctrl-C stops it.
     """
     # Until the daemon takes these over it has nothing to save, and it may be seconds deep in the compiler.
+    # A check that is cut short has not passed.
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: os._exit(int(check)))
+        signal.signal(number, lambda *_: os._exit(1 if check else 0))
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     # The products are small: a BLAS thread for each core would only spin, and cost memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-    from streamdet.daemon.config import read_config
+    from streamdet.daemon.config.reading import read_config
+    from streamdet.daemon.loading import describe, load_config
     from streamdet.daemon.server import serve
-    from streamdet.daemon.setup import describe, prepare
 
-    settings = partial(
+    read_settings = partial(
         read_config,
         config,
         model,
@@ -87,9 +88,9 @@ def command(
         log_format=log_format,
     )
     if check:
-        print(describe(prepare(settings())))
+        print(describe(load_config(read_settings())))
         return
-    serve(settings)
+    serve(read_settings)
     # All is closed. A plugin's stray thread, or unloading the compiler, must not hold up the exit.
     sys.stdout.flush()
     os._exit(0)

@@ -30,8 +30,8 @@ def command(
 ) -> None:
     """Follow a daemon's decisions and alarms: a live view on a terminal, JSON Lines in a pipe."""
     from streamdet.cli._board import print_events, show_events
-    from streamdet.live.address import find_daemon
-    from streamdet.live.board import follow
+    from streamdet.client.address import find_daemon
+    from streamdet.client.board import follow
     from streamdet.units import seconds
 
     address = find_daemon(config, ingest, publish, key, server_key)

@@ -1,1 +1,1 @@
-"""The daemon. `server` runs it; `stream` is the logic of one stream, which needs nothing else from here."""
+"""The daemon. `server` puts its parts together; docs/architecture.md follows a message through them."""

@@ -1,18 +1,14 @@
-"""Reading a state folder, whether or not a daemon is serving from it: alarms, their clips, and baselines."""
+"""The alarm journal and its clips, for other programs to read whether or not a daemon is running."""
 
-import contextlib
-import sqlite3
-from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 
 import msgspec
-import numpy as np
 
 from streamdet.arrays import Floats
-from streamdet.daemon.orders import Excerpt
-from streamdet.daemon.store import FILE, UNREADABLE, check_version, parse_alarm, unseal
+from streamdet.daemon.storage.database import FILE, read_only
+from streamdet.daemon.storage.records import EXCERPT, parse_alarm, unseal
 from streamdet.errors import InputError, StorageError
 from streamdet.wire.events import AlarmEvent
 
@@ -28,21 +24,6 @@ class Clip(msgspec.Struct, frozen=True):
     """The model file that served the stream."""
 
 
-@contextlib.contextmanager
-def _opened(folder: Path) -> Iterator[sqlite3.Connection]:
-    path = folder / FILE
-    if not path.is_file():
-        raise InputError(
-            f"no daemon has kept state in {folder}: give the --state or --config that it runs with"
-        )
-    try:
-        with contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
-            check_version(database, path)
-            yield database
-    except UNREADABLE as error:
-        raise StorageError(f"cannot read {path}: {error}") from None
-
-
 def _alarm(text: object, folder: Path) -> AlarmEvent:
     if (alarm := parse_alarm(text)) is None:
         raise StorageError(f"an event in {folder / FILE} is damaged: read the later ones with --since")
@@ -56,7 +37,7 @@ def read_events(
     query = "SELECT stream, event FROM journal AS this WHERE time >= ?"
     if only_open:
         query += " AND NOT EXISTS (SELECT 1 FROM journal WHERE id = this.id AND state = 'cleared')"
-    with _opened(folder) as database:
+    with read_only(folder) as database:
         rows = database.execute(f"{query} ORDER BY number DESC", [since])
         texts = (text for stream, text in rows if stream == match or fnmatchcase(str(stream), match))
         return [_alarm(text, folder) for text in islice(texts, last)][::-1]
@@ -64,7 +45,7 @@ def read_events(
 
 def load_clip(folder: Path, alarm_id: str) -> Clip:
     """The clip of the alarm whose id is, or alone begins with, `alarm_id`."""
-    with _opened(folder) as database:
+    with read_only(folder) as database:
         rows = database.execute(
             "SELECT event FROM journal WHERE state = 'raised' AND substr(id, 1, ?) = ? LIMIT 2",
             [len(alarm_id), alarm_id],
@@ -76,25 +57,6 @@ def load_clip(folder: Path, alarm_id: str) -> Clip:
         row = database.execute("SELECT record FROM clips WHERE id = ?", [alarm.id]).fetchone()
     if row is None:
         raise InputError(f"alarm {alarm.id} has no clip any more: limits.clip_bytes bounds how many are kept")
-    if (clip := unseal(alarm.id, row[0], Excerpt)) is None:
+    if (clip := unseal(EXCERPT, alarm.id, row[0])) is None:
         raise StorageError(f"the clip of alarm {alarm.id} in {folder} is damaged")
-    return Clip(alarm, _samples(clip), clip.start, Path(clip.model))
-
-
-def read_baseline(folder: Path, stream: str) -> list[Floats]:
-    """The baseline that `stream` has gathered, as one recording for each stretch without a gap."""
-    with _opened(folder) as database:
-        rows = database.execute("SELECT record FROM baselines WHERE stream = ? ORDER BY start", [stream])
-        pieces = [piece for (sealed,) in rows if (piece := unseal(stream, sealed, Excerpt))]
-    stretches: list[list[Floats]] = []
-    end = None
-    for piece in pieces:
-        if piece.gap or piece.start != end:
-            stretches.append([])
-        stretches[-1].append(samples := _samples(piece))
-        end = piece.start + len(samples)
-    return [np.concatenate(stretch) for stretch in stretches]
-
-
-def _samples(excerpt: Excerpt) -> Floats:
-    return np.frombuffer(excerpt.data, excerpt.dtype).reshape(-1, excerpt.channels).astype(np.float64)
+    return Clip(alarm, clip.samples(), clip.start, Path(clip.model))

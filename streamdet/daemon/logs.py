@@ -7,9 +7,10 @@ import time
 from datetime import UTC, datetime
 
 _logger = logging.getLogger("streamdet")
-_QUIET_SECONDS = 10
-_BURST = 5
-_recent: dict[str, tuple[float, int]] = {}
+_PERIOD_SECONDS = 10
+_LINES_PER_PERIOD = 5
+_periods: dict[str, tuple[float, int]] = {}
+"""For each kind of event, when its present period began and how often it has come since."""
 
 
 class _Formatter(logging.Formatter):
@@ -24,7 +25,7 @@ class _Formatter(logging.Formatter):
         if self._as_json:
             return json.dumps({"time": moment, "level": level, "event": event, "message": message} | fields)
         details = "".join(f" {key}={value}" for key, value in fields.items())
-        line = f"{moment[:-6]}Z {level:<7} {event}: {message}{details}"
+        line = f"{moment.removesuffix('+00:00')}Z {level:<7} {event}: {message}{details}"
         return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
 
 
@@ -40,17 +41,17 @@ def configure(log_format: str) -> None:
 def log(level: int, event: str, message: str, **fields: object) -> None:
     """Log `event`, unless it has come often just now: the next line that is written says how often."""
     now = time.monotonic()
-    began, count = _recent.get(event, (now, 0))
-    if now - began > _QUIET_SECONDS:
-        if count > _BURST:
-            fields["suppressed"] = count - _BURST
+    began, count = _periods.get(event, (now, 0))
+    if now - began > _PERIOD_SECONDS:
+        if count > _LINES_PER_PERIOD:
+            fields["suppressed"] = count - _LINES_PER_PERIOD
         began, count = now, 0
-    _recent[event] = began, count + 1
-    if count < _BURST:
-        always(level, event, message, **fields)
+    _periods[event] = began, count + 1
+    if count < _LINES_PER_PERIOD:
+        log_always(level, event, message, **fields)
 
 
-def always(level: int, event: str, message: str, **fields: object) -> None:
+def log_always(level: int, event: str, message: str, **fields: object) -> None:
     """Log an event that the operator causes, so that no sender can make it flood."""
     fields = {key: value for key, value in fields.items() if value not in (None, "")}
     _logger.log(level, "%s", message, extra={"event": event, "fields": fields})

@@ -1,4 +1,4 @@
-"""The front: it owns the endpoints and the state folder, and keeps messages moving through the lanes."""
+"""The main process: it puts the daemon's parts together, and starts, reloads and stops them."""
 
 import contextlib
 import gc
@@ -6,92 +6,105 @@ import logging
 import os
 import signal
 import time
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-import zmq
-
 from streamdet import units
-from streamdet.daemon import folder, logs, orders, systemd, web
-from streamdet.daemon.backlog import BATCH, BATCH_BYTES, OVERHEAD
-from streamdet.daemon.catalog import Catalog, Learned
-from streamdet.daemon.config import Config
-from streamdet.daemon.endpoints import Endpoints, is_private
-from streamdet.daemon.keeper import Keeper
-from streamdet.daemon.logs import always, log
+from streamdet.counters import CounterMetric
+from streamdet.daemon import logs, systemd
+from streamdet.daemon.alarms import AlarmAnnouncer
+from streamdet.daemon.config.markers import changes_needing_restart
+from streamdet.daemon.config.schema import OFF, Config
+from streamdet.daemon.health import Health
+from streamdet.daemon.learning.registry import LearnedModel, ModelRegistry
+from streamdet.daemon.loading import load_config
+from streamdet.daemon.logs import log, log_always
 from streamdet.daemon.loop import Loop
-from streamdet.daemon.monitor import Monitor
-from streamdet.daemon.orders import Reply
-from streamdet.daemon.plugins import Plugins
-from streamdet.daemon.pool import Pool
-from streamdet.daemon.publisher import Publisher
-from streamdet.daemon.setup import Settings, prepare
-from streamdet.daemon.store import Store
+from streamdet.daemon.metrics import TOTALS
+from streamdet.daemon.schedule import CheckpointSchedule
+from streamdet.daemon.storage import folder
+from streamdet.daemon.storage.checkpointer import Checkpointer, WriteResult
+from streamdet.daemon.storage.database import Database
+from streamdet.daemon.transport.access import is_private
+from streamdet.daemon.transport.acknowledgements import Acknowledgements
+from streamdet.daemon.transport.endpoints import Endpoints
+from streamdet.daemon.transport.ingest import IngestReader
+from streamdet.daemon.transport.publisher import Publisher
+from streamdet.daemon.transport.runners import RunningPlugins
+from streamdet.daemon.web.reporter import Reporter
+from streamdet.daemon.web.server import listen
+from streamdet.daemon.workers.backlog import BATCH_BYTES, BATCH_MESSAGES
+from streamdet.daemon.workers.commands import FindSilent, PublishStates, Reply, TapSamples, clocks
+from streamdet.daemon.workers.pool import Pool
 from streamdet.errors import StreamdetError
+from streamdet.streams.counters import RECEIVED, REJECTED
+from streamdet.wire.codec import MessageError
 
-_FIXED = ("ingest", "publish", "metrics", "state", "workers")
-_NOBLOCK, _EVENTS, _MORE = int(zmq.DONTWAIT), int(zmq.EVENTS), int(zmq.RCVMORE)
+_RELOADS = CounterMetric("reloads", "Reloads of the config and models.", "result", ("ok", "failed"))
+
+# Stopping takes two seconds at most. These are the seconds from its start by which each stage must end.
+_STOP_READING_BY, _STOP_DECIDING_BY, _STOP_WRITING_BY = 0.5, 0.6, 1.3
+_PLUGINS_STOP_SECONDS = 0.3
 
 
-def serve(settings: Settings) -> None:
-    """Run the daemon on the main thread, until SIGTERM or Ctrl-C. SIGHUP calls `settings` again."""
+def serve(read_config: Callable[[], Config]) -> None:
+    """Run the daemon on the main thread, until SIGTERM or Ctrl-C. SIGHUP calls `read_config` again."""
     with contextlib.ExitStack() as cleanup:
-        Server(settings, cleanup).run()
+        Server(read_config, cleanup).run()
 
 
 class Server:
-    def __init__(self, settings: Settings, cleanup: contextlib.ExitStack) -> None:
-        self.loop = loop = Loop()
+    def __init__(self, read_config: Callable[[], Config], cleanup: contextlib.ExitStack) -> None:
+        self._loop = loop = Loop()
         loop.on_signal(signal.SIGHUP, self._reload)
-        self._settings = settings
-        self.setup = prepare(settings())
-        self._first = config = self.setup.config
+        self._read_config, self._cleanup = read_config, cleanup
+        self._loaded = load_config(read_config())
+        config = self._loaded.config
         logs.configure(config.log_format)
-        self.started = time.time()
-        self.counts: Counter[str] = Counter()
-        self.ready, self.config_ok, self._stopping = False, True, False
-        self._behind_since: float | None = None
-        self._unread = self._checkpointing = self._checkpoint_again = False
+        self._health = Health()
+        self._stopping = False
 
-        self._endpoints = Endpoints(config, self.setup.access, loop, self.counts)
-        cleanup.callback(self._endpoints.close, 0.25)
-        self._folder = self._claim_folder(config, cleanup)
-        self.plugins = Plugins(wake=lambda: loop.post(self._read_sources))
-        cleanup.callback(self.plugins.close, 0.3)
+        self._endpoints = Endpoints(config, self._loaded.access, loop)
+        cleanup.callback(self._endpoints.close)
+        self._folder = self._claim_folder(config)
+        self._ingest = IngestReader(self._endpoints.ingest, self._refuse)
+        self._plugins = RunningPlugins(wake=lambda: loop.post(self._read_sources))
+        cleanup.callback(self._plugins.close, _PLUGINS_STOP_SECONDS)
         self._publisher = Publisher(
             self._endpoints.publish,
             loop,
-            self.plugins,
-            announce=lambda prefixes: self.pool.tell(orders.Announce(*_now(), prefixes)),
-            tap=lambda prefixes: self.pool.tell(orders.Tap(*_now(), prefixes)),
+            publish_states=lambda prefixes: self._pool.broadcast(PublishStates(*clocks(), prefixes)),
+            tap_samples=lambda prefixes: self._pool.broadcast(TapSamples(*clocks(), prefixes)),
         )
-        self.pool = Pool(config.workers, loop, self._handle)
-        cleanup.callback(self.pool.close)
-        self._catalog = Catalog(self._folder, self.pool, loop, self.counts)
-        cleanup.callback(self._catalog.close)
-        self._store = Store(self._folder)
-        self.keeper = Keeper(self._store, loop, self._publisher, self.counts, self._catalog.learn)
-        self.keeper.healthy = self._folder is not None or config.state == "off"
-        self._web = web.listen(config.metrics, Monitor(self))
+        self._acks = Acknowledgements(loop, self._publisher)
+        self._alarms = AlarmAnnouncer(self._publisher)
 
-    def _claim_folder(self, config: Config, cleanup: contextlib.ExitStack) -> Path | None:
-        if config.state == "off":
+        self._pool: Pool = Pool(config.workers, loop, self._on_reply)
+        cleanup.callback(self._pool.close)
+        self._models = ModelRegistry(self._folder, self._pool, loop)
+        cleanup.callback(self._models.close)
+        self._checkpointer = Checkpointer(Database(self._folder), loop, self._on_write)
+        self._checkpointer.storage_ok = self._folder is not None or config.state == OFF
+        self._checkpoints = CheckpointSchedule(loop, self._pool, self._checkpointer)
+
+        self._reporter = Reporter(
+            loop, self._health, self._pool, self._checkpointer, self._alarms, self._plugins
+        )
+        self._http = listen(config.metrics, self._reporter)
+
+    def _claim_folder(self, config: Config) -> Path | None:
+        if config.state == OFF:
             return None
         try:
             path = folder.state_folder(config.state, self._endpoints.ingest_at)
-            cleanup.enter_context(folder.claim(path))
-        except (OSError, RuntimeError) as error:
-            if config.state is not None or any(rule.learn for rule in config.streams):
+            self._cleanup.enter_context(folder.claim(path))
+        except (OSError, RuntimeError) as error:  # RuntimeError: this user has no home folder.
+            if config.state is not None or config.learns:
                 raise
-            always(logging.ERROR, "storage_failed", f"serving without state ({error}): give --state a folder")
+            text = f"serving without state ({error}): give --state a folder"
+            log_always(logging.ERROR, "storage_failed", text)
             return None
         return path
-
-    @property
-    def lag(self) -> float:
-        since = self._behind_since
-        return 0.0 if since is None else time.monotonic() - since
 
     def run(self) -> None:
         self._start()
@@ -100,205 +113,164 @@ class Server:
         self._stop()
 
     def _start(self) -> None:
-        self._apply(self._catalog.read_learned(self.setup, strict=False))
-        self.pool.restore(self.keeper.load())
+        self._apply(self._models.read_learned(self._loaded.config, strict=False))
+        checkpoints, last_alarms = self._checkpointer.load()
+        self._alarms.recent.extend(last_alarms)
+        self._acks.acknowledge(checkpoints, durable=True)
+        self._pool.restore(checkpoints)
         for number in (signal.SIGTERM, signal.SIGINT):
-            self.loop.on_signal(number, self._ask_to_stop)
-        self.pool.tell(orders.Sweep(*_now()), self._become_ready)
-        self._tick()
+            self._loop.on_signal(number, self._ask_to_stop)
+        # A worker answers this only when it has compiled its models and restored its streams.
+        self._pool.broadcast(FindSilent(*clocks()), lambda _: self._become_ready())
+        self._supervise()
 
-    def _become_ready(self, _: object) -> None:
+    def _become_ready(self) -> None:
         # What exists now lives as long as the daemon, and walking it would cost a pause of many windows.
         gc.collect()
         gc.freeze()
-        self.ready = True
+        self._health.ready = True
         ingest, publish = self._endpoints.ingest_at, self._endpoints.publish_at
-        http = self._web.url if self._web else None
+        http = self._http.url if self._http else None
         if self._folder:
-            folder.announce(self._folder, folder.Running(os.getpid(), ingest, publish, http))
-        if not (self.setup.access.secret or (is_private(ingest) and is_private(publish))):
-            always(logging.WARNING, "insecure", "anyone who can reach the endpoints can send and subscribe")
-        state = str(self._folder or "off")
-        always(logging.INFO, "ready", "serving", ingest=ingest, publish=publish, http=http, state=state)
+            running = folder.RunningDaemon(os.getpid(), ingest, publish, http)
+            self._cleanup.enter_context(folder.announced(self._folder, running))
+        if not (self._loaded.access.secret or (is_private(ingest) and is_private(publish))):
+            log_always(
+                logging.WARNING, "insecure", "anyone who can reach the endpoints can send and subscribe"
+            )
+        state = str(self._folder or OFF)
+        log_always(logging.INFO, "ready", "serving", ingest=ingest, publish=publish, http=http, state=state)
         systemd.notify("READY=1")
-        self._checkpoint_regularly()
+        self._checkpoints.soon()
+        self._checkpoints.every(units.seconds(self._loaded.config.checkpoint_every))
 
     def _turn(self) -> None:
-        ingest = self._endpoints.ingest
-        limit = BATCH_BYTES if self._stopping else self.setup.config.limits.queue_bytes
-        if self.ready and self.pool.wants_more(limit):
-            self.loop.watch(ingest, self._read)
+        max_bytes = BATCH_BYTES if self._stopping else self._loaded.config.limits.queue_bytes
+        # While the socket is not read, ZeroMQ holds the senders back.
+        if self._health.ready and self._pool.wants_more(max_bytes):
+            self._loop.watch(self._endpoints.ingest, self._read_ingest)
         else:
-            self.loop.forget(ingest)
-        self.loop.turn(wait=not self.pool.has_work)
-        self.pool.advance()
-        if not self._unread and self.pool.idle:
-            self._behind_since = None
+            self._loop.forget(self._endpoints.ingest)
+        self._loop.turn(wait=not self._pool.can_dispatch)
+        self._pool.dispatch()
+        if not self._ingest.has_more and self._pool.idle:
+            self._health.behind_since = None
 
-    def _read(self) -> None:
-        """Take what the socket has, up to a batch."""
-        frames: list[bytes] = []
-        ingest, size = self._endpoints.ingest, 0
-        receive, option = ingest.recv, ingest.get
-        try:
-            while len(frames) < BATCH and size < BATCH_BYTES:
-                frame = receive(_NOBLOCK)
-                size += len(frame) + OVERHEAD
-                if option(_MORE):
-                    self._refuse_multipart()
-                else:
-                    frames.append(frame)
-            self._unread = bool(option(_EVENTS))
-        except zmq.Again:
-            self._unread = False
-        self._take(frames)
-
-    def _refuse_multipart(self) -> None:
-        while self._endpoints.ingest.get(_MORE):
-            self._endpoints.ingest.recv(_NOBLOCK)
-        self.counts.update(("received", "rejected:multipart"))
-        log(logging.WARNING, "rejected_multipart", "a message must be one frame")
+    def _read_ingest(self) -> None:
+        self._enqueue(self._ingest.read())
 
     def _read_sources(self) -> None:
-        if not (self.ready and self.pool.size < self.setup.config.limits.queue_bytes // 2):
-            self.loop.within(0.005, self._read_sources)
-        elif frames := self.plugins.take(BATCH):
-            self._take(frames)
-            self.loop.within(0, self._read_sources)
+        # Sources may fill only half of the queue, so that they cannot shut out the senders.
+        if not (self._health.ready and self._pool.queued_bytes < self._loaded.config.limits.queue_bytes // 2):
+            self._loop.within(0.005, self._read_sources)
+        elif frames := self._plugins.take(BATCH_MESSAGES):
+            self._enqueue(frames)
+            self._loop.within(0, self._read_sources)
 
-    def _take(self, frames: list[bytes]) -> None:
-        clock = time.monotonic()
-        self._behind_since = self._behind_since or clock
-        self.counts["received"] += len(frames)
-        self.pool.add(frames, clock)
+    def _enqueue(self, frames: list[bytes]) -> None:
+        arrived = time.monotonic()
+        self._health.behind_since = self._health.behind_since or arrived
+        RECEIVED.add(TOTALS, amount=len(frames))
+        self._pool.add(frames, arrived)
 
-    def _handle(self, reply: Reply) -> None:
+    def _refuse(self, error: MessageError) -> None:
+        RECEIVED.add(TOTALS)
+        REJECTED.add(TOTALS, error.reason)
+        log(logging.WARNING, f"rejected_{error.reason}", str(error))
+
+    def _on_reply(self, reply: Reply) -> None:
         self._publisher.publish(reply.frames)
-        counts = self.counts
         for key, amount in reply.counts.items():
-            counts[key] += amount
+            TOTALS[key] = TOTALS.get(key, 0) + amount
         if reply.changes:
-            self.keeper.add(reply.changes)
+            self._checkpointer.add(reply.changes)
         for request in reply.requests:
-            self.keeper.receipts.request(request)
-        for event, (stream, text) in reply.notes.items():
-            log(logging.INFO if event == "learning" else logging.WARNING, event, text, stream=stream)
-        if reply.checkpoint:
-            self.loop.within(0.01, self._checkpoint)
+            self._acks.request(request)
+        for event, line in reply.log.items():
+            log(logging.WARNING if line.warning else logging.INFO, event, line.text, stream=line.stream)
+        if reply.wants_checkpoint:
+            self._checkpoints.soon()
 
-    def _checkpoint_regularly(self) -> None:
-        self.loop.within(units.seconds(self.setup.config.checkpoint_every), self._checkpoint_regularly)
-        # A worker's checkpoint must be of one moment, as its replacement starts from it.
-        (self._checkpoint if len(self.pool.lanes) > 1 else self._checkpoint_gradually)()
+    def _on_write(self, result: WriteResult) -> None:
+        # An alarm that the disk would not take still has to be heard. It is journalled when the disk is back.
+        self._alarms.announce(result.new_alarms)
+        self._acks.acknowledge(result.checkpoints, result.durable)
+        if result.durable:
+            self._models.fit_complete_baselines(result.checkpoints)
 
-    def _checkpoint_gradually(self) -> None:
-        """Nobody waits for this one, so decisions go on between its steps."""
-
-        def step_done(replies: list[Reply]) -> None:
-            if replies[0].more:
-                self.loop.within(0.001, self._checkpoint_gradually)
-            else:
-                self._checkpointed(replies)
-
-        self.pool.tell(orders.Checkpoint(*_now(), gradual=True), step_done)
-
-    def _checkpoint(self) -> None:
-        self._checkpoint_again = self._checkpointing
-        if not self._checkpointing:
-            self._checkpointing = True
-            self.pool.tell(orders.Checkpoint(*_now()), self._checkpointed)
-
-    def _checkpointed(self, _: object) -> None:
-        self._checkpointing = False
-        self.keeper.write(at_once=self._stopping)
-        self.pool.tidy()
-        if self._checkpoint_again:
-            self._checkpoint()
-
-    def _tick(self) -> None:
+    def _supervise(self) -> None:
         """Fed from the loop itself, the watchdog notices a loop that is stuck."""
-        config = self.setup.config
-        shortest = min(units.seconds(rule.stale_after or config.stale_after) for rule in config.streams)
-        self.loop.within(min(1.0, shortest / 2), self._tick)
+        config = self._loaded.config
+        shortest_silence = min(map(config.stale_seconds, config.streams))
+        self._loop.within(min(1.0, shortest_silence / 2), self._supervise)
         systemd.notify("WATCHDOG=1")
-        self.pool.sweep()
+        self._pool.supervise()
 
-    def _apply(self, learned: Learned) -> None:
-        self.keeper.limits = self.setup.config.limits
-        self._endpoints.access = self.setup.access
-        self._catalog.apply(self.setup, learned)
-        self.plugins.switch_to(self.setup.plugins)
+    def _apply(self, learned: dict[str, LearnedModel]) -> None:
+        self._checkpointer.limits = self._reporter.limits = self._loaded.config.limits
+        self._endpoints.authenticator.access = self._loaded.access
+        self._models.apply(self._loaded, learned)
+        self._plugins.switch_to(self._loaded.plugins)
+        self._publisher.sinks = self._plugins.sinks
 
     def _reload(self) -> None:
         if self._stopping:
             return
         systemd.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
         try:
-            setup = prepare(self._settings())
-            fixed = [key for key in _FIXED if getattr(setup.config, key) != getattr(self._first, key)]
-            fixed += ["security.key"] * (setup.access.secret != self.setup.access.secret)
-            fixed += ["limits.message_bytes"] * (
-                setup.config.limits.message_bytes > self._first.limits.message_bytes
-            )
-            if fixed:
-                raise StreamdetError(f"changing {' and '.join(fixed)} needs a restart")
-            learned = self._catalog.read_learned(setup, strict=True)
+            loaded = load_config(self._read_config())
+            keys = changes_needing_restart(self._loaded.config, loaded.config)
+            keys += self._endpoints.changes_needing_restart(loaded.config, loaded.access)
+            if keys:
+                raise StreamdetError(f"changing {' and '.join(keys)} needs a restart")
+            learned = self._models.read_learned(loaded.config, strict=True)
         except (StreamdetError, OSError) as error:
-            self.config_ok = False
-            self.counts["reloads:failed"] += 1
-            always(logging.ERROR, "reload_failed", f"{error}; keeping the old config and models")
+            self._health.config_ok = False
+            _RELOADS.add(TOTALS, "failed")
+            log_always(logging.ERROR, "reload_failed", f"{error}; keeping the old config and models")
         else:
-            if self.setup.access.allowed - setup.access.allowed:
-                always(
+            if self._loaded.access.allowed - loaded.access.allowed:
+                log_always(
                     logging.WARNING, "key_removed", "restart the daemon to end that key's open connections"
                 )
-            self.setup, self.config_ok = setup, True
-            logs.configure(setup.config.log_format)
+            self._loaded, self._health.config_ok = loaded, True
+            logs.configure(loaded.config.log_format)
             self._apply(learned)
-            self.loop.within(units.seconds(setup.config.checkpoint_every), self._checkpoint_regularly)
-            self.counts["reloads:ok"] += 1
-            always(logging.INFO, "reloaded", "the config and models are in force")
-        if self.ready:
+            self._checkpoints.every(units.seconds(loaded.config.checkpoint_every))
+            _RELOADS.add(TOTALS, "ok")
+            log_always(logging.INFO, "reloaded", "the config and models are in force")
+        if self._health.ready:
             systemd.notify("READY=1")
 
     def _ask_to_stop(self) -> None:
         self._stopping = True
 
     def _stop(self) -> None:
-        """Finish what has arrived, as far as the two seconds allowed for stopping permit."""
+        """Finish what has arrived, as far as the time allowed for stopping permits."""
         began = time.monotonic()
         systemd.notify("STOPPING=1")
-        self.plugins.stop_sources()
-        if self.ready:
+        self._plugins.stop_sources()
+        if self._health.ready:
             ingest = self._endpoints.ingest
-            self._until(began + 0.5, lambda: self.pool.idle and not ingest.poll(10))
-            self.ready = False
-            self._until(began + 0.6, lambda: self.pool.idle)
-            if left := self.pool.abandon():
+            self._run_until(lambda: self._pool.idle and not ingest.poll(10), began + _STOP_READING_BY)
+            self._health.ready = False
+            self._run_until(lambda: self._pool.idle, began + _STOP_DECIDING_BY)
+            if left := self._pool.abandon():
                 text = (
                     f"{left:,} messages were read but not processed: only a sender that resends recovers them"
                 )
-                always(logging.WARNING, "abandoned", text)
-            self._checkpoint()
-            if not self._until(began + 1.3, lambda: not (self._checkpointing or self.keeper.busy)):
-                always(logging.ERROR, "storage_failed", "stopping before the last checkpoint is written")
-            self.keeper.receipts.send()
-        if not self.keeper.busy:
-            self._store.close()
-        always(logging.INFO, "stopped", "no longer serving")
+                log_always(logging.WARNING, "abandoned", text)
+            self._checkpoints.take_last()
+            if not self._run_until(lambda: not self._checkpoints.busy, began + _STOP_WRITING_BY):
+                log_always(logging.ERROR, "storage_failed", "stopping before the last checkpoint is written")
+            self._acks.flush()
+        self._checkpointer.close()
+        log_always(logging.INFO, "stopped", "no longer serving")
 
-    def _until(self, deadline: float, done: Callable[[], bool]) -> bool:
+    def _run_until(self, done: Callable[[], bool], deadline: float) -> bool:
         while not done():
             if time.monotonic() > deadline:
                 return False
-            self.loop.within(0.01, _nothing)
+            self._loop.wake_within(0.01)
             self._turn()
         return True
-
-
-def _now() -> tuple[float, float]:
-    return time.time(), time.monotonic()
-
-
-def _nothing() -> None:
-    pass

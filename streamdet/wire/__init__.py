@@ -1,5 +1,6 @@
 """The protocol of docs/protocol.md: its one codec, and clients that send to a daemon and listen to it."""
 
+from streamdet.addresses import INGEST, PUBLISH
 from streamdet.wire.codec import Message, MessageError, decode, encode, stream_of
 from streamdet.wire.events import (
     Ack,
@@ -13,7 +14,6 @@ from streamdet.wire.events import (
 )
 from streamdet.wire.keys import Keys
 from streamdet.wire.sender import DeliveryError, Sender
-from streamdet.wire.sockets import INGEST, PUBLISH
 from streamdet.wire.subscriber import Subscriber
 
 __all__ = [

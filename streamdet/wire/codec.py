@@ -1,7 +1,7 @@
 """Messages on their way in: one frame of MessagePack or JSON, checked in full before it reaches a stream."""
 
 import json
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 import numpy as np
@@ -12,21 +12,35 @@ from streamdet.errors import InputError
 MAX_BYTES = 1 << 20
 MAX_CHANNELS = 1024
 MAX_NAME = 128
+# The end of the year 9999, the last that can be written as a date. Milliseconds sent by mistake lie past it.
+LATEST_TIME = 253_402_214_400
+
+RejectionReason = Literal[
+    "size",
+    "multipart",
+    "encoding",
+    "fields",
+    "name",
+    "shape",
+    "channels",
+    "work",
+    "no_model",
+    "streams",
+    "internal",
+]
 
 Samples = NDArray[Any]
 Dtype = Literal["<f4", "<f8", "<i2", "<i4"]
-_DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(name) for name in ("<f4", "<f8", "<i2", "<i4")}
+_DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(name) for name in get_args(Dtype)}
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 2)]
-# The end of the year 9999, the last that can be written as a date. Milliseconds sent by mistake lie past it.
-_Seconds = Annotated[float, msgspec.Meta(ge=0, le=253_402_214_400)]
 _Run = Annotated[str, msgspec.Meta(max_length=MAX_NAME)] | _Count
 
 
 class MessageError(InputError):
     """A message that cannot be used. `reason` is its label in `streamdet_rejected_total`."""
 
-    def __init__(self, reason: str, text: str) -> None:
+    def __init__(self, reason: RejectionReason, text: str) -> None:
         super().__init__(text)
         self.reason = reason
 
@@ -46,7 +60,7 @@ class Message(msgspec.Struct, frozen=True, gc=False):
 
 class _Frame(msgspec.Struct, omit_defaults=True, gc=False):
     stream: str
-    # Raw, so that a forged array length is found to be false before any memory is reserved for it.
+    # Raw, so that a forged array length is fields to be false before any memory is reserved for it.
     samples: msgspec.Raw = msgspec.Raw()
     data: bytes | None = None
     shape: tuple[_Count, _Count] | None = None
@@ -54,21 +68,21 @@ class _Frame(msgspec.Struct, omit_defaults=True, gc=False):
     seq: _Count | None = None
     run: _Run | None = None
     first: _Count | None = None
-    time: _Seconds | None = None
-    sent: _Seconds | None = None
+    time: float | None = None
+    sent: float | None = None
     gap: bool = False
     probe: bool = False
 
 
-class _Address(msgspec.Struct, gc=False):
+class _StreamName(msgspec.Struct, gc=False):
     stream: str
 
 
 _Rows = list[list[float | None]]
 _json_frame, _packed_frame = msgspec.json.Decoder(_Frame).decode, msgspec.msgpack.Decoder(_Frame).decode
 _json_rows, _packed_rows = msgspec.json.Decoder(_Rows).decode, msgspec.msgpack.Decoder(_Rows).decode
-_json_address = msgspec.json.Decoder(_Address).decode
-_packed_address = msgspec.msgpack.Decoder(_Address).decode
+_json_stream_name = msgspec.json.Decoder(_StreamName).decode
+_packed_stream_name = msgspec.msgpack.Decoder(_StreamName).decode
 _pack = msgspec.msgpack.Encoder().encode
 _UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 
@@ -95,21 +109,22 @@ def decode(frame: bytes, max_bytes: int = MAX_BYTES) -> Message:
         )
     is_json = frame[:1] == b"{"
     try:
-        found = _json_frame(_standard(frame)) if is_json else _packed_frame(frame)
-        rows = _rows(found.samples, is_json) if found.samples else None
+        fields = _json_frame(standard_json(frame)) if is_json else _packed_frame(frame)
+        rows = _rows(fields.samples, is_json) if fields.samples else None
     except MessageError:
         raise
     except msgspec.ValidationError as error:
-        hint = "; times are in seconds since 1970" if str(error).endswith(("$.time`", "$.sent`")) else ""
-        raise MessageError("fields", f"a wrong or missing field: {str(error)[:200]}{hint}") from None
+        raise MessageError("fields", f"a wrong or missing field: {str(error)[:200]}") from None
     except _UNREADABLE as error:
         raise MessageError("encoding", f"not a JSON object or a MessagePack map: {error}") from None
-    check_name(found.stream)
-    if found.first is not None and (found.seq is None or found.run is None or found.first > found.seq):
+    check_name(fields.stream)
+    if not (0 <= (fields.time or 0) <= LATEST_TIME and 0 <= (fields.sent or 0) <= LATEST_TIME):
+        raise MessageError("fields", "`time` or `sent` is out of range: times are in seconds since 1970")
+    if fields.first is not None and (fields.seq is None or fields.run is None or fields.first > fields.seq):
         raise MessageError("fields", "`first` needs a `run`, and a `seq` that is not below it")
-    samples = _samples(found, rows)
+    samples = _samples(fields, rows)
     return Message(
-        found.stream, samples, found.seq, found.run, found.first, found.time, found.sent, found.gap
+        fields.stream, samples, fields.seq, fields.run, fields.first, fields.time, fields.sent, fields.gap
     )
 
 
@@ -121,29 +136,34 @@ def _rows(samples: msgspec.Raw, is_json: bool) -> _Rows:
         raise MessageError("fields", text) from None
 
 
-def _standard(frame: bytes) -> bytes:
-    """`frame` with null for the NaN and Infinity that Python's own `json` writes, and JSON lacks."""
+def standard_json(frame: bytes) -> bytes:
+    """`frame` with null for the NaN and Infinity that Python's own `json` writes, and JSON lacks.
+
+    >>> standard_json(b'{"NaN": [NaN, -Infinity]}')
+    b'{"NaN":[null,null]}'
+    """
     if b"NaN" in frame or b"Infinity" in frame:
-        return msgspec.json.encode(json.loads(frame))
+        return msgspec.json.encode(json.loads(frame.decode()))
     return frame
 
 
-def _samples(found: _Frame, rows: _Rows | None) -> Samples | None:
-    if (rows is not None) + (found.data is not None) + found.probe != 1:
+def _samples(fields: _Frame, rows: _Rows | None) -> Samples | None:
+    if (rows is not None, fields.data is not None, fields.probe).count(True) != 1:
         raise MessageError("fields", "give either `samples`, or `data` with `shape` and `dtype`")
-    if found.data is not None:
-        if found.shape is None or found.dtype is None:
+    if fields.data is not None:
+        if fields.shape is None or fields.dtype is None:
             raise MessageError("fields", "`data` needs `shape` and `dtype`")
-        count, channels = found.shape
-        dtype = _DTYPES[found.dtype]
+        count, channels = fields.shape
+        dtype = _DTYPES[fields.dtype]
         _check_channels(channels)
-        if count * channels * dtype.itemsize != len(found.data):
+        if count * channels * dtype.itemsize != len(fields.data):
             raise MessageError(
-                "shape", f"{len(found.data):,} bytes of `data` are not {count} × {channels} of {found.dtype}"
+                "shape",
+                f"{len(fields.data):,} bytes of `data` are not {count} × {channels} of {fields.dtype}",
             )
-        return np.ndarray(found.shape, dtype, found.data)
+        return np.ndarray(fields.shape, dtype, fields.data)
     if rows is None:
-        if found.first is None:
+        if fields.first is None:
             raise MessageError("fields", "a probe needs `run`, `seq` and `first`")
         return None
     if not rows:
@@ -165,10 +185,10 @@ def _check_channels(channels: int) -> None:
 def stream_of(frame: bytes) -> str:
     """The stream that `frame` is for, without reading its samples; "" if it names none."""
     try:
-        found = _json_address(_standard(frame)) if frame[:1] == b"{" else _packed_address(frame)
+        fields = _json_stream_name(standard_json(frame)) if frame[:1] == b"{" else _packed_stream_name(frame)
     except _UNREADABLE:
         return ""
-    return found.stream if len(found.stream) <= MAX_NAME else ""
+    return fields.stream if len(fields.stream) <= MAX_NAME else ""
 
 
 def as_samples(values: ArrayLike) -> Samples:
@@ -195,7 +215,7 @@ def encode(message: Message) -> bytes:
     >>> decode(encode(Message("pump1", np.ones((5, 3)), seq=7))).seq
     7
     """
-    found = _Frame(
+    fields = _Frame(
         message.stream,
         seq=message.seq,
         run=message.run,
@@ -207,5 +227,5 @@ def encode(message: Message) -> bytes:
     )
     if message.samples is not None:
         samples: Any = as_samples(message.samples)
-        found.data, found.shape, found.dtype = samples.tobytes(), samples.shape, samples.dtype.str
-    return _pack(found)
+        fields.data, fields.shape, fields.dtype = samples.tobytes(), samples.shape, samples.dtype.str
+    return _pack(fields)

@@ -1,13 +1,16 @@
 """Messages on their way out: a topic, one space and a JSON object."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 import msgspec
 import numpy as np
 
+from streamdet.decisions import DecisionName
 from streamdet.wire.codec import Samples
 
-State = Literal["H0", "H1", "invalid", "waiting", "learning", "stale", "evicted"]
+State = Literal[DecisionName, "waiting", "learning", "stale"]
+"""Where a stream stands: its last decision, or why it has none."""
+STATES: tuple[State, ...] = get_args(State)
 
 
 class DecisionEvent(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -15,7 +18,7 @@ class DecisionEvent(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
     topic: ClassVar[str] = "decision"
     stream: str
-    decision: str
+    decision: DecisionName
     statistic: float | None
     threshold: float
     end: int
@@ -51,7 +54,7 @@ class StateEvent(msgspec.Struct, frozen=True, gc=False):
 
     topic: ClassVar[str] = "state"
     stream: str
-    state: State
+    state: Literal[State, "evicted"]
     alarm: AlarmEvent | None
     statistic: float | None
     threshold: float | None
@@ -107,11 +110,11 @@ class Welcome(msgspec.Struct, frozen=True, gc=False):
 
 
 Event = DecisionEvent | AlarmEvent | StateEvent | Ack | SamplesEvent
+TOPICS: tuple[str, ...] = tuple(kind.topic for kind in get_args(Event))
 
 _encode = msgspec.json.Encoder().encode
 _DECODERS: dict[bytes, msgspec.json.Decoder[Any]] = {
-    kind.topic.encode(): msgspec.json.Decoder(kind)
-    for kind in (DecisionEvent, AlarmEvent, StateEvent, Ack, SamplesEvent)
+    kind.topic.encode(): msgspec.json.Decoder(kind) for kind in get_args(Event)
 }
 
 
@@ -124,8 +127,20 @@ def encode_event(event: Event) -> bytes:
     return f"{event.topic}.{event.stream} ".encode() + _encode(event)
 
 
+def encode_with_topic(event: Event) -> bytes:
+    """`event` as one JSON object, with its topic first under the key `event`."""
+    return _encode({"event": event.topic} | msgspec.to_builtins(event))
+
+
 def decode_event(frame: bytes) -> Event:
     """The event that `frame` publishes."""
     topic, _, body = frame.partition(b" ")
     event: Event = _DECODERS[topic.partition(b".")[0]].decode(body)
     return event
+
+
+def urgency(state: str, has_alarm: bool) -> int:
+    """A sort key that puts streams with an open alarm first, and then those that are not being judged."""
+    if has_alarm:
+        return 0
+    return 1 if state in ("stale", "invalid") else 2

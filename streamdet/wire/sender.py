@@ -2,28 +2,30 @@
 
 import secrets
 import threading
-import time as clock
 from collections import deque
 from collections.abc import Callable
 from itertools import islice
+from time import monotonic
+from time import time as unix_time
 from typing import Literal, Self
 
 import zmq
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
+from streamdet.addresses import INGEST, PUBLISH
 from streamdet.errors import InputError, StreamdetError
-from streamdet.wire.codec import Message, Samples, as_samples, check_name, encode
+from streamdet.wire.codec import LATEST_TIME, Message, Samples, as_samples, check_name, encode
 from streamdet.wire.events import Ack, decode_event
 from streamdet.wire.keys import Keys
-from streamdet.wire.sockets import INGEST, PUBLISH, connect
+from streamdet.wire.sockets import connect
 
 _PIECE_BYTES = 1 << 17
 _PIECE_SAMPLES = 8192
-_OVERHEAD = 400  # what a kept message costs in memory beside its samples
-_PAUSE = 0.05
-_PROBE_EVERY = 0.25
-_STALLED = 2.0
+_OVERHEAD_BYTES = 400  # what a kept message costs in memory beside its samples
+_POLL_SECONDS = 0.05
+_PROBE_SECONDS = 0.25
+_STALLED_SECONDS = 2.0
 
 
 class DeliveryError(StreamdetError):
@@ -38,8 +40,11 @@ class _Outbox:
         self.kept: deque[tuple[Message, Samples]] = deque()
         self.first = self.cursor = self.end = 0
         self.unsaved = self.refused = -1
+        """The last `seq` that the daemon said it could not store, and the last that it refused."""
         self.gap = self.probe = False
-        self.rewound = (-1, 0.0)
+        """The next message follows a gap; a probe is to be sent after the last message."""
+        self.last_resend = (-1, 0.0)
+        """The `seq` that the last resend began at, and its monotonic time."""
 
 
 class Sender:
@@ -86,15 +91,17 @@ class Sender:
         self._acks.subscribe(self._welcome)
         self._lock = threading.Lock()
         self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._attend, name="streamdet-sender", daemon=True)
+        self._thread = threading.Thread(
+            target=self._resend_in_background, name="streamdet-sender", daemon=True
+        )
         self._thread.start()
 
     def wait(self, timeout: float = 10) -> bool:
         """Wait until the daemon answers; False if it has not in `timeout` seconds. Sending need not wait."""
-        deadline = clock.monotonic() + timeout
+        deadline = monotonic() + timeout
         with self._lock:
-            while not self._connections and clock.monotonic() < deadline:
-                self._exchange(_PAUSE)
+            while not self._connections and monotonic() < deadline:
+                self._exchange(_POLL_SECONDS)
         return self._connections > 0
 
     def send(
@@ -106,7 +113,7 @@ class Sender:
         If the daemon refused earlier samples of `stream`, this raises `DeliveryError` and sends nothing.
         """
         rows = as_samples(samples)
-        if time is not None and not 0 <= time < 2.5e11:
+        if time is not None and not 0 <= time <= LATEST_TIME:
             raise InputError(f"time must be in seconds since 1970, not {time!r}")
         step = min(_PIECE_SAMPLES, _PIECE_BYTES // (rows.shape[1] * rows.itemsize))
         with self._lock:
@@ -158,14 +165,14 @@ class Sender:
         return self._outboxes[stream]
 
     def _keep(self, outbox: _Outbox, piece: Samples, time: float | None) -> None:
-        size = piece.nbytes + _OVERHEAD
-        room = max(0, self._buffer - size)
-        if self.pending > room and self._when_full == "wait":
-            self._wait_until(lambda: self.pending <= room)
-        while self.pending > room:
+        size = piece.nbytes + _OVERHEAD_BYTES
+        most_pending = max(0, self._buffer - size)
+        if self.pending > most_pending and self._when_full == "wait":
+            self._wait_until(lambda: self.pending <= most_pending)
+        while self.pending > most_pending:
             victim = outbox if outbox.kept else max(self._outboxes.values(), key=lambda box: len(box.kept))
             self.dropped += self._release(victim, victim.first)
-        sent = clock.time() if time is None else None
+        sent = unix_time() if time is None else None
         message = Message(outbox.stream, piece, outbox.end, self.run, outbox.first, time, sent, outbox.gap)
         outbox.kept.append((message, piece))
         outbox.end += 1
@@ -183,7 +190,7 @@ class Sender:
         while outbox.kept and outbox.first <= through:
             _, piece = outbox.kept.popleft()
             outbox.first += 1
-            self.pending -= piece.nbytes + _OVERHEAD
+            self.pending -= piece.nbytes + _OVERHEAD_BYTES
             count += len(piece)
         outbox.cursor = max(outbox.cursor, outbox.first)
         return count
@@ -215,11 +222,11 @@ class Sender:
             outbox.probe = True
             self._unsent[outbox.stream] = outbox
 
-    def _exchange(self, patience: float) -> list[_Outbox]:
+    def _exchange(self, timeout: float) -> list[_Outbox]:
         """Send and receive what is ready. Returns the outboxes that the daemon cannot checkpoint."""
         self._transmit()
-        if patience:
-            zmq.select([self._acks], [self._push] if self._unsent else [], [], patience)
+        if timeout:
+            zmq.select([self._acks], [self._push] if self._unsent else [], [], timeout)
         unsaved = []
         while self._acks.get(zmq.EVENTS):
             frame = self._acks.recv()
@@ -244,28 +251,28 @@ class Sender:
         if ack.resend_from is None or ack.resend_from >= outbox.cursor:
             return
         # Messages that were already on their way repeat the request; one resend answers them all.
-        before, when = outbox.rewound
-        if ack.resend_from != before or clock.monotonic() - when > 2:
-            outbox.rewound = ack.resend_from, clock.monotonic()
+        resent_from, resent_at = outbox.last_resend
+        if ack.resend_from != resent_from or monotonic() - resent_at > _STALLED_SECONDS:
+            outbox.last_resend = ack.resend_from, monotonic()
             start = max(ack.resend_from, outbox.first)
             self.resent += outbox.cursor - start
             outbox.cursor, outbox.probe = start, True
             self._unsent[outbox.stream] = outbox
 
     def _wait_until(self, done: Callable[[], bool]) -> None:
-        progress = probed_all = clock.monotonic()
+        progress = probed_all = monotonic()
         probed = float("-inf")
         while not done():
-            now, before = clock.monotonic(), self.pending
+            now, before = monotonic(), self.pending
             # One probe brings a checkpoint of every stream. All are probed only if that gets nowhere.
-            if now - max(progress, probed_all) > _STALLED:
+            if now - max(progress, probed_all) > _STALLED_SECONDS:
                 probed_all = now
                 self._probe()
-            elif now - probed > _PROBE_EVERY:
+            elif now - probed > _PROBE_SECONDS:
                 probed = now
                 self._probe(most=16)
             # A daemon with a full disk still detects: holding on to its samples would stop that too.
-            for outbox in self._exchange(_PAUSE):
+            for outbox in self._exchange(_POLL_SECONDS):
                 self.unsaved += self._release(outbox, outbox.unsaved)
             if self.pending < before:
                 progress = now
@@ -280,8 +287,8 @@ class Sender:
         if stream in self._errors:
             raise DeliveryError(self._errors.pop(stream))
 
-    def _attend(self) -> None:
+    def _resend_in_background(self) -> None:
         """Keep resending while the caller is busy with other things."""
-        while not self._closed.wait(_PAUSE):
+        while not self._closed.wait(_POLL_SECONDS):
             with self._lock:
                 self._exchange(0)

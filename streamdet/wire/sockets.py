@@ -2,11 +2,9 @@
 
 import zmq
 
+from streamdet.addresses import INGEST
 from streamdet.errors import InputError
 from streamdet.wire.keys import Keys
-
-INGEST = "tcp://127.0.0.1:5555"
-PUBLISH = "tcp://127.0.0.1:5556"
 
 Socket = zmq.Socket[bytes]
 

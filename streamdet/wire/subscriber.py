@@ -8,13 +8,12 @@ from typing import Self
 
 import zmq
 
+from streamdet.addresses import PUBLISH
 from streamdet.errors import InputError
 from streamdet.wire.codec import check_name
-from streamdet.wire.events import Event, decode_event
+from streamdet.wire.events import TOPICS, Event, decode_event
 from streamdet.wire.keys import Keys
-from streamdet.wire.sockets import PUBLISH, connect
-
-TOPICS = ("decision", "alarm", "state", "ack", "samples")
+from streamdet.wire.sockets import connect
 
 
 class Subscriber:

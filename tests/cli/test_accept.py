@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 import streamdet
+from streamdet.client.simulation import pump
+from streamdet.client.teaching import abnormal_stretches, teach
 from streamdet.daemon.journal import Clip, read_events
 from streamdet.errors import FitError, InputError
-from streamdet.live.simulation import pump
-from streamdet.live.teaching import abnormal_stretches, teach
 from streamdet.recordings import read
+from tests.client.commands import pump_file, pump_model
 from tests.daemon.harness import Daemon
 from tests.evaluation.machine import run
-from tests.live.commands import pump_file, pump_model
 
 seeds = itertools.count(1)
 

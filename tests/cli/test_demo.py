@@ -7,8 +7,8 @@ import pytest
 
 from streamdet.errors import InputError
 from streamdet.recordings import read
+from tests.client.commands import Started, finished
 from tests.evaluation.machine import run
-from tests.live.commands import Started, finished
 
 
 def test_it_ends_by_itself_with_the_faults_found_and_no_files_left(tmp_path):

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import zmq
 
+from streamdet.client.recorder import Recorder, RecordOptions
+from streamdet.client.simulation import pump
 from streamdet.errors import InputError
-from streamdet.live.recorder import Recorder, Wishes
-from streamdet.live.simulation import pump
 from streamdet.recordings import read
 from streamdet.wire import SamplesEvent, Sender
+from tests.client.commands import Started, at, nowhere, pump_file
 from tests.daemon.harness import Daemon
-from tests.live.commands import Started, at, nowhere, pump_file
 
 SAMPLES = pump(3000, 1)
 
@@ -90,7 +90,7 @@ def event(stream, start):
 
 
 def test_missed_events_become_gaps_and_other_streams_are_counted(tmp_path):
-    recorder = Recorder(Wishes(output=tmp_path / "a.csv"))
+    recorder = Recorder(RecordOptions(output=tmp_path / "a.csv"))
     for stream, start in (("a", 0), ("a", 10), ("b", 0), ("a", 50)):
         recorder.add(event(stream, start))
     recorder.close()
@@ -103,9 +103,9 @@ def test_missed_events_become_gaps_and_other_streams_are_counted(tmp_path):
 def test_no_recording_is_overwritten(tmp_path):
     (tmp_path / "a.csv").write_text("mine")
     with pytest.raises(InputError, match="never overwritten"):
-        Recorder(Wishes(output=tmp_path / "a.csv"))
-    recorder = Recorder(Wishes(output=tmp_path))
+        Recorder(RecordOptions(output=tmp_path / "a.csv"))
+    recorder = Recorder(RecordOptions(output=tmp_path))
     recorder.add(event("a", 0))
     recorder.close()
     assert (tmp_path / "a.csv").read_text() == "mine"
-    assert recorder.takes["a"].path.name == "a-2.csv"
+    assert recorder.files["a"].path.name == "a-2.csv"

@@ -5,13 +5,13 @@ import time
 import numpy as np
 import pytest
 
-from streamdet.live.playback import Pacer
-from streamdet.live.simulation import pump
+from streamdet.client.playback import Pacer
+from streamdet.client.simulation import pump
 from streamdet.wire import keys
+from tests.client.commands import Started, at, finished, nowhere, pump_file, pump_model
 from tests.daemon.harness import Daemon, collect
 from tests.daemon.signals import verdicts
 from tests.evaluation.machine import save
-from tests.live.commands import Started, at, finished, nowhere, pump_file, pump_model
 
 SAMPLES = pump(600, 1)
 EXPECTED = [verdict[1:] for verdict in verdicts(pump_model().detector().push(SAMPLES))]

@@ -7,9 +7,9 @@ import subprocess
 import numpy as np
 import pytest
 
-from streamdet.live.simulation import pump
+from streamdet.client.simulation import pump
+from tests.client.commands import Started, at, command, finished, nowhere, pump_file, pump_model
 from tests.daemon.harness import Daemon
-from tests.live.commands import Started, at, command, finished, nowhere, pump_file, pump_model
 
 EPISODE = np.concatenate([pump(500, 1), pump(500, 2, imbalance=1)])
 

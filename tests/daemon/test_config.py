@@ -3,9 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from streamdet.daemon.config import Config, FitOptions, Limits, Rule, Security, SinkPlugin, read_config
-from streamdet.daemon.folder import learned_path, state_folder
-from streamdet.daemon.setup import prepare
+from streamdet.daemon.config.markers import ConfigTable, changes_needing_restart
+from streamdet.daemon.config.reading import read_config
+from streamdet.daemon.config.schema import Config, SinkConfig
+from streamdet.daemon.learning.files import learned_path
+from streamdet.daemon.loading import load_config
+from streamdet.daemon.storage.folder import state_folder
 from streamdet.errors import StreamdetError
 
 RULE = '\n[[streams]]\nmodel = "model.sdm"\n'
@@ -27,7 +30,7 @@ MANUAL = Path(__file__).parents[2] / "docs" / "configuration.md"
         ("[[streams]]\nmodel = 'config.toml'", "config.toml is not a streamdet model"),
         ("[[streams]]\nlearn = '5min'", r"streams\[0\]: learn .* give rate"),
         ("[[streams]]\nlearn = 50", "ten windows"),
-        ("[[streams]]\nlearn = 5000\nfit = {features = 'spectra'}", r"streams\[0\]: .*spectra"),
+        ("[[streams]]\nlearn = 5000\nfit = {features = 'spectra'}", r"streams\[0\].fit: .*spectra"),
         ("state = 'off'\n[[streams]]\nlearn = 5000", "state cannot be"),
         ("stale_after = 'soon'", "stale_after: 'soon' is not a duration"),
         ("ingest = '5555'", "ingest: '5555' is not an endpoint"),
@@ -35,6 +38,10 @@ MANUAL = Path(__file__).parents[2] / "docs" / "configuration.md"
         ("metrics = 'localhost'", "metrics: 'localhost' is not an address"),
         ("publish = 'tcp://*:5556'" + RULE, "publish: .* open to anyone"),
         ("ingest = 'tcp://127.0.0.1.example:5555'" + RULE, "ingest: .* open to anyone"),
+        ("limits = 3", "limits: this must be a table"),
+        ("[[sinks]]\nname = 'a'", r"sinks\[0\]: the key 'plugin' is missing"),
+        ("[[streams]]\nlearn = 5000\nfit = {widow = 9}", r"streams\[0\].fit: .*did you mean 'window'"),
+        ("[[streams]]\nmodel = 'a'\nstale_after = '1ms'", r"streams\[0\].stale_after: must be 10ms"),
         ("[security]\nkey = 'a.key'", "security: give both"),
         ("[security]\nkey = 'a.key'\nallowed = ['b.pub']" + RULE, "security: .*a.key: No such file"),
         ("[[sinks]]\nplugin = 'pigeon'" + RULE, r"sinks\[0\] .*'pigeon' is not among the installed"),
@@ -44,7 +51,7 @@ MANUAL = Path(__file__).parents[2] / "docs" / "configuration.md"
 def test_a_bad_config_is_refused_with_its_key(model_file, text, message):
     (path := model_file.with_name("config.toml")).write_text(text)
     with pytest.raises(StreamdetError, match=message):
-        prepare(read_config(path))
+        load_config(read_config(path))
 
 
 def test_paths_follow_the_file_and_options_override_it(tmp_path):
@@ -59,7 +66,7 @@ def test_paths_follow_the_file_and_options_override_it(tmp_path):
 
 
 def test_an_open_endpoint_is_allowed_on_request(model_file):
-    setup = prepare(read_config(None, model_file, insecure=True, ingest="tcp://*:5555"))
+    setup = load_config(read_config(None, model_file, insecure=True, ingest="tcp://*:5555"))
     assert setup.access.secret is None
 
 
@@ -73,8 +80,13 @@ def test_each_daemon_and_stream_has_its_own_place(tmp_path):
 
 def test_the_manual_has_every_key_and_its_examples_parse(tmp_path):
     manual = MANUAL.read_text()
-    for table in (Config, Rule, FitOptions, Limits, Security, SinkPlugin):
+    for table in (*ConfigTable.__subclasses__(), SinkConfig):
         assert [key for key in table.__struct_fields__ if not re.search(rf"`\[*{key}\]*`", manual)] == []
     for example in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL):
         (tmp_path / "config.toml").write_text(example)
         assert read_config(tmp_path / "config.toml") != Config()
+
+
+def test_only_marked_keys_need_a_restart():
+    changed = Config(publish="ipc:///out", workers=2, stale_after="1h", log_format="json")
+    assert changes_needing_restart(Config(), changed) == ["publish", "workers"]

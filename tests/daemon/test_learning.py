@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from streamdet.daemon.folder import learned_models
 from streamdet.daemon.journal import load_clip
+from streamdet.daemon.learning.files import learned_models
 from tests.daemon.harness import Daemon, collect
 from tests.daemon.signals import WINDOW, episode, normal, small_model
 

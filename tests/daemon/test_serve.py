@@ -17,8 +17,8 @@ import pytest
 import zmq
 
 import streamdet
-from streamdet.daemon import web
-from streamdet.daemon.folder import running_daemon
+from streamdet.daemon.storage.folder import running_daemon
+from streamdet.daemon.web import server as web
 from streamdet.errors import InputError
 from streamdet.wire import AlarmEvent, DeliveryError, Keys, Message, Sender, Subscriber, encode
 from tests.daemon.harness import Daemon, collect, free_port, wait_for

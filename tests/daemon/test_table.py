@@ -1,45 +1,60 @@
 """The table and the store together, in this process and on a clock that the test turns."""
 
 import sqlite3
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
-from streamdet.daemon import orders
-from streamdet.daemon.config import Limits
-from streamdet.daemon.journal import load_clip, read_baseline, read_events
-from streamdet.daemon.store import FILE, Store
-from streamdet.daemon.table import Table
+from streamdet.daemon.config.schema import Limits
+from streamdet.daemon.journal import load_clip, read_events
+from streamdet.daemon.storage.baselines import read_baseline
+from streamdet.daemon.storage.database import FILE, Database
+from streamdet.daemon.workers import commands
+from streamdet.daemon.workers.table import StreamTable
 from streamdet.errors import InputError, StorageError
+from streamdet.streams.counters import REJECTED
 from streamdet.wire import Message, decode_event, encode
 from tests.daemon.signals import WINDOW, episode, normal
 
 
 class Bench:
     def __init__(self, model, folder, **limits):
-        self.table, self.store, self.limits, self.clock = Table(), Store(folder), Limits(**limits), 0.0
-        routes = [orders.Route("new*", None, 300, 10), orders.Route("[!x]*", "pump.sdm", 0, 10)]
-        self.order(orders.Configure, {"pump.sdm": model.to_bytes()}, routes, {}, self.limits, 100)
-        self.order(orders.Restore, self.store.load()[0])
+        self.table, self.store, self.limits, self.clock = (
+            StreamTable(),
+            Database(folder),
+            Limits(**limits),
+            0.0,
+        )
+        routes = [commands.Route("new*", None, 300, 10), commands.Route("[!x]*", "pump.sdm", 0, 10)]
+        self.execute(commands.Configure, {"pump.sdm": model.to_bytes()}, routes, {}, self.limits, 100)
+        self.execute(commands.Restore, self.store.load()[0])
 
-    def order(self, kind, *fields):
-        reply = self.table.carry_out(kind(self.clock, self.clock, *fields))
+    def execute(self, kind, *fields):
+        reply = self.table.execute(kind(self.clock, self.clock, *fields))
         if reply.changes:
             self.store.write(reply.changes, self.limits)
         return reply
 
     def send(self, stream, samples, **fields):
-        return self.order(orders.Batch, [encode(Message(stream, samples, **fields))])
+        return self.execute(commands.ProcessMessages, [encode(Message(stream, samples, **fields))])
 
     def wait(self, seconds):
         self.clock += seconds
-        return [(event.stream, event.state) for event in map(decode_event, self.order(orders.Sweep).frames)]
+        return [
+            (event.stream, event.state)
+            for event in map(decode_event, self.execute(commands.FindSilent).frames)
+        ]
 
     def samples(self):
-        return {one.stream: one.samples for one in self.order(orders.Look, "oldest", 99).overview.streams}
+        return {
+            one.stream: one.samples
+            for one in self.execute(commands.QueryStatus, "oldest", 99).overview.streams
+        }
 
     def stop(self):
-        self.order(orders.Checkpoint)
+        self.execute(commands.TakeCheckpoints)
         self.store.close()
 
 
@@ -113,12 +128,12 @@ def test_a_baseline_outlasts_a_restart_and_is_split_at_gaps(bench, tmp_path):
     first.stop()
     second = bench()
     second.send("new", samples[100:150], seq=1)
-    assert second.send("new", samples[150:], seq=3).checkpoint
-    assert second.order(orders.Checkpoint).changes.saved["new"].ripe
+    assert second.send("new", samples[150:], seq=3).wants_checkpoint
+    assert second.execute(commands.TakeCheckpoints).changes.checkpoints["new"].baseline_complete
     before, after = read_baseline(tmp_path, "new")
     np.testing.assert_array_equal(before, samples[:150])
     np.testing.assert_array_equal(after, samples[150:300])
-    second.order(orders.Relearn, "new")
+    second.execute(commands.RestartBaseline, "new")
     second.stop()
     assert read_baseline(tmp_path, "new") == []
 
@@ -127,10 +142,10 @@ def test_only_changed_streams_are_checkpointed(bench):
     table = bench()
     table.send("a", normal(1))
     table.send("b", normal(1))
-    table.order(orders.Checkpoint)
+    table.execute(commands.TakeCheckpoints)
     table.send("b", normal(1))
-    assert list(table.order(orders.Checkpoint).changes.saved) == ["b"]
-    assert not table.order(orders.Checkpoint).changes
+    assert list(table.execute(commands.TakeCheckpoints).changes.checkpoints) == ["b"]
+    assert not table.execute(commands.TakeCheckpoints).changes
 
 
 def edit(folder, statement):
@@ -168,3 +183,13 @@ def test_newer_state_is_refused(bench, tmp_path):
     for read in (bench, lambda: read_events(tmp_path)):
         with pytest.raises(StorageError, match="newer streamdet"):
             read()
+
+
+def test_a_misspelt_label_fails_where_it_is_counted():
+    with pytest.raises(KeyError):
+        REJECTED.add({}, "sise")
+
+
+def test_a_worker_brings_no_server_along():
+    code = "import sys, streamdet.daemon.workers.process; print({'prometheus_client'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -10,9 +10,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from streamdet.live.simulation import pump
+from streamdet.client.simulation import pump
+from tests.client.commands import ROOT, pump_file, server
 from tests.daemon.harness import Daemon, free_port, wait_for
-from tests.live.commands import ROOT, pump_file, server
 
 pytestmark = pytest.mark.skipif(not shutil.which("promtool"), reason="prometheus is not installed")
 SHIPPED = ROOT / "deploy" / "prometheus"

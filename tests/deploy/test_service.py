@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from streamdet.wire import keys
+from tests.client.commands import ROOT, finished, pump_model, server
 from tests.daemon.harness import PATIENCE, free_port
-from tests.live.commands import ROOT, finished, pump_model, server
 
 DEPLOY = ROOT / "deploy"
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")

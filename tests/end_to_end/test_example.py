@@ -4,9 +4,9 @@ import sys
 
 import numpy as np
 
-from streamdet.live.simulation import pump
+from streamdet.client.simulation import pump
+from tests.client.commands import ROOT, pump_file, pump_model
 from tests.daemon.harness import PATIENCE, Daemon
-from tests.live.commands import ROOT, pump_file, pump_model
 
 EXAMPLE = ROOT / "examples" / "sender.py"
 

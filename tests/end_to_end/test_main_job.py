@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.client.commands import Started, at, finished
 from tests.daemon.harness import Daemon
 from tests.evaluation.machine import save
-from tests.live.commands import Started, at, finished
 
 
 @pytest.mark.skipif("STREAMDET_DATA" not in os.environ, reason="STREAMDET_DATA does not name the data folder")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import streamdet
-from streamdet.live.simulation import pump
+from streamdet.client.simulation import pump
 from tests.daemon.harness import PATIENCE, Daemon
 
 playwright = pytest.importorskip("playwright.sync_api")

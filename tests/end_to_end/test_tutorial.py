@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from streamdet.recordings import read
+from tests.client.commands import ROOT
 from tests.daemon.harness import free_port
-from tests.live.commands import ROOT
 
 TODAYS = "".join(re.findall(r"(?ms)^```sh\n(.*?)^```", (ROOT / "docs" / "tutorial.md").read_text()))
 RELEASED = {path.read_text(): path.parent.name for path in sorted(ROOT.glob("tests/stored/*/tutorial.sh"))}

@@ -19,7 +19,7 @@ pytest.importorskip("pyflink", reason="apache-flink is absent: see plugins/flink
 from pyflink.common import Duration, WatermarkStrategy
 from pyflink.datastream.connectors.file_system import FileSource, StreamFormat
 from streamdet_plugins.flink.files import write_lines
-from streamdet_plugins.flink.function import DetectFunction, Settings, key_of
+from streamdet_plugins.flink.function import DetectFunction, OperatorSettings, key_of
 from streamdet_plugins.flink.local import local_environment
 
 
@@ -109,7 +109,7 @@ class Subtask:
         self.counts, self.timers, self.states = Counter(), set(), defaultdict(dict)
         self.snapshots = self.states["snapshot"]
         models = {pattern: model.to_bytes() for pattern, model in models.items()}
-        settings = Settings(models, False, evict_after, cached_streams, 2**20, windows_per_message)
+        settings = OperatorSettings(models, False, evict_after, cached_streams, 2**20, windows_per_message)
         self.function = DetectFunction(settings)
         self.function.open(self)
 

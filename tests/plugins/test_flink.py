@@ -19,14 +19,17 @@ pytest.importorskip("pyflink", reason="apache-flink is absent: see plugins/flink
 import psutil
 from pyflink.common import Types
 from streamdet_plugins.flink import detect, function
-from streamdet_plugins.flink.files import check_paths
+from streamdet_plugins.flink.files import check_paths, read_lines, write_lines
+from streamdet_plugins.flink.local import local_environment, run
 
 import streamdet
-from streamdet.daemon.stream import Stream
-from streamdet.errors import InputError
+from streamdet.errors import InputError, StreamdetError
+from streamdet.streams.stream import Stream
 from streamdet.wire.codec import Message, decode, encode
 from streamdet.wire.events import AlarmEvent, DecisionEvent, decode_event, encode_event
 from tests.plugins.flink_rig import Job, Subtask, committed, wait_for
+from tests.stored import scenario
+from tests.stored.test_release import EXPECTED, RELEASE, assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:(pyflink|httplib2)")
 needs_java = pytest.mark.skipif(not shutil.which("java"), reason="Java is absent")
@@ -301,3 +304,21 @@ def test_mistakes_are_refused_before_the_job_starts(model, tmp_path):
     for name, cause in {"absent": "not a file", "_hidden": "skips", "plain": "not empty"}.items():
         with pytest.raises(InputError, match=cause):
             check_paths(tmp_path / name, tmp_path)
+
+
+@needs_java
+def test_a_failed_job_gives_its_first_cause(tmp_path, monkeypatch):
+    monkeypatch.setenv("FLINK_LOG_DIR", str(tmp_path))
+    environment = local_environment(1, {"restart-strategy.type": "none"})
+    write_lines(read_lines(environment, str(tmp_path / "absent")), str(tmp_path / "out"))
+    with pytest.raises(
+        StreamdetError, match=r"job failed: java.io.FileNotFoundException: [^\n]*absent[^\n]*$"
+    ):
+        run(environment)
+
+
+def test_the_state_of_release_0_1_0_goes_on():
+    subtask = Subtask({"*": streamdet.load(RELEASE / "pump.sdm")})
+    subtask.snapshots["pump-worn"] = (RELEASE / "flink.state").read_bytes()
+    events = [decode_event(line.encode()) for line in subtask.send(scenario.message("pump-worn", 1))]
+    assert_same(scenario.facts(events), EXPECTED["flink"])

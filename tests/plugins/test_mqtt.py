@@ -11,12 +11,12 @@ import msgspec
 import numpy as np
 import pytest
 
-from streamdet.daemon.config import read_config
-from streamdet.daemon.setup import prepare
-from streamdet.live.simulation import pump
+from streamdet.client.simulation import pump
+from streamdet.daemon.config.reading import read_config
+from streamdet.daemon.loading import load_config
 from streamdet.wire import DecisionEvent, MessageError, decode
+from tests.client.commands import ROOT, pump_file, pump_model, server
 from tests.daemon.harness import PATIENCE, Daemon, free_port, wait_for
-from tests.live.commands import ROOT, pump_file, pump_model, server
 
 paho = pytest.importorskip("paho.mqtt.client")
 mqtt = pytest.importorskip("streamdet_plugins.mqtt")
@@ -202,4 +202,4 @@ def test_bad_options_are_refused_by_name(options):
 
 
 def test_the_sample_config_is_good():
-    assert len(prepare(read_config(ROOT / "plugins" / "mqtt" / "sample.toml")).plugins) == 2
+    assert len(load_config(read_config(ROOT / "plugins" / "mqtt" / "sample.toml")).plugins) == 2

@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 from streamdet_plugins.webhook import WebhookSink
 
-from streamdet.daemon.config import read_config
-from streamdet.daemon.setup import prepare
-from streamdet.live.simulation import pump
+from streamdet.client.simulation import pump
+from streamdet.daemon.config.reading import read_config
+from streamdet.daemon.loading import load_config
 from streamdet.wire import DecisionEvent
+from tests.client.commands import ROOT, pump_file
 from tests.daemon.harness import PATIENCE, Daemon, wait_for
-from tests.live.commands import ROOT, pump_file
 
 EVENT = DecisionEvent('pump"1', "H1", 2.0, 1.0, 100, 0.0, "9f2c41d0")
 
@@ -135,7 +135,7 @@ def test_https_checks_the_certificate(tmp_path):
 
 
 def test_the_sample_config_is_good():
-    assert prepare(read_config(ROOT / "plugins" / "webhook" / "sample.toml")).plugins
+    assert load_config(read_config(ROOT / "plugins" / "webhook" / "sample.toml")).plugins
 
 
 def test_a_stuck_server_fills_only_the_queue_and_detection_goes_on(tmp_path):

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import streamdet
-from streamdet.daemon.journal import load_clip, read_baseline, read_events
-from streamdet.daemon.stream import Stream
+from streamdet.daemon.journal import load_clip, read_events
+from streamdet.daemon.storage.baselines import read_baseline
 from streamdet.recordings import read
+from streamdet.streams.stream import Stream
 from streamdet.wire import Message, decode, encode
 from tests.stored import scenario
 from tests.stored.scenario import BASELINE, STOP, noise

@@ -1,0 +1,1 @@
+"""What the commands do from outside the daemon: sending, watching, recording, teaching, and the demo."""

@@ -1,0 +1,90 @@
+"""What a subscriber knows of each stream, from the events that it has heard."""
+
+import math
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+
+from streamdet.client.address import Address, Say, await_daemon
+from streamdet.wire import AlarmEvent, DecisionEvent, Event, StateEvent, Subscriber
+from streamdet.wire.events import urgency
+
+_TICK_SECONDS = 0.1
+
+
+class Row:
+    """One stream. `history` has its latest decisions."""
+
+    def __init__(self) -> None:
+        self.state = "waiting"
+        self.statistic: float | None = None
+        self.threshold: float | None = None
+        self.remark: str | None = None
+        self.counts: Counter[str] = Counter()
+        self.history: deque[DecisionEvent] = deque(maxlen=60)
+        self.alarms: dict[str, AlarmEvent] = {}
+        """The open ones, by kind."""
+
+    @property
+    def urgency(self) -> int:
+        return urgency(self.state, bool(self.alarms))
+
+
+class Board:
+    def __init__(self) -> None:
+        self.rows: dict[str, Row] = {}
+        self.alarms: deque[AlarmEvent] = deque(maxlen=100)
+        self.heard: float | None = None
+        """When the last event came, by the monotonic clock."""
+
+    def add(self, event: Event) -> None:
+        self.heard = time.monotonic()
+        if event.stream not in self.rows:
+            self.rows[event.stream] = Row()
+        row = self.rows[event.stream]
+        if isinstance(event, DecisionEvent):
+            row.state, row.statistic, row.threshold = event.decision, event.statistic, event.threshold
+            row.remark = event.reason or event.label
+            row.counts[event.decision] += 1
+            row.history.append(event)
+        elif isinstance(event, AlarmEvent):
+            self.alarms.append(event)
+            row.alarms.pop(event.kind, None)
+            if event.state == "raised":
+                row.alarms[event.kind] = event
+        elif isinstance(event, StateEvent):
+            row.remark = row.remark if event.state == row.state else None
+            row.state, row.statistic, row.threshold = event.state, event.statistic, event.threshold
+            row.alarms = row.alarms | {event.alarm.kind: event.alarm} if event.alarm else {}
+            if event.state == "evicted":
+                del self.rows[event.stream]
+
+    def ranked(self) -> list[tuple[str, Row]]:
+        """The streams with an open alarm, then the stale and invalid, then the rest; each by name."""
+        names = sorted(self.rows, key=lambda name: (self.rows[name].urgency, name))
+        return [(name, self.rows[name]) for name in names]
+
+
+def follow(
+    address: Address,
+    streams: list[str] | None,
+    only_alarms: bool,
+    count: int | None,
+    seconds: float | None,
+    say: Say,
+) -> Iterator[Event | None]:
+    """Events as they come, and None in each pause; for `seconds`, or until `count` decisions or alarms."""
+    began, seconds = time.monotonic(), math.inf if seconds is None else seconds
+    topics = ("alarm", "state") if only_alarms else ("decision", "alarm", "state")
+    counted = AlarmEvent if only_alarms else DecisionEvent
+    with Subscriber(address.publish, streams=streams, topics=topics, keys=address.keys) as subscriber:
+        await_daemon(subscriber.wait, address, seconds, say)
+        say(f"watching {address.publish}")
+        connections, seen = subscriber.connections, 0
+        while seen != count and time.monotonic() - began < seconds:
+            event = subscriber.receive(_TICK_SECONDS)
+            if subscriber.connections > connections:
+                connections = subscriber.connections
+                say("reconnected: events may be missing or repeated; `streamdet events` has every alarm")
+            seen += isinstance(event, counted)
+            yield event

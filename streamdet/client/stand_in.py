@@ -1,0 +1,94 @@
+"""Taking a daemon's place at its endpoints, to record streams for which there is no model yet."""
+
+import math
+from collections.abc import Callable
+
+from streamdet.daemon.config.schema import Config
+from streamdet.daemon.loop import Loop
+from streamdet.daemon.transport.access import read_access
+from streamdet.daemon.transport.acknowledgements import Acknowledgements
+from streamdet.daemon.transport.endpoints import Endpoints
+from streamdet.daemon.transport.ingest import IngestReader
+from streamdet.daemon.transport.publisher import Publisher
+from streamdet.daemon.workers.commands import (
+    Configure,
+    ProcessMessages,
+    Route,
+    TakeCheckpoints,
+    TapSamples,
+    clocks,
+)
+from streamdet.daemon.workers.table import StreamTable
+from streamdet.streams.counters import REJECTED
+from streamdet.wire import SamplesEvent, decode_event
+
+_ACKNOWLEDGE_SECONDS = 1.0
+_ONLY_ORDER = Route(match="*", model_path=None, baseline_samples=0, stale_after=math.inf)
+
+
+class StandIn:
+    """The daemon's own sockets, stream table and acknowledgements, with a recorder for their storage.
+
+    `record` gets the accepted samples, and `save` must put them on disk. `refused` gets a number of refused
+    messages, and the cause of one.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        record: Callable[[SamplesEvent], None],
+        save: Callable[[], None],
+        refused: Callable[[int, str], None],
+    ) -> None:
+        self._record, self._save, self._refused = record, save, refused
+        self._loop = Loop()
+        self._endpoints = Endpoints(config, read_access(config), self._loop)
+        self._ingest = IngestReader(self._endpoints.ingest, lambda error: refused(1, str(error)))
+        self._publisher = Publisher(
+            self._endpoints.publish, self._loop, publish_states=lambda _: None, tap_samples=lambda _: None
+        )
+        self._acks = Acknowledgements(self._loop, self._publisher)
+        self._table = StreamTable()
+        self._table.execute(
+            Configure(
+                *clocks(),
+                models={},
+                routes=[_ONLY_ORDER],
+                learned={},
+                limits=config.limits,
+                evict_after=math.inf,
+            )
+        )
+        self._table.execute(TapSamples(*clocks(), prefixes=("",)))
+        self._loop.watch(self._endpoints.ingest, self._read)
+
+    def turn(self, seconds: float) -> None:
+        """Handle what has come, or wait up to `seconds` for something."""
+        self._loop.wake_within(seconds)
+        self._loop.turn(wait=True)
+
+    def _read(self) -> None:
+        reply = self._table.execute(ProcessMessages(*clocks(), self._ingest.read()))
+        self._publisher.publish(reply.frames)
+        for event in map(decode_event, reply.frames):
+            if isinstance(event, SamplesEvent):
+                self._record(event)
+        for reason, key in REJECTED.keys.items():
+            if count := reply.counts.get(key):
+                line = reply.log[f"rejected_{reason}"]
+                self._refused(count, f"{line.stream}: {line.text}" if line.stream else line.text)
+        for request in reply.requests:
+            self._acks.request(request)
+        self._loop.within(0 if reply.wants_checkpoint else _ACKNOWLEDGE_SECONDS, self._acknowledge)
+
+    def _acknowledge(self) -> None:
+        self._save()
+        reply = self._table.execute(TakeCheckpoints(*clocks()))
+        self._acks.acknowledge(reply.changes.checkpoints, durable=True)
+
+    def close(self) -> None:
+        try:
+            self._acknowledge()
+            self._acks.flush()
+        finally:
+            self._endpoints.close()

@@ -1,0 +1,192 @@
+"""Every key of the config, with its type, default and checks. docs/configuration.md describes them."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from streamdet import units
+from streamdet.addresses import INGEST, METRICS, PUBLISH
+from streamdet.daemon.config.markers import Checked, ConfigTable, IsPath, NeedsRestart
+from streamdet.errors import InputError
+from streamdet.features import feature_named
+from streamdet.streams.stream import MAX_WINDOWS
+from streamdet.wire.codec import MAX_BYTES
+
+OFF = "off"
+MAX_BASELINE = 2_000_000
+_MAX_PORT = 65535
+
+
+def http_address(metrics: str) -> tuple[str, int]:
+    """The host and port of the setting `metrics`. A port alone is on loopback.
+
+    >>> http_address("[::1]:9464"), http_address("9000")
+    (('::1', 9464), ('127.0.0.1', 9000))
+    """
+    host, _, port = metrics.rpartition(":")
+    if not re.fullmatch(r"[0-9]{1,5}", port) or int(port) > _MAX_PORT or "/" in host:
+        raise InputError(f'{metrics!r} is not an address: write it like {METRICS}, or "off"')
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def _check_metrics(metrics: str) -> None:
+    if metrics != OFF:
+        http_address(metrics)
+
+
+def _check_endpoint(endpoint: str) -> None:
+    found = re.fullmatch(r"tcp://[^\s/]+:(?:(?P<port>[0-9]{1,5})|\*)|ipc://[^\0]+", endpoint)
+    if not found or int(found["port"] or 0) > _MAX_PORT:
+        raise InputError(f"{endpoint!r} is not an endpoint: write it like {INGEST} or ipc:///path")
+
+
+def _check_duration(duration: str) -> None:
+    if units.seconds(duration) < 0.01:
+        raise InputError("must be 10ms or more")
+
+
+_Positive = Annotated[int, Meta(ge=1, le=2**40)]
+_Count = Annotated[int, Meta(ge=0, le=2**40)]
+_Duration = Annotated[str, Checked(_check_duration)]
+_Endpoint = Annotated[str, Checked(_check_endpoint), NeedsRestart()]
+
+
+class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
+    """The options of `streamdet.fit` that make sense for a baseline that is learned in place."""
+
+    window: int | str = 100
+    hop: int | str | None = None
+    alpha: Annotated[float, Meta(gt=0, lt=1)] | None = None
+    rate: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+    channels: list[str] | None = None
+    features: str | list[str] | None = None
+    false_alarm_every: int | str | None = None
+    cusum: bool | None = None
+    max_reference: _Positive | None = None
+    seed: _Count | None = None
+
+    @property
+    def window_samples(self) -> int:
+        return units.sample_count("window", self.window, self.rate)
+
+    def check(self) -> None:
+        lengths = {"window": self.window, "hop": self.hop, "false_alarm_every": self.false_alarm_every}
+        for key, length in lengths.items():
+            if length is not None:
+                units.sample_count(key, length, self.rate)
+        names = [self.features] if isinstance(self.features, str) else self.features
+        for name in names or []:
+            if name != "auto":
+                feature_named(name)
+
+
+class StreamRule(ConfigTable, frozen=True):
+    """Streams whose names fit `match` use `model`, or take their first `learn` samples to fit their own."""
+
+    match: str = "*"
+    model: Annotated[str | None, IsPath()] = None
+    learn: int | str | None = None
+    fit: LearningOptions = LearningOptions()
+    stale_after: Annotated[str | None, Checked(_check_duration)] = None
+
+    @property
+    def baseline_samples(self) -> int:
+        return 0 if self.learn is None else units.sample_count("learn", self.learn, self.fit.rate)
+
+    def check(self) -> None:
+        if bool(self.model) == (self.learn is not None):
+            raise InputError("give either `model`, a model file, or `learn`, the length of a baseline")
+        if self.learn is None:
+            if self.fit != LearningOptions():
+                raise InputError("`fit` applies only with `learn`: a model file has its options already")
+            return
+        least, given = 10 * self.fit.window_samples, self.baseline_samples
+        if not least <= given <= MAX_BASELINE:
+            raise InputError(
+                f"`learn` is {given:,} samples, not from {least:,} (ten windows) to {MAX_BASELINE:,}"
+            )
+
+
+class Limits(ConfigTable, frozen=True):
+    message_bytes: Annotated[int, Meta(ge=1 << 18, le=1 << 28)] = MAX_BYTES
+    windows_per_message: _Positive = MAX_WINDOWS
+    streams: Annotated[int, Meta(ge=1, le=10_000_000)] = 10_000
+    learned_models: _Positive = 100
+    queue_bytes: _Positive = 32 << 20
+    metric_streams: _Count = 200
+    journal_events: _Positive = 100_000
+    clip_windows: _Count = 20
+    clip_bytes: _Count = 64 << 20
+
+
+class Security(ConfigTable, frozen=True):
+    key: Annotated[str | None, IsPath()] = None
+    allowed: Annotated[tuple[str, ...], IsPath()] = ()
+    insecure: bool = False
+
+    def check(self) -> None:
+        if bool(self.key) != bool(self.allowed):
+            raise InputError("give both `key`, the daemon's secret key, and `allowed`, the clients' keys")
+
+
+class PluginConfig(ConfigTable, frozen=True):
+    """A source's keys, which a sink has too."""
+
+    plugin: str
+    name: str | None = None
+    queue: _Positive = 1000
+    options: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies an empty default)
+
+    @property
+    def label(self) -> str:
+        return self.name or self.plugin
+
+
+class SinkConfig(PluginConfig, frozen=True):
+    topics: tuple[Literal["decision", "alarm", "state"], ...] = ("alarm",)
+    match: str = "*"
+
+
+def _check_labels(plugins: tuple[PluginConfig, ...]) -> None:
+    if len({plugin.label for plugin in plugins}) < len(plugins):
+        raise InputError("two entries use the same plugin: give each a `name` of its own")
+
+
+class Config(ConfigTable, frozen=True):
+    ingest: _Endpoint = INGEST
+    publish: _Endpoint = PUBLISH
+    metrics: Annotated[str | None, Checked(_check_metrics), NeedsRestart()] = None
+    """HOST:PORT or "off". None is the usual port, or any free one if that is taken."""
+    state: Annotated[str | None, IsPath(unless=OFF), NeedsRestart()] = None
+    """A folder or "off". None is a folder of the user's that is named after `ingest`."""
+    workers: Annotated[int, Meta(ge=1, le=256), NeedsRestart()] = 1
+    log_format: Literal["text", "json"] = "text"
+    checkpoint_every: _Duration = "5s"
+    stale_after: _Duration = "1min"
+    evict_after: _Duration = "7d"
+    streams: tuple[StreamRule, ...] = ()
+    limits: Limits = Limits()
+    security: Security = Security()
+    sources: Annotated[tuple[PluginConfig, ...], Checked(_check_labels)] = ()
+    sinks: Annotated[tuple[SinkConfig, ...], Checked(_check_labels)] = ()
+
+    def rule_for(self, stream: str) -> StreamRule | None:
+        return next((rule for rule in self.streams if fnmatchcase(stream, rule.match)), None)
+
+    def stale_seconds(self, rule: StreamRule) -> float:
+        return units.seconds(rule.stale_after or self.stale_after)
+
+    @property
+    def learns(self) -> bool:
+        return any(rule.learn for rule in self.streams)
+
+    def check(self) -> None:
+        any_free_port = self.ingest.endswith((":*", ":0"))
+        if self.ingest == self.publish and not any_free_port:
+            raise InputError(f"ingest and publish are both {self.ingest}: give each its own endpoint")
+        if self.learns and self.state == OFF:
+            raise InputError(
+                '`learn` keeps its baseline and model in the state folder, so state cannot be "off"'
+            )

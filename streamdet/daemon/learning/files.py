@@ -1,0 +1,25 @@
+"""The learned models in a state folder. Each has its stream's name beside it, in a .stream file."""
+
+from pathlib import Path
+
+from streamdet.daemon.storage.folder import safe_file_name
+from streamdet.files import write_atomically
+from streamdet.model import Model
+
+
+def learned_path(folder: Path, stream: str) -> Path:
+    return folder / "models" / f"{safe_file_name(stream, stream)}.sdm"
+
+
+def learned_models(folder: Path) -> dict[str, Path]:
+    """The model files that streams have learned, by stream."""
+    # A damaged name must not stop the daemon. It leads to a model file that does not exist.
+    names = (path.read_text("utf-8", "replace") for path in sorted(folder.glob("models/*.stream")))
+    return {name: path for name in names if (path := learned_path(folder, name)).exists()}
+
+
+def save_learned(folder: Path, stream: str, model: Model) -> None:
+    path = learned_path(folder, stream)
+    path.parent.mkdir(0o700, exist_ok=True)
+    write_atomically(path.with_suffix(".stream"), stream.encode(), 0o600)
+    write_atomically(path, model.to_bytes(), 0o600)

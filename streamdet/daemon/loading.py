@@ -1,0 +1,63 @@
+"""Everything that a config refers to, read and checked, so that a bad one is refused before it is used."""
+
+from pathlib import Path
+
+import msgspec
+
+from streamdet import units
+from streamdet.addresses import METRICS
+from streamdet.daemon.config.schema import Config, StreamRule
+from streamdet.daemon.storage.folder import state_folder
+from streamdet.daemon.transport.access import Access, read_access
+from streamdet.daemon.transport.runners import Runners, create_runners
+from streamdet.errors import InputError
+from streamdet.model import load
+
+
+class LoadedConfig(msgspec.Struct, frozen=True):
+    config: Config
+    access: Access
+    plugins: Runners
+    models: dict[str, bytes]
+    """The content of each model file, by path."""
+
+
+def read_model(path: Path) -> bytes:
+    """The content of a model file, which has been found sound."""
+    try:
+        return load(path).to_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def load_config(config: Config) -> LoadedConfig:
+    """Read the keys, models and plugins of `config`. Nothing is bound, started or written."""
+    if not config.streams:
+        raise InputError("there is no model to serve: give a model file, or a config with [[streams]]")
+    access = read_access(config)
+    paths = dict.fromkeys(rule.model for rule in config.streams if rule.model)
+    models = {path: read_model(Path(path)) for path in paths}
+    return LoadedConfig(config, access, create_runners(config), models)
+
+
+def describe(loaded: LoadedConfig) -> str:
+    """What a daemon would do under `loaded`."""
+    config, access = loaded.config, loaded.access
+    lines = [
+        ("ingest", config.ingest),
+        ("publish", config.publish),
+        ("metrics", config.metrics or METRICS),
+        ("state", str(state_folder(config.state, config.ingest))),
+        ("security", f"CURVE, allowed keys: {len(access.allowed)}" if access.secret else "no keys"),
+        ("workers", str(config.workers)),
+        *(
+            ("streams", f"{rule.match} -> {rule.model or _describe_learning(rule)}")
+            for rule in config.streams
+        ),
+        *((runner.role, runner.settings.label) for runner in loaded.plugins),
+    ]
+    return "\n".join(["The configuration is good.", *(f"  {key:<9}{text}" for key, text in lines)])
+
+
+def _describe_learning(rule: StreamRule) -> str:
+    return f"learned from its first {units.spoken(rule.baseline_samples, rule.fit.rate)}"

@@ -1,0 +1,25 @@
+"""Reading back the baseline that a stream has stored piece by piece."""
+
+from pathlib import Path
+
+import numpy as np
+
+from streamdet.arrays import Floats
+from streamdet.daemon.storage.database import read_only
+from streamdet.daemon.storage.records import EXCERPT, unseal
+
+
+def read_baseline(folder: Path, stream: str) -> list[Floats]:
+    """One recording for each stretch without a gap. A damaged piece is a gap."""
+    with read_only(folder) as connection:
+        rows = connection.execute("SELECT record FROM baselines WHERE stream = ? ORDER BY start", [stream])
+        pieces = [piece for (sealed,) in rows if (piece := unseal(EXCERPT, stream, sealed))]
+    stretches: list[list[Floats]] = []
+    end = None
+    for piece in pieces:
+        if piece.gap or piece.start != end:
+            stretches.append([])
+        samples = piece.samples()
+        stretches[-1].append(samples)
+        end = piece.start + len(samples)
+    return [np.concatenate(stretch) for stretch in stretches]

@@ -1,0 +1,144 @@
+"""Writing checkpoints and alarms on a thread, so that a slow disk never holds up decisions."""
+
+import logging
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from streamdet.counters import CounterMetric
+from streamdet.daemon.config.schema import Limits
+from streamdet.daemon.logs import log
+from streamdet.daemon.loop import Loop
+from streamdet.daemon.metrics import TOTALS, gauge
+from streamdet.daemon.storage.changes import Changes
+from streamdet.daemon.storage.database import STORAGE_ERRORS, UNREADABLE, Database
+from streamdet.daemon.storage.records import Checkpoint
+from streamdet.wire.events import AlarmEvent
+
+_WRITES = CounterMetric("checkpoints", "Transactions written to the state folder.")
+_STORAGE_OK = gauge("storage_ok", "0 while the state folder cannot be written.")
+_LAST_WRITE = gauge("last_checkpoint_timestamp_seconds", "When state was last written.")
+
+_PAUSE_SECONDS = 0.05  # between writes, so that a storm of alarms does not wear the flash
+_MAX_UNSTORED_ALARMS = 10_000
+_MAX_UNSTORED_CLIP_BYTES = 16 << 20
+
+
+class WriteResult(msgspec.Struct, frozen=True):
+    checkpoints: dict[str, Checkpoint | None]
+    new_alarms: list[AlarmEvent]
+    """Those in no earlier result. After a failed write an alarm is stored later, but told only once."""
+    durable: bool
+    """They are on disk: the write succeeded, and state is not off."""
+
+
+class Checkpointer:
+    """Gathers changes and writes them, one transaction at a time. `on_write` hears of each, on the loop."""
+
+    def __init__(self, database: Database, loop: Loop, on_write: Callable[[WriteResult], None]) -> None:
+        self.limits = Limits()
+        self.storage_ok = True
+        self.busy = False
+        """A write is under way or asked for."""
+        self._database, self._loop, self._on_write = database, loop, on_write
+        self._pending = Changes()
+        self._new_alarms: list[AlarmEvent] = []
+        self._writing = self._write_again = False
+        self._not_before = 0.0
+        _STORAGE_OK.set_function(lambda: self.storage_ok)
+
+    def load(self) -> tuple[dict[str, Checkpoint], list[AlarmEvent]]:
+        """The stored checkpoints and the journal's last events; none if the database cannot be read."""
+        try:
+            return self._database.load()
+        except (OSError, *UNREADABLE) as error:
+            self._report_failure(error)
+            return {}, []
+        finally:
+            self._report_damage()
+
+    def add(self, changes: Changes) -> None:
+        """Keep `changes` for the next write. An alarm among them asks for one."""
+        self._pending.update(changes)
+        if changes.alarms:
+            self._new_alarms += changes.alarms
+            self.write()
+
+    def write(self, at_once: bool = False) -> None:
+        """Write what has gathered, as soon as the pause after the last write allows."""
+        self.busy = True
+        if at_once:
+            self._not_before = 0
+        if self._writing:
+            self._write_again = True
+        else:
+            self._loop.within(self._not_before - time.monotonic(), self._begin)
+
+    def close(self) -> None:
+        """A write that is still under way keeps the database until the process ends."""
+        if not self.busy:
+            self._database.close()
+
+    def _begin(self) -> None:
+        changes, alarms = self._pending, self._new_alarms
+        self._pending, self._new_alarms = Changes(), []
+        self._writing = self.busy = bool(changes)
+        if changes:
+            threading.Thread(target=self._store, args=(changes, alarms), name="store", daemon=True).start()
+
+    def _store(self, changes: Changes, alarms: list[AlarmEvent]) -> None:
+        """The only method that runs off the loop."""
+        failure = None
+        try:
+            self._database.write(changes, self.limits)
+        except Exception as error:
+            failure = error
+        self._loop.post(lambda: self._finish(changes, alarms, failure))
+
+    def _finish(self, changes: Changes, alarms: list[AlarmEvent], failure: Exception | None) -> None:
+        self._report_damage()
+        durable = failure is None and self._database.path is not None
+        self._on_write(WriteResult(changes.checkpoints, alarms, durable))
+        if durable and not self.storage_ok:
+            self.storage_ok = True
+            log(logging.INFO, "storage_recovered", "checkpoints are being written again")
+        if failure is None:
+            _LAST_WRITE.set_to_current_time()
+            _WRITES.add(TOTALS)
+        else:
+            self._report_failure(failure)
+            self._keep_for_retry(changes)
+        self._not_before = time.monotonic() + (_PAUSE_SECONDS if failure is None else 2 * _PAUSE_SECONDS)
+        self._writing = self.busy = False
+        if self._write_again:
+            self._write_again = False
+            self.write()
+
+    def _keep_for_retry(self, changes: Changes) -> None:
+        """Memory is bounded however long the disk fails: the oldest alarms and clips are given up."""
+        changes.update(self._pending)
+        self._pending = changes
+        dropped = max(0, len(changes.alarms) - _MAX_UNSTORED_ALARMS)
+        del changes.alarms[:dropped]
+        bytes_left = min(self.limits.clip_bytes, _MAX_UNSTORED_CLIP_BYTES)
+        for alarm_id, clip in reversed(list(changes.clips.items())):
+            bytes_left -= len(clip.data)
+            if bytes_left < 0:
+                del changes.clips[alarm_id]
+                dropped += 1
+        STORAGE_ERRORS.add(TOTALS, "dropped", dropped)
+
+    def _report_failure(self, error: BaseException) -> None:
+        self.storage_ok = False
+        STORAGE_ERRORS.add(TOTALS, "write")
+        cause = error if isinstance(error, OSError | sqlite3.Error) else repr(error)
+        text = f"cannot write {self._database.path}: {cause}; detection goes on"
+        log(logging.ERROR, "storage_failed", text)
+
+    def _report_damage(self) -> None:
+        while self._database.damage:
+            STORAGE_ERRORS.add(TOTALS, "damaged")
+            log(logging.ERROR, "checkpoint_damaged", self._database.damage.pop())

@@ -1,0 +1,212 @@
+"""Running sources and sinks, each on a thread behind a queue, so that none can hold up the serving loop."""
+
+import logging
+import queue
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Literal, get_args
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from streamdet.daemon.config.schema import Config, PluginConfig, SinkConfig
+from streamdet.daemon.logs import log
+from streamdet.daemon.loop import Action
+from streamdet.daemon.plugins import Sink, Source, create_plugin
+from streamdet.wire.events import decode_event
+
+_QUEUE_BYTES = 16 << 20
+# A source that fails is run again after a pause, which doubles until it has run steadily for a while.
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, _STEADY_SECONDS = 0.5, 30, 60
+
+_Delivery = Literal["delivered", "failed", "dropped"]
+
+
+class _Runner:
+    """A plugin's thread and its counters."""
+
+    role: str
+
+    def __init__(self, settings: PluginConfig) -> None:
+        self.settings = settings
+        self.counts: Counter[_Delivery] = Counter()
+        self.stopping = threading.Event()
+        self.queue: queue.Queue[bytes] = queue.Queue(settings.queue)
+        self.thread = threading.Thread(target=self._run, name=f"{self.role}-{settings.label}", daemon=True)
+
+    def _run(self) -> None:
+        raise NotImplementedError
+
+    def _failed(self, error: BaseException) -> None:
+        self.counts["failed"] += 1
+        text = f"{type(error).__name__}: {error}"
+        log(logging.WARNING, f"{self.role}_failed", text, plugin=self.settings.label)
+
+
+class SourceRunner(_Runner):
+    role = "source"
+
+    def __init__(self, settings: PluginConfig, source: Source) -> None:
+        super().__init__(settings)
+        self._source = source
+        self._has_space = threading.Condition()
+        self._bytes = 0
+        self.wake: Action = lambda: None
+
+    def _run(self) -> None:
+        pause = _FIRST_PAUSE_SECONDS
+        while not self.stopping.is_set():
+            began = time.monotonic()
+            try:
+                self._source.run(self._deliver, self.stopping)
+                return
+            except BaseException as error:
+                self._failed(error)
+            was_steady = time.monotonic() - began > _STEADY_SECONDS
+            pause = _FIRST_PAUSE_SECONDS if was_steady else min(_LONGEST_PAUSE_SECONDS, 2 * pause)
+            self.stopping.wait(pause)
+
+    def _deliver(self, frame: bytes) -> None:
+        if not isinstance(frame, bytes | bytearray | memoryview):
+            raise TypeError(f"deliver takes a wire message as bytes, not {type(frame).__name__}")
+        frame = bytes(frame)
+        with self._has_space:
+            while self.queue.full() or self._bytes > _QUEUE_BYTES:
+                if self.stopping.is_set():
+                    self.counts["dropped"] += 1
+                    return
+                self._has_space.wait(0.1)
+            self._bytes += len(frame)
+            self.queue.put_nowait(frame)
+            if self.queue.qsize() == 1:
+                self.wake()
+
+    def take(self, most: int) -> list[bytes]:
+        with self._has_space:
+            frames = [self.queue.get_nowait() for _ in range(min(most, self.queue.qsize()))]
+            self._bytes -= sum(map(len, frames))
+            self.counts["delivered"] += len(frames)
+            self._has_space.notify_all()
+        return frames
+
+
+class SinkRunner(_Runner):
+    role = "sink"
+
+    def __init__(self, settings: SinkConfig, sink: Sink) -> None:
+        super().__init__(settings)
+        self._sink, self._match = sink, settings.match
+        self._topics = tuple(f"{topic}.".encode() for topic in settings.topics)
+
+    def offer(self, frame: bytes) -> None:
+        """Queue `frame` if the sink wants it. A full queue drops its oldest event: the newest matter most."""
+        if not frame.startswith(self._topics):
+            return
+        if self._match != "*":
+            topic, _, _ = frame.partition(b" ")
+            _, _, stream = topic.decode().partition(".")
+            if not fnmatchcase(stream, self._match):
+                return
+        if self.queue.full() and self._next_frame(0):
+            self.counts["dropped"] += 1
+            log(
+                logging.WARNING,
+                "sink_behind",
+                "its queue is full: dropping events",
+                plugin=self.settings.label,
+            )
+        self.queue.put_nowait(frame)
+
+    def _next_frame(self, timeout: float) -> bytes | None:
+        try:
+            return self.queue.get(timeout=timeout)
+        except queue.Empty:
+            return None
+
+    def _run(self) -> None:
+        while not (self.stopping.is_set() and self.queue.empty()):
+            if frame := self._next_frame(0.1):
+                try:
+                    self._sink.send(decode_event(frame))
+                    self.counts["delivered"] += 1
+                except BaseException as error:
+                    self._failed(error)
+        try:
+            self._sink.close()
+        except BaseException as error:
+            self._failed(error)
+
+
+Runners = list[SourceRunner | SinkRunner]
+
+
+def create_runners(config: Config) -> Runners:
+    """The plugins of `config`, checked but not started."""
+    return [
+        *(
+            SourceRunner(one, create_plugin("sources", i, one, Source))
+            for i, one in enumerate(config.sources)
+        ),
+        *(SinkRunner(one, create_plugin("sinks", i, one, Sink)) for i, one in enumerate(config.sinks)),
+    ]
+
+
+class RunningPlugins:
+    """`wake` is called, on any thread, when a source has something to take."""
+
+    def __init__(self, wake: Action) -> None:
+        self.running: Runners = []
+        self.sinks: list[SinkRunner] = []
+        self._sources: list[SourceRunner] = []
+        self._wake = wake
+
+    def switch_to(self, wanted: Runners) -> None:
+        """Run `wanted`. A plugin whose settings have not changed goes on undisturbed."""
+        kept = [old for old in self.running if any(old.settings == new.settings for new in wanted)]
+        fresh = [new for new in wanted if not any(old.settings == new.settings for old in kept)]
+        for runner in self.running:
+            if runner not in kept:
+                runner.stopping.set()
+        self.running = kept + fresh
+        self.sinks = [runner for runner in self.running if isinstance(runner, SinkRunner)]
+        # A source that was stopped stays listed until all that it delivered has been taken.
+        self._sources = [old for old in self._sources if old.thread.is_alive() or not old.queue.empty()]
+        for runner in fresh:
+            if isinstance(runner, SourceRunner):
+                runner.wake = self._wake
+                self._sources.append(runner)
+            runner.thread.start()
+
+    def take(self, most: int) -> list[bytes]:
+        """Up to `most` messages from each source."""
+        return [frame for source in self._sources for frame in source.take(most)]
+
+    def metrics(self) -> Iterator[Metric]:
+        """A plugin's series leave with it at a reload."""
+        labels = ["role", "plugin"]
+        events = CounterMetricFamily(
+            "streamdet_plugin_events", "What became of a plugin's messages.", labels=[*labels, "outcome"]
+        )
+        queued = GaugeMetricFamily("streamdet_plugin_queued", "Messages in its queue.", labels=labels)
+        for runner in self.running:
+            plugin = [runner.role, runner.settings.label]
+            queued.add_metric(plugin, runner.queue.qsize())
+            for outcome in get_args(_Delivery):
+                events.add_metric([*plugin, outcome], runner.counts[outcome])
+        yield from (events, queued)
+
+    def stop_sources(self) -> None:
+        for source in self._sources:
+            source.stopping.set()
+
+    def close(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        for runner in self.running:
+            runner.stopping.set()
+        for runner in self.running:
+            runner.thread.join(max(0, deadline - time.monotonic()))
+            if left := runner.queue.qsize():
+                text = f"stopping with {left:,} still in its queue"
+                log(logging.WARNING, "plugin_unfinished", text, plugin=runner.settings.label)

@@ -1,0 +1,142 @@
+"""The read-only HTTP port: metrics, health, the status document and the page that shows it."""
+
+import errno
+import ipaddress
+import logging
+import socket
+import socketserver
+import threading
+from functools import partial
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from importlib.resources import files
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+from streamdet.addresses import METRICS
+from streamdet.daemon.config.schema import OFF, http_address
+from streamdet.daemon.logs import log
+from streamdet.daemon.transport.access import is_loopback
+from streamdet.daemon.web.reporter import Reporter
+from streamdet.errors import InputError
+from streamdet.wire.codec import MAX_NAME
+
+_CONTENT_SECURITY_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'; "
+    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+_MAX_CONNECTIONS = 32
+_TEXT = "text/plain; charset=utf-8"
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: "HttpServer"
+    timeout = 5
+
+    def do_GET(self) -> None:
+        path, _, query = self.path.partition("?")
+        reporter = self.server.reporter
+        if path == "/metrics":
+            self._send(HTTPStatus.OK, reporter.metrics(), "text/plain; version=0.0.4; charset=utf-8")
+        elif path in ("/healthz", "/readyz"):
+            good = reporter.healthy() if path == "/healthz" else reporter.ready()
+            self._send(
+                HTTPStatus.OK if good else HTTPStatus.SERVICE_UNAVAILABLE, b"ok\n" if good else b"no\n"
+            )
+        elif path not in ("/", "/status"):
+            self._send(HTTPStatus.NOT_FOUND, b"try /, /status, /metrics, /healthz or /readyz\n")
+        elif self._is_dns_rebinding():
+            self._send(HTTPStatus.FORBIDDEN, b"open this as localhost or by its address\n")
+        elif path == "/status":
+            match = parse_qs(query).get("match", [""])[0][:MAX_NAME]
+            self._send(HTTPStatus.OK, reporter.status(match), "application/json")
+        else:
+            self._send(
+                HTTPStatus.OK,
+                files(__package__).joinpath("page.html").read_bytes(),
+                "text/html; charset=utf-8",
+            )
+
+    do_HEAD = do_GET
+
+    def _is_dns_rebinding(self) -> bool:
+        """Whether a web site has pointed its own name at this loopback port, to read it through a browser."""
+        if not self.server.on_loopback:
+            return False
+        try:
+            host = urlsplit(f"//{self.headers.get('Host', 'localhost')}").hostname or ""
+            if host != "localhost":
+                ipaddress.ip_address(host)
+        except ValueError:
+            return True
+        return False
+
+    def _send(self, status: HTTPStatus, body: bytes, kind: str = _TEXT) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Content-Security-Policy", _CONTENT_SECURITY_POLICY)
+        self.send_header("X-Content-Type-Options", "nosniff")
+        self.send_header("Cache-Control", "no-store")
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def version_string(self) -> str:
+        return "streamdet"
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
+class HttpServer(socketserver.ThreadingTCPServer):
+    allow_reuse_address = True
+    daemon_threads = True
+    request_queue_size = 64
+
+    def __init__(self, host: str, port: int, reporter: Reporter) -> None:
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self.reporter, self.on_loopback = reporter, is_loopback(host)
+        self._slots = threading.BoundedSemaphore(_MAX_CONNECTIONS)
+        super().__init__((host, port), _Handler)
+        url_host = f"[{host}]" if self.address_family == socket.AF_INET6 else host
+        self.url = f"http://{url_host}:{self.socket.getsockname()[1]}"
+        # The thread ends with the process, so it has no need to wake and look for a shutdown.
+        serve = partial(self.serve_forever, poll_interval=3600)
+        threading.Thread(target=serve, name="http", daemon=True).start()
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        return self._slots.acquire(timeout=10)
+
+    def process_request_thread(self, request: Any, client_address: Any) -> None:
+        try:
+            self.finish_request(request, client_address)
+        except (ConnectionError, TimeoutError):
+            pass
+        except Exception as error:
+            log(logging.WARNING, "http_failed", repr(error))
+        finally:
+            self.shutdown_request(request)
+            self._slots.release()
+
+
+def listen(metrics: str | None, reporter: Reporter) -> HttpServer | None:
+    """Serve HTTP as the setting `metrics` says."""
+    if metrics == OFF:
+        return None
+    host, port = http_address(metrics or METRICS)
+    try:
+        return HttpServer(host, port, reporter)
+    except OSError as error:
+        if metrics is not None or error.errno != errno.EADDRINUSE:
+            raise InputError(
+                f"metrics: cannot listen at {metrics or METRICS} ({error.strerror}): change --metrics"
+            ) from None
+    moved = HttpServer(host, 0, reporter)
+    log(
+        logging.WARNING,
+        "metrics_moved",
+        f"{METRICS} is in use: set --metrics for a fixed port",
+        http=moved.url,
+    )
+    return moved

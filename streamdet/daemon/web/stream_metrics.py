@@ -1,0 +1,51 @@
+"""The metrics that are read off the streams at each scrape. A stream's series leave with it."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from streamdet.daemon.workers.status import Overview
+from streamdet.decisions import ALARM_KINDS
+from streamdet.wire.events import STATES
+
+
+def stream_metrics(overview: Overview) -> Iterator[Metric]:
+    listed = overview.streams
+    yield _gauge("streams", "Streams by state.", dict.fromkeys(STATES, 0) | overview.states, "state")
+    open_alarms = dict.fromkeys(ALARM_KINDS, 0) | overview.open_alarms
+    yield _gauge("open_alarms", "Alarms not yet cleared.", open_alarms, "kind")
+    yield GaugeMetricFamily(
+        "streamdet_unlisted_streams",
+        "Streams past limits.metric_streams, which have no series of their own.",
+        sum(overview.states.values()) - len(listed),
+    )
+
+    decisions = CounterMetricFamily(
+        "streamdet_stream_decisions", "Windows decided, by stream.", labels=["stream", "decision"]
+    )
+    gaps = CounterMetricFamily("streamdet_stream_gaps", "Breaks in the stream.", labels=["stream"])
+    for status in listed:
+        gaps.add_metric([status.stream], status.gaps)
+        for decision, count in status.decisions.items():
+            decisions.add_metric([status.stream, decision], count)
+    yield from (decisions, gaps)
+
+    # A silent stream's last statistic would read as a healthy machine.
+    statistics = {status.stream: status.statistic for status in listed if status.state != "stale"}
+    yield _gauge("stream_statistic", "The last window's statistic.", statistics)
+    thresholds = {status.stream: status.threshold for status in listed}
+    yield _gauge("stream_threshold", "The statistic above which a window is H1.", thresholds)
+    alarmed = {status.stream: status.alarm is not None for status in listed}
+    yield _gauge("stream_alarm", "1 while an alarm is open.", alarmed)
+    stale = {status.stream: status.state == "stale" for status in listed}
+    yield _gauge("stream_stale", "1 while the stream is silent.", stale)
+
+
+def _gauge(name: str, description: str, values: Mapping[str, float | None], label: str = "stream") -> Metric:
+    """A series for each of `values` that is a finite number."""
+    family = GaugeMetricFamily(f"streamdet_{name}", description, labels=[label])
+    for key, value in values.items():
+        if value is not None and math.isfinite(value):
+            family.add_metric([key], value)
+    return family

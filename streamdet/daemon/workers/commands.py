@@ -1,0 +1,141 @@
+"""What the main process tells a worker, and what it hears back. None of this is stored, so it changes freely.
+
+Each command gets one reply. Commands carry the time, so a table that is given the same commands again ends in
+the same state: that is how a dead worker is replaced.
+"""
+
+import time
+from typing import Literal
+
+import msgspec
+
+from streamdet.counters import Counts
+from streamdet.daemon.config.schema import Limits
+from streamdet.daemon.storage.changes import Changes
+from streamdet.daemon.storage.records import Checkpoint
+from streamdet.daemon.workers.status import Overview
+from streamdet.decisions import DecisionName
+from streamdet.wire.events import Ack
+
+
+class Route(msgspec.Struct, frozen=True):
+    """A rule of the config, in plain numbers. Without a model or a baseline, it only orders messages."""
+
+    match: str
+    model_path: str | None
+    baseline_samples: int
+    stale_after: float
+
+
+class Volatile(msgspec.Struct, array_like=True, gc=False):
+    """What a stream keeps when its worker is replaced, but not when the daemon restarts."""
+
+    heard: float
+    """Monotonic time of its last message."""
+    stale: bool
+    decisions: dict[DecisionName, int]
+    gaps: int
+
+
+class Command(msgspec.Struct, tag=True, array_like=True):
+    now: float
+    """Unix time, for events."""
+    monotonic: float
+    """Monotonic time, for silences: a device's wall clock jumps when it first finds a time server."""
+
+
+def clocks() -> tuple[float, float]:
+    """The first two fields of a command that is given now."""
+    return time.time(), time.monotonic()
+
+
+class Configure(Command):
+    models: dict[str, bytes]
+    """Model files by path. They travel whole, as a file may have changed by the time a worker is replaced."""
+    routes: list[Route]
+    learned: dict[str, str]
+    """The path of each stream's own model."""
+    limits: Limits
+    evict_after: float
+
+
+class Restore(Command):
+    checkpoints: dict[str, Checkpoint]
+    volatile: dict[str, Volatile] = {}
+
+
+class ProcessMessages(Command):
+    frames: list[bytes]
+
+
+class TakeCheckpoints(Command):
+    """Hand over the streams that have changed. If `gradual`, a few: repeat it while the reply has `more`."""
+
+    gradual: bool = False
+
+
+class FindSilent(Command):
+    """Mark silent streams as stale, and evict those that have been silent for long."""
+
+
+class TapSamples(Command):
+    """Publish the samples of the streams whose name, with a space after it, begins with one of `prefixes`."""
+
+    prefixes: tuple[str, ...]
+
+
+class PublishStates(Command):
+    """Publish the state of the streams that `prefixes` select, as they do for `TapSamples`."""
+
+    prefixes: tuple[str, ...]
+
+
+class RestartBaseline(Command):
+    stream: str
+
+
+class QueryStatus(Command):
+    """Describe up to `limit` streams whose names contain `match`."""
+
+    which: Literal["oldest", "urgent"]
+    limit: int
+    match: str = ""
+
+
+AnyCommand = (
+    Configure
+    | Restore
+    | ProcessMessages
+    | TakeCheckpoints
+    | FindSilent
+    | TapSamples
+    | PublishStates
+    | RestartBaseline
+    | QueryStatus
+)
+
+
+class LogLine(msgspec.Struct, array_like=True):
+    stream: str
+    text: str
+    warning: bool = True
+
+
+class Reply(msgspec.Struct, omit_defaults=True):
+    frames: list[bytes] = []
+    """To publish at once. Alarms are not among them: they wait for the journal."""
+    changes: Changes = msgspec.field(default_factory=Changes)
+    volatile: dict[str, Volatile] = {}
+    """For each checkpoint in `changes`."""
+    requests: list[Ack] = []
+    """Requests to resend, and refusals. The main process knows what is stored, and fills in `seq`."""
+    counts: Counts = {}
+    slow: dict[str, float] = {}
+    """Seconds taken by the streams whose messages were heavy."""
+    log: dict[str, LogLine] = {}
+    """The last line of each kind of event."""
+    wants_checkpoint: bool = False
+    """A sender or a fit is waiting for one."""
+    more: bool = False
+    """A gradual `TakeCheckpoints` has streams left."""
+    overview: Overview | None = None

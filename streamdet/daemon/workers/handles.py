@@ -1,0 +1,224 @@
+"""A worker as the main process sees it: a table in this process, or one in a child that may die."""
+
+import socket
+import subprocess
+import time
+from collections import deque
+from collections.abc import Callable
+
+import msgspec
+import zmq
+
+from streamdet.counters import CounterMetric
+from streamdet.daemon.children import start_child
+from streamdet.daemon.loop import Loop
+from streamdet.daemon.storage.records import Checkpoint
+from streamdet.daemon.workers import commands
+from streamdet.daemon.workers.backlog import OVERHEAD_BYTES, Backlog
+from streamdet.daemon.workers.channel import Channel
+from streamdet.daemon.workers.commands import AnyCommand, LogLine, Reply, Volatile
+from streamdet.daemon.workers.table import StreamTable
+from streamdet.streams.counters import REJECTED
+from streamdet.wire.codec import stream_of
+
+OnReply = Callable[[Reply], None]
+
+_RESTARTS = CounterMetric("worker_restarts", "Workers that died and were replaced.")
+
+_MAX_IN_FLIGHT = 3
+_MAX_REPLAY_BYTES = 8 << 20
+_HUNG_SECONDS = 120
+_MAX_DEATHS_PER_BATCH = 3
+_decode_reply = msgspec.msgpack.Decoder(Reply).decode
+
+
+class LocalHandle:
+    """The only table, in the main process. `on_reply` gets every reply, before a command's own `then`."""
+
+    has_room = True
+
+    def __init__(self, on_reply: OnReply) -> None:
+        self.backlog = Backlog()
+        self.unanswered = 0
+        self._table, self._on_reply = StreamTable(), on_reply
+
+    def submit(self, command: AnyCommand, then: OnReply | None = None) -> None:
+        reply = self._table.execute(command)
+        self._on_reply(reply)
+        if then:
+            then(reply)
+
+
+class _Submitted(msgspec.Struct):
+    command: AnyCommand
+    then: OnReply | None = None
+    answered: bool = False
+    deaths: int = 0
+    """Workers that died while this was the command in hand."""
+
+
+class ProcessHandle:
+    """A table in a worker process.
+
+    The handle keeps the worker's last checkpoint and every command since. A replacement is given both, and
+    its replies to commands that were answered before are discarded, so nothing is lost and nothing repeated.
+    """
+
+    def __init__(self, on_reply: OnReply, loop: Loop) -> None:
+        self.backlog = Backlog()
+        self.unanswered = 0
+        self.names: set[str] = set()
+        """The streams that are routed here."""
+        self._on_reply, self._loop = on_reply, loop
+        self._settings: dict[type, AnyCommand] = {}
+        """The last command of each kind that stays in force."""
+        self._checkpoints: dict[str, Checkpoint] = {}
+        self._volatile: dict[str, Volatile] = {}
+        self._replay: deque[_Submitted] = deque()
+        """Every command since the last checkpoint."""
+        self._replay_bytes = 0
+        self._in_flight: deque[_Submitted] = deque()
+        """Those that the present process has been sent and has not answered."""
+        self._process: subprocess.Popen[bytes] | None = None
+        self._started = self._heard = 0.0
+        self._start()
+
+    @property
+    def has_room(self) -> bool:
+        return len(self._in_flight) < _MAX_IN_FLIGHT and self._process is not None
+
+    def submit(self, command: AnyCommand, then: OnReply | None = None) -> None:
+        submitted = _Submitted(command, then)
+        self.unanswered += 1
+        self._replay.append(submitted)
+        if self._process:
+            self._send(submitted)
+        if isinstance(command, commands.ProcessMessages):
+            self._replay_bytes += sum(map(len, command.frames)) + OVERHEAD_BYTES * len(command.frames)
+        elif isinstance(command, commands.TakeCheckpoints):
+            self._replay_bytes = 0
+        if self._replay_bytes > _MAX_REPLAY_BYTES:
+            self.submit(commands.TakeCheckpoints(command.now, command.monotonic))
+
+    def release_unused_names(self) -> set[str]:
+        """Forget, and return, the names routed here that have neither a stream nor a message on its way."""
+        unused = self.names - self._checkpoints.keys()
+        if unused:
+            unused.difference_update(map(stream_of, self.backlog))
+            for submitted in self._replay:
+                if isinstance(submitted.command, commands.ProcessMessages):
+                    unused.difference_update(map(stream_of, submitted.command.frames))
+                elif isinstance(submitted.command, commands.Restore):
+                    unused.difference_update(submitted.command.checkpoints)
+            self.names -= unused
+        return unused
+
+    def supervise(self) -> None:
+        """Start a worker that is missing, or end one that hangs."""
+        if self._process is None:
+            self._start()
+        elif self._in_flight and time.monotonic() - self._heard > _HUNG_SECONDS:
+            self._process.kill()
+
+    def close(self) -> None:
+        if self._process:
+            self._loop.forget(self._channel.socket.fileno())
+            self._channel.socket.close()
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+
+    def _start(self) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            try:
+                self._process = start_child(
+                    "streamdet.daemon.workers.process", str(theirs.fileno()), pass_fds=[theirs.fileno()]
+                )
+            except OSError as error:
+                ours.close()
+                self._on_reply(Reply(log={"worker_died": LogLine("", f"cannot start a worker: {error}")}))
+                return
+        ours.setblocking(False)
+        self._channel = Channel(ours)
+        self._started = time.monotonic()
+        self._in_flight.clear()
+        restore = commands.Restore(*commands.clocks(), self._checkpoints, self._volatile)
+        for command in [*self._settings.values(), restore]:
+            self._send(_Submitted(command, answered=True))
+        for submitted in self._replay:
+            self._send(submitted)
+
+    def _send(self, submitted: _Submitted) -> None:
+        if not self._in_flight:
+            self._heard = time.monotonic()
+        self._in_flight.append(submitted)
+        self._channel.send(submitted.command)
+        self._watch()
+
+    def _watch(self) -> None:
+        events = zmq.POLLIN | zmq.POLLOUT if self._channel.has_unsent else zmq.POLLIN
+        self._loop.watch(self._channel.socket.fileno(), self._exchange, events)
+
+    def _exchange(self) -> None:
+        if self._channel.has_unsent:
+            self._channel.flush()
+            self._watch()
+        try:
+            bodies = self._channel.receive()
+        except EOFError:
+            self._replace_worker()
+            return
+        for body in bodies:
+            self._heard = time.monotonic()
+            submitted = self._in_flight.popleft()
+            if not submitted.answered:
+                self._answer(submitted, _decode_reply(body))
+
+    def _answer(self, submitted: _Submitted, reply: Reply) -> None:
+        submitted.answered = True
+        self.unanswered -= 1
+        if isinstance(submitted.command, commands.TakeCheckpoints):
+            self._shorten_replay(submitted, reply)
+        self._on_reply(reply)
+        if submitted.then:
+            submitted.then(reply)
+
+    def _shorten_replay(self, last: _Submitted, reply: Reply) -> None:
+        """Fold the commands up to `last`, a checkpoint, into what a replacement starts from."""
+        while (submitted := self._replay.popleft()) is not last:
+            if isinstance(submitted.command, commands.Configure | commands.TapSamples):
+                self._settings[type(submitted.command)] = submitted.command
+            elif isinstance(submitted.command, commands.Restore):
+                self._checkpoints.update(submitted.command.checkpoints)
+        self._volatile.update(reply.volatile)
+        for name, checkpoint in reply.changes.checkpoints.items():
+            if checkpoint is None:
+                self._checkpoints.pop(name, None)
+                self._volatile.pop(name, None)
+            else:
+                self._checkpoints[name] = checkpoint
+
+    def _replace_worker(self) -> None:
+        assert self._process
+        process = self._process
+        self.close()
+        text = f"worker {process.pid} ended with status {process.returncode}"
+        reply = Reply(log={"worker_died": LogLine("", text)})
+        _RESTARTS.add(reply.counts)
+        in_hand = self._in_flight[0] if self._in_flight else None
+        if in_hand and isinstance(batch := in_hand.command, commands.ProcessMessages):
+            in_hand.deaths += 1
+            if in_hand.deaths >= _MAX_DEATHS_PER_BATCH and not in_hand.answered:
+                REJECTED.add(reply.counts, "internal", len(batch.frames))
+                reply.log["rejected_internal"] = LogLine(
+                    "", "dropping a batch of messages that ends every worker"
+                )
+                batch.frames = []
+        self._on_reply(reply)
+        # One that cannot even start is left to `supervise`, so that this does not spin.
+        if time.monotonic() - self._started > 1:
+            self._start()
+
+
+WorkerHandle = LocalHandle | ProcessHandle

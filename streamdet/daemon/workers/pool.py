@@ -1,0 +1,127 @@
+"""All the workers as one: each stream's messages go to one worker, and any other command to all."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from streamdet.daemon.loop import Loop
+from streamdet.daemon.metrics import gauge
+from streamdet.daemon.storage.records import Checkpoint
+from streamdet.daemon.workers import commands
+from streamdet.daemon.workers.backlog import BATCH_MESSAGES, Backlog
+from streamdet.daemon.workers.commands import AnyCommand, Reply
+from streamdet.daemon.workers.handles import LocalHandle, OnReply, ProcessHandle, WorkerHandle
+from streamdet.daemon.workers.latency import Latency
+from streamdet.wire.codec import stream_of
+
+_WORKERS = gauge("workers", "Processes that decide.")
+_QUEUE_BYTES = gauge("queue_bytes", "Messages that were read and wait for a worker.")
+
+
+class Pool:
+    def __init__(self, workers: int, loop: Loop, on_reply: OnReply) -> None:
+        self._processes = [ProcessHandle(on_reply, loop) for _ in range(workers)] if workers > 1 else []
+        self.workers: list[WorkerHandle] = list(self._processes) or [LocalHandle(on_reply)]
+        self.latency = Latency()
+        self._owners: dict[str, ProcessHandle] = {}
+        _WORKERS.set(workers)
+        _QUEUE_BYTES.set_function(lambda: self.queued_bytes)
+
+    @property
+    def queued_bytes(self) -> int:
+        return sum([worker.backlog.size for worker in self.workers])
+
+    @property
+    def idle(self) -> bool:
+        return not any(worker.backlog.size or worker.unanswered for worker in self.workers)
+
+    def wants_more(self, max_bytes: int) -> bool:
+        """Whether to read on. Child processes need a backlog to stay busy; else ZeroMQ's queue is enough."""
+        if self._processes:
+            return self.queued_bytes < max_bytes
+        backlog = self.workers[0].backlog
+        return backlog.size < max_bytes and len(backlog.light) < BATCH_MESSAGES
+
+    def add(self, frames: list[bytes], arrived: float) -> None:
+        if self._processes:
+            for frame in frames:
+                self._owner(stream_of(frame)).backlog.add(frame, arrived)
+        else:
+            add = self.workers[0].backlog.add
+            for frame in frames:
+                add(frame, arrived)
+
+    def _owner(self, name: str) -> WorkerHandle:
+        if not self._processes:
+            return self.workers[0]
+        # The emptiest worker, not a hash: two streams on two workers should get one each.
+        if (owner := self._owners.get(name)) is None:
+            owner = self._owners[name] = min(self._processes, key=lambda worker: len(worker.names))
+            owner.names.add(name)
+        return owner
+
+    @property
+    def can_dispatch(self) -> bool:
+        return any(worker.backlog.size and worker.has_room for worker in self.workers)
+
+    def dispatch(self) -> None:
+        """Give a batch to each worker that can take one."""
+        for worker in self.workers:
+            if worker.backlog.size and worker.has_room:
+                now, monotonic = commands.clocks()
+                frames, arrived = worker.backlog.take(monotonic)
+                then = partial(self._batch_done, worker, arrived, len(frames))
+                worker.submit(commands.ProcessMessages(now, monotonic, frames), then)
+
+    def _batch_done(self, worker: WorkerHandle, arrived: float, messages: int, reply: Reply) -> None:
+        now = time.monotonic()
+        self.latency.observe(now - arrived, messages)
+        if reply.slow:
+            worker.backlog.note_slow(reply.slow, now)
+
+    def broadcast(self, command: AnyCommand, then: Callable[[list[Reply]], object] | None = None) -> None:
+        """Give every worker `command`. `then` gets the replies, once all are in."""
+        replies: list[Reply] = []
+
+        def gather(reply: Reply) -> None:
+            replies.append(reply)
+            if then and len(replies) == len(self.workers):
+                then(replies)
+
+        for worker in self.workers:
+            worker.submit(command, gather if then else None)
+
+    def restore(self, checkpoints: dict[str, Checkpoint]) -> None:
+        shares: dict[WorkerHandle, dict[str, Checkpoint]] = {worker: {} for worker in self.workers}
+        for name, checkpoint in checkpoints.items():
+            shares[self._owner(name)][name] = checkpoint
+        for worker, share in shares.items():
+            worker.submit(commands.Restore(*commands.clocks(), share))
+
+    def supervise(self) -> None:
+        """Look for silent streams, and for workers that hang or are yet to be replaced."""
+        for process in self._processes:
+            process.supervise()
+        for worker in self.workers:
+            # A stream whose messages are waiting here is not silent.
+            now, monotonic = commands.clocks()
+            worker.submit(commands.FindSilent(now, worker.backlog.oldest(default=monotonic)))
+
+    def forget_idle_streams(self) -> None:
+        """This has most effect just after a checkpoint."""
+        for worker in self.workers:
+            worker.backlog.forget_idle_streams()
+        for process in self._processes:
+            for name in process.release_unused_names():
+                del self._owners[name]
+
+    def abandon(self) -> int:
+        """Drop the messages that wait for a worker, and return how many there were."""
+        count = sum(1 for worker in self.workers for _ in worker.backlog)
+        for worker in self.workers:
+            worker.backlog = Backlog()
+        return count
+
+    def close(self) -> None:
+        for process in self._processes:
+            process.close()

@@ -1,1 +1,0 @@
-"""Working with live streams from outside the daemon: sending, watching, recording, teaching, and the demo."""

@@ -1,0 +1,104 @@
+"""Cutting an alarm's clip, the raw samples of its episode, out of a live stream."""
+
+import math
+
+from streamdet.alarms import CALM_WINDOWS
+from streamdet.model import Model
+from streamdet.streams.history import History
+from streamdet.streams.outcome import MessageOutcome
+from streamdet.streams.records import Excerpt
+from streamdet.streams.stream import Stream
+from streamdet.wire.codec import Samples
+from streamdet.wire.events import DecisionEvent
+
+_CLIP_VALUES = 1 << 17
+_LEAD_WINDOWS = 5
+
+
+def clip_length(model: Model, windows: int) -> int:
+    """The most samples in a clip."""
+    return min(windows * model.window, max(model.window, _CLIP_VALUES // len(model.channels)))
+
+
+def lead_length(model: Model, windows: int) -> int:
+    """The samples to keep at a sign of trouble, so that a clip can start at the onset."""
+    return clip_length(model, min(windows, _LEAD_WINDOWS))
+
+
+def _calm_length(model: Model) -> int:
+    """The normal samples that it takes to clear an alarm."""
+    return CALM_WINDOWS * math.ceil(model.window / model.hop) * model.hop
+
+
+class _OpenClip:
+    """Up to `length` samples from position `start` on, of which those before `until` belong to the alarm."""
+
+    def __init__(self, alarm: str, start: int, until: int, length: int) -> None:
+        self.alarm, self.start, self.until, self.length = alarm, start, until, length
+        self.samples = History()
+        self.count = 0
+        self.handed_over = 0
+
+    def add(self, samples: Samples) -> None:
+        samples = samples[: self.length - self.count]
+        self.samples.add(samples, self.length)
+        self.count += len(samples)
+
+
+class Clipper:
+    """Follows one stream through its alarms.
+
+    A clip runs from the onset to the last window that was not H0, so it can be named as a fault or accepted
+    as normal without the signal around it.
+    """
+
+    __slots__ = ("_calm", "_length", "_model_path", "_stream", "open_clip")
+
+    def __init__(self, stream: Stream, model_path: str, windows: int) -> None:
+        self._stream, self._model_path = stream, model_path
+        self._length = clip_length(stream.model, windows) if stream.model else 0
+        self._calm = _calm_length(stream.model) if stream.model else 0
+        self.open_clip: _OpenClip | None = None
+
+    def follow(self, samples: Samples, outcome: MessageOutcome, clips: dict[str, Excerpt]) -> None:
+        """Call for each message that brings an alarm or comes while there is an `open_clip`."""
+        if outcome.gap:
+            self.finish(clips)
+        if self.open_clip and len(samples):
+            self.open_clip.add(samples)
+        for event in outcome.events:
+            if isinstance(event, DecisionEvent):
+                if self.open_clip:
+                    # A CUSUM can hold an alarm open on windows that are each H0.
+                    calm = self._calm if event.decision == "H0" else 0
+                    self.open_clip.until = max(self.open_clip.until, event.end - calm)
+                continue
+            self.finish(clips)
+            if event.state == "raised" and self._length:
+                position = self._stream.position
+                lead = self._stream.history.latest(position - event.onset)
+                self.open_clip = _OpenClip(event.id, position - len(lead), event.end, self._length)
+                self.open_clip.add(lead)
+        if self.open_clip and self.open_clip.until >= self.open_clip.start + self._length:
+            self.finish(clips)
+        elif self.open_clip and not self.open_clip.handed_over:
+            self.hand_over(clips)
+
+    def hand_over(self, clips: dict[str, Excerpt]) -> None:
+        """Put the clip so far into `clips`, if it has grown."""
+        clip = self.open_clip
+        if clip and (count := min(clip.count, clip.until - clip.start)) > clip.handed_over:
+            clip.handed_over = count
+            samples = clip.samples.latest(clip.count)[:count]
+            clips[clip.alarm] = Excerpt(
+                self._stream.name,
+                clip.start,
+                samples.shape[1],
+                samples.dtype.str,
+                samples.tobytes(),
+                model=self._model_path,
+            )
+
+    def finish(self, clips: dict[str, Excerpt]) -> None:
+        self.hand_over(clips)
+        self.open_clip = None

@@ -1,0 +1,41 @@
+"""What is counted of messages and their results, by the daemon and by Flink alike."""
+
+from typing import get_args
+
+from streamdet.counters import CounterMetric, Counts
+from streamdet.decisions import ALARM_KINDS, DECISIONS
+from streamdet.streams.outcome import Disposition, MessageOutcome
+from streamdet.wire.codec import Message, RejectionReason
+
+RECEIVED = CounterMetric("received", "Messages read from senders and sources.")
+MESSAGES = CounterMetric(
+    "messages", "Good messages, by what became of them.", "outcome", get_args(Disposition)
+)
+REJECTED = CounterMetric("rejected", "Messages refused, by cause.", "reason", get_args(RejectionReason))
+SAMPLES = CounterMetric("samples", "Samples accepted.")
+MISSING_SAMPLES = CounterMetric("missing_samples", "Accepted samples that had a missing value.")
+GAPS = CounterMetric("gaps", "Breaks in streams, which no window spans.")
+LOST_MESSAGES = CounterMetric("lost_messages", "Messages that never came, by their sequence numbers.")
+SENDER_RESTARTS = CounterMetric("sender_restarts", "Times that a stream's sender began again.")
+WINDOWS = CounterMetric("decisions", "Windows decided.", "decision", DECISIONS)
+ALARMS = CounterMetric("alarms", "Alarms raised.", "kind", ALARM_KINDS)
+EVICTIONS = CounterMetric("evictions", "Streams forgotten.")
+
+# One wild `seq` must not overflow a 64-bit counter.
+_MAX_LOST = 2**32
+
+
+def count_outcome(counts: Counts, message: Message, outcome: MessageOutcome) -> None:
+    """Count what `message` did. Its events and its refusal are counted where they are passed on."""
+    if outcome.disposition != "refused":
+        MESSAGES.add(counts, outcome.disposition)
+    if outcome.disposition == "accepted" and message.samples is not None:
+        SAMPLES.add(counts, amount=len(message.samples))
+    if outcome.missing:
+        MISSING_SAMPLES.add(counts, amount=outcome.missing)
+    if outcome.gap:
+        GAPS.add(counts)
+    if outcome.restart:
+        SENDER_RESTARTS.add(counts)
+    if outcome.lost:
+        LOST_MESSAGES.add(counts, amount=min(outcome.lost, _MAX_LOST))

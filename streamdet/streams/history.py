@@ -1,0 +1,33 @@
+"""The latest raw samples of a stream, kept as compactly as they came."""
+
+import numpy as np
+
+from streamdet.wire.codec import Samples
+
+
+class History:
+    __slots__ = ("_bytes", "_channels", "_dtype")
+
+    def __init__(self) -> None:
+        self._bytes = bytearray()
+        self._dtype = np.dtype("<f8")
+        self._channels = 1
+
+    def add(self, samples: Samples, keep: int) -> None:
+        """Forget all but the last `keep` samples, then append `samples`."""
+        del self._bytes[: max(0, len(self._bytes) - keep * self._channels * self._dtype.itemsize)]
+        if samples.dtype != self._dtype and self._bytes:
+            # The sender has changed its type, and float64 holds every type of the wire exactly.
+            if self._dtype != "<f8":
+                self._bytes = bytearray(np.frombuffer(self._bytes, self._dtype).astype("<f8").tobytes())
+            samples = samples.astype("<f8")
+        self._dtype, self._channels = samples.dtype, samples.shape[1]
+        self._bytes += samples.tobytes()
+
+    def clear(self) -> None:
+        self._bytes.clear()
+
+    def latest(self, count: int) -> Samples:
+        """The last `count` samples, or as many as are kept."""
+        start = max(0, len(self._bytes) - count * self._channels * self._dtype.itemsize)
+        return np.frombuffer(self._bytes[start:], self._dtype).reshape(-1, self._channels)

@@ -1,0 +1,28 @@
+"""What a message did to its stream."""
+
+from typing import Literal
+
+import msgspec
+
+from streamdet.wire.codec import MessageError
+from streamdet.wire.events import AlarmEvent, DecisionEvent
+
+Events = list[DecisionEvent | AlarmEvent]
+Disposition = Literal["accepted", "duplicate", "set_aside", "probe"]
+"""What becomes of a message that is not refused. One that is set aside must be resent after earlier ones."""
+
+
+class MessageOutcome(msgspec.Struct, gc=False):
+    disposition: Literal[Disposition, "refused"]
+    events: Events = []
+    gap: bool = False
+    """No window spans the start of this message."""
+    lost: int = 0
+    """Messages that never came."""
+    missing: int = 0
+    """Samples with a missing value."""
+    restart: bool = False
+    """The sender began again."""
+    resend_from: int | None = None
+    """The `seq` from which the sender should send again."""
+    error: MessageError | None = None

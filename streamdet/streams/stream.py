@@ -1,0 +1,223 @@
+"""One stream: messages in, decisions and alarms out. It does no I/O and reads no clock.
+
+Whatever feeds it the same messages, the daemon or a Flink operator, gets the same events.
+"""
+
+import hashlib
+import math
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from streamdet.alarms import Alarm
+from streamdet.model import Model
+from streamdet.streams.history import History
+from streamdet.streams.outcome import Events, MessageOutcome
+from streamdet.streams.records import SNAPSHOT, StreamSnapshot
+from streamdet.streams.sequencing import Sequencer
+from streamdet.wire.codec import Message, MessageError, Samples
+from streamdet.wire.events import AlarmEvent, DecisionEvent
+
+MAX_WINDOWS = 16_384
+
+
+class Stream:
+    """Puts a stream's messages in order, scores their samples, and makes events of the results.
+
+    Without a model it only keeps order and counts samples, as while it is learning its baseline.
+    Its `history` holds the last message and the undecided samples before it; after a window that was not H0,
+    up to `lead` samples before it.
+    """
+
+    def __init__(
+        self, name: str, model: Model | None, *, max_windows: int = MAX_WINDOWS, lead: int = 0
+    ) -> None:
+        self.name, self.model = name, model
+        self.position = 0
+        """Samples so far, under all models."""
+        self.sequencer = Sequencer()
+        self.channels = len(model.channels) if model else 0
+        self.alarms: dict[str, AlarmEvent] = {}
+        """The open alarms by kind."""
+        self.last_decision: DecisionEvent | None = None
+        self.history = History()
+        self.detector = model.detector() if model else None
+        self.fingerprint = model.fingerprint[:8] if model else ""
+        """The model's, as events give it."""
+        self._max_samples = max_windows * model.hop if model else math.inf
+        self._lead = lead
+        self._keep_lead_until = 0
+        self._offset = 0
+        """The stream's samples before the first that this detector had."""
+        self._missing = 0
+        """The detector's count of samples with a missing value, as far as it has been reported."""
+
+    def receive(self, message: Message, now: float) -> MessageOutcome:
+        """Take one message. `now`, in Unix seconds, dates the events of a message that carries no time."""
+        samples, sequencer = message.samples, self.sequencer
+        error = None if samples is None else self._shape_error(samples)
+        # A sender that resends would offer a refused message for ever, so there it uses up its `seq`.
+        if error and message.first is None:
+            return MessageOutcome("refused", error=error)
+        outcome = sequencer.place(message, self.position > 0)
+        if samples is None or outcome.disposition != "accepted":
+            return outcome
+        if outcome.gap or message.gap or error:
+            sequencer.gap_pending = True
+        if error:
+            return MessageOutcome("refused", lost=outcome.lost, restart=outcome.restart, error=error)
+        outcome.gap = sequencer.gap_pending and self.position > 0 and len(samples) > 0
+        if len(samples):
+            if sequencer.gap_pending:
+                self._start_after_gap()
+            outcome.events = self._score(samples, message, now)
+            if self.detector and (missing := self.detector.missing) != self._missing:
+                outcome.missing, self._missing = missing - self._missing, missing
+        return outcome
+
+    def _start_after_gap(self) -> None:
+        self.sequencer.gap_pending = False
+        self.history.clear()
+        if self.detector:
+            self.detector.gap()
+
+    def _shape_error(self, samples: Samples) -> MessageError | None:
+        count, channels = samples.shape
+        if count and self.channels and channels != self.channels:
+            return MessageError(
+                "channels", f"got {count} samples of {channels} channels, but the stream has {self.channels}"
+            )
+        if count > self._max_samples:
+            return MessageError(
+                "work", f"{count:,} samples make too many windows: send at most {self._max_samples:,} at once"
+            )
+        return None
+
+    def _score(self, samples: Samples, message: Message, now: float) -> Events:
+        start = self.position
+        if self.detector is None or self.model is None:
+            self.position += len(samples)
+            self.channels = samples.shape[1]
+            return []
+        decisions = self.detector.push(samples)
+        self.position += len(samples)
+        undecided = min(start - self._decided, max(self.model.window, self.model.hop))
+        self.history.add(samples, max(undecided, self._lead) if start < self._keep_lead_until else undecided)
+        events: Events = []
+        for decision in decisions:
+            end = decision.end + self._offset
+            self.last_decision = event = DecisionEvent(
+                self.name,
+                decision.decision,
+                None if decision.decision == "invalid" else decision.statistic,
+                decision.threshold,
+                end,
+                self.time_of(message, end - start - 1, now),
+                self.fingerprint,
+                decision.reason,
+                decision.label,
+            )
+            events.append(event)
+            if decision.decision != "H0":
+                self._keep_lead_until = end + self._lead
+            for alarm in decision.alarms:
+                events.append(self._alarm_event(alarm, event, message))
+        return events
+
+    @property
+    def _decided(self) -> int:
+        """The position up to which samples are in a decision."""
+        return self.last_decision.end if self.last_decision else self._offset
+
+    def time_of(self, message: Message, index: int, now: float) -> float:
+        """When the sample at `index` in `message` was taken, as nearly as is known."""
+        if message.time is None:
+            return now if message.sent is None else message.sent
+        return message.time + index / self.model.rate if self.model and self.model.rate else message.time
+
+    def _alarm_event(self, alarm: Alarm, decision: DecisionEvent, message: Message) -> AlarmEvent:
+        raised = self.alarms.pop(alarm.kind, None)
+        raised_at = alarm.raised_at + self._offset
+        if alarm.state == "cleared" and raised:
+            identity = raised.id
+        else:
+            # Equal when the same messages are replayed, and different for a stream that began again.
+            resendable = message.run is not None and message.seq is not None
+            origin = (message.run, message.seq) if resendable else decision.time
+            facts = msgspec.json.encode((self.name, self.fingerprint, alarm.kind, raised_at, origin))
+            identity = hashlib.blake2b(facts, digest_size=8).hexdigest()
+        event = AlarmEvent(
+            self.name,
+            alarm.state,
+            identity,
+            alarm.kind,
+            alarm.onset + self._offset,
+            raised_at,
+            decision.end,
+            decision.time,
+            self.fingerprint,
+            decision.statistic,
+            decision.threshold,
+            alarm.channels,
+            alarm.views,
+            alarm.label,
+            alarm.reason,
+        )
+        if alarm.state == "raised":
+            self.alarms[alarm.kind] = event
+        return event
+
+    def clear_alarms(self, reason: str, now: float) -> Events:
+        """End the open alarms, for a cause outside the signal."""
+        alarms, self.alarms = self.alarms.values(), {}
+        return [
+            replace(alarm, state="cleared", end=self.position, time=now, statistic=None, reason=reason)
+            for alarm in alarms
+        ]
+
+    def snapshot(self) -> bytes:
+        """All that `restore` needs to go on as if never stopped."""
+        undecided = self.history.latest(self.position - self._decided)
+        snapshot = StreamSnapshot(
+            fingerprint=self.model.fingerprint if self.model else None,
+            detector=self.detector.snapshot() if self.detector else b"",
+            position=self.position,
+            offset=self._offset,
+            run=self.sequencer.run,
+            expected=self.sequencer.expected,
+            former_runs=list(self.sequencer.former_runs.items()),
+            gap_pending=self.sequencer.gap_pending,
+            channels=self.channels,
+            alarms=self.alarms,
+            last_decision=self.last_decision,
+            undecided=undecided.tobytes(),
+            dtype=undecided.dtype.str,
+        )
+        return SNAPSHOT.seal(msgspec.msgpack.encode(snapshot))
+
+    def restore(self, snapshot: bytes, now: float) -> Events:
+        """Make a new stream go on from `snapshot`, or raise `StorageError`.
+
+        Under the snapshot's own model this is exact and gives no events. Under another, the order and count
+        of samples go on, those in no decision yet go to the new model, and open alarms are cleared.
+        """
+        saved, sequencer = SNAPSHOT.open(snapshot, "the stream's checkpoint"), self.sequencer
+        self.position, self._offset, self.alarms = saved.position, saved.offset, saved.alarms
+        sequencer.run, sequencer.expected = saved.run, saved.expected
+        sequencer.former_runs, sequencer.gap_pending = dict(saved.former_runs), saved.gap_pending
+        undecided = np.frombuffer(saved.undecided, saved.dtype).reshape(-1, saved.channels or 1)
+        if saved.fingerprint == (self.model.fingerprint if self.model else None):
+            self.detector = self.model.detector(saved.detector) if self.model else None
+            self._missing = self.detector.missing if self.detector else 0
+            self.channels, self.last_decision = saved.channels, saved.last_decision
+            if len(undecided):
+                self.history.add(undecided, 0)
+            return []
+        events = self.clear_alarms("model_changed", now)
+        self._offset = self.position
+        if saved.channels == self.channels and len(undecided):
+            self._offset = self.position = self.position - len(undecided)
+            events += self._score(undecided, Message(self.name, undecided), now)
+            self._missing = self.detector.missing if self.detector else 0
+        return events

@@ -1,0 +1,3 @@
+from tests.daemon.conftest import model, other_model
+
+__all__ = ["model", "other_model"]
