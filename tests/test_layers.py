@@ -14,7 +14,7 @@ LAYERS = {
     "streamdet": """
         __main__ cli checks client daemon streams wire evaluation recordings fitting summary model detector
         attribution engine alarms spec methods features kernels samples names registry jit units files
-        envelope counters decisions addresses arrays errors
+        envelope escaping counters decisions addresses arrays errors
     """,
     "streamdet.daemon": """
         server web learning schedule alarms loading transport workers journal storage plugins config health

@@ -11,8 +11,8 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from streamdet.cli._terminal import printable
 from streamdet.client.board import Board, Row
+from streamdet.escaping import printable
 from streamdet.wire import AlarmEvent, DecisionEvent, Event
 from streamdet.wire.events import encode_with_topic
 

@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.text import Text
 
 from streamdet.alarms import Alarm
-from streamdet.cli._terminal import printable
 from streamdet.detector import Decision
+from streamdet.escaping import printable
 
 _STYLES = {"H0": "green", "H1": "bold red", "invalid": "yellow"}
 

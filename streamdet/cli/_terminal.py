@@ -10,16 +10,9 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
+from streamdet.escaping import printable
+
 _SECONDS_BETWEEN_LINES = 3.0
-
-
-def printable(text: str) -> str:
-    r"""`text` with control characters spelt out, so that a name cannot steer the terminal.
-
-    >>> print(printable("a\x1b[2J"))
-    a\x1b[2J
-    """
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def tell(sentences: Iterable[str], prefix: str = "note: ") -> None:

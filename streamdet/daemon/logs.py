@@ -6,6 +6,8 @@ import sys
 import time
 from datetime import UTC, datetime
 
+from streamdet.escaping import printable
+
 _logger = logging.getLogger("streamdet")
 _PERIOD_SECONDS = 10
 _LINES_PER_PERIOD = 5
@@ -26,7 +28,7 @@ class _Formatter(logging.Formatter):
             return json.dumps({"time": moment, "level": level, "event": event, "message": message} | fields)
         details = "".join(f" {key}={value}" for key, value in fields.items())
         line = f"{moment.removesuffix('+00:00')}Z {level:<7} {event}: {message}{details}"
-        return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
+        return printable(line)
 
 
 def configure(log_format: str) -> None:

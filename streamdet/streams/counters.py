@@ -27,9 +27,10 @@ _MAX_LOST = 2**32
 
 def count_outcome(counts: Counts, message: Message, outcome: MessageOutcome) -> None:
     """Count what `message` did. Its events and its refusal are counted where they are passed on."""
-    if outcome.disposition != "refused":
-        MESSAGES.add(counts, outcome.disposition)
-    if outcome.disposition == "accepted" and message.samples is not None:
+    disposition = outcome.disposition
+    if disposition != "refused":
+        MESSAGES.add(counts, disposition)
+    if disposition == "accepted" and message.samples is not None:
         SAMPLES.add(counts, amount=len(message.samples))
     if outcome.missing:
         MISSING_SAMPLES.add(counts, amount=outcome.missing)

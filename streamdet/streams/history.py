@@ -15,8 +15,11 @@ class History:
 
     def add(self, samples: Samples, keep: int) -> None:
         """Forget all but the last `keep` samples, then append `samples`."""
-        del self._bytes[: max(0, len(self._bytes) - keep * self._channels * self._dtype.itemsize)]
-        if samples.dtype != self._dtype and self._bytes:
+        if keep:
+            del self._bytes[: -keep * self._channels * self._dtype.itemsize]
+        else:
+            self._bytes.clear()
+        if self._bytes and samples.dtype != self._dtype:
             # The sender has changed its type, and float64 holds every type of the wire exactly.
             if self._dtype != "<f8":
                 self._bytes = bytearray(np.frombuffer(self._bytes, self._dtype).astype("<f8").tobytes())

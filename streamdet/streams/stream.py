@@ -46,6 +46,7 @@ class Stream:
         self.fingerprint = model.fingerprint[:8] if model else ""
         """The model's, as events give it."""
         self._max_samples = max_windows * model.hop if model else math.inf
+        self._max_undecided = max(model.window, model.hop) if model else 0
         self._lead = lead
         self._keep_lead_until = 0
         self._offset = 0
@@ -96,14 +97,18 @@ class Stream:
 
     def _score(self, samples: Samples, message: Message, now: float) -> Events:
         start = self.position
-        if self.detector is None or self.model is None:
+        if self.detector is None:
             self.position += len(samples)
             self.channels = samples.shape[1]
             return []
         decisions = self.detector.push(samples)
         self.position += len(samples)
-        undecided = min(start - self._decided, max(self.model.window, self.model.hop))
-        self.history.add(samples, max(undecided, self._lead) if start < self._keep_lead_until else undecided)
+        keep = start - self._decided
+        if keep > self._max_undecided:  # A gap has left samples that will never be decided.
+            keep = self._max_undecided
+        if start < self._keep_lead_until:
+            keep = max(keep, self._lead)
+        self.history.add(samples, keep)
         events: Events = []
         for decision in decisions:
             end = decision.end + self._offset

@@ -60,7 +60,7 @@ class Message(msgspec.Struct, frozen=True, gc=False):
 
 class _Frame(msgspec.Struct, omit_defaults=True, gc=False):
     stream: str
-    # Raw, so that a forged array length is fields to be false before any memory is reserved for it.
+    # Raw, so that a forged array length is found to be false before any memory is reserved for it.
     samples: msgspec.Raw = msgspec.Raw()
     data: bytes | None = None
     shape: tuple[_Count, _Count] | None = None

@@ -71,6 +71,7 @@ class Publisher:
 
     def _subscribe(self, topic: bytes) -> None:
         self._socket.setsockopt(zmq.SUBSCRIBE, topic)
+        # A subscription is a prefix of bytes, which may end within a character.
         kind, _, prefix = topic.decode(errors="ignore").partition(".")
         if kind == "welcome":
             self._socket.send(topic + msgspec.json.encode(Welcome()), _DONTWAIT)
