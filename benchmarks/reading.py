@@ -1,6 +1,7 @@
 """A large simulated CSV through `streamdet detect`, against the CSV library alone plus `push`.
 
-Run as `python -m benchmarks.reading`. Times are CPU time.
+Run as `python -m benchmarks.reading`. Times are CPU time. With `--long alternating` or `--long series` the
+file is instead a long table of ten million rows, whose three tags take turns or follow one another.
 """
 
 import argparse
@@ -47,6 +48,22 @@ def write_recording(path: Path, megabytes: int, spelling: str) -> None:
             done += ROWS
 
 
+def write_long_table(path: Path, order: str) -> None:
+    random, rows = np.random.default_rng(1), 10_000_000
+    with path.open("wb") as file:
+        for start in range(0, rows, ROWS):
+            counts = np.arange(start, start + ROWS)
+            samples, tags = (
+                divmod(counts, 3) if order == "alternating" else divmod(counts, rows // 3 + 1)[::-1]
+            )
+            stamps = pa.array(1_700_000_000 + samples, pa.timestamp("s"))
+            columns = [stamps, pa.array(["x", "y", "z"]).take(tags), random.normal(size=ROWS).round(6)]
+            options = pyarrow.csv.WriteOptions(include_header=not start, quoting_style="none")
+            text = pa.BufferOutputStream()
+            pyarrow.csv.write_csv(pa.table(columns, ["time", "tag", "value"]), text, options)
+            file.write(text.getvalue())
+
+
 def time_library(path: Path, spelling: str) -> float:
     separator, mark = ";," if spelling == "european" else ",."
     start = time.process_time()
@@ -89,21 +106,27 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=1000)
     parser.add_argument("--spelling", choices=["plain", "european", "dated"], default="plain")
+    parser.add_argument("--long", choices=["alternating", "series"])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         path, model_path = Path(folder, "large.csv"), Path(folder, "model.sdm")
-        write_recording(path, arguments.megabytes, arguments.spelling)
+        if arguments.long:
+            write_long_table(path, arguments.long)
+        else:
+            write_recording(path, arguments.megabytes, arguments.spelling)
         model = streamdet.fit(np.random.default_rng(0).normal(size=(6000, 3)), channels=["x", "y", "z"])
         model.save(model_path)
         library = time_library(path, arguments.spelling)
         reader, push = time_reader_and_push(path, model)
         detect, peak = time_detect(model_path, path)
-        print(f"file              {path.stat().st_size / 1e6:,.0f} MB, {arguments.spelling}")
+        print(
+            f"file              {path.stat().st_size / 1e6:,.0f} MB, {arguments.long or arguments.spelling}"
+        )
     print(f"pyarrow alone     {library:.1f} s")
     print(f"streamdet.Reader  {reader:.1f} s ({reader / library:.2f}× pyarrow)")
     print(f"push              {push:.1f} s")
-    print(f"detect            {detect:.1f} s (target: 2 × pyarrow + push = {2 * library + push:.1f} s)")
-    print(f"peak memory       {peak:.0f} MB (target: under 500 MB)")
+    print(f"detect            {detect:.1f} s")
+    print(f"peak memory       {peak:.0f} MB")
 
 
 if __name__ == "__main__":

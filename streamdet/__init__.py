@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from streamdet.alarms import Alarm
     from streamdet.detector import Decision, Detector
     from streamdet.fitting.fit import fit, refit
+    from streamdet.frames import detect
     from streamdet.model import Model, load
     from streamdet.wire import Sender, Subscriber
 
@@ -29,6 +30,7 @@ _HOMES = {
     "Model": "model",
     "Sender": "wire",
     "Subscriber": "wire",
+    "detect": "frames",
     "fit": "fitting.fit",
     "load": "model",
     "refit": "fitting.fit",
@@ -45,6 +47,7 @@ __all__ = [
     "StorageError",
     "StreamdetError",
     "Subscriber",
+    "detect",
     "fit",
     "load",
     "refit",

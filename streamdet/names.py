@@ -54,6 +54,11 @@ def find(name: str, names: Sequence[str]) -> int | None:
     return None
 
 
+def are_positions(names: Sequence[str]) -> bool:
+    """Whether `streamdet fit` made these up for a file with no header, so that they match by position."""
+    return all(re.fullmatch(r"column \d+", name) for name in names)
+
+
 def listed(names: Sequence[str]) -> str:
     """Names for a message: quoted, so that control characters stay text, and not too many."""
     shown = [repr(name[:60]) for name in names if name]

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
-from streamdet.names import find, listed
+from streamdet.names import are_positions, find, listed
 
 
 def _keys(samples: Any) -> list[Any]:
@@ -35,7 +35,9 @@ def as_numbers(samples: Any, wanted: Sequence[str] | None = None) -> Floats:
     keys, names = _keys(samples), column_names(samples)
     if not keys:
         return _real(samples, "samples")
-    chosen = keys if names is None or wanted is None else [keys[at] for at in _places(names, wanted)]
+    chosen = keys
+    if names is not None and wanted is not None and not are_positions(wanted):
+        chosen = [keys[place] for place in _places(names, wanted)]
     return np.column_stack([_real(samples[key], f"column {key!r}") for key in chosen])
 
 

@@ -1,6 +1,7 @@
-"""Durations as users write them: `250ms`, `2s`, `10min`, `1h`, `1d`."""
+"""Durations as users write them (`250ms`, `2s`, `10min`, `1h`, `1d`), and times as they read them."""
 
 import re
+from datetime import UTC, datetime
 
 from streamdet.errors import InputError
 
@@ -46,6 +47,35 @@ def sample_count(name: str, length: float | str, rate: float | None) -> int:
     return int(count)
 
 
+def is_date(time: float) -> bool:
+    """Whether `time` is Unix time, from 1989 on. A smaller number counts from the start of a recording."""
+    return bool(6e8 < time < 2.5e11)
+
+
+def format_time(time: float, decimals: int = 0) -> str:
+    """A date in UTC, or a time from the start of a recording.
+
+    >>> format_time(1706792400.26, 1), format_time(680), format_time(9005)
+    ('2024-02-01 13:00:00.3', '680 s', '2:30:05')
+    """
+    if abs(time) < 3600:
+        return f"{time:,.{decimals}f} s"
+    whole, point, fraction = f"{time:.{decimals}f}".partition(".")
+    if is_date(time):
+        return f"{datetime.fromtimestamp(int(whole), UTC):%Y-%m-%d %H:%M:%S}{point}{fraction}"
+    minutes, second = divmod(abs(int(whole)), 60)
+    return f"{'-' if time < 0 else ''}{minutes // 60:,}:{minutes % 60:02}:{second:02}{point}{fraction}"
+
+
+def format_seconds(length: float) -> str:
+    """
+    >>> format_seconds(0.25), format_seconds(600), format_seconds(86400)
+    ('0.25 s', '10 min', '24 h')
+    """
+    unit = next((unit for unit in ("d", "h", "min") if length >= 2 * _SECONDS[unit]), "s")
+    return f"{float(f'{length / _SECONDS[unit]:.3g}'):g} {unit}"
+
+
 def format_samples(count: float, rate: float | None) -> str:
     """A number of samples for a message, with its duration where the rate is known.
 
@@ -53,10 +83,7 @@ def format_samples(count: float, rate: float | None) -> str:
     '3,000 samples (2.5 min)'
     """
     text = f"{count:,.0f} sample{'' if count == 1 else 's'}"
-    if rate is None:
-        return text
-    unit = next((unit for unit in ("d", "h", "min") if count / rate >= 2 * _SECONDS[unit]), "s")
-    return f"{text} ({count / rate / _SECONDS[unit]:.3g} {unit})"
+    return text if rate is None else f"{text} ({format_seconds(count / rate)})"
 
 
 spoken = format_samples

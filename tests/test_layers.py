@@ -12,9 +12,9 @@ ROOT = Path(streamdet.__file__).parent
 # Each package's parts, from the top down.
 LAYERS = {
     "streamdet": """
-        __main__ cli checks client daemon streams wire evaluation recordings fitting summary model detector
-        attribution engine alarms spec methods features kernels samples names registry jit units files
-        envelope escaping counters decisions addresses arrays errors
+        __main__ cli checks client daemon streams wire evaluation fitting frames recordings summary model
+        detector attribution engine alarms spec methods features kernels samples hold names registry jit units
+        files envelope escaping counters decisions addresses arrays errors
     """,
     "streamdet.daemon": """
         server web learning schedule alarms loading transport workers journal storage plugins config health

@@ -1,20 +1,34 @@
 """The `streamdet` command. Each public module here is one subcommand, defined by its `command` function."""
 
 import importlib
+import io
 import os
 import pkgutil
 import sys
+from typing import Annotated
 
 import typer
 
 from streamdet.errors import StreamdetError
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"streamdet {version('streamdet')}")
+        raise typer.Exit
+
+
 def _application() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
     @app.callback()
-    def _root() -> None:
+    def _root(
+        version: Annotated[
+            bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+        ] = False,
+    ) -> None:
         """Detect changes in sensor streams, at the false-alarm rate that you ask for."""
 
     names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
@@ -28,6 +42,8 @@ def _application() -> typer.Typer:
 
 def main() -> None:
     """Run the command line; an error that the user can mend ends it with a message and status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A channel's name may not fit the locale.
     try:
         _application()(prog_name="streamdet")
     except BrokenPipeError:

@@ -8,9 +8,11 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
+from streamdet import units
 from streamdet.alarms import Alarm
 from streamdet.detector import Decision
 from streamdet.escaping import printable
+from streamdet.recordings import Chunk
 
 _STYLES = {"H0": "green", "H1": "bold red", "invalid": "yellow"}
 
@@ -21,6 +23,7 @@ class _Line(msgspec.Struct, omit_defaults=True):
     threshold: float
     end: int
     time: float | None = None
+    file: str | None = None
     reason: str | None = None
     label: str | None = None
     alarms: tuple[Alarm, ...] = ()
@@ -29,48 +32,77 @@ class _Line(msgspec.Struct, omit_defaults=True):
 class Printer:
     """Writes each batch of decisions at once, as JSON Lines or as rows of a table, and counts them."""
 
-    def __init__(self, as_json: bool, only_alarms: bool) -> None:
+    def __init__(self, as_json: bool, only_alarms: bool, seconds_apart: float | None) -> None:
+        self._decimals = 0 if seconds_apart and seconds_apart >= 1 else 2
         self._as_json = as_json
         self._only_alarms = only_alarms
         self._encoder = msgspec.json.Encoder()
         self._console = Console(highlight=False, soft_wrap=True)
         self._origin: float | None = None
+        self._clock_title = ""
         self._headed = False
         self.counts: Counter[str] = Counter()
         self.alarms = 0
 
-    def print(
-        self, decisions: Sequence[Decision], times: Sequence[float | None], start: float | None
-    ) -> None:
-        """`times` are those of each window's last sample, and `start` that of the chunk's first."""
+    def print(self, decisions: Sequence[Decision], times: Sequence[float | None], chunk: Chunk) -> None:
+        """`times` are those of each window's last sample, which is in `chunk`."""
         self.counts.update(decision.decision for decision in decisions)
         self.alarms += sum(alarm.state == "raised" for d in decisions for alarm in d.alarms)
         if self._origin is None:
-            self._origin = start
+            self._origin = chunk.start
         shown = [
             (d, time) for d, time in zip(decisions, times, strict=True) if d.alarms or not self._only_alarms
         ]
         if self._as_json:
             lines = [
-                _Line(d.decision, d.statistic, d.threshold, d.end, time, d.reason, d.label, d.alarms)
+                _Line(
+                    d.decision, d.statistic, d.threshold, d.end, time, chunk.file, d.reason, d.label, d.alarms
+                )
                 for d, time in shown
             ]
             sys.stdout.buffer.write(self._encoder.encode_lines(lines))
             sys.stdout.buffer.flush()
         elif shown:
             if not self._headed:
-                self._headed = True
-                clock = "" if self._origin is None else f"{'seconds':>11}"
-                self._console.print(Text(f"{'end':>11}{clock}  decision  statistic  threshold", "bold"))
-            self._console.print(Text("\n").join(self._row(d, time) for d, time in shown))
+                self._print_header(chunk)
+            self._console.print(Text("\n").join(self._row(d, time, chunk.file) for d, time in shown))
 
-    def _row(self, decision: Decision, time: float | None) -> Text:
-        clock = "" if self._origin is None else " " * 11 if time is None else f"{time - self._origin:11,.2f}"
+    def _print_header(self, chunk: Chunk) -> None:
+        self._headed = True
+        if self._origin is not None and units.is_date(self._origin):
+            self._clock_title = "time".rjust(len(units.format_time(self._origin, self._decimals)))
+        elif (
+            self._origin is not None and chunk.file is None
+        ):  # Each file of a folder counts from its own start.
+            self._clock_title = "seconds".rjust(13)
+        titles = [
+            "end".rjust(11),
+            self._clock_title,
+            "decision",
+            " statistic",
+            " threshold",
+            chunk.file and "file",
+        ]
+        self._console.print(Text("  ".join(title for title in titles if title), "bold"))
+
+    def _clock(self, time: float | None) -> str:
+        if self._origin is None or not self._clock_title:
+            return ""
+        if time is None:
+            text = "–"
+        elif units.is_date(self._origin):
+            text = units.format_time(time, self._decimals)
+        else:
+            text = f"{time - self._origin:,.2f}"
+        return text.rjust(len(self._clock_title)) + "  "
+
+    def _row(self, decision: Decision, time: float | None, file: str | None) -> Text:
         statistic = "–" if decision.decision == "invalid" else f"{decision.statistic:.4g}"
         return Text.assemble(
-            f"{decision.end:11,}{clock}  ",
+            f"{decision.end:11,}  {self._clock(time)}",
             (f"{decision.decision:8}", _STYLES[decision.decision]),
-            f"  {statistic:>9}  {decision.threshold:9.4g}",
+            f"  {statistic:>10}  {decision.threshold:10.4g}",
+            printable(f"  {file}") if file else "",
             printable(f"  {remark}") if (remark := decision.reason or decision.label) else "",
             *((f"  {printable(_announcement(alarm))}", "bold") for alarm in decision.alarms),
         )

@@ -3,29 +3,55 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from streamdet import units
+from streamdet.errors import InputError
 
-def _option(kind: Any, metavar: str, text: str) -> Any:
-    option = typer.Option(metavar=metavar, help=text, rich_help_panel="Reading files", show_default=False)
-    return Annotated[kind | None, option]
+if TYPE_CHECKING:
+    from streamdet.recordings import ReadOptions
 
 
-_OPTIONS = {
-    "columns": _option(list[str], "A,B,...", "The channels, by name or position from 1 (x,y,z or 4-6)."),
-    "rate": _option(float, "HZ", "Samples a second, if no time column says so."),
-    "time": _option(str, "COLUMN", "The time column, or 'none' to ignore time stamps."),
-    "time_unit": _option(str, "UNIT", "The unit of a numeric time column: ns, us, ms, s, min, h or d."),
-    "time_format": _option(str, "FORMAT", "How dates are spelt, such as '%d/%m/%y %H:%M'."),
-    "gap": _option(str, "DURATION", "The longest pause that does not split a recording, such as 2s."),
-    "label": _option(str, "COLUMN", "The label column, or 'none' to ignore labels."),
-    "where": _option(list[str], "COLUMN=VALUE", "Read only these rows, such as sensor=accel."),
-    "separator": _option(str, "CHAR", "What separates cells: a character, 'tab' or 'space'."),
-    "decimal": _option(str, "CHAR", "The decimal mark: '.' or ','."),
-    "encoding": _option(str, "NAME", "The text encoding, if not UTF-8, such as cp1252 or utf-16."),
+# For each field of ReadOptions, and --every: its type, the word that stands for its value, and its help.
+_OPTIONS: dict[str, tuple[Any, str, str]] = {
+    "columns": (list[str], "A,B,...", "The channels, by name or position from 1 (x,y,z or 4-6)."),
+    "rate": (float, "HZ", "Samples a second, if no time column says so."),
+    "every": (str, "DURATION", "The same as the time between samples, such as 5min."),
+    "time": (str, "COLUMN", "The time column, or 'none' to ignore time stamps."),
+    "time_unit": (str, "UNIT", "The unit of a numeric time column: ns, us, ms, s, min, h or d."),
+    "time_format": (str, "FORMAT", "How dates are spelt, such as '%d/%m/%y %H:%M'."),
+    "gap": (str, "DURATION", "The longest pause that does not split a recording, such as 2s."),
+    "hold": (str, "DURATION", "How long a reading stands until the next, before it counts as missing."),
+    "label": (str, "COLUMN", "The label column, or 'none' to ignore labels."),
+    "where": (list[str], "COLUMN=VALUE", "Read only these rows, such as sensor=accel."),
+    "since": (str, "TIME", "Read from this date, or from this long after the start."),
+    "until": (str, "TIME", "Read up to this date, or up to this long after the start."),
+    "rows": (str, "FIRST-LAST", "Read only these samples, counted from 1."),
+    "files": (str, "FIRST-LAST", "Read only these files of a folder, counted from 1."),
+    "sheet": (str, "NAME", "The workbook's sheet, the TDMS group, or the MATLAB or NumPy array."),
+    "separator": (str, "CHAR", "What separates cells: a character, 'tab' or 'space'."),
+    "decimal": (str, "CHAR", "The decimal mark: '.' or ','."),
+    "encoding": (str, "NAME", "The text encoding, if not UTF-8, such as cp1252 or utf-16."),
 }
+
+
+def _parameter(name: str, kind: Any, metavar: str, text: str) -> inspect.Parameter:
+    option = typer.Option(metavar=metavar, help=text, rich_help_panel="Reading files", show_default=False)
+    annotation = Annotated[kind | None, option]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _read_options(given: dict[str, Any]) -> "ReadOptions":
+    from streamdet.recordings import ReadOptions
+
+    if (every := given.pop("every", None)) is not None:
+        if "rate" in given or not units.seconds(every):
+            raise InputError("give either --rate or --every, and make it more than zero")
+        given["rate"] = 1 / units.seconds(every)
+    columns, where = tuple(given.pop("columns", ())), tuple(given.pop("where", ()))
+    return ReadOptions(columns=columns, where=where, **given)
 
 
 def reads_recordings(command: Callable[..., None]) -> Callable[..., None]:
@@ -36,18 +62,12 @@ def reads_recordings(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_options(**arguments: Any) -> None:
-        from streamdet.recordings import ReadOptions
+        values = {name: arguments.pop(name) for name in _OPTIONS}
+        given = {name: value for name, value in values.items() if value is not None}
+        command(**arguments, reading=_read_options(given))
 
-        given = {name: value for name in _OPTIONS if (value := arguments.pop(name)) is not None}
-        lists: dict[str, Any] = {
-            name: tuple(value) for name, value in given.items() if isinstance(value, list | tuple)
-        }
-        command(**arguments, reading=ReadOptions(**given | lists))
-
-    parameters = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"] + [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-        for name, annotation in _OPTIONS.items()
-    ]
+    parameters = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+    parameters += [_parameter(name, *description) for name, description in _OPTIONS.items()]
     with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     vars(with_options)["__signature__"] = inspect.Signature(parameters)
     return with_options

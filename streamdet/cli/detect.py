@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 @reads_recordings
 def command(
     model: Annotated[Path, typer.Argument(help="A model file, from `streamdet fit`.")],
-    file: Annotated[Path, typer.Argument(help="A recording, a folder of them, or - for standard input.")],
+    file: Annotated[
+        Path, typer.Argument(help="A recording, a folder or zip of them, or - for standard input.")
+    ],
     alarms: Annotated[
         bool, typer.Option("--alarms", help="Show only the windows at which an alarm is raised or cleared.")
     ] = False,
@@ -30,12 +32,14 @@ def command(
     from streamdet.cli._decisions import Printer
     from streamdet.cli._terminal import progress, tell
     from streamdet.errors import InputError
-    from streamdet.evaluation.replay import end_times, replay
+    from streamdet.evaluation.replay import replay
     from streamdet.recordings import Reader
+    from streamdet.recordings.stretches import ShortStretches
     from streamdet.units import format_samples
 
     fitted = streamdet.load(model)
-    printer = Printer(not sys.stdout.isatty() if as_json is None else as_json, alarms)
+    as_json = not sys.stdout.isatty() if as_json is None else as_json
+    short = ShortStretches(fitted.window)
     # A bar would be torn by the rows that scroll past it.
     with (
         progress(bar=not sys.stdout.isatty() and str(file) != "-") as report,
@@ -43,12 +47,15 @@ def command(
     ):
         report("preparing the detector", 0)
         detector = fitted.detector()
+        rate = reader.layout.rate or fitted.rate
+        printer = Printer(as_json, alarms, fitted.hop / rate if rate else None)
         for chunk in reader:
             before = detector.position
             decisions = replay(detector, chunk)
-            printer.print(decisions, end_times(chunk, before, decisions), chunk.start)
-    tell(reader.notes)
-    read = format_samples(reader.samples, reader.layout.rate or fitted.rate)
+            printer.print(decisions, chunk.times_at([d.end - before - 1 for d in decisions]), chunk)
+            short.add(chunk)
+    tell([*reader.notes, *(short.notes() if printer.counts else ())])
+    read = format_samples(reader.samples, rate)
     read += f" in {reader.gaps + 1:,} stretches" if reader.gaps else ""
     if not printer.counts:
         remedy = (

@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 @reads_recordings
 def command(
     model: Annotated[Path, typer.Argument(help="A model file, from `streamdet fit`.")],
-    files: Annotated[
-        list[Path] | None, typer.Argument(help="Recordings with a label column, or folders of them.")
+    labelled: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="FILES", help="Recordings with a label column, or folders of them."),
     ] = None,
     normal: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="A recording that is healthy throughout.")
@@ -59,7 +60,7 @@ def command(
     distinct = len({path.name for path in paths}) == len(paths)
     models = {path.name if distinct else str(path): streamdet.load(path) for path in paths}
     sources = [
-        *(EvaluationInput(path) for path in files or ()),
+        *(EvaluationInput(path) for path in labelled or ()),
         *(EvaluationInput(path, "healthy") for path in normal or ()),
         *(EvaluationInput(path, "fault") for path in fault or ()),
     ]

@@ -36,7 +36,7 @@ def command(
         list[str] | None, typer.Option(metavar="VALUE", help="Rows with this label are a known fault.")
     ] = None,
     window: Annotated[
-        str, typer.Option(metavar="N", help="Samples per decision, or a duration: 2s.")
+        str, typer.Option(metavar="N", help="Samples per decision, a duration such as 2s, or 'capture'.")
     ] = "100",
     hop: Annotated[
         str | None,
@@ -72,6 +72,7 @@ def command(
     from streamdet.cli._terminal import print_table, progress, tell
     from streamdet.recordings import check_baseline
     from streamdet.recordings.classes import sort_classes
+    from streamdet.recordings.stretches import window_for_captures
     from streamdet.summary import describe
     from streamdet.units import sample_count
 
@@ -89,8 +90,16 @@ def command(
     layout = recordings[0][1].layout
     rate = next((recording.layout.rate for _, recording in recordings if recording.layout.rate), None)
     baseline = [samples for mode in classes.normal.values() for samples in mode]
+    # Without a header, the channels take the names that were printed for their columns.
     titles = layout.channels if layout.named else layout.columns
-    tell([*classes.notes, *check_baseline(baseline, titles, sample_count("window", window, rate), rate)])
+    window, window_notes = window_for_captures(window, [len(samples) for samples in baseline])
+    tell(
+        [
+            *classes.notes,
+            *window_notes,
+            *check_baseline(baseline, titles, sample_count("window", window, rate), rate),
+        ]
+    )
     with progress() as report:
         model = streamdet.fit(
             _fitting.by_name(classes.normal, "normal"),
@@ -110,7 +119,7 @@ def command(
             loss=loss,
             rate=rate,
             seed=seed,
-            channels=layout.channels if layout.named else None,
+            channels=titles if len(set(titles)) == len(titles) else None,
             false_alarm_every=false_alarm_every,
             cusum=cusum,
             prior=prior,

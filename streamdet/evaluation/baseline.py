@@ -126,5 +126,8 @@ class ZScoreDetector:
         if bit in self._open:
             return msgspec.structs.replace(self._open.pop(bit), state="cleared", end=end)
         onset = self._state["onset"] if bit == CHANGE else end - self._baseline.window
-        self._open[bit] = Alarm(state="raised", kind=_KINDS[bit], onset=onset, end=end, raised_at=end)
+        reason = "missing" if bit == SENSOR else None
+        self._open[bit] = Alarm(
+            state="raised", kind=_KINDS[bit], onset=onset, end=end, raised_at=end, reason=reason
+        )
         return self._open[bit]

@@ -1,6 +1,5 @@
 """One file as a stack of strips on a common axis: its channels, then each detector's statistic."""
 
-import math
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element
 
@@ -11,9 +10,11 @@ from streamdet.evaluation.markup import tag
 from streamdet.evaluation.replay import INVALID
 from streamdet.evaluation.runs import Run
 from streamdet.evaluation.scores import Judgement
+from streamdet.evaluation.timeline import Timeline
 
 _WIDTH, _HEIGHT = 2000, 200
 _MOST_CHANNELS = 9
+_TICKS = 5  # report.css lays out this many
 
 
 def chart(run: Run) -> Element:
@@ -26,7 +27,7 @@ def chart(run: Run) -> Element:
     strips += [_statistic(run, name, judgement, total) for name, judgement in run.judgements.items()]
     left_out = len(run.channels) - len(shown)
     caption = [tag("figcaption", f"{left_out} more channels are not drawn.")] if left_out else []
-    return tag("figure", *strips, _axis(total, run.rate), *caption)
+    return tag("figure", *strips, _axis(total, run.timeline), *caption)
 
 
 def _strip(run: Run, name: str, detail: str, shapes: Iterable[Element], total: int, kind: str) -> Element:
@@ -113,16 +114,8 @@ def _statistic(run: Run, name: str, judgement: Judgement, total: int) -> Element
     return _strip(run, name, detail, shapes, total, "detector")
 
 
-def _axis(total: int, rate: float | None) -> Element:
-    length, unit = float(total), "samples"
-    if rate:
-        size, unit = (3600, "h") if total / rate > 18000 else (60, "min") if total / rate > 300 else (1, "s")
-        length = total / rate / size
-    power = 10 ** math.floor(math.log10(length / 8))
-    step = next(power * factor for factor in (1, 2, 5, 10) if length / (power * factor) <= 8)
-    ticks = [
-        tag("span", f"{place * step:,.10g}", style=f"left:{place * step / length:.2%}")
-        for place in range(int(length / step) + 1)
-    ]
-    title = tag("div", tag("small", f"{unit} of recording"), class_="name")
-    return tag("div", title, tag("div", *ticks, class_="ticks"), class_="strip")
+def _axis(total: int, timeline: Timeline) -> Element:
+    """Samples are drawn evenly and pauses as lines, so each tick gives the time of the sample above it."""
+    places = np.linspace(0, total - 1, _TICKS).round().astype(int).tolist()
+    ticks = tag("div", *(tag("span", timeline.describe(place)) for place in places), class_="ticks")
+    return tag("div", tag("div"), ticks, class_="strip")

@@ -1,6 +1,7 @@
 """Pages are built as element trees, so that no name from a user's file can become markup."""
 
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from xml.etree.ElementTree import Element
 
 
@@ -14,5 +15,10 @@ def tag(name: str, /, *content: Element | str, **attributes: object) -> Element:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], kind: str = "") -> Element:
     head = [tag("thead", tag("tr", *(tag("th", title) for title in header)))] if header else []
-    body = tag("tbody", *(tag("tr", *(tag("td", cell) for cell in row)) for row in rows))
+
+    def cells(row: Sequence[str]) -> list[Element]:
+        """Each carries its column's title, which a narrow screen shows beside it."""
+        return [tag("td", cell, data_title=title) for cell, title in zip_longest(row, header, fillvalue="")]
+
+    body = tag("tbody", *(tag("tr", *cells(row)) for row in rows))
     return tag("div", tag("table", *head, body, class_=kind), class_="scroll")

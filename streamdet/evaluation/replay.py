@@ -1,6 +1,5 @@
 """Feeding a recording to a detector as the daemon would, and keeping what it decided."""
 
-import math
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -30,14 +29,6 @@ def replay(detector: Decides, chunk: Chunk) -> list[Decision]:
     return detector.push(chunk.samples)
 
 
-def end_times(chunk: Chunk, before: int, decisions: Sequence[Decision]) -> list[float | None]:
-    """The time of each window's last sample, for a `chunk` that came after `before` samples."""
-    if chunk.times is None:
-        return [None] * len(decisions)
-    times = chunk.times[[decision.end - before - 1 for decision in decisions]]
-    return [time if math.isfinite(time) else None for time in times.tolist()]
-
-
 class Incident(msgspec.Struct, frozen=True):
     """An alarm from its raising to its clearing."""
 
@@ -65,11 +56,12 @@ class Tracer:
         self._rows = [np.empty((0, 4))]
         self._alarms: list[Alarm] = []
 
-    def add(self, chunk: Chunk) -> None:
+    def add(self, chunk: Chunk) -> list[Decision]:
         if made := replay(self._detector, chunk):
             rows = [(d.end, d.statistic, d.threshold, DECISIONS.index(d.decision)) for d in made]
             self._rows.append(np.array(rows))
             self._alarms += [alarm for decision in made for alarm in decision.alarms]
+        return made
 
     def trace(self) -> Trace:
         ends, statistics, thresholds, decisions = np.concatenate(self._rows).T

@@ -6,9 +6,10 @@ from xml.etree.ElementTree import Element, tostring
 from streamdet.evaluation.chart import chart
 from streamdet.evaluation.markup import table, tag
 from streamdet.evaluation.runs import BASELINE, Evaluation, Run
-from streamdet.evaluation.scores import Score
-from streamdet.evaluation.tables import duration, summary
+from streamdet.evaluation.scores import Judgement, Score, delay_seconds
+from streamdet.evaluation.tables import summary
 from streamdet.summary import describe
+from streamdet.units import format_seconds
 
 _MOST_CHARTS = 40
 _MOST_ROWS = 100
@@ -22,10 +23,11 @@ _KEY = {
     "gap": "gap",
 }
 _METHOD = (
-    "Each file is replayed as a fresh stream through the detector that the daemon runs. An alarm is false if "
-    "all the samples behind it are healthy. A fault is caught if an alarm is raised for it or stays open "
-    "through it; the delay runs from its first sample. Windows that are partly healthy and partly faulty are "
-    "not scored. The baseline is a z-score of each window's mean and deviation, fitted on the same normal "
+    "Each file, or folder of captures, is replayed as a fresh stream through the detector that the daemon "
+    "runs. An alarm is false if all the samples behind it are healthy. A fault is caught if an alarm is "
+    "raised for it; one that was open before, or is about missing samples, does not count. The delay runs "
+    "from the fault's first sample. Windows that are partly healthy and partly faulty are not scored. "
+    "The baseline is a z-score of each window's mean and deviation, fitted on the same normal "
     "recordings, with the same window and false-alarm target and the default alarm rule. Statistics are "
     "drawn on a scale that is linear near the threshold and logarithmic far from it."
 )
@@ -70,7 +72,9 @@ def render(evaluation: Evaluation) -> bytes:
 def _verdict(score: Score) -> str:
     faults = f"caught {score.faults - score.missed:,} of {_counted(score.faults, 'fault')}"
     healthy = (
-        duration(score.healthy_hours * 3600) if score.healthy_hours else f"{score.healthy_samples:,} samples"
+        format_seconds(score.healthy_hours * 3600)
+        if score.healthy_hours
+        else f"{score.healthy_samples:,} samples"
     )
     false = f"raised {_counted(score.false_alarms, 'false alarm')} in {healthy} of healthy running"
     parts = [
@@ -81,7 +85,7 @@ def _verdict(score: Score) -> str:
         sentence += f" It flagged {score.false_alarm_rate:.1%} of the healthy windows."
     if score.healthy_hours and not score.false_alarms:
         # The rule of three: no events in a time T puts the rate under 3/T with 95% confidence.
-        bound = duration(score.healthy_hours * 3600 / 3)
+        bound = format_seconds(score.healthy_hours * 3600 / 3)
         sentence += f" That much data can only show that false alarms average more than {bound} apart."
     return sentence
 
@@ -104,28 +108,33 @@ def _recordings(evaluation: Evaluation) -> list[Element]:
     return parts + [tag("section", tag("h3", run.name), chart(run), *_events(run)) for run in runs]
 
 
+def _delay(samples: int | None, seconds: float | None, run: Run, judgement: Judgement) -> str:
+    if samples is None:
+        return "missed"
+    if seconds is not None:
+        return f"after {format_seconds(seconds)}"
+    if run.timeline.captures:
+        return f"after {_counted(round(samples / judgement.trace.window), 'capture')}"
+    return f"after {_counted(samples, 'sample')}"
+
+
 def _events(run: Run) -> list[Element]:
-    def at(sample: int) -> str:
-        return duration(sample / run.rate) if run.rate else f"{sample:,}"
+    at = run.timeline.describe
+
+    def delays(judgement: Judgement) -> list[str]:
+        seconds = delay_seconds(judgement, run.stretches, run.timeline)
+        return [_delay(*each, run, judgement) for each in zip(judgement.delays, seconds, strict=True)]
 
     faults = [stretch for stretch in run.stretches if stretch.truth == "fault"]
     fault_rows = [
-        [
-            fault.label or "whole file",
-            at(fault.start),
-            at(fault.stop),
-            *(
-                "missed" if (d := o.delays[place]) is None else f"after {at(d)}"
-                for o in run.judgements.values()
-            ),
-        ]
-        for place, fault in enumerate(faults)
+        [fault.label or "whole file", at(fault.start), at(fault.stop - 1), *caught]
+        for fault, *caught in zip(faults, *map(delays, run.judgements.values()), strict=True)
     ]
     alarm_rows = [
         [
             name,
-            at(incident.alarm.end),
-            at(incident.cleared) if incident.cleared else "still open",
+            at(incident.alarm.end - 1),
+            at(incident.cleared - 1) if incident.cleared else "still open",
             ("false alarm, " if false else "") + (incident.alarm.reason or incident.alarm.label or "change"),
             ", ".join(incident.alarm.channels),
             ", ".join(incident.alarm.views),
@@ -140,7 +149,7 @@ def _events(run: Run) -> list[Element]:
         (["Alarm of", "Raised", "Cleared", "What", "Channels", "Seen in"], alarm_rows),
     ):
         if rows:
-            parts.append(table(header, rows[:_MOST_ROWS]))
+            parts.append(table(header, rows[:_MOST_ROWS], "events"))
         if len(rows) > _MOST_ROWS:
             parts.append(tag("p", f"{len(rows) - _MOST_ROWS:,} more rows are in the tables of --export."))
     return parts

@@ -1,5 +1,6 @@
 """Running models and the baseline over labelled files."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
@@ -11,12 +12,14 @@ from streamdet.evaluation.baseline import ZScore, zscore_beside
 from streamdet.evaluation.envelope import Envelope
 from streamdet.evaluation.replay import Trace, Tracer
 from streamdet.evaluation.scores import Judgement, Score, Stretch, Truth, judge, score
+from streamdet.evaluation.timeline import Timeline
 from streamdet.model import Model
 from streamdet.names import listed
 from streamdet.recordings import Layout, Reader, ReadOptions
 from streamdet.recordings.classes import require_labels
 from streamdet.recordings.labels import canonical, runs, usual_normal
-from streamdet.recordings.sources import STANDARD_INPUT, files_of
+from streamdet.recordings.ranges import numbered_range
+from streamdet.recordings.sources import RecordingFile, files_of
 from streamdet.recordings.types import Tally
 
 BASELINE = "z-score baseline"
@@ -31,11 +34,11 @@ class EvaluationInput(msgspec.Struct, frozen=True):
 
 
 class Run(msgspec.Struct, frozen=True):
-    """One file, replayed through every detector."""
+    """One stream, replayed through every detector: a file, or a folder of captures."""
 
     name: str
     channels: tuple[str, ...]
-    rate: float | None
+    timeline: Timeline
     envelope: Envelope
     gaps: list[int]
     stretches: list[Stretch]
@@ -49,8 +52,16 @@ class Evaluation(msgspec.Struct, frozen=True):
     notes: list[str]
 
 
+class _Stream(msgspec.Struct, frozen=True):
+    source: Path | RecordingFile
+    reading: ReadOptions
+    truth: Truth | None
+    captures: bool = False
+
+
 class _Replayed(msgspec.Struct, frozen=True):
     layout: Layout
+    timeline: Timeline
     envelope: Envelope
     gaps: list[int]
     labels: list[tuple[int, str]]  # where each label stops
@@ -66,13 +77,14 @@ def evaluate(
     fault_labels: Sequence[str] = (),
     progress: Callable[[float], None] = lambda done: None,
 ) -> Evaluation:
-    """Score `models`, and the baseline that goes with the first. Each file is a fresh stream."""
-    tally = Tally()
-    files = [(path, source.truth) for source in sources for path in files_of(source.path, tally)]
-    if not files:
+    """Score `models`, and the baseline that goes with the first. Each file is a fresh stream, unless it
+    is one of a folder of captures.
+    """
+    if not sources:
         raise InputError("there is nothing to evaluate on: give labelled files, or --normal and --fault")
-    if len(models) > 1 and any(path == STANDARD_INPUT for path, _ in files):
+    if len(models) > 1 and any(str(source.path) == "-" for source in sources):
         raise InputError("standard input cannot be replayed through two models: save it as a file")
+    tally = Tally()
     first = next(iter(models.values()))
     detectors: dict[str, Model | ZScore] = dict(models)
     try:
@@ -80,25 +92,39 @@ def evaluate(
     except FitError as error:
         tally.add(str(error))
     replayed = []
-    for place, (path, _) in enumerate(files):
+    with contextlib.ExitStack() as archives:
+        streams = [
+            stream
+            for source in sources
+            for stream in _streams(
+                source, archives.enter_context(files_of(source.path, tally)), reading, first
+            )
+        ]
+        for place, stream in enumerate(streams):
 
-        def report(share: float, done: int = place) -> None:
-            progress((done + share) / len(files))
+            def report(share: float, done: int = place) -> None:
+                progress((done + share) / len(streams))
 
-        replayed.append(_replay_file(path, first, detectors, reading, report))
+            replayed.append(_replay(stream, first, detectors, report))
+    if not any(len(trace.ends) for each in replayed for trace in each.traces.values()):
+        source = replayed[0].layout.source
+        raise InputError(
+            f"{source} holds no whole window of {first.window:,} samples: give a longer recording"
+        )
 
     seen = {label for file in replayed for _, label in file.labels}
     by_label = {
         label
-        for file, (_, truth) in zip(replayed, files, strict=True)
+        for file, stream in zip(replayed, streams, strict=True)
         for _, label in file.labels
-        if truth is None and file.layout.label
+        if stream.truth is None and file.layout.label
     }
     normal, faulty = [*map(canonical, normal_labels)], [*map(canonical, fault_labels)]
     require_labels(normal + faulty, seen)
     truths = _truths(by_label, {*normal}, {*faulty}, first)
     all_runs = []
-    for file, (_, given) in zip(replayed, files, strict=True):
+    for file, stream in zip(replayed, streams, strict=True):
+        given = stream.truth
         if given is None and file.layout.label is None:
             tally.add("files without labels, taken as healthy", 1, file.layout.source)
             given = "healthy"
@@ -106,21 +132,35 @@ def evaluate(
         if not any(len(trace.ends) for trace in file.traces.values()):
             tally.add("files too short for one window", 1, file.layout.source)
     scores = [
-        score(name, [(run.judgements[name], run.stretches, run.rate) for run in all_runs])
+        score(name, [(run.judgements[name], run.stretches, run.timeline) for run in all_runs])
         for name in detectors
     ]
-    if any(run.rate is None for run in all_runs):
+    if any(run.timeline.captures and not run.timeline.dated for run in all_runs):
+        tally.add("the captures have no dates, so nothing is given per hour or in seconds")
+    elif any(run.timeline.rate is None for run in all_runs):
         tally.add("the sample rate is unknown, so nothing is given per hour or in seconds: give --rate")
     notes = [f"{file.layout.source}: {note}" for file in replayed for note in file.notes]
     return Evaluation(models, scores, all_runs, notes + tally.sentences())
 
 
-def _replay_file(
-    path: Path,
-    first: Model,
-    detectors: Mapping[str, Model | ZScore],
-    reading: ReadOptions,
-    progress: Callable[[float], None],
+def _streams(
+    source: EvaluationInput, files: list[RecordingFile], reading: ReadOptions, model: Model
+) -> list[_Stream]:
+    """A folder's files are separate runs, unless they are captures: too short for two windows each."""
+    chosen = files[numbered_range("--files", reading.files)]
+    if len(chosen) < 2:
+        return [_Stream(source.path, reading, source.truth)]
+    one_file = msgspec.structs.replace(reading, files=None, rows=None, since=None, until=None)
+    two_windows = msgspec.structs.replace(one_file, rows=f"1-{2 * model.window}")
+    with Reader(chosen[0], two_windows, model) as reader:
+        captures = sum(len(chunk.samples) for chunk in reader) < 2 * model.window
+    if captures or reading.rows or reading.since or reading.until:
+        return [_Stream(source.path, reading, source.truth, captures)]
+    return [_Stream(file, one_file, source.truth) for file in chosen]
+
+
+def _replay(
+    stream: _Stream, first: Model, detectors: Mapping[str, Model | ZScore], progress: Callable[[float], None]
 ) -> _Replayed:
     """One pass for the detectors that take the channels of `first`, and one for each of the others."""
     others = {n: d for n, d in detectors.items() if isinstance(d, Model) and d.channels != first.channels}
@@ -129,22 +169,26 @@ def _replay_file(
     gaps: list[int] = []
     labels: list[tuple[int, str]] = []
     position = 0
-    with Reader(path, reading, first, progress) as reader:
+    with Reader(stream.source, stream.reading, first, progress) as reader:
+        timeline = Timeline(reader.layout.rate or first.rate, stream.captures)
         for chunk in reader:
-            for tracer in tracers.values():
-                tracer.add(chunk)
+            start = position
+            cited = [decision.end - 1 for tracer in tracers.values() for decision in tracer.add(chunk)]
             envelope.add(chunk.samples)
             if chunk.gap:
                 gaps.append(position)
             for label, samples in runs([chunk]):
                 position += len(samples)
+                cited += [position - 1, position]
                 if labels and labels[-1][1] == label:
                     labels.pop()
                 labels.append((position, label))
+            timeline.add(chunk, start, cited)
     traces = {name: tracer.trace() for name, tracer in tracers.items()}
     for name, model in others.items():
-        traces |= _replay_file(path, model, {name: model}, reading, progress).traces
-    return _Replayed(reader.layout, envelope, gaps, labels, {n: traces[n] for n in detectors}, reader.notes)
+        traces |= _replay(stream, model, {name: model}, progress).traces
+    ordered = {name: traces[name] for name in detectors}
+    return _Replayed(reader.layout, timeline, envelope, gaps, labels, ordered, reader.notes)
 
 
 def _truths(labels: set[str], normal: set[str], faulty: set[str], model: Model) -> dict[str, Truth]:
@@ -175,6 +219,7 @@ def _judged(file: _Replayed, given: Truth | None, truths: Mapping[str, Truth], m
             Stretch(start, stop, label, truths[label])
             for start, (stop, label) in zip(starts, file.labels, strict=False)
         ]
-    judgements = {name: judge(trace, stretches) for name, trace in file.traces.items()}
-    rate = file.layout.rate or model.rate
-    return Run(file.layout.source, model.channels, rate, file.envelope, file.gaps, stretches, judgements)
+    judgements = {name: judge(trace, stretches, file.gaps) for name, trace in file.traces.items()}
+    return Run(
+        file.layout.source, model.channels, file.timeline, file.envelope, file.gaps, stretches, judgements
+    )

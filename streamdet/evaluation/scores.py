@@ -1,5 +1,7 @@
 """Decisions and alarms against the truth: false alarms, misses and delay."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -8,6 +10,7 @@ import numpy as np
 
 from streamdet.arrays import Integers
 from streamdet.evaluation.replay import H0, H1, INVALID, Trace
+from streamdet.evaluation.timeline import Timeline
 
 Truth = Literal["healthy", "fault", "unknown"]
 
@@ -28,6 +31,7 @@ class Judgement(msgspec.Struct, frozen=True):
     truths: list[str]  # per window: a Truth, or "mixed"
     false: list[bool]  # per incident
     delays: list[int | None]  # per fault, in samples; None for a miss
+    healthy_samples: int  # less those of stretches too short for a window
 
 
 class Score(msgspec.Struct, frozen=True):
@@ -51,7 +55,7 @@ class Score(msgspec.Struct, frozen=True):
     invalid_windows: int
 
 
-def judge(trace: Trace, stretches: Sequence[Stretch]) -> Judgement:
+def judge(trace: Trace, stretches: Sequence[Stretch], gaps: Sequence[int] = ()) -> Judgement:
     """Windows that hold both healthy and faulty samples count for neither."""
     starts = trace.ends - trace.window
     truths = np.full(len(starts), "mixed", dtype=object)
@@ -63,22 +67,28 @@ def judge(trace: Trace, stretches: Sequence[Stretch]) -> Judgement:
     onsets = np.minimum(onsets, raised - trace.window)
     false = _count(stretches, "healthy", onsets, raised) == raised - onsets
 
-    # The windows that told the operator something: an alarm was open, and the window bore it out.
-    alarming = np.zeros(len(starts), dtype=np.bool_)
-    for incident in trace.incidents:
-        first, last = np.searchsorted(trace.ends, [incident.alarm.end, incident.cleared or np.inf])
-        alarming[first:last] = trace.decisions[first:last] != H0
-    alarming_ends = trace.ends[alarming]
+    # An alarm about missing samples says nothing of the machine, and a false one was not raised for a fault.
+    telling = ~false & np.array([each.alarm.reason != "missing" for each in trace.incidents], dtype=np.bool_)
 
-    def delay(fault: Stretch) -> int | None:
-        during = alarming_ends[np.searchsorted(alarming_ends, fault.start, side="right") :][:1]
+    def delay(fault: Stretch, follows_fault: bool) -> int | None:
         # An alarm waits for several windows, so that of a short fault can come just after it.
-        about = raised[(onsets < fault.stop) & (raised > fault.start)][:1]
-        ends = [*during[during < fault.stop + trace.window], *about]
-        return int(min(ends)) - fault.start if ends else None
+        ends = raised[telling & (onsets < fault.stop) & (raised > fault.start)][:1].tolist()
+        first = int(np.searchsorted(trace.ends, fault.start, side="right"))
+        if follows_fault and first < len(starts) and trace.decisions[first] == H1:
+            # Where one fault runs straight into the next, one alarm serves for both.
+            for incident in itertools.compress(trace.incidents, telling):
+                if incident.alarm.end <= fault.start < (incident.cleared or math.inf):
+                    ends.append(int(trace.ends[first]))
+        return min(ends) - fault.start if ends else None
 
-    delays = [delay(stretch) for stretch in stretches if stretch.truth == "fault"]
-    return Judgement(trace, truths.tolist(), false.tolist(), delays)
+    delays = [
+        delay(stretch, place > 0 and stretches[place - 1].truth == "fault")
+        for place, stretch in enumerate(stretches)
+        if stretch.truth == "fault"
+    ]
+    edges = np.array([0, *gaps, stretches[-1].stop])
+    healthy = _count(stretches, "healthy", edges[:-1], edges[1:])[np.diff(edges) >= trace.window]
+    return Judgement(trace, truths.tolist(), false.tolist(), delays, int(healthy.sum()))
 
 
 def _count(stretches: Sequence[Stretch], truth: str, starts: Integers, stops: Integers) -> Integers:
@@ -88,28 +98,46 @@ def _count(stretches: Sequence[Stretch], truth: str, starts: Integers, stops: In
     return np.asarray(np.rint(np.interp(stops, edges, before) - np.interp(starts, edges, before)), np.int64)
 
 
-def score(detector: str, files: Sequence[tuple[Judgement, Sequence[Stretch], float | None]]) -> Score:
-    """Pool each file's judgement, given with its stretches and its sample rate."""
-    healthy = [sum(s.stop - s.start for s in stretches if s.truth == "healthy") for _, stretches, _ in files]
-    rates = [rate or np.nan for _, _, rate in files]
-    judgements = [judgement for judgement, _, _ in files]
-    timed = not np.isnan(rates).any()
-    hours = float(np.divide(healthy, rates).sum()) / 3600 if timed else None
+def _healthy_seconds(judgement: Judgement, stretches: Sequence[Stretch], timeline: Timeline) -> float | None:
+    if not timeline.captures:
+        return judgement.healthy_samples / timeline.rate if timeline.rate else None
+    spans = [timeline.elapsed(each.start, each.stop) for each in stretches if each.truth == "healthy"]
+    return None if None in spans else sum(span or 0.0 for span in spans)
+
+
+def delay_seconds(
+    judgement: Judgement, stretches: Sequence[Stretch], timeline: Timeline
+) -> list[float | None]:
+    """Each fault's delay by the recording's clock; None for a miss, or where there is no clock."""
+    faults = [stretch for stretch in stretches if stretch.truth == "fault"]
+    return [
+        None if delay is None else timeline.elapsed(fault.start, fault.start + delay)
+        for fault, delay in zip(faults, judgement.delays, strict=True)
+    ]
+
+
+def score(detector: str, streams: Sequence[tuple[Judgement, Sequence[Stretch], Timeline]]) -> Score:
+    """Pool the judgements of all the streams."""
+    judgements = [judgement for judgement, _, _ in streams]
+    healthy = [_healthy_seconds(*stream) for stream in streams]
+    hours = None if None in healthy else sum(each or 0.0 for each in healthy) / 3600
     false_alarms = sum(sum(judgement.false) for judgement in judgements)
-    caught = [(d, rate) for o, rate in zip(judgements, rates, strict=True) for d in o.delays if d is not None]
-    delays, seconds = [d for d, _ in caught], [d / rate for d, rate in caught if timed]
     faults = sum(len(judgement.delays) for judgement in judgements)
+    delays = [delay for judgement in judgements for delay in judgement.delays if delay is not None]
+    seconds = [delay for stream in streams for delay in delay_seconds(*stream) if delay is not None]
+    if len(seconds) < len(delays):
+        seconds = []
     decisions = np.concatenate([judgement.trace.decisions for judgement in judgements])
     truths = np.array([truth for judgement in judgements for truth in judgement.truths], dtype=object)
     when_healthy, when_faulty = decisions[truths == "healthy"], decisions[truths == "fault"]
     return Score(
         detector=detector,
-        healthy_samples=sum(healthy),
+        healthy_samples=sum(judgement.healthy_samples for judgement in judgements),
         healthy_hours=hours,
         false_alarms=false_alarms,
         false_alarms_per_hour=false_alarms / hours if hours else None,
         faults=faults,
-        missed=faults - len(caught),
+        missed=faults - len(delays),
         median_delay_samples=float(np.median(delays)) if delays else None,
         median_delay_seconds=float(np.median(seconds)) if seconds else None,
         longest_delay_samples=max(delays, default=None),

@@ -10,25 +10,17 @@ import msgspec
 
 from streamdet.decisions import DECISIONS
 from streamdet.evaluation.runs import Evaluation, Run
-from streamdet.evaluation.scores import Score
+from streamdet.evaluation.scores import Score, delay_seconds
 from streamdet.files import write_atomically
 from streamdet.recordings.writer import as_text
+from streamdet.units import format_seconds
 
 Row = Sequence[object]
 
 
-def duration(seconds: float) -> str:
-    """
-    >>> duration(0.25), duration(600), duration(86400)
-    ('0.25 s', '10 min', '24 h')
-    """
-    size, unit = (3600, "h") if seconds >= 7200 else (60, "min") if seconds >= 120 else (1, "s")
-    return f"{float(f'{seconds / size:.3g}'):g} {unit}"
-
-
 def _length(samples: float | None, seconds: float | None) -> str:
     if seconds is not None:
-        return duration(seconds)
+        return format_seconds(seconds)
     return "–" if samples is None else f"{samples:,.0f} samples"
 
 
@@ -71,8 +63,8 @@ def _alarms(run: Run) -> Iterator[Row]:
 def _faults(run: Run) -> Iterator[Row]:
     faults = [stretch for stretch in run.stretches if stretch.truth == "fault"]
     for name, judgement in run.judgements.items():
-        for fault, delay in zip(faults, judgement.delays, strict=True):
-            seconds = delay / run.rate if delay is not None and run.rate else None
+        in_seconds = delay_seconds(judgement, run.stretches, run.timeline)
+        for fault, delay, seconds in zip(faults, judgement.delays, in_seconds, strict=True):
             yield (run.name, name, fault.label, fault.start, fault.stop, delay is not None, delay, seconds)
 
 

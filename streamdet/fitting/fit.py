@@ -10,6 +10,7 @@ from streamdet.fitting import assembly, options
 from streamdet.fitting.classes import read_classes
 from streamdet.fitting.options import Job, Progress, is_word
 from streamdet.fitting.two_class import Wishes
+from streamdet.frames import unpack_frames
 from streamdet.kernels import definitions
 from streamdet.methods import METHODS
 from streamdet.model import Model, Settings
@@ -55,6 +56,7 @@ def fit(
     1.167
     """
     rate = None if rate is None else options.number("rate", rate, 0)
+    normal, fault, rate, channels = unpack_frames(normal, fault, rate, channels)
     window = sample_count("window", window, rate)
     hop = window if hop is None else sample_count("hop", hop, rate)
     every = None if false_alarm_every is None else sample_count("false_alarm_every", false_alarm_every, rate)

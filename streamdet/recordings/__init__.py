@@ -1,4 +1,4 @@
-"""Reading and writing users' recordings: delimited text, JSON Lines, Parquet, NumPy, WAV, and folders."""
+"""Reading and writing users' recordings: files of many formats, folders of them, and data frames."""
 
 from streamdet.recordings.check import check_baseline
 from streamdet.recordings.reader import Reader, read

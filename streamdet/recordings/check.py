@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamdet.arrays import Floats
+from streamdet.names import listed
+from streamdet.recordings.stretches import capture_length
 from streamdet.units import format_samples
 
 _ENOUGH_WINDOWS = 20
@@ -28,14 +30,20 @@ def check_baseline(
             f"The baseline is short: {format_samples(total, rate)} give {windows} separate windows. "
             f"Record at least {format_samples(_ENOUGH_WINDOWS * window, rate)}, covering every normal state."
         )
-    if len(pieces) > 1:
-        lost = int(lengths[lengths < window].sum())
+    lost = int(lengths[lengths < window].sum())
+    if len(pieces) > 1 and (lost or capture_length(lengths.tolist()) is None):
         findings.append(
             f"The baseline is in {len(pieces):,} stretches, and no window spans the gaps between them."
             + (f" Those shorter than a window hold {format_samples(lost, rate)}." if lost else "")
         )
+    switches = []
     for place, name in enumerate(channels if total else ()):
-        findings += _check_channel(np.concatenate([piece[:, place] for piece in pieces]), name)
+        column = np.concatenate([piece[:, place] for piece in pieces])
+        findings += _check_channel(column, name)
+        if (column == 0).any() and (column == 1).any() and np.isin(column[np.isfinite(column)], (0, 1)).all():
+            switches.append(name)
+    if switches:
+        findings.append(f"There are only 0 and 1 in {listed(switches)}: give a label among them as --label.")
     return findings
 
 
@@ -52,8 +60,6 @@ def _check_channel(column: Floats, name: str) -> list[str]:
             f"{name!r} never changes from {levels[0]:g}: if it should, check the sensor; "
             "any movement will count as a change."
         )
-    elif levels.tolist() == [0, 1]:
-        findings.append(f"{name!r} holds only 0 and 1: if it is a label and no sensor, give it as --label.")
     elif len(levels) >= _FEWEST_LEVELS:
         # A signal thins out towards its extremes; a saturated one piles up on them.
         for end, inside in ((0, slice(1, 6)), (-1, slice(-6, -1))):

@@ -78,6 +78,18 @@ def sort_classes(
     return SortedRecordings(groups["normal"], groups["fault"], notes)
 
 
+def rows_of_class(recording: Recording, normal: bool) -> tuple[list[Floats], list[str]]:
+    """The stretches of one recording that suit its class, and a note if others were left out."""
+    stretches = list(runs(recording.pieces))
+    labels = {label for label, _ in stretches}
+    own = _labels_for("normal" if normal else "fault", labels)
+    if own == labels:
+        return recording.arrays, []
+    left_out = sum(len(samples) for label, samples in stretches if label not in own)
+    note = f"{left_out:,} rows labelled {listed(sorted(labels - own)) or 'nothing'} were left out"
+    return [samples for label, samples in stretches if label in own], [note]
+
+
 def require_labels(wanted: Sequence[str], seen: set[str]) -> None:
     """A misspelt label must not pass for an empty class."""
     if absent := [label for label in wanted if label not in seen]:

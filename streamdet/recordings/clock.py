@@ -8,12 +8,13 @@ import pyarrow.compute as pc
 from streamdet import units
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
-from streamdet.recordings.columns import Roles
+from streamdet.recordings.columns import Column, is_monotonic
 from streamdet.recordings.numbers import filled, is_text
 from streamdet.recordings.stamps import StampParser, guess_unit, unit_of
-from streamdet.recordings.types import Cells, Mask, RawTable, ReadOptions, Tally
+from streamdet.recordings.types import SEGMENT_COLUMN, Cells, Mask, RawTable, ReadOptions, Tally
 
 _STEPS_TO_LEARN = 2000
+_SPREADSHEET_EPOCH = 25569 * 86400.0  # A spreadsheet counts days from 1899-12-30, to the millisecond.
 
 
 def longest_step(steps: Floats, in_seconds: bool = True) -> float:
@@ -29,9 +30,23 @@ def longest_step(steps: Floats, in_seconds: bool = True) -> float:
     return max(12.5 * usual, stall, packet)
 
 
+def default_max_age(steps: Floats, in_seconds: bool = True) -> float:
+    """How long a reading may be held, from the steps between its channel's readings.
+
+    As long as a pause would take to count as a gap; but a tag that reports on change often rests for longer.
+    """
+    forward = steps[steps > 0]
+    if not len(forward):
+        return 0.0
+    return max(longest_step(forward, in_seconds), 3 * float(np.quantile(forward, 0.97, method="lower")))
+
+
 def sample_rate(steps: Floats) -> float | None:
     """The sensor's own rate where its steps are regular but for dropped samples, and else the mean rate."""
     steps = steps[np.abs(steps) <= longest_step(steps)]
+    if (steps > 0).any():
+        # Rows out of order step back a little, and make up for it. A clock that is set back never does.
+        steps = steps[steps > -1.5 * np.quantile(steps[steps > 0], 0.97, method="lower")]
     if not len(steps) or steps.sum() <= 0:
         return None
     usual = float(np.median(steps))
@@ -46,100 +61,141 @@ def sample_rate(steps: Floats) -> float | None:
 
 
 class Clock:
-    """Follows the time column of one file. Without one, it gives no times and finds no pauses."""
+    """Follows the time column of one file. Without one, it finds no pauses."""
 
     def __init__(
-        self, table: RawTable, roles: Roles, first: list[Cells], options: ReadOptions, tally: Tally
+        self,
+        table: RawTable,
+        columns: list[Column],
+        candidates: list[int],
+        first: list[Cells],
+        options: ReadOptions,
     ) -> None:
-        self._roles = roles
-        self._places = _time_columns(roles, first)
-        self._stamps = StampParser(options.time_format)
+        self.places = _time_columns(columns, candidates, first)
+        self.title = " and ".join(columns[place].title for place in self.places) or None
+        self.rate = options.rate or table.rate
+        self.newest_first = self.shuffled = False
+        self.written_here = SEGMENT_COLUMN in table.names
+        self._column = columns[self.places[0]] if self.places else None
+        self._format = options.time_format
+        self._stamps = StampParser(self._format)
+        self._start, self._rows = table.start, 0
         self._steps = np.empty(0)
         self._last = np.nan
         self._unit: float | None = 1.0
+        self._serial_dates = False
         self._given_limit = None if options.gap is None else units.seconds(options.gap)
         self._limit = math.inf
-        self.title = " and ".join(roles.columns[place].title for place in self._places) or None
-        self.rate = options.rate or table.rate
-        if not self._places:
+        self._order_unknown = False
+        if self._column is None:
             return
-        if len(roles.columns[self._places[0]].values):
-            self._unit = self._numeric_unit(table, options)
-        times = self._read(first)
-        self._stamps = StampParser(options.time_format)
+        if self._numeric:
+            self._unit = self._numeric_unit(self._column, table, options)
+            self._serial_dates = self._unit == 86400 and bool(np.median(self._column.values) > 30000)
+        trial = StampParser(self._format)
+        times = self._read(first, trial)
+        self._order_unknown = trial.order_unknown
         known = times[np.isfinite(times)]
-        if len(known) < len(filled(first[self._places[-1]], len(times))) / 2:
-            example = filled(first[self._places[-1]], 100)[:1]
+        if len(known) < len(filled(first[self.places[-1]], len(times))) / 2:
+            example = filled(first[self.places[-1]], 100)[:1]
+            spelling = f"that do not fit {self._format!r}" if self._format else "in an unknown spelling"
             raise InputError(
-                f"{self.title!r} holds times in an unknown spelling {example}: "
-                "give --time-format, such as '%d/%m/%y %H:%M', or --time none and --rate"
+                f"{self.title!r} holds times {spelling} {example}: "
+                "give their --time-format, such as '%d/%m/%y %H:%M', or --time none and --rate"
             )
         steps = np.diff(known)
-        if (steps < 0).sum() > max((steps > 0).sum(), 2):
-            raise InputError(
-                f"{self.title!r} runs backwards: sort the rows oldest first, or give --time none"
-            )
+        back, forward = int((steps < 0).sum()), int((steps > 0).sum())
+        self.newest_first = back > max(forward, 2)
+        self.shuffled = min(back, forward) > max(len(steps) / 4, 8)
         if self._unit is None and self._given_limit is not None:
             raise InputError(f"--gap needs the unit of {self.title!r}: give --time-unit")
         if self._unit is not None:
-            self.rate = self.rate or sample_rate(steps)
-        elif self.rate is None:
-            tally.add(f"{self.title!r} has no unit, so the rate is unknown: give --time-unit or --rate")
+            self.rate = self.rate or sample_rate(-steps if self.newest_first else steps)
 
-    def _numeric_unit(self, table: RawTable, options: ReadOptions) -> float | None:
-        place = self._places[0]
-        column = self._roles.columns[place]
+    @property
+    def in_seconds(self) -> bool:
+        """False for a bare count whose unit is unknown."""
+        return self._unit is not None
+
+    @property
+    def _numeric(self) -> bool:
+        return self._column is not None and len(self._column.values) > 0 and self._format is None
+
+    def tell_doubts(self, tally: Tally, rate_known: bool) -> None:
+        if not (self.in_seconds or self.rate or rate_known):
+            tally.add(f"{self.title!r} has no unit, so the rate is unknown: give --time-unit or --rate")
+        if self._order_unknown:
+            tally.add(
+                f"the dates in {self.title!r} can be read in several orders, so times count from the first "
+                "midnight: give --time-format to have dates"
+            )
+
+    def _numeric_unit(self, column: Column, table: RawTable, options: ReadOptions) -> float | None:
         if options.time_unit is not None:
             if unit := unit_of(options.time_unit):
                 return unit
             raise InputError(f"--time-unit must be ns, us, ms, s, min, h or d, not {options.time_unit!r}")
-        if self._roles.written_here:
+        if self.written_here:
             return 1.0
+        place = self.places[0]
         stated = f"({table.units[place].strip('()[]')})" if place < len(table.units) else ""
         named = unit_of(column.name) or unit_of(stated) or unit_of(table.time_unit or "")
-        return named or guess_unit(column.values)
+        return named or guess_unit(np.sort(column.values))
 
-    def _read(self, columns: list[Cells]) -> Floats:
-        column, cells = self._roles.columns[self._places[0]], columns[self._places[0]]
-        if len(column.values):
-            return column.numbers.read(cells)[0] * (self._unit or 1.0)
-        if len(self._places) > 1:
-            cells = pc.binary_join_element_wise(cells, columns[self._places[1]], " ")
-        return self._stamps.read(cells)
+    def _read(self, columns: list[Cells], stamps: StampParser) -> Floats:
+        cells = columns[self.places[0]]
+        if self._column is not None and self._numeric:
+            times = self._column.numbers.read(cells)[0] * (self._unit or 1.0)
+            return np.round(times - _SPREADSHEET_EPOCH, 3) if self._serial_dates else times
+        if len(self.places) > 1:
+            cells = pc.binary_join_element_wise(cells, columns[self.places[1]], " ")
+        return stamps.read(cells)
+
+    def read(self, columns: list[Cells]) -> Floats:
+        """The times of the next rows."""
+        return self._read(columns, self._stamps)
+
+    def read_afresh(self, columns: list[Cells]) -> Floats:
+        """The times of any rows, as if they began the file."""
+        return self._read(columns, StampParser(self._format))
 
     def advance(self, columns: list[Cells]) -> tuple[Floats | None, Mask]:
         """The times of the next rows in seconds, and which of them follow a pause."""
         pauses = np.zeros(len(columns[0]), dtype=np.bool_)
-        if not self._places:
-            return None, pauses
-        times = self._read(columns)
+        if not self.places:
+            rows, self._rows = self._rows, self._rows + len(pauses)
+            if self._start is None or self.rate is None:
+                return None, pauses
+            return self._start + np.arange(rows, self._rows) / self.rate, pauses
+        times = self.read(columns)
         finite = np.isfinite(times)
-        if finite.any() and not self._roles.written_here:
+        if finite.any() and not self.written_here:
             known = slice(None) if finite.all() else finite
             steps = np.diff(times[known], prepend=self._last)
             self._last = times[known][-1]
             if len(self._steps) < _STEPS_TO_LEARN:
-                self._steps = np.concatenate([self._steps, steps])[:_STEPS_TO_LEARN]
-                self._limit = longest_step(self._steps, in_seconds=self._unit is not None)
+                forwards = -steps if self.newest_first else steps
+                self._steps = np.concatenate([self._steps, forwards])[:_STEPS_TO_LEARN]
+                self._limit = longest_step(self._steps, self.in_seconds)
             pauses[known] = np.abs(steps) > (self._given_limit or self._limit)
-        return (None if self._unit is None else times), pauses
+        return (times if self.in_seconds else None), pauses
 
 
-def _time_columns(roles: Roles, first: list[Cells]) -> list[int]:
+def _time_columns(columns: list[Column], candidates: list[int], first: list[Cells]) -> list[int]:
     """The finest clock whose unit is known, or a date column and the time of day that goes with it."""
-    spelt = [place for place in roles.times if is_text(first[place]) and not len(roles.columns[place].values)]
+    if len(candidates) < 2:
+        return candidates
+    spelt = [place for place in candidates if is_text(first[place]) and not len(columns[place].values)]
     examples = {place: "".join(filled(first[place], 20)[:1]) for place in spelt}
     dates = [place for place, text in examples.items() if ":" not in text]
     hours = [place for place, text in examples.items() if ":" in text[:3]]
 
-    def merit(place: int) -> tuple[bool, bool, bool]:
-        column, cells = roles.columns[place], first[place][:200]
-        numeric = len(column.values) > 0
-        has_unit = not numeric or bool(unit_of(column.name) or guess_unit(column.values))
-        rising = bool((np.diff(column.values) < 0).sum() <= 0.05 * len(column.values))
-        return rising and place not in dates, has_unit, len(cells.unique()) > 0.9 * len(cells)
+    def merit(place: int) -> tuple[bool, bool, bool, bool]:
+        column, cells = columns[place], first[place][:200]
+        has_unit = not len(column.values) or bool(unit_of(column.name) or guess_unit(np.sort(column.values)))
+        distinct = len(cells.unique())
+        in_order = is_monotonic(column.values) and place not in dates
+        return in_order, has_unit, distinct > 0.9 * len(cells), distinct > 1
 
-    if not roles.times:
-        return []
-    best = max(roles.times, key=merit)
+    best = max(candidates, key=merit)
     return [dates[0], best] if dates and best in hours else [best]

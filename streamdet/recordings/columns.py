@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
-from streamdet.names import find, listed, split_unit
+from streamdet.names import are_positions, find, listed, split_unit
 from streamdet.recordings.names import locate, words
 from streamdet.recordings.numbers import NUMBER, NUMBER_LIKE, NumberColumn, decimal_mark, filled, is_text
-from streamdet.recordings.stamps import are_compact_stamps, looks_like_stamps, unit_of
-from streamdet.recordings.types import SEGMENT_COLUMN, Cells, HasChannels, RawTable, ReadOptions
+from streamdet.recordings.stamps import are_compact_stamps, fits_format, looks_like_stamps, unit_of
+from streamdet.recordings.types import SEGMENT_COLUMN, Cells, HasChannels, RawTable, ReadOptions, Tally
 
-_MOST_COLUMNS = 1024
+MOST_COLUMNS = 1024
 _TIME = re.compile(
     r".*(timestamp|datetime).*|(up|unix|sys|epoch|logging|rel|abs)?time(s|stamp|ms|us|ns|sec)?|date|elapsed"
     r"|stamp"
@@ -26,13 +26,16 @@ _SHORT_TIME = re.compile(r"t|ts|(t ?)?(s|ms|us|ns|secs?|seconds)")
 _TIME_PART = re.compile(
     r"year|month|day|hour|minute|second|(milli|micro|nano|[mun])sec(ond)?|dt|delta (t|time)"
 )
-_LABEL = re.compile(
-    r"(.* )?(labels?|class|anomaly|anomalous|activity|annotation|ground ?truth|faulty?|attack)( .*)?"
-    r"|(.* )?failure|gt|target|outlier|is \w+"
-)
-_MARKER = re.compile(r"(.* )?(change ?point|state|status|mode|condition|marker|event|flag|category|tag)")
+_LABEL_WORDS = r"class|anomaly|anomalous|activity|annotation|ground ?truth|faulty?|attack|failure|outlier"
+LABEL_NAME = re.compile(rf"(.* )?labels?|(is )?({_LABEL_WORDS})( (id|code|type))?|gt")
+# A name like these marks a column of text, or of 0 and 1. Other numbers under it are a sensor's.
+_LIKE_LABEL = re.compile(rf"(.* )?(labels?|{_LABEL_WORDS})( .*)?|target|is \w+")
+_LIKE_FLAG = re.compile(r"(.* )?(change ?point|marker|event|flag)")
+_MARKER = re.compile(r"change ?point|marker|event|flag|state|status|mode|condition|category|tag")
 _SESSION = re.compile(r"(subject|user|participant|session|trial|run|recording|segment|capture)( ?(id|no))?")
-_SOURCE = re.compile(r"(sensor|device|stream|node|channel|machine|topic)( ?(id|name|type))?|type|name|id")
+_SOURCE = re.compile(
+    r"(sensor|device|stream|node|channel|machine|topic|tag)( ?(id|name|type|index))?|type|name|id"
+)
 _COUNTER = re.compile(
     r"|unnamed \d+|index( level \d+)?|idx|i|n|no|nr|count|(.* )?(id|counter|seq|sequence|index)"
     r"|(samples?|rows?|packet|frame|record|line|scan)( ?(no|nr|num|number|count))?"
@@ -44,6 +47,7 @@ class Column(msgspec.Struct, frozen=True):
 
     name: str
     title: str  # for messages
+    phrase: str  # the words of the name, in lower case and with single spaces
     kind: str  # channel, time, time part, label, marker, session, identifier, counter, text or empty
     numbers: NumberColumn
     values: Floats  # the finite ones
@@ -56,36 +60,51 @@ class Roles(msgspec.Struct, frozen=True):
     times: list[int]  # candidates, the likeliest first
     label: int | None
     sessions: list[int]  # a change of value in any of these is a gap
-    written_here: bool
+
+
+def is_time_name(name: str) -> bool:
+    phrase = " ".join(words(name))
+    return bool(
+        _TIME.fullmatch(phrase) or _SHORT_TIME.fullmatch(phrase) or any(map(_TIME.fullmatch, words(name)))
+    )
+
+
+def is_monotonic(values: Floats) -> bool:
+    """Whether the values go one way, but for a few rows out of order."""
+    steps = np.diff(values)
+    return bool(min((steps < 0).sum(), (steps > 0).sum()) <= 0.05 * len(steps))
+
+
+def has_names(like: HasChannels) -> bool:
+    return like.named and not are_positions(like.channels)
+
+
+def _of_kind(columns: list[Column], kind: str) -> list[int]:
+    return [place for place, column in enumerate(columns) if column.kind == kind]
+
+
+def time_candidates(columns: list[Column], options: ReadOptions) -> list[int]:
+    if options.time is None:
+        return _of_kind(columns, "time")
+    if options.time.lower() == "none":
+        return []
+    return [locate("--time", options.time, [column.name for column in columns])]
 
 
 def assign_roles(
-    table: RawTable, first: list[Cells], options: ReadOptions, like: HasChannels | None
+    columns: list[Column], first: list[Cells], options: ReadOptions, like: HasChannels | None, tally: Tally
 ) -> Roles:
     """Decide from the `first` rows. The options and the channels of `like` overrule every guess."""
-    if len(first) > _MOST_COLUMNS:
-        raise InputError(f"there are {len(first):,} columns, over {_MOST_COLUMNS:,}: write one sample a row")
-    columns = _inspect(table, first, options, like)
     names = [column.name for column in columns]
-    written_here = SEGMENT_COLUMN in table.names
-
-    def of_kind(kind: str) -> list[int]:
-        return [place for place, column in enumerate(columns) if column.kind == kind]
-
-    times = of_kind("time")
-    if options.time is not None:
-        times = [] if options.time.lower() == "none" else [locate("--time", options.time, names)]
-    unnamed_text = [place for place in of_kind("text") if not names[place]]
-    worded = [place for place in of_kind("marker") if not len(columns[place].values)]
-    label = next(iter(of_kind("label") + unnamed_text + worded), None)
+    times = time_candidates(columns, options)
+    unnamed_text = [place for place in _of_kind(columns, "text") if not names[place]]
+    worded = [place for place in _of_kind(columns, "marker") if not len(columns[place].values)]
+    label = next(iter(_of_kind(columns, "label") + unnamed_text + worded), None)
     if options.label is not None:
         label = None if options.label.lower() == "none" else locate("--label", options.label, names)
     filters = [locate("--where", condition.partition("=")[0], names) for condition in options.where]
-    channels = [place for place in of_kind("channel") if place not in (*times, label, *filters)]
-    if options.columns:
-        channels = _chosen(options.columns, names)
-    if like is not None:
-        channels = _matched(like, channels, columns, chosen=bool(options.columns))
+    channels = [place for place in _of_kind(columns, "channel") if place not in (*times, label, *filters)]
+    channels = choose_channels(names, [column.title for column in columns], channels, options, like)
     if not channels:
         seen = ", ".join(f"{column.title!r} is {column.kind}" for column in columns[:12])
         raise InputError(f"no column looks like a channel ({seen}): name them with --columns")
@@ -97,15 +116,42 @@ def assign_roles(
         if not options.columns:
             raise InputError(f"channels share a name ({listed(own)}): give --columns by position, from 1")
         named = False
+    if like is None and not options.columns:
+        given = [*filters, *(times if options.time else ()), *([label] if options.label else ())]
+        _tell_guesses([column for place, column in enumerate(columns) if place not in given], tally)
     times = [place for place in times if place not in channels]
-    sessions = [place for place in of_kind("session") if place not in channels]
+    sessions = [place for place in _of_kind(columns, "session") if place not in channels]
     label = None if label in channels else label
-    return Roles(columns, channels, tuple(own) if named else None, times, label, sessions, written_here)
+    return Roles(columns, channels, tuple(own) if named else None, times, label, sessions)
 
 
-def _inspect(
+def _tell_guesses(columns: list[Column], tally: Tally) -> None:
+    """Name the numbers left out on anything less than a plain name, and the channels that may be clocks."""
+    left_out = []
+    for column in columns:
+        plainly_time = _TIME.fullmatch(column.phrase) or unit_of(column.name) or column.name in ("t", "ts")
+        plain = column.name == SEGMENT_COLUMN or LABEL_NAME.fullmatch(column.phrase)
+        if column.kind == "channel" and _ticks(column.values, expected=False):
+            tally.add(
+                f"{column.title!r} only ever rises, and is taken as a channel: if it is a clock, give --time"
+            )
+        elif (
+            column.kind != "channel"
+            and len(column.values)
+            and not (plainly_time if column.kind == "time" else plain)
+        ):
+            left_out.append(f"{column.title!r} ({column.kind})")
+    if left_out:
+        tally.add(
+            f"numbers that are not taken as channels: {', '.join(left_out[:12])}; --columns can choose them"
+        )
+
+
+def inspect_columns(
     table: RawTable, first: list[Cells], options: ReadOptions, like: HasChannels | None
 ) -> list[Column]:
+    if len(first) > MOST_COLUMNS:
+        raise InputError(f"there are {len(first):,} columns, over {MOST_COLUMNS:,}: write one sample a row")
     names, declared = list(table.names), table.channels
     if SEGMENT_COLUMN in names:
         declared = tuple(range(names.index(SEGMENT_COLUMN) + 1, len(names)))
@@ -119,7 +165,7 @@ def _inspect(
     for place, (cells, name) in enumerate(zip(first, names, strict=True)):
         numbers = NumberColumn(cells, options.decimal, file_mark)
         name = name or numbers.prefix.strip(":= ")
-        content = _content(cells, texts[place])
+        content = _content(cells, texts[place], options.time_format)
         values = numbers.read(cells)[0] if content == "numbers" else np.empty(0)
         values = values[np.isfinite(values)]
         kind = _kind(name, content, values) if name or any(names) else content.replace("numbers", "channel")
@@ -129,17 +175,19 @@ def _inspect(
             kind = "channel" if place in declared else kind.replace("channel", "marker")
         if name == SEGMENT_COLUMN:
             kind = "session"
-        columns.append(Column(name, name or f"column {place + 1}", kind, numbers, values))
+        columns.append(
+            Column(name, name or f"column {place + 1}", " ".join(words(name)), kind, numbers, values)
+        )
     if declared is None:
         for place, kind in _unannounced(columns, first, texts, like).items():
             columns[place] = msgspec.structs.replace(columns[place], kind=kind)
     return columns
 
 
-def _content(cells: Cells, texts: list[str]) -> str:
+def _content(cells: Cells, texts: list[str], time_format: str | None) -> str:
     if not texts:
         return "empty"
-    if are_compact_stamps(texts):
+    if are_compact_stamps(texts) or (time_format and fits_format(texts, time_format)):
         return "time"
     if is_text(cells):
         if sum(bool(NUMBER.fullmatch(t) or NUMBER_LIKE.fullmatch(t)) for t in texts) >= len(texts) / 2:
@@ -155,39 +203,39 @@ def _kind(name: str, content: str, values: Floats) -> str:
     """What a column is, by its name where its content agrees: `cycle time` and `T` can be sensors."""
     if content in ("empty", "time"):
         return content
-    parts, unit = words(name), split_unit(name)[1]
-    phrase = " ".join(parts)
+    phrase, unit = " ".join(words(name)), split_unit(name)[1]
     steps = np.diff(values)
-    rising = bool((steps < 0).sum() <= 0.05 * len(steps))
-    whole = bool((values == np.round(values)).all())
-    if _TIME.fullmatch(phrase) or (content == "numbers" and rising and any(map(_TIME.fullmatch, parts))):
+    numbers, whole = content == "numbers", bool((values == np.round(values)).all())
+    if _TIME.fullmatch(phrase):
         return "time"
-    if content == "numbers" and _SHORT_TIME.fullmatch(phrase) and (not unit or unit_of(name)):
-        moving = steps.any() or not len(steps)
-        if (rising and moving) or (len(steps) > 8 and (steps < 0).all()):
-            return "time"
-    if content == "numbers" and len(steps) > 8 and values[0] >= 1e9 and (steps > 0).mean() > 0.9:
+    moves_one_way = is_monotonic(values) and (steps.any() or not len(steps))
+    if numbers and moves_one_way and is_time_name(name) and (not unit or unit_of(name) or phrase != "t"):
         return "time"
     if _TIME_PART.fullmatch(phrase) and (whole or (values >= 0).all()):
         return "time" if (steps > 0).all() else "time part"
-    if whole:
-        for pattern, kind in ((_SESSION, "session"), (_LABEL, "label"), (_MARKER, "marker")):
-            if pattern.fullmatch(phrase) and not (unit and len(np.unique(values)) > 32):
-                return kind
-        if _SOURCE.fullmatch(phrase) and len(np.unique(values)) <= 32:
-            return "identifier"
-        if content == "numbers" and _COUNTER.fullmatch(phrase) and (rising or phrase.endswith(" id")):
-            return "counter"
-    return "channel" if content == "numbers" else "text"
+    if not whole:
+        return "channel"
+    few_values, switch = len(np.unique(values)) <= 32, bool(np.isin(values, (0, 1)).all())
+    rising = bool((steps < 0).sum() <= 0.05 * len(steps))
+    last_word = phrase.rpartition(" ")[2]
+    kinds = {
+        "session": _SESSION.fullmatch(phrase) and (few_values or not unit),
+        "label": (LABEL_NAME.fullmatch(phrase) and few_values) or (_LIKE_LABEL.fullmatch(phrase) and switch),
+        "marker": (_MARKER.fullmatch(phrase if numbers else last_word) and few_values)
+        or (_LIKE_FLAG.fullmatch(phrase) and switch),
+        "identifier": _SOURCE.fullmatch(phrase) and (few_values or last_word == "index"),
+        "counter": numbers and _COUNTER.fullmatch(phrase) and (rising or last_word == "id"),
+    }
+    return next((kind for kind, fits in kinds.items() if fits), "channel" if numbers else "text")
 
 
 def _unannounced(
     columns: list[Column], first: list[Cells], texts: list[list[str]], like: HasChannels | None
 ) -> dict[int, str]:
-    """Clocks, counters and codes that no name gives away. They stand before or after the channels."""
+    """Clocks, counters and codes with no name to give them away. They stand before or after the channels."""
     left = [place for place, column in enumerate(columns) if column.kind == "channel"]
     headless = not any(column.name for column in columns)
-    wanted = len(like.channels) if like and (headless or not like.named) else None
+    wanted = len(like.channels) if like and (headless or not has_names(like)) else None
     fractional = any(re.search("[.,]", text) for place in left for text in texts[place][:20])
     has_time = any(column.kind == "time" for column in columns)
 
@@ -202,7 +250,9 @@ def _unannounced(
         before_text = any(column.kind == "text" for column in columns[left[0] : left[-1]])
         if is_code(left[0]) or (headless and before_text and len(set(texts[left[0]])) == 1):
             found[left.pop(0)] = "identifier" if found else "session"
-        elif _ticks(values, expected=wanted is not None) and not (has_time and not _counts(values)):
+        elif columns[left[0]].name and wanted is None:
+            break
+        elif _ticks(values, expected=wanted is not None) and (_counts(values) or not has_time):
             wraps = values[0] < 1e9 and (np.diff(values) < 0).sum() > 2
             kind = "counter" if _counts(values) else "time part" if wraps else "time"
             found[left.pop(0)] = kind
@@ -243,26 +293,31 @@ def _chosen(wanted: tuple[str, ...], names: list[str]) -> list[int]:
     return places
 
 
-def _matched(like: HasChannels, channels: list[int], columns: list[Column], chosen: bool) -> list[int]:
-    """The columns that supply the channels of `like`, in its order."""
-    if like.named and any(columns[place].name for place in channels or range(len(columns))):
-        names = [column.name if place in channels else "" for place, column in enumerate(columns)]
-        everything = names if chosen else [column.name for column in columns]
-        if chosen and len({names[place] for place in channels}) < len(channels):
-            everything = names = []
-        places = [find(name, names if name in names else everything) for name in like.channels]
+def choose_channels(
+    names: list[str], titles: list[str], usual: list[int], options: ReadOptions, like: HasChannels | None
+) -> list[int]:
+    """The places of the channels: those of --columns or else the `usual` ones, in the order of `like`."""
+    channels = _chosen(options.columns, names) if options.columns else usual
+    if like is None:
+        return channels
+    if has_names(like) and any(names[place] for place in channels or range(len(names))):
+        preferred = [name if place in channels else "" for place, name in enumerate(names)]
+        allowed = preferred if options.columns else names
+        if options.columns and len({names[place] for place in channels}) < len(channels):
+            allowed = preferred = []  # They share names, so only their order can match them.
+        places = [find(name, preferred if name in preferred else allowed) for name in like.channels]
         absent = [name for name, place in zip(like.channels, places, strict=True) if place is None]
         if not absent and len(set(places)) == len(places):
             return [place for place in places if place is not None]
-        if not chosen:
+        if not options.columns:
             raise InputError(
-                f"no column is called {listed(absent or like.channels)}; there are {listed(everything)}: "
+                f"no column is called {listed(absent or like.channels)}; there are {listed(allowed)}: "
                 f"give --columns with the ones that stand for {listed(like.channels)}, in that order"
             )
     if len(channels) != len(like.channels):
-        titles = listed([columns[place].title for place in channels]) or "none"
+        found = listed([titles[place] for place in channels]) or "none"
         raise InputError(
-            f"expected {len(like.channels)} channels, found {len(channels)} ({titles}): "
+            f"expected {len(like.channels)} channels, found {len(channels)} ({found}): "
             "choose them with --columns"
         )
     return channels

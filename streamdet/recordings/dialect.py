@@ -22,8 +22,8 @@ _UNIT = re.compile(
     r"|rad|dps|rpm|volts?|psi|hpa|units?|ts|rn|avg|smp|min|max|tot",
     re.IGNORECASE,
 )
-# A spreadsheet's error values begin with # too.
-_COMMENT = re.compile(r"^(?:#(?!N/A|[A-Z/0]+[!?])|//).*\n", re.MULTILINE)
+# Markdown's fences count as comments. A spreadsheet's error values, which begin with # too, do not.
+_COMMENT = re.compile(r"^(?:#(?!N/A|[A-Z/0]+[!?])|//|```).*\n", re.MULTILINE)
 _SEMICOLON_COMMENT = re.compile(r"^;.*\n", re.MULTILINE)
 
 
@@ -49,7 +49,7 @@ class Dialect(msgspec.Struct, frozen=True):
     def without_comments(self, text: str) -> tuple[str, int]:
         """`text`, and how many lines were taken out. Looking for one character first is quicker."""
         count = more = 0
-        if "#" in text or ("/" in text and "//" in text):
+        if "#" in text or "`" in text or ("/" in text and "//" in text):
             text, count = _COMMENT.subn("", text)
         if self.separator != ";" and ";" in text:
             text, more = _SEMICOLON_COMMENT.subn("", text)
@@ -150,6 +150,11 @@ def find_heading(rows: list[list[str]]) -> Heading:
     if "number" not in usual.values():
         raise InputError(f"no column holds numbers throughout (a row reads {sample[0][:4]})")
     needed = max(usual) + 1
+    prefixes = _prefixes(sample[-1])
+    if all(prefixes) and all(_prefixes(row) == prefixes for row in sample[-3:]):
+        # Cells such as x:0.25 name their own columns, so whatever stands above them is a device's greeting.
+        first = next(place for place, row in enumerate(rows) if _prefixes(row) == prefixes)
+        return Heading(("",) * width, (), width, first, first)
 
     def agreement(row: list[str]) -> tuple[int, int]:
         """How many cells are of their column's kind, and how many are words in place of that."""
@@ -212,6 +217,10 @@ def _without_words(rows: list[list[str]], start: int, width: int, needed: int) -
     while start and len(rows[start - 1]) == width and _kind(rows[start - 1][0]) != "word":
         start -= 1
     return Heading(("",) * width, (), width, start, start)
+
+
+def _prefixes(row: list[str]) -> list[str | None]:
+    return [match["name"] if (match := NUMBER.fullmatch(cell)) else None for cell in row]
 
 
 def _kind(cell: str) -> str | None:

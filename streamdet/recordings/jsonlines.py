@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,10 +14,21 @@ from streamdet.recordings.types import Cells, RawBatch, RawTable, Tally
 
 _LONGEST_DOCUMENT = 1 << 26
 _Record = dict[str, Any]
+_START = re.compile(r'(?:(?:#|//|```).*\n|\s*\n)*+\s*(\{\s*"|\[\s*(?:[\[{]|[-\d][-+\d.eE]*\s*[,\]]))')
+_RECORD_LINES = re.compile(r'^\{\s*".*\}\s*\n\{\s*"', re.MULTILINE)
+_FENCE = re.compile(r"^```.*\n", re.MULTILINE)
+
+
+def json_start(head: str) -> int | None:
+    """Where JSON begins, after any comments, Markdown fence or device's greeting. None if it does not."""
+    if match := _START.match(head):
+        return match.start(1)
+    match = _RECORD_LINES.search(head, 0, 1 << 14)
+    return match.start() if match else None
 
 
 def open_json(first: str, blocks: Iterator[str], tally: Tally) -> RawTable:
-    texts = itertools.chain([first], blocks)
+    texts = (_FENCE.sub("", text) if "```" in text else text for text in itertools.chain([first], blocks))
     groups = (_lines(text, tally) for text in texts) if _is_lines(first) else iter([_document(texts)])
     flattened = ([row for value in values for row in _records(value)] for values in groups)
     records = (group for group in flattened if group)
@@ -24,11 +36,18 @@ def open_json(first: str, blocks: Iterator[str], tally: Tally) -> RawTable:
     keys = list(dict.fromkeys(key for record in head for key in record))
     if not keys:
         raise InputError("there are no samples: give one JSON object or array of numbers a line")
-    batches = (
-        RawBatch([_column([record.get(key) for record in group]) for key in keys])
-        for group in itertools.chain([head], records)
-    )
-    return RawTable(("",) * len(keys) if all(map(str.isdigit, keys)) else tuple(keys), batches)
+
+    def batches() -> Iterator[RawBatch]:
+        for group in itertools.chain([head], records):
+            for key in sorted(set().union(*group).difference(keys)):
+                tally.add(
+                    "values under keys that the first records lack, skipped",
+                    sum(key in r for r in group),
+                    repr(key),
+                )
+            yield RawBatch([_column([record.get(key) for record in group]) for key in keys])
+
+    return RawTable(("",) * len(keys) if all(map(str.isdigit, keys)) else tuple(keys), batches())
 
 
 def _is_lines(text: str) -> bool:

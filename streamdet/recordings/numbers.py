@@ -102,6 +102,17 @@ class NumberColumn:
             )
 
 
+def refuse_misspelt(cells: Cells, unreadable: Mask, place: str) -> None:
+    """Words such as ERR mark an outage. But many misspelt numbers would leave a biased remainder."""
+    texts = cells.filter(pa.array(unreadable))[:200].to_pylist()
+    misspelt = [text for text in texts if NUMBER_LIKE.fullmatch(text) or NUMBER.fullmatch(text)]
+    if unreadable.sum() * len(misspelt) / len(texts) > max(5, len(cells) / 10):
+        raise InputError(
+            f"many numbers are unreadable ({misspelt[0][:40]!r} in {place!r}): "
+            "write them like -1234.5, or check --decimal"
+        )
+
+
 def as_mask(flags: Cells) -> Mask:
     return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))
 

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Generator, Iterator
-from pathlib import Path
 from types import TracebackType
 from typing import Self
 
@@ -10,18 +9,16 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from streamdet.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.names import find, listed
 from streamdet.recordings.clock import Clock
-from streamdet.recordings.columns import Roles, assign_roles
+from streamdet.recordings.columns import assign_roles, has_names, inspect_columns, time_candidates
 from streamdet.recordings.labels import canonical, read_labels
+from streamdet.recordings.long import LongColumns, LongTable, first_tag, long_columns, mixes_tags
 from streamdet.recordings.names import locate
-from streamdet.recordings.numbers import NUMBER, NUMBER_LIKE
-from streamdet.recordings.sources import STANDARD_INPUT, files_of, open_table
+from streamdet.recordings.ranges import SampleRange, numbered_range
+from streamdet.recordings.sources import RecordingFile, Where, files_of, open_table
 from streamdet.recordings.types import (
-    SEGMENT_COLUMN,
-    Cells,
     Chunk,
     HasChannels,
     Layout,
@@ -29,16 +26,19 @@ from streamdet.recordings.types import (
     RawTable,
     ReadOptions,
     Recording,
+    SampleBlock,
     Tally,
 )
+from streamdet.recordings.wide import wide_blocks, wide_layout
 
 _DEFAULTS = ReadOptions()
 _RATE_TOLERANCE = 1.25
+_SAMPLES_TO_TRUST_RATE = 100
 _CHUNK_ROWS = 1 << 16  # At hop 1 every row of a chunk becomes a decision, all in memory at once.
 
 
 class Reader:
-    """One pass over a file, a folder or standard input (`"-"`), in bounded memory.
+    """One pass over a file, a folder, a zip archive, a data frame or standard input (`"-"`).
 
     With `like`, a model or another layout, the chunks have its channels in its order: by name, or by position
     where either side has no names. `progress` is told the share read so far. Making a reader waits for the
@@ -46,11 +46,11 @@ class Reader:
     """
 
     layout: Layout
-    """Of the first file."""
+    """Of the first file, but for its `source`."""
 
     def __init__(
         self,
-        source: str | Path,
+        source: Where,
         options: ReadOptions = _DEFAULTS,
         like: HasChannels | None = None,
         progress: Callable[[float], None] | None = None,
@@ -59,10 +59,9 @@ class Reader:
         self._like = like
         self._progress = progress
         self._tally = Tally()
-        self.files = files_of(Path(source), self._tally)
         self.samples = 0
         self.gaps = 0
-        self._chunks = self._read_files()
+        self._chunks = self._read_all(source)
         self._first = [next(self._chunks)]
 
     @property
@@ -81,82 +80,115 @@ class Reader:
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
         self._chunks.close()
 
-    def _read_files(self) -> Generator[Chunk, None, None]:
-        for place, path in enumerate(self.files):
-            name = "standard input" if path == STANDARD_INPUT else str(path)
+    def _read_all(self, source: Where) -> Generator[Chunk, None, None]:
+        with files_of(source, self._tally) as every_file:
+            self.files = every_file[numbered_range("--files", self._options.files)]
+            if not self.files:
+                raise InputError(f"{source}: --files starts after the last of its {len(every_file):,} files")
+            several = len(self.files) > 1
+            self._title = f"{source} ({len(self.files):,} files)" if several else self.files[0].title
+            wanted = SampleRange(self._options, several)
+            for place, file in enumerate(self.files):
 
-            def report(share: float, done: int = place) -> None:
-                if self._progress:
-                    self._progress((done + share) / len(self.files))
+                def report(share: float, done: int = place) -> None:
+                    if self._progress:
+                        self._progress((done + share) / len(self.files))
 
-            try:
-                with open_table(path, self._options, self._tally, report) as table:
-                    yield from self._read_table(table, name)
-            except InputError as error:
-                raise InputError(f"{name}: {error}") from None
-
-    def _read_table(self, table: RawTable, name: str) -> Iterator[Chunk]:
-        batches = _selected(table, self._options.where)
-        if (first := next(batches, None)) is None:
-            raise InputError("no row meets --where" if self._options.where else "there are no samples in it")
-        roles = assign_roles(table, first.columns, self._options, self._like)
-        clock = Clock(table, roles, first.columns, self._options, self._tally)
-        self._adopt(_layout(name, roles, clock))
-        row, sessions = 0, dict.fromkeys(roles.sessions, "")
-        for batch in itertools.chain([first], batches):
-            samples = self._samples(batch.columns, roles, row, name)
-            times, breaks = clock.advance(batch.columns)
-            for place, before in sessions.items():
-                values = read_labels(batch.columns[place])
-                ahead = np.concatenate([[before], values[:-1]])
-                breaks |= (values != ahead) & (values != "") & (ahead != "")
-                sessions[place] = values[-1]
-            breaks[0] = self.samples > 0 and (breaks[0] or batch.gap or row == 0)
-            labels = None if roles.label is None else read_labels(batch.columns[roles.label])
-            row += len(samples)
-            cuts = {*range(0, len(samples), _CHUNK_ROWS), *np.flatnonzero(breaks).tolist(), len(samples)}
-            for start, stop in itertools.pairwise(sorted(cuts)):
-                self.samples += stop - start
-                self.gaps += int(breaks[start])
-                yield Chunk(
-                    samples[start:stop],
-                    bool(breaks[start]),
-                    None if times is None else times[start:stop],
-                    None if labels is None else labels[start:stop],
-                )
-
-    def _adopt(self, layout: Layout) -> None:
-        expected = getattr(self._like, "rate", None)
-        if expected and layout.rate and not 1 / _RATE_TOLERANCE < layout.rate / expected < _RATE_TOLERANCE:
-            example = f"{layout.source} at {layout.rate:.4g} Hz"
-            self._tally.add(f"files that are not sampled at the expected {expected:.4g} Hz", 1, example)
-        if self._like and self._like.named and not layout.named:
-            example = f"{listed(layout.columns)} as {listed(self._like.channels)}"
-            self._tally.add("files without channel names, taken by position", 1, example)
+                self._tally.file = file.member
+                try:
+                    with open_table(file, self._options, self._tally, report) as table:
+                        yield from self._read_file(file, table, wanted, first_file=place == 0)
+                except InputError as error:
+                    raise InputError(f"{file.title}: {error}") from None
+                if wanted.finished:
+                    break
         if not self.samples:
-            self.layout = layout
-            self._like = self._like or layout
+            raise InputError(f"{self.layout.source}: no sample lies in the range that was asked for")
 
-    def _samples(self, columns: list[Cells], roles: Roles, row: int, name: str) -> Floats:
-        samples = np.empty((len(columns[0]), len(roles.channels)))
-        for channel, place in enumerate(roles.channels):
-            column = roles.columns[place]
-            samples[:, channel], unreadable = column.numbers.read(columns[place])
-            if unreadable is None:
-                continue
-            count, first = int(unreadable.sum()), int(unreadable.argmax())
-            text = columns[place][first].as_py()
-            example = f"{text[:40]!r} in {column.title!r}, sample {row + first + 1:,}"
-            if find(text, [other.name for other in roles.columns]) not in (None, place):
-                raise InputError(f"another header begins ({example}): put each table in a file of its own")
-            # Words such as ERR mark an outage. Many misspelt numbers would leave a biased remainder.
-            if count > max(5, len(samples) / 10) and (NUMBER_LIKE.fullmatch(text) or NUMBER.fullmatch(text)):
+    def _read_file(
+        self, file: RecordingFile, table: RawTable, wanted: SampleRange, first_file: bool
+    ) -> Iterator[Chunk]:
+        layout, blocks = self._interpret(file, table)
+        if first_file:
+            self.layout = msgspec.structs.replace(layout, source=self._title)
+        gap = True
+        for place, whole in enumerate(blocks):
+            if place == 0:
+                self._compare(layout, len(whole.samples))
+            block = wanted.select(whole, layout.rate or (self._like.rate if self._like else None))
+            size = len(block.samples)
+            cuts = {*range(0, size, _CHUNK_ROWS), *np.flatnonzero(block.breaks).tolist(), size}
+            for start, stop in itertools.pairwise(sorted(cuts)):
+                gap = self.samples > 0 and (gap or bool(block.breaks[start]))
+                self.samples += stop - start
+                self.gaps += gap
+                part = block.rows(slice(start, stop))
+                yield Chunk(part.samples, gap, part.times, part.labels, file.member)
+                gap = False
+            if wanted.finished:
+                break
+        self._like = self._like or layout
+
+    def _interpret(self, file: RecordingFile, table: RawTable) -> tuple[Layout, Iterator[SampleBlock]]:
+        options, like, tally = self._options, self._like, self._tally
+        batches = _selected(table, options.where)
+        if (first := next(batches, None)) is None:
+            raise InputError("no row meets --where" if options.where else "there are no samples in it")
+        batches = itertools.chain([first], batches)
+        columns = inspect_columns(table, first.columns, options, like)
+        times = time_candidates(columns, options)
+        if times and table.channels is None and (long := long_columns(columns)):
+            clock = Clock(table, columns, times, first.columns, options)
+            if self._is_long(file, first, long, clock):
+                clock.tell_doubts(tally, rate_known=True)
+                return LongTable(columns, long, clock, options, tally).read(batches, file.title, like)
+            if file.is_pipe:
+                batches = _refusing_more_tags(batches, long, clock)
+        roles = assign_roles(columns, first.columns, options, like, tally)
+        clock = Clock(table, columns, roles.times, first.columns, options)
+        clock.tell_doubts(tally, rate_known=bool(like and like.rate))
+        return wide_layout(file.title, roles, clock), wide_blocks(batches, roles, clock, options, tally)
+
+    def _is_long(self, file: RecordingFile, first: RawBatch, long: LongColumns, clock: Clock) -> bool:
+        if (
+            long.tags_named
+            and self._like
+            and find(first_tag(first.columns, long), self._like.channels) is not None
+        ):
+            return True
+        if file.is_pipe:
+            return next(mixes_tags([first], long, clock))[1]
+        # The second series may begin anywhere, so look through the file first.
+        with open_table(file, self._options, Tally(), lambda share: None) as table:
+            return any(mixed for _, mixed in mixes_tags(_selected(table, self._options.where), long, clock))
+
+    def _compare(self, layout: Layout, first_samples: int) -> None:
+        like = self._like
+        if (
+            like
+            and like.rate
+            and layout.rate
+            and not 1 / _RATE_TOLERANCE < layout.rate / like.rate < _RATE_TOLERANCE
+        ):
+            if first_samples >= _SAMPLES_TO_TRUST_RATE:
                 raise InputError(
-                    f"many numbers are unreadable ({example}): write them like -1234.5, or check --decimal"
+                    f"it is sampled at {layout.rate:.4g} Hz, not at the expected {like.rate:.4g} Hz: "
+                    f"record at that rate, check --time-unit, or give --rate {like.rate:g} to use it anyway"
                 )
-            where = f"{name}, " if len(self.files) > 1 else ""
-            self._tally.add("cells that are not numbers, read as missing", count, where + example)
-        return samples
+            example = f"{layout.rate:.4g} Hz"
+            self._tally.add(f"files whose first rows are not at the expected {like.rate:.4g} Hz", 1, example)
+        if like and has_names(like) and not layout.named:
+            example = f"{listed(layout.columns)} as {listed(like.channels)}"
+            self._tally.add("files without channel names, taken by position", 1, example)
+
+
+def _refusing_more_tags(batches: Iterator[RawBatch], long: LongColumns, clock: Clock) -> Iterator[RawBatch]:
+    for batch, mixed in mixes_tags(batches, long, clock):
+        if mixed:
+            raise InputError(
+                "a second tag begins after the first was taken for the only one: save it as a file"
+            )
+        yield batch
 
 
 def _selected(table: RawTable, conditions: tuple[str, ...]) -> Iterator[RawBatch]:
@@ -177,34 +209,13 @@ def _selected(table: RawTable, conditions: tuple[str, ...]) -> Iterator[RawBatch
             gap = False
 
 
-def _layout(source: str, roles: Roles, clock: Clock) -> Layout:
-    used = {*roles.channels, roles.label}
-    ignored = [
-        (column.title, "not chosen" if column.kind == "channel" else column.kind)
-        for place, column in enumerate(roles.columns)
-        if place not in used
-        and column.title not in (SEGMENT_COLUMN, *(clock.title or "").split(" and "))
-        and (column.name or column.kind != "empty")
-    ]
-    return Layout(
-        source=source,
-        channels=roles.names or tuple(map(str, range(len(roles.channels)))),
-        named=roles.names is not None,
-        columns=tuple(roles.columns[place].title for place in roles.channels),
-        rate=clock.rate,
-        time=clock.title,
-        label=None if roles.label is None else roles.columns[roles.label].title,
-        ignored=tuple(ignored),
-    )
-
-
 def read(
-    source: str | Path,
+    source: Where,
     options: ReadOptions = _DEFAULTS,
     like: HasChannels | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Recording:
-    """All of a file, a folder or standard input. The arguments are those of `Reader`."""
+    """All of a recording at once. The arguments are those of `Reader`."""
     stretches: list[list[Chunk]] = []
     with Reader(source, options, like, progress) as reader:
         for chunk in reader:
@@ -212,8 +223,11 @@ def read(
                 stretches.append([])
             stretches[-1].append(chunk)
     layout = reader.layout
-    if len(reader.files) > 1:
-        layout = msgspec.structs.replace(layout, source=f"{source} ({len(reader.files):,} files)")
+    if like is None and len(layout.channels) > max(reader.samples, 64):
+        raise InputError(
+            f"{layout.source}: it has {len(layout.channels):,} channels and only {reader.samples:,} samples, "
+            "so it looks transposed: write one sample a row"
+        )
     return Recording(layout, tuple(map(_joined, stretches)), tuple(reader.notes))
 
 
@@ -225,4 +239,5 @@ def _joined(chunks: list[Chunk]) -> Chunk:
         chunks[0].gap,
         np.concatenate(times) if times else None,
         np.concatenate(labels) if labels else None,
+        chunks[0].file,
     )

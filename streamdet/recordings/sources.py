@@ -3,51 +3,107 @@
 import contextlib
 import gzip
 import io
+import os
 import re
+import shutil
 import sys
+import tempfile
+import zipfile
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeAlias
+
+import msgspec
 
 from streamdet.errors import InputError
-from streamdet.recordings.binary import Report, open_binary
 from streamdet.recordings.delimited import open_delimited
-from streamdet.recordings.jsonlines import open_json
+from streamdet.recordings.formats import EXTENSIONS, open_binary
+from streamdet.recordings.formats.archive import is_archive, open_zip
+from streamdet.recordings.formats.frame import open_frame
+from streamdet.recordings.jsonlines import json_start, open_json
 from streamdet.recordings.text import line_blocks, read_head
-from streamdet.recordings.types import RawTable, ReadOptions, Tally
+from streamdet.recordings.types import RawTable, ReadOptions, Report, Tally
 
 STANDARD_INPUT = Path("-")
+_TEXT_EXTENSIONS = ("csv", "tsv", "txt", "dat", "log", "jsonl", "ndjson", "json")
 _RECORDING = re.compile(
-    r"(?!readme|licen[cs]e).*\.(csv|tsv|txt|dat|log|jsonl|ndjson|json|parquet|pq|npy|npz|wav)(\.gz)?",
-    re.IGNORECASE,
+    rf"(?!readme|licen[cs]e).*\.({'|'.join([*_TEXT_EXTENSIONS, *EXTENSIONS])})(\.gz)?", re.IGNORECASE
 )
-_JSON_START = re.compile(r'(?:(?:#|//).*\n)*\s*(\{\s*"|\[\s*(?:[\[{]|[-\d][-+\d.eE]*\s*[,\]]))')
+# Beside other recordings these are most often someone's notes, or the same data as it was first saved.
+_SECOND_CHOICE = re.compile(r".*\.(xls[xmb]?|ods|mat|tdms)", re.IGNORECASE)
+_HIDDEN = re.compile(r"(.*/)?(\.|~\$|__MACOSX)")  # Office's lock files begin with ~$.
 
 
-def files_of(source: Path, tally: Tally) -> list[Path]:
-    """`source` itself, or the recordings in that folder, with `run2` before `run10`."""
-    if source == STANDARD_INPUT or not source.is_dir():
-        return [source]
-    files = []
-    for path in sorted(source.iterdir(), key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(24), p.name)):
-        if path.name.startswith("."):
-            continue
-        if path.is_file() and _RECORDING.fullmatch(path.name):
-            files.append(path)
-        else:
-            tally.add("other entries of the folder, skipped", 1, path.name)
-    if not files:
-        raise InputError(f"{source}: this folder has no CSV, JSON Lines, Parquet, NumPy or WAV files in it")
-    return files
+class RecordingFile(msgspec.Struct, frozen=True):
+    """One table to be opened."""
+
+    title: str  # for messages
+    content: Any  # a Path, a zipfile.Path or a data frame
+    member: str | None = None  # its name in a folder or an archive
+
+    @property
+    def is_pipe(self) -> bool:
+        return isinstance(self.content, Path) and (
+            self.content == STANDARD_INPUT or not self.content.is_file()
+        )
+
+
+Where: TypeAlias = str | os.PathLike[str] | RecordingFile | Any  # The last is a pandas or Polars frame.
 
 
 @contextlib.contextmanager
-def open_table(path: Path, options: ReadOptions, tally: Tally, report: Report) -> Iterator[RawTable]:
-    """Open `path` by what it holds, whatever it is called. `report` is told the share read so far."""
+def files_of(source: Where, tally: Tally) -> Iterator[list[RecordingFile]]:
+    """`source` itself, or the recordings in that folder or zip archive, with `run2` before `run10`."""
+    if isinstance(source, RecordingFile):
+        yield [source]
+    elif not isinstance(source, str | os.PathLike):
+        yield [RecordingFile("the data frame", source)]
+    elif (path := Path(source)) == STANDARD_INPUT:
+        yield [RecordingFile("standard input", path)]
+    elif path.is_dir():
+        names = [entry.name + ("" if entry.is_file() else "/") for entry in path.iterdir()]
+        yield [RecordingFile(str(path / name), path / name, name) for name in _recordings(path, names, tally)]
+    elif path.is_file() and is_archive(path):
+        try:
+            archive = open_zip(path)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        with archive:
+            names = _recordings(path, [name for name in archive.namelist() if not name.endswith("/")], tally)
+            root = zipfile.Path(archive)
+            yield [RecordingFile(str(path / name.lstrip("/")), root / name, name) for name in names]
+    else:
+        yield [RecordingFile(str(path), path)]
+
+
+def _recordings(source: Path, names: list[str], tally: Tally) -> list[str]:
+    names = [name for name in names if not _HIDDEN.match(name.removeprefix("./"))]
+    names.sort(key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(24), name))
+    known = [n for n in names if not n.endswith("/") and _RECORDING.fullmatch(PurePosixPath(n).name)]
+    chosen = [name for name in known if not _SECOND_CHOICE.fullmatch(name)] or known
+    if not chosen:
+        raise InputError(
+            f"{source}: there are no CSV files, or other recordings that can be read, directly in it"
+        )
+    if skipped := sorted(set(names) - set(chosen)):
+        tally.add("other entries of the folder, skipped", len(skipped), skipped[0])
+    return chosen
+
+
+@contextlib.contextmanager
+def open_table(file: RecordingFile, options: ReadOptions, tally: Tally, report: Report) -> Iterator[RawTable]:
+    """Open `file` by what it holds, whatever it is called. `report` is told the share read so far."""
+    if not isinstance(file.content, Path | zipfile.Path):
+        yield open_frame(file.content)
+        return
     with contextlib.ExitStack() as stack:
+        path = (
+            file.content if isinstance(file.content, Path) else stack.enter_context(_unpacked(file.content))
+        )
         raw = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(path.open("rb"))
         assert isinstance(raw, io.BufferedIOBase)
-        size = path.stat().st_size if path != STANDARD_INPUT and path.is_file() else 0
+        size = 0 if file.is_pipe else path.stat().st_size
         stream: io.BufferedIOBase = raw
         if size and path.suffix.lower() == ".gz":
             stream = stack.enter_context(gzip.GzipFile(fileobj=raw))
@@ -60,10 +116,28 @@ def open_table(path: Path, options: ReadOptions, tally: Tally, report: Report) -
 
         try:
             head = read_head(stream)
-            table = open_binary(path if size and stream is raw else None, head, report)
+            table = open_binary(path if size and stream is raw else None, head, options, tally, report)
             yield table or _open_text(blocks(head), options, tally)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"cannot be unpacked ({error}): copy or export it again") from None
+
+
+@contextlib.contextmanager
+def _unpacked(member: zipfile.Path) -> Iterator[Path]:
+    """A temporary copy, since the binary formats need a real file. The archive has no say in its place."""
+    with tempfile.NamedTemporaryFile(suffix=".gz" if member.name.lower().endswith(".gz") else "") as copy:
+        try:
+            with member.open("rb") as packed:
+                shutil.copyfileobj(packed, copy)
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            RuntimeError,
+        ) as error:  # The last is for a password.
+            raise InputError(f"cannot be unpacked ({error}): unpack the archive yourself") from None
+        copy.flush()
+        yield Path(copy.name)
 
 
 def _open_text(blocks: Iterator[str], options: ReadOptions, tally: Tally) -> RawTable:
@@ -71,9 +145,9 @@ def _open_text(blocks: Iterator[str], options: ReadOptions, tally: Tally) -> Raw
     if not first:
         raise InputError("it is empty: give a recording with one sample a line")
     if first.count("\0", 0, 4096) > min(len(first), 4096) / 8:
-        raise InputError(
-            "this is not CSV, JSON Lines, Parquet, NumPy or WAV: export it as one of them, or give --encoding"
-        )
-    if match := _JSON_START.match(first):
-        return open_json(first[match.start(1) :], blocks, tally)
-    return open_delimited(first, blocks, options, tally)
+        raise InputError("this is not CSV or another known format: export it as CSV, or give --encoding")
+    if (start := json_start(first)) is None:
+        return open_delimited(first, blocks, options, tally)
+    if first[:start].strip():
+        tally.add("rows above the table, skipped", len(first[:start].strip().splitlines()))
+    return open_json(first[start:], blocks, tally)

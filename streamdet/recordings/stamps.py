@@ -82,6 +82,10 @@ def looks_like_stamps(texts: list[str]) -> bool:
     return sum(bool(re.match(patterns, text[:60]) or _days(text[:60])) for text in sample) > len(sample) / 2
 
 
+def fits_format(texts: list[str], time_format: str) -> bool:
+    return all(math.isfinite(_strptime(text, time_format)) for text in texts[:5])
+
+
 def are_compact_stamps(texts: list[str]) -> bool:
     """Whether digits such as 20240201130000 are all dates, and so no numbers."""
     return all(re.match(_COMPACT, text) for text in texts)

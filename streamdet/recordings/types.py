@@ -1,7 +1,8 @@
 """What goes into a reader and what comes out."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 import msgspec
@@ -10,11 +11,14 @@ from numpy.typing import NDArray
 
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
+from streamdet.names import find, listed
 
 Cells: TypeAlias = Any  # A pyarrow array; pyarrow ships no type information.
 Labels: TypeAlias = NDArray[np.object_]
 Mask: TypeAlias = NDArray[np.bool_]
+Report: TypeAlias = Callable[[float], None]  # is told the share read so far
 
+BATCH_VALUES = 1 << 18
 # Marks a file that Writer made. A later format would change the number.
 SEGMENT_COLUMN = "streamdet_segment_v1"
 
@@ -30,6 +34,12 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True):
     where: tuple[str, ...] = ()  # COLUMN=VALUE
     rate: float | None = None
     gap: str | None = None  # the longest pause that does not split a recording
+    hold: str | None = None  # the longest that a reading stands in for later ones
+    since: str | None = None  # a date, or a time from the first sample
+    until: str | None = None
+    rows: str | None = None  # FIRST-LAST
+    files: str | None = None  # FIRST-LAST
+    sheet: str | None = None  # also a TDMS group, or a MATLAB or NumPy array
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
@@ -54,6 +64,9 @@ class HasChannels(Protocol):
     @property
     def named(self) -> bool: ...
 
+    @property
+    def rate(self) -> float | None: ...
+
 
 class Layout(msgspec.Struct, frozen=True, kw_only=True):
     """What was taken from a file."""
@@ -75,11 +88,17 @@ class Chunk(msgspec.Struct, frozen=True):
     gap: bool = False  # a pause, or the end of another file, lies just before the first sample
     times: Floats | None = None  # seconds, NaN where unknown; Unix time when the file's stamps are dated
     labels: Labels | None = None  # one str per sample
+    file: str | None = None  # the name of the file, if it is one of a folder or an archive
 
     @property
     def start(self) -> float | None:
         """The time of the first sample, if it is known."""
         return float(self.times[0]) if self.times is not None and math.isfinite(self.times[0]) else None
+
+    def times_at(self, rows: Sequence[int]) -> list[float | None]:
+        if self.times is None:
+            return [None] * len(rows)
+        return [time if math.isfinite(time) else None for time in self.times[list(rows)].tolist()]
 
 
 class Recording(msgspec.Struct, frozen=True):
@@ -111,15 +130,36 @@ class RawTable(msgspec.Struct, frozen=True):
     rate: float | None = None
     channels: tuple[int, ...] | None = None  # set by formats that say which columns are the signal
     time_unit: str | None = None
+    start: float | None = None  # the Unix time of the first row, in formats that keep it outside the table
+
+
+class SampleBlock(msgspec.Struct, frozen=True):
+    """The samples of one batch, not yet cut at their gaps."""
+
+    samples: Floats
+    breaks: Mask  # the rows that follow a gap
+    times: Floats | None
+    labels: Labels | None
+
+    def rows(self, which: slice | Mask, breaks: Mask | None = None) -> "SampleBlock":
+        return SampleBlock(
+            self.samples[which],
+            self.breaks[which] if breaks is None else breaks,
+            None if self.times is None else self.times[which],
+            None if self.labels is None else self.labels[which],
+        )
 
 
 class Tally:
     """Counts what a reader skipped or could not use, and keeps the first example of each kind."""
 
     def __init__(self) -> None:
+        self.file: str | None = None  # named in examples, while one of several files is being read
         self._found: dict[str, tuple[int, str]] = {}
 
     def add(self, kind: str, count: int = 0, example: str = "") -> None:
+        if self.file and (count or example):
+            example = f"{self.file}, {example}" if example else self.file
         before, first = self._found.get(kind, (0, example))
         self._found[kind] = (before + count, first)
 
@@ -128,3 +168,29 @@ class Tally:
             kind + (f": {count:,}" if count else "") + (f" (first: {example})" if example else "")
             for kind, (count, example) in self._found.items()
         ]
+
+
+class OpenRequest(msgspec.Struct, frozen=True):
+    """What the opener of a file format is given."""
+
+    path: Path
+    options: ReadOptions
+    tally: Tally
+    report: Report
+
+    def choose_sheet(self, kind: str, names: Sequence[str], likely: Sequence[str]) -> str:
+        """The one of `names` that --sheet gives, or else the only one `likely` to hold the samples."""
+        wanted = self.options.sheet
+        if wanted is not None:
+            if (place := find(wanted, names)) is None:
+                raise InputError(f"--sheet: {wanted!r} is not among its {kind}, {listed(names)}")
+            return names[place]
+        if not likely:
+            raise InputError("there are no samples in it")
+        if len(likely) > 1:
+            raise InputError(
+                f"several {kind} could hold the samples ({listed(likely)}): choose one with --sheet"
+            )
+        if others := [name for name in names if name != likely[0]]:
+            self.tally.add(f"other {kind}, skipped", len(others), repr(others[0]))
+        return likely[0]

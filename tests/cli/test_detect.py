@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,33 @@ def test_the_table_shows_alarms_and_their_channels(fitted, tmp_path):
     assert rows[0].split() == ["end", "seconds", "decision", "statistic", "threshold"]
     assert len(rows) == 71
     assert sum("alarm raised: y" in row for row in rows) == 1
+
+
+def test_the_table_shows_dates_and_keeps_long_figures_apart(fitted, tmp_path):
+    for start, pause, shown in ((1706792400, 0, ["2024-02-01", "13:00:04"]), (0, 1e8, ["100,000,003.98"])):
+        times = start + np.arange(200) / 50 + pause * (np.arange(200) >= 100)
+        rows = run("detect", fitted, save(tmp_path / "a.csv", healthy(200), times=times), "--table").stdout
+        assert rows.splitlines()[2].split()[:-3] == ["200", *shown]
+
+
+def test_each_capture_has_its_file_and_a_short_one_is_named(fitted, tmp_path):
+    (tmp_path / "captures").mkdir()
+    for number, length in enumerate((100, 60, 100)):
+        save(tmp_path / "captures" / f"{number}.csv", healthy(length, number))
+    assert [line["file"] for line in lines(fitted, tmp_path / "captures")] == ["0.csv", "2.csv"]
+    assert "not judged: 1 (first: 1.csv)" in run("detect", fitted, tmp_path / "captures").stderr
+
+
+def test_a_column_without_a_name_has_one_number_everywhere(tmp_path):
+    np.savetxt(tmp_path / "a.txt", np.column_stack([np.arange(6000), healthy(6000)]))
+    assert "column 2, column 3, column 4" in run("fit", tmp_path / "a.txt", "-o", tmp_path / "m.sdm").stdout
+    np.savetxt(tmp_path / "b.txt", episode()[0])
+    for path in (tmp_path / "b.txt", save(tmp_path / "b.csv", episode()[0])):
+        assert lines(tmp_path / "m.sdm", path, "--alarms")[0]["alarms"][0]["channels"][0] == "column 3"
+
+
+def test_version():
+    assert run("--version").stdout == f"streamdet {version('streamdet')}\n"
 
 
 def test_a_file_without_a_window_is_an_error(fitted, tmp_path):

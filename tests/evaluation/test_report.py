@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -28,7 +29,7 @@ def test_the_report_shows_everything_as_text_and_fetches_nothing(browser, tmp_pa
     report = tmp_path / "report.html"
     report.write_bytes(render(evaluate({"</title><i>m": model(channels)}, [EvaluationInput(path)])))
 
-    page = browser.new_page(viewport={"width": 420, "height": 800})
+    page = browser.new_page(viewport={"width": 390, "height": 800})
     requests, complaints = [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: complaints.append(message.text))
@@ -40,7 +41,9 @@ def test_the_report_shows_everything_as_text_and_fetches_nothing(browser, tmp_pa
     assert "caught 1 of 1 fault and raised 0 false alarms" in page.inner_text(".verdict")
     assert SCRIPT in page.locator("section table").last.inner_text()
     assert "</svg><b>worn" in page.locator("section table").first.inner_text()
-    assert page.evaluate("document.documentElement.scrollWidth") <= 420
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    cut_off = "parts => parts.filter(part => part.scrollWidth > part.clientWidth + 1).length"
+    assert page.locator(".scroll, .name").evaluate_all(cut_off) == 0
 
     strip = page.locator(".detector").first
     fault, alarm, statistic, threshold = (
@@ -60,3 +63,18 @@ def test_short_dead_and_missing_signals_are_drawn(tmp_path):
     assert "no complete window" in page
     assert "no values" in page
     assert " nan" not in page
+
+
+@pytest.mark.parametrize(
+    ("start", "shown"),
+    [
+        (0, ("660.0 s", "680.0 s")),
+        (8340, ("2:30:00.0", "2:30:20.0")),
+        (1706792400, ("2024-02-01 13:11:00.0", "2024-02-01 13:11:20.0")),
+    ],
+)
+def test_a_fault_is_shown_at_the_files_own_time(tmp_path, start, shown):
+    times = start + np.arange(7000) / 50 + 600 * (np.arange(7000) >= 1000)
+    path = save(tmp_path / "a.csv", *episode(), times=times)
+    page = render(evaluate({"m": model()}, [EvaluationInput(path)])).decode()
+    assert re.search('"From">(.*?)<.*?"To">(.*?)<', page).groups() == shown

@@ -65,3 +65,33 @@ def test_exported_names_stay_text(tmp_path):
     assert tables["alarms"][0]["channels"].startswith("'=1+1")
     assert tables["faults"][0]["label"] == "'@sum(1)"
     assert len(tables["windows"]) == 2 * 70
+
+
+def test_a_dropout_does_not_catch_a_fault(tmp_path):
+    samples, labels = episode()
+    samples[3000:4000] = np.nan
+    scores = evaluate({"m": model()}, [EvaluationInput(save(tmp_path / "a.csv", samples, labels))]).scores
+    assert [score.missed for score in scores] == [1, 1]
+
+
+def test_what_is_too_short_for_a_window_is_not_counted_as_watched(tmp_path):
+    short = EvaluationInput(save(tmp_path / "a.csv", healthy(99)))
+    with pytest.raises(InputError, match="no whole window of 100"):
+        evaluate({"m": model()}, [short])
+    times = np.arange(350) / 50 + 60 * (np.arange(350) >= 300)
+    paused = EvaluationInput(save(tmp_path / "b.csv", healthy(350), times=times))
+    assert evaluate({"m": model()}, [short, paused]).scores[0].healthy_samples == 300
+
+
+@pytest.mark.parametrize("start", [None, 1706792400])
+def test_a_folder_of_captures_is_one_stream(tmp_path, start):
+    for number in range(20):
+        samples, label = (healthy(100, number), "ok") if number < 11 else (shaking(100, number), "worn")
+        times = start and start + 600 * number + np.arange(100) / 50
+        save(tmp_path / f"{number}.csv", samples, [label] * 100, times=times)
+    evaluation = evaluate({"m": model()}, [EvaluationInput(tmp_path)])
+    [run], score = evaluation.runs, evaluation.scores[0]
+    assert (score.faults, score.missed, score.false_alarms) == (1, 0, 0)
+    assert run.timeline.describe(1100) == ("2024-02-01 14:50:00" if start else "11.csv")
+    assert score.healthy_hours == (start and pytest.approx(6002 / 3600))
+    assert score.median_delay_seconds == (start and pytest.approx(6 * (score.median_delay_samples - 100) + 2))

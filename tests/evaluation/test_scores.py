@@ -5,12 +5,16 @@ import pytest
 
 from streamdet.evaluation.replay import Incident, Trace
 from streamdet.evaluation.scores import Stretch, judge, score
+from streamdet.evaluation.timeline import Timeline
 
 
 def trace(decisions, alarms=()):
     """Windows of 10. An alarm is (onset, raised, cleared)."""
     codes = np.array([*map(int, decisions)], dtype=np.int8)
-    incidents = [Incident(SimpleNamespace(onset=onset, end=end), cleared) for onset, end, cleared in alarms]
+    incidents = [
+        Incident(SimpleNamespace(onset=onset, end=end, reason=None), cleared)
+        for onset, end, cleared in alarms
+    ]
     return Trace(10, np.arange(1, len(codes) + 1) * 10, codes * 1.0, codes * 0 + 0.5, codes, incidents)
 
 
@@ -25,7 +29,7 @@ def test_a_worked_example():
     judgement = judge(trace("01100011111002000000", [(10, 30, 50), (60, 80, 130)]), truth)
     assert (judgement.false, judgement.delays) == ([True, False], [15, None])
     assert judgement.truths[5:8] == ["healthy", "mixed", "fault"]
-    result = score("model", [(judgement, truth, 5.0)])
+    result = score("model", [(judgement, truth, Timeline(5.0))])
     assert (result.false_alarms, result.faults, result.missed) == (1, 2, 1)
     assert result.false_alarms_per_hour == pytest.approx(3600 / (135 / 5))
     assert (result.median_delay_samples, result.median_delay_seconds) == (15, 3)
@@ -38,13 +42,19 @@ def test_an_alarm_just_after_a_short_fault_catches_it():
     assert (judgement.false, judgement.delays) == ([False], [18])
 
 
-def test_an_open_alarm_catches_a_fault_only_if_its_windows_are_flagged():
-    assert judge(trace("11000000000000000000", [(0, 20, 60)]), stretches((30, 60))).delays == [None]
-    assert judge(trace("11111111111111111111", [(0, 20, None)]), stretches((30, 60))).delays == [10]
+def test_an_alarm_that_was_already_open_catches_nothing():
+    assert judge(trace("11111111111111111111", [(0, 20, None)]), stretches((30, 60))).delays == [None]
+    judgement = judge(trace("00011111111111111111", [(30, 50, None)]), stretches((30, 60), (100, 120)))
+    assert judgement.delays == [20, None]
+
+
+def test_one_alarm_serves_two_faults_that_run_into_each_other():
+    truth = [Stretch(0, 30, "", "healthy"), Stretch(30, 60, "a", "fault"), Stretch(60, 200, "b", "fault")]
+    assert judge(trace("00011111111111111111", [(30, 50, None)]), truth).delays == [20, 10]
 
 
 def test_what_cannot_be_measured_is_none():
     truth = [Stretch(0, 20, "", "unknown")]
-    result = score("model", [(judge(trace("11", [(0, 20, None)]), truth), truth, None)])
+    result = score("model", [(judge(trace("11", [(0, 20, None)]), truth), truth, Timeline(None))])
     assert result.false_alarms == result.faults == 0
     assert result.false_alarms_per_hour is result.false_alarm_rate is result.median_delay_samples is None

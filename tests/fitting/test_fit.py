@@ -146,7 +146,7 @@ def test_cusum_keeps_its_time_between_false_alarms_and_finds_a_faint_change(phi)
         (np.empty((0, 3)), {}, "no samples"),
         (noise(0, 900) * [1, np.nan, 1], {}, "channel 1.*no values"),
         (np.split(noise(0, 3000), 60), {}, "too few whole windows"),
-        (pd.DataFrame({"x": [1.0], "who": ["me"]}), {}, "column 'who'"),
+        (pd.DataFrame({"x": [1.0], "who": ["me"]}), {"channels": ["x", "who"]}, "'who'.*no values"),
         (noise(0, 900), {"window": 0}, "window"),
         (noise(0, 900), {"window": "2s"}, "rate"),
         (noise(0, 900), {"alpha": 5}, "alpha.*between 0 and 1"),

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from streamdet.errors import InputError
+from streamdet.recordings import text
 from tests.recordings.shapes import ROWS, SAMPLES, spelt
 
 # Crosses midnight, into a date that reads both ways, and pauses for a minute after 200 samples.
@@ -84,11 +85,13 @@ def test_a_midnight_or_a_format_settles_the_order_of_a_date(read_text, spelling,
 def test_a_date_that_reads_both_ways_is_not_guessed(read_text):
     recording = read_text(spelt("01/02/2024 00:01:{t:05.2f},{x},{y},{z}"))
     assert recording.pieces[0].times[0] == 60
+    assert "--time-format" in recording.notes[0]
 
 
 def test_a_spreadsheets_serial_dates(read_text):
     recording = read_text(spelt("{t:.10f},{x},{y},{z}", times=45323.5 + np.arange(ROWS) / 86400))
     assert recording.layout.rate == pytest.approx(1, rel=1e-3)
+    assert recording.pieces[0].start == datetime(2024, 2, 1, 12, tzinfo=UTC).timestamp()
 
 
 @pytest.mark.parametrize(
@@ -112,6 +115,24 @@ def test_uneven_timing_leaves_a_recording_whole_and_a_pause_splits_it(read_text,
     assert lengths(read_text(spelt("{t:.4f},{x},{y},{z}", "time (s),x,y,z\n", times=times))) == [120, 180]
 
 
+@pytest.mark.parametrize("block", [397, 1 << 20])
+def test_newest_first_is_read_oldest_first(read_text, monkeypatch, block):
+    monkeypatch.setattr(text, "_HEAD_BYTES", block)
+    monkeypatch.setattr(text, "BLOCK_BYTES", block)
+    recording = read_text(spelt(samples=SAMPLES[::-1], times=TIMES[::-1]))
+    assert (lengths(recording), recording.layout.rate) == ([200, 100], 50)
+    assert_array_equal(np.concatenate(recording.arrays), SAMPLES)
+
+
+@pytest.mark.parametrize("jitter", [0, 60])
+def test_an_hour_that_local_time_repeats_leaves_the_rate_alone(read_text, jitter):
+    times = 300.0 * np.arange(ROWS) - 3600 * (np.arange(ROWS) >= 150)
+    times += np.random.default_rng(0).uniform(0, jitter, ROWS)
+    recording = read_text(spelt("{stamp},{x},{y},{z}", times=times, stamp=dated("%Y-%m-%d %H:%M:%S")))
+    assert lengths(recording) == [ROWS]
+    assert recording.layout.rate == pytest.approx(1 / 300, rel=2e-3)
+
+
 def test_a_clock_that_restarts_is_a_gap(read_text):
     assert lengths(read_text(spelt() + spelt(head=""))) == [ROWS, ROWS]
 
@@ -128,11 +149,13 @@ def test_a_clock_without_a_unit_finds_pauses_but_gives_no_rate(read_text):
     recording = read_text(content)
     assert (lengths(recording), recording.layout.rate) == ([200, 100], None)
     assert "--time-unit" in recording.notes[0]
-    assert read_text(content, time_unit="ms").layout.rate == 50
+    with_unit = read_text(content, time_unit="ms").layout
+    assert with_unit.rate == 50
+    assert read_text(content, like=with_unit).notes == ()
 
 
 def test_unusable_clocks_are_refused(read_text):
-    with pytest.raises(InputError, match="runs backwards"):
-        read_text(spelt(times=TIMES[::-1]))
+    with pytest.raises(InputError, match="goes back and forth"):
+        read_text(spelt(times=np.random.default_rng(0).permutation(TIMES)))
     with pytest.raises(InputError, match=r"unknown spelling.*--time none"):
         read_text(spelt("day one tick {i},{x},{y},{z}"))

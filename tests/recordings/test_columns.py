@@ -8,7 +8,7 @@ from tests.recordings.shapes import SAMPLES, spelt
 
 
 def model(*channels, named=True):
-    return SimpleNamespace(channels=channels, named=named)
+    return SimpleNamespace(channels=channels, named=named, rate=None)
 
 
 @pytest.mark.parametrize(
@@ -18,8 +18,6 @@ def model(*channels, named=True):
         ("Unnamed: 0,seconds_elapsed,x,y,z", "{i},{t},{x},{y},{z}"),
         ("PacketCounter,SampleTimeFine,x,y,z", "{i},{ms}00,{x},{y},{z}"),
         ("year,month,hour,minute,second,dt,x,y,z", "2024,2,10,0,{t},0.02,{x},{y},{z}"),
-        ("x,y,z,received", "{x},{y},{z},17000000{ms:05}"),
-        ("tick,x,y,z", "{ms},{x},{y},{z}"),
         ("x,y,z,t", "{x},{y},{z},{t}"),
         ("x,y,z,anomaly,changepoint", "{x},{y},{z},0.0,0.0"),
         ("subject,activityID,x,y,z,is_fault", "7,4,{x},{y},{z},False"),
@@ -42,6 +40,39 @@ def test_only_the_signal_is_taken_for_channels(read_text, head, row):
 )
 def test_sensors_with_misleading_names_stay_channels(read_text, head):
     assert read_text(spelt("{x},{y},{z}", head + "\n")).layout.channels == tuple(head.split(","))
+
+
+@pytest.mark.parametrize(("name", "row"), [("temperature", "{t:.2f}"), ("energy", "17000000{ms:05}")])
+def test_a_named_column_is_no_clock_just_because_it_rises(read_text, name, row):
+    recording = read_text(spelt(row + ",{x}", f"{name},x\n"))
+    assert (recording.layout.channels, recording.layout.rate) == ((name, "x"), None)
+    assert "give --time" in recording.notes[0]
+
+
+def test_whole_numbers_under_a_name_like_a_labels_stay_channels(read_text):
+    names = ("fault_current", "target", "pump_status", "activity level")
+    row = "{amps},{aim},{on},{aim}"
+    fields = {
+        "amps": lambda t: int(t * 777) % 90,
+        "aim": lambda t: 70 + int(t) % 2,
+        "on": lambda t: int(t > 3),
+    }
+    assert read_text(spelt(row, ",".join(names) + "\n", **fields)).layout.channels == names
+
+
+@pytest.mark.parametrize(
+    ("head", "row"),
+    [("ATT_FLAG,x", "0,{x}"), ("machine failure,x", "0,{x}"), ("run time,x", "{t},{x}"), ("", "{t},{x}")],
+)
+def test_numbers_left_out_on_a_guess_are_named_in_a_note(read_text, head, row):
+    recording = read_text(spelt(row, head + "\n"))
+    assert_array_equal(recording.arrays, [SAMPLES[:, :1]])
+    assert f"not taken as channels: {head.split(',')[0] or 'column 1'!r}" in recording.notes[0]
+
+
+def test_a_transposed_table_is_refused_in_one_line(read_text):
+    with pytest.raises(InputError, match="300 channels and only 3 samples"):
+        read_text("\n".join(",".join(map(str, channel)) for channel in SAMPLES.T))
 
 
 def test_a_dead_axis_stays_a_channel(read_text):

@@ -36,6 +36,7 @@ SAME = {
     "separator hint": "sep=;\n" + SEMICOLONS,
     "units row": with_line(CLEAN, 1, "s,m/s^2,m/s^2,m/s^2"),
     "commented header": spelt("{t:.2f} {x} {y} {z}", "# logger 2\n# time x y z\n"),
+    "markdown fence": f"```csv\n{CLEAN}```\n",
     "comment": with_line(CLEAN, 50, "# battery 80%, ok"),
     "empty rows": with_line(with_line(with_line(CLEAN, 50, ""), 90, ",,,"), 1, ",,,") + ",,,\n" * 5 + " \n",
     "dashes for units": with_line(CLEAN, 1, ",-,-,-"),
@@ -46,6 +47,9 @@ SAME = {
     "units in cells": spelt("{t:.2f},{x} g,{y} g,{z} g"),
     "typographic minus": CLEAN.replace("-", "−"),
     "serial plotter": spelt("time:{t:.2f},x:{x},y:{y},z:{z}", ""),
+    "boot banner": spelt(
+        "time:{t:.2f} x:{x} y:{y} z:{z}", "rst:0x1 (RESET),boot:0x13\nsensor ok\nall is now well\n"
+    ),
     "serial monitor": spelt("10:00:{t:06.3f} -> {x},{y},{z}", "09:59:59.980 -> x,y,z\n"),
     "text with separators": spelt('{t:.2f},{x},"fine, so\nfar",{y},{z}', "time,x,comment,y,z\n"),
 }

@@ -33,9 +33,12 @@ def test_an_empty_folder_is_refused(tmp_path):
         read(tmp_path)
 
 
-def test_another_rate_than_expected_is_noted(read_text):
+def test_another_rate_than_expected_is_refused(read_text):
     slow = read_text(spelt(times=np.arange(300) / 20)).layout
-    assert "expected 20 Hz" in read_text(spelt(), slow).notes[0]
+    with pytest.raises(InputError, match="at 50 Hz, not at the expected 20 Hz"):
+        read_text(spelt(), slow)
+    assert read_text(spelt(), slow, rate=20).notes == ()
+    assert "expected 20 Hz" in read_text(spelt(samples=SAMPLES[:9]), slow).notes[0]
 
 
 @pytest.mark.parametrize("row", ["{t},{x},{y},{z}", '{{"time":{t},"x":{x},"y":{y},"z":{z}}}'])

@@ -1,0 +1,121 @@
+"""pandas and Polars frames in `fit` and `detect`. They are read as files are: by their times and labels."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from streamdet import units
+from streamdet.arrays import Floats
+from streamdet.errors import InputError
+from streamdet.samples import column_names
+
+if TYPE_CHECKING:
+    from streamdet.model import Model
+    from streamdet.recordings import Layout
+
+
+def _says_more_than_an_array(value: Any) -> bool:
+    """Whether `value` is a table with column names, or with times in its index."""
+    return bool(column_names(value)) or (hasattr(value, "columns") and value.index.dtype.kind in "mM")
+
+
+def _warn(notes: Sequence[str], stacklevel: int) -> None:
+    for note in notes:
+        warnings.warn(note, stacklevel=stacklevel + 1)
+
+
+def unpack_frames(
+    normal: Any, fault: Any, rate: float | None, channels: Sequence[str] | None
+) -> tuple[Any, Any, float | None, Sequence[str] | None]:
+    """These arguments of `fit`, with each frame as its unbroken stretches, and its rate and names."""
+    layouts: list[Layout] = []
+    notes: list[str] = []
+
+    def stretches(frame: Any, is_normal: bool) -> list[Floats]:
+        from streamdet.recordings import ReadOptions, read
+        from streamdet.recordings.classes import rows_of_class
+
+        wanted = tuple(map(str, channels or ())) if column_names(frame) else ()
+        recording = read(frame, ReadOptions(columns=wanted, rate=rate), layouts[0] if layouts else None)
+        layouts.append(recording.layout)
+        arrays, left_out = rows_of_class(recording, is_normal)
+        notes.extend([*recording.notes, *left_out])
+        return arrays
+
+    def unpacked(given: Any, is_normal: bool) -> Any:
+        if isinstance(given, Mapping):
+            return {name: unpacked(each, is_normal) for name, each in given.items()}
+        parts = given if isinstance(given, list | tuple) else [given]
+        # A long list is rows of numbers, which need no looking through.
+        if not parts or np.isscalar(parts[0]) or not any(map(_says_more_than_an_array, parts)):
+            return given
+        return [
+            array
+            for part in parts
+            for array in (stretches(part, is_normal) if _says_more_than_an_array(part) else [part])
+        ]
+
+    normal, fault = unpacked(normal, True), unpacked(fault, False)
+    _warn(notes, stacklevel=3)
+    rate = rate or next((layout.rate for layout in layouts if layout.rate), None)
+    if channels is None and layouts and layouts[0].named:
+        channels = layouts[0].channels
+    return normal, fault, rate, channels
+
+
+def detect(model: "Model", frame: Any, **reading: Any) -> Any:
+    """The decisions on a pandas or Polars frame, as a frame of the same kind with a row for each window.
+
+    No window spans a gap in the frame's times. `time` is that of a window's last sample, and for pandas it is
+    the index. The keywords are those of `streamdet.recordings.ReadOptions`.
+    """
+    import pyarrow as pa
+
+    from streamdet.recordings import Reader, ReadOptions
+
+    library = type(frame).__module__.partition(".")[0]
+    if library not in ("pandas", "polars") or not hasattr(frame, "columns"):
+        raise InputError(
+            f"expected a pandas or Polars DataFrame, not {type(frame).__name__}: use `Detector.push`"
+        )
+    detector, decisions, times = model.detector(), [], []
+    with Reader(frame, ReadOptions(**reading), model) as reader:
+        for chunk in reader:
+            if chunk.gap:
+                detector.gap()
+            before = detector.position
+            made = detector.push(chunk.samples)
+            decisions += made
+            times += chunk.times_at([decision.end - before - 1 for decision in made])
+    _warn(reader.notes, stacklevel=2)
+    kinds = {"end": "int64", "decision": "string", "statistic": "double", "threshold": "double"}
+    kinds |= {"reason": "string", "label": "string"}
+    columns = {name: pa.array([getattr(d, name) for d in decisions], kind) for name, kind in kinds.items()}
+    alarms = (", ".join(f"{alarm.kind} {alarm.state}" for alarm in d.alarms) or None for d in decisions)
+    columns["alarms"] = pa.array(alarms, "string")
+    if reader.layout.time is not None:
+        columns = {"time": _time_column(times, _time_zone(frame, reader.layout.time))} | columns
+    if library == "polars":
+        import polars
+
+        return polars.from_arrow(pa.table(columns))
+    result = pa.table(columns).to_pandas()
+    return result.set_index("time") if "time" in columns else result
+
+
+def _time_zone(frame: Any, column: str) -> Any:
+    if column in frame.columns:
+        dtype = frame[column].dtype
+    else:
+        dtype = getattr(getattr(frame, "index", None), "dtype", None)
+    return getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
+
+
+def _time_column(times: list[float | None], zone: Any) -> Any:
+    import pyarrow as pa
+
+    if not any(time is not None and units.is_date(time) for time in times[:100]):
+        return pa.array(times, "double")
+    return pa.array([None if time is None else round(time * 1e6) for time in times], pa.timestamp("us", zone))

@@ -1,0 +1,110 @@
+"""Sample and hold: readings that come one channel at a time, put on one clock. It has no I/O or clock."""
+
+import itertools
+import math
+
+import msgspec
+import numpy as np
+
+from streamdet.arrays import Floats, Integers
+
+# A reading goes to its nearest tick. Just under a half, so that rounding never decides an exact tie.
+_HALF = 0.499
+
+
+class HeldSamples(msgspec.Struct, frozen=True):
+    """Consecutive ticks of the clock. NaN is a missing value."""
+
+    times: Floats
+    samples: Floats
+    gap: bool  # every channel fell silent just before the first of them
+
+
+class SampleAndHold:
+    """Gives each channel's latest reading at every tick, or NaN once that is older than its `max_ages` entry.
+
+    The clock starts at the first reading. A silence of all channels for longer than the shortest age is a
+    gap, after which it starts again. How the readings are cut into pushes never changes the samples.
+
+    >>> hold = SampleAndHold(rate=1.0, max_ages=np.array([1.5, 1.5]))
+    >>> times, channels = np.array([0.0, 0.1, 1.0, 2.0]), np.array([0, 1, 0, 0])
+    >>> [held] = hold.push(times, channels, np.array([10.0, 55.0, 11.0, 12.0]))
+    >>> held.samples.tolist(), hold.flush()[0].samples.tolist()
+    ([[10.0, 55.0], [11.0, 55.0]], [[12.0, nan]])
+    """
+
+    def __init__(self, rate: float, max_ages: Floats) -> None:
+        self.period = _period(rate)
+        self.expired = np.zeros(len(max_ages), dtype=np.int64)  # each channel's ticks with no recent reading
+        self.replaced = 0  # readings that a later one at the same tick took the place of
+        self._max_ages = max_ages
+        self._longest_silence = max(float(max_ages.min()), 1.5 * self.period)
+        self._read_at = np.full(len(max_ages), -np.inf)
+        self._values = np.full(len(max_ages), np.nan)
+        self._read_this_tick = np.zeros(len(max_ages), dtype=np.bool_)
+        self._latest = -math.inf  # the time of the last reading, while the clock runs
+        self._origin, self._tick = 0.0, 0
+        self._gap = False
+
+    def push(self, times: Floats, channels: Integers, values: Floats) -> list[HeldSamples]:
+        """Take readings in order of their finite `times`, and return the ticks that they complete.
+
+        A reading that is older than one before it counts as made at that one's time.
+        """
+        times = np.maximum.accumulate(np.maximum(times, self._latest))
+        restarts = np.diff(times, prepend=self._latest) > self._longest_silence
+        completed = []
+        for start, stop in itertools.pairwise(sorted({0, *np.flatnonzero(restarts).tolist(), len(times)})):
+            if restarts[start]:
+                completed += self.flush()
+                self._origin, self._tick = float(times[start]), 0
+            completed += self._advance(times[start:stop], channels[start:stop], values[start:stop])
+        return completed
+
+    def flush(self) -> list[HeldSamples]:
+        """Complete the tick of the last reading and stop the clock, as at the end of a file."""
+        if self._latest == -math.inf:
+            return []
+        last = self._emit(self._read_at[None], self._values[None])
+        self._latest, self._gap = -math.inf, True
+        self._read_this_tick[:] = False
+        return [last]
+
+    def _advance(self, times: Floats, channels: Integers, values: Floats) -> list[HeldSamples]:
+        width = len(self._values)
+        ticks = np.floor((times - self._origin) / self.period + _HALF).astype(np.int64) - self._tick
+        # For each tick and channel, its latest reading among those already held and then the new ones.
+        latest = np.tile(np.arange(width), (ticks[-1] + 1, 1))
+        np.maximum.at(latest, (ticks, channels), width + np.arange(len(times)))
+        read = latest >= width
+        read[0] |= self._read_this_tick
+        self.replaced += len(times) + int(self._read_this_tick.sum()) - int(read.sum())
+        np.maximum.accumulate(latest, out=latest)
+        read_at = np.concatenate([self._read_at, times])[latest]
+        held = np.concatenate([self._values, values])[latest]
+        self._read_at, self._values, self._read_this_tick = (
+            read_at[-1].copy(),
+            held[-1].copy(),
+            read[-1].copy(),
+        )
+        self._latest = float(times[-1])
+        # The last tick stays open, as more readings may come for it.
+        return [self._emit(read_at[:-1], held[:-1])] if ticks[-1] else []
+
+    def _emit(self, read_at: Floats, values: Floats) -> HeldSamples:
+        times = self._origin + (self._tick + np.arange(len(values))) * self.period
+        too_old = times[:, None] - read_at > self._max_ages
+        self.expired += too_old.sum(axis=0)
+        held = HeldSamples(times, np.where(too_old, np.nan, values), self._gap)
+        self._tick, self._gap = self._tick + len(values), False
+        return held
+
+
+def _period(rate: float) -> float:
+    """Rates are often rounded, and a clock of 300.003 s would drift away from readings made every 300.
+
+    >>> _period(0.0033333), _period(3.0)
+    (300.0, 0.3333333333333333)
+    """
+    rounded = (round(1 / rate, digits) for digits in (0, 3))
+    return next((period for period in rounded if abs(period * rate - 1) < 5e-5), 1 / rate)

@@ -1,0 +1,51 @@
+"""MATLAB files."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from streamdet.errors import InputError
+from streamdet.recordings.formats.archive import check_unpacked_size
+from streamdet.recordings.formats.arrays import Array, named_arrays_table
+from streamdet.recordings.types import OpenRequest, RawTable
+
+_HDF5_VERSION = 2  # what SciPy calls MATLAB's format 7.3
+
+
+def open_matlab(request: OpenRequest) -> RawTable:
+    from scipy.io import matlab
+
+    path = str(request.path)
+    try:
+        if matlab.matfile_version(path, appendmat=False)[0] == _HDF5_VERSION:
+            variables = _read_hdf5(path)
+        else:
+            listing = matlab.whosmat(path, appendmat=False)
+            check_unpacked_size(sum(8 * math.prod(shape) for _, shape, _ in listing))
+            variables = matlab.loadmat(path, appendmat=False, simplify_cells=True)
+    except matlab.MatReadError as error:
+        raise ValueError(error) from None
+    return named_arrays_table(dict(_arrays(variables)), request)
+
+
+def _read_hdf5(path: str) -> Any:
+    try:
+        import pymatreader
+    except ImportError:
+        raise InputError(
+            "MATLAB's format 7.3 needs an extra: pip install 'streamdet[matlab]', or save it with -v7"
+        ) from None
+    return pymatreader.read_mat(path)
+
+
+def _arrays(variables: dict[str, Any], path: str = "") -> Iterator[tuple[str, Array]]:
+    """The numbers and lists of names, with a struct's fields as `outer.inner`."""
+    for name, value in variables.items():
+        if isinstance(value, dict):
+            yield from _arrays(value, f"{path}{name}.")
+        elif not name.startswith("__"):
+            array = np.asarray(value, dtype=object if isinstance(value, list) else None)
+            if array.dtype.kind in "biufU" or all(isinstance(cell, str) for cell in array.flat):
+                yield path + name, array

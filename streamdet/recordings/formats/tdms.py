@@ -1,0 +1,44 @@
+"""TDMS files, which LabVIEW and NI's loggers write."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamdet.errors import InputError
+from streamdet.names import find, listed
+from streamdet.recordings.formats.arrays import slices
+from streamdet.recordings.types import OpenRequest, RawBatch, RawTable
+
+
+def open_tdms(request: OpenRequest) -> RawTable:
+    from nptdms import TdmsFile
+
+    described = TdmsFile.read_metadata(request.path)
+    groups = {group.name: [c for c in group.channels() if len(c)] for group in described.groups()}
+    group = request.choose_sheet("groups", list(groups), [name for name in groups if groups[name]])
+    channels = groups[group]
+    if len({channel.properties.get("wf_increment") for channel in channels}) != 1:
+        asked = [name for entry in request.options.columns for name in (entry, *entry.split(","))]
+        channels = [channel for channel in channels if find(channel.name, list(set(asked))) is not None]
+    if len({channel.properties.get("wf_increment") for channel in channels}) != 1:
+        names = listed([channel.name for channel in groups[group]])
+        raise InputError(
+            f"the channels of {group!r} ({names}) share no rate: choose some that do with --columns"
+        )
+    if uneven := max(map(len, channels)) - min(map(len, channels)):
+        request.tally.add("samples after the end of the shortest channel, skipped", uneven)
+
+    def batches() -> Iterator[RawBatch]:
+        with TdmsFile.open(request.path) as file:
+            yield from slices([[file[group][channel.name] for channel in channels]], request.report)
+
+    waveform = channels[0].properties
+    rate = 1 / float(waveform["wf_increment"]) if waveform.get("wf_increment", 0) > 0 else None
+    start = None
+    if isinstance(began := waveform.get("wf_start_time"), np.datetime64) and began > np.datetime64("1970"):
+        start = float(began.astype("datetime64[us]").astype(np.int64)) / 1e6 + waveform.get(
+            "wf_start_offset", 0
+        )
+    # A waveform holds only its signal; other groups are tables like any other.
+    signal = tuple(range(len(channels))) if rate else None
+    return RawTable(tuple(c.name for c in channels), batches(), rate=rate, channels=signal, start=start)

@@ -1,0 +1,69 @@
+"""Excel and OpenDocument workbooks. A sheet is read as text, so titles, units and totals are understood."""
+
+import csv
+import io
+import itertools
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from streamdet.errors import InputError
+from streamdet.recordings.delimited import open_delimited
+from streamdet.recordings.formats.archive import is_workbook, open_zip
+from streamdet.recordings.types import OpenRequest, RawTable
+
+_ROWS_AT_ONCE = 10_000
+_FEWEST_ROWS = 20  # A shorter sheet beside a longer one holds notes or settings.
+
+
+def open_workbook(request: OpenRequest) -> RawTable:
+    import python_calamine as calamine
+
+    if is_workbook(request.path):
+        open_zip(request.path).close()  # This checks its unpacked size.
+    try:
+        with request.path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
+            names = [
+                each.name
+                for each in book.sheets_metadata
+                if each.typ == calamine.SheetTypeEnum.WorkSheet
+                and each.visible == calamine.SheetVisibleEnum.Visible
+            ]
+            if request.options.sheet is not None:
+                names = [request.choose_sheet("sheets", book.sheet_names, [])]
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
+    except calamine.CalamineError as error:
+        raise ValueError(error) from None
+    filled = [name for name, sheet in sheets.items() if sheet.height]
+    long_enough = [name for name in filled if sheets[name].height >= _FEWEST_ROWS]
+    name = (
+        names[0]
+        if request.options.sheet is not None
+        else request.choose_sheet("sheets", filled, long_enough or filled)
+    )
+    if name not in filled:
+        raise InputError(f"sheet {name!r} is empty: give another --sheet")
+    blocks = _as_text(sheets[name], request)
+    options = msgspec.structs.replace(request.options, separator="\t")
+    return open_delimited(next(blocks), blocks, options, request.tally)
+
+
+def _as_text(sheet: Any, request: OpenRequest) -> Iterator[str]:
+    rows, done = sheet.iter_rows(preserve_errors=True), 0
+    while some := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+        text = io.StringIO()
+        csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(_cell, row) for row in some)
+        done += len(some)
+        request.report(min(done / sheet.height, 1))
+        yield text.getvalue()
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        # A sheet has no integers. The exponent shows that the point in 1.234 does not mark thousands.
+        return str(int(value)) if value.is_integer() and abs(value) < 1e16 else f"{value:.17e}"
+    if isinstance(value, datetime):
+        return value.isoformat(" ", "microseconds")
+    return " ".join(str(getattr(value, "value", value)).split())  # An error cell keeps its text in `value`.

@@ -1,0 +1,326 @@
+"""Long tables, as historians export them: a row for each reading, with its time, its tag and its value."""
+
+import array
+import re
+from collections.abc import Iterable, Iterator
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamdet import units
+from streamdet.arrays import Floats, Integers
+from streamdet.errors import InputError
+from streamdet.hold import HeldSamples, SampleAndHold
+from streamdet.names import find, listed
+from streamdet.recordings.clock import Clock, default_max_age, sample_rate
+from streamdet.recordings.columns import LABEL_NAME, MOST_COLUMNS, Column, choose_channels
+from streamdet.recordings.labels import read_labels
+from streamdet.recordings.names import locate, words
+from streamdet.recordings.numbers import as_mask, is_text, refuse_misspelt
+from streamdet.recordings.types import (
+    Cells,
+    HasChannels,
+    Labels,
+    Layout,
+    RawBatch,
+    ReadOptions,
+    SampleBlock,
+    Tally,
+)
+
+_VALUE = re.compile(r"(tag )?(value|val|reading)|wert|valeur|valor")
+_TAG = re.compile(
+    r"(tag|field|entity|sensor|signal|channel|metric|variable|point|item|topic)( ?(name|id|index))?"
+)
+# These can hold the tag too, or tell apart the devices that share one.
+_TAG_PART = re.compile(r"(measurement|device|host|machine|node|asset)( ?(name|id))?|name|id|key|type")
+_QUALITY = re.compile(r"(.* )?(quality|status)")
+_SWITCH_WORDS = {"0": ["off", "false", "closed"], "1": ["on", "true", "open"]}
+_MOST_TAGS = 100_000
+_VALUES_AT_ONCE = 1 << 18
+_JOINT = "\x1f"  # between the parts of a tag that is spread over several columns
+
+
+class LongColumns(msgspec.Struct, frozen=True):
+    """The columns that a long table would have. Whether it is one, `mixes_tags` says."""
+
+    tags: list[int]
+    tags_named: bool  # False where only their being text speaks for them
+    value: int
+    quality: int | None
+
+
+def long_columns(columns: list[Column]) -> LongColumns | None:
+    """None unless there is a single column of values, and another that could hold tags."""
+
+    def named(pattern: re.Pattern[str] | str) -> list[int]:
+        return [place for place, column in enumerate(columns) if re.fullmatch(pattern, column.phrase)]
+
+    numeric = [place for place, column in enumerate(columns) if column.kind == "channel"]
+    values = named(_VALUE) or numeric or named("state")  # Home Assistant calls every value a state.
+    if len(values) != 1:
+        return None
+    quality = [place for place in named(_QUALITY) if not len(columns[place].values)]
+    tags = [
+        place for place in named(_TAG) + named(_TAG_PART) if columns[place].kind not in ("channel", "empty")
+    ]
+    texts = [place for place, column in enumerate(columns) if column.kind == "text" and place not in values]
+    if not tags and not texts:
+        return None
+    return LongColumns(tags or texts, bool(tags), values[0], quality[0] if quality else None)
+
+
+def _tags(cells: list[Cells], places: list[int]) -> Cells:
+    parts = [pc.utf8_trim_whitespace(cells[place].cast(pa.string()).fill_null("")) for place in places]
+    return pc.binary_join_element_wise(*parts, _JOINT).dictionary_encode()
+
+
+def first_tag(cells: list[Cells], long: LongColumns) -> str:
+    return str(_tags(cells, long.tags[:1])[0].as_py())
+
+
+def mixes_tags(
+    batches: Iterable[RawBatch], long: LongColumns, clock: Clock
+) -> Iterator[tuple[RawBatch, bool]]:
+    """Each batch, and whether it shows several series: tags alternate, or time starts again at a new one.
+
+    A column that only marks one phase after another, as a label does, shows neither.
+    """
+    last_row: list[Cells] = []
+    for batch in batches:
+        cells = batch.columns
+        if [column.type for column in last_row] == [column.type for column in cells]:
+            cells = [pa.concat_arrays(pair) for pair in zip(last_row, cells, strict=True)]
+        last_row = [column[-1:] for column in cells]
+        tags = _tags(cells, long.tags)
+        codes = tags.indices.to_numpy()
+        changes = np.flatnonzero(np.diff(codes))
+        if not len(changes) or len(tags.dictionary) > len(codes) * 0.75:
+            yield batch, False
+            continue
+        times = clock.read_afresh(cells)
+        steps = np.diff(times)
+        forwards = 1 if (steps > 0).sum() >= (steps < 0).sum() else -1
+        starts_again = (forwards * steps[changes] < 0).mean() > 0.5
+        if long.tags_named:
+            lone_rows = np.count_nonzero(np.diff(changes) == 1)
+            yield batch, bool(starts_again or lone_rows >= max(2, len(changes) / 4))
+        else:
+            yield batch, bool((starts_again and units.is_date(times[0])) or len(changes) > len(codes) / 4)
+
+
+class _Series:
+    """One tag's readings. These arrays grow in place, where joining NumPy's would need twice the memory."""
+
+    def __init__(self) -> None:
+        self._times, self._values, self._labels = array.array("d"), array.array("d"), array.array("i")
+
+    def extend(self, times: Floats, values: Floats, labels: Integers | None) -> None:
+        self._times.frombytes(times.tobytes())
+        self._values.frombytes(values.tobytes())
+        if labels is not None:
+            self._labels.frombytes(labels.astype(np.intc).tobytes())
+
+    def sort(self) -> None:
+        self.times, self.values = np.frombuffer(self._times), np.frombuffer(self._values)
+        self.labels = np.frombuffer(self._labels, np.intc)
+        if (self.times[1:] < self.times[:-1]).any():
+            order = np.argsort(self.times, kind="stable")
+            for column in (self.times, self.values, self.labels):
+                column[:] = column[order] if len(column) else column
+
+    def first_steps(self) -> Floats:
+        return np.diff(self.times[:_VALUES_AT_ONCE])
+
+
+class LongTable:
+    """Reads a whole long table, since its series may follow one another, and puts its tags on one clock."""
+
+    def __init__(
+        self, columns: list[Column], long: LongColumns, clock: Clock, options: ReadOptions, tally: Tally
+    ) -> None:
+        self._columns, self._long, self._clock = columns, long, clock
+        self._options, self._tally = options, tally
+        self._label_codes: dict[str, int] = {}
+        if options.label is None:
+            self._label = next((place for place, c in enumerate(columns) if c.kind == "label"), None)
+        else:
+            self._label = find(options.label, [column.name for column in columns])
+
+    def read(
+        self, batches: Iterable[RawBatch], source: str, like: HasChannels | None
+    ) -> tuple[Layout, Iterator[SampleBlock]]:
+        options = self._options
+        if not self._clock.in_seconds:
+            raise InputError("its tags cannot be put on one clock without the unit of time: give --time-unit")
+        series = self._collect(batches)
+        names = list(series)
+        label_tag = self._label_tag(names)
+        usable = [name for name in names if name != label_tag and np.isfinite(series[name].values).any()]
+        places = choose_channels(names, names, [names.index(name) for name in usable], options, like)
+        chosen = {names[place]: series[names[place]] for place in places}
+        if not 0 < len(chosen) <= MOST_COLUMNS:
+            raise InputError(
+                f"{len(chosen):,} tags have numbers, and a model takes 1 to {MOST_COLUMNS:,}: "
+                "choose with --columns"
+            )
+        busiest = max(chosen.values(), key=lambda each: len(each.times))
+        _refuse_shared_tags(chosen)
+        steps = busiest.first_steps()
+        rate = options.rate or (like.rate if like else None) or sample_rate(steps[steps > 0])
+        if rate is None:
+            raise InputError("no tag has two readings, so the rate is unknown: give --rate")
+        used = {*self._long.tags, *self._clock.places, self._long.value, self._long.quality, self._label}
+        ignored = [
+            (c.title, "not a tag or value") for at, c in enumerate(self._columns) if at not in used and c.name
+        ]
+        ignored += [
+            (n, "not chosen" if n in usable else "no numbers") for n in names if n not in {*chosen, label_tag}
+        ]
+        layout = Layout(
+            source=source,
+            channels=tuple(chosen),
+            named=True,
+            columns=tuple(chosen),
+            rate=rate,
+            time=self._clock.title,
+            label=label_tag if self._label is None else self._columns[self._label].title,
+            ignored=tuple(ignored),
+        )
+        labelled = busiest if self._label is not None else series.get(label_tag or "")
+        return layout, self._blocks(chosen, rate, self._max_ages(chosen, busiest), labelled)
+
+    def _collect(self, batches: Iterable[RawBatch]) -> dict[str, _Series]:
+        found: dict[str, _Series] = {}
+        for batch in batches:
+            cells = batch.columns
+            times, values, labels = self._clock.read(cells), self._values(cells), self._coded_labels(cells)
+            tags = _tags(cells, self._long.tags)
+            codes = tags.indices.to_numpy()
+            rows = np.flatnonzero(np.isfinite(times))
+            if len(rows) < len(times):
+                self._tally.add("readings without a time, skipped", len(times) - len(rows))
+            rows = rows[np.argsort(codes[rows], kind="stable")]
+            for own in np.split(rows, np.flatnonzero(np.diff(codes[rows])) + 1) if len(rows) else ():
+                tag = re.sub(rf"[^\S{_JOINT}]+", " ", tags[int(own[0])].as_py())
+                series = found.setdefault(tag, _Series())
+                series.extend(times[own], values[own], None if labels is None else labels[own])
+            if len(found) > _MOST_TAGS:
+                raise InputError(f"there are over {_MOST_TAGS:,} tags: choose rows with --where")
+        for series in found.values():
+            series.sort()
+        return dict(zip(_channel_names(list(found)), found.values(), strict=True))
+
+    def _values(self, cells: list[Cells]) -> Floats:
+        column, texts = self._columns[self._long.value], cells[self._long.value]
+        values, unreadable = column.numbers.read(texts)
+        if unreadable is not None:
+            lowered = pc.utf8_lower(pc.utf8_trim_whitespace(texts))
+            for number, spellings in _SWITCH_WORDS.items():
+                switched = as_mask(pc.is_in(lowered, pa.array(spellings)))
+                values, unreadable = np.where(switched, float(number), values), unreadable & ~switched
+            if unreadable.any():
+                refuse_misspelt(texts, unreadable, column.title)
+                example = repr(texts[int(unreadable.argmax())].as_py()[:40])
+                self._tally.add(
+                    "values that are not numbers, read as missing", int(unreadable.sum()), example
+                )
+        if self._long.quality is not None and is_text(cells[self._long.quality]):
+            bad = as_mask(pc.match_substring_regex(cells[self._long.quality], r"(?i)^\s*bad"))
+            if bad.any():
+                self._tally.add("readings of bad quality, read as missing", int(bad.sum()))
+                values = np.where(bad, np.nan, values)
+        return values
+
+    def _coded_labels(self, cells: list[Cells]) -> Integers | None:
+        if self._label is None:
+            return None
+        codes = self._label_codes
+        return np.array([codes.setdefault(label, len(codes)) for label in read_labels(cells[self._label])])
+
+    def _label_tag(self, names: list[str]) -> str | None:
+        given = self._options.label
+        if self._label is not None or (given or "").lower() == "none":
+            return None
+        if given is not None:
+            return names[locate("--label", given, names)]
+        return next((name for name in names if LABEL_NAME.fullmatch(" ".join(words(name)))), None)
+
+    def _max_ages(self, chosen: dict[str, _Series], busiest: _Series) -> Floats:
+        if self._options.hold is not None:
+            return np.full(len(chosen), units.seconds(self._options.hold))
+        # A single reading shows no pace of its own.
+        paced = (each if len(each.times) > 1 else busiest for each in chosen.values())
+        return np.array([default_max_age(each.first_steps()) for each in paced])
+
+    def _blocks(
+        self, chosen: dict[str, _Series], rate: float, max_ages: Floats, labelled: _Series | None
+    ) -> Iterator[SampleBlock]:
+        hold = SampleAndHold(rate, max_ages)
+        ages = " to ".join(dict.fromkeys(map(units.format_seconds, (max_ages.min(), max_ages.max()))))
+        self._tally.add(
+            f"a long table: its tags are sampled every {units.format_seconds(hold.period)} (--every), "
+            f"and a reading is held for at most {ages} (--hold)"
+        )
+        for held in _held(list(chosen.values()), hold):
+            breaks = np.zeros(len(held.times), dtype=np.bool_)
+            breaks[0] = held.gap
+            labels = None if labelled is None else self._labels_at(labelled, held.times + hold.period / 2)
+            yield SampleBlock(held.samples, breaks, held.times, labels)
+        if hold.expired.any():
+            example = repr(list(chosen)[int(np.flatnonzero(hold.expired)[0])])
+            self._tally.add(
+                "values with no recent reading, read as missing", int(hold.expired.sum()), example
+            )
+        if hold.replaced:
+            self._tally.add("readings not used, as a later one fell on the same sample", hold.replaced)
+
+    def _labels_at(self, series: _Series, times: Floats) -> Labels:
+        rows = np.searchsorted(series.times, times) - 1
+        if self._label is None:
+            labels = read_labels(pa.array(series.values[rows], from_pandas=True))
+        else:
+            labels = np.array(list(self._label_codes), dtype=object)[series.labels[rows]]
+        return np.where(rows >= 0, labels, "")
+
+
+def _channel_names(tags: list[str]) -> list[str]:
+    """Each tag by its first column, and by those others in which the tags differ."""
+    parts = [tag.split(_JOINT) for tag in tags]
+    differing = [place for place, column in enumerate(zip(*parts, strict=False)) if len(set(column)) > 1]
+    if len({each[0] for each in parts}) == len(tags):
+        differing = [0]
+    return [" ".join(each[place] for place in differing) for each in parts]
+
+
+def _refuse_shared_tags(chosen: dict[str, _Series]) -> None:
+    for name, series in chosen.items():
+        steps = series.first_steps()
+        conflicts = (steps == 0) & (np.abs(np.diff(series.values[: len(steps) + 1])) > 0)
+        if conflicts.sum() > max(len(steps) / 4, 2):
+            raise InputError(
+                f"{listed([name])} has several values at the same time, so it may stand for several sensors: "
+                "choose one with --where, or export finer times"
+            )
+
+
+def _held(series: list[_Series], hold: SampleAndHold) -> Iterator[HeldSamples]:
+    """Merge the series by time, a slice at a time, so that neither readings nor samples pile up."""
+    most = max(_VALUES_AT_ONCE // len(series), 1)
+    starts = [0] * len(series)
+    while ahead := [
+        s.times[at : at + most + 1] for s, at in zip(series, starts, strict=True) if at < len(s.times)
+    ]:
+        until = min(times[0] for times in ahead) + most * hold.period
+        until = min([until, *(times[most] for times in ahead if len(times) > most)])
+        stops = [int(np.searchsorted(each.times, until, side="right")) for each in series]
+        parts = [(each, slice(a, b)) for each, a, b in zip(series, starts, stops, strict=True)]
+        times = np.concatenate([each.times[part] for each, part in parts])
+        values = np.concatenate([each.values[part] for each, part in parts])
+        channels = np.repeat(np.arange(len(series)), np.subtract(stops, starts))
+        order = np.argsort(times, kind="stable")
+        yield from hold.push(times[order], channels[order], values[order])
+        starts = stops
+    yield from hold.flush()

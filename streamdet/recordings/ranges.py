@@ -1,0 +1,93 @@
+"""The part of a recording that is wanted: by time, by rows or by files."""
+
+import math
+import re
+from datetime import UTC, datetime
+
+import numpy as np
+
+from streamdet import units
+from streamdet.arrays import Floats
+from streamdet.errors import InputError
+from streamdet.recordings.types import ReadOptions, SampleBlock
+
+
+def numbered_range(option: str, text: str | None) -> slice:
+    """`FIRST-LAST`, counted from 1 and with either end optional, as a slice.
+
+    >>> numbered_range("--rows", "11-20"), numbered_range("--rows", "11-")
+    (slice(10, 20, None), slice(10, None, None))
+    """
+    match = re.fullmatch(r"([1-9]\d{0,15})?-([1-9]\d{0,15})?", "-" if text is None else text.replace(" ", ""))
+    if not match or int(match[1] or 1) > float(match[2] or math.inf):
+        raise InputError(f"{option} takes FIRST-LAST, counted from 1, such as 1-500 or 501-, not {text!r}")
+    return slice(int(match[1] or 1) - 1, int(match[2]) if match[2] else None)
+
+
+def _moment(option: str, text: str) -> tuple[float, bool]:
+    """Seconds, and whether they are a date rather than a time since the first sample."""
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        try:
+            return units.seconds(text), False
+        except InputError:
+            raise InputError(
+                f"{option} takes a date such as '2024-02-01 13:00', "
+                f"or a time from the start such as 2h, not {text!r}"
+            ) from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), True
+
+
+class SampleRange:
+    """Keeps the samples that --rows, --since and --until ask for, block after block."""
+
+    def __init__(self, options: ReadOptions, several_files: bool) -> None:
+        rows = numbered_range("--rows", options.rows)
+        self._first_row, self._stop_row = rows.start, rows.stop or math.inf
+        self._since = None if options.since is None else _moment("--since", options.since)
+        self._until = None if options.until is None else _moment("--until", options.until)
+        self._everything = options.rows is None and options.since is None and options.until is None
+        self._several_files = several_files
+        self._row, self._start, self._skipped_last = 0, math.nan, False
+
+    @property
+    def finished(self) -> bool:
+        return bool(self._row >= self._stop_row)
+
+    def select(self, block: SampleBlock, rate: float | None) -> SampleBlock:
+        if self._everything:
+            return block
+        rows = self._row + np.arange(len(block.samples))
+        self._row += len(rows)
+        keep = (rows >= self._first_row) & (rows < self._stop_row)
+        if self._since or self._until:
+            if block.times is None and rate is None:
+                raise InputError("--since and --until need a time column or --rate: or else give --rows")
+            times = rows / (rate or 1) if block.times is None else self._filled(block.times)
+            if self._since:
+                keep &= times >= self._on_clock(*self._since, times)
+            if self._until:
+                keep &= times < self._on_clock(*self._until, times)
+        after_skipped = np.append(self._skipped_last, ~keep[:-1])
+        self._skipped_last = not keep[-1]
+        return block.rows(keep, (block.breaks | after_skipped)[keep])
+
+    def _filled(self, times: Floats) -> Floats:
+        """A sample whose time is unknown goes with its neighbours."""
+        known = np.flatnonzero(np.isfinite(times))
+        return np.interp(np.arange(len(times)), known, times[known]) if len(known) else times
+
+    def _on_clock(self, seconds: float, is_date: bool, times: Floats) -> float:
+        if math.isnan(self._start):
+            self._start = float(times[0])
+        if not units.is_date(self._start):
+            if self._several_files:
+                raise InputError(
+                    "the files have no dates, so --since and --until cannot place them: give --files"
+                )
+            if is_date:
+                raise InputError(
+                    "its times are not dates: give --since and --until like 2h, or --time-format"
+                )
+        return seconds if is_date else self._start + seconds

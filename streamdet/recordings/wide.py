@@ -1,0 +1,158 @@
+"""Wide tables: a row for each sample, and a column for each channel."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from streamdet import units
+from streamdet.arrays import Floats
+from streamdet.errors import InputError
+from streamdet.names import find, listed
+from streamdet.recordings.clock import Clock, default_max_age
+from streamdet.recordings.columns import Roles
+from streamdet.recordings.labels import read_labels
+from streamdet.recordings.numbers import refuse_misspelt
+from streamdet.recordings.types import (
+    SEGMENT_COLUMN,
+    Cells,
+    Layout,
+    RawBatch,
+    ReadOptions,
+    SampleBlock,
+    Tally,
+)
+
+
+def wide_layout(source: str, roles: Roles, clock: Clock) -> Layout:
+    used = {*roles.channels, *clock.places, roles.label}
+    ignored = [
+        (column.title, "not chosen" if column.kind == "channel" else column.kind)
+        for place, column in enumerate(roles.columns)
+        if place not in used and column.title != SEGMENT_COLUMN and (column.name or column.kind != "empty")
+    ]
+    return Layout(
+        source=source,
+        channels=roles.names or tuple(map(str, range(len(roles.channels)))),
+        named=roles.names is not None,
+        columns=tuple(roles.columns[place].title for place in roles.channels),
+        rate=clock.rate,
+        time=clock.title,
+        label=None if roles.label is None else roles.columns[roles.label].title,
+        ignored=tuple(ignored),
+    )
+
+
+def wide_blocks(
+    batches: Iterable[RawBatch], roles: Roles, clock: Clock, options: ReadOptions, tally: Tally
+) -> Iterator[SampleBlock]:
+    if clock.shuffled:
+        raise InputError(f"{clock.title!r} goes back and forth: sort the rows by time, or give --time none")
+    blocks = _converted(batches, roles, clock, tally)
+    if clock.newest_first:
+        tally.add("the newest row comes first, so the rows are read from last to first")
+        blocks = _reversed(blocks)
+    if clock.written_here and options.hold is None:
+        return blocks  # What streamdet recorded reads back exactly.
+    titles = [roles.columns[place].title for place in roles.channels]
+    return _with_slow_channels_held(blocks, titles, clock.rate, options.hold, tally)
+
+
+def _converted(
+    batches: Iterable[RawBatch], roles: Roles, clock: Clock, tally: Tally
+) -> Iterator[SampleBlock]:
+    row, sessions = 0, dict.fromkeys(roles.sessions, "")
+    for batch in batches:
+        samples = _samples(batch.columns, roles, row, tally)
+        times, breaks = clock.advance(batch.columns)
+        for place, before in sessions.items():
+            values = read_labels(batch.columns[place])
+            previous = np.concatenate([[before], values[:-1]])
+            breaks |= (values != previous) & (values != "") & (previous != "")
+            sessions[place] = values[-1]
+        breaks[0] |= batch.gap
+        labels = None if roles.label is None else read_labels(batch.columns[roles.label])
+        row += len(samples)
+        yield SampleBlock(samples, breaks, times, labels)
+
+
+def _samples(columns: list[Cells], roles: Roles, row: int, tally: Tally) -> Floats:
+    samples = np.empty((len(columns[0]), len(roles.channels)))
+    for channel, place in enumerate(roles.channels):
+        column = roles.columns[place]
+        samples[:, channel], unreadable = column.numbers.read(columns[place])
+        if unreadable is None:
+            continue
+        count, first = int(unreadable.sum()), int(unreadable.argmax())
+        text = columns[place][first].as_py()
+        example = f"{text[:40]!r} in {column.title!r}, sample {row + first + 1:,}"
+        if find(text, [other.name for other in roles.columns]) not in (None, place):
+            raise InputError(f"another header begins ({example}): put each table in a file of its own")
+        refuse_misspelt(columns[place], unreadable, column.title)
+        tally.add("cells that are not numbers, read as missing", count, example)
+    return samples
+
+
+def _reversed(blocks: Iterable[SampleBlock]) -> Iterator[SampleBlock]:
+    """A break lies before its row, so in reverse it passes to the row above."""
+    stack, break_below = list(blocks), False
+    while stack:
+        block = stack.pop()
+        yield block.rows(slice(None, None, -1), np.append(block.breaks[1:], break_below)[::-1])
+        break_below = bool(block.breaks[0])
+
+
+def _with_slow_channels_held(
+    blocks: Iterable[SampleBlock], titles: list[str], rate: float | None, hold: str | None, tally: Tally
+) -> Iterator[SampleBlock]:
+    """Fill the empty cells between a slow channel's readings. With `hold`, every channel counts as slow.
+
+    The rows keep their own times. Without times or a rate, ages are counted in rows.
+    """
+    row = 0
+    max_ages: dict[int, float] = {}
+    last: dict[int, tuple[float, float]] = {}  # the time and value of each slow channel's latest reading
+    for block in blocks:
+        if row and not max_ages:
+            yield block
+            continue
+        timed = block.times is not None or rate is not None
+        times = (row + np.arange(len(block.samples))) / (rate or 1) if block.times is None else block.times
+        if not row and hold is not None:
+            if not timed:
+                raise InputError("--hold needs the time of each row: give --time, --time-unit or --rate")
+            max_ages = dict.fromkeys(range(len(titles)), units.seconds(hold))
+        elif not row:
+            max_ages = _slow_channels(block.samples, times, timed)
+            for channel, age in max_ages.items():
+                limit = units.format_seconds(age) if timed else f"{age:,.0f} rows"
+                tally.add(
+                    f"{listed([titles[channel]])} is held between its readings, for up to {limit} (--hold)"
+                )
+        for channel, max_age in max_ages.items():
+            read_at, value = last.get(channel, (np.nan, np.nan))
+            values, stamps = np.append(value, block.samples[:, channel]), np.append(read_at, times)
+            latest = np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(len(values))))[1:]
+            recent = (np.abs(times - stamps[latest]) <= max_age) | ~np.isnan(values[1:])
+            block.samples[:, channel] = np.where(recent, values[latest], np.nan)
+            last[channel] = stamps[latest[-1]], values[latest[-1]]
+            if not recent.all():
+                tally.add(
+                    "values with no recent reading, read as missing",
+                    int((~recent).sum()),
+                    repr(titles[channel]),
+                )
+        row += len(block.samples)
+        yield block
+
+
+def _slow_channels(samples: Floats, times: Floats, in_seconds: bool) -> dict[int, float]:
+    """The channels that skip rows as a rule, unlike one with a dropout, and how long each may be held."""
+    present = ~np.isnan(samples)
+    slow = {}
+    for channel in np.flatnonzero(~present.all(axis=0)).tolist():
+        rows = np.flatnonzero(present[:, channel])
+        # Rows that are empty throughout are a dropout of the logger, and no sign of a slow channel.
+        among_filled = np.cumsum(present.any(axis=1))[rows]
+        if len(rows) > 2 and np.median(np.diff(among_filled)) >= 2:
+            slow[channel] = default_max_age(np.diff(times[rows]), in_seconds)
+    return slow
