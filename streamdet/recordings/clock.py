@@ -12,33 +12,10 @@ from streamdet.recordings.columns import Column, is_monotonic
 from streamdet.recordings.numbers import filled, is_text
 from streamdet.recordings.stamps import StampParser, guess_unit, unit_of
 from streamdet.recordings.types import SEGMENT_COLUMN, Cells, Mask, RawTable, ReadOptions, Tally
+from streamdet.timing import longest_step
 
 _STEPS_TO_LEARN = 2000
 _SPREADSHEET_EPOCH = 25569 * 86400.0  # A spreadsheet counts days from 1899-12-30, to the millisecond.
-
-
-def longest_step(steps: Floats, in_seconds: bool = True) -> float:
-    """The longest step between two samples that is jitter or a few dropped samples, and not a pause."""
-    forward = steps[steps > 0]
-    if not len(forward):
-        return math.inf
-    usual = float(np.quantile(forward, 0.5, method="lower"))
-    if not in_seconds:
-        return 25 * usual
-    stall = min(0.5, 50 * usual)  # A phone's scheduler holds samples up for about as long at any rate.
-    packet = min(3 * float(np.quantile(forward, 0.97, method="lower")), 3.0)  # Radios deliver in bursts.
-    return max(12.5 * usual, stall, packet)
-
-
-def default_max_age(steps: Floats, in_seconds: bool = True) -> float:
-    """How long a reading may be held, from the steps between its channel's readings.
-
-    As long as a pause would take to count as a gap; but a tag that reports on change often rests for longer.
-    """
-    forward = steps[steps > 0]
-    if not len(forward):
-        return 0.0
-    return max(longest_step(forward, in_seconds), 3 * float(np.quantile(forward, 0.97, method="lower")))
 
 
 def sample_rate(steps: Floats) -> float | None:
