@@ -30,9 +30,9 @@ from streamdet.recordings.types import (
     Tally,
 )
 from streamdet.recordings.wide import wide_blocks, wide_layout
+from streamdet.timing import rates_differ
 
 _DEFAULTS = ReadOptions()
-_RATE_TOLERANCE = 1.25
 _SAMPLES_TO_TRUST_RATE = 100
 _CHUNK_ROWS = 1 << 16  # At hop 1 every row of a chunk becomes a decision, all in memory at once.
 
@@ -164,12 +164,7 @@ class Reader:
 
     def _compare(self, layout: Layout, first_samples: int) -> None:
         like = self._like
-        if (
-            like
-            and like.rate
-            and layout.rate
-            and not 1 / _RATE_TOLERANCE < layout.rate / like.rate < _RATE_TOLERANCE
-        ):
+        if like and like.rate and layout.rate and rates_differ(layout.rate, like.rate):
             if first_samples >= _SAMPLES_TO_TRUST_RATE:
                 raise InputError(
                     f"it is sampled at {layout.rate:.4g} Hz, not at the expected {like.rate:.4g} Hz: "
