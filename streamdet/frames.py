@@ -9,6 +9,7 @@ import numpy as np
 from streamdet import units
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
+from streamdet.names import are_positions
 from streamdet.samples import column_names
 
 if TYPE_CHECKING:
@@ -17,8 +18,9 @@ if TYPE_CHECKING:
 
 
 def _says_more_than_an_array(value: Any) -> bool:
-    """Whether `value` is a table with column names, or with times in its index."""
-    return bool(column_names(value)) or (hasattr(value, "columns") and value.index.dtype.kind in "mM")
+    """Whether `value` is a table with column names, or has times in its index."""
+    index_type = getattr(getattr(value, "index", None), "dtype", None)
+    return bool(column_names(value)) or getattr(index_type, "kind", None) in ("m", "M")
 
 
 def _warn(notes: Sequence[str], stacklevel: int) -> None:
@@ -37,7 +39,9 @@ def unpack_frames(
         from streamdet.recordings import ReadOptions, read
         from streamdet.recordings.classes import rows_of_class
 
-        wanted = tuple(map(str, channels or ())) if column_names(frame) else ()
+        wanted = tuple(map(str, channels or ()))
+        if not column_names(frame) or are_positions(wanted):
+            wanted = ()
         recording = read(frame, ReadOptions(columns=wanted, rate=rate), layouts[0] if layouts else None)
         layouts.append(recording.layout)
         arrays, left_out = rows_of_class(recording, is_normal)

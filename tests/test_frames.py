@@ -36,6 +36,7 @@ def test_named_channels_overrule_the_guess_and_numbered_columns_stay_unnamed():
     assert streamdet.fit({"idle": [given]}, channels=["state", "x"]).channels == ("state", "x")
     fitted = streamdet.fit(given[list("xyz")].set_axis(range(3), axis=1))
     assert (fitted.named, len(fitted.channels), fitted.rate) == (False, 3, 50)
+    assert streamdet.fit(given["x"]).rate == 50
 
 
 @each_library
@@ -65,3 +66,11 @@ def test_a_long_frame_and_one_without_times():
     assert streamdet.detect(model(), wide.reset_index(drop=True))["end"].tolist() == [100, 200, 300, 400, 500]
     with pytest.raises(InputError, match="pandas or Polars"):
         streamdet.detect(model(), healthy(500))
+
+
+def test_refit_splits_a_frame_at_its_gaps_too():
+    samples = shaking(2000)
+    refitted = streamdet.refit(model(), fault={"worn": frame(samples, 950, state="running")})
+    assert (
+        refitted.fingerprint == streamdet.refit(model(), fault={"worn": np.split(samples, [950])}).fingerprint
+    )

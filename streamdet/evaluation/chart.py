@@ -14,6 +14,7 @@ from streamdet.evaluation.timeline import Timeline
 
 _WIDTH, _HEIGHT = 2000, 200
 _MOST_CHANNELS = 9
+_MOST_GAPS = 30  # More would hide the signal.
 _TICKS = 5  # report.css lays out this many
 
 
@@ -25,8 +26,12 @@ def chart(run: Run) -> Element:
     )
     strips = [_signal(run, channel, total) for channel in shown]
     strips += [_statistic(run, name, judgement, total) for name, judgement in run.judgements.items()]
-    left_out = len(run.channels) - len(shown)
-    caption = [tag("figcaption", f"{left_out} more channels are not drawn.")] if left_out else []
+    left_out = []
+    if len(run.channels) > len(shown):
+        left_out.append(f"{len(run.channels) - len(shown):,} more channels")
+    if len(run.gaps) > _MOST_GAPS:
+        left_out.append(f"{len(run.gaps):,} gaps")
+    caption = [tag("figcaption", f"{' and '.join(left_out)} are not drawn.")] if left_out else []
     return tag("figure", *strips, _axis(total, run.timeline), *caption)
 
 
@@ -35,7 +40,8 @@ def _strip(run: Run, name: str, detail: str, shapes: Iterable[Element], total: i
         _bands([(s.start, s.stop) for s in run.stretches if s.truth == truth], total, truth)
         for truth in ("fault", "unknown")
     ]
-    gaps = "".join(f"M{x} 0V{_HEIGHT}" for x in sorted({gap * _WIDTH // total for gap in run.gaps}))
+    drawn_gaps = run.gaps if len(run.gaps) <= _MOST_GAPS else []
+    gaps = "".join(f"M{gap * _WIDTH // total} 0V{_HEIGHT}" for gap in drawn_gaps)
     picture = tag(
         "svg",
         *backdrop,

@@ -116,7 +116,9 @@ def refit(
 
     The classes that it has stay exactly as they are, so their recordings are not needed again.
     """
-    classes, _ = read_classes(normal, fault, model.channels if model.named else None, len(model.channels))
+    names = model.channels if model.named else None
+    normal, fault, _, _ = unpack_frames(normal, fault, model.rate, names)
+    classes, _ = read_classes(normal, fault, names, len(model.channels))
     job = _job(model.contents.settings, model.window, model.hop, progress)
     return Model.sealed(assembly.extend(model.contents, classes, job))
 

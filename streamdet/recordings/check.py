@@ -51,7 +51,8 @@ def _check_channel(column: Floats, name: str) -> list[str]:
     values = column[np.isfinite(column)]
     findings = []
     if missing := len(column) - len(values):
-        findings.append(f"{name!r} is missing in {missing:,} of {len(column):,} samples.")
+        advice = " If it is logged rarely, give a long enough --hold." if missing > len(values) else ""
+        findings.append(f"{name!r} is missing in {missing:,} of {len(column):,} samples.{advice}")
     if not len(values):
         return findings
     levels, counts = np.unique(values, return_counts=True)

@@ -39,6 +39,7 @@ _TAG_PART = re.compile(r"(measurement|device|host|machine|node|asset)( ?(name|id
 _QUALITY = re.compile(r"(.* )?(quality|status)")
 _SWITCH_WORDS = {"0": ["off", "false", "closed"], "1": ["on", "true", "open"]}
 _MOST_TAGS = 100_000
+_MOST_SAMPLES_A_READING = 1000
 _VALUES_AT_ONCE = 1 << 18
 _JOINT = "\x1f"  # between the parts of a tag that is spread over several columns
 
@@ -158,8 +159,9 @@ class LongTable:
         series = self._collect(batches)
         names = list(series)
         label_tag = self._label_tag(names)
-        usable = [name for name in names if name != label_tag and np.isfinite(series[name].values).any()]
-        places = choose_channels(names, names, [names.index(name) for name in usable], options, like)
+        usable = {name: at for at, name in enumerate(names) if np.isfinite(series[name].values).any()}
+        usable.pop(label_tag or "", None)
+        places = choose_channels(names, names, list(usable.values()), options, like)
         chosen = {names[place]: series[names[place]] for place in places}
         if not 0 < len(chosen) <= MOST_COLUMNS:
             raise InputError(
@@ -168,16 +170,17 @@ class LongTable:
             )
         busiest = max(chosen.values(), key=lambda each: len(each.times))
         _refuse_shared_tags(chosen)
-        steps = busiest.first_steps()
-        rate = options.rate or (like.rate if like else None) or sample_rate(steps[steps > 0])
-        if rate is None:
-            raise InputError("no tag has two readings, so the rate is unknown: give --rate")
+        max_ages = self._max_ages(chosen, busiest)
+        rate = options.rate or (like.rate if like else None) or _pace(busiest)
+        _refuse_too_fine(list(chosen.values()), rate, float(max_ages.min()))
         used = {*self._long.tags, *self._clock.places, self._long.value, self._long.quality, self._label}
         ignored = [
             (c.title, "not a tag or value") for at, c in enumerate(self._columns) if at not in used and c.name
         ]
         ignored += [
-            (n, "not chosen" if n in usable else "no numbers") for n in names if n not in {*chosen, label_tag}
+            (n, "not chosen" if n in usable else "no numbers")
+            for n in names
+            if n not in chosen and n != label_tag
         ]
         layout = Layout(
             source=source,
@@ -190,7 +193,7 @@ class LongTable:
             ignored=tuple(ignored),
         )
         labelled = busiest if self._label is not None else series.get(label_tag or "")
-        return layout, self._blocks(chosen, rate, self._max_ages(chosen, busiest), labelled)
+        return layout, self._blocks(chosen, rate, max_ages, labelled)
 
     def _collect(self, batches: Iterable[RawBatch]) -> dict[str, _Series]:
         found: dict[str, _Series] = {}
@@ -304,6 +307,26 @@ def _refuse_shared_tags(chosen: dict[str, _Series]) -> None:
                 f"{listed([name])} has several values at the same time, so it may stand for several sensors: "
                 "choose one with --where, or export finer times"
             )
+
+
+def _pace(series: _Series) -> float:
+    """The rate of a tag's readings; their mean rate, if they come in flurries with long rests between."""
+    steps = series.first_steps()
+    steps = steps[(steps > 0) & (steps <= default_max_age(steps))]
+    if (rate := sample_rate(steps)) is None:
+        raise InputError("no tag has two readings, so the rate is unknown: give --every")
+    return rate if rate * steps.mean() < 2 else float(f"{1 / steps.mean():.5g}")
+
+
+def _refuse_too_fine(series: list[_Series], rate: float, longest_silence: float) -> None:
+    readings = sum(len(each.times) for each in series)
+    span = max(each.times[-1] for each in series) - min(each.times[0] for each in series)
+    samples = rate * min(span, readings * longest_silence)
+    if samples > max(_MOST_SAMPLES_A_READING * readings, 1e6):
+        raise InputError(
+            f"a sample every {units.format_seconds(1 / rate)} would make {samples:,.0f} samples of "
+            f"{readings:,} readings: give a longer --every, or a model of that rate"
+        )
 
 
 def _held(series: list[_Series], hold: SampleAndHold) -> Iterator[HeldSamples]:

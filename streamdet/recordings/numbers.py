@@ -113,6 +113,12 @@ def refuse_misspelt(cells: Cells, unreadable: Mask, place: str) -> None:
         )
 
 
+def are_empty(cells: Cells) -> Mask:
+    if is_text(cells):
+        return as_mask(pc.equal(pc.utf8_trim_whitespace(cells.fill_null("")), ""))
+    return as_mask(cells.is_null())
+
+
 def as_mask(flags: Cells) -> Mask:
     return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))
 

@@ -129,12 +129,8 @@ def _unpacked(member: zipfile.Path) -> Iterator[Path]:
         try:
             with member.open("rb") as packed:
                 shutil.copyfileobj(packed, copy)
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            RuntimeError,
-        ) as error:  # The last is for a password.
+        # zipfile raises RuntimeError where it needs a password.
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
             raise InputError(f"cannot be unpacked ({error}): unpack the archive yourself") from None
         copy.flush()
         yield Path(copy.name)

@@ -140,6 +140,7 @@ class SampleBlock(msgspec.Struct, frozen=True):
     breaks: Mask  # the rows that follow a gap
     times: Floats | None
     labels: Labels | None
+    empty: Mask | None = None  # the cells with nothing in them, as opposed to NaN or a word; None if none
 
     def rows(self, which: slice | Mask, breaks: Mask | None = None) -> "SampleBlock":
         return SampleBlock(
@@ -147,6 +148,7 @@ class SampleBlock(msgspec.Struct, frozen=True):
             self.breaks[which] if breaks is None else breaks,
             None if self.times is None else self.times[which],
             None if self.labels is None else self.labels[which],
+            None if self.empty is None else self.empty[which],
         )
 
 

@@ -11,11 +11,12 @@ from streamdet.names import find, listed
 from streamdet.recordings.clock import Clock, default_max_age
 from streamdet.recordings.columns import Roles
 from streamdet.recordings.labels import read_labels
-from streamdet.recordings.numbers import refuse_misspelt
+from streamdet.recordings.numbers import are_empty, refuse_misspelt
 from streamdet.recordings.types import (
     SEGMENT_COLUMN,
     Cells,
     Layout,
+    Mask,
     RawBatch,
     ReadOptions,
     SampleBlock,
@@ -72,7 +73,10 @@ def _converted(
         breaks[0] |= batch.gap
         labels = None if roles.label is None else read_labels(batch.columns[roles.label])
         row += len(samples)
-        yield SampleBlock(samples, breaks, times, labels)
+        empty = None
+        if np.isnan(samples).any():
+            empty = np.column_stack([are_empty(batch.columns[place]) for place in roles.channels])
+        yield SampleBlock(samples, breaks, times, labels, empty)
 
 
 def _samples(columns: list[Cells], roles: Roles, row: int, tally: Tally) -> Floats:
@@ -117,42 +121,39 @@ def _with_slow_channels_held(
             continue
         timed = block.times is not None or rate is not None
         times = (row + np.arange(len(block.samples))) / (rate or 1) if block.times is None else block.times
+        reported = np.ones(block.samples.shape, dtype=np.bool_) if block.empty is None else ~block.empty
         if not row and hold is not None:
             if not timed:
                 raise InputError("--hold needs the time of each row: give --time, --time-unit or --rate")
             max_ages = dict.fromkeys(range(len(titles)), units.seconds(hold))
         elif not row:
-            max_ages = _slow_channels(block.samples, times, timed)
+            max_ages = _slow_channels(reported, times, timed)
             for channel, age in max_ages.items():
                 limit = units.format_seconds(age) if timed else f"{age:,.0f} rows"
                 tally.add(
                     f"{listed([titles[channel]])} is held between its readings, for up to {limit} (--hold)"
                 )
         for channel, max_age in max_ages.items():
+            # Place 0 has the last reading of the blocks before, and each row the place of its latest reading.
             read_at, value = last.get(channel, (np.nan, np.nan))
             values, stamps = np.append(value, block.samples[:, channel]), np.append(read_at, times)
-            latest = np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(len(values))))[1:]
-            recent = (np.abs(times - stamps[latest]) <= max_age) | ~np.isnan(values[1:])
+            latest = np.maximum.accumulate(np.where(reported[:, channel], np.arange(1, len(values)), 0))
+            recent = reported[:, channel] | (np.abs(times - stamps[latest]) <= max_age)
             block.samples[:, channel] = np.where(recent, values[latest], np.nan)
             last[channel] = stamps[latest[-1]], values[latest[-1]]
-            if not recent.all():
-                tally.add(
-                    "values with no recent reading, read as missing",
-                    int((~recent).sum()),
-                    repr(titles[channel]),
-                )
+            if expired := int((~recent).sum()):
+                tally.add("values with no recent reading, read as missing", expired, repr(titles[channel]))
         row += len(block.samples)
         yield block
 
 
-def _slow_channels(samples: Floats, times: Floats, in_seconds: bool) -> dict[int, float]:
+def _slow_channels(reported: Mask, times: Floats, in_seconds: bool) -> dict[int, float]:
     """The channels that skip rows as a rule, unlike one with a dropout, and how long each may be held."""
-    present = ~np.isnan(samples)
+    # Rows that are empty throughout are a dropout of the logger, and no sign of a slow channel.
+    row_numbers = np.cumsum(reported.any(axis=1))
     slow = {}
-    for channel in np.flatnonzero(~present.all(axis=0)).tolist():
-        rows = np.flatnonzero(present[:, channel])
-        # Rows that are empty throughout are a dropout of the logger, and no sign of a slow channel.
-        among_filled = np.cumsum(present.any(axis=1))[rows]
-        if len(rows) > 2 and np.median(np.diff(among_filled)) >= 2:
+    for channel in np.flatnonzero(~reported.all(axis=0)).tolist():
+        rows = np.flatnonzero(reported[:, channel])
+        if len(rows) > 2 and np.median(np.diff(row_numbers[rows])) >= 2:
             slow[channel] = default_max_age(np.diff(times[rows]), in_seconds)
     return slow

@@ -6,10 +6,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from streamdet.errors import InputError
-from tests.evaluation.machine import episode, healthy, model, run, save, save_model
+from tests.evaluation.machine import episode, healthy, model, run, save, save_model, shaking
 
 
 @pytest.fixture
@@ -70,6 +71,21 @@ def test_a_column_without_a_name_has_one_number_everywhere(tmp_path):
     np.savetxt(tmp_path / "b.txt", episode()[0])
     for path in (tmp_path / "b.txt", save(tmp_path / "b.csv", episode()[0])):
         assert lines(tmp_path / "m.sdm", path, "--alarms")[0]["alarms"][0]["channels"][0] == "column 3"
+
+
+def test_the_same_signal_gives_the_same_decisions_as_a_wide_table_a_long_one_and_a_workbook(fitted, tmp_path):
+    times = pd.date_range("2024-02-01 23:59:55", periods=700, freq="20ms", name="time").delete(
+        slice(250, 400)
+    )
+    wide = pd.DataFrame(np.vstack([healthy(250), shaking(300)]), times, columns=list("xyz"))
+    wide.to_csv(tmp_path / "wide.csv")
+    wide.melt(var_name="tag", ignore_index=False).to_csv(tmp_path / "long.csv")
+    wide.to_excel(tmp_path / "book.xlsx", engine="xlsxwriter")
+    expected = lines(fitted, tmp_path / "wide.csv")
+    assert [line["end"] for line in expected] == [100, 200, 350, 450, 550]
+    for name in ("long.csv", "book.xlsx"):
+        approximate_times = [line | {"time": pytest.approx(line["time"], abs=1e-4)} for line in expected]
+        assert lines(fitted, tmp_path / name) == approximate_times
 
 
 def test_version():

@@ -160,3 +160,23 @@ def test_a_slow_channel_of_a_wide_table_is_held_until_it_stops(read_text, form):
     if form != "untimed":  # With no times the limit is 25 steps, which these rows do not reach.
         expected[226:, 2] = np.nan
     assert_array_equal(read_text(content).arrays, [expected])
+
+
+@pytest.mark.parametrize("cell", ["NaN", "ERR"])
+def test_a_failing_sensor_is_not_taken_for_a_slow_one(read_text, cell):
+    given = SAMPLES.copy()
+    given[np.arange(ROWS) % 3 > 0, 2] = np.nan
+    for hold in (None, "1h"):
+        recording = read_text(spelt(samples=given).replace("nan", cell), hold=hold, columns=("x,y,z",))
+        assert_array_equal(recording.arrays, [given])
+
+
+def test_flurries_of_readings_do_not_make_a_flood_of_samples(read_text):
+    times = START + np.cumsum(np.resize([0.001] * 9 + [3600], ROWS))
+    content = table(
+        [(time, tag, row) for row, time in enumerate(times) for tag in "ab"],
+        "{moment:%F %T.%f},{tag},{value}",
+    )
+    assert len(read_text(content).arrays[0]) == pytest.approx(ROWS, abs=2)
+    with pytest.raises(InputError, match="give a longer --every"):
+        read_text(content, rate=1000)

@@ -31,7 +31,7 @@ FORMATS = (
     ),
     FileFormat("a workbook", ("xls",), (b"\xd0\xcf\x11\xe0",), workbook.open_workbook),
     FileFormat("NumPy", ("npy",), (b"\x93NUMPY",), arrays.open_npy),
-    FileFormat("NumPy", ("npz",), (b"PK\x03\x04",), arrays.open_npz),
+    FileFormat("a zip or .npz file", ("npz",), (b"PK\x03\x04",), arrays.open_npz),
     FileFormat("MATLAB", ("mat",), (b"MATLAB 5.0", b"MATLAB 7.3"), matlab.open_matlab),
     FileFormat("TDMS", ("tdms",), (b"TDSm",), tdms.open_tdms),
     FileFormat("WAV", ("wav",), (b"RIFF", b"RIFX", b"RF64"), wav.open_wav),
@@ -41,7 +41,7 @@ EXTENSIONS = [extension for each in FORMATS for extension in each.extensions]
 # What the libraries raise on a damaged file.
 _DAMAGE = (
     *(ValueError, LookupError, ArithmeticError, TypeError, NotImplementedError, EOFError, OSError),
-    *(struct.error, zipfile.BadZipFile, zlib.error, pa.ArrowException),
+    *(MemoryError, struct.error, zipfile.BadZipFile, zlib.error, pa.ArrowException),
 )
 
 

@@ -24,6 +24,8 @@ def open_frame(frame: Any) -> RawTable:
 
 def _from_pandas(frame: Any) -> Any:
     """An index that holds times becomes the first column. Any other index only numbers the rows."""
+    if frame.ndim == 1:
+        frame = frame.to_frame(name=0)
     numbered = list(frame.columns) == list(range(frame.shape[1]))
     names = ["" if numbered else str(name) for name in frame.columns]
     columns = [pa.array(frame.iloc[:, place], from_pandas=True) for place in range(len(names))]
