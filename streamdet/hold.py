@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from streamdet.arrays import Floats, Integers
+from streamdet.timing import longest_step
 
 # A reading goes to its nearest tick. Just under a half, so that rounding never decides an exact tie.
 _HALF = 0.499
@@ -98,6 +99,17 @@ class SampleAndHold:
         held = HeldSamples(times, np.where(too_old, np.nan, values), self._gap)
         self._tick, self._gap = self._tick + len(values), False
         return held
+
+
+def default_max_age(steps: Floats, in_seconds: bool = True) -> float:
+    """How long a reading may be held, from the steps between its channel's readings.
+
+    As long as a pause would take to count as a gap; but a tag that reports on change often rests for longer.
+    """
+    forward = steps[steps > 0]
+    if not len(forward):
+        return 0.0
+    return max(longest_step(forward, in_seconds), 3 * float(np.quantile(forward, 0.97, method="lower")))
 
 
 def _period(rate: float) -> float:

@@ -79,12 +79,12 @@ def _outline(xs: Floats, low: Floats, high: Floats, kind: str) -> Element:
 
 
 def _signal(run: Run, channel: int, total: int) -> Element:
-    low, high = run.envelope.low[:, channel], run.envelope.high[:, channel]
+    low, high = run.extremes.low[:, channel], run.extremes.high[:, channel]
     if np.isnan(low).all():
         return _strip(run, run.channels[channel], "no values", [], total, "channel")
     least, most = float(np.nanmin(low)), float(np.nanmax(high))
     middle, span = least / 2 + most / 2, (most - least) * 1.1 or 1.0
-    xs = (np.arange(len(low)) + 0.5) * run.envelope.width * _WIDTH / total
+    xs = (np.arange(len(low)) + 0.5) * run.extremes.width * _WIDTH / total
     shape = _outline(xs, (low - middle) / span + 0.5, (high - middle) / span + 0.5, "signal")
     return _strip(run, run.channels[channel], f"{least:.4g} to {most:.4g}", [shape], total, "channel")
 

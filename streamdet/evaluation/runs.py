@@ -9,7 +9,7 @@ import msgspec
 
 from streamdet.errors import FitError, InputError
 from streamdet.evaluation.baseline import ZScore, zscore_beside
-from streamdet.evaluation.envelope import Envelope
+from streamdet.evaluation.extremes import BinnedExtremes
 from streamdet.evaluation.replay import Trace, Tracer
 from streamdet.evaluation.scores import Judgement, Score, Stretch, Truth, judge, score
 from streamdet.evaluation.timeline import Timeline
@@ -39,7 +39,7 @@ class Run(msgspec.Struct, frozen=True):
     name: str
     channels: tuple[str, ...]
     timeline: Timeline
-    envelope: Envelope
+    extremes: BinnedExtremes
     gaps: list[int]
     stretches: list[Stretch]
     judgements: dict[str, Judgement]
@@ -62,7 +62,7 @@ class _Stream(msgspec.Struct, frozen=True):
 class _Replayed(msgspec.Struct, frozen=True):
     layout: Layout
     timeline: Timeline
-    envelope: Envelope
+    extremes: BinnedExtremes
     gaps: list[int]
     labels: list[tuple[int, str]]  # where each label stops
     traces: dict[str, Trace]
@@ -165,7 +165,7 @@ def _replay(
     """One pass for the detectors that take the channels of `first`, and one for each of the others."""
     others = {n: d for n, d in detectors.items() if isinstance(d, Model) and d.channels != first.channels}
     tracers = {name: Tracer(d.detector(), d.window) for name, d in detectors.items() if name not in others}
-    envelope = Envelope(len(first.channels))
+    extremes = BinnedExtremes(len(first.channels))
     gaps: list[int] = []
     labels: list[tuple[int, str]] = []
     position = 0
@@ -174,7 +174,7 @@ def _replay(
         for chunk in reader:
             start = position
             cited = [decision.end - 1 for tracer in tracers.values() for decision in tracer.add(chunk)]
-            envelope.add(chunk.samples)
+            extremes.add(chunk.samples)
             if chunk.gap:
                 gaps.append(position)
             for label, samples in runs([chunk]):
@@ -188,7 +188,7 @@ def _replay(
     for name, model in others.items():
         traces |= _replay(stream, model, {name: model}, progress).traces
     ordered = {name: traces[name] for name in detectors}
-    return _Replayed(reader.layout, timeline, envelope, gaps, labels, ordered, reader.notes)
+    return _Replayed(reader.layout, timeline, extremes, gaps, labels, ordered, reader.notes)
 
 
 def _truths(labels: set[str], normal: set[str], faulty: set[str], model: Model) -> dict[str, Truth]:
@@ -221,5 +221,5 @@ def _judged(file: _Replayed, given: Truth | None, truths: Mapping[str, Truth], m
         ]
     judgements = {name: judge(trace, stretches, file.gaps) for name, trace in file.traces.items()}
     return Run(
-        file.layout.source, model.channels, file.timeline, file.envelope, file.gaps, stretches, judgements
+        file.layout.source, model.channels, file.timeline, file.extremes, file.gaps, stretches, judgements
     )

@@ -18,17 +18,6 @@ _STEPS_TO_LEARN = 2000
 _SPREADSHEET_EPOCH = 25569 * 86400.0  # A spreadsheet counts days from 1899-12-30, to the millisecond.
 
 
-def default_max_age(steps: Floats, in_seconds: bool = True) -> float:
-    """How long a reading may be held, from the steps between its channel's readings.
-
-    As long as a pause would take to count as a gap; but a tag that reports on change often rests for longer.
-    """
-    forward = steps[steps > 0]
-    if not len(forward):
-        return 0.0
-    return max(longest_step(forward, in_seconds), 3 * float(np.quantile(forward, 0.97, method="lower")))
-
-
 def sample_rate(steps: Floats) -> float | None:
     """The sensor's own rate where its steps are regular but for dropped samples, and else the mean rate."""
     steps = steps[np.abs(steps) <= longest_step(steps)]

@@ -63,10 +63,11 @@ class Roles(msgspec.Struct, frozen=True):
 
 
 def is_time_name(name: str) -> bool:
-    phrase = " ".join(words(name))
-    return bool(
-        _TIME.fullmatch(phrase) or _SHORT_TIME.fullmatch(phrase) or any(map(_TIME.fullmatch, words(name)))
-    )
+    """Whether the name could be a clock's. `t (ms)` could, but not `T (°C)` or `s (mm)`."""
+    parts, unit = words(name), split_unit(name)[1]
+    if _SHORT_TIME.fullmatch(" ".join(parts)):
+        return not unit or unit_of(unit) is not None
+    return any(map(_TIME.fullmatch, parts))
 
 
 def is_monotonic(values: Floats) -> bool:
@@ -108,8 +109,7 @@ def assign_roles(
     if not channels:
         seen = ", ".join(f"{column.title!r} is {column.kind}" for column in columns[:12])
         raise InputError(f"no column looks like a channel ({seen}): name them with --columns")
-    if not filters:
-        _refuse_interleaving(columns, first)
+    _refuse_interleaving(columns, first)
     own = [names[place] for place in channels]
     named = all(own) and own != [str(place) for place in range(len(own))]
     if named and like is None and len(set(own)) < len(own):
@@ -209,7 +209,7 @@ def _kind(name: str, content: str, values: Floats) -> str:
     if _TIME.fullmatch(phrase):
         return "time"
     moves_one_way = is_monotonic(values) and (steps.any() or not len(steps))
-    if numbers and moves_one_way and is_time_name(name) and (not unit or unit_of(name) or phrase != "t"):
+    if numbers and moves_one_way and is_time_name(name):
         return "time"
     if _TIME_PART.fullmatch(phrase) and (whole or (values >= 0).all()):
         return "time" if (steps > 0).all() else "time part"
@@ -325,14 +325,19 @@ def choose_channels(
 
 def _refuse_interleaving(columns: list[Column], first: list[Cells]) -> None:
     """Rows of several sensors in turn would read as one wildly jumping sensor."""
-    for column, cells in zip(columns, first, strict=True):
-        tells_source = column.kind in ("identifier", "session") or (column.kind == "text" and not column.name)
-        if tells_source and column.name != SEGMENT_COLUMN:
-            texts = filled(cells, 200)
-            changes = sum(a != b for a, b in itertools.pairwise(texts))
-            if changes > max(len(texts) / 4, 8) and len(set(texts)) <= len(texts) / 4:
-                choice = f"{column.name or columns.index(column) + 1}={texts[0]}"
-                raise InputError(
-                    f"rows of {listed(sorted(set(texts)))} alternate in {column.title!r}: "
-                    f"choose one, as in --where {choice!r}"
-                )
+    for place, (column, cells) in enumerate(zip(columns, first, strict=True)):
+        if column.kind not in ("identifier", "session", "marker", "text") or column.name == SEGMENT_COLUMN:
+            continue
+        texts = filled(cells, 200)
+        distinct = len(set(texts))
+        changes = sum(a != b for a, b in itertools.pairwise(texts))
+        if changes <= max(len(texts) / 4, 8) or distinct > len(texts) / 4:
+            continue
+        names_a_source = column.kind in ("identifier", "session") or column.phrase in ("", "tag")
+        in_fixed_order = not len(column.values) and texts[distinct:] == texts[:-distinct]
+        if names_a_source or in_fixed_order:
+            raise InputError(
+                f"rows of {listed(sorted(set(texts)))} alternate in {column.title!r}, and only a table with "
+                "a time and one column of values can be split by tag: "
+                f"choose one, as in --where {f'{column.name or place + 1}={texts[0]}'!r}"
+            )

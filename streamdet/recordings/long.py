@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from streamdet import units
 from streamdet.arrays import Floats, Integers
 from streamdet.errors import InputError
-from streamdet.hold import HeldSamples, SampleAndHold
+from streamdet.hold import HeldSamples, SampleAndHold, default_max_age
 from streamdet.names import find, listed
-from streamdet.recordings.clock import Clock, default_max_age, sample_rate
+from streamdet.recordings.clock import Clock, sample_rate
 from streamdet.recordings.columns import LABEL_NAME, MOST_COLUMNS, Column, choose_channels
 from streamdet.recordings.labels import read_labels
 from streamdet.recordings.names import locate, words
@@ -30,7 +30,7 @@ from streamdet.recordings.types import (
     Tally,
 )
 
-_VALUE = re.compile(r"(tag )?(value|val|reading)|wert|valeur|valor")
+_VALUE = re.compile(r"(tag|float|double|numeric)? ?(value|val|reading)|wert|valeur|valor")
 _TAG = re.compile(
     r"(tag|field|entity|sensor|signal|channel|metric|variable|point|item|topic)( ?(name|id|index))?"
 )

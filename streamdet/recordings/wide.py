@@ -7,8 +7,9 @@ import numpy as np
 from streamdet import units
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
+from streamdet.hold import default_max_age
 from streamdet.names import find, listed
-from streamdet.recordings.clock import Clock, default_max_age
+from streamdet.recordings.clock import Clock
 from streamdet.recordings.columns import Roles
 from streamdet.recordings.labels import read_labels
 from streamdet.recordings.numbers import are_empty, refuse_misspelt

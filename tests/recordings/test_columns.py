@@ -42,7 +42,9 @@ def test_sensors_with_misleading_names_stay_channels(read_text, head):
     assert read_text(spelt("{x},{y},{z}", head + "\n")).layout.channels == tuple(head.split(","))
 
 
-@pytest.mark.parametrize(("name", "row"), [("temperature", "{t:.2f}"), ("energy", "17000000{ms:05}")])
+@pytest.mark.parametrize(
+    ("name", "row"), [("temperature", "{t:.2f}"), ("s (mm)", "{t:.2f}"), ("energy", "17000000{ms:05}")]
+)
 def test_a_named_column_is_no_clock_just_because_it_rises(read_text, name, row):
     recording = read_text(spelt(row + ",{x}", f"{name},x\n"))
     assert (recording.layout.channels, recording.layout.rate) == ((name, "x"), None)

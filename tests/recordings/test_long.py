@@ -81,6 +81,19 @@ def test_a_column_that_marks_phases_is_not_a_tag(read_text):
     assert read_text(content).layout.channels == ("value",)
 
 
+@pytest.mark.parametrize(
+    ("row", "head"),
+    [
+        ("{tag},{value}", "tag,value"),
+        ("{date},{tag},{value},{value}", "time,tag,least,most"),
+        ("{date},{tag},{value},192", "Zeit,Messstelle,Messung,Q"),
+    ],
+)
+def test_tags_that_cannot_be_split_are_never_read_as_one_channel(read_text, row, head):
+    with pytest.raises(InputError, match="rows of 'x', 'y', 'z' alternate"):
+        read_text(table(READINGS, row, head + "\n"))
+
+
 def test_a_tag_that_stops_is_missing_after_the_stated_age(read_text):
     readings = [each for each in READINGS[:600] if each[1] != "z" or each[0] <= TIMES[100]]
     for hold, held in ((None, 12), ("1min", 6)):

@@ -7,7 +7,7 @@ from streamdet.arrays import Floats
 _MOST_BINS = 1200
 
 
-class Envelope:
+class BinnedExtremes:
     """The least and the greatest value of each channel in bins of `width` samples, which widen as needed."""
 
     def __init__(self, channels: int) -> None:
