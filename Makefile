@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-flink
+.PHONY: demo test lint test-flink test-minimums
 
 demo: .venv/installed
 	$(BIN)/streamdet demo
@@ -18,6 +18,15 @@ lint: .venv/installed-dev
 # Needs Java 17. Flink pins its own NumPy, and pip resolves those pins only in a single command.
 test-flink: .venv-flink/installed
 	.venv-flink/bin/pytest tests/plugins/test_flink.py
+
+# The main job on the lowest release of each dependency. River comes second, as it needs a later NumPy.
+test-minimums:
+	$(PYTHON) -m venv --clear .venv-minimums
+	$(PYTHON) .ci/minimums.py mqtt > .venv-minimums/lowest.txt
+	.venv-minimums/bin/pip install --quiet --constraint .venv-minimums/lowest.txt pytest psutil --editable '.[mqtt]'
+	.venv-minimums/bin/pytest tests/end_to_end/test_main_job.py tests/end_to_end/test_tutorial.py tests/plugins/test_mqtt.py
+	.venv-minimums/bin/pip install --quiet $$($(PYTHON) .ci/minimums.py river | grep ^river=) pandas scikit-learn
+	.venv-minimums/bin/pytest tests/plugins/test_river.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -14,22 +14,33 @@ from pathlib import Path
 
 import numpy as np
 
+import streamdet
 from streamdet.daemon.journal import read_events
 from streamdet.wire import AlarmEvent
-from tests.daemon.harness import Daemon
-from tests.daemon.signals import WINDOW, small_model, verdicts
+from tests.daemon.harness import Daemon, wait_for
+from tests.daemon.signals import WINDOW, normal, small_model, verdicts
 
-STREAMS = [f"machine{index}" for index in range(8)]
-CONFIG = """
+STREAMS = [*(f"machine{index}" for index in range(7)), "learner"]
+BASELINE = 4000
+FIT = {"window": WINDOW, "hop": WINDOW // 2, "rate": 100, "features": "raw", "max_reference": 64}
+# The learner's samples wait for a fit that the kills keep ending, so they get room.
+CONFIG = f"""
 checkpoint_every = "200ms"
+[[streams]]
+match = "learner"
+learn = {BASELINE}
+fit = {{ {", ".join(f"{key} = {value!r}" for key, value in FIT.items())} }}
 [limits]
 journal_events = 10_000_000
+windows_per_message = 1_000_000
 """
 
 
 def chunks(stream):
     """An endless simulated signal in uneven pieces, with spells of a shift and of missing values."""
     generator = np.random.default_rng(STREAMS.index(stream))
+    if stream == "learner":
+        yield normal(BASELINE)
     while True:
         offset = generator.choice([0, 0, 0, 3, 3, np.nan])
         for _ in range(generator.integers(20, 200)):
@@ -59,7 +70,10 @@ def run(kills, folder, seed=0):
     chance, model = random.Random(seed), small_model(hop=WINDOW // 2)
     model.save(folder / "model.sdm")
     sent, heard = threading.Event(), threading.Event()
-    with Daemon(folder, folder / "model.sdm", CONFIG, tcp=True) as daemon, ThreadPoolExecutor() as threads:
+    with (
+        Daemon(folder, folder / "model.sdm", CONFIG, ["--workers", 2], tcp=True) as daemon,
+        ThreadPoolExecutor() as threads,
+    ):
         sender = daemon.sender(buffer=1 << 20)
         listening = threads.submit(_listen, daemon.subscriber(topics=["decision", "alarm"]), heard)
         sending = threads.submit(_send, sender, sent)
@@ -67,7 +81,7 @@ def run(kills, folder, seed=0):
             for kill in range(kills):
                 time.sleep(chance.uniform(0.05, 0.7))
                 daemon.kill()
-                daemon.options = ["--workers", "2" if kill % 4 == 1 else "1"]
+                daemon.options = ["--workers", 1 if kill % 4 == 1 else 2]
                 if kill % 10 == 9:
                     daemon.launch()  # so that some kills fall into the start-up
                 else:
@@ -77,11 +91,13 @@ def run(kills, folder, seed=0):
             daemon.url = daemon.wait_for_log("ready")["http"]
             sent.set()
             rounds = sending.result()
+            wait_for(lambda: daemon.metric("streams", state="learning") == 0, "the learner's model")
         finally:
             sent.set()
             heard.set()
         events = listening.result()
         positions = {status["stream"]: status["samples"] for status in daemon.status()["streams"]}
+        daemon.stop()
         journal = read_events(daemon.state)
     figures = {"kills": kills, "messages resent": sender.resent}
     for stream in STREAMS:
@@ -93,12 +109,18 @@ def run(kills, folder, seed=0):
 
 
 def _compare(model, stream, rounds, position, published, journalled):
-    detector, source = model.detector(), chunks(stream)
+    source, skipped = chunks(stream), 0
+    if stream == "learner":
+        model, skipped, rounds = streamdet.fit(next(source), **FIT), BASELINE, rounds - 1
+    detector = model.detector()
     unbroken = [decision for _ in range(rounds) for decision in detector.push(next(source))]
-    expected, found = set(verdicts(unbroken)), verdicts(published)
+    expected, found = {(end + skipped, *rest) for end, *rest in verdicts(unbroken)}, verdicts(published)
 
-    def facts(alarms):
-        return [(alarm.state, alarm.kind, alarm.onset, alarm.raised_at, alarm.end) for alarm in alarms]
+    def facts(alarms, offset=0):
+        return [
+            (alarm.state, alarm.kind, alarm.onset + offset, alarm.raised_at + offset, alarm.end + offset)
+            for alarm in alarms
+        ]
 
     alarms = [alarm for decision in unbroken for alarm in decision.alarms]
     return {
@@ -107,9 +129,9 @@ def _compare(model, stream, rounds, position, published, journalled):
         "windows heard": len(set(found)),
         "decisions repeated": len(found) - len(set(found)),
         "alarm events": len(alarms),
-        "wrong count of samples": abs(position - detector.position),
+        "wrong count of samples": abs(position - skipped - detector.position),
         "wrong decisions": len(set(found) - expected),
-        "wrong journals": int(facts(journalled) != facts(alarms)),
+        "wrong journals": int(facts(journalled) != facts(alarms, skipped)),
         "wrong alarms published": len({e for e in published if isinstance(e, AlarmEvent)} - set(journalled)),
     }
 

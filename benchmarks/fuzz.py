@@ -33,6 +33,13 @@ from tests.daemon.harness import Daemon, collect, wait_for
 from tests.daemon.signals import WINDOW, episode, normal, small_model, verdicts
 
 MEMORY_CAP = 600 << 20
+# Half of the victims learn, from whatever reaches them.
+CONFIG = """
+[[streams]]
+match = "victim1?"
+learn = 2000
+fit = { window = 20, rate = 100, features = "raw", max_reference = 64 }
+"""
 KEYS = (
     "stream",
     "samples",
@@ -46,6 +53,8 @@ KEYS = (
     "sent",
     "gap",
     "probe",
+    "rate",
+    "continues",
     "x",
 )
 ODD = [
@@ -156,7 +165,7 @@ def fuzz_messages(count, folder, seed=0, workers=1):
     model.save(folder / "model.sdm")
     healthy = normal(WINDOW * (count // 100))
     wrapper = ["prlimit", f"--data={MEMORY_CAP}"]
-    with Daemon(folder, folder / "model.sdm", options=["--workers", workers], wrapper=wrapper) as daemon:
+    with Daemon(folder, folder / "model.sdm", CONFIG, ["--workers", workers], wrapper=wrapper) as daemon:
         subscriber, socket = daemon.subscriber(streams=["healthy"], topics=["decision"]), daemon.socket()
         process, peak = psutil.Process(daemon.process.pid), 0
         for seq, window in enumerate(np.split(healthy, count // 100)):
@@ -174,7 +183,8 @@ def fuzz_messages(count, folder, seed=0, workers=1):
         return {
             "fuzzed messages": sent - count // 100,
             "refused": int(metric("rejected_total")),
-            "peak memory, MB": peak // 10**6,
+            "peak of the main process, MB": peak // 10**6,
+            "fits": int(metric("fits_total")),
             "log lines": len(daemon.logs()),
             "wrong: uncounted": int(
                 metric("received_total") - metric("messages_total") - metric("rejected_total")
@@ -227,7 +237,7 @@ def _fuzz_files(count, folder, seed):
             (Path(name) / FILE).write_bytes(mutate(database, chance))
             store, table = Database(Path(name)), _table(content)
             try:
-                saved, _ = store.load()
+                saved = store.load().checkpoints
                 table.execute(commands.Restore(0, 0, saved))
                 store.write(_feed(table, normal(WINDOW)), Limits())
             finally:
@@ -260,7 +270,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--messages", type=int, default=300_000)
     parser.add_argument("--files", type=int, default=1500)
-    parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from streamdet.wire import Message, encode
@@ -19,10 +20,16 @@ from tests.daemon.signals import normal, small_model
 
 WINDOW = 10
 WINDOWS_PER_MESSAGE = 25
+BASELINE = 2000
 # Small bounds, so that even a short run spends its time with the journal and the clips full.
-CONFIG = """
+CONFIG = f"""
+workers = 2
 stale_after = "2s"
 evict_after = "2s"
+[[streams]]
+match = "learner"
+learn = {BASELINE}
+fit = {{ window = {WINDOW}, features = "raw", max_reference = 32 }}
 [limits]
 journal_events = 500
 clip_bytes = 1_000_000
@@ -35,18 +42,21 @@ class Load:
     def __init__(self, streams):
         self.sent = Counter()
         self._seqs = dict.fromkeys(range(streams), 0)
-        self._samples = [normal(WINDOW * WINDOWS_PER_MESSAGE, seed).astype("<f4") for seed in range(97)]
+        self._chance = np.random.default_rng(0)
+
+    def fresh(self, windows):
+        return self._chance.standard_normal((WINDOW * windows, 3), np.float32)
 
     def round(self):
         for old in list(self._seqs)[: max(1, len(self._seqs) // 100)]:
             self._seqs[next(reversed(self._seqs)) + 1] = 0
             del self._seqs[old]
-        frames = []
+        frames = [encode(Message("learner", self.fresh(WINDOWS_PER_MESSAGE)))]
         for number, seq in self._seqs.items():
             self.sent["accepted"] += 1
             turn = self.sent["accepted"]
             lost = int(seq > 0 and turn % 499 == 0)
-            samples = self._samples[turn % 97] + (3 if turn % 503 == 0 else 0)
+            samples = self.fresh(WINDOWS_PER_MESSAGE) + (3 if turn % 503 == 0 else 0)
             frames.append(encode(Message(f"machine{number}", samples, seq + lost, "run")))
             self._seqs[number] = seq + lost + 1
             self.sent["lost"] += lost
@@ -62,12 +72,15 @@ def run(windows, folder, streams=1000):
     load, rounds = Load(streams), max(10, windows // (streams * WINDOWS_PER_MESSAGE))
     memory, loaded, unloaded, working, control = [], [], [], [], []
     detector, samples = model.detector(), normal(1000 * WINDOW)
-    canary = encode(Message("canary", normal(WINDOW)))
     with Daemon(folder, folder / "model.sdm", CONFIG, tcp=True) as daemon:
         subscriber, socket = daemon.subscriber(streams=["canary"], topics=["decision"]), daemon.socket()
-        process = psutil.Process(daemon.process.pid)
+        processes = [psutil.Process(daemon.process.pid), *daemon.workers()]
+
+        def cpu_seconds():
+            return sum(sum(process.cpu_times()[:2]) for process in processes)
 
         def latency(frames):
+            canary = encode(Message("canary", load.fresh(1)))
             began = time.perf_counter()
             for frame in [*frames, canary]:
                 socket.send(frame)
@@ -76,25 +89,32 @@ def run(windows, folder, streams=1000):
 
         began = time.perf_counter()
         for done in range(rounds):
-            before = sum(process.cpu_times()[:2])
+            before = cpu_seconds()
             loaded.append(latency(load.round()))
-            working.append(1000 * (sum(process.cpu_times()[:2]) - before))
+            working.append(1000 * (cpu_seconds() - before))
             before = time.perf_counter()
             detector.push(samples)
             control.append(1000 * (time.perf_counter() - before))
             unloaded.append(statistics.median(latency([]) for _ in range(20)))
-            memory.append(process.memory_info().rss / 1e6)
+            memory.append(sum(process.memory_info().rss for process in processes) / 1e6)
             if done % 20 == 0:
                 daemon.get("/metrics")
                 daemon.get("/status")
             if sys.stderr.isatty():
                 print(f"\r{(done + 1) / rounds:.0%}", end="", file=sys.stderr, flush=True)
-        wait_for(lambda: daemon.metric("lag_seconds") == 0)
+        daemon.wait_for_metric("fits_total", 1, result="ok")
+        wait_for(lambda: daemon.metric("lag_seconds") == daemon.metric("streams", state="learning") == 0)
         seconds, metric = time.perf_counter() - began, daemon.metrics()
     sent, canaries = load.sent, 21 * rounds
     ledger = {
-        "windows": (sent["accepted"] * WINDOWS_PER_MESSAGE + canaries, metric("decisions_total")),
-        "messages accepted": (sent["accepted"] + canaries, metric("messages_total", outcome="accepted")),
+        "windows": (
+            (sent["accepted"] + rounds) * WINDOWS_PER_MESSAGE - BASELINE // WINDOW + canaries,
+            metric("decisions_total"),
+        ),
+        "messages accepted": (
+            sent["accepted"] + rounds + canaries,
+            metric("messages_total", outcome="accepted"),
+        ),
         "duplicates": (sent["duplicate"], metric("messages_total", outcome="duplicate")),
         "malformed": (sent["malformed"], metric("rejected_total")),
         "never sent": (sent["lost"], metric("lost_messages_total")),

@@ -26,6 +26,11 @@ def longest_regular_step(usual: float) -> float:
     return max(PAUSE_STEPS * usual, stall)
 
 
+def longest_packet_step(steps: Floats) -> float:
+    """The longest step that is no pause because it is common, as when a radio delivers in packets."""
+    return min(3 * float(np.quantile(steps, 0.97, method="lower")), 3.0)
+
+
 def longest_step(steps: Floats, in_seconds: bool = True) -> float:
     """The longest step between two samples that is jitter or a few dropped samples, and not a pause."""
     forward = steps[steps > 0]
@@ -34,5 +39,4 @@ def longest_step(steps: Floats, in_seconds: bool = True) -> float:
     usual = float(np.quantile(forward, 0.5, method="lower"))
     if not in_seconds:
         return 2 * PAUSE_STEPS * usual
-    packet = min(3 * float(np.quantile(forward, 0.97, method="lower")), 3.0)  # Radios deliver in bursts.
-    return max(longest_regular_step(usual), packet)
+    return max(longest_regular_step(usual), longest_packet_step(forward))

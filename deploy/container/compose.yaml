@@ -2,7 +2,8 @@
 name: streamdet
 
 x-hardened: &hardened
-  restart: unless-stopped
+  # Docker takes any signal, even the HUP of a reload, for a stop by hand, which ends `unless-stopped`.
+  restart: always
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]

@@ -27,6 +27,16 @@ tests:
       - { series: 'streamdet_fits_total{result="failed"}', values: 0x10 1x20 }
       - { series: 'streamdet_worker_restarts_total', values: 0x10 1x20 }
       - { series: 'streamdet_refused_clients_total', values: 0x10 1+1x20 }
+      - { series: 'streamdet_streams{instance="a", state="H0"}', values: 1x31 }
+      - { series: 'streamdet_streams{instance="b", state="H0"}', values: 1x31 }
+      - { series: 'streamdet_streams{instance="c", state="H0"}', values: 1x10 0x20 }
+      - { series: 'streamdet_evictions_total', values: 0x10 1x20 }
+      - { series: 'streamdet_unjudged_samples_total', values: 0x10 100+100x20 }
+      - { series: 'streamdet_sender_restarts_total{instance="a"}', values: 0x10 60+60x20 }
+      - { series: 'streamdet_workers_stalled', values: 0x10 1x20 }
+      - { series: 'streamdet_connections_turned_away_total', values: 0x10 1+1x20 }
+      - { series: 'streamdet_storage_errors_total{kind="dropped"}', values: 0x10 1x20 }
+      - { series: 'streamdet_plugin_queued{role="sink"}', values: 0x10 1x20 }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 10m, exp_samples: [] }
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
@@ -48,6 +58,14 @@ tests:
           - { labels: '{alertname="StreamdetFitFailing"}', value: 1 }
           - { labels: '{alertname="StreamdetWorkerRestarted"}', value: 1 }
           - { labels: '{alertname="StreamdetClientRefused"}', value: 1 }
+          - { labels: '{alertname="StreamdetStreamEvicted"}', value: 1 }
+          - { labels: '{alertname="StreamdetNoStreams"}', value: 1 }
+          - { labels: '{alertname="StreamdetSamplesUnjudged"}', value: 1 }
+          - { labels: '{alertname="StreamdetSenderRestarting"}', value: 1 }
+          - { labels: '{alertname="StreamdetWorkerStalled"}', value: 1 }
+          - { labels: '{alertname="StreamdetOutOfFiles"}', value: 1 }
+          - { labels: '{alertname="StreamdetStateDamaged"}', value: 1 }
+          - { labels: '{alertname="StreamdetSinkBehind"}', value: 1 }
     alert_rule_test:
       - alertname: StreamdetAlarm
         eval_time: 11m
@@ -56,6 +74,24 @@ tests:
             exp_annotations:
               summary: pump1 has an open alarm
               description: "`streamdet events --open` says which kind, and in which channels."
+
+  - name: a daemon that is not listed, learns for ever, or started on damaged state does not pass in silence
+    interval: 1m
+    input_series:
+      - { series: 'streamdet_streams{state="learning"}', values: 1x70 }
+      - { series: 'streamdet_storage_errors_total{kind="damaged"}', values: 1x70 }
+      - { series: 'streamdet_process_start_time_seconds', values: 0x70 }
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - { labels: '{alertname="StreamdetAbsent"}', value: 1 }
+          - { labels: '{alertname="StreamdetStateDamaged"}', value: 1 }
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 65m
+        exp_samples:
+          - { labels: '{alertname="StreamdetAbsent"}', value: 1 }
+          - { labels: '{alertname="StreamdetNotJudgedYet"}', value: 1 }
 
   - name: a restart of a minute alerts nobody
     interval: 1m

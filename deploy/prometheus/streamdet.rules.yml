@@ -29,19 +29,66 @@ groups:
         for: 2m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.stream }} has fallen silent"
-          description: "Its machine is not being watched. Check the sensor and its sender."
+          summary: "{{ $labels.stream }} is not being watched"
+          description: "It has had no decision for too long. The live page and streamdet_stream_stale_reason say why."
 
       - alert: StreamdetUnlistedStale
         expr: sum without (state) (streamdet_streams{state="stale"}) > 0 unless sum without (stream) (streamdet_stream_stale) > 0
         for: 2m
         labels: { severity: warning }
         annotations:
-          summary: "A stream without series of its own has fallen silent on {{ $labels.instance }}"
+          summary: "A stream without series of its own is not being watched on {{ $labels.instance }}"
           description: "The live page lists stale streams first."
+
+      - alert: StreamdetNotJudgedYet
+        expr: streamdet_streams{state=~"learning|waiting"} > 0
+        for: 1h
+        labels: { severity: info }
+        annotations:
+          summary: "A stream on {{ $labels.instance }} has been {{ $labels.state }} for an hour"
+          description: "It is not judged until it has a model and a whole window. The live page shows how far it is."
+
+      # An evicted stream has no series, so its other alerts end as if it had recovered.
+      - alert: StreamdetStreamEvicted
+        expr: increase(streamdet_evictions_total[1h]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has forgotten a stream"
+          description: "Name a stream exactly in the config, and it stays stale instead."
+
+      - alert: StreamdetNoStreams
+        expr: sum without (state) (streamdet_streams) == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has no streams"
+          description: "No machine is being watched. Check the senders."
+
+      - alert: StreamdetSamplesUnjudged
+        expr: increase(streamdet_unjudged_samples_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} gave up samples for lack of a model"
+          description: "The log names the stream."
+
+      - alert: StreamdetSenderRestarting
+        expr: increase(streamdet_sender_restarts_total[10m]) > 10 * sum without (state) (streamdet_streams)
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Senders to {{ $labels.instance }} keep starting again"
+          description: "Two senders may be using one name, so that their machines are mixed."
 
   - name: streamdet-daemon
     rules:
+      - alert: StreamdetAbsent
+        expr: absent(up{job="streamdet"})
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Prometheus knows of no streamdet daemon"
+          description: "No machine is being watched. List the daemons in streamdet.targets.yml."
+
       - alert: StreamdetDown
         expr: up{job="streamdet"} == 0
         for: 2m
@@ -57,6 +104,29 @@ groups:
         annotations:
           summary: "The daemon at {{ $labels.instance }} is not serving"
           description: "It is stuck in starting or stopping. Read its log."
+
+      - alert: StreamdetWorkerStalled
+        expr: streamdet_workers_stalled > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "A worker on {{ $labels.instance }} does not answer"
+          description: "Its streams are not being judged. It is replaced after two minutes."
+
+      - alert: StreamdetOutOfFiles
+        expr: increase(streamdet_connections_turned_away_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} turns clients away for lack of open files"
+          description: "Raise its limit: LimitNOFILE in the systemd unit."
+
+      # Damage is mostly found at the start, before the first scrape, where `increase` cannot see it.
+      - alert: StreamdetStateDamaged
+        expr: increase(streamdet_storage_errors_total{kind=~"damaged|dropped"}[1h]) > 0 or (streamdet_storage_errors_total{kind="damaged"} > 0 and ignoring (kind) time() - streamdet_process_start_time_seconds < 3600)
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has lost stored state"
+          description: "A stream may have started afresh. Read the log, and check the storage."
 
       - alert: StreamdetBehind
         expr: streamdet_lag_seconds > 30
@@ -101,6 +171,14 @@ groups:
         annotations:
           summary: "The {{ $labels.role }} {{ $labels.plugin }} on {{ $labels.instance }} is failing"
           description: "Samples or alarms are not getting through it. The log has the cause."
+
+      - alert: StreamdetSinkBehind
+        expr: streamdet_plugin_queued{role="sink"} > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The sink {{ $labels.plugin }} on {{ $labels.instance }} is not keeping up"
+          description: "Events have been waiting for it for ten minutes."
 
       - alert: StreamdetFitFailing
         expr: increase(streamdet_fits_total{result="failed"}[1h]) > 0

@@ -10,12 +10,12 @@ from streamdet.errors import InputError
 from ..credentials import read_secret
 
 try:
-    from paho.mqtt.client import Client
+    from paho.mqtt.client import Client, topic_matches_sub
     from paho.mqtt.enums import CallbackAPIVersion
 except ImportError:
     raise InputError("MQTT needs paho-mqtt: install streamdet with its mqtt extra") from None
 
-__all__ = ["Broker", "Client"]
+__all__ = ["Broker", "Client", "topic_matches_sub"]
 
 
 class Broker(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -1,5 +1,6 @@
 """Samples from a broker."""
 
+import logging
 import re
 import threading
 from collections.abc import Callable
@@ -11,11 +12,14 @@ from streamdet.errors import InputError
 from streamdet.wire import stream_of
 from streamdet.wire.codec import MAX_BYTES, standard_json
 
-from .broker import Broker, Client
+from .broker import Broker, Client, topic_matches_sub
 
 _FILTER = re.compile(r"(([^/+#\0]*|\+)/)*([^/+#\0]*|\+|#)")
+# A shared subscription: what follows is the filter. `$queue` is the short form of some brokers.
+_SHARED = re.compile(r"^(\$share/[^/+#]+|\$queue)/")
 _MAX_STREAMS_HEARD = 100_000
 _Fields = dict[str, msgspec.Raw]
+_log = logging.getLogger("streamdet.mqtt")
 
 
 class SourceOptions(Broker, frozen=True, kw_only=True):
@@ -28,13 +32,16 @@ class MqttSource:
 
     def __init__(self, **options: Any) -> None:
         self._options = given = msgspec.convert(options, SourceOptions)
-        if not given.topic or not _FILTER.fullmatch(given.topic):
+        self._filter = _SHARED.sub("", given.topic)
+        if not self._filter or not _FILTER.fullmatch(self._filter) or self._filter.startswith("$share/"):
             raise InputError(
                 f"topic: {given.topic!r} is not a filter: write it like plant/+/accel or plant/#"
             )
         self._fixed_levels = {
-            place for place, level in enumerate(given.topic.split("/")) if level not in ("+", "#")
+            place for place, level in enumerate(self._filter.split("/")) if level not in ("+", "#")
         }
+        self._unseen_fields = set(given.fields or ())
+        self._told: set[str] = set()
         given.client()  # Raises now if a password or a certificate cannot be used.
 
     def run(self, deliver: Callable[[bytes], None], stopping: threading.Event) -> None:
@@ -55,8 +62,15 @@ class MqttSource:
             refusals.extend(f"refused the topic {options.topic}" for reason in reasons if reason.is_failure)
 
         def received(client: Client, userdata: object, message: Any) -> None:
+            # A kept session keeps its earlier subscriptions too, and MQTT has no way to list them.
+            if not topic_matches_sub(self._filter, message.topic):
+                self._tell_once(
+                    "session",
+                    f"ignoring {message.topic[:200]!r} and all else outside {options.topic!r}, which the "
+                    "broker sends for an earlier subscription: choose a new client_id to end that",
+                )
             # A retained message is an old one, which the broker repeats at every subscription.
-            if not message.retain:
+            elif not message.retain:
                 deliver(self.frame(message.topic, message.payload, heard))
 
         client.on_connect, client.on_subscribe, client.on_message = connected, subscribed, received
@@ -70,6 +84,11 @@ class MqttSource:
                     raise ConnectionError(f"{options.title} {refusals[0] if refusals else 'has gone'}")
         finally:
             client.disconnect()
+
+    def _tell_once(self, subject: str, text: str) -> None:
+        if subject not in self._told:
+            self._told.add(subject)
+            _log.warning("%s", text)
 
     def frame(self, topic: str, payload: bytes, heard: set[str]) -> bytes:
         """`payload` as a wire message. One that cannot be made into one is passed on as it is.
@@ -102,8 +121,22 @@ class MqttSource:
             flat = bool(found) and not isinstance(codec.decode(found[0]), list)
             return {"samples": [found] if flat else found}
         if fields := self._options.fields:
-            return {"samples": [[_field(found, name, codec) for name in fields]]}
+            return {"samples": [self._reading(found, fields, codec)]}
         return dict(found)
+
+    def _reading(self, found: _Fields, fields: list[str], codec: Any) -> list[msgspec.Raw | None]:
+        """A field that no payload has had yet is probably misspelt. A payload with none is no reading."""
+        values = [_field(found, name, codec) for name in fields]
+        if self._unseen_fields:
+            self._unseen_fields -= {
+                name for name, value in zip(fields, values, strict=True) if value is not None
+            }
+            for name in sorted(self._unseen_fields):
+                keys = f"{list(found)!s:.200}"
+                self._tell_once(f"field {name}", f"fields: the payload has no {name!r}; its keys are {keys}")
+        if all(value is None for value in values):
+            raise ValueError("none of the fields")
+        return values
 
     def _stream(self, topic: str) -> str:
         """The levels that the filter's wildcards matched, or the last level if it has none."""

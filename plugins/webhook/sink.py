@@ -1,6 +1,7 @@
 """Posting events. A URL often is a secret itself, so no message shows more of it than its host."""
 
 import contextlib
+import email.utils
 import hashlib
 import hmac
 import http.client
@@ -9,11 +10,14 @@ import socket
 import ssl
 import threading
 import time
+from datetime import UTC
+from http import HTTPStatus
 from typing import Annotated, Any
 from urllib.parse import SplitResult, urlsplit
 
 import msgspec
 
+from streamdet.daemon.plugins import EventRefusedError
 from streamdet.errors import InputError
 from streamdet.wire import Event
 from streamdet.wire.events import encode_with_topic
@@ -22,6 +26,12 @@ from ..credentials import read_secret
 
 _LONGEST_PAUSE = 60.0
 _TRY_LATER = (408, 425, 429)
+_BAD_EVENT = (
+    400,
+    409,
+    413,
+    422,
+)  # These are about the event. Others, such as 401 and 404, are about the set-up.
 _Seconds = Annotated[float, msgspec.Meta(gt=0, le=3600)]
 
 
@@ -37,13 +47,25 @@ class WebhookOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     backoff: _Seconds = 1
 
 
+class _FinalResponse(http.client.HTTPResponse):
+    """Of the interim answers, http.client passes over only 100, and would take a 103 for the final one."""
+
+    def begin(self) -> None:
+        super().begin()
+        while HTTPStatus.SWITCHING_PROTOCOLS < self.status < HTTPStatus.OK:
+            self.headers = None  # type: ignore[assignment]  # `begin` reads on only if there are none.
+            super().begin()
+
+
 class WebhookSink:
     """Posts each event as JSON. Redirects are not followed, as they would carry the token elsewhere."""
 
     def __init__(self, **options: Any) -> None:
         self._options = given = msgspec.convert(options, WebhookOptions)
         self._url = _checked_url(given)
-        self._headers = {"Content-Type": "application/json", "User-Agent": "streamdet"} | given.headers
+        self._headers = {"Content-Type": "application/json", "User-Agent": "streamdet"}
+        # Names are the same in any case, so they get one spelling, or a header would be sent twice.
+        self._headers |= {name.title(): value for name, value in given.headers.items()}
         if given.token_file:
             self._headers["Authorization"] = f"Bearer {read_secret('token_file', given.token_file)}"
         for name, value in self._headers.items():
@@ -65,7 +87,7 @@ class WebhookSink:
                 f"sha256={hmac.digest(self._key.encode(), body, 'sha256').hex()}"
             )
         for attempt in range(self._options.retries + 1):
-            asked = 0.0
+            status, asked = 0, 0.0
             try:
                 status, asked = self._post(body, headers)
             except (OSError, http.client.HTTPException) as error:
@@ -79,9 +101,8 @@ class WebhookSink:
                     break
             if attempt < self._options.retries:
                 time.sleep(min(_LONGEST_PAUSE, max(asked, self._options.backoff * 2**attempt)))
-        raise ConnectionError(
-            f"{self._url.netloc} did not take the {event.topic} (tries: {attempt + 1}): {cause}"
-        )
+        failure = EventRefusedError if status in _BAD_EVENT else ConnectionError
+        raise failure(f"{self._url.netloc} did not take the {event.topic} (tries: {attempt + 1}): {cause}")
 
     def _post(self, body: bytes, headers: dict[str, str]) -> tuple[int, float]:
         """The status, and the seconds that the server asks to be left alone."""
@@ -91,6 +112,7 @@ class WebhookSink:
             if self._tls
             else http.client.HTTPConnection(url.netloc, timeout=timeout)
         )
+        connection.response_class = _FinalResponse
         with contextlib.closing(connection):
             connection.connect()
             # A socket's timeout is for each read, so a server that answers byte by byte would never meet it.
@@ -101,8 +123,7 @@ class WebhookSink:
                 path = url.path or "/"
                 connection.request("POST", f"{path}?{url.query}" if url.query else path, body, headers)
                 with connection.getresponse() as response:
-                    later = response.getheader("Retry-After", "")
-                    return response.status, float(later) if later.isdecimal() else 0.0
+                    return response.status, _seconds_until(response.getheader("Retry-After", "").strip())
             except (OSError, http.client.HTTPException):
                 if time.monotonic() - began >= timeout:
                     raise TimeoutError(0, f"no answer in {timeout:g} s") from None
@@ -112,6 +133,17 @@ class WebhookSink:
 
     def close(self) -> None:
         """No connection outlives its request."""
+
+
+def _seconds_until(retry_after: str) -> float:
+    """The header is a number of seconds or a date, which is in UTC even where it does not say so."""
+    if retry_after.isdecimal():
+        return float(retry_after)
+    try:
+        date = email.utils.parsedate_to_datetime(retry_after)
+    except (ValueError, OverflowError):
+        return 0.0
+    return date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time()
 
 
 def _hang_up(connected: socket.socket) -> None:

@@ -61,6 +61,12 @@ def command(
         sent = playback.play(file, reading, fitted, speed or (1.0 if realtime else None))
     tell(sent.notes)
     stretches = f" in {sent.gaps + 1:,} stretches" if sent.gaps else ""
-    say(f"sent {spoken(sent.samples, sent.rate)}{stretches} as {name}, all acknowledged")
+    outcome = "all acknowledged"
+    if sent.unsaved:
+        outcome = (
+            f"but the daemon could not store {sent.unsaved:,} of them, so a restart would lose their alarms: "
+            "its disk is full or failing, or its state is off"
+        )
+    say(f"sent {spoken(sent.samples, sent.rate)}{stretches} as {name}, {outcome}")
     if sent.interrupted:
         raise typer.Exit(130)

@@ -53,7 +53,7 @@ class Board:
             if event.state == "raised":
                 row.alarms[event.kind] = event
         elif isinstance(event, StateEvent):
-            row.remark = row.remark if event.state == row.state else None
+            row.remark = event.reason or (row.remark if event.state == row.state else None)
             row.state, row.statistic, row.threshold = event.state, event.statistic, event.threshold
             row.alarms = row.alarms | {event.alarm.kind: event.alarm} if event.alarm else {}
             if event.state == "evicted":

@@ -17,6 +17,7 @@ from streamdet.errors import InputError
 from streamdet.model import Model, load
 from streamdet.recordings import Chunk, Layout, Reader, ReadOptions
 from streamdet.recordings.names import find, listed
+from streamdet.timing import rates_differ
 from streamdet.wire import DeliveryError, SamplesEvent, Sender, Subscriber
 from streamdet.wire.codec import LATEST_TIME, MAX_NAME
 
@@ -30,6 +31,8 @@ class Sent(msgspec.Struct):
 
     samples: int = 0
     gaps: int = 0
+    unsaved: int = 0
+    """Samples that it took, but could not put on its disk."""
     rate: float | None = None
     interrupted: bool = False
     notes: list[str] = []
@@ -106,7 +109,7 @@ class Playback:
                 raise
             finally:
                 self._done.set()
-        self._sent.notes = reader.notes
+        self._sent.notes, self._sent.unsaved = reader.notes, self._sender.unsaved
         return self._sent
 
     def _note_share_read(self, share: float) -> None:
@@ -132,8 +135,11 @@ class Playback:
                 self._say(
                     f"sending the columns in the model's order: {listed([layout.columns[i] for i in order])}"
                 )
-            if echo and echo.rate and layout.rate and not 0.8 < layout.rate / echo.rate < 1.25:
-                self._say(f"note: the file is at {layout.rate:.4g} Hz, and the model at {echo.rate:.4g} Hz")
+            if echo and echo.rate and layout.rate and rates_differ(layout.rate, echo.rate):
+                raise InputError(
+                    f"{layout.source} is sampled at {layout.rate:.4g} Hz, and the daemon's model at "
+                    f"{echo.rate:.4g} Hz: record at that rate, or give --rate {echo.rate:g} to send it anyway"
+                )
         self._sent.rate = rate
         if speed and not rate:
             raise InputError("sending in real time needs the sample rate, which is unknown: give --rate")
@@ -145,7 +151,8 @@ class Playback:
             samples = chunk.samples[skip:, order]
             for piece in _pieces(samples, pacer):
                 with self._waiting():
-                    self._sender.send(self._stream, piece, _date(chunk, skip, speed), self._sent.rate)
+                    # The reader has found the gaps already, from the time of every sample.
+                    self._sender.send(self._stream, piece, _date(chunk, skip, speed), rate, continues=True)
                 self._sent.samples += len(piece)
                 # The reader is a block ahead, so this takes the samples to lie evenly in what it has read.
                 done = self._share_read * self._sent.samples / reader.samples

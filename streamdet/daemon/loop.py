@@ -39,11 +39,12 @@ class Loop:
             self._watched[target] = events, action
             self._poller.register(target, events)
 
-    def watch_messages(self, source: Socket, action: Action) -> None:
+    def watch_messages(self, source: Socket, action: Action) -> Action:
         """Call `action` for each message of a socket that nothing else touches.
 
         This watches the socket's file descriptor, which costs each turn less than `watch`. ZeroMQ signals
         there only once for all waiting messages, and any other use of the socket could swallow the signal.
+        The result handles the waiting messages at once.
         """
 
         def drain() -> None:
@@ -52,6 +53,7 @@ class Loop:
 
         self.watch(source.fileno(), drain)
         drain()
+        return drain
 
     def forget(self, target: Socket | int) -> None:
         if self._watched.pop(target, None):

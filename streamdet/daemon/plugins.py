@@ -26,12 +26,17 @@ class Source(Protocol):
         """
 
 
+class EventRefusedError(ConnectionError):
+    """For a sink to raise when its receiver will never take this event, so that trying again is useless."""
+
+
 @runtime_checkable
 class Sink(Protocol):
     def send(self, event: Event) -> None:
         """Pass on one event. Called in order, on a thread of the sink's own, so it may block and retry.
 
-        If this raises, the event is counted as failed and the next one follows.
+        If this raises, it is counted as a failure. An alarm is then offered again after a pause, unless the
+        error is an `EventRefusedError`. After any other event the next one follows.
         """
 
     def close(self) -> None:

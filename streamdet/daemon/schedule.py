@@ -1,8 +1,11 @@
 """When checkpoints are taken: at the config's interval, and whenever someone is waiting for one."""
 
+from functools import partial
+
 from streamdet.daemon.loop import Loop
 from streamdet.daemon.storage.checkpointer import Checkpointer
 from streamdet.daemon.workers.commands import Reply, TakeCheckpoints, clocks
+from streamdet.daemon.workers.handles import WorkerHandle
 from streamdet.daemon.workers.pool import Pool
 
 _GATHER_SECONDS = 0.01  # so that one checkpoint serves the requests that come together
@@ -13,12 +16,14 @@ class CheckpointSchedule:
     def __init__(self, loop: Loop, pool: Pool, checkpointer: Checkpointer) -> None:
         self._loop, self._pool, self._checkpointer = loop, pool, checkpointer
         self._interval = 0.0
-        self._taking = self._take_again = self._is_last = False
+        self._is_last = False
+        self._taking: dict[WorkerHandle, bool] = {}
+        """The workers that owe a checkpoint, and whether another was asked for meanwhile."""
 
     @property
     def busy(self) -> bool:
         """A checkpoint that was asked for is not yet written."""
-        return self._taking or self._checkpointer.busy
+        return bool(self._taking) or self._checkpointer.busy
 
     def every(self, seconds: float) -> None:
         """Set the interval. The next checkpoint comes no later than it would have."""
@@ -49,17 +54,24 @@ class CheckpointSchedule:
         if any(reply.more for reply in replies):
             self._loop.within(_STEP_SECONDS, self._take_step)
         else:
-            self._taken(replies)
+            self._write()
 
     def _take(self) -> None:
-        self._take_again = self._taking
-        if not self._taking:
-            self._taking = True
-            self._pool.broadcast(TakeCheckpoints(*clocks()), self._taken)
+        """Each worker by itself, so that a stalled one holds up no other's acknowledgements."""
+        for worker in self._pool.workers:
+            self._ask(worker)
 
-    def _taken(self, _: list[Reply]) -> None:
-        self._taking = False
+    def _ask(self, worker: WorkerHandle) -> None:
+        is_busy = self._taking[worker] = worker in self._taking
+        if not is_busy:
+            worker.submit(TakeCheckpoints(*clocks()), partial(self._taken, worker))
+
+    def _taken(self, worker: WorkerHandle, _: Reply) -> None:
+        again = self._taking.pop(worker)
+        self._write()
+        if again:
+            self._ask(worker)
+
+    def _write(self) -> None:
         self._checkpointer.write(at_once=self._is_last)
         self._pool.forget_idle_streams()
-        if self._take_again:
-            self._take()

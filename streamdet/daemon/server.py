@@ -16,13 +16,14 @@ from streamdet.daemon.alarms import AlarmAnnouncer
 from streamdet.daemon.config.markers import changes_needing_restart
 from streamdet.daemon.config.schema import OFF, Config
 from streamdet.daemon.health import Health
-from streamdet.daemon.learning.registry import LearnedModel, ModelRegistry
+from streamdet.daemon.learning.registry import LearnedModels, ModelRegistry
 from streamdet.daemon.loading import load_config
 from streamdet.daemon.logs import log, log_always
 from streamdet.daemon.loop import Loop
 from streamdet.daemon.metrics import TOTALS
 from streamdet.daemon.schedule import CheckpointSchedule
 from streamdet.daemon.storage import folder
+from streamdet.daemon.storage.changes import Changes
 from streamdet.daemon.storage.checkpointer import Checkpointer, WriteResult
 from streamdet.daemon.storage.database import Database
 from streamdet.daemon.transport.access import is_private
@@ -34,7 +35,7 @@ from streamdet.daemon.transport.runners import RunningPlugins
 from streamdet.daemon.web.reporter import Reporter
 from streamdet.daemon.web.server import listen
 from streamdet.daemon.workers.backlog import BATCH_BYTES, BATCH_MESSAGES
-from streamdet.daemon.workers.commands import FindSilent, PublishStates, Reply, TapSamples, clocks
+from streamdet.daemon.workers.commands import FindStale, PublishStates, Reply, TapSamples, clocks
 from streamdet.daemon.workers.pool import Pool
 from streamdet.errors import StreamdetError
 from streamdet.streams.counters import RECEIVED, REJECTED
@@ -77,13 +78,14 @@ class Server:
             tap_samples=lambda prefixes: self._pool.broadcast(TapSamples(*clocks(), prefixes)),
         )
         self._acks = Acknowledgements(loop, self._publisher)
-        self._alarms = AlarmAnnouncer(self._publisher)
+        self._alarms = AlarmAnnouncer(self._publisher, self._plugins)
 
         self._pool: Pool = Pool(config.workers, loop, self._on_reply)
         cleanup.callback(self._pool.close)
         self._models = ModelRegistry(self._folder, self._pool, loop)
         cleanup.callback(self._models.close)
-        self._checkpointer = Checkpointer(Database(self._folder), loop, self._on_write)
+        self._database = Database(self._folder)
+        self._checkpointer = Checkpointer(self._database, loop, self._on_write)
         self._checkpointer.storage_ok = self._folder is not None or config.state == OFF
         self._checkpoints = CheckpointSchedule(loop, self._pool, self._checkpointer)
 
@@ -113,15 +115,16 @@ class Server:
         self._stop()
 
     def _start(self) -> None:
-        self._apply(self._models.read_learned(self._loaded.config, strict=False))
-        checkpoints, last_alarms = self._checkpointer.load()
-        self._alarms.recent.extend(last_alarms)
-        self._acks.acknowledge(checkpoints, durable=True)
-        self._pool.restore(checkpoints)
+        stored, config = self._checkpointer.load(), self._loaded.config
+        self._apply(self._models.read_learned(config, stored.checkpoints))
+        self._alarms.resume(stored)
+        self._acks.acknowledge(stored.checkpoints, durable=True)
+        self._pool.restore(stored.checkpoints)
+        self._pool.expect(config.named_streams)
         for number in (signal.SIGTERM, signal.SIGINT):
             self._loop.on_signal(number, self._ask_to_stop)
         # A worker answers this only when it has compiled its models and restored its streams.
-        self._pool.broadcast(FindSilent(*clocks()), lambda _: self._become_ready())
+        self._pool.broadcast(FindStale(*clocks()), lambda _: self._become_ready())
         self._supervise()
 
     def _become_ready(self) -> None:
@@ -201,17 +204,25 @@ class Server:
     def _supervise(self) -> None:
         """Fed from the loop itself, the watchdog notices a loop that is stuck."""
         config = self._loaded.config
-        shortest_silence = min(map(config.stale_seconds, config.streams))
-        self._loop.within(min(1.0, shortest_silence / 2), self._supervise)
+        timeouts = filter(None, map(config.stale_seconds, config.streams))
+        self._loop.within(min([1.0, *(timeout / 2 for timeout in timeouts)]), self._supervise)
         systemd.notify("WATCHDOG=1")
         self._pool.supervise()
+        self._note_deliveries()
 
-    def _apply(self, learned: dict[str, LearnedModel]) -> None:
-        self._checkpointer.limits = self._reporter.limits = self._loaded.config.limits
-        self._endpoints.authenticator.access = self._loaded.access
+    def _note_deliveries(self) -> None:
+        self._checkpointer.add(Changes(delivered=self._plugins.newly_delivered()))
+
+    def _apply(self, learned: LearnedModels) -> None:
+        self._checkpointer.limits = self._reporter.limits = self._alarms.limits = self._loaded.config.limits
+        access = self._loaded.access
+        self._ingest.removed_keys = (
+            self._ingest.removed_keys | self._endpoints.admit(access)
+        ) - access.allowed
         self._models.apply(self._loaded, learned)
         self._plugins.switch_to(self._loaded.plugins)
         self._publisher.sinks = self._plugins.sinks
+        self._checkpointer.add(Changes(sinks=[sink.settings.label for sink in self._plugins.alarm_sinks]))
 
     def _reload(self) -> None:
         if self._stopping:
@@ -223,19 +234,20 @@ class Server:
             keys += self._endpoints.changes_needing_restart(loaded.config, loaded.access)
             if keys:
                 raise StreamdetError(f"changing {' and '.join(keys)} needs a restart")
-            learned = self._models.read_learned(loaded.config, strict=True)
+            if self._database.is_gone and loaded.config.learns:
+                raise StreamdetError(
+                    "the state folder is gone, and its streams would learn what they now see"
+                )
+            learned = self._models.read_learned(loaded.config)
         except (StreamdetError, OSError) as error:
             self._health.config_ok = False
             _RELOADS.add(TOTALS, "failed")
             log_always(logging.ERROR, "reload_failed", f"{error}; keeping the old config and models")
         else:
-            if self._loaded.access.allowed - loaded.access.allowed:
-                log_always(
-                    logging.WARNING, "key_removed", "restart the daemon to end that key's open connections"
-                )
             self._loaded, self._health.config_ok = loaded, True
             logs.configure(loaded.config.log_format)
             self._apply(learned)
+            self._pool.expect(loaded.config.named_streams)
             self._checkpoints.every(units.seconds(loaded.config.checkpoint_every))
             _RELOADS.add(TOTALS, "ok")
             log_always(logging.INFO, "reloaded", "the config and models are in force")
@@ -251,8 +263,8 @@ class Server:
         systemd.notify("STOPPING=1")
         self._plugins.stop_sources()
         if self._health.ready:
-            ingest = self._endpoints.ingest
-            self._run_until(lambda: self._pool.idle and not ingest.poll(10), began + _STOP_READING_BY)
+            has_input = self._endpoints.has_input
+            self._run_until(lambda: self._pool.idle and not has_input(10), began + _STOP_READING_BY)
             self._health.ready = False
             self._run_until(lambda: self._pool.idle, began + _STOP_DECIDING_BY)
             if left := self._pool.abandon():
@@ -260,6 +272,7 @@ class Server:
                     f"{left:,} messages were read but not processed: only a sender that resends recovers them"
                 )
                 log_always(logging.WARNING, "abandoned", text)
+            self._note_deliveries()
             self._checkpoints.take_last()
             if not self._run_until(lambda: not self._checkpoints.busy, began + _STOP_WRITING_BY):
                 log_always(logging.ERROR, "storage_failed", "stopping before the last checkpoint is written")

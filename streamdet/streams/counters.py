@@ -14,6 +14,7 @@ MESSAGES = CounterMetric(
 REJECTED = CounterMetric("rejected", "Messages refused, by cause.", "reason", get_args(RejectionReason))
 SAMPLES = CounterMetric("samples", "Samples accepted.")
 MISSING_SAMPLES = CounterMetric("missing_samples", "Accepted samples that had a missing value.")
+UNJUDGED_SAMPLES = CounterMetric("unjudged_samples", "Accepted samples given up for lack of a model.")
 GAPS = CounterMetric("gaps", "Breaks in streams, which no window spans.")
 LOST_MESSAGES = CounterMetric("lost_messages", "Messages that never came, by their sequence numbers.")
 SENDER_RESTARTS = CounterMetric("sender_restarts", "Times that a stream's sender began again.")

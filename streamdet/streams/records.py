@@ -8,7 +8,19 @@ import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.envelope import Envelope
+from streamdet.wire.codec import Run
 from streamdet.wire.events import AlarmEvent, DecisionEvent
+
+
+class ClockSnapshot(msgspec.Struct, array_like=True):
+    """The fields of a `StreamClock`."""
+
+    stamp: float | None
+    since_stamp: int
+    periods: bytes
+    counts: bytes
+    span: tuple[int, int, float]
+    wrong_rate: float | None
 
 
 class StreamSnapshot(msgspec.Struct, array_like=True, kw_only=True):
@@ -18,9 +30,9 @@ class StreamSnapshot(msgspec.Struct, array_like=True, kw_only=True):
     detector: bytes
     position: int
     offset: int
-    run: str | int | None
+    run: Run | None
     expected: int | None
-    former_runs: list[tuple[str | int | None, int]]
+    former_runs: list[tuple[Run | None, int]]
     gap_pending: bool
     channels: int
     alarms: dict[str, AlarmEvent]
@@ -28,9 +40,11 @@ class StreamSnapshot(msgspec.Struct, array_like=True, kw_only=True):
     undecided: bytes
     """The samples that are in no decision yet, for a new model to take over."""
     dtype: str
+    clock: ClockSnapshot | None = None
+    """None if no message has had a time. Format 1 ends before this field."""
 
 
-SNAPSHOT = Envelope(readers={1: msgspec.msgpack.Decoder(StreamSnapshot).decode})
+SNAPSHOT = Envelope(readers=dict.fromkeys((1, 2), msgspec.msgpack.Decoder(StreamSnapshot).decode))
 
 
 class Excerpt(msgspec.Struct, array_like=True, gc=False):

@@ -1,7 +1,7 @@
 """Finding duplicates, losses and restarts of the sender, from the `run`, `seq` and `first` of messages."""
 
 from streamdet.streams.outcome import MessageOutcome
-from streamdet.wire.codec import Message
+from streamdet.wire.codec import Message, Run
 
 _MAX_FORMER_RUNS = 4
 
@@ -12,10 +12,10 @@ class Sequencer:
     __slots__ = ("expected", "former_runs", "gap_pending", "run")
 
     def __init__(self) -> None:
-        self.run: str | int | None = None
+        self.run: Run | None = None
         self.expected: int | None = None
         """The `seq` that should come next."""
-        self.former_runs: dict[str | int | None, int] = {}
+        self.former_runs: dict[Run | None, int] = {}
         """The same for the latest earlier runs, whose late messages must still be known for duplicates."""
         self.gap_pending = False
         """The next samples follow a gap."""
@@ -50,7 +50,7 @@ class Sequencer:
         self._switch_run(run, expected)
         return MessageOutcome("accepted", gap=restart or lost > 0, lost=lost, restart=restart)
 
-    def _switch_run(self, run: str | int | None, expected: int | None) -> None:
+    def _switch_run(self, run: Run | None, expected: int | None) -> None:
         if run == self.run:
             return
         self.former_runs.pop(run, None)

@@ -5,6 +5,7 @@ Whatever feeds it the same messages, the daemon or a Flink operator, gets the sa
 
 import hashlib
 import math
+from collections.abc import Iterator
 
 import msgspec
 import numpy as np
@@ -12,11 +13,14 @@ from msgspec.structs import replace
 
 from streamdet.alarms import Alarm
 from streamdet.model import Model
+from streamdet.streams.clock import StreamClock
+from streamdet.streams.held import HeldSamples
 from streamdet.streams.history import History
 from streamdet.streams.outcome import Events, MessageOutcome
 from streamdet.streams.records import SNAPSHOT, StreamSnapshot
 from streamdet.streams.sequencing import Sequencer
-from streamdet.wire.codec import Message, MessageError, Samples
+from streamdet.timing import rates_differ
+from streamdet.wire.codec import Message, MessageError, Samples, decode
 from streamdet.wire.events import AlarmEvent, DecisionEvent
 
 MAX_WINDOWS = 16_384
@@ -25,19 +29,29 @@ MAX_WINDOWS = 16_384
 class Stream:
     """Puts a stream's messages in order, scores their samples, and makes events of the results.
 
-    Without a model it only keeps order and counts samples, as while it is learning its baseline.
+    Without a model it only keeps order and counts samples, as while it is learning its baseline. Then
+    `rate` and `channels` say what to expect, as far as that is known.
     Its `history` holds the last message and the undecided samples before it; after a window that was not H0,
     up to `lead` samples before it.
     """
 
     def __init__(
-        self, name: str, model: Model | None, *, max_windows: int = MAX_WINDOWS, lead: int = 0
+        self,
+        name: str,
+        model: Model | None,
+        *,
+        max_windows: int = MAX_WINDOWS,
+        lead: int = 0,
+        rate: float | None = None,
+        channels: int = 0,
     ) -> None:
         self.name, self.model = name, model
         self.position = 0
         """Samples so far, under all models."""
         self.sequencer = Sequencer()
-        self.channels = len(model.channels) if model else 0
+        self.channels = len(model.channels) if model else channels
+        self.rate = model.rate if model else rate
+        self._clock: StreamClock | None = None
         self.alarms: dict[str, AlarmEvent] = {}
         """The open alarms by kind."""
         self.last_decision: DecisionEvent | None = None
@@ -57,38 +71,74 @@ class Stream:
     def receive(self, message: Message, now: float) -> MessageOutcome:
         """Take one message. `now`, in Unix seconds, dates the events of a message that carries no time."""
         samples, sequencer = message.samples, self.sequencer
-        error = None if samples is None else self._shape_error(samples)
+        error = None if samples is None else self._misfit(samples, message.rate)
         # A sender that resends would offer a refused message for ever, so there it uses up its `seq`.
         if error and message.first is None:
             return MessageOutcome("refused", error=error)
         outcome = sequencer.place(message, self.position > 0)
         if samples is None or outcome.disposition != "accepted":
             return outcome
-        if outcome.gap or message.gap or error:
+        follows_gap = outcome.gap or message.gap
+        if self._clock and (follows_gap or error):
+            self._clock.interrupt()
+            if outcome.restart:
+                self._clock = None
+        if len(samples) and not error and (self._clock or message.time is not None):
+            clock = self._clock = self._clock or StreamClock(self.rate)
+            if message.time is None:
+                clock.since_stamp += len(samples)
+            else:
+                follows_gap |= clock.advance(message, message.time, len(samples))
+                error = self._rate_error(clock.wrong_rate) if clock.wrong_rate else None
+        if follows_gap or error:
             sequencer.gap_pending = True
         if error:
             return MessageOutcome("refused", lost=outcome.lost, restart=outcome.restart, error=error)
         outcome.gap = sequencer.gap_pending and self.position > 0 and len(samples) > 0
         if len(samples):
             if sequencer.gap_pending:
+                sequencer.gap_pending = False
                 self._start_after_gap()
-            outcome.events = self._score(samples, message, now)
-            if self.detector and (missing := self.detector.missing) != self._missing:
-                outcome.missing, self._missing = missing - self._missing, missing
+            self._judge(samples, message, now, outcome)
         return outcome
 
+    def catch_up(self, held: HeldSamples, now: float) -> Iterator[tuple[Samples, MessageOutcome]]:
+        """Judge the stream's latest samples, which it accepted before it had this model."""
+        self._offset = self.position = self.position - held.samples
+        for _, frame in held.frames:
+            message = decode(frame, len(frame))
+            assert message.samples is not None
+            outcome = MessageOutcome("accepted", gap=message.gap)
+            if message.gap:
+                self._start_after_gap()
+            self._judge(message.samples, message, now, outcome)
+            yield message.samples, outcome
+
+    def _judge(self, samples: Samples, message: Message, now: float, outcome: MessageOutcome) -> None:
+        outcome.events = self._score(samples, message, now)
+        if self.detector and (missing := self.detector.missing) != self._missing:
+            outcome.missing, self._missing = missing - self._missing, missing
+
     def _start_after_gap(self) -> None:
-        self.sequencer.gap_pending = False
         self.history.clear()
         if self.detector:
             self.detector.gap()
 
-    def _shape_error(self, samples: Samples) -> MessageError | None:
+    def _rate_error(self, rate: float) -> MessageError:
+        return MessageError(
+            "rate",
+            f"the samples come at {rate:.4g} Hz, not at the expected {self.rate:.4g} Hz: "
+            "set the sensor's rate, or mark each pause between captures with `gap`",
+        )
+
+    def _misfit(self, samples: Samples, rate: float | None) -> MessageError | None:
         count, channels = samples.shape
         if count and self.channels and channels != self.channels:
             return MessageError(
                 "channels", f"got {count} samples of {channels} channels, but the stream has {self.channels}"
             )
+        if rate and self.rate and rates_differ(rate, self.rate):
+            return self._rate_error(rate)
         if count > self._max_samples:
             return MessageError(
                 "work", f"{count:,} samples make too many windows: send at most {self._max_samples:,} at once"
@@ -139,7 +189,7 @@ class Stream:
         """When the sample at `index` in `message` was taken, as nearly as is known."""
         if message.time is None:
             return now if message.sent is None else message.sent
-        return message.time + index / self.model.rate if self.model and self.model.rate else message.time
+        return message.time + index / self.rate if self.rate else message.time
 
     def _alarm_event(self, alarm: Alarm, decision: DecisionEvent, message: Message) -> AlarmEvent:
         raised = self.alarms.pop(alarm.kind, None)
@@ -198,6 +248,7 @@ class Stream:
             last_decision=self.last_decision,
             undecided=undecided.tobytes(),
             dtype=undecided.dtype.str,
+            clock=self._clock.snapshot() if self._clock else None,
         )
         return SNAPSHOT.seal(msgspec.msgpack.encode(snapshot))
 
@@ -211,6 +262,9 @@ class Stream:
         self.position, self._offset, self.alarms = saved.position, saved.offset, saved.alarms
         sequencer.run, sequencer.expected = saved.run, saved.expected
         sequencer.former_runs, sequencer.gap_pending = dict(saved.former_runs), saved.gap_pending
+        if saved.clock:
+            self._clock = StreamClock(self.rate)
+            self._clock.restore(saved.clock)
         undecided = np.frombuffer(saved.undecided, saved.dtype).reshape(-1, saved.channels or 1)
         if saved.fingerprint == (self.model.fingerprint if self.model else None):
             self.detector = self.model.detector(saved.detector) if self.model else None
@@ -220,6 +274,8 @@ class Stream:
                 self.history.add(undecided, 0)
             return []
         events = self.clear_alarms("model_changed", now)
+        if self._clock:
+            self._clock.wrong_rate = None
         self._offset = self.position
         if saved.channels == self.channels and len(undecided):
             self._offset = self.position = self.position - len(undecided)

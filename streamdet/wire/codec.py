@@ -23,6 +23,7 @@ RejectionReason = Literal[
     "name",
     "shape",
     "channels",
+    "rate",
     "work",
     "no_model",
     "streams",
@@ -34,7 +35,9 @@ Dtype = Literal["<f4", "<f8", "<i2", "<i4"]
 _DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(name) for name in get_args(Dtype)}
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 2)]
-_Run = Annotated[str, msgspec.Meta(max_length=MAX_NAME)] | _Count
+Run = str | int | float
+_Run = Annotated[str, msgspec.Meta(max_length=MAX_NAME)] | int | float
+MAX_RATE = 1e9
 
 
 class MessageError(InputError):
@@ -51,11 +54,13 @@ class Message(msgspec.Struct, frozen=True, gc=False):
     stream: str
     samples: Samples | None
     seq: int | None = None
-    run: str | int | None = None
+    run: Run | None = None
     first: int | None = None
     time: float | None = None
     sent: float | None = None
     gap: bool = False
+    rate: float | None = None
+    continues: bool = False
 
 
 class _Frame(msgspec.Struct, omit_defaults=True, gc=False):
@@ -71,6 +76,8 @@ class _Frame(msgspec.Struct, omit_defaults=True, gc=False):
     time: float | None = None
     sent: float | None = None
     gap: bool = False
+    rate: Annotated[float, msgspec.Meta(ge=1 / MAX_RATE, le=MAX_RATE)] | None = None
+    continues: bool = False
     probe: bool = False
 
 
@@ -120,11 +127,22 @@ def decode(frame: bytes, max_bytes: int = MAX_BYTES) -> Message:
     check_name(fields.stream)
     if not (0 <= (fields.time or 0) <= LATEST_TIME and 0 <= (fields.sent or 0) <= LATEST_TIME):
         raise MessageError("fields", "`time` or `sent` is out of range: times are in seconds since 1970")
+    if not (fields.run is None or isinstance(fields.run, str) or -(2**63) <= fields.run < 2**64):
+        raise MessageError("fields", "`run` must be a string, or a number within 64 bits")
     if fields.first is not None and (fields.seq is None or fields.run is None or fields.first > fields.seq):
         raise MessageError("fields", "`first` needs a `run`, and a `seq` that is not below it")
     samples = _samples(fields, rows)
     return Message(
-        fields.stream, samples, fields.seq, fields.run, fields.first, fields.time, fields.sent, fields.gap
+        fields.stream,
+        samples,
+        fields.seq,
+        fields.run,
+        fields.first,
+        fields.time,
+        fields.sent,
+        fields.gap,
+        fields.rate,
+        fields.continues,
     )
 
 
@@ -223,6 +241,8 @@ def encode(message: Message) -> bytes:
         time=message.time,
         sent=message.sent,
         gap=message.gap,
+        rate=message.rate,
+        continues=message.continues,
         probe=message.samples is None,
     )
     if message.samples is not None:

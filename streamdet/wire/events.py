@@ -6,11 +6,28 @@ import msgspec
 import numpy as np
 
 from streamdet.decisions import DecisionName
-from streamdet.wire.codec import Samples
+from streamdet.wire.codec import Run, Samples
 
 State = Literal[DecisionName, "waiting", "learning", "stale"]
 """Where a stream stands: its last decision, or why it has none."""
 STATES: tuple[State, ...] = get_args(State)
+StaleReason = Literal[
+    "silent",
+    "never_sent",
+    "duplicates",
+    "lost_messages",
+    "restarts",
+    "gaps",
+    "empty",
+    "channels",
+    "rate",
+    "refused",
+    "missing",
+    "slow",
+    "fit_failed",
+    "model_damaged",
+    "worker_stalled",
+]
 
 
 class DecisionEvent(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -61,6 +78,8 @@ class StateEvent(msgspec.Struct, frozen=True, gc=False):
     samples: int
     time: float
     model: str | None
+    reason: str | None = None
+    """Why it is stale, or why its last window was invalid."""
 
 
 class Ack(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -68,7 +87,7 @@ class Ack(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
     topic: ClassVar[str] = "ack"
     stream: str
-    run: str | int
+    run: Run
     seq: int
     resend_from: int | None
     unsaved: int | None = None

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from streamdet.addresses import INGEST, PUBLISH
 from streamdet.errors import InputError, StreamdetError
-from streamdet.wire.codec import LATEST_TIME, Message, Samples, as_samples, check_name, encode
+from streamdet.wire.codec import LATEST_TIME, MAX_RATE, Message, Samples, as_samples, check_name, encode
 from streamdet.wire.events import Ack, decode_event
 from streamdet.wire.keys import Keys
 from streamdet.wire.sockets import connect
@@ -105,16 +105,27 @@ class Sender:
         return self._connections > 0
 
     def send(
-        self, stream: str, samples: ArrayLike, time: float | None = None, rate: float | None = None
+        self,
+        stream: str,
+        samples: ArrayLike,
+        time: float | None = None,
+        rate: float | None = None,
+        *,
+        continues: bool = False,
     ) -> None:
         """Send any number of samples (samples × channels), the first of them taken at Unix time `time`.
 
-        A long array goes in several messages; `rate`, in samples a second, gives each its own time.
+        A long array goes in several messages; `rate`, in samples a second, gives each its own time, and
+        the daemon checks it against the model's. A jump in `time` is a gap, unless `continues` says that
+        these samples follow the last ones whatever their time.
         If the daemon refused earlier samples of `stream`, this raises `DeliveryError` and sends nothing.
         """
         rows = as_samples(samples)
         if time is not None and not 0 <= time <= LATEST_TIME:
             raise InputError(f"time must be in seconds since 1970, not {time!r}")
+        if rate and not 1 / MAX_RATE <= rate <= MAX_RATE:
+            raise InputError(f"rate must be in samples a second, not {rate!r}")
+        rate = float(rate) if rate else None
         step = min(_PIECE_SAMPLES, _PIECE_BYTES // (rows.shape[1] * rows.itemsize))
         with self._lock:
             outbox = self._outbox(stream)
@@ -122,7 +133,7 @@ class Sender:
             for start in range(0, len(rows), step):
                 piece = rows[start : start + step].copy()
                 began = None if time is None else float(time + (start / rate if rate else 0))
-                self._keep(outbox, piece, began)
+                self._keep(outbox, piece, began, rate, continues or start > 0)
                 self._transmit()
 
     def gap(self, stream: str) -> None:
@@ -164,7 +175,9 @@ class Sender:
             self._outboxes[stream] = _Outbox(stream)
         return self._outboxes[stream]
 
-    def _keep(self, outbox: _Outbox, piece: Samples, time: float | None) -> None:
+    def _keep(
+        self, outbox: _Outbox, piece: Samples, time: float | None, rate: float | None, continues: bool
+    ) -> None:
         size = piece.nbytes + _OVERHEAD_BYTES
         most_pending = max(0, self._buffer - size)
         if self.pending > most_pending and self._when_full == "wait":
@@ -173,7 +186,9 @@ class Sender:
             victim = outbox if outbox.kept else max(self._outboxes.values(), key=lambda box: len(box.kept))
             self.dropped += self._release(victim, victim.first)
         sent = unix_time() if time is None else None
-        message = Message(outbox.stream, piece, outbox.end, self.run, outbox.first, time, sent, outbox.gap)
+        message = Message(
+            outbox.stream, piece, outbox.end, self.run, outbox.first, time, sent, outbox.gap, rate, continues
+        )
         outbox.kept.append((message, piece))
         outbox.end += 1
         outbox.gap = False

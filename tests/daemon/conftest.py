@@ -1,5 +1,6 @@
 import pytest
 
+from tests.daemon.bench import Bench
 from tests.daemon.signals import small_model
 
 
@@ -11,6 +12,14 @@ def model():
 @pytest.fixture(scope="session")
 def other_model():
     return small_model(seed=1)
+
+
+@pytest.fixture
+def bench(model, tmp_path):
+    made = []
+    yield lambda **options: made.append(Bench(model, tmp_path, **options)) or made[-1]
+    for one in made:
+        one.store.close()
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import pytest
 
 from streamdet.daemon.journal import load_clip
 from streamdet.daemon.learning.files import learned_models
-from tests.daemon.harness import Daemon, collect
+from tests.daemon.harness import Daemon, collect, wait_for
 from tests.daemon.signals import WINDOW, episode, normal, small_model
 
 CONFIG = """
@@ -47,3 +47,26 @@ def test_a_baseline_that_cannot_be_fitted_is_taken_again(tmp_path):
         daemon.wait_for_log("learned")
         sender.send("a", normal(WINDOW))
         daemon.wait_for_metric("decisions_total", 1)
+
+
+def test_a_killed_fit_and_a_damaged_model_never_make_the_present_fault_normal(tmp_path):
+    fingerprint = small_model().fingerprint[:8]
+    with Daemon(tmp_path, config=CONFIG) as daemon:
+        sender, subscriber = daemon.sender(), daemon.subscriber(topics=["alarm"])
+        sender.send("a", normal(4000, 1000))
+        daemon.wait_for_log("fitting")
+        wait_for(lambda: [child for child in daemon.workers() if "learning.fit" in str(child.cmdline())])[
+            0
+        ].kill()
+        assert "trying again" in daemon.wait_for_log("fit_failed")["message"]
+        sender.send("a", normal(4000, 2) + 4)
+        (alarm,) = collect(subscriber, bool)
+        assert (alarm.onset, alarm.model) == (4000, fingerprint)
+        assert daemon.stop() == 0
+        for path in (daemon.state / "models").iterdir():
+            path.write_bytes(path.read_bytes()[1:] + b"?")
+        daemon.start()
+        sender.send("a", normal(4000, 3) + 4)
+        daemon.wait_for_metric("decisions_total", 200, decision="H1")
+        (status,) = daemon.status()["streams"]
+        assert (status["state"], status["model"], status["alarm"]["state"]) == ("H1", fingerprint, "raised")

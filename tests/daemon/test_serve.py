@@ -143,7 +143,18 @@ def test_a_sender_hears_why_it_was_refused_and_can_go_on(daemon):
 def test_http_is_read_only_and_keeps_to_itself(daemon):
     assert daemon.get("/healthz") == daemon.get("/readyz") == "ok\n"
     assert daemon.open("/status").headers["Content-Security-Policy"].startswith("default-src 'none'")
-    for path, headers, code in (("/../state/state.db", {}, 404), ("/status", {"Host": "site.example"}, 403)):
+    foreign, scraping = (
+        {"Host": "site.example"},
+        {"X-Prometheus-Scrape-Timeout-Seconds": "10", "Accept-Encoding": "gzip"},
+    )
+    assert daemon.open("/metrics", **foreign | scraping).status == 200
+    for path, headers, code in (
+        ("/../state/state.db", {}, 404),
+        ("/status", foreign, 403),
+        ("/metrics", foreign, 403),
+        ("/metrics", foreign | scraping | {"Accept-Encoding": "gzip, deflate"}, 403),
+        ("/status", foreign | scraping, 403),
+    ):
         with pytest.raises(urllib.error.HTTPError, match=str(code)):
             daemon.open(path, **headers)
     with socket.create_connection(("127.0.0.1", int(daemon.url.rpartition(":")[2]))) as connection:
@@ -163,8 +174,7 @@ def test_a_taken_http_port_is_an_error_only_if_it_was_asked_for(daemon, monkeypa
     with pytest.raises(InputError, match="change --metrics"):
         web.listen(taken, None)
     monkeypatch.setattr(web, "METRICS", taken)
-    with web.listen(None, None) as moved:
-        assert moved.url != daemon.url
+    assert web.listen(None, None).url != daemon.url
 
 
 def test_missing_values_are_counted_and_raise_a_sensor_alarm(daemon):

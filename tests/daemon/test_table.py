@@ -7,63 +7,14 @@ import sys
 import numpy as np
 import pytest
 
-from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.journal import load_clip, read_events
 from streamdet.daemon.storage.baselines import read_baseline
-from streamdet.daemon.storage.database import FILE, Database
+from streamdet.daemon.storage.database import FILE
 from streamdet.daemon.workers import commands
-from streamdet.daemon.workers.table import StreamTable
 from streamdet.errors import InputError, StorageError
 from streamdet.streams.counters import REJECTED
-from streamdet.wire import Message, decode_event, encode
+from tests.daemon.bench import events as published
 from tests.daemon.signals import WINDOW, episode, normal
-
-
-class Bench:
-    def __init__(self, model, folder, **limits):
-        self.table, self.store, self.limits, self.clock = (
-            StreamTable(),
-            Database(folder),
-            Limits(**limits),
-            0.0,
-        )
-        routes = [commands.Route("new*", None, 300, 10), commands.Route("[!x]*", "pump.sdm", 0, 10)]
-        self.execute(commands.Configure, {"pump.sdm": model.to_bytes()}, routes, {}, self.limits, 100)
-        self.execute(commands.Restore, self.store.load()[0])
-
-    def execute(self, kind, *fields):
-        reply = self.table.execute(kind(self.clock, self.clock, *fields))
-        if reply.changes:
-            self.store.write(reply.changes, self.limits)
-        return reply
-
-    def send(self, stream, samples, **fields):
-        return self.execute(commands.ProcessMessages, [encode(Message(stream, samples, **fields))])
-
-    def wait(self, seconds):
-        self.clock += seconds
-        return [
-            (event.stream, event.state)
-            for event in map(decode_event, self.execute(commands.FindSilent).frames)
-        ]
-
-    def samples(self):
-        return {
-            one.stream: one.samples
-            for one in self.execute(commands.QueryStatus, "oldest", 99).overview.streams
-        }
-
-    def stop(self):
-        self.execute(commands.TakeCheckpoints)
-        self.store.close()
-
-
-@pytest.fixture
-def bench(model, tmp_path):
-    made = []
-    yield lambda **limits: made.append(Bench(model, tmp_path, **limits)) or made[-1]
-    for one in made:
-        one.store.close()
 
 
 def test_a_silent_stream_goes_stale_comes_back_and_at_last_is_evicted(bench, tmp_path):
@@ -72,7 +23,7 @@ def test_a_silent_stream_goes_stale_comes_back_and_at_last_is_evicted(bench, tmp
     assert first.wait(9) == []
     assert first.wait(2) == [("a", "stale")]
     assert first.wait(2) == []
-    assert decode_event(first.send("a", normal(1)).frames[0]).state == "H1"
+    assert published(first.send("a", normal(WINDOW, 2) + 4))[-1].state == "H1"
     assert first.wait(101) + first.wait(1) == [("a", "stale"), ("a", "evicted")]
     assert [(event.state, event.reason) for event in read_events(tmp_path)] == [
         ("raised", None),
@@ -177,9 +128,20 @@ def test_a_damaged_database_is_set_aside_and_its_journal_rescued(bench, tmp_path
     assert read_events(tmp_path) == events != []
 
 
+def test_a_statement_that_sqlite_does_not_understand_is_not_taken_for_damage(bench, tmp_path, monkeypatch):
+    first = bench()
+    first.send("a", normal(5))
+    first.stop()
+    monkeypatch.setattr("streamdet.daemon.storage.database._REPLACE_RECORD", "ON SOME LATER SYNTAX")
+    first.send("a", normal(5))
+    with pytest.raises(sqlite3.OperationalError, match="syntax error"):
+        first.stop()
+    assert (first.store.damage, bench().samples()) == ([], {"a": 5})
+
+
 def test_newer_state_is_refused(bench, tmp_path):
     bench().stop()
-    edit(tmp_path, "PRAGMA user_version = 2")
+    edit(tmp_path, "PRAGMA user_version = 3")
     for read in (bench, lambda: read_events(tmp_path)):
         with pytest.raises(StorageError, match="newer streamdet"):
             read()

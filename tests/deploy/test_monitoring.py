@@ -43,10 +43,12 @@ def stack(tmp_path_factory):
 
     with Daemon(folder, pump_file(folder), hook) as daemon, daemon.sender() as sender:
         shutil.copy(SHIPPED / "streamdet.rules.yml", folder)
+        # As through a tunnel, it reaches the port under a name that the daemon would refuse to a browser.
         (folder / "prometheus.yml").write_text(
             (SHIPPED / "prometheus.yml").read_text().replace("15s", "500ms")
+            + f"    proxy_url: {daemon.url}\n"
         )
-        (folder / "streamdet.targets.yml").write_text(f'- targets: ["{daemon.url.removeprefix("http://")}"]')
+        (folder / "streamdet.targets.yml").write_text('- targets: ["plant.invalid:9464"]')
         options = f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/data"
         with server("prometheus", *options, f"--web.listen-address={address}", log=folder / "log"):
             sender.send('pump"\\1', pump(500, 1))

@@ -1,6 +1,7 @@
 import re
 import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -53,8 +54,7 @@ def test_the_units_commands_serve_the_sample_config_and_notify(unit, tmp_path, m
     ports = {port: free_port() for port in ("5555", "5556", "9464")}
     moved(DEPLOY / "systemd" / "streamdet.toml", tmp_path, ports | {"/var/lib/streamdet": tmp_path})
     pump_model().save(tmp_path / "model.sdm")
-    start, check, _ = map(shlex.split, re.findall(r"(?m)^Exec\w+=(.*)", unit.read_text()))
-    assert subprocess.run(check, capture_output=True).returncode == 0
+    start, reload = map(shlex.split, re.findall(r"(?m)^Exec\w+=(.*)", unit.read_text()))
     monkeypatch.chdir(tmp_path)  # A socket's path is too short for that of the folder.
     monkeypatch.setenv("NOTIFY_SOCKET", "notify")
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
@@ -64,6 +64,11 @@ def test_the_units_commands_serve_the_sample_config_and_notify(unit, tmp_path, m
             for word in (b"READY=1", b"WATCHDOG=1"):
                 while manager.recv(100) != word:
                     pass
+            # A reload's commands may run without the service's credentials, so they must need no config.
+            assert reload == ["/bin/kill", "-HUP", "$MAINPID"]
+            daemon.send_signal(signal.SIGHUP)
+            while not manager.recv(100).startswith(b"RELOADING=1"):
+                pass
             daemon.terminate()
             assert daemon.wait(PATIENCE) == 0
 
@@ -84,6 +89,7 @@ def test_the_container_files_name_files_that_exist_and_publish_only_on_loopback(
     mounted = [folder / name for name in re.findall(r"- (\.\S+?):\S+:ro", compose)]
     assert copied
     assert mounted
+    assert re.findall(r"(?m)^ *restart: (.*)", compose) == ["always"]
     assert all(path.exists() for path in copied + mounted)
     assert re.search(r"(?m)^USER [1-9]", recipe)
     assert set(re.findall(r'"([\d.:]*?)\d+:\d+"', compose)) == {"127.0.0.1:"}

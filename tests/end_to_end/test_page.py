@@ -12,10 +12,10 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 HOSTILE = ["<script>document.title=1</script>", "=1+1", '"><img/src=x/onerror=alert(1)>', "x" * 128]
 CONFIG = """
 [[streams]]
-match = "fan"
+match = "fan*"
 learn = 2000
 [[streams]]
-match = "quiet"
+match = "quiet*"
 model = "m.sdm"
 stale_after = "0.1s"
 [[streams]]
@@ -29,9 +29,9 @@ def test_the_page_follows_a_daemon_and_keeps_names_as_text(tmp_path):
     expect, faults, requests = playwright.expect, [], []
     expect.set_options(timeout=1000 * PATIENCE)
     with Daemon(tmp_path, config=CONFIG) as daemon, playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=CHROMIUM).new_page(
-            viewport={"width": 380, "height": 800}
-        )
+        page = driver.chromium.launch(
+            executable_path=CHROMIUM, args=["--host-resolver-rules=MAP site.example 127.0.0.1"]
+        ).new_page(viewport={"width": 380, "height": 800})
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog.message))
         page.on("console", lambda message: faults.append(message.text))
@@ -61,6 +61,12 @@ def test_the_page_follows_a_daemon_and_keeps_names_as_text(tmp_path):
         assert page.locator("path.bad").get_attribute("d").count("M") == 5
         assert not faults
         assert all(url.startswith(daemon.url) for url in requests)
+
+        # A site that points its own name at the port cannot read it, even by posing as Prometheus.
+        site = page.context.browser.new_page(bypass_csp=True)
+        posing = {"X-Prometheus-Scrape-Timeout-Seconds": "10", "Accept-Encoding": "gzip"}
+        site.goto(daemon.url.replace("127.0.0.1", "site.example") + "/healthz")
+        assert site.evaluate("async headers => (await fetch('/metrics', {headers})).status", posing) == 403
 
         daemon.stop()
         expect(page.get_by_role("status")).to_have_text("No answer from the daemon")

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import numpy as np
@@ -93,11 +94,11 @@ def test_samples_in_and_events_out_across_a_restart_of_the_broker(tmp_path):
 
 
 @needs_broker
-def test_a_kept_session_gets_what_it_missed_and_no_retained_message(tmp_path):
+def test_a_kept_session_gets_what_it_missed_and_nothing_retained_or_from_an_earlier_topic(tmp_path):
     port, frames = free_port(), []
-    source = mqtt.MqttSource(port=port, topic="in/#", client_id="kept")
 
-    def listen(until):
+    def listen(until, topic="in/#"):
+        source = mqtt.MqttSource(port=port, topic=topic, client_id="kept")
         stopping = threading.Event()
         thread = threading.Thread(target=source.run, args=(frames.append, stopping))
         thread.start()
@@ -112,7 +113,36 @@ def test_a_kept_session_gets_what_it_missed_and_no_retained_message(tmp_path):
         listen(lambda: "PUBACK from kept" in (tmp_path / "broker.log").read_text())
         sensor.publish("in/new", b"[2]", 1).wait_for_publish(PATIENCE)
         listen(lambda: frames)
-    assert [decode(frame).stream for frame in frames] == ["new"]
+        for topic in ("in/pump/heat", "in/pump/accel"):
+            sensor.publish(topic, json.dumps([len(topic)]), 1).wait_for_publish(PATIENCE)
+        listen(lambda: frames[1:], "in/+/accel")
+    found = [(message.stream, message.samples.item()) for message in map(decode, frames)]
+    assert found == [("new", 2), ("pump", len("in/pump/accel"))]
+
+
+@needs_broker
+def test_a_shared_subscription_keeps_machines_apart(tmp_path):
+    port, frames, stopping = free_port(), [], threading.Event()
+    source = mqtt.MqttSource(port=port, topic="$share/group/plant/+/accel")
+    with broker(tmp_path, port), client(port) as sensor, ThreadPoolExecutor() as threads:
+        threads.submit(source.run, frames.append, stopping)
+        try:
+            wait_for(lambda: "accel (QoS 1)" in (tmp_path / "broker.log").read_text())
+            for name in ("pump1", "pump2"):
+                sensor.publish(f"plant/{name}/accel", b"[1]", 1)
+            wait_for(lambda: frames[1:])
+        finally:
+            stopping.set()
+    assert [decode(frame).stream for frame in frames] == ["pump1", "pump2"]
+
+
+def test_a_wrong_field_name_is_reported_at_the_first_payload(caplog):
+    source = mqtt.MqttSource(fields=["x", "Y"])
+    for _ in range(2):
+        source.frame("a", b'{"x": 1, "y": 2}', set())
+    assert caplog.messages == ["fields: the payload has no 'Y'; its keys are ['x', 'y']"]
+    with pytest.raises(MessageError):
+        decode(source.frame("a", b'{"a": 1}', set()))
 
 
 @needs_broker

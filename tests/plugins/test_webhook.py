@@ -1,4 +1,5 @@
 import contextlib
+import email.utils
 import hmac
 import json
 import shutil
@@ -17,7 +18,7 @@ from streamdet.daemon.config.reading import read_config
 from streamdet.daemon.loading import load_config
 from streamdet.wire import DecisionEvent
 from tests.client.commands import ROOT, pump_file
-from tests.daemon.harness import PATIENCE, Daemon, wait_for
+from tests.daemon.harness import PATIENCE, Daemon, free_port, wait_for
 
 EVENT = DecisionEvent('pump"1', "H1", 2.0, 1.0, 100, 0.0, "9f2c41d0")
 
@@ -33,6 +34,14 @@ class Handler(BaseHTTPRequestHandler):
             server.released.wait(PATIENCE)
         elif answer == "echo":
             self.wfile.write(f"{self.path} {self.headers['Authorization']}\r\n".encode())
+        elif answer == "hints":
+            self.wfile.write(
+                b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" * 2 + b"HTTP/1.1 200 OK\r\n\r\n"
+            )
+        elif answer == "date":
+            self.send_response(503)
+            self.send_header("Retry-After", email.utils.formatdate(time.time() + 30, usegmt=True))
+            self.end_headers()
         elif answer == "drip":
             with contextlib.suppress(OSError):
                 while not server.released.wait(0.02):
@@ -79,6 +88,15 @@ def test_it_retries_with_the_same_signed_request_and_heeds_retry_after(secret):
     assert (path, headers["Authorization"]) == ("/hook/SECRET?key=SECRET", "Bearer SECRET")
     assert headers["X-Streamdet-Signature"] == "sha256=" + hmac.new(b"SECRET", body, "sha256").hexdigest()
     assert json.loads(body).items() >= {"event": "decision", "stream": 'pump"1'}.items()
+
+
+def test_it_heeds_a_date_passes_over_early_hints_and_sends_each_header_once(monkeypatch):
+    pauses = []
+    monkeypatch.setattr(time, "sleep", pauses.append)
+    with serving("date", "hints") as server:
+        WebhookSink(url=server.url, headers={"content-type": "text/plain"}).send(EVENT)
+    assert [20 < pause <= 30 for pause in pauses] == [True]
+    assert [headers.get_all("Content-Type") for _, headers, _ in server.requests] == [["text/plain"]] * 2
 
 
 @pytest.mark.parametrize(
@@ -138,25 +156,40 @@ def test_the_sample_config_is_good():
     assert load_config(read_config(ROOT / "plugins" / "webhook" / "sample.toml")).plugins
 
 
-def test_a_stuck_server_fills_only_the_queue_and_detection_goes_on(tmp_path):
-    episode = np.concatenate([pump(500, 1, imbalance=1), pump(500, 2)])
-    with serving("hang") as server:
-        options = f'{{ url = "{server.url}", timeout = 600, retries = 0 }}'
-        config = f'[[sinks]]\nplugin = "webhook"\nqueue = 2\noptions = {options}'
-        with Daemon(tmp_path, pump_file(tmp_path), config) as daemon, daemon.sender() as sender:
-            sender.send("first", episode[:500])
-            wait_for(lambda: server.requests)
-            for name in ("second", "third"):
-                sender.send(name, episode)
-                sender.flush()
-            metric = daemon.metrics()
-            assert (metric("decisions_total"), metric("plugin_events_total", outcome="dropped")) == (25, 2)
-            server.released.set()
-            daemon.wait_for_metric("plugin_events_total", 2, outcome="delivered")
-            assert daemon.logs("sink_failed")
-            assert "SECRET" not in daemon.log_path.read_text() + daemon.get("/metrics")
-    posted = [json.loads(body) for *_, body in server.requests]
-    assert [(one["stream"], one["state"]) for one in posted[1:]] == [
-        ("third", "raised"),
-        ("third", "cleared"),
-    ]
+def test_alarms_outlast_an_outage_a_reload_and_a_kill_and_arrive_in_order(tmp_path):
+    def config(url):
+        options = f'{{ url = "{url}", timeout = 600, retries = 0 }}'
+        return f'checkpoint_every = "100ms"\n[[sinks]]\nplugin = "webhook"\nqueue = 2\noptions = {options}'
+
+    def posted(server):
+        return [(one["stream"], one["state"]) for one in (json.loads(body) for *_, body in server.requests)]
+
+    def episode(sender, name):
+        sender.send(name, np.concatenate([pump(500, 1, imbalance=1), pump(500, 2)]))
+        sender.flush()
+
+    with (
+        serving("hang") as stuck,
+        serving(503, 204, 422) as working,
+        Daemon(tmp_path, pump_file(tmp_path), "") as daemon,
+    ):
+        sender = daemon.sender()
+        episode(sender, "before")
+        daemon.config.write_text(config(stuck.url))
+        assert daemon.reload()
+        for name in "abc":
+            episode(sender, name)
+        assert (daemon.metric("decisions_total"), daemon.metric("plugin_queued")) == (40, 6)
+        daemon.kill()
+        daemon.config.write_text(config(f"http://127.0.0.1:{free_port()}/SECRET"))
+        daemon.start().wait_for_log("sink_failed")
+        daemon.config.write_text(config(working.url))
+        assert daemon.reload()
+        daemon.wait_for_metric("plugin_events_total", 5, outcome="delivered")
+        assert "SECRET" not in daemon.log_path.read_text() + daemon.get("/metrics")
+        assert daemon.stop() == 0
+        daemon.start()
+        episode(sender, "d")
+        wait_for(lambda: ("d", "cleared") in posted(working))
+    in_order = [(name, state) for name in "abcd" for state in ("raised", "cleared")]
+    assert posted(working) == in_order[:1] + in_order

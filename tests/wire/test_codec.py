@@ -109,3 +109,14 @@ def test_a_decision_is_a_topic_a_space_and_json():
         b'"end":4200,"time":1798880000.5,"model":"9f2c41d0"}'
     )
     assert decode_event(encode_event(event)) == event
+
+
+@pytest.mark.parametrize("run", [1798880000.25, -1, 2**64 - 1, "a"])
+def test_a_run_may_be_any_number_or_a_string(run):
+    assert decode(json.dumps({"stream": "a", "samples": [[1]], "run": run}).encode()).run == run
+    assert decode(encode(Message("a", np.ones((1, 1)), run=run))).run == run
+
+
+def test_a_run_that_equals_no_run_is_refused():
+    with pytest.raises(MessageError, match="`run`"):
+        decode(encode(Message("a", np.ones((1, 1)), run=float("nan"))))

@@ -12,7 +12,7 @@ from streamdet.daemon.config.markers import Checked, ConfigTable, IsPath, NeedsR
 from streamdet.errors import InputError
 from streamdet.features import feature_named
 from streamdet.streams.stream import MAX_WINDOWS
-from streamdet.wire.codec import MAX_BYTES
+from streamdet.wire.codec import MAX_BYTES, check_name
 
 OFF = "off"
 MAX_BASELINE = 2_000_000
@@ -71,6 +71,10 @@ class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
     def window_samples(self) -> int:
         return units.sample_count("window", self.window, self.rate)
 
+    @property
+    def hop_samples(self) -> int:
+        return self.window_samples if self.hop is None else units.sample_count("hop", self.hop, self.rate)
+
     def check(self) -> None:
         lengths = {"window": self.window, "hop": self.hop, "false_alarm_every": self.false_alarm_every}
         for key, length in lengths.items():
@@ -92,10 +96,16 @@ class StreamRule(ConfigTable, frozen=True):
     stale_after: Annotated[str | None, Checked(_check_duration)] = None
 
     @property
+    def is_exact(self) -> bool:
+        return not set(self.match) & set("*?[")
+
+    @property
     def baseline_samples(self) -> int:
         return 0 if self.learn is None else units.sample_count("learn", self.learn, self.fit.rate)
 
     def check(self) -> None:
+        if self.is_exact:
+            check_name(self.match)
         if bool(self.model) == (self.learn is not None):
             raise InputError("give either `model`, a model file, or `learn`, the length of a baseline")
         if self.learn is None:
@@ -164,7 +174,8 @@ class Config(ConfigTable, frozen=True):
     workers: Annotated[int, Meta(ge=1, le=256), NeedsRestart()] = 1
     log_format: Literal["text", "json"] = "text"
     checkpoint_every: _Duration = "5s"
-    stale_after: _Duration = "1min"
+    stale_after: Annotated[str | None, Checked(_check_duration)] = None
+    """None follows each stream's own pace."""
     evict_after: _Duration = "7d"
     streams: tuple[StreamRule, ...] = ()
     limits: Limits = Limits()
@@ -175,8 +186,14 @@ class Config(ConfigTable, frozen=True):
     def rule_for(self, stream: str) -> StreamRule | None:
         return next((rule for rule in self.streams if fnmatchcase(stream, rule.match)), None)
 
-    def stale_seconds(self, rule: StreamRule) -> float:
-        return units.seconds(rule.stale_after or self.stale_after)
+    def stale_seconds(self, rule: StreamRule) -> float | None:
+        duration = rule.stale_after or self.stale_after
+        return units.seconds(duration) if duration else None
+
+    @property
+    def named_streams(self) -> frozenset[str]:
+        """The streams that a rule names exactly, with no wildcard."""
+        return frozenset(rule.match for rule in self.streams if rule.is_exact)
 
     @property
     def learns(self) -> bool:

@@ -1,5 +1,6 @@
 """The learned models in a state folder. Each has its stream's name beside it, in a .stream file."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from streamdet.daemon.storage.folder import safe_file_name
@@ -11,11 +12,11 @@ def learned_path(folder: Path, stream: str) -> Path:
     return folder / "models" / f"{safe_file_name(stream, stream)}.sdm"
 
 
-def learned_models(folder: Path) -> dict[str, Path]:
-    """The model files that streams have learned, by stream."""
+def learned_models(folder: Path, known: Iterable[str] = ()) -> dict[str, Path]:
+    """The model files that streams have learned, by stream. `known` streams need no .stream file."""
     # A damaged name must not stop the daemon. It leads to a model file that does not exist.
     names = (path.read_text("utf-8", "replace") for path in sorted(folder.glob("models/*.stream")))
-    return {name: path for name in names if (path := learned_path(folder, name)).exists()}
+    return {name: path for name in [*names, *known] if (path := learned_path(folder, name)).exists()}
 
 
 def save_learned(folder: Path, stream: str, model: Model) -> None:

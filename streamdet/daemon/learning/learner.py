@@ -17,10 +17,16 @@ from streamdet.daemon.loop import Loop
 _OUTPUT_BYTES = 4096
 
 
-class Learner:
-    """`done` hears each stream's name, and the cause if its fit failed."""
+class Failure(msgspec.Struct, frozen=True):
+    cause: str
+    is_final: bool = False
+    """The samples support no model. Any other failure may pass."""
 
-    def __init__(self, folder: Path, loop: Loop, done: Callable[[str, str | None], None]) -> None:
+
+class Learner:
+    """`done` hears each stream's name, and the failure if there was one."""
+
+    def __init__(self, folder: Path, loop: Loop, done: Callable[[str, Failure | None], None]) -> None:
         self._folder, self._loop, self._done = folder, loop, done
         self._waiting: dict[str, LearningOptions] = {}
         """In order. The first is the one being fitted."""
@@ -40,7 +46,7 @@ class Learner:
         try:
             self._process = start_child(fit.__name__, job, stdout=subprocess.PIPE)
         except OSError as error:
-            self._finish(f"cannot start the fit: {error}")
+            self._finish(Failure(f"cannot start the fit: {error}"))
             return
         assert self._process.stdout
         self._output = b""
@@ -57,9 +63,9 @@ class Learner:
         process.stdout.close()
         status, self._process = process.wait(), None
         cause = self._output.decode(errors="replace").strip() or f"the fit ended with status {status}"
-        self._finish(cause if status else None)
+        self._finish(Failure(cause, status == fit.UNUSABLE_BASELINE) if status else None)
 
-    def _finish(self, failure: str | None) -> None:
+    def _finish(self, failure: Failure | None) -> None:
         stream = next(iter(self._waiting))
         del self._waiting[stream]
         self._done(stream, failure)

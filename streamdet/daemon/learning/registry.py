@@ -2,6 +2,8 @@
 
 import logging
 import math
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -9,9 +11,9 @@ from msgspec.structs import replace
 
 from streamdet import units
 from streamdet.counters import CounterMetric
-from streamdet.daemon.config.schema import Config
+from streamdet.daemon.config.schema import Config, StreamRule
 from streamdet.daemon.learning.files import learned_models, learned_path
-from streamdet.daemon.learning.learner import Learner
+from streamdet.daemon.learning.learner import Failure, Learner
 from streamdet.daemon.loading import LoadedConfig, read_model
 from streamdet.daemon.logs import log
 from streamdet.daemon.loop import Loop
@@ -24,79 +26,137 @@ from streamdet.errors import StreamdetError
 
 _FITS = CounterMetric("fits", "Models fitted in place.", "result", ("ok", "failed"))
 
+_FAILURES_UNTIL_STALE = 3
+_LONGEST_PAUSE_SECONDS = 600
+
 
 class LearnedModel(msgspec.Struct, frozen=True):
     path: str
     content: bytes
 
 
-class ModelRegistry:
-    def __init__(self, folder: Path | None, pool: Pool, loop: Loop) -> None:
-        self._folder, self._pool = folder, pool
-        self._learner = Learner(folder, loop, self._fit_ended) if folder else None
-        self._learned: dict[str, LearnedModel] = {}
+LearnedModels = dict[str, LearnedModel | None]
+"""By stream; None for one whose file is damaged."""
 
-    def read_learned(self, config: Config, strict: bool) -> dict[str, LearnedModel]:
-        """The learned models that `config` has a use for. Unless `strict`, a damaged one is learned anew."""
-        learned = {}
-        for stream, path in (learned_models(self._folder) if self._folder else {}).items():
+
+class ModelRegistry:
+    """Once a baseline could give a model, only a person makes its stream take another."""
+
+    def __init__(self, folder: Path | None, pool: Pool, loop: Loop) -> None:
+        self._folder, self._pool, self._loop = folder, pool, loop
+        self._learner = Learner(folder, loop, self._fit_ended) if folder else None
+        self._learned: LearnedModels = {}
+        self._failures: dict[str, int] = {}
+        """How often in a row each stream's fit has failed. Each of these has its next try arranged."""
+
+    def read_learned(self, config: Config, stored_streams: Iterable[str] = ()) -> LearnedModels:
+        """The learned models that `config` has a use for. A damaged file raises if its model is in force."""
+        learned: LearnedModels = {}
+        paths = learned_models(self._folder, [*stored_streams, *self._learned]) if self._folder else {}
+        for stream, path in paths.items():
             if (rule := config.rule_for(stream)) and rule.learn:
                 try:
                     learned[stream] = LearnedModel(str(path), read_model(path))
                 except StreamdetError as error:
-                    if strict:
+                    if self._learned.get(stream):
                         raise
+                    learned[stream] = None
                     STORAGE_ERRORS.add(TOTALS, "damaged")
-                    log(logging.ERROR, "model_damaged", f"{error}; learning it again", stream=stream)
+                    log(logging.ERROR, "model_damaged", f"{error}; fitting its baseline again", stream=stream)
         return learned
 
-    def apply(self, loaded: LoadedConfig, learned: dict[str, LearnedModel]) -> None:
+    def apply(self, loaded: LoadedConfig, learned: LearnedModels) -> None:
         """Put the workers under this config and these models."""
+        for stream in self._learned.keys() - learned.keys():
+            self._failures.pop(stream, None)
         self._loaded, self._learned = loaded, learned
-        config, workers = loaded.config, len(self._pool.workers)
-        unlearned = max(0, config.limits.learned_models - len(learned))
+        self._configure()
+        for stream, model in learned.items():
+            if model is None and stream not in self._failures:
+                self._fit(stream)
+
+    def _configure(self) -> None:
+        config, workers = self._loaded.config, len(self._pool.workers)
+        sound = {stream: model for stream, model in self._learned.items() if model}
         limits_of_each_worker = replace(
             config.limits,
             streams=math.ceil(config.limits.streams / workers),
-            learned_models=len(learned) + math.ceil(unlearned / workers),
+            learned_models=math.ceil(config.limits.learned_models / workers),
         )
         command = Configure(
             *clocks(),
-            models=loaded.models | {model.path: model.content for model in learned.values()},
-            routes=[
-                Route(rule.match, rule.model, rule.baseline_samples, config.stale_seconds(rule))
-                for rule in config.streams
-            ],
-            learned={stream: model.path for stream, model in learned.items()},
+            models=self._loaded.models | {model.path: model.content for model in sound.values()},
+            routes=[_route(rule, config) for rule in config.streams],
+            learned={stream: model.path for stream, model in sound.items()},
             limits=limits_of_each_worker,
             evict_after=units.seconds(config.evict_after),
+            named=config.named_streams,
+            damaged=frozenset(self._learned.keys() - sound.keys()),
+            failing=frozenset(
+                name for name, count in self._failures.items() if count >= _FAILURES_UNTIL_STALE
+            ),
         )
         self._pool.broadcast(command)
 
     def fit_complete_baselines(self, stored: dict[str, Checkpoint | None]) -> None:
         """Start a fit for each of these streams whose baseline is now whole on disk."""
         for stream, checkpoint in stored.items():
-            if checkpoint and checkpoint.baseline_complete and stream not in self._learned:
-                rule = self._loaded.config.rule_for(stream)
-                if self._learner and rule and rule.learn:
-                    self._learner.enqueue(stream, rule.fit)
+            if stream in self._learned:
+                continue
+            if checkpoint and checkpoint.baseline_complete:
+                if stream not in self._failures:
+                    self._fit(stream)
+            elif self._failures.pop(stream, 0) >= _FAILURES_UNTIL_STALE:
+                self._configure()  # The baseline that would not be fitted is gone.
 
-    def _fit_ended(self, stream: str, failure: str | None) -> None:
+    def _fit(self, stream: str) -> None:
+        rule = self._loaded.config.rule_for(stream)
+        if self._learner and rule and rule.learn and not self._learned.get(stream):
+            self._learner.enqueue(stream, rule.fit)
+
+    def _try_again(self, stream: str) -> None:
+        if stream in self._failures:
+            self._fit(stream)
+
+    def _fit_ended(self, stream: str, failure: Failure | None) -> None:
         assert self._folder
         path = learned_path(self._folder, stream)
         if failure is None:
             try:
-                self.apply(self._loaded, self._learned | {stream: LearnedModel(str(path), read_model(path))})
+                self._learned[stream] = LearnedModel(str(path), read_model(path))
             except StreamdetError as error:
-                failure = str(error)
+                failure = Failure(str(error))
+        _FITS.add(TOTALS, "failed" if failure else "ok")
+        failures = self._failures.pop(stream, 0) + 1
         if failure is None:
-            _FITS.add(TOTALS, "ok")
+            self._configure()
             log(logging.INFO, "learned", "deciding from now on", stream=stream, model=str(path))
-        else:
-            _FITS.add(TOTALS, "failed")
-            log(logging.ERROR, "fit_failed", f"{failure}; taking a new baseline", stream=stream)
+            return
+        if failure.is_final and stream not in self._learned:
+            remedy = "taking a new baseline"
             self._pool.broadcast(RestartBaseline(*clocks(), stream))
+        else:
+            self._failures[stream] = failures
+            pause = min(_LONGEST_PAUSE_SECONDS, 2 ** (failures - 1))
+            remedy = f"trying again in {pause} s"
+            self._loop.within(pause, partial(self._try_again, stream))
+        if failures >= _FAILURES_UNTIL_STALE:
+            self._configure()
+        log(logging.ERROR, "fit_failed", f"{failure.cause}; {remedy}", stream=stream)
 
     def close(self) -> None:
         if self._learner:
             self._learner.close()
+
+
+def _route(rule: StreamRule, config: Config) -> Route:
+    fit = rule.fit
+    return Route(
+        rule.match,
+        rule.model,
+        rule.baseline_samples,
+        config.stale_seconds(rule),
+        fit.rate,
+        len(fit.channels or ()),
+        fit.hop_samples,
+    )

@@ -14,12 +14,27 @@ class Changes(msgspec.Struct, omit_defaults=True):
     clips: dict[str, Excerpt] = {}
     """By the id of their alarm."""
     baselines: list[Excerpt] = []
+    sinks: list[str] | None = None
+    """The sinks that take alarms, if they have changed. A new one is owed the events from now on."""
+    delivered: dict[str, AlarmEvent] = {}
+    """By sink, the last event that it is done with."""
 
     def __bool__(self) -> bool:
-        return bool(self.checkpoints or self.alarms or self.clips or self.baselines)
+        return any(
+            (
+                self.checkpoints,
+                self.alarms,
+                self.clips,
+                self.baselines,
+                self.delivered,
+                self.sinks is not None,
+            )
+        )
 
     def update(self, later: "Changes") -> None:
         self.checkpoints.update(later.checkpoints)
         self.alarms += later.alarms
         self.clips.update(later.clips)
         self.baselines += later.baselines
+        self.sinks = self.sinks if later.sinks is None else later.sinks
+        self.delivered.update(later.delivered)

@@ -14,7 +14,7 @@ from streamdet.daemon.logs import log
 from streamdet.daemon.loop import Loop
 from streamdet.daemon.metrics import TOTALS, gauge
 from streamdet.daemon.storage.changes import Changes
-from streamdet.daemon.storage.database import STORAGE_ERRORS, UNREADABLE, Database
+from streamdet.daemon.storage.database import STORAGE_ERRORS, UNREADABLE, Database, Stored
 from streamdet.daemon.storage.records import Checkpoint
 from streamdet.wire.events import AlarmEvent
 
@@ -50,13 +50,13 @@ class Checkpointer:
         self._not_before = 0.0
         _STORAGE_OK.set_function(lambda: self.storage_ok)
 
-    def load(self) -> tuple[dict[str, Checkpoint], list[AlarmEvent]]:
-        """The stored checkpoints and the journal's last events; none if the database cannot be read."""
+    def load(self) -> Stored:
+        """What is stored; nothing if the database cannot be read."""
         try:
             return self._database.load()
         except (OSError, *UNREADABLE) as error:
             self._report_failure(error)
-            return {}, []
+            return Stored()
         finally:
             self._report_damage()
 
@@ -85,8 +85,10 @@ class Checkpointer:
     def _begin(self) -> None:
         changes, alarms = self._pending, self._new_alarms
         self._pending, self._new_alarms = Changes(), []
-        self._writing = self.busy = bool(changes)
-        if changes:
+        # Even with nothing to write, a database that has gone or come back must show in `storage_ok`.
+        is_doubtful = self._database.path is not None and (self._database.is_gone or not self.storage_ok)
+        self._writing = self.busy = bool(changes) or is_doubtful
+        if self._writing:
             threading.Thread(target=self._store, args=(changes, alarms), name="store", daemon=True).start()
 
     def _store(self, changes: Changes, alarms: list[AlarmEvent]) -> None:

@@ -1,4 +1,4 @@
-"""The state folder's SQLite database: checkpoints, the alarm journal, clips and unfinished baselines.
+"""The state folder's SQLite database: checkpoints, the alarm journal, clips and baselines.
 
 They share one file so that an alarm and the checkpoint of its stream are one transaction.
 """
@@ -15,6 +15,7 @@ import msgspec
 
 from streamdet.counters import CounterMetric
 from streamdet.daemon.config.schema import Limits
+from streamdet.daemon.storage import schema
 from streamdet.daemon.storage.changes import Changes
 from streamdet.daemon.storage.records import CHECKPOINT, EXCERPT, Checkpoint, parse_alarm, seal, unseal
 from streamdet.errors import InputError, StorageError
@@ -27,22 +28,7 @@ STORAGE_ERRORS = CounterMetric(
 RECENT_ALARMS = 100
 
 FILE = "state.db"
-FORMAT = 1
 _MAX_PLAUSIBLE_FORMAT = 99
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE checkpoints (stream TEXT PRIMARY KEY, record BLOB NOT NULL);
-CREATE TABLE journal (
-    number INTEGER PRIMARY KEY, id TEXT NOT NULL, state TEXT NOT NULL, stream TEXT NOT NULL,
-    time REAL NOT NULL, event TEXT NOT NULL, UNIQUE (id, state)
-);
-CREATE TABLE clips (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, record BLOB NOT NULL);
-CREATE TABLE baselines (
-    stream TEXT NOT NULL, start INTEGER NOT NULL, record BLOB NOT NULL, PRIMARY KEY (stream, start)
-);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
 _COLUMNS = {
     "checkpoints": "stream, record",
     "journal": "id, state, stream, time, event",
@@ -53,7 +39,8 @@ _COLUMNS = {
 UNREADABLE = (sqlite3.Error, UnicodeDecodeError, MemoryError)
 # The starts of the names of SQLite's errors that come from the disk or the system, and not from the content.
 _NOT_DAMAGE = ("FULL", "IOERR", "CANTOPEN", "BUSY", "LOCKED", "PERM", "READONLY_")
-_REPLACE_RECORD = "ON CONFLICT DO UPDATE SET record = excluded.record"
+# Before 3.35, SQLite needs to be told which column conflicts.
+_REPLACE_RECORD = "ON CONFLICT ({}) DO UPDATE SET record = excluded.record"
 _ROWS_PER_STATEMENT = 128
 
 
@@ -75,9 +62,8 @@ def read_only(folder: Path) -> Iterator[sqlite3.Connection]:
         raise StorageError(f"cannot read {path}: {error}") from None
 
 
-def _check_format(connection: sqlite3.Connection, path: Path | str) -> int:
-    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
-    if version > FORMAT:
+def _check_format(connection: sqlite3.Connection, path: Path) -> None:
+    if (version := schema.format_of(connection)) > schema.FORMAT:
         # Damage can look like a later format, and must not keep the daemon from starting.
         if (
             version > _MAX_PLAUSIBLE_FORMAT
@@ -87,7 +73,13 @@ def _check_format(connection: sqlite3.Connection, path: Path | str) -> int:
         raise StorageError(
             f"{path} has format {version}, from a newer streamdet: upgrade, or use another state folder"
         )
-    return version
+
+
+class Stored(msgspec.Struct, frozen=True):
+    checkpoints: dict[str, Checkpoint] = {}
+    recent_alarms: list[AlarmEvent] = []
+    undelivered: dict[str, list[AlarmEvent]] = {}
+    """By sink, the journal's events that it is still owed."""
 
 
 class Database:
@@ -99,20 +91,30 @@ class Database:
         """What was found damaged and set aside, for the caller to report and clear."""
         self._connection: sqlite3.Connection | None = None
         self._with_baseline: set[str] = set()
+        self._opened: os.stat_result | None = None
 
-    def load(self) -> tuple[dict[str, Checkpoint], list[AlarmEvent]]:
-        """The checkpoints, and the journal's last events."""
+    @property
+    def is_gone(self) -> bool:
+        """The file has been deleted or replaced. SQLite would go on writing to it, for nobody to read."""
+        if self.path is None or self._opened is None:
+            return False
+        try:
+            return not os.path.samestat(self._opened, self.path.stat())
+        except OSError:
+            return True
+
+    def load(self) -> Stored:
         if self.path is None:
-            return {}, []
+            return Stored()
         try:
             return self._read()
         except UNREADABLE as error:
-            if not _is_damage(error):
+            if not _is_damage(error, self.path):
                 raise
             self._rebuild(error)
             return self._read()
 
-    def _read(self) -> tuple[dict[str, Checkpoint], list[AlarmEvent]]:
+    def _read(self) -> Stored:
         connection = self._open()
         if (verdict := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
             raise sqlite3.DatabaseError(verdict)
@@ -124,41 +126,58 @@ class Database:
                 self.damage.append(f"the checkpoint of {name!r:.140} is damaged: the stream starts afresh")
                 with contextlib.suppress(sqlite3.OperationalError), connection:
                     connection.execute("DELETE FROM checkpoints WHERE stream = ?", [name])
-        rows = connection.execute(
-            "SELECT event FROM journal ORDER BY number DESC LIMIT ?", [RECENT_ALARMS]
-        ).fetchall()
-        return checkpoints, [alarm for (text,) in reversed(rows) if (alarm := parse_alarm(text))]
+        last = connection.execute("SELECT event FROM journal ORDER BY number DESC LIMIT ?", [RECENT_ALARMS])
+        recent = _alarms(last)[::-1]
+        later = "SELECT event FROM journal WHERE number > ? ORDER BY number"
+        undelivered = {
+            sink: _alarms(connection.execute(later, [number]))
+            for sink, number in connection.execute("SELECT sink, number FROM deliveries").fetchall()
+        }
+        return Stored(checkpoints, recent, undelivered)
 
     def write(self, changes: Changes, limits: Limits) -> None:
         """Store all of `changes` durably, or none of them."""
         if self.path is None:
             return
+        self._check_present()
         try:
             self._write(changes, limits)
         except UNREADABLE as error:
-            if not _is_damage(error):
-                self.close()
+            self.close()
+            if not _is_damage(error, self.path):
                 raise
             self._rebuild(error)
             self._write(changes, limits)
+        self._check_present()
+
+    def _check_present(self) -> None:
+        if self.is_gone:
+            raise OSError("it has been deleted or replaced: put it back, or restart the daemon")
+        if self._connection and not Path(f"{self.path}-wal").exists():
+            self.close()  # This moves what the log held into the file itself.
+            raise OSError("its write-ahead log has been deleted")
 
     def _write(self, changes: Changes, limits: Limits) -> None:
         connection = self._open()
         begun = {piece.stream for piece in changes.baselines if piece.start == 0}
         with_baseline = self._with_baseline | begun
-        done_learning = {
+        without_baseline = {
             name
             for name, checkpoint in changes.checkpoints.items()
-            if name in with_baseline and not (checkpoint and checkpoint.baseline_gathered)
+            if name in with_baseline
+            and not (checkpoint and (checkpoint.baseline_gathered or checkpoint.baseline_kept))
         }
         with connection:
             _write_checkpoints(connection, changes.checkpoints)
-            _write_baselines(connection, changes.baselines, done_learning)
+            _write_baselines(connection, changes.baselines, without_baseline)
+            if changes.sinks is not None:
+                _write_sinks(connection, changes.sinks)
             if changes.alarms:
                 _write_journal(connection, changes.alarms, limits.journal_events)
+            _write_deliveries(connection, changes.delivered)
             if changes.clips:
                 _write_clips(connection, changes.clips, limits.clip_bytes)
-        self._with_baseline = with_baseline - done_learning
+        self._with_baseline = with_baseline - without_baseline
 
     def _open(self) -> sqlite3.Connection:
         assert self.path
@@ -167,16 +186,16 @@ class Database:
         # SQLite gives its side files the mode of this one.
         if not self.path.exists():
             os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600))
+        self._opened = self.path.stat()
         connection = sqlite3.connect(self.path, timeout=1, check_same_thread=False)
         try:
-            version = _check_format(connection, self.path)
+            _check_format(connection, self.path)
             connection.execute("PRAGMA journal_mode = WAL")
             # An ack promises that a power cut loses nothing, so each commit must reach the disk.
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA cache_size = -512")
             connection.execute("PRAGMA journal_size_limit = 8388608")
-            if version != FORMAT:
-                connection.executescript(_SCHEMA)
+            schema.migrate(connection)
             self._with_baseline = {
                 name for (name,) in connection.execute("SELECT DISTINCT stream FROM baselines")
             }
@@ -190,6 +209,7 @@ class Database:
         """Set a damaged database aside, and start a new one with the rows that can still be read."""
         assert self.path
         self.close()
+        self._opened = None
         aside = self.path.with_suffix(".damaged")
         for ending in ("", "-wal", "-shm"):
             Path(f"{aside}{ending}").unlink(missing_ok=True)
@@ -199,10 +219,12 @@ class Database:
             f"{self.path} is damaged ({error}): it is now {aside.name}, and what was readable is kept"
         )
         with self._open() as connection:
-            for table in _COLUMNS:
+            for table in schema.TABLES:
                 for row in _readable_rows(aside, table):
-                    if None not in row:
-                        _insert(connection, table, [row])
+                    # A row that damage has given the wrong shape is left behind.
+                    with contextlib.suppress(sqlite3.DatabaseError):
+                        marks = ", ".join("?" for _ in row)
+                        connection.execute(f"INSERT OR IGNORE INTO {table} VALUES ({marks})", row)
 
     def close(self) -> None:
         if self._connection is not None:
@@ -212,18 +234,18 @@ class Database:
 
 def _write_checkpoints(connection: sqlite3.Connection, checkpoints: dict[str, Checkpoint | None]) -> None:
     rows = [(name, seal(CHECKPOINT, name, record)) for name, record in checkpoints.items() if record]
-    _insert(connection, "checkpoints", rows, _REPLACE_RECORD)
+    _insert(connection, "checkpoints", rows, _REPLACE_RECORD.format("stream"))
     gone = [(name,) for name, record in checkpoints.items() if record is None]
     connection.executemany("DELETE FROM checkpoints WHERE stream = ?", gone)
 
 
-def _write_baselines(connection: sqlite3.Connection, pieces: list[Excerpt], done_learning: set[str]) -> None:
+def _write_baselines(connection: sqlite3.Connection, pieces: list[Excerpt], unneeded: set[str]) -> None:
     for piece in pieces:
         # A baseline that starts again replaces what was there.
         key = piece.stream, piece.start
         connection.execute("DELETE FROM baselines WHERE stream = ? AND start >= ?", key)
         _insert(connection, "baselines", [(*key, seal(EXCERPT, piece.stream, piece))])
-    connection.executemany("DELETE FROM baselines WHERE stream = ?", [(name,) for name in done_learning])
+    connection.executemany("DELETE FROM baselines WHERE stream = ?", [(name,) for name in unneeded])
 
 
 def _write_journal(connection: sqlite3.Connection, alarms: list[AlarmEvent], max_events: int) -> None:
@@ -237,9 +259,32 @@ def _write_journal(connection: sqlite3.Connection, alarms: list[AlarmEvent], max
     )
 
 
+def _write_sinks(connection: sqlite3.Connection, sinks: list[str]) -> None:
+    known = {sink for (sink,) in connection.execute("SELECT sink FROM deliveries")}
+    connection.executemany(
+        "DELETE FROM deliveries WHERE sink = ?", [(sink,) for sink in known.difference(sinks)]
+    )
+    connection.executemany(
+        "INSERT INTO deliveries SELECT ?, coalesce(max(number), 0) FROM journal",
+        [(sink,) for sink in set(sinks) - known],
+    )
+
+
+def _write_deliveries(connection: sqlite3.Connection, delivered: dict[str, AlarmEvent]) -> None:
+    connection.executemany(
+        "UPDATE deliveries SET number = coalesce((SELECT number FROM journal WHERE id = ? AND state = ?), "
+        "number) WHERE sink = ?",
+        [(alarm.id, alarm.state, sink) for sink, alarm in delivered.items()],
+    )
+
+
+def _alarms(rows: sqlite3.Cursor) -> list[AlarmEvent]:
+    return [alarm for (text,) in rows if (alarm := parse_alarm(text))]
+
+
 def _write_clips(connection: sqlite3.Connection, clips: dict[str, Excerpt], max_bytes: int) -> None:
     rows = [(alarm_id, seal(EXCERPT, alarm_id, clip)) for alarm_id, clip in clips.items()]
-    _insert(connection, "clips", rows, _REPLACE_RECORD)
+    _insert(connection, "clips", rows, _REPLACE_RECORD.format("id"))
     # Add up sizes from the newest clip back, each as a page at least, and delete those past the limit.
     connection.execute(
         "DELETE FROM clips WHERE number <= (SELECT number FROM (SELECT number, "
@@ -249,16 +294,26 @@ def _write_clips(connection: sqlite3.Connection, clips: dict[str, Excerpt], max_
     )
 
 
-def _is_damage(error: BaseException) -> bool:
-    name = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
-    return not name.startswith(_NOT_DAMAGE)
+def _error_name(error: BaseException) -> str:
+    return getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
+
+
+def _is_damage(error: BaseException, path: Path) -> bool:
+    if _error_name(error) == "ERROR":
+        # A damaged table gives this error, but so does a statement that this SQLite does not understand.
+        try:
+            with contextlib.closing(sqlite3.connect(path)) as connection:
+                return not schema.is_sound(connection)
+        except UNREADABLE as further:
+            error = further
+    return not _error_name(error).startswith(_NOT_DAMAGE)
 
 
 def _readable_rows(path: Path, table: str) -> Iterator[tuple[Any, ...]]:
     with contextlib.suppress(*UNREADABLE), contextlib.closing(sqlite3.connect(path)) as connection:
         # Lets SQLite read a file that is cut short or whose schema is partly lost.
         connection.execute("PRAGMA writable_schema = ON")
-        yield from connection.execute(f"SELECT {_COLUMNS[table]} FROM {table} ORDER BY rowid")
+        yield from connection.execute(f"SELECT * FROM {table} ORDER BY rowid")
 
 
 def _insert(

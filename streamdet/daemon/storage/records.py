@@ -1,6 +1,6 @@
-"""The rows of the database. These are file formats: fields are kept by position, so none may move.
+"""The rows of the database. These are file formats: no key may change, and a new one needs a default.
 
-The database has one format number for all of them, in `database.FORMAT`.
+The database has one format number for all of them, in `schema.FORMAT`.
 """
 
 from typing import Any
@@ -9,15 +9,17 @@ import msgspec
 
 from streamdet.envelope import Content, Envelope
 from streamdet.errors import StorageError
+from streamdet.streams.cadence import Cadence
 from streamdet.streams.records import Excerpt
+from streamdet.wire.codec import Run
 from streamdet.wire.events import AlarmEvent
 
 
-class Checkpoint(msgspec.Struct, array_like=True, gc=False):
-    """One stream at one moment. Rows of format 1 may have a seventh value, which means nothing on disk."""
+class Checkpoint(msgspec.Struct, omit_defaults=True, gc=False):
+    """One stream at one moment."""
 
     snapshot: bytes
-    run: str | int | None
+    run: Run | None
     seq: int | None
     """The last message that it includes."""
     seen: float
@@ -25,10 +27,24 @@ class Checkpoint(msgspec.Struct, array_like=True, gc=False):
     baseline_gathered: int
     """Samples of baseline so far, while the stream is learning."""
     baseline_complete: bool
+    baseline_kept: bool = False
+    """The stream has learned its model. Its baseline stays, in case that model is damaged."""
+    baseline_misfits: int = 0
+    held: list[tuple[int, bytes]] = []
+    """The frames of its `HeldSamples`."""
+    samples: Cadence | None = None
+    decisions: Cadence | None = None
+
+
+def _read_checkpoint(body: bytes) -> Checkpoint:
+    fields = msgspec.msgpack.decode(body)
+    if isinstance(fields, list):  # Format 1 has the first six by position, and at times a seventh of no use.
+        fields = dict(zip(Checkpoint.__struct_fields__, fields[:6], strict=False))
+    return msgspec.convert(fields, Checkpoint)
 
 
 # SQLite has no checksums of its own. Each one covers the row's key, so no record passes for another's.
-CHECKPOINT = Envelope(readers={1: msgspec.msgpack.Decoder(Checkpoint).decode}, format_bytes=0)
+CHECKPOINT = Envelope(readers=dict.fromkeys((1, 2), _read_checkpoint), format_bytes=0)
 EXCERPT = Envelope(readers={1: msgspec.msgpack.Decoder(Excerpt).decode}, format_bytes=0)
 
 

@@ -11,13 +11,15 @@ from zmq.utils import z85
 from streamdet.counters import CounterMetric
 from streamdet.daemon.config.schema import Config
 from streamdet.daemon.logs import log
-from streamdet.daemon.loop import Loop
+from streamdet.daemon.loop import Action, Loop
 from streamdet.daemon.metrics import TOTALS
 from streamdet.errors import InputError
 from streamdet.wire.keys import read_public, read_secret
 from streamdet.wire.sockets import Socket
 
-_REFUSED_CLIENTS = CounterMetric("refused_clients", "Connections refused for their key.")
+_REFUSED_CLIENTS = CounterMetric(
+    "refused_clients", "Connections, and messages on open ones, refused for their key."
+)
 
 
 class Access(msgspec.Struct, frozen=True):
@@ -69,10 +71,15 @@ def read_access(config: Config) -> Access:
 
 
 class Authenticator:
-    """Answers ZeroMQ's question about each client (ZAP, RFC 27). Without it, CURVE admits every key."""
+    """Answers ZeroMQ's question about each client (ZAP, RFC 27). Without it, CURVE admits every key.
 
-    def __init__(self, context: "zmq.Context[Socket]", loop: Loop, access: Access) -> None:
-        self.access = access
+    `before_answer` can end a connection while its client is still waiting to send.
+    """
+
+    def __init__(
+        self, context: "zmq.Context[Socket]", loop: Loop, access: Access, before_answer: Action
+    ) -> None:
+        self.access, self._before_answer = access, before_answer
         self._socket = context.socket(zmq.REP)
         self._socket.bind("inproc://zeromq.zap.01")
         loop.watch_messages(self._socket, self._answer)
@@ -80,17 +87,17 @@ class Authenticator:
     def _answer(self) -> None:
         version, request_id, _domain, address, _identity, mechanism, *keys = self._socket.recv_multipart()
         key = z85.encode(keys[0]) if mechanism == b"CURVE" else b""
-        allowed = key in self.access.allowed
+        allowed = self.access.secret is None or key in self.access.allowed
         if not allowed:
-            _REFUSED_CLIENTS.add(TOTALS)
-            text = "its key is not in security.allowed"
-            log(
-                logging.WARNING,
-                "client_refused",
-                text,
-                address=address.decode(errors="replace"),
-                key=key.decode(),
-            )
-        status_text = user_id = metadata = b""
-        status = b"200" if allowed else b"400"
+            refuse_client(address.decode(errors="replace"), key.decode())
+        self._before_answer()
+        # After a 400 a client never connects again. After a 300 it hears nothing, and tries again when the
+        # handshake times out, by when its key may have been admitted.
+        status, user_id = b"200" if allowed else b"300", key
+        status_text = metadata = b""
         self._socket.send_multipart([version, request_id, status, status_text, user_id, metadata])
+
+
+def refuse_client(address: str | None, key: str) -> None:
+    _REFUSED_CLIENTS.add(TOTALS)
+    log(logging.WARNING, "client_refused", "its key is not in security.allowed", address=address, key=key)

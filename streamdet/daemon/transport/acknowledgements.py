@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from streamdet.daemon.loop import Loop
 from streamdet.daemon.storage.records import Checkpoint
 from streamdet.daemon.transport.publisher import Publisher
+from streamdet.wire.codec import Run
 from streamdet.wire.events import Ack, encode_event
 
 # An ack can be lost like any published event, so each is repeated for a while.
@@ -70,7 +71,7 @@ class Acknowledgements:
         """Publish every ack that is due, at once."""
         self._publish(len(self._due))
 
-    def _stored_seq(self, name: str, run: str | int) -> int:
+    def _stored_seq(self, name: str, run: Run) -> int:
         ack = self._latest.get(name)
         return ack.seq if ack and ack.run == run else -1
 

@@ -7,20 +7,20 @@ from typing import BinaryIO
 
 import zmq
 
-from streamdet.counters import CounterMetric
 from streamdet.daemon.config.schema import Config
 from streamdet.daemon.locks import lock
 from streamdet.daemon.loop import Loop
-from streamdet.daemon.metrics import TOTALS
 from streamdet.daemon.transport.access import Access, Authenticator
+from streamdet.daemon.transport.connections import Connections, raise_file_limit
+from streamdet.daemon.transport.relay import Relay
 from streamdet.errors import InputError
 from streamdet.wire.sockets import Socket, prepare
-
-_DISCONNECTS = CounterMetric("disconnects", "Connections to the ingest endpoint that ended.")
 
 # ZeroMQ queues this many messages for each sender, whatever their size.
 _QUEUE_PER_SENDER = 64
 _LINGER_MILLISECONDS = 250
+_HANDSHAKE_MILLISECONDS = 5000  # also how often a client whose key is refused tries again
+_BACKLOG = 1024
 
 
 class Endpoints:
@@ -28,28 +28,48 @@ class Endpoints:
 
     def __init__(self, config: Config, access: Access, loop: Loop) -> None:
         self._secret, self._message_bytes = access.secret, config.limits.message_bytes
+        raise_file_limit()
+        self._loop = loop
+        self._relay: Relay | None = None
         self._context = zmq.Context()
         self._context.linger = 0
         self._paths: list[tuple[Path, BinaryIO]] = []
-        self.authenticator = Authenticator(self._context, loop, access)
 
         self.ingest: Socket = self._context.socket(zmq.PULL)
         self.ingest.rcvhwm = _QUEUE_PER_SENDER
         # Past this ZeroMQ hangs up, and the messages behind are lost. Up to it, they are refused one by one.
         self.ingest.maxmsgsize = 4 * config.limits.message_bytes
-        self._monitor: Socket = self.ingest.get_monitor_socket(zmq.EVENT_DISCONNECTED)
-        loop.watch_messages(self._monitor, self._count_disconnect)
+        # Asking the authenticator keeps a sender from using a connection that will be turned away.
+        self.ingest.zap_domain = b"streamdet"
+        self._senders = Connections(self.ingest, loop, count_disconnects=True)
+        self._authenticator = Authenticator(self._context, loop, access, self._senders.catch_up)
 
         self.publish: Socket = self._context.socket(zmq.XPUB)
         self.publish.sndhwm = max(20_000, 2 * config.limits.streams)
         self.publish.maxmsgsize = 4096
         self.publish.setsockopt(zmq.XPUB_MANUAL, 1)
+        self._subscribers = Connections(self.publish, loop, count_disconnects=False)
         try:
             self.ingest_at = self._bind(self.ingest, "ingest", config.ingest)
             self.publish_at = self._bind(self.publish, "publish", config.publish)
         except BaseException:
             self.close()
             raise
+
+    def admit(self, access: Access) -> frozenset[bytes]:
+        """Let in only the keys of `access` from now on, and return those that this removes.
+
+        ZeroMQ does not say which subscriber has which key, so then all of them must connect again.
+        """
+        removed = self._authenticator.access.allowed - access.allowed
+        self._authenticator.access = access
+        if removed:
+            self._subscribers.end_all()
+        return removed
+
+    def has_input(self, milliseconds: int) -> bool:
+        """Whether a message is waiting or on its way, or comes within this time."""
+        return bool((self._relay and self._relay.busy) or self.ingest.poll(milliseconds))
 
     def changes_needing_restart(self, config: Config, access: Access) -> list[str]:
         """The keys whose new values the bound sockets cannot follow."""
@@ -62,24 +82,32 @@ class Endpoints:
 
     def _bind(self, socket: Socket, key: str, endpoint: str) -> str:
         prepare(socket, endpoint)
-        socket.backlog = 1024
+        socket.backlog = _BACKLOG
         if self._secret:
             socket.curve_secretkey = self._secret
             socket.curve_server = True
             socket.zap_domain = b"streamdet"
+            socket.handshake_ivl = _HANDSHAKE_MILLISECONDS
         taken = f"{key}: {endpoint} is in use, perhaps by another daemon: choose another with --{key}"
+        is_relayed, path = (
+            socket is self.ingest and endpoint.startswith("ipc://"),
+            Path(endpoint.removeprefix("ipc://")),
+        )
+        bound = f"ipc://{_inner(path)}" if is_relayed else endpoint
         if endpoint.startswith("ipc://"):
             self._hold_path(key, endpoint, taken)
         # An ipc socket's mode follows the umask, and only this user may open it.
         umask = os.umask(0o177)
         try:
-            socket.bind(endpoint.replace("tcp://localhost:", "tcp://127.0.0.1:"))
-        except zmq.ZMQError as error:
+            socket.bind(bound.replace("tcp://localhost:", "tcp://127.0.0.1:"))
+            if is_relayed:
+                self._relay = Relay(path, _inner(path), _BACKLOG, self._loop)
+        except (zmq.ZMQError, OSError) as error:
             cause = f"{key}: cannot listen at {endpoint}: {zmq.strerror(error.errno or 0)}"
             raise InputError(taken if error.errno == errno.EADDRINUSE else cause) from None
         finally:
             os.umask(umask)
-        return socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        return endpoint if is_relayed else socket.getsockopt_string(zmq.LAST_ENDPOINT)
 
     def _hold_path(self, key: str, endpoint: str, taken: str) -> None:
         """ZeroMQ removes whatever is at an ipc path, be it a user's file or another daemon's socket."""
@@ -87,22 +115,28 @@ class Endpoints:
         path = Path(name)
         if name.startswith("@") or name == "*":
             raise InputError(f"{key}: {endpoint} has no file whose mode could guard it: give a path")
-        if path.exists() and not path.is_socket():
-            raise InputError(f"{key}: {path} exists and is not a socket: choose another path")
+        for each in (path, _inner(path)):
+            if each.exists() and not each.is_socket():
+                raise InputError(f"{key}: {each} exists and is not a socket: choose another path")
         try:
             self._paths.append((path, lock(Path(f"{path}.lock"), taken)))
         except OSError as error:
             raise InputError(f"{key}: cannot listen at {endpoint}: {error.strerror}") from None
 
-    def _count_disconnect(self) -> None:
-        self._monitor.recv_multipart()
-        _DISCONNECTS.add(TOTALS)
-
     def close(self) -> None:
         """Give subscribers a moment to take what is queued for them."""
-        self.ingest.disable_monitor()
+        self._senders.close()
+        self._subscribers.close()
+        if self._relay:
+            self._relay.close()
         self.publish.close(_LINGER_MILLISECONDS)
         self._context.destroy(0)
         for path, held in self._paths:
             path.unlink(missing_ok=True)
+            _inner(path).unlink(missing_ok=True)
             held.close()
+
+
+def _inner(path: Path) -> Path:
+    """Where ZeroMQ listens behind the relay at `path`."""
+    return Path(f"{path}~")

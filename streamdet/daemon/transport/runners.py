@@ -1,10 +1,11 @@
 """Running sources and sinks, each on a thread behind a queue, so that none can hold up the serving loop."""
 
+import itertools
 import logging
 import queue
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Literal, get_args
@@ -14,14 +15,17 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from streamdet.daemon.config.schema import Config, PluginConfig, SinkConfig
 from streamdet.daemon.logs import log
 from streamdet.daemon.loop import Action
-from streamdet.daemon.plugins import Sink, Source, create_plugin
-from streamdet.wire.events import decode_event
+from streamdet.daemon.plugins import EventRefusedError, Sink, Source, create_plugin
+from streamdet.daemon.transport.outbox import AlarmOutbox
+from streamdet.wire.events import AlarmEvent, Event, decode_event
 
 _QUEUE_BYTES = 16 << 20
-# A source that fails is run again after a pause, which doubles until it has run steadily for a while.
+# What fails is tried again after a pause, which doubles: for a source, until it has run steadily for a while.
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, _STEADY_SECONDS = 0.5, 30, 60
 
 _Delivery = Literal["delivered", "failed", "dropped"]
+_turns = itertools.count()
+"""Puts a sink's alarms and its other events, which wait apart, in one order."""
 
 
 class _Runner:
@@ -33,8 +37,11 @@ class _Runner:
         self.settings = settings
         self.counts: Counter[_Delivery] = Counter()
         self.stopping = threading.Event()
-        self.queue: queue.Queue[bytes] = queue.Queue(settings.queue)
         self.thread = threading.Thread(target=self._run, name=f"{self.role}-{settings.label}", daemon=True)
+
+    @property
+    def queued(self) -> int:
+        raise NotImplementedError
 
     def _run(self) -> None:
         raise NotImplementedError
@@ -51,9 +58,14 @@ class SourceRunner(_Runner):
     def __init__(self, settings: PluginConfig, source: Source) -> None:
         super().__init__(settings)
         self._source = source
+        self.queue: queue.Queue[bytes] = queue.Queue(settings.queue)
         self._has_space = threading.Condition()
         self._bytes = 0
         self.wake: Action = lambda: None
+
+    @property
+    def queued(self) -> int:
+        return self.queue.qsize()
 
     def _run(self) -> None:
         pause = _FIRST_PAUSE_SECONDS
@@ -98,10 +110,18 @@ class SinkRunner(_Runner):
     def __init__(self, settings: SinkConfig, sink: Sink) -> None:
         super().__init__(settings)
         self._sink, self._match = sink, settings.match
-        self._topics = tuple(f"{topic}.".encode() for topic in settings.topics)
+        self._topics = tuple(f"{topic}.".encode() for topic in settings.topics if topic != AlarmEvent.topic)
+        self.takes_alarms = AlarmEvent.topic in settings.topics
+        self.outbox = AlarmOutbox()
+        self._others: deque[tuple[int, bytes]] = deque()
+        self._news = threading.Condition()
+
+    @property
+    def queued(self) -> int:
+        return len(self.outbox) + len(self._others)
 
     def offer(self, frame: bytes) -> None:
-        """Queue `frame` if the sink wants it. A full queue drops its oldest event: the newest matter most."""
+        """Queue a decision or state that the sink wants. A full queue drops its oldest."""
         if not frame.startswith(self._topics):
             return
         if self._match != "*":
@@ -109,30 +129,62 @@ class SinkRunner(_Runner):
             _, _, stream = topic.decode().partition(".")
             if not fnmatchcase(stream, self._match):
                 return
-        if self.queue.full() and self._next_frame(0):
-            self.counts["dropped"] += 1
-            log(
-                logging.WARNING,
-                "sink_behind",
-                "its queue is full: dropping events",
-                plugin=self.settings.label,
-            )
-        self.queue.put_nowait(frame)
+        with self._news:
+            if len(self._others) >= self.settings.queue:
+                self._others.popleft()
+                self._dropped(1)
+            self._others.append((next(_turns), frame))
+            self._news.notify()
 
-    def _next_frame(self, timeout: float) -> bytes | None:
+    def offer_alarms(self, alarms: list[AlarmEvent], most: int) -> None:
+        """Those of unwanted streams are passed over in their turn, so that the sink's place moves on."""
+        with self._news:
+            if dropped := sum(self.outbox.add(next(_turns), alarm, most) for alarm in alarms):
+                self._dropped(dropped)
+            self._news.notify()
+
+    def _dropped(self, count: int) -> None:
+        self.counts["dropped"] += count
+        log(logging.WARNING, "sink_behind", "its queue is full: dropping events", plugin=self.settings.label)
+
+    def _next_event(self) -> Event | None:
+        """An alarm stays in the outbox until it is done with. None if nothing comes in a short wait."""
+        with self._news:
+            first_alarm = self.outbox.first()
+            if first_alarm and not (self._others and self._others[0][0] < first_alarm[0]):
+                return first_alarm[1]
+            if not self._others:
+                self._news.wait(0.1)
+                return None
+            _, frame = self._others.popleft()
+        return decode_event(frame)
+
+    def _send(self, event: Event) -> bool:
+        """False if it failed, and a later try may not."""
         try:
-            return self.queue.get(timeout=timeout)
-        except queue.Empty:
-            return None
+            if fnmatchcase(event.stream, self._match):
+                self._sink.send(event)
+                self.counts["delivered"] += 1
+        except BaseException as error:
+            self._failed(error)
+            return isinstance(error, EventRefusedError)
+        return True
 
     def _run(self) -> None:
-        while not (self.stopping.is_set() and self.queue.empty()):
-            if frame := self._next_frame(0.1):
-                try:
-                    self._sink.send(decode_event(frame))
-                    self.counts["delivered"] += 1
-                except BaseException as error:
-                    self._failed(error)
+        pause = _FIRST_PAUSE_SECONDS
+        while self.queued or not self.stopping.is_set():
+            if (event := self._next_event()) is None:
+                continue
+            outbox, is_done = self.outbox, self._send(event)
+            if not isinstance(event, AlarmEvent):
+                continue
+            if is_done:
+                outbox.done(event)
+                pause = _FIRST_PAUSE_SECONDS
+            elif self.stopping.wait(pause):
+                break
+            else:
+                pause = min(_LONGEST_PAUSE_SECONDS, 2 * pause)
         try:
             self._sink.close()
         except BaseException as error:
@@ -161,14 +213,22 @@ class RunningPlugins:
         self.sinks: list[SinkRunner] = []
         self._sources: list[SourceRunner] = []
         self._wake = wake
+        self._reported: dict[str, AlarmEvent] = {}
 
     def switch_to(self, wanted: Runners) -> None:
-        """Run `wanted`. A plugin whose settings have not changed goes on undisturbed."""
+        """Run `wanted`. A plugin whose settings have not changed goes on undisturbed.
+
+        A sink whose settings have changed takes over the alarms that waited under its name.
+        """
         kept = [old for old in self.running if any(old.settings == new.settings for new in wanted)]
         fresh = [new for new in wanted if not any(old.settings == new.settings for old in kept)]
         for runner in self.running:
             if runner not in kept:
                 runner.stopping.set()
+        replaced = {old.settings.label: old for old in self.alarm_sinks if old not in kept}
+        for new in fresh:
+            if isinstance(new, SinkRunner) and new.takes_alarms and (old := replaced.get(new.settings.label)):
+                new.outbox, old.outbox = old.outbox, AlarmOutbox()
         self.running = kept + fresh
         self.sinks = [runner for runner in self.running if isinstance(runner, SinkRunner)]
         # A source that was stopped stays listed until all that it delivered has been taken.
@@ -178,6 +238,18 @@ class RunningPlugins:
                 runner.wake = self._wake
                 self._sources.append(runner)
             runner.thread.start()
+
+    @property
+    def alarm_sinks(self) -> list[SinkRunner]:
+        return [sink for sink in self.sinks if sink.takes_alarms]
+
+    def newly_delivered(self) -> dict[str, AlarmEvent]:
+        """For each sink that has moved on since the last call, the last alarm event that it is done with."""
+        before = self._reported
+        self._reported = {
+            sink.settings.label: alarm for sink in self.alarm_sinks if (alarm := sink.outbox.last_done)
+        }
+        return {label: alarm for label, alarm in self._reported.items() if alarm is not before.get(label)}
 
     def take(self, most: int) -> list[bytes]:
         """Up to `most` messages from each source."""
@@ -192,7 +264,7 @@ class RunningPlugins:
         queued = GaugeMetricFamily("streamdet_plugin_queued", "Messages in its queue.", labels=labels)
         for runner in self.running:
             plugin = [runner.role, runner.settings.label]
-            queued.add_metric(plugin, runner.queue.qsize())
+            queued.add_metric(plugin, runner.queued)
             for outcome in get_args(_Delivery):
                 events.add_metric([*plugin, outcome], runner.counts[outcome])
         yield from (events, queued)
@@ -207,6 +279,6 @@ class RunningPlugins:
             runner.stopping.set()
         for runner in self.running:
             runner.thread.join(max(0, deadline - time.monotonic()))
-            if left := runner.queue.qsize():
+            if left := runner.queued:
                 text = f"stopping with {left:,} still in its queue"
                 log(logging.WARNING, "plugin_unfinished", text, plugin=runner.settings.label)

@@ -1,11 +1,13 @@
 """The read-only HTTP port: metrics, health, the status document and the page that shows it."""
 
+import contextlib
 import errno
 import ipaddress
 import logging
 import socket
 import socketserver
 import threading
+import time
 from functools import partial
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -26,6 +28,7 @@ _CONTENT_SECURITY_POLICY = (
     "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
 _MAX_CONNECTIONS = 32
+_SLOW_SECONDS = 0.1  # When all connections are taken, a client that has dawdled this long loses its own.
 _TEXT = "text/plain; charset=utf-8"
 
 
@@ -34,19 +37,20 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 5
 
     def do_GET(self) -> None:
-        path, _, query = self.path.partition("?")
+        _, _, path, query, _ = urlsplit(self.path)
         reporter = self.server.reporter
-        if path == "/metrics":
-            self._send(HTTPStatus.OK, reporter.metrics(), "text/plain; version=0.0.4; charset=utf-8")
-        elif path in ("/healthz", "/readyz"):
+        self.server.waiting_since.pop(self.request, None)
+        if path in ("/healthz", "/readyz"):
             good = reporter.healthy() if path == "/healthz" else reporter.ready()
             self._send(
                 HTTPStatus.OK if good else HTTPStatus.SERVICE_UNAVAILABLE, b"ok\n" if good else b"no\n"
             )
-        elif path not in ("/", "/status"):
+        elif path not in ("/", "/status", "/metrics"):
             self._send(HTTPStatus.NOT_FOUND, b"try /, /status, /metrics, /healthz or /readyz\n")
-        elif self._is_dns_rebinding():
+        elif self._is_dns_rebinding() and not (path == "/metrics" and self._is_prometheus()):
             self._send(HTTPStatus.FORBIDDEN, b"open this as localhost or by its address\n")
+        elif path == "/metrics":
+            self._send(HTTPStatus.OK, reporter.metrics(), "text/plain; version=0.0.4; charset=utf-8")
         elif path == "/status":
             match = parse_qs(query).get("match", [""])[0][:MAX_NAME]
             self._send(HTTPStatus.OK, reporter.status(match), "application/json")
@@ -65,13 +69,24 @@ class _Handler(BaseHTTPRequestHandler):
             return False
         try:
             host = urlsplit(f"//{self.headers.get('Host', 'localhost')}").hostname or ""
-            if host != "localhost":
+            if host not in ("localhost", socket.gethostname().lower()):
                 ipaddress.ip_address(host)
         except ValueError:
             return True
         return False
 
+    def _is_prometheus(self) -> bool:
+        """It may know this port by any name, as through a tunnel.
+
+        A page's script could set the first header but not the second, where browsers name other encodings.
+        """
+        return (
+            "X-Prometheus-Scrape-Timeout-Seconds" in self.headers
+            and self.headers.get("Accept-Encoding", "gzip") == "gzip"
+        )
+
     def _send(self, status: HTTPStatus, body: bytes, kind: str = _TEXT) -> None:
+        self.server.waiting_since[self.request] = time.monotonic()
         self.send_response(status)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body)))
@@ -92,12 +107,14 @@ class _Handler(BaseHTTPRequestHandler):
 class HttpServer(socketserver.ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
-    request_queue_size = 64
+    request_queue_size = 1024
 
     def __init__(self, host: str, port: int, reporter: Reporter) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self.reporter, self.on_loopback = reporter, is_loopback(host)
         self._slots = threading.BoundedSemaphore(_MAX_CONNECTIONS)
+        self.waiting_since: dict[socket.socket, float] = {}
+        """The connections whose client has yet to finish its request or take the answer."""
         super().__init__((host, port), _Handler)
         url_host = f"[{host}]" if self.address_family == socket.AF_INET6 else host
         self.url = f"http://{url_host}:{self.socket.getsockname()[1]}"
@@ -105,8 +122,23 @@ class HttpServer(socketserver.ThreadingTCPServer):
         serve = partial(self.serve_forever, poll_interval=3600)
         threading.Thread(target=serve, name="http", daemon=True).start()
 
+    def get_request(self) -> tuple[socket.socket, Any]:
+        try:
+            return super().get_request()
+        except OSError as error:
+            # The client stays queued, as when no file can be opened, so trying again at once would spin.
+            log(logging.ERROR, "http_failed", f"cannot take a connection: {error.strerror}")
+            time.sleep(_SLOW_SECONDS)
+            raise
+
     def verify_request(self, request: Any, client_address: Any) -> bool:
-        return self._slots.acquire(timeout=10)
+        while not self._slots.acquire(timeout=_SLOW_SECONDS / 10):
+            for connection, since in self.waiting_since.copy().items():
+                if time.monotonic() - since > _SLOW_SECONDS:
+                    with contextlib.suppress(OSError):
+                        connection.shutdown(socket.SHUT_RDWR)
+        self.waiting_since[request] = time.monotonic()
+        return True
 
     def process_request_thread(self, request: Any, client_address: Any) -> None:
         try:
@@ -116,6 +148,7 @@ class HttpServer(socketserver.ThreadingTCPServer):
         except Exception as error:
             log(logging.WARNING, "http_failed", repr(error))
         finally:
+            self.waiting_since.pop(request, None)
             self.shutdown_request(request)
             self._slots.release()
 

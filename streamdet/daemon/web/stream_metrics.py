@@ -26,7 +26,8 @@ def stream_metrics(overview: Overview) -> Iterator[Metric]:
     )
     gaps = CounterMetricFamily("streamdet_stream_gaps", "Breaks in the stream.", labels=["stream"])
     for status in listed:
-        gaps.add_metric([status.stream], status.gaps)
+        if status.decisions:  # A stalled worker's counts are unknown, and 0 would read as a restart.
+            gaps.add_metric([status.stream], status.gaps)
         for decision, count in status.decisions.items():
             decisions.add_metric([status.stream, decision], count)
     yield from (decisions, gaps)
@@ -39,7 +40,14 @@ def stream_metrics(overview: Overview) -> Iterator[Metric]:
     alarmed = {status.stream: status.alarm is not None for status in listed}
     yield _gauge("stream_alarm", "1 while an alarm is open.", alarmed)
     stale = {status.stream: status.state == "stale" for status in listed}
-    yield _gauge("stream_stale", "1 while the stream is silent.", stale)
+    yield _gauge("stream_stale", "1 while no window has been decided for too long.", stale)
+    reasons = GaugeMetricFamily(
+        "streamdet_stream_stale_reason", "1 for why a stream is stale.", labels=["stream", "reason"]
+    )
+    for status in listed:
+        if status.state == "stale":
+            reasons.add_metric([status.stream, status.reason or ""], 1)
+    yield reasons
 
 
 def _gauge(name: str, description: str, values: Mapping[str, float | None], label: str = "stream") -> Metric:

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterator
-from itertools import islice
 
 from streamdet.wire.codec import stream_of
 
@@ -76,10 +75,6 @@ class Backlog:
             self._heavy.setdefault(name, deque())
             self._batch_size[name] = 1
         self._rest_until = now + sum(slow.values())
-
-    def oldest(self, default: float) -> float:
-        """When the message that has waited longest arrived."""
-        return min((arrived for queue in self._queues() for arrived, _ in islice(queue, 1)), default=default)
 
     def forget_idle_streams(self) -> None:
         """Give the heavy streams that have nothing waiting a fresh start."""

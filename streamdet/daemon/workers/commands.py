@@ -15,7 +15,7 @@ from streamdet.daemon.storage.changes import Changes
 from streamdet.daemon.storage.records import Checkpoint
 from streamdet.daemon.workers.status import Overview
 from streamdet.decisions import DecisionName
-from streamdet.wire.events import Ack
+from streamdet.wire.events import Ack, AlarmEvent, StaleReason
 
 
 class Route(msgspec.Struct, frozen=True):
@@ -24,7 +24,12 @@ class Route(msgspec.Struct, frozen=True):
     match: str
     model_path: str | None
     baseline_samples: int
-    stale_after: float
+    stale_after: float | None
+    """None follows the stream's own pace."""
+    rate: float | None = None
+    channels: int = 0
+    hop: int = 1
+    """These three are of the model that is to be learned, as far as the rule says."""
 
 
 class Volatile(msgspec.Struct, array_like=True, gc=False):
@@ -32,7 +37,9 @@ class Volatile(msgspec.Struct, array_like=True, gc=False):
 
     heard: float
     """Monotonic time of its last message."""
-    stale: bool
+    silent_since: float
+    stale: StaleReason | None
+    trouble: StaleReason | None
     decisions: dict[DecisionName, int]
     gaps: int
 
@@ -57,11 +64,23 @@ class Configure(Command):
     """The path of each stream's own model."""
     limits: Limits
     evict_after: float
+    named: frozenset[str] = frozenset()
+    """The streams that the config names exactly. They are never evicted."""
+    damaged: frozenset[str] = frozenset()
+    """The streams whose own model is damaged. They wait for a fit, and take no new baseline."""
+    failing: frozenset[str] = frozenset()
+    """The streams whose fit keeps failing."""
 
 
 class Restore(Command):
     checkpoints: dict[str, Checkpoint]
     volatile: dict[str, Volatile] = {}
+
+
+class Expect(Command):
+    """Start those of these streams that have never sent, so that they show as stale."""
+
+    streams: list[str]
 
 
 class ProcessMessages(Command):
@@ -74,8 +93,8 @@ class TakeCheckpoints(Command):
     gradual: bool = False
 
 
-class FindSilent(Command):
-    """Mark silent streams as stale, and evict those that have been silent for long."""
+class FindStale(Command):
+    """Mark streams without a recent decision as stale, and evict those that have long been silent."""
 
 
 class TapSamples(Command):
@@ -105,9 +124,10 @@ class QueryStatus(Command):
 AnyCommand = (
     Configure
     | Restore
+    | Expect
     | ProcessMessages
     | TakeCheckpoints
-    | FindSilent
+    | FindStale
     | TapSamples
     | PublishStates
     | RestartBaseline
@@ -127,6 +147,8 @@ class Reply(msgspec.Struct, omit_defaults=True):
     changes: Changes = msgspec.field(default_factory=Changes)
     volatile: dict[str, Volatile] = {}
     """For each checkpoint in `changes`."""
+    open_alarms: dict[str, list[AlarmEvent] | None] = {}
+    """For each stream that is new, or whose alarms have changed; None for one that is gone."""
     requests: list[Ack] = []
     """Requests to resend, and refusals. The main process knows what is stored, and fills in `seq`."""
     counts: Counts = {}

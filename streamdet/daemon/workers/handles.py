@@ -20,6 +20,7 @@ from streamdet.daemon.workers.commands import AnyCommand, LogLine, Reply, Volati
 from streamdet.daemon.workers.table import StreamTable
 from streamdet.streams.counters import REJECTED
 from streamdet.wire.codec import stream_of
+from streamdet.wire.events import AlarmEvent
 
 OnReply = Callable[[Reply], None]
 
@@ -27,20 +28,39 @@ _RESTARTS = CounterMetric("worker_restarts", "Workers that died and were replace
 
 _MAX_IN_FLIGHT = 3
 _MAX_REPLAY_BYTES = 8 << 20
-_HUNG_SECONDS = 120
+_STALLED_SECONDS, _HUNG_SECONDS = 5, 120
 _MAX_DEATHS_PER_BATCH = 3
 _decode_reply = msgspec.msgpack.Decoder(Reply).decode
 
 
-class LocalHandle:
-    """The only table, in the main process. `on_reply` gets every reply, before a command's own `then`."""
-
-    has_room = True
+class _Handle:
+    """`on_reply` gets every reply, before a command's own `then`."""
 
     def __init__(self, on_reply: OnReply) -> None:
         self.backlog = Backlog()
         self.unanswered = 0
-        self._table, self._on_reply = StreamTable(), on_reply
+        self.open_alarms: dict[str, list[AlarmEvent]] = {}
+        """For each of the worker's streams: what is known of it when the worker does not answer."""
+        self._pass_on = on_reply
+
+    def _on_reply(self, reply: Reply) -> None:
+        for name, alarms in reply.open_alarms.items():
+            if alarms is None:
+                self.open_alarms.pop(name, None)
+            else:
+                self.open_alarms[name] = alarms
+        self._pass_on(reply)
+
+
+class LocalHandle(_Handle):
+    """The only table, in the main process."""
+
+    has_room = True
+    is_stalled = False
+
+    def __init__(self, on_reply: OnReply) -> None:
+        super().__init__(on_reply)
+        self._table = StreamTable()
 
     def submit(self, command: AnyCommand, then: OnReply | None = None) -> None:
         reply = self._table.execute(command)
@@ -57,7 +77,7 @@ class _Submitted(msgspec.Struct):
     """Workers that died while this was the command in hand."""
 
 
-class ProcessHandle:
+class ProcessHandle(_Handle):
     """A table in a worker process.
 
     The handle keeps the worker's last checkpoint and every command since. A replacement is given both, and
@@ -65,11 +85,10 @@ class ProcessHandle:
     """
 
     def __init__(self, on_reply: OnReply, loop: Loop) -> None:
-        self.backlog = Backlog()
-        self.unanswered = 0
+        super().__init__(on_reply)
         self.names: set[str] = set()
         """The streams that are routed here."""
-        self._on_reply, self._loop = on_reply, loop
+        self._loop = loop
         self._settings: dict[type, AnyCommand] = {}
         """The last command of each kind that stays in force."""
         self._checkpoints: dict[str, Checkpoint] = {}
@@ -81,14 +100,22 @@ class ProcessHandle:
         """Those that the present process has been sent and has not answered."""
         self._process: subprocess.Popen[bytes] | None = None
         self._started = self._heard = 0.0
+        self._owes_since = 0.0
+        """When it last answered a new command, or was given one with none unanswered."""
         self._start()
 
     @property
     def has_room(self) -> bool:
         return len(self._in_flight) < _MAX_IN_FLIGHT and self._process is not None
 
+    @property
+    def is_stalled(self) -> bool:
+        return self.unanswered > 0 and time.monotonic() - self._owes_since > _STALLED_SECONDS
+
     def submit(self, command: AnyCommand, then: OnReply | None = None) -> None:
         submitted = _Submitted(command, then)
+        if not self.unanswered:
+            self._owes_since = time.monotonic()
         self.unanswered += 1
         self._replay.append(submitted)
         if self._process:
@@ -110,6 +137,8 @@ class ProcessHandle:
                     unused.difference_update(map(stream_of, submitted.command.frames))
                 elif isinstance(submitted.command, commands.Restore):
                     unused.difference_update(submitted.command.checkpoints)
+                elif isinstance(submitted.command, commands.Expect):
+                    unused.difference_update(submitted.command.streams)
             self.names -= unused
         return unused
 
@@ -178,6 +207,7 @@ class ProcessHandle:
     def _answer(self, submitted: _Submitted, reply: Reply) -> None:
         submitted.answered = True
         self.unanswered -= 1
+        self._owes_since = time.monotonic()
         if isinstance(submitted.command, commands.TakeCheckpoints):
             self._shorten_replay(submitted, reply)
         self._on_reply(reply)

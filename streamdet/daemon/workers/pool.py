@@ -1,7 +1,7 @@
 """All the workers as one: each stream's messages go to one worker, and any other command to all."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from streamdet.daemon.loop import Loop
@@ -15,6 +15,7 @@ from streamdet.daemon.workers.latency import Latency
 from streamdet.wire.codec import stream_of
 
 _WORKERS = gauge("workers", "Processes that decide.")
+_STALLED = gauge("workers_stalled", "Workers that have not answered for some seconds.")
 _QUEUE_BYTES = gauge("queue_bytes", "Messages that were read and wait for a worker.")
 
 
@@ -26,6 +27,11 @@ class Pool:
         self._owners: dict[str, ProcessHandle] = {}
         _WORKERS.set(workers)
         _QUEUE_BYTES.set_function(lambda: self.queued_bytes)
+        _STALLED.set_function(lambda: self.stalled)
+
+    @property
+    def stalled(self) -> int:
+        return sum(worker.is_stalled for worker in self.workers)
 
     @property
     def queued_bytes(self) -> int:
@@ -98,14 +104,19 @@ class Pool:
         for worker, share in shares.items():
             worker.submit(commands.Restore(*commands.clocks(), share))
 
+    def expect(self, names: Iterable[str]) -> None:
+        """Have each of these streams show, even if it never sends."""
+        shares: dict[WorkerHandle, list[str]] = {}
+        for name in sorted(names):
+            shares.setdefault(self._owner(name), []).append(name)
+        for worker, share in shares.items():
+            worker.submit(commands.Expect(*commands.clocks(), share))
+
     def supervise(self) -> None:
-        """Look for silent streams, and for workers that hang or are yet to be replaced."""
+        """Look for stale streams, and for workers that hang or are yet to be replaced."""
         for process in self._processes:
             process.supervise()
-        for worker in self.workers:
-            # A stream whose messages are waiting here is not silent.
-            now, monotonic = commands.clocks()
-            worker.submit(commands.FindSilent(now, worker.backlog.oldest(default=monotonic)))
+        self.broadcast(commands.FindStale(*commands.clocks()))
 
     def forget_idle_streams(self) -> None:
         """This has most effect just after a checkpoint."""

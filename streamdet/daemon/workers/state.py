@@ -1,18 +1,21 @@
-"""A stream as a worker keeps it: with its silence, counters, recent statistics, clip and baseline."""
+"""A stream as a worker keeps it: with its timeouts, counters, recent statistics, clip and baseline."""
 
+import copy
 import math
 from array import array
 
-from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.storage.records import Checkpoint
-from streamdet.daemon.workers.commands import Command, Route, Volatile
+from streamdet.daemon.workers.commands import Command, Configure, Route, Volatile
+from streamdet.daemon.workers.explanations import EXPLANATIONS
+from streamdet.daemon.workers.staleness import Staleness
 from streamdet.daemon.workers.status import StreamStatus
 from streamdet.decisions import DECISIONS
 from streamdet.model import Model
 from streamdet.streams.baseline import Baseline
 from streamdet.streams.clips import Clipper, lead_length
+from streamdet.streams.held import HeldSamples
 from streamdet.streams.stream import Stream
-from streamdet.wire.events import AlarmEvent, DecisionEvent, State, StateEvent
+from streamdet.wire.events import AlarmEvent, DecisionEvent, StaleReason, State, StateEvent
 
 _RECENT_STATISTICS = 60
 
@@ -23,24 +26,49 @@ class StreamState:
         "clipper",
         "decisions",
         "gaps",
-        "heard",
+        "held",
+        "is_named",
+        "model_fault",
         "recent",
         "route",
         "seen",
+        "silent_since",
         "stale",
+        "staleness",
         "stream",
     )
 
-    def __init__(self, name: str, route: Route, model: Model | None, limits: Limits) -> None:
+    def __init__(
+        self, name: str, route: Route, model: Model | None, config: Configure, command: Command
+    ) -> None:
+        limits = config.limits
         lead = lead_length(model, limits.clip_windows) if model else 0
-        self.stream = Stream(name, model, max_windows=limits.windows_per_message, lead=lead)
-        self.route = route
+        self.stream = Stream(
+            name,
+            model,
+            max_windows=limits.windows_per_message,
+            lead=lead,
+            rate=route.rate,
+            channels=route.channels,
+        )
+        self.route, self.is_named = route, name in config.named
         self.clipper = Clipper(self.stream, route.model_path or "", limits.clip_windows)
-        is_learning = model is None and route.baseline_samples > 0
-        self.baseline = Baseline(name, route.baseline_samples) if is_learning else None
-        self.seen = self.heard = 0.0
-        """When its last message came, in Unix and in monotonic time."""
-        self.stale = False
+        self.baseline: Baseline | None = None
+        self.held: HeldSamples | None = None
+        """Only while the stream waits for a model of its own."""
+        self.model_fault: StaleReason | None = None
+        if model is None and route.baseline_samples:
+            self.held = HeldSamples()
+            if name not in config.damaged:
+                self.baseline = Baseline(name, route.baseline_samples)
+            if name in config.failing:
+                self.model_fault = "fit_failed" if self.baseline else "model_damaged"
+        self.seen = 0.0
+        """The Unix time of its last message."""
+        self.silent_since = command.monotonic
+        """For eviction, to which the time that the daemon was switched off does not count."""
+        self.staleness = Staleness(command)
+        self.stale: StaleReason | None = None
         self.decisions = dict.fromkeys(DECISIONS, 0)
         self.gaps = 0
         self.recent = array("f")
@@ -52,11 +80,25 @@ class StreamState:
         if len(self.recent) > 2 * _RECENT_STATISTICS:
             del self.recent[:-_RECENT_STATISTICS]
 
+    def restart_baseline(self) -> int:
+        """Forget the baseline and what was held behind it, and return how many samples those were."""
+        assert self.baseline
+        assert self.held
+        given_up = self.baseline.gathered + self.held.trim()
+        self.baseline = Baseline(self.stream.name, self.route.baseline_samples)
+        self.stream.channels = self.route.channels
+        return given_up
+
+    def stale_reason(self, monotonic: float) -> StaleReason | None:
+        if self.is_named and not self.stream.position:
+            return self.staleness.trouble or ("silent" if self.seen else "never_sent")
+        return self.model_fault or self.staleness.reason(self.stream, self.route.stale_after, monotonic)
+
     @property
     def state(self) -> State:
         if self.stale:
             return "stale"
-        if self.baseline:
+        if self.held:
             return "learning"
         last = self.stream.last_decision
         return last.decision if last else "waiting"
@@ -75,23 +117,38 @@ class StreamState:
             seen=self.seen,
             baseline_gathered=baseline.gathered if baseline else 0,
             baseline_complete=baseline.complete if baseline else False,
+            baseline_kept=self.route.baseline_samples > 0 and baseline is None,
+            baseline_misfits=baseline.misfits if baseline else 0,
+            held=list(self.held.frames) if self.held else [],
+            samples=copy.copy(self.staleness.samples),
+            decisions=copy.copy(self.staleness.decisions),
         )
 
     def volatile(self) -> Volatile:
-        return Volatile(self.heard, self.stale, self.decisions.copy(), self.gaps)
+        return Volatile(
+            self.staleness.heard,
+            self.silent_since,
+            self.stale,
+            self.staleness.trouble,
+            self.decisions.copy(),
+            self.gaps,
+        )
 
     def resume(self, checkpoint: Checkpoint, volatile: Volatile | None, command: Command) -> None:
         """Take over all but the stream's own snapshot. After a restart there is no `volatile`."""
         self.seen = checkpoint.seen
         if self.baseline:
-            self.baseline.gathered = checkpoint.baseline_gathered
+            self.baseline.gathered, self.baseline.misfits = (
+                checkpoint.baseline_gathered,
+                checkpoint.baseline_misfits,
+            )
+            if checkpoint.baseline_complete:
+                self.baseline.needed = checkpoint.baseline_gathered
+        self.staleness.resume(checkpoint, command, restarted=volatile is None)
         if volatile:
-            self.heard, self.stale = volatile.heard, volatile.stale
+            self.staleness.heard, self.staleness.trouble = volatile.heard, volatile.trouble
+            self.silent_since, self.stale = volatile.silent_since, volatile.stale
             self.decisions, self.gaps = volatile.decisions, volatile.gaps
-        else:
-            # Time spent switched off makes a stream stale, but does not count towards its eviction.
-            self.heard = command.monotonic
-            self.stale = command.now - checkpoint.seen > self.route.stale_after
 
     def state_event(self, evicted: bool = False) -> StateEvent:
         stream, last = self.stream, self.stream.last_decision
@@ -104,6 +161,7 @@ class StreamState:
             samples=stream.position,
             time=self.seen,
             model=stream.fingerprint or None,
+            reason=self.stale or (last.reason if last else None),
         )
 
     def status(self, with_history: bool) -> StreamStatus:
@@ -115,13 +173,15 @@ class StreamState:
             alarm=event.alarm,
             statistic=event.statistic,
             threshold=event.threshold,
-            reason=last.reason if last else None,
+            reason=event.reason,
             label=last.label if last else None,
             model=event.model,
             samples=event.samples,
             seen=self.seen,
             decisions=self.decisions.copy(),
             gaps=self.gaps,
-            learned=min(1.0, baseline.gathered / baseline.needed) if baseline else None,
+            learned=min(1.0, baseline.gathered / baseline.needed) if baseline else 1.0 if self.held else None,
             history=[float(f"{value:.5g}") if math.isfinite(value) else None for value in recent],
+            explanation=EXPLANATIONS[self.stale] if self.stale else None,
+            stale_after=self.route.stale_after or self.staleness.timeout(self.stream),
         )

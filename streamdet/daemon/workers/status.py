@@ -1,9 +1,12 @@
 """Streams as /status and /metrics show them."""
 
 from collections import Counter
+from collections.abc import Mapping
+from itertools import islice
 
 import msgspec
 
+from streamdet.daemon.workers.explanations import EXPLANATIONS
 from streamdet.decisions import DecisionName
 from streamdet.wire.events import AlarmEvent, State, urgency
 
@@ -25,6 +28,8 @@ class StreamStatus(msgspec.Struct, gc=False):
     gaps: int
     learned: float | None
     history: list[float | None]
+    explanation: str | None = None
+    stale_after: float | None = None
 
 
 class Overview(msgspec.Struct):
@@ -33,6 +38,33 @@ class Overview(msgspec.Struct):
     states: dict[str, int] = {}
     open_alarms: dict[str, int] = {}
     streams: list[StreamStatus] = []
+
+
+def stalled_overview(open_alarms: Mapping[str, list[AlarmEvent]], match: str, limit: int | None) -> Overview:
+    """The streams of a worker that does not answer. None is being judged, and only their alarms are known."""
+    streams = [
+        StreamStatus(
+            stream=name,
+            state="stale",
+            alarm=alarms[-1] if alarms else None,
+            statistic=None,
+            threshold=None,
+            reason="worker_stalled",
+            label=None,
+            model=None,
+            samples=0,
+            seen=0,
+            decisions={},
+            gaps=0,
+            learned=None,
+            history=[],
+            explanation=EXPLANATIONS["worker_stalled"],
+        )
+        for name, alarms in islice(open_alarms.items(), limit)
+        if match in name
+    ]
+    kinds = Counter(alarm.kind for alarms in open_alarms.values() for alarm in alarms)
+    return Overview({"stale": len(open_alarms)}, kinds, streams)
 
 
 def merge(parts: list[Overview], urgent_first: bool, limit: int) -> Overview:

@@ -1,0 +1,47 @@
+"""What a worker does with the samples of a stream that has no model of its own yet."""
+
+from streamdet.daemon.workers.commands import Command, LogLine, Reply
+from streamdet.daemon.workers.state import StreamState
+from streamdet.streams.counters import UNJUDGED_SAMPLES
+from streamdet.wire.codec import LATEST_TIME, Message, Samples
+
+
+def settle_channels(state: StreamState, samples: Samples, reply: Reply) -> None:
+    """Where the rule names no channels, their number is that of most samples, not of the first message."""
+    baseline, (count, channels) = state.baseline, samples.shape
+    if not baseline or baseline.complete or state.route.channels or state.stream.channels in (0, channels):
+        return
+    baseline.misfits += count
+    if count and baseline.misfits >= baseline.gathered:
+        UNJUDGED_SAMPLES.add(reply.counts, amount=state.restart_baseline())
+        text = f"most samples have {channels} channels, so the baseline starts again with those"
+        reply.log["baseline_restarted"] = LogLine(state.stream.name, text)
+
+
+def keep_samples(
+    state: StreamState, message: Message, samples: Samples, gap: bool, command: Command, reply: Reply
+) -> None:
+    """Add accepted samples to the baseline, and hold those that it does not need for the model to judge."""
+    assert state.held
+    name, baseline, used = state.stream.name, state.baseline, 0
+    if baseline and not baseline.complete:
+        if lacking := baseline.lacking_channels(samples):
+            UNJUDGED_SAMPLES.add(reply.counts, amount=len(samples))
+            state.staleness.trouble = "missing"
+            text = (
+                f"channel {lacking[0] + 1} of {samples.shape[1]} has no value, so the baseline cannot begin"
+            )
+            reply.log["baseline_waiting"] = LogLine(name, text)
+            return
+        used = baseline.add(samples, gap)
+        reply.wants_checkpoint |= baseline.complete
+    state.staleness.note_progress(command)
+    if used < len(samples):
+        time = (
+            None
+            if message.time is None
+            else min(LATEST_TIME, state.stream.time_of(message, used, command.now))
+        )
+        sent = command.now if message.sent is None else message.sent
+        rest = Message(name, samples[used:], message.seq, message.run, time=time, sent=sent, gap=gap)
+        state.held.add(rest, len(samples) - used)

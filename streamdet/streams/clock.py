@@ -1,0 +1,98 @@
+"""Finding gaps and a wrong sample rate, from the `time` of a stream's messages."""
+
+import math
+import statistics
+from array import array
+
+import numpy as np
+
+from streamdet import timing
+from streamdet.arrays import Floats
+from streamdet.streams.records import ClockSnapshot
+from streamdet.wire.codec import Message
+
+_STEPS_KEPT = 64
+# A rate is measured over this many messages, and over this many times the longest step that is no gap.
+_RATE_MESSAGES, _RATE_SPAN = 6, 16
+
+
+class StreamClock:
+    """Follows a stream's time stamps. `rate` is the one that its samples should have, if that is known."""
+
+    __slots__ = ("_counts", "_periods", "_rate", "_span", "_stamp", "since_stamp", "wrong_rate")
+
+    def __init__(self, rate: float | None) -> None:
+        self._rate = rate
+        self._stamp: float | None = None
+        self.since_stamp = 0
+        """The samples from the last stamped one on."""
+        self._periods, self._counts = array("d"), array("I")
+        """Between each of the latest stamps and the next: the seconds a sample, and the samples."""
+        self._span = (0, 0, 0.0)
+        """The messages, samples and seconds from which the next rate will be measured."""
+        self.wrong_rate: float | None = None
+        """The rate that was last measured, if it clearly differs from the right one."""
+
+    def interrupt(self) -> None:
+        """Samples are missing here, so the next stamp says nothing about those before it."""
+        self._stamp = None
+
+    def advance(self, message: Message, time: float, samples: int) -> bool:
+        """Take a message of `samples` samples from `time` on. True if the time shows a gap before them."""
+        stamp, count = self._stamp, self.since_stamp
+        if time == stamp:  # A coarse clock gives several messages one stamp.
+            self.since_stamp += samples
+            return False
+        self._stamp, self.since_stamp = time, samples
+        if message.rate or not self._rate:
+            self.wrong_rate = None
+        if stamp is None or message.continues:
+            return False
+        elapsed, rate = time - stamp, message.rate or self._rate
+        if len(self._periods) == _STEPS_KEPT:
+            del self._periods[0], self._counts[0]
+        self._periods.append(elapsed / count)
+        self._counts.append(min(count, _STEPS_KEPT))
+        usual = 1 / rate if rate else self._usual_period()
+        if usual <= 0:
+            return True
+        expected = count * usual
+        # Only a message's first sample has a time, so those behind it may have run a little slow or fast.
+        limit = max(timing.longest_regular_step(usual), (timing.RATE_TOLERANCE - 1) * expected)
+        step = abs(elapsed - expected + usual)
+        is_gap = step > limit and step > timing.longest_packet_step(self._sample_steps(usual))
+        if self._rate and not message.rate:
+            # The sleep between two captures, or a clock being set, says nothing about the rate.
+            is_jump = is_gap and not 0 < elapsed <= timing.PAUSE_STEPS * expected
+            self._measure_rate(self._rate, count, expected if is_jump else elapsed, limit)
+        return is_gap
+
+    def _usual_period(self) -> float:
+        return statistics.median_low(self._periods)
+
+    def _sample_steps(self, usual: float) -> Floats:
+        """The latest steps from sample to sample, as a file would show them."""
+        counts = np.array(self._counts, dtype=np.int64)
+        between_messages = counts * (np.array(self._periods) - usual) + usual
+        return np.append(between_messages, np.full(int((counts - 1).sum()), usual))
+
+    def _measure_rate(self, right: float, count: int, elapsed: float, limit: float) -> None:
+        messages, samples, seconds = self._span
+        self._span = messages, samples, seconds = messages + 1, samples + count, seconds + elapsed
+        if messages < _RATE_MESSAGES or max(seconds, samples / right) < _RATE_SPAN * limit:
+            return
+        self._span = (0, 0, 0.0)
+        # Dropped samples move only the mean period, and samples that come in packets only the median.
+        periods = (seconds / samples, self._usual_period())
+        is_wrong = all(timing.rates_differ(period, 1 / right) for period in periods)
+        self.wrong_rate = (samples / seconds if seconds > 0 else math.inf) if is_wrong else None
+
+    def snapshot(self) -> ClockSnapshot:
+        periods, counts = np.asarray(self._periods, "<f8").tobytes(), bytes(self._counts.tolist())
+        return ClockSnapshot(self._stamp, self.since_stamp, periods, counts, self._span, self.wrong_rate)
+
+    def restore(self, saved: ClockSnapshot) -> None:
+        self._stamp, self.since_stamp = saved.stamp, saved.since_stamp
+        self._periods = array("d", np.frombuffer(saved.periods, "<f8").tolist())
+        self._counts = array("I", list(saved.counts))
+        self._span, self.wrong_rate = saved.span, saved.wrong_rate
