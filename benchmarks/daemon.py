@@ -41,12 +41,17 @@ def standard_model(reference=1000):
     return streamdet.fit(normal(reference), window=WINDOW, test="np", max_reference=reference, **options)
 
 
+def fresh_blocks(length):
+    """Blocks to send in turn, as one that came again and again would read as a broken sensor."""
+    return [normal(length, seed).astype("<f4") for seed in range(97)]
+
+
 class Traffic:
     """Numbered messages of simulated samples for each stream in turn, and sockets to time them through."""
 
     def __init__(self, ingest, publish, streams, windows_per_message=1):
         self._streams, self._each, self._count = streams, windows_per_message, 0
-        self._samples = normal(WINDOW * windows_per_message).astype("<f4")
+        self._blocks = fresh_blocks(WINDOW * windows_per_message)
         self.push, self.sub = (zmq.Context.instance().socket(kind) for kind in (zmq.PUSH, zmq.SUB))
         for socket, endpoint in ((self.push, ingest), (self.sub, publish)):
             socket.linger, socket.hwm, socket.rcvtimeo = 0, 0, 60_000
@@ -55,8 +60,8 @@ class Traffic:
     def _frames(self, count):
         numbers, self._count = range(self._count, self._count + count), self._count + count
         return [
-            encode(Message(f"machine{number % self._streams}", self._samples, number // self._streams, "run"))
-            for number in numbers
+            encode(Message(f"machine{stream}", self._blocks[seq % len(self._blocks)], seq, "run"))
+            for seq, stream in (divmod(number, self._streams) for number in numbers)
         ]
 
     def rate(self, count):
@@ -129,10 +134,10 @@ def relayed(streams):
 
 
 def push_rate(model, streams, count):
-    detectors, samples = [model.detector() for _ in range(streams)], normal(WINDOW).astype("<f4")
+    detectors, blocks = [model.detector() for _ in range(streams)], fresh_blocks(WINDOW)
     began = time.perf_counter()
     for number in range(count):
-        detectors[number % streams].push(samples)
+        detectors[number % streams].push(blocks[number // streams % len(blocks)])
     return count / (time.perf_counter() - began)
 
 

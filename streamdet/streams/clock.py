@@ -12,6 +12,7 @@ from streamdet.streams.records import ClockSnapshot
 from streamdet.wire.codec import Message
 
 _STEPS_KEPT = 64
+_DRIFT = timing.RATE_TOLERANCE - 1
 # A rate is measured over this many messages, and over this many times the longest step that is no gap.
 _RATE_MESSAGES, _RATE_SPAN = 6, 16
 
@@ -19,10 +20,20 @@ _RATE_MESSAGES, _RATE_SPAN = 6, 16
 class StreamClock:
     """Follows a stream's time stamps. `rate` is the one that its samples should have, if that is known."""
 
-    __slots__ = ("_counts", "_periods", "_rate", "_span", "_stamp", "since_stamp", "wrong_rate")
+    __slots__ = (
+        "_counts",
+        "_periods",
+        "_rate",
+        "_regular_step",
+        "_span",
+        "_stamp",
+        "since_stamp",
+        "wrong_rate",
+    )
 
     def __init__(self, rate: float | None) -> None:
         self._rate = rate
+        self._regular_step = timing.longest_regular_step(1 / rate) if rate else 0.0
         self._stamp: float | None = None
         self.since_stamp = 0
         """The samples from the last stamped one on."""
@@ -52,13 +63,15 @@ class StreamClock:
         if len(self._periods) == _STEPS_KEPT:
             del self._periods[0], self._counts[0]
         self._periods.append(elapsed / count)
-        self._counts.append(min(count, _STEPS_KEPT))
+        self._counts.append(count if count < _STEPS_KEPT else _STEPS_KEPT)
         usual = 1 / rate if rate else self._usual_period()
         if usual <= 0:
             return True
         expected = count * usual
         # Only a message's first sample has a time, so those behind it may have run a little slow or fast.
-        limit = max(timing.longest_regular_step(usual), (timing.RATE_TOLERANCE - 1) * expected)
+        limit = self._regular_step if rate and rate == self._rate else timing.longest_regular_step(usual)
+        if limit < _DRIFT * expected:
+            limit = _DRIFT * expected
         step = abs(elapsed - expected + usual)
         is_gap = step > limit and step > timing.longest_packet_step(self._sample_steps(usual))
         if self._rate and not message.rate:

@@ -43,7 +43,9 @@ def test_a_restart_with_a_refitted_model_takes_no_sample_twice(other_model, mode
 
 
 def test_a_dead_worker_costs_a_plain_sender_nothing(model, model_file, tmp_path):
-    signals = {f"s{index}": np.tile(episode(index), (4, 1)) for index in range(4)}
+    signals = {
+        f"s{index}": np.concatenate([episode(4 * index + turn) for turn in range(4)]) for index in range(4)
+    }
     with Daemon(tmp_path, model_file, "checkpoint_every = '300ms'", ["--workers", 2]) as daemon:
         subscriber, push = daemon.subscriber(topics=["decision"]), daemon.socket()
         for seq in range(400):
@@ -69,11 +71,11 @@ def test_a_dead_worker_costs_a_plain_sender_nothing(model, model_file, tmp_path)
 
 
 def test_a_light_stream_overtakes_a_heavy_one_from_the_same_sender(model_file, tmp_path):
-    heavy = np.tile(normal(WINDOW), (2000, 1)).astype("<f4")
+    heavy = np.split(0.9 * normal(30 * 2000 * WINDOW).astype("<f4"), 30)
     with Daemon(tmp_path, model_file) as daemon:
         subscriber, push = daemon.subscriber(streams=["light", "heavy"], topics=["alarm"]), daemon.socket()
-        for _ in range(30):
-            push.send(encode(Message("heavy", heavy)))
+        for seed in range(30):
+            push.send(encode(Message("heavy", heavy[seed])))
         for stream in ("heavy", "light"):
             push.send(encode(Message(stream, episode()[:400])))
         assert [collect(subscriber, bool)[0].stream for _ in range(2)] == ["light", "heavy"]

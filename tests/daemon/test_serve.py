@@ -263,8 +263,8 @@ def test_it_stops_cleanly_past_a_stalled_subscriber_and_resumes_exactly(model, m
     with Daemon(tmp_path, model_file, config="checkpoint_every = '1h'") as daemon:
         stalled, push = daemon.socket(zmq.SUB), daemon.socket()
         stalled.subscribe("")
-        for _ in range(30):
-            push.send(encode(Message("flood", np.tile(normal(WINDOW), (1000, 1)))))
+        for seed in range(30):
+            push.send(encode(Message("flood", normal(1000 * WINDOW, seed))))
         push.send(encode(Message("a", samples[:333])))
         daemon.wait_for_metric("decisions_total", 30_016)
         assert daemon.stop(number) == 0

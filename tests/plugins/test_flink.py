@@ -74,7 +74,7 @@ def messages():
                 samples[:] = np.nan
             order = {"gap": seq == LOST + 1} if number % 2 else {"seq": seq, "run": "a"}
             if seq != LOST:
-                found.append(Message(name, samples, time=1e9 + seq, **order))
+                found.append(Message(name, samples, time=1e9 + seq * SIZE / 100, **order))
     return found
 
 
@@ -104,7 +104,7 @@ def assert_equals_one_detector(lines, model, messages):
     for name in NAMES:
         detector, expected = model.detector(), []
         for message in (message for message in messages if message.stream == name):
-            if message.time == 1e9 + LOST + 1:
+            if message.time == 1e9 + (LOST + 1) * SIZE / 100:
                 detector.gap()
             expected += detector.push(message.samples)
         events = events_of(lines, name)

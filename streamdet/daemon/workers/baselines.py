@@ -1,5 +1,6 @@
 """What a worker does with the samples of a stream that has no model of its own yet."""
 
+from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.workers.commands import Command, LogLine, Reply
 from streamdet.daemon.workers.state import StreamState
 from streamdet.streams.counters import UNJUDGED_SAMPLES
@@ -45,3 +46,12 @@ def keep_samples(
         sent = command.now if message.sent is None else message.sent
         rest = Message(name, samples[used:], message.seq, message.run, time=time, sent=sent, gap=gap)
         state.held.add(rest, len(samples) - used)
+
+
+def trim_held(state: StreamState, limits: Limits, learners: int, reply: Reply) -> None:
+    """Held samples are written with each checkpoint, so a stream whose fit keeps failing holds none."""
+    assert state.held
+    max_bytes = 0 if state.model_fault else limits.queue_bytes // learners
+    if given_up := state.held.trim(limits.windows_per_message * state.route.hop, max_bytes):
+        UNJUDGED_SAMPLES.add(reply.counts, amount=given_up)
+        reply.log["unjudged"] = LogLine(state.stream.name, "giving up samples that wait for its model")

@@ -4,7 +4,7 @@ import copy
 
 from streamdet.daemon.storage.records import Checkpoint
 from streamdet.daemon.workers.commands import Command
-from streamdet.streams.cadence import Cadence
+from streamdet.streams.cadence import LEAST_TIMEOUT, Cadence
 from streamdet.streams.outcome import MessageOutcome
 from streamdet.streams.stream import Stream
 from streamdet.wire.codec import MessageError
@@ -49,7 +49,7 @@ class Staleness:
 
     def note_progress(self, command: Command) -> None:
         """A window was decided or, while there is no model, samples were kept for one."""
-        self.decisions.note(command.now, command.monotonic, regular=self.trouble is None)
+        self.decisions.note(command.now, command.monotonic, self.trouble is None)
         self.trouble, self._gaps = None, 0
 
     def timeout(self, stream: Stream) -> float:
@@ -64,11 +64,14 @@ class Staleness:
 
     def reason(self, stream: Stream, stale_after: float | None, monotonic: float) -> StaleReason | None:
         """Why the stream is stale, if it is."""
+        if monotonic - min(self.samples.monotonic, self.decisions.monotonic) <= (
+            stale_after or LEAST_TIMEOUT
+        ):
+            return None
         for_samples = stale_after or self._samples_timeout(stream)
-        if monotonic - self.samples.monotonic <= for_samples:
-            undecided_for = monotonic - self.decisions.monotonic
-            if undecided_for <= for_samples or undecided_for <= (stale_after or self.timeout(stream)):
-                return None
+        has_samples = monotonic - self.samples.monotonic <= for_samples
+        if has_samples and monotonic - self.decisions.monotonic <= (stale_after or self.timeout(stream)):
+            return None
         # The messages that came just after the last decision do not explain why there is no other.
         return "silent" if monotonic - self.heard > for_samples / 2 else self.trouble or "slow"
 

@@ -185,18 +185,9 @@ class StreamTable:
             reply.frames += sample_frames(state.stream, message, samples, outcome.gap, command.now)
         if state.held:
             baselines.keep_samples(state, message, samples, outcome.gap, command, reply)
-            self._trim_held(state, reply)
+            baselines.trim_held(state, self._config.limits, len(self._learners), reply)
         else:
             self._pass_on(state, samples, outcome, command, reply)
-
-    def _trim_held(self, state: StreamState, reply: Reply) -> None:
-        """Held samples are part of each checkpoint, so a fit that keeps failing holds none."""
-        assert state.held
-        limits = self._config.limits
-        max_bytes = 0 if state.model_fault else limits.queue_bytes // max(1, len(self._learners))
-        if given_up := state.held.trim(limits.windows_per_message * state.route.hop, max_bytes):
-            UNJUDGED_SAMPLES.add(reply.counts, amount=given_up)
-            reply.log["unjudged"] = LogLine(state.stream.name, "giving up samples that wait for its model")
 
     def _pass_on(
         self, state: StreamState, samples: Samples, outcome: MessageOutcome, command: Command, reply: Reply
