@@ -20,6 +20,8 @@ test-flink: .venv-flink/installed
 	.venv-flink/bin/pytest tests/plugins/test_flink.py
 
 # The main job on the lowest release of each dependency. River comes second, as it needs a later NumPy.
+# Another release of numba would replace the machine code that is cached in the checkout.
+test-minimums: export NUMBA_CACHE_DIR := $(CURDIR)/.venv-minimums/numba
 test-minimums:
 	$(PYTHON) -m venv --clear .venv-minimums
 	$(PYTHON) .ci/minimums.py mqtt > .venv-minimums/lowest.txt
