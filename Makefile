@@ -27,7 +27,7 @@ test-minimums:
 	$(PYTHON) .ci/minimums.py mqtt > .venv-minimums/lowest.txt
 	.venv-minimums/bin/pip install --quiet --constraint .venv-minimums/lowest.txt pytest psutil --editable '.[mqtt]'
 	.venv-minimums/bin/pytest tests/end_to_end/test_main_job.py tests/end_to_end/test_tutorial.py tests/plugins/test_mqtt.py
-	.venv-minimums/bin/pip install --quiet $$($(PYTHON) .ci/minimums.py river | grep ^river=) pandas scikit-learn
+	.venv-minimums/bin/pip install --quiet $$($(PYTHON) .ci/minimums.py river | grep ^river=) pandas scikit-learn --editable .
 	.venv-minimums/bin/pytest tests/plugins/test_river.py
 
 .venv/installed: pyproject.toml
