@@ -40,11 +40,11 @@ def bare_loop(rows, count):
     """The same arithmetic for three channels alone: no window, slots or loop over channels."""
     import numba
 
-    from streamdet.kernels.compiled import halvings
+    from streamdet.kernels.compiled import exp2_negative
     from streamdet.kernels.lanes import fma, load, splat, total
     from streamdet.kernels.sums import LANES
 
-    power = numba.njit(halvings, forceinline=True)
+    power = numba.njit(exp2_negative, forceinline=True)
 
     @numba.njit
     def loop(x, points):

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.simulated import autoregressive
-from benchmarks.timing import spoken, table
+from benchmarks.timing import format_duration, table
 
 # Runs the command, and then reports the process's own peak memory.
 _MEASURED = """
@@ -25,7 +25,7 @@ main()
 def _run(title, arguments, **environment):
     command, start = [sys.executable, "-c", _MEASURED, *arguments.split()], time.perf_counter()
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=True)
-    return title, spoken(time.perf_counter() - start), f"{int(done.stderr.split()[-1]) / 1e6:.0f} MB"
+    return title, format_duration(time.perf_counter() - start), f"{int(done.stderr.split()[-1]) / 1e6:.0f} MB"
 
 
 def _rows(folder):

@@ -8,7 +8,7 @@ import numpy as np
 import streamdet
 from benchmarks import baselines, peers
 from benchmarks.simulated import autoregressive
-from benchmarks.timing import in_turn, spoken, table
+from benchmarks.timing import format_duration, in_turn, table
 from streamdet import features
 
 random = np.random.default_rng(0)
@@ -52,12 +52,12 @@ def standard():
     loop, values = baselines.bare_loop(100, 1050)
     bare = in_turn(loop, rounds=25)[0] * 105_000 / values
     rows = [
-        ("`push`", spoken(ours), f"error {error:.0e}"),
-        ("plain SciPy", spoken(plain), f"{plain / ours:.1f}×"),
-        ("tuned NumPy", spoken(tuned), f"{tuned / ours:.1f}×"),
+        ("`push`", format_duration(ours), f"error {error:.0e}"),
+        ("plain SciPy", format_duration(plain), f"{plain / ours:.1f}×"),
+        ("tuned NumPy", format_duration(tuned), f"{tuned / ours:.1f}×"),
         (
             "bare vector loop, same 105,000 kernel values",
-            spoken(bare),
+            format_duration(bare),
             f"`push` reaches {bare / ours:.0%} of it",
         ),
     ]
@@ -76,7 +76,7 @@ def sizes():
 def linearity():
     def row(count):
         models = [published(random.normal(size=(count, 3)), 100, hop) for hop in (1, 10, 50, 100)]
-        return count, *map(spoken, in_turn(*(pusher(model, model.hop) for model in models)))
+        return count, *map(format_duration, in_turn(*(pusher(model, model.hop) for model in models)))
 
     table(
         "Cost of a hop, n = 100",
@@ -109,7 +109,11 @@ def methods():
         )
         model, seconds = _fit_time(data[0], data[1] if "test" in options else None, **options)
         each = in_turn(pusher(model, 100, data[0]), rounds=3)[0]
-        return ", ".join(f"`{key}={value}`" for key, value in options.items()), spoken(seconds), spoken(each)
+        return (
+            ", ".join(f"`{key}={value}`" for key, value in options.items()),
+            format_duration(seconds),
+            format_duration(each),
+        )
 
     table(
         "Tests, kernels and features: 3,000 samples of 3 channels, window 100",
@@ -126,9 +130,9 @@ def shapes():
             f"{count:,} × {channels}",
             window,
             hop,
-            spoken(seconds),
-            spoken(each),
-            spoken(each / hop / channels),
+            format_duration(seconds),
+            format_duration(each),
+            format_duration(each / hop / channels),
         )
 
     cases = [
@@ -176,7 +180,7 @@ def against_peers(alibi, frouros):
                     )
                 ]
     cells = (
-        (what, spoken(ours), peer, spoken(theirs), f"{theirs / ours:,.1f}×")
+        (what, format_duration(ours), peer, format_duration(theirs), f"{theirs / ours:,.1f}×")
         for what, ours, peer, theirs in rows
     )
     table("Against the peers", ("What", "streamdet", "Peer", "Its time", "Ratio"), cells)

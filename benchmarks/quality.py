@@ -1,4 +1,4 @@
-"""Detection quality under default settings, beside a z-score, river's ADWIN and alibi-detect.
+"""Detection quality under default settings, beside a z-score, river's ADWIN, PCA and alibi-detect.
 
 python -m benchmarks.quality DATA [--alibi PYTHON]
 """
@@ -8,6 +8,7 @@ import collections
 from pathlib import Path
 
 import numpy as np
+from scipy import stats
 
 import streamdet
 from benchmarks import peers
@@ -26,7 +27,7 @@ def ours(case):
 
 
 def zscore(case):
-    return _replayed(fit_zscore([case.normal], case.window, case.hop), case)
+    return _replayed(fit_zscore(case.normal, case.window, case.hop), case)
 
 
 def adwin(case):
@@ -38,8 +39,9 @@ def adwin(case):
 
     from river.drift import ADWIN
 
-    warm = [ADWIN() for _ in case.normal.T]
-    for detector, line in zip(warm, case.normal.T.tolist(), strict=True):
+    normal = np.concatenate(case.normal)
+    warm = [ADWIN() for _ in normal.T]
+    for detector, line in zip(warm, normal.T.tolist(), strict=True):
         for value in line:
             detector.update(value)
     decisions = []
@@ -54,13 +56,38 @@ def adwin(case):
     return decisions
 
 
+def pca(case):
+    """Hotelling's T² and Q of each window's mean, on the components that hold 90% of the variance.
+
+    T² has the limit of its F distribution, and Q the scaled χ² with the baseline's moments.
+    """
+
+    def means(samples):
+        sums = np.cumsum(np.vstack([np.zeros_like(samples[:1]), samples]), axis=0)
+        return (sums[case.window :] - sums[: -case.window]) / case.window
+
+    normal = means(np.concatenate(case.normal))
+    centre, unit = normal.mean(axis=0), np.where(normal.std(axis=0) > 1e-9, normal.std(axis=0), 1)
+    variances, axes = np.linalg.eigh(np.cov(((normal - centre) / unit).T))
+    kept = np.cumsum(variances) > 0.1 * variances.sum()
+
+    def figures(rows):
+        scores = (rows - centre) / unit @ axes
+        return (scores[:, kept] ** 2 / variances[kept]).sum(axis=1), (scores[:, ~kept] ** 2).sum(axis=1)
+
+    count, size, q = len(normal) / case.window, kept.sum(), figures(normal)[1]
+    t_limit = size * (count**2 - 1) / (count * (count - size)) * stats.f.isf(0.005, size, count - size)
+    q_limit = q.var() / (2 * q.mean()) * stats.chi2.isf(0.005, 2 * q.mean() ** 2 / q.var())
+    tested = (figures(means(samples)[:: case.hop]) for _, samples, _ in case.tests)
+    return [(t > t_limit) | (q > q_limit) for t, q in tested]
+
+
 def pooled(cases, decide):
     """For each figure, the decisions and truths of all its windows."""
     figures = collections.defaultdict(list)
     for case in cases:
         for (figure, _, truth), said in zip(case.tests, decide(case), strict=True):
-            columns = np.broadcast_arrays(said, truth, case.confirming)
-            figures[case.protocol, figure].append(np.array(columns, bool))
+            figures[case.protocol, figure].append(np.array(np.broadcast_arrays(said, truth), int))
     return {key: np.concatenate(parts, axis=1) for key, parts in figures.items()}
 
 
@@ -78,43 +105,66 @@ def alibi(cases, python):
         for key, each in windows.items()
         for i in random.permutation(len(each))[:ALIBI_WINDOWS]
     ]
-    request = [{"normal": case.normal[-1200:].tolist(), "windows": [w.tolist()]} for _, case, w, _ in chosen]
+    request = [
+        {"normal": np.concatenate(case.normal)[-1200:].tolist(), "windows": [w.tolist()]}
+        for _, case, w, _ in chosen
+    ]
     figures = collections.defaultdict(list)
-    for (key, case, _, changed), said in zip(
-        chosen, peers.run(python, "alibi_decisions", request), strict=True
-    ):
-        figures[key].append((said[0], changed, case.confirming))
-    return {key: np.array(rows, bool).T for key, rows in figures.items()}
+    for (key, _, _, changed), said in zip(chosen, peers.run(python, "alibi_decisions", request), strict=True):
+        figures[key].append((said[0], changed))
+    return {key: np.array(rows, int).T for key, rows in figures.items() if key[1] != "S"}
+
+
+def _attack_score(said, attacked, false_alarms):
+    """The mean of balanced accuracy and of 1 − the mean share of an attack that passes unnoticed."""
+    attacks = np.flatnonzero(np.diff([False, *attacked, False])).reshape(-1, 2)
+    delays = [np.argmax([*said[start:end], True]) / (end - start) for start, end in attacks]
+    return ((said[attacked].mean() + 1 - false_alarms) / 2 + 1 - np.mean(delays)) / 2
+
+
+def measured(figure, said, truth):
+    """(the figure, the false-alarm rate), each None where these windows do not give it."""
+    said, changed = said > 0, truth == 1
+    false_alarms = said[truth == 0].mean() if (truth == 0).any() else None
+    if figure == "F1":
+        return 2 * (said & changed).sum() / (said.sum() + changed.sum()), false_alarms
+    if figure == "S":
+        return _attack_score(said, changed, false_alarms), false_alarms
+    if figure == "error":
+        return (said != changed).mean(), None
+    return said.mean() if changed.any() else None, false_alarms
 
 
 def figure_text(figure, said, truth):
-    if not len(said):
-        return ""
-    if figure == "F1":
-        return f"{2 * (said & truth).sum() / (said.sum() + truth.sum()):.3f} at {said[~truth].mean():.1%}"
-    return f"{(said != truth if figure == 'error' else said).mean():.1%}"
+    value, false_alarms = measured(figure, said, truth)
+    if value is None or false_alarms is None:
+        return f"{false_alarms if value is None else value:.1%}"
+    return f"{value:.3f} at {false_alarms:.1%}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder with wrist/, bearing/ and skab/")
+    parser.add_argument("data", type=Path, help="the folder that docs/quality.md describes")
     parser.add_argument("--alibi", metavar="PYTHON", help="an interpreter that has alibi-detect and torch")
     parser.add_argument("--only", nargs="+", choices=PROTOCOLS, default=list(PROTOCOLS))
-    parser.add_argument(
-        "--choosing", action="store_true", help="only streamdet, without the confirming cases"
-    )
+    parser.add_argument("--alone", action="store_true", help="without the rivals")
     options = parser.parse_args()
     cases = [case for name in options.only for case in PROTOCOLS[name](options.data)]
-    cases = [case for case in cases if not (options.choosing and case.confirming)]
-    others = {} if options.choosing else {"z-score": pooled(cases, zscore), "ADWIN": pooled(cases, adwin)}
+    columns = {"streamdet": pooled(cases, ours)}
+    if not options.alone:
+        plants = [case for case in cases if case.protocol.startswith(("plant", "water"))]
+        columns |= {
+            "z-score": pooled(cases, zscore),
+            "ADWIN": pooled(cases, adwin),
+            "PCA": pooled(plants, pca),
+        }
     if options.alibi:
-        others["alibi-detect"] = alibi(cases, options.alibi)
-    header = ["Set", "Figure", "Windows", "streamdet", "choosing half", "confirming half", *others]
+        columns["alibi-detect"] = alibi(cases, options.alibi)
+    header = ["Set", "Figure", "Windows", *columns]
     print("|", " | ".join(header), "|\n" + "|---" * len(header) + "|")
-    for key, (said, truth, confirming) in pooled(cases, ours).items():
-        cells = [(said[part], truth[part]) for part in (slice(None), ~confirming, confirming)]
-        cells += [figures[key][:2] for figures in others.values()]
-        print("|", " | ".join([*key, f"{len(said):,}", *(figure_text(key[1], *cell) for cell in cells)]), "|")
+    for key, (said, _) in columns["streamdet"].items():
+        cells = [figure_text(key[1], *figures[key]) if key in figures else "" for figures in columns.values()]
+        print("|", " | ".join([*key, f"{len(said):,}", *cells]), "|")
 
 
 if __name__ == "__main__":

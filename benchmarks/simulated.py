@@ -22,3 +22,41 @@ def creeping_machine(random, count, speed=0.0, level=0.0, offset=0.0, noise=0.3,
     shaft = (gain + np.reshape(imbalance, (-1, 1))) * np.sin(angle + axis)
     overtone = 0.5 * gain * np.sin(3.1 * angle + 2 * axis)
     return shaft + overtone + offset * progress + noise * random.normal(size=(count, 3))
+
+
+def duty_cycle(random, count, rate, holding=60):
+    """The speed of a machine that stops, starts and moves between 55 and 115%, as a share of its rating.
+
+    It holds each speed for up to `holding` seconds.
+    """
+    times, speeds = [0.0], [random.uniform(0.55, 1.15)]
+    while times[-1] < count / rate:
+        stopping = speeds[-1] > 0 and random.random() < 0.15
+        target = 0.0 if stopping else random.uniform(0.55, 1.15)
+        ramp = random.uniform(3, 8) if stopping or not speeds[-1] else random.uniform(5, 40)
+        times += [times[-1] + (random.uniform(0.2, 1) * holding if speeds[-1] else random.uniform(10, 60))]
+        times += [times[-1] + ramp]
+        speeds += [speeds[-1], target]
+    return np.interp(np.arange(count) / rate, times, speeds)
+
+
+def variable_machine(random, speed, imbalance=1.0, rpm=False):
+    """Three axes of a machine at `speed`, with a resonance at 90% of its rating, and perhaps its rpm.
+
+    The shaft tone grows with the square of the speed, and `imbalance` multiplies it.
+    """
+    angle = np.cumsum(2 * np.pi * 0.12 * speed * (1 + 0.01 * random.normal(size=len(speed))))[:, None]
+    ratio, axis = speed[:, None] / 0.9, np.arange(3)
+    resonance = 1 / np.hypot(1 - ratio**2, 0.3 * ratio)
+    shaft = np.reshape(imbalance, (-1, 1)) * ratio**2 * resonance * [0.5, 0.4, 0.1] * np.sin(angle + axis)
+    vanes = 0.2 * ratio * np.sin(3 * angle + 2 * axis)
+    samples = shaft + vanes + (0.02 + 0.1 * ratio) * random.normal(size=(len(speed), 3)) + [0, 0, 9.81]
+    tachometer = 1500 * speed * (1 + 0.002 * random.normal(size=len(speed)))
+    return np.column_stack([samples, tachometer]) if rpm else samples
+
+
+def process(random, setpoints):
+    """Four related process values that follow `setpoints`, with correlated noise of deviation 1."""
+    noise = autoregressive(random, len(setpoints), 0.5, 4)
+    noise[:, 1] = 0.8 * noise[:, 0] + 0.6 * noise[:, 1]
+    return np.outer(setpoints, [1.0, 0.6, -0.3, 0.0]) + np.array([0, 20, 60, 35]) + noise

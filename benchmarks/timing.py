@@ -28,7 +28,7 @@ def table(title, header, rows):
         print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
-def spoken(seconds):
+def format_duration(seconds):
     unit, factor = next(
         each for each in (("s", 1), ("ms", 1e3), ("µs", 1e6), ("ns", 1e9)) if seconds * each[1] >= 1
     )

@@ -57,11 +57,14 @@ def _wait(wait: int, trouble: bool, calm: int) -> int:
 
 
 @jitable
-def update_alarms(rule: Any, state: Any, statistic: float, changed: bool) -> int:
-    """Take in one decision, whose statistic is NaN when it is invalid; return the alarms that it flipped."""
+def update_alarms(rule: Any, state: Any, statistic: float, changed: bool, faulty: bool) -> int:
+    """Take in one decision, whose statistic is NaN when it is invalid; return the alarms that it flipped.
+
+    `faulty` says that a sensor is at fault, which it may be in an H1 window too.
+    """
     invalid = math.isnan(statistic)
     sensor, change = state["sensor_wait"] > 0, state["change_wait"] > 0
-    state["sensor_wait"] = _wait(state["sensor_wait"], invalid, rule["calm"])
+    state["sensor_wait"] = _wait(state["sensor_wait"], faulty, rule["calm"])
     if not invalid:
         step = rule["gain"] * (statistic - rule["allowance"]) if rule["cusum"] else 2.0 * changed - 1
         if state["evidence"] == 0 and not change:

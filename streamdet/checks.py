@@ -68,7 +68,8 @@ def check_model(model: Model, samples: Floats, seed: int = 0) -> None:
 
 def _check_options(**options: Any) -> None:
     random = np.random.default_rng(0)
-    normal, samples = random.normal(size=(400, 3)), random.normal(size=(160, 3))
+    related = np.array([[1, 0, 1], [0, 1, 1], [0, 0, 0.1]])  # The third channel follows the other two.
+    normal, samples = (random.normal(size=(count, 3)) @ related for count in (400, 160))
     samples[70, 1] = np.nan
     for hop in (40, 15):
         check_model(fit(normal, window=40, hop=hop, max_reference=64, **options), samples)

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,15 +12,18 @@ from streamdet.alarms import CHANGE, SENSOR, Alarm
 from streamdet.arrays import Floats
 from streamdet.decisions import DecisionName
 from streamdet.engine import step
-from streamdet.engine.layout import REASONS, STATE, VERDICT, Layout
-from streamdet.envelope import Envelope, crc32
+from streamdet.engine.layout import MARK, STATE, VERDICT, FlatSpec
+from streamdet.engine.sensors import FROZEN, REASONS
+from streamdet.engine.sensors import SENSOR as SENSOR_STATE
 from streamdet.errors import StorageError
 from streamdet.kernels import definitions
 from streamdet.samples import as_numbers, as_rows
+from streamdet.snapshot import COUNTERS, Snapshot, seal, unseal
 from streamdet.spec import Spec
 
 _FLOAT64 = np.dtype(np.float64)
-_Counter = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+_UNSEEN = np.zeros(1, SENSOR_STATE)
+_UNSEEN["last"] = np.nan
 
 
 class Decision(msgspec.Struct, frozen=True, gc=False):
@@ -30,33 +33,9 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     statistic: float  # NaN when the window is invalid
     threshold: float
     end: int  # the samples that the stream has had, through the window's last
-    reason: str | None = None  # why it is invalid: "missing", "frozen" or "unknown_symbol"
+    reason: str | None = None  # why it is invalid: one of `sensors.REASONS`
     label: str | None = None  # the nearest named mode or fault, or "unknown"
     alarms: tuple[Alarm, ...] = ()  # those that this window raised or cleared
-
-
-class _Snapshot(msgspec.Struct, array_like=True):
-    """A window's statistic depends on its samples alone, so the slots are rebuilt rather than saved."""
-
-    fingerprint: str
-    position: _Counter
-    since: int
-    due: _Counter
-    missing: _Counter
-    run: _Counter
-    evidence: float
-    onset: int
-    last: bytes
-    pending: bytes
-    open_alarms: list[tuple[Alarm, _Counter]]
-
-
-_encode = msgspec.msgpack.Encoder().encode
-_SNAPSHOT = Envelope(
-    readers={1: msgspec.msgpack.Decoder(_Snapshot).decode},
-    checksum=lambda data: crc32(data, "little"),
-    checksum_last=True,
-)
 
 
 def _one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -76,17 +55,18 @@ class Program:
     def __init__(self, spec: Spec, fingerprint: str = "", named: bool = False) -> None:
         self.spec, self.fingerprint = spec, fingerprint
         self.names = spec.channels if named else None
-        compiled = jit.available() and all(
-            view.frames.feature in features.BUILT_IN and view.scorer.kernel in definitions.BUILT_IN
-            for view in spec.views
+        compiled = (
+            jit.available()
+            and all(frames.feature in features.BUILT_IN for frames in spec.frames)
+            and all(view.kernel in definitions.BUILT_IN for regime in spec.scored for view in regime.views)
         )
-        self.layout = Layout(spec, compiled)
+        self.layout = FlatSpec(spec, compiled)
         self.advance = _one_at_a_time(step.ADVANCE.get(compiled))
         # Slots outlive a call only when windows overlap. Otherwise the streams take turns with one set.
         self.scratch = self.layout.scratch() if spec.hop >= spec.window else None
-        unknown = "unknown" if any(ball.name and not ball.normal for ball in spec.balls) else None
+        unknown = "unknown" if any(each.name and not each.normal for each in spec.classes) else None
         self.outcomes: list[tuple[Any, str | None, str | None]] = [
-            *(("H0" if ball.normal else "H1", None, ball.name) for ball in spec.balls),
+            *(("H0" if each.normal else "H1", None, each.name) for each in spec.classes),
             ("H1", None, unknown),
             *(("invalid", reason, None) for reason in REASONS),
         ]
@@ -98,7 +78,19 @@ class Detector:
     How the samples are cut into pushes never changes a decision.
     """
 
-    __slots__ = ("_arrays", "_history", "_hop", "_one", "_open", "_program", "_recent", "_state", "_width")
+    __slots__ = (
+        "_arrays",
+        "_history",
+        "_hop",
+        "_marks",
+        "_one",
+        "_open",
+        "_parts",
+        "_program",
+        "_sensors",
+        "_state",
+        "_width",
+    )
 
     def __init__(self, program: Program, snapshot: bytes | None = None) -> None:
         spec, layout = program.spec, program.layout
@@ -106,15 +98,19 @@ class Detector:
         self._state = np.zeros(1, STATE)
         spare = 0 if spec.hop >= spec.window else max(spec.hop, spec.window // 2)
         self._history = np.empty((spec.window + spare, self._width))
-        self._recent = np.zeros(self._width + len(spec.views))
+        self._sensors = np.zeros(self._width, SENSOR_STATE)
+        self._marks = np.zeros(len(layout.regimes), MARK)
+        self._parts = np.zeros(len(layout.views))
         self._one = np.zeros(1, VERDICT)
         self._open: dict[str, Alarm] = {}
-        constants = layout.rule, layout.views, layout.reals, layout.points
+        constants = layout.rule, layout.frames, layout.views, layout.regimes, layout.reals, layout.points
         self._arrays = (
             *constants,
             self._state,
+            self._sensors,
+            self._marks,
             self._history,
-            self._recent,
+            self._parts,
             *(program.scratch or layout.scratch()),
         )
         self.gap()
@@ -148,19 +144,20 @@ class Detector:
     def gap(self) -> None:
         """Note that samples were lost here: no window spans this point, and `end` goes on counting."""
         state = self._state[0]
-        state["since"] = state["filled"] = state["scored"] = state["last_missing"] = state["run"] = 0
+        state["since"] = state["filled"] = state["described"] = state["last_missing"] = state["run"] = 0
         state["due"] = self._program.spec.window
-        self._recent[: self._width] = np.nan
+        state["epoch"] += 1
+        self._sensors[:] = _UNSEEN
 
     @property
     def position(self) -> int:
         """The samples pushed so far."""
-        return int(self._state.item(0)[0])
+        return int(self._state["position"][0])
 
     @property
     def missing(self) -> int:
         """How many of them had a missing value."""
-        return int(self._state.item(0)[6])
+        return int(self._state["missing"][0])
 
     @property
     def alarm(self) -> Alarm | None:
@@ -169,43 +166,73 @@ class Detector:
 
     def _alarms(self, events: int, decision: Decision) -> tuple[Alarm, ...]:
         alarms = []
-        for bit, kind in ((SENSOR, "sensor"), (CHANGE, "change")):
+        for bit, kind, make in (
+            (SENSOR, "sensor", self._sensor_alarm),
+            (CHANGE, "change", self._change_alarm),
+        ):
             if events & bit and kind in self._open:
                 alarms.append(
                     msgspec.structs.replace(self._open.pop(kind), state="cleared", end=decision.end)
                 )
             elif events & bit:
-                alarms.append(self._open.setdefault(kind, self._raised(decision)))
+                alarms.append(self._open.setdefault(kind, make(decision)))
         return tuple(alarms)
 
-    def _raised(self, decision: Decision) -> Alarm:
-        spec, state, end = self._program.spec, self._state[0], decision.end
-        window = self._history[state["filled"] - spec.window : state["filled"]]
-        common: dict[str, Any] = {"state": "raised", "end": end, "raised_at": end}
-        if decision.reason:
-            onset = end - int(state["run"] if decision.reason == "frozen" else min(spec.window, spec.hop))
-            channels = attribution.failed(spec, window, decision.reason)
-            return Alarm(**common, kind="sensor", onset=onset, channels=channels, reason=decision.reason)
-        channels, views = attribution.moved(spec, self._recent[self._width :], window)
-        onset = int(state["onset"])
+    @property
+    def _window(self) -> Floats:
+        filled = self._state[0]["filled"]
+        return self._history[filled - self._program.spec.window : filled]
+
+    def _sensor_alarm(self, decision: Decision) -> Alarm:
+        spec, end, faults = self._program.spec, decision.end, self._sensors["fault"]
+        reason = decision.reason or REASONS[faults[faults > 0].min() - 1]
+        lasted = max(min(spec.window, spec.hop), self._sensors["run"][faults == FROZEN].max(initial=0))
+        channels = attribution.failed(spec, self._window, self._sensors)
+        onset = end - int(lasted)
         return Alarm(
-            **common, kind="change", onset=onset, channels=channels, views=views, label=decision.label
+            state="raised",
+            kind="sensor",
+            onset=onset,
+            end=end,
+            raised_at=end,
+            channels=channels,
+            reason=reason,
+        )
+
+    def _change_alarm(self, decision: Decision) -> Alarm:
+        state, end = self._state[0], decision.end
+        regime, ball = int(state["regime"]), int(self._marks[state["regime"]]["nearest"])
+        channels, views = attribution.moved(
+            self._program.spec, regime, ball, self._parts, self._window, self._sensors
+        )
+        return Alarm(
+            state="raised",
+            kind="change",
+            onset=int(state["onset"]),
+            end=end,
+            raised_at=end,
+            channels=channels,
+            views=views,
+            label=decision.label,
         )
 
     def snapshot(self) -> bytes:
         """The stream's whole state, for `Model.detector`. It holds less than one window of samples."""
-        position, since, due, filled, _, _, missing, run, evidence, onset, change, sensor = self._state.item(
-            0
+        state = dict(zip(STATE.names or (), self._state.item(0), strict=True))
+        unfinished = max(0, self._program.spec.window - state["due"])
+        saved = Snapshot(
+            fingerprint=self._program.fingerprint,
+            **{name: state[name] for name in COUNTERS},
+            last=self._sensors["last"].tobytes(),
+            pending=self._history[state["filled"] - unfinished : state["filled"]].tobytes(),
+            open_alarms=[(alarm, state[f"{kind}_wait"]) for kind, alarm in self._open.items()],
+            sensors=self._sensors.tobytes(),
         )
-        pending = self._history[filled - max(0, self._program.spec.window - due) : filled]
-        arrays = self._recent[: self._width].tobytes(), pending.tobytes()
-        alarms = [(alarm, sensor if kind == "sensor" else change) for kind, alarm in self._open.items()]
-        counters = position, since, due, missing, run, evidence, onset
-        return _SNAPSHOT.seal(_encode(_Snapshot(self._program.fingerprint, *counters, *arrays, alarms)))
+        return seal(saved)
 
     def _restore(self, snapshot: bytes) -> None:
         spec, state = self._program.spec, self._state[0]
-        saved = _SNAPSHOT.open(bytes(snapshot), "the detector's snapshot")
+        saved = unseal(snapshot)
         if saved.fingerprint != self._program.fingerprint:
             raise StorageError(
                 f"the snapshot is of model {saved.fingerprint!r}, not {self._program.fingerprint!r}"
@@ -216,13 +243,18 @@ class Detector:
             and 0 <= first_end <= (2**52 if spec.hop < spec.window else 0)
             and first_end % spec.hop == 0
             and (len(saved.last), len(saved.pending)) == (8 * self._width, 8 * self._width * filled)
+            and len(saved.sensors) in (0, self._sensors.nbytes)
             and 0 <= saved.evidence < np.inf
             and all(wait for _, wait in saved.open_alarms)
         ):
             raise StorageError("the detector's snapshot is damaged: its counters do not fit the model")
         pending: Floats = np.frombuffer(saved.pending).reshape(filled, self._width)
-        self._history[:filled], self._recent[: self._width] = pending, np.frombuffer(saved.last)
-        for name in ("position", "since", "due", "missing", "run", "evidence", "onset"):
+        if saved.sensors:
+            self._sensors[:] = np.frombuffer(saved.sensors, SENSOR_STATE)
+        else:  # Format 1 counted only the samples for which all channels stood still.
+            self._sensors["run"], self._sensors["last_equal"] = saved.run, saved.position
+        self._history[:filled], self._sensors["last"] = pending, np.frombuffer(saved.last)
+        for name in COUNTERS:
             state[name] = getattr(saved, name)
         state["filled"], state["last_missing"] = filled, saved.since * np.isnan(pending).any()
         for alarm, wait in saved.open_alarms:

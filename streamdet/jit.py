@@ -14,7 +14,7 @@ import hashlib
 import importlib
 import importlib.util
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -40,6 +40,27 @@ def inlined(function: F) -> F:
     """Like `jitable`, for what runs once per row: passing its arrays would cost more than its work."""
     _inlined.add(function)
     return jitable(function)
+
+
+def switch(functions: Sequence[Callable[..., Any]]) -> Callable[..., Any]:
+    """`call(code, *arguments)` runs `functions[code]`, or the last one for any higher code.
+
+    Compiled code cannot index a list of functions, so this builds the chain of comparisons.
+    """
+    first = functions[0]
+    if len(functions) == 1:
+
+        def call(code: int, *arguments: Any) -> Any:
+            return first(*arguments)
+    else:
+        others = switch(functions[1:])
+
+        def call(code: int, *arguments: Any) -> Any:
+            return first(*arguments) if code == 0 else others(code - 1, *arguments)
+
+    # numba links by name, so each link of each chain needs its own.
+    call.__qualname__ = f"switch.{first.__module__}.{first.__name__}.{len(functions)}"
+    return inlined(call)
 
 
 @functools.cache

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgspec
 import numpy as np
@@ -16,10 +16,12 @@ from streamdet.detector import Detector, Program
 from streamdet.envelope import Envelope, sha256
 from streamdet.errors import InputError, StorageError
 from streamdet.files import write_atomically
-from streamdet.spec import Array, Method, Spec
+from streamdet.migration import SpecFormat1
+from streamdet.spec import Array, Spec
 
 MAX_BYTES = 2**30
 _MAGIC = b"STREAMDET\n"
+StoredSpec = TypeVar("StoredSpec", Spec, SpecFormat1)
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
@@ -37,13 +39,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     seed: int
 
 
-class Contents(msgspec.Struct, frozen=True, kw_only=True):
-    spec: Spec
-    test: Method
+class Contents(msgspec.Struct, Generic[StoredSpec], frozen=True, kw_only=True):
+    spec: StoredSpec
+    test: str
     named: bool
     settings: Settings
     moments: Array
     report: dict[str, Any]
+    fingerprint: str | None = None  # of the earlier format that this was read from
 
 
 def _from_array(value: Any) -> Any:
@@ -58,9 +61,22 @@ def _to_array(kind: type, value: Any) -> Array:
 
 
 _encode = msgspec.msgpack.Encoder(enc_hook=_from_array).encode
-_decode = msgspec.msgpack.Decoder(Contents, dec_hook=_to_array).decode
+_decode = msgspec.msgpack.Decoder(Contents[Spec], dec_hook=_to_array).decode
+
+
+def _fingerprint(spec: Spec | SpecFormat1) -> str:
+    return hashlib.sha256(_encode(spec)).hexdigest()[:8]
+
+
+def _read_format_1(body: bytes) -> "Model":
+    """The model keeps its fingerprint, by which snapshots and journals name it, even if saved again."""
+    stored = msgspec.msgpack.decode(body, type=Contents[SpecFormat1], dec_hook=_to_array)
+    upgraded: dict[str, Any] = {"spec": stored.spec.upgraded(), "fingerprint": _fingerprint(stored.spec)}
+    return Model(Contents(**msgspec.structs.asdict(stored) | upgraded))
+
+
 _FILE = Envelope(
-    readers={1: lambda body: Model(_decode(body))},
+    readers={1: _read_format_1, 2: lambda body: Model(_decode(body))},
     checksum=sha256,
     magic=_MAGIC,
     format_bytes=2,
@@ -71,7 +87,7 @@ _FILE = Envelope(
 class Model:
     """What `fit` learnt: immutable, and shared by any number of streams."""
 
-    def __init__(self, contents: Contents) -> None:
+    def __init__(self, contents: Contents[Spec]) -> None:
         spec, settings = contents.spec, contents.settings
         self.contents = contents
         self.channels: tuple[str, ...] = spec.channels
@@ -85,10 +101,10 @@ class Model:
         self.report: Mapping[str, Any] = MappingProxyType(contents.report)
         # Over the baseline's windows, the [mean, deviation] of each channel's [mean, deviation].
         self.moments: Floats = contents.moments
-        self.fingerprint: str = hashlib.sha256(_encode(spec)).hexdigest()[:8]  # equal for equal decisions
+        self.fingerprint: str = contents.fingerprint or _fingerprint(spec)  # equal for equal decisions
 
     @classmethod
-    def sealed(cls, contents: Contents) -> "Model":
+    def sealed(cls, contents: Contents[Spec]) -> "Model":
         """The model exactly as it will be when saved and loaded, sharing no array with the caller."""
         return cls(_decode(_encode(contents)))
 

@@ -1,13 +1,27 @@
 """Finding plugins by their entry points."""
 
+import importlib
 import logging
+import pkgutil
+import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
+
+Declared = TypeVar("Declared")
+
+
+def declared(package: str, kind: type[Declared]) -> list[Declared]:
+    """Each `kind` that a module of `package` defines. So adding a file is all that registers one."""
+    names = sorted(each.name for each in pkgutil.iter_modules(sys.modules[package].__path__))
+    # A module called `compiled` needs numba, and declares nothing.
+    modules = [importlib.import_module(f"{package}.{name}") for name in names if name != "compiled"]
+    found = {id(each): each for module in modules for each in vars(module).values() if isinstance(each, kind)}
+    return list(found.values())
 
 
 def load_plugin(group: str, name: str, built_in: tuple[str, ...] = ()) -> Any:

@@ -3,18 +3,23 @@
 The engine checks no bounds, so each struct refuses values that do not fit together.
 """
 
+import itertools
+import math
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 
 from streamdet.features import feature_named
+from streamdet.kernels import kernel_named
+from streamdet.methods import METHODS
+from streamdet.methods.base import Reference
 
 MAX_CHANNELS = 1024
 MAX_WINDOW_VALUES = 2**24  # samples × channels
 
 Array = np.ndarray  # float64; msgspec decodes only a plain class
-Method = Literal["np", "direct", "smoothing", "finite", "wasserstein"]
 Loss = Literal["exp", "logistic", "squared_hinge", "hinge"]
 Count = Annotated[int, msgspec.Meta(ge=1, le=2**40)]
 
@@ -29,7 +34,7 @@ def _shaped(array: Array, *shape: int) -> bool:
 
 
 class Frames(msgspec.Struct, frozen=True, kw_only=True):
-    """How one view turns samples into rows.
+    """How one feature turns some channels into rows. Any number of views may read those.
 
     Frame k has `span` samples and starts at ⌊k·period/count⌋ − lead. Its row is the feature of
     (sample − offset)·gain; a column with a positive `floor` becomes ln(value + floor).
@@ -44,6 +49,7 @@ class Frames(msgspec.Struct, frozen=True, kw_only=True):
     gain: Array
     predictor: Array  # autoregressive weights per channel, which stand in for a missing sample
     floor: Array
+    table: Array = msgspec.field(default_factory=lambda: np.empty(0))  # what the feature learnt, by column
 
     def __post_init__(self) -> None:
         width = len(self.channels)
@@ -51,10 +57,16 @@ class Frames(msgspec.Struct, frozen=True, kw_only=True):
         _require(_shaped(self.offset, width) and _shaped(self.gain, width), "channel scales")
         order = self.predictor.size // width
         _require(_shaped(self.predictor, width, order) and 2 * order <= self.span, "predictor")
+        dims = self.floor.size
+        _require(dims and _shaped(self.floor, dims) and len(self.columns()) == dims, "columns")
+        if feature_named(self.feature).learn:
+            _require(_shaped(self.table, dims, self.table.size // dims), "learnt constants")
 
     def columns(self) -> list[tuple[int, ...]]:
         """The channels behind each column of a row."""
         columns = feature_named(self.feature).columns(len(self.channels), self.span)
+        if feature_named(self.feature).learn:
+            columns = columns[: self.floor.size]
         return [tuple(self.channels[c] for c in column) for column in columns]
 
     def lead(self, window: int) -> int:
@@ -62,49 +74,68 @@ class Frames(msgspec.Struct, frozen=True, kw_only=True):
         return (self.span - window) % self.period
 
 
-class Reference(msgspec.Struct, frozen=True, kw_only=True):
-    """Points that rows are compared with, in units of the bandwidth."""
+class View(msgspec.Struct, frozen=True, kw_only=True):
+    """A test of some columns of one `Frames`. It gives a window one number, which `weight` multiplies."""
 
-    points: Array
-    values: Array  # per point: a weight, or for `wasserstein` and `finite` an offset
-    own_sum: float = 0.0  # the weighted mean of the kernel over all pairs of points
-    radius: float = 0.0
-    slope: float = 0.0  # what a unit of distance adds to an offset
-
-
-class Scorer(msgspec.Struct, frozen=True, kw_only=True):
-    """How one view turns a window's rows into a number. Rows are first mapped to (row − centre)·scale."""
-
-    method: Method
+    frames: int  # its place in `Spec.frames`
+    start: int
+    stop: int
+    method: str
     kernel: str
     loss: Loss = "exp"
-    centre: Array
-    scale: Array
+    bandwidth: float = 1.0
     references: tuple[Reference, ...]
+    weight: float = 1.0
 
     def __post_init__(self) -> None:
-        dims = self.centre.size
-        _require(dims and _shaped(self.centre, dims) and _shaped(self.scale, dims), "column scales")
-        _require(len(self.references) == (1 if self.method == "np" else 2), "references")
+        _require(self.method in METHODS and 0 <= self.start < self.stop and 0 <= self.weight < np.inf, "view")
+        kernel_named(self.kernel)
+        _require(len(self.references) == (2 if METHODS[self.method].train else 1), "references")
         for reference in self.references:
             size = reference.values.size
-            _require(size and _shaped(reference.points, size, dims), "reference points")
+            _require(size and _shaped(reference.points, size, self.stop - self.start), "reference points")
             _require(_shaped(reference.values, size), "reference weights")
-            _require(np.isfinite([reference.own_sum, reference.radius, reference.slope]).all(), "radius")
+            _require(math.isfinite(reference.own_sum + reference.radius + reference.slope), "radius")
 
 
-class View(msgspec.Struct, frozen=True, kw_only=True):
-    frames: Frames
-    scorer: Scorer
-    weight: float = 1.0
-    ball: int = 0  # for `np`: the class whose ball this view helps to bound
+class Regime(msgspec.Struct, frozen=True, kw_only=True):
+    """One way of running: a union of small balls, which share their views and limits.
+
+    The arrays have a column for each column of each of the model's `Frames`, in order. A window is judged
+    by the ball whose centre is nearest to its mean row, with differences multiplied by `metric`. Its rows
+    then become (row − centre)·scale, and each view compares those with its reference.
+    """
+
+    owner: int  # its place in `Spec.classes`
+    views: tuple[View, ...]
+    centres: Array  # balls × columns
+    scales: Array  # balls × columns; they include each view's bandwidth
+    metric: Array  # zero throughout for a regime that judges every window
+    rounding: Array  # for each of `Spec.steps`, how far that rounding moves each column
+    contrasted: bool = False  # `Spec.contrast` was trained against it
+
+    def __post_init__(self) -> None:
+        columns = self.metric.size
+        balls = self.centres.size // max(1, columns)
+        _require(balls and _shaped(self.metric, columns), "metric")
+        _require(_shaped(self.centres, balls, columns) and _shaped(self.scales, balls, columns), "balls")
 
 
-class Ball(msgspec.Struct, frozen=True):
-    """A class: a normal mode or a known fault."""
+class Class(msgspec.Struct, frozen=True):
+    """A normal mode or a known fault."""
 
     name: str | None
     normal: bool
+
+
+class SensorLimits(msgspec.Struct, frozen=True, kw_only=True):
+    """What tells a broken sensor, by channel. A limit of zero switches that check off."""
+
+    # Each has a row for unrounded samples, and then one for each of `Spec.steps`.
+    stuck_after: Array  # equal samples in a row
+    clipped_from: Array  # samples of a window at its highest or lowest value
+    rests: Array  # 2 × channels: values at which a channel may stay, or NaN
+    never_repeats: Array  # 1 where a stretch of samples that comes again is a fault
 
 
 class Cusum(msgspec.Struct, frozen=True):
@@ -121,8 +152,11 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     channels: tuple[str, ...]
     window: Count
     hop: Count
-    views: tuple[View, ...]
-    balls: tuple[Ball, ...] = (Ball(None, True),)
+    frames: tuple[Frames, ...]
+    classes: tuple[Class, ...] = (Class(None, True),)
+    regimes: tuple[Regime, ...] = ()
+    contrast: Regime | None = None  # a two-class test: the sum of its views, around its only centre
+    steps: tuple[float, ...] = ()  # the roundings that are no change, such as 0.01, the finest first
     threshold: float = 0.0
     inclusive: bool = False  # a statistic equal to the threshold is H1
     inside: float = 1.0  # the weighted distance up to which a window belongs to a class
@@ -130,19 +164,59 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
     varying: tuple[int, ...] = ()  # the channels that vary in the baseline
     frozen_after: Count | None = None  # this many equal samples on all of them are a frozen sensor
+    sensors: SensorLimits | None = None
     cusum: Cusum | None = None
 
     def __post_init__(self) -> None:
-        width = len(self.channels)
+        width, roundings = len(self.channels), len(self.steps)
         _require(0 < width <= MAX_CHANNELS and self.window * width <= MAX_WINDOW_VALUES, "window")
-        _require(self.views and self.balls and self.balls[0].normal, "classes")
+        _require(self.frames and self.classes and self.classes[0].normal, "classes")
+        _require(len(self.classes) > 1 if self.contrast else self.regimes, "classes")
         _require(all(0 <= c < width for c in self.varying), "varying channels")
         _require(np.isfinite([self.threshold, self.inside]).all(), "threshold")
-        for view in self.views:
-            frames = view.frames
-            _require(view.scorer.method == "np" or len(self.balls) > 1, "classes")
+        _require(all(0 < step < np.inf for step in self.steps), "rounding")
+        for frames in self.frames:
             _require(all(0 <= c < width for c in frames.channels), "view channels")
             _require(frames.span == feature_named(frames.feature).span(self.window) <= self.window, "span")
-            dims = view.scorer.centre.size
-            _require(len(frames.columns()) == dims and _shaped(frames.floor, dims), "columns")
-            _require(0 <= view.ball < len(self.balls) and 0 <= view.weight < np.inf, "view")
+        columns = first_columns(self.frames)[-1]
+        for regime in self.scored:
+            _require(0 <= regime.owner < len(self.classes) and regime.metric.size == columns, "regime")
+            _require(_shaped(regime.rounding, roundings, columns), "rounding")
+            for view in regime.views:
+                _require(0 <= view.frames < len(self.frames), "view")
+                _require(view.stop <= self.frames[view.frames].floor.size, "view")
+        if limits := self.sensors:
+            tables = limits.stuck_after, limits.clipped_from
+            _require(all(_shaped(table, roundings + 1, width) for table in tables), "sensor limits")
+            _require(
+                limits.rests.shape == (2, width) and _shaped(limits.never_repeats, width), "sensor limits"
+            )
+
+    @property
+    def scored(self) -> tuple[Regime, ...]:
+        """The regimes, followed by the contrast if there is one."""
+        return (*self.regimes, self.contrast) if self.contrast else self.regimes
+
+
+def first_columns(frames: Sequence[Frames]) -> list[int]:
+    """Where each one's columns start in a regime's arrays, and where the last end."""
+    return [0, *itertools.accumulate(each.floor.size for each in frames)]
+
+
+def fixed_regime(
+    frames: Sequence[Frames], owner: int, placed: Sequence[tuple[View, Array, Array]], roundings: int = 0
+) -> Regime:
+    """A regime of one ball that judges every window, from each view with its columns' centre and scale."""
+    firsts = first_columns(frames)
+    centres, scales = np.zeros((2, 1, firsts[-1]))
+    for view, centre, scale in placed:
+        columns = slice(firsts[view.frames] + view.start, firsts[view.frames] + view.stop)
+        centres[0, columns], scales[0, columns] = centre, scale
+    return Regime(
+        owner=owner,
+        views=tuple(view for view, _, _ in placed),
+        centres=centres,
+        scales=scales,
+        metric=np.zeros(firsts[-1]),
+        rounding=np.zeros((roundings, firsts[-1])),
+    )

@@ -1,18 +1,20 @@
 """A model in words, for `fit`, `inspect` and reports."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from streamdet.model import Model
-from streamdet.units import spoken
+import numpy as np
 
-_TESTS = {
-    "np": "np (distance from the baseline's MMD ball)",
-    "direct": "direct (the nearer of two MMD balls)",
-    "smoothing": "smoothing (likelihood ratio of the least favourable pair)",
-    "finite": "finite (minimax test on a finite alphabet)",
-    "wasserstein": "wasserstein (minimax detector for two Wasserstein balls)",
-}
+from streamdet.methods import METHODS
+from streamdet.model import Model
+from streamdet.units import format_samples, format_time
+
+Locate = Callable[[str | None, bool, Mapping[str, Any]], str | None]
+"""From a class's name, whether it is normal, and a stretch of the report, to where that lies in a file."""
+
+_LISTED = 12  # stretches that were left out
+_NAMED = 3  # channels in one line
+_BLUNT = 3.0  # a regime in which a smaller gain passes gets a warning
 _FIGURES = {
     "separation": "separation",
     "radius": "radius",
@@ -38,23 +40,99 @@ def _held_out(report: Mapping[str, Any]) -> str:
     return text + (f", {report['held_out_misses']:.1%} misses" if "held_out_misses" in report else "")
 
 
-def _lines(model: Model) -> Iterator[tuple[str, str]]:
+def _where(
+    model: Model, name: str | None, normal: bool, place: Mapping[str, Any], locate: Locate | None
+) -> str:
+    if located := locate and locate(name, normal, place):
+        return located
+    if "start_time" in place:
+        decimals = 0 if place["end_time"] - place["start_time"] >= 10 else 2
+        text = f"{format_time(place['start_time'], decimals)} to {format_time(place['end_time'], decimals)}"
+    else:
+        text = f"samples {place['start'] + 1:,} to {place['end']:,}"
+    several = any(each["recordings"] > 1 for each in model.report["classes"] if each["name"] == name)
+    return f"{text} of recording {place['recording'] + 1}" if several else text
+
+
+def _telling_channels(regimes: list[dict[str, Any]]) -> list[int]:
+    """The channels whose level or deviation differs most between regimes, or else the first few."""
+    levels, deviations = (np.array([each[key] for each in regimes]) for key in ("level", "deviation"))
+    least = 1e-3 * (deviations.max(axis=0) + np.ptp(levels, axis=0)) + 1e-300
+    apart = np.log1p(np.ptp(levels, axis=0) / (deviations.max(axis=0) + least)) + np.ptp(
+        np.log(deviations + least), axis=0
+    )
+    return sorted(np.argsort(-apart, kind="stable")[:_NAMED].tolist())
+
+
+def _catches(found: Mapping[str, Any]) -> str:
+    gain, levels = found["amplitude"], list(found["level"].items())
+    amplitude = f"{gain:g} times the amplitude" if gain else "no growth in amplitude up to 100 times"
+    shifts = [f"{size:g} in {name}" if size else f"none in {name}" for name, size in levels[:_NAMED]]
+    return f"{amplitude}; a rise in level of {', '.join(shifts)}{', ...' if len(levels) > _NAMED else ''}"
+
+
+def _regimes(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:
+    regimes = model.report.get("regimes", [])
+    channels = _telling_channels(regimes) if regimes else []
+    for number, (regime, found) in enumerate(
+        zip(regimes, model.report.get("sensitivity", ()), strict=True), 1
+    ):
+        whole = repr(regime["class"]) if regime["class"] else "the baseline"
+        manner = "steady" if regime["balls"] == 1 else f"varying ({regime['balls']:,} balls)"
+        where = _where(model, regime["class"], True, regime["example"], locate)
+        share = (
+            f"all of {whole}"
+            if regime["share"] == 1
+            else f"{regime['share']:.0%} of {whole}, as from {where}"
+        )
+        typical = (
+            f"{model.channels[c]} {regime['level'][c]:.4g} ± {regime['deviation'][c]:.2g}" for c in channels
+        )
+        yield f"regime {number}", f"{share}; {manner}; {', '.join(typical)}"
+        yield "  catches", _catches(found)
+        if model.window > 1 and (found["amplitude"] or np.inf) > _BLUNT:
+            yield (
+                "  warning",
+                "only gross changes show here, as this regime is brief or erratic: record more of it",
+            )
+
+
+def _left_out(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:
+    stretches = model.report.get("left_out", [])
+    # Where not all are shown, incidents go before placeholders.
+    for each in sorted(stretches, key=lambda each: len(stretches) > _LISTED and "value" in each)[:_LISTED]:
+        channels = ", ".join(each["channels"][:_NAMED])
+        what = f"the placeholder {each['value']:g}" if "value" in each else "something that does not recur"
+        yield (
+            "left out",
+            f"{_where(model, each['class'], each['normal'], each, locate)}: {what}, in {channels}",
+        )
+    if len(stretches) > _LISTED:
+        yield "left out", f"{len(stretches) - _LISTED:,} more, which `streamdet inspect --json` lists"
+    elif not stretches and model.report.get("regimes"):
+        yield "left out", "nothing"
+
+
+def _lines(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:
     report, spec = model.report, model.contents.spec
     yield "model", model.fingerprint
     yield (
         "channels",
         ", ".join(model.channels) if model.named else f"{len(model.channels)}, taken by position",
     )
-    yield "window", spoken(model.window, model.rate)
-    yield "hop", spoken(model.hop, model.rate)
+    reason = f", as {report['window_chosen']}" if "window_chosen" in report else ""
+    yield "window", format_samples(model.window, model.rate) + reason
+    yield "hop", format_samples(model.hop, model.rate)
     for each in report["classes"]:
         pieces = f" in {each['recordings']:,} recordings" * (each["recordings"] > 1)
         name = f"{each['name']}: " if each["name"] else ""
         yield (
             "baseline" if each["normal"] else "fault",
-            f"{name}{spoken(each['samples'], model.rate)}{pieces}",
+            f"{name}{format_samples(each['samples'], model.rate)}{pieces}",
         )
-    yield "test", _TESTS[model.test]
+    yield from _regimes(model, locate)
+    yield from _left_out(model, locate)
+    yield "test", f"{model.test} ({METHODS[model.test].title})"
     if "why" in report:
         yield "chosen by", report["why"]
     deciding = [view for view in report["views"] if view["test"] == model.test]
@@ -67,7 +145,10 @@ def _lines(model: Model) -> Iterator[tuple[str, str]]:
     yield "threshold", f"{model.threshold:.4g}, {how}"
     if "false_alarm_every" in report:
         rule = "CUSUM, " if spec.cusum else ""
-        yield "alarms", f"{rule}at most one false in {spoken(report['false_alarm_every'], model.rate)}"
+        yield (
+            "alarms",
+            f"{rule}at most one false in {format_samples(report['false_alarm_every'], model.rate)}",
+        )
     if "held_out_false_alarms" in report:
         yield "held out", _held_out(report)
     where = (
@@ -91,6 +172,6 @@ def _lines(model: Model) -> Iterator[tuple[str, str]]:
         yield "note", note
 
 
-def describe(model: Model) -> list[tuple[str, str]]:
+def describe(model: Model, locate: Locate | None = None) -> list[tuple[str, str]]:
     """Labels and their texts."""
-    return list(_lines(model))
+    return list(_lines(model, locate))

@@ -84,6 +84,3 @@ def format_samples(count: float, rate: float | None) -> str:
     """
     text = f"{count:,.0f} sample{'' if count == 1 else 's'}"
     return text if rate is None else f"{text} ({format_seconds(count / rate)})"
-
-
-spoken = format_samples

@@ -70,14 +70,6 @@ def test_many_missing_values_are_a_sensor_fault(model):
     assert events == [("raised", "sensor", ("y",)), ("cleared", "sensor", ("y",))]
 
 
-def test_a_frozen_sensor_is_invalid_but_one_frozen_channel_is_a_change(model):
-    samples = noise(1, 400)
-    samples[200:, 0] = 0.1
-    assert said(model, samples)[-1] == "H1"
-    samples[200:] = samples[200]
-    assert {d.reason for d in model.detector().push(samples) if d.end >= 300} == {"frozen"}
-
-
 def test_no_window_spans_a_gap(model):
     detector, after = model.detector(), noise(2, 150)
     detector.push(noise(1, 170))

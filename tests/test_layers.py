@@ -13,8 +13,8 @@ ROOT = Path(streamdet.__file__).parent
 LAYERS = {
     "streamdet": """
         __main__ cli checks client daemon streams wire evaluation fitting frames recordings summary model
-        detector attribution engine alarms spec methods features kernels samples hold names registry jit units
-        files timing envelope escaping counters decisions addresses arrays errors
+        migration detector snapshot attribution engine alarms spec methods features kernels samples hold names
+        registry jit units files timing envelope escaping counters decisions addresses arrays errors
     """,
     "streamdet.daemon": """
         server web learning schedule alarms loading transport workers journal storage plugins config health

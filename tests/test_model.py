@@ -40,7 +40,7 @@ def test_equal_data_and_seed_give_an_equal_model(model):
         (lambda data: data[:11], "damaged"),
         (lambda data: data[:-1], "damaged"),
         (lambda data: data[:900] + bytes([data[900] ^ 1]) + data[901:], "damaged"),
-        (lambda data: data[:10] + b"\x02" + data[11:], "newer.*upgrade"),
+        (lambda data: data[:10] + b"\x63" + data[11:], "newer.*upgrade"),
     ],
 )
 def test_a_bad_file_is_refused_with_the_cause(model, tmp_path, damage, cause):

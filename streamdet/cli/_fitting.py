@@ -1,7 +1,7 @@
 """From the words on `fit`'s command line to the arguments of `streamdet.fit`."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ from streamdet.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.recordings import Layout, ReadOptions, Recording, read
 from streamdet.recordings.classes import Groups, Named
-from streamdet.units import spoken
+from streamdet.summary import Locate
+from streamdet.units import format_samples, format_time
 
 
 def named_path(argument: str) -> tuple[str | None, Path]:
@@ -46,7 +47,7 @@ def read_all(
 def taken(recording: Recording) -> list[tuple[str, str]]:
     """What was read from a file, and what was left."""
     layout = recording.layout
-    length = spoken(sum(map(len, recording.arrays)), layout.rate)
+    length = format_samples(sum(map(len, recording.arrays)), layout.rate)
     stretches = f" in {len(recording.pieces):,} stretches" if len(recording.pieces) > 1 else ""
     rate = f"{layout.rate:g} Hz" if layout.rate else "rate unknown"
     rows = [
@@ -67,6 +68,27 @@ def by_name(groups: Groups, default: str) -> Any:
     for name, stretches in groups.items():
         merged.setdefault(name or default, []).extend(stretches)
     return merged
+
+
+def locator(recordings: Sequence[Named], modes: Any, faults: Any) -> Locate:
+    """Finds a stretch of the report in the files that were read. `modes` and `faults` are from `by_name`."""
+
+    def locate(name: str | None, normal: bool, place: Mapping[str, Any]) -> str | None:
+        given = modes if normal else faults
+        samples = (given if name is None else given[name])[place["recording"]]
+        for _, recording in recordings:
+            for piece in (each for each in recording.pieces if np.may_share_memory(each.samples, samples)):
+                first = (samples.ctypes.data - piece.samples.ctypes.data) // piece.samples.strides[0]
+                start, end = piece.times_at([first + place["start"], first + place["end"] - 1])
+                if start is None or end is None:
+                    return None
+                decimals = 2 if end - start < 10 and not start.is_integer() else 0
+                times = " to ".join(dict.fromkeys(format_time(time, decimals) for time in (start, end)))
+                file = piece.file or (recording.layout.source if len(recordings) > 1 else None)
+                return f"{times} of {file}" if file else times
+        return None
+
+    return locate
 
 
 def word_or_numbers(text: str) -> Any:

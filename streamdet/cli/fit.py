@@ -36,7 +36,8 @@ def command(
         list[str] | None, typer.Option(metavar="VALUE", help="Rows with this label are a known fault.")
     ] = None,
     window: Annotated[
-        str, typer.Option(metavar="N", help="Samples per decision, a duration such as 2s, or 'capture'.")
+        str,
+        typer.Option(metavar="N", help="Samples per decision, a duration such as 2s, 'capture' or 'auto'."),
     ] = "100",
     hop: Annotated[
         str | None,
@@ -93,17 +94,14 @@ def command(
     # Without a header, the channels take the names that were printed for their columns.
     titles = layout.channels if layout.named else layout.columns
     window, window_notes = window_for_captures(window, [len(samples) for samples in baseline])
-    tell(
-        [
-            *classes.notes,
-            *window_notes,
-            *check_baseline(baseline, titles, sample_count("window", window, rate), rate),
-        ]
-    )
+    tell([*classes.notes, *window_notes])
+    if window != "auto":  # Before fitting, as these may explain why it fails.
+        tell(check_baseline(baseline, titles, sample_count("window", window, rate), rate))
+    modes, faults = _fitting.by_name(classes.normal, "normal"), _fitting.by_name(classes.fault, "fault")
     with progress() as report:
         model = streamdet.fit(
-            _fitting.by_name(classes.normal, "normal"),
-            _fitting.by_name(classes.fault, "fault"),
+            modes,
+            faults,
             window=window,
             hop=hop,
             alpha=alpha,
@@ -126,4 +124,6 @@ def command(
             progress=report,
         )
     model.save(output)
-    print_table([*describe(model), ("saved", str(output))])
+    if window == "auto":
+        tell(check_baseline(baseline, titles, model.window, rate))
+    print_table([*describe(model, _fitting.locator(recordings, modes, faults)), ("saved", str(output))])

@@ -47,7 +47,7 @@ def command(
     from streamdet.cli._terminal import progress, tell
     from streamdet.client.address import find_daemon
     from streamdet.client.playback import Playback, model_for, stream_name
-    from streamdet.units import seconds, spoken
+    from streamdet.units import format_samples, seconds
     from streamdet.wire.codec import check_name
 
     address, timeout = find_daemon(config, ingest, publish, key, server_key), seconds(wait)
@@ -67,6 +67,6 @@ def command(
             f"but the daemon could not store {sent.unsaved:,} of them, so a restart would lose their alarms: "
             "its disk is full or failing, or its state is off"
         )
-    say(f"sent {spoken(sent.samples, sent.rate)}{stretches} as {name}, {outcome}")
+    say(f"sent {format_samples(sent.samples, sent.rate)}{stretches} as {name}, {outcome}")
     if sent.interrupted:
         raise typer.Exit(130)

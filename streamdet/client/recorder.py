@@ -18,7 +18,7 @@ from streamdet.client.stand_in import StandIn
 from streamdet.errors import InputError
 from streamdet.recordings import Writer, check_baseline, read
 from streamdet.recordings.types import Tally
-from streamdet.units import sample_count, spoken
+from streamdet.units import format_samples, sample_count
 from streamdet.wire import SamplesEvent, Subscriber
 
 MAX_FILES = 200
@@ -229,7 +229,7 @@ class Recorder:
     def summary(self) -> Iterator[tuple[str, str]]:
         """Labels and their texts: each file, and its check as a baseline."""
         for stream, file in self.files.items():
-            yield "wrote", f"{file.path}: {spoken(file.writer.samples, file.rate)} of {stream}"
+            yield "wrote", f"{file.path}: {format_samples(file.writer.samples, file.rate)} of {stream}"
             for finding in file.findings() or [_FLAWLESS]:
                 yield "check", finding
             if file.rate is None:

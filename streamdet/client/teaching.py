@@ -11,10 +11,10 @@ from streamdet.client.address import Report
 from streamdet.client.model_versions import editing, replace_model, restore_earlier_model
 from streamdet.daemon.journal import Clip
 from streamdet.errors import FitError, InputError
-from streamdet.fitting.one_class import LEAST_WINDOWS
+from streamdet.fitting.constants import LEAST_WINDOWS
 from streamdet.model import Model
 from streamdet.recordings import Writer
-from streamdet.units import spoken
+from streamdet.units import format_samples
 
 Lines = list[tuple[str, str]]
 """What was done, as labels and their texts."""
@@ -50,7 +50,7 @@ def teach(clips: Sequence[Clip], name: str, fault: bool, progress: Report) -> Li
     path = model_path(clips)
     with editing(path):
         before = streamdet.load(path)
-        for known in before.contents.spec.balls:
+        for known in before.contents.spec.classes:
             if known.name == name and known.normal == fault:
                 kind = "a normal mode" if known.normal else "a fault"
                 raise InputError(f"{path} already has {kind} called {name!r}: choose another name")
@@ -74,7 +74,7 @@ def teach(clips: Sequence[Clip], name: str, fault: bool, progress: Report) -> Li
         recognised = sum(each.decision == "H1" and each.label == name for each in decisions)
     else:
         recognised = sum(each.decision == "H0" for each in decisions)
-    length = spoken(sum(map(len, stretches)), after.rate)
+    length = format_samples(sum(map(len, stretches)), after.rate)
     return [
         ("learned", f"the {'fault' if fault else 'normal mode'} {name!r}, from {length}"),
         ("check", f"the model now recognises {recognised:,} of their {len(decisions):,} windows"),
@@ -119,4 +119,4 @@ def export(clips: Sequence[Clip], output: Path) -> Lines:
         for clip in clips:
             writer.gap()
             writer.write(clip.samples)
-    return [("wrote", f"{output}: {spoken(writer.samples, model.rate)}")]
+    return [("wrote", f"{output}: {format_samples(writer.samples, model.rate)}")]

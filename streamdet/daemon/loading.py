@@ -60,4 +60,4 @@ def describe(loaded: LoadedConfig) -> str:
 
 
 def _describe_learning(rule: StreamRule) -> str:
-    return f"learned from its first {units.spoken(rule.baseline_samples, rule.fit.rate)}"
+    return f"learned from its first {units.format_samples(rule.baseline_samples, rule.fit.rate)}"

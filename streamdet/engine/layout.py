@@ -7,39 +7,51 @@ import numpy as np
 
 from streamdet.alarms import ALARM_FIELDS, alarm_settings
 from streamdet.arrays import Floats, Singles
-from streamdet.features import feature_code, feature_named, work_size
+from streamdet.features import feature_code, feature_named
 from streamdet.kernels.definitions import kernel_code
-from streamdet.kernels.sums import LANES, blocked, weighted
+from streamdet.kernels.sums import FAR, LANES, blocked
 from streamdet.methods import METHODS
 from streamdet.methods.wasserstein import LOSSES
-from streamdet.spec import Frames, Reference, Scorer, Spec, View
+from streamdet.spec import Frames, Regime, Spec, View, first_columns
 
 BATCH = 128  # rows that meet the reference together
-Record = Any  # one element of a structured array
 
 
-def _record(integers: str, reals: str = "", pairs: str = "") -> np.dtype[np.void]:
+def record_type(integers: str, reals: str = "") -> np.dtype[np.void]:
     kinds: list[Any] = [(name, np.int64) for name in integers.split()]
-    kinds += [(name, np.float64) for name in reals.split()]
-    return np.dtype(kinds + [(f"{name}{side}", np.float64) for name in pairs.split() for side in "01"])
+    return np.dtype(kinds + [(name, np.float64) for name in reals.split()])
 
 
-# A name that ends in `_at` is an index into `reals`, `points` or the scratch arrays.
-VIEW = _record(
-    "feature width span period count lead order dims table_size channels_at predictor_at columns_at table_at"
-    " method kernel form0 form1 loss ball scaling_at points_at middle_at end_at capacity slots_at sums_at",
-    "weight",
-    "own_sum radius slope",
+# A name that ends in `_at` is an index into `reals`, `points` or the scratch arrays. `column` counts through
+# the columns of all frames, as a regime's arrays do.
+FRAMES = record_type(
+    "feature summary width span period count lead order dims column table_size"
+    " channels_at predictor_at floors_at table_at capacity ring_at"
 )
-RULE = _record(
-    "window hop channels balls paired randomised seed frozen_after flags_at frame_at work_at row_at"
-    " scores_at ratios_at batch_at cusum calm",
+VIEW = record_type(
+    "frames start column dims method gram kernel form0 form1 loss"
+    " points_at middle_at end_at capacity slots_at sums_at",
+    "weight bandwidth own_sum0 own_sum1 radius0 radius1 slope0 slope1",
+)
+REGIME = record_type(
+    "owner contrasted first_view stop_view balls searched"
+    " centres_at scales_at metric_at rounding_at search_at"
+)
+RULE = record_type(
+    "window hop channels columns classes regimes paired randomised seed frozen_after roundings cusum calm"
+    " varying_at normal_at unmeasured_at steps_at stuck_at clipped_at rests_at repeats_at"
+    " frame_at work_at means_at scale_at scores_at distances_at ratios_at batch_at query_at",
     "threshold cut inside allowance gain limit",
 )
-# `since` counts samples from the last gap; `scored` and `last_missing` are values of it.
-STATE = np.dtype([*_record("position since due filled scored last_missing missing run").descr, *ALARM_FIELDS])
+# `since` counts samples from the last gap; `described` and `last_missing` are values of it. `epoch` goes up
+# whenever the rows in the rings are discarded. `rounding` and `regime` are those of the last decision.
+STATE = np.dtype(
+    record_type("position since due filled described last_missing missing run epoch rounding regime").descr
+    + ALARM_FIELDS
+)
+# For each regime, the ball that is nearest to the latest window, and what its views' slots were scored for.
+MARK = record_type("nearest epoch ball rounding scored", "distance")
 VERDICT = np.dtype([("outcome", np.int64), ("statistic", np.float64), ("end", np.int64)])
-REASONS = ("missing", "frozen", "unknown_symbol")  # outcomes after those of the classes and of "unknown"
 
 
 class _Pool:
@@ -65,99 +77,170 @@ def _aligned(size: int) -> Singles:
     return block[start : start + size]
 
 
-def _describe_frames(record: Record, frames: Frames, window: int, reals: _Pool) -> None:
-    table = feature_named(frames.feature).table(frames.span)
-    record["feature"], record["width"] = feature_code(frames.feature), len(frames.channels)
-    record["span"], record["period"], record["count"] = frames.span, frames.period, frames.count
-    record["lead"], record["order"] = frames.lead(window), frames.predictor.shape[1]
-    record["dims"], record["table_size"] = len(frames.floor), len(table)
-    record["channels_at"] = reals.add(np.column_stack([frames.channels, frames.offset, frames.gain]))
-    record["predictor_at"] = reals.add(frames.predictor)
-    record["columns_at"] = reals.add(frames.floor)
-    record["table_at"] = reals.add(table)
+def _records(kind: np.dtype[np.void], rows: list[dict[str, Any]]) -> Any:
+    return np.array([tuple(row.get(name, 0) for name in kind.names or ()) for row in rows], kind)
+
+
+def _whole_blocks(count: int) -> int:
+    return -(-count // LANES) * LANES
+
+
+def _frames_fields(frames: Frames, window: int, reals: _Pool) -> dict[str, Any]:
+    feature = feature_named(frames.feature)
+    table = frames.table if feature.learn else feature.table(frames.span)
+    return {
+        "feature": feature_code(frames.feature),
+        "summary": feature.summary,
+        "width": len(frames.channels),
+        "span": frames.span,
+        "period": frames.period,
+        "count": frames.count,
+        "lead": frames.lead(window),
+        "order": frames.predictor.shape[1],
+        "dims": len(frames.floor),
+        "table_size": table.size,
+        "channels_at": reals.add(np.column_stack([frames.channels, frames.offset, frames.gain])),
+        "predictor_at": reals.add(frames.predictor),
+        "floors_at": reals.add(frames.floor),
+        "table_at": reals.add(table),
+        "capacity": (window - frames.span) * frames.count // frames.period + 2,
+    }
 
 
 def frames_layout(frames: Frames, window: int) -> tuple[Any, Floats]:
-    """The record and constants that `rows.compute_row` needs for one view."""
-    records, reals = np.zeros(1, VIEW), _Pool()
-    _describe_frames(records[0], frames, window, reals)
-    return records, np.concatenate(reals.parts)
+    """The record and constants that `rows.compute_row` needs."""
+    reals = _Pool()
+    return _records(FRAMES, [_frames_fields(frames, window, reals)]), np.concatenate(reals.parts)
 
 
-def _blocks(scorer: Scorer, reference: Reference, compiled: bool) -> tuple[int, Singles]:
-    kernel, points, values = kernel_code(scorer.kernel), reference.points, reference.values
-    if scorer.method in ("np", "direct"):
-        return weighted(kernel, points, values, compiled)
-    if scorer.method == "smoothing":
-        return kernel, blocked(points, np.log(np.maximum(values, 1e-300)), -np.inf)
-    return kernel, blocked(points, values, np.inf)
+def work_size(frames: Frames) -> int:
+    return feature_named(frames.feature).work(len(frames.channels), frames.span)
 
 
-def _describe_scorer(record: Record, view: View, reals: _Pool, points: _Pool, compiled: bool) -> None:
-    scorer = view.scorer
-    record["method"], record["loss"] = METHODS.index(scorer.method), LOSSES.index(scorer.loss)
-    record["kernel"], record["ball"], record["weight"] = kernel_code(scorer.kernel), view.ball, view.weight
-    record["scaling_at"] = reals.add(scorer.centre, scorer.scale)
-    for side, reference in enumerate(scorer.references):
-        for name in ("own_sum", "radius", "slope"):
-            record[f"{name}{side}"] = getattr(reference, name)
-    codes, blocks = zip(
-        *(_blocks(scorer, reference, compiled) for reference in scorer.references), strict=True
+def _view_fields(view: View, frames: dict[str, Any], points: _Pool, compiled: bool) -> dict[str, Any]:
+    method, kernel = METHODS[view.method], kernel_code(view.kernel)
+    forms, blocks = zip(
+        *(method.lay_out(kernel, each.points, each.values, compiled) for each in view.references), strict=True
     )
-    record["form0"], record["form1"] = codes[0], codes[-1]
-    record["points_at"], record["middle_at"] = points.add(blocks[0]), points.add(*blocks[1:])
-    record["end_at"] = points.size
+    fields = {
+        "frames": view.frames,
+        "start": view.start,
+        "column": frames["column"] + view.start,
+        "dims": view.stop - view.start,
+        "method": list(METHODS).index(view.method),
+        "gram": method.gram,
+        "kernel": kernel,
+        "loss": LOSSES.index(view.loss),
+        "weight": view.weight,
+        "bandwidth": view.bandwidth,
+        "points_at": points.add(blocks[0]),
+        "middle_at": points.add(*blocks[1:]),
+        "end_at": points.size,
+        # One block to spare, so that a lap of the ring never meets a block twice.
+        "capacity": _whole_blocks(frames["capacity"]) + LANES,
+    }
+    for side, (form, reference) in enumerate(zip(forms, view.references, strict=True)):
+        fields[f"form{side}"] = form
+        fields |= {f"{name}{side}": getattr(reference, name) for name in ("own_sum", "radius", "slope")}
+    return fields
 
 
-class Layout:
+def _regime_fields(regime: Regime, searched: bool, reals: _Pool, points: _Pool) -> dict[str, Any]:
+    centres = np.clip(regime.centres, -FAR, FAR)
+    lines = blocked(centres, np.zeros(len(centres)), 0.0).reshape(-1, centres.shape[1] + 1, LANES)
+    return {
+        "owner": regime.owner,
+        "contrasted": regime.contrasted,
+        "balls": len(centres),
+        "searched": searched,
+        "centres_at": reals.add(regime.centres),
+        "scales_at": reals.add(regime.scales),
+        "metric_at": reals.add(regime.metric),
+        "rounding_at": reals.add(regime.rounding),
+        "search_at": points.add(lines[:, :-1]) if searched else 0,
+    }
+
+
+def _sensor_fields(spec: Spec, reals: _Pool) -> dict[str, Any]:
+    width, limits = len(spec.channels), spec.sensors
+    off = np.zeros((len(spec.steps) + 2, width))
+    return {
+        "frozen_after": spec.frozen_after or 2**62,
+        "varying_at": reals.add(np.isin(np.arange(width), spec.varying)),
+        "stuck_at": reals.add(limits.stuck_after if limits else off),
+        "clipped_at": reals.add(limits.clipped_from if limits else off),
+        "rests_at": reals.add(limits.rests if limits else off),
+        "repeats_at": reals.add(limits.never_repeats if limits else off),
+        "roundings": len(spec.steps),
+        "steps_at": reals.add(spec.steps),
+    }
+
+
+class FlatSpec:
     """The constant arrays of one model, and the sizes of a stream's scratch arrays."""
 
     def __init__(self, spec: Spec, compiled: bool) -> None:
-        reals, points, slots, sums = _Pool(), _Pool(), _Pool(), _Pool()
-        self.views = np.zeros(len(spec.views), VIEW)
-        for record, view in zip(self.views, spec.views, strict=True):
-            frames = view.frames
-            _describe_frames(record, frames, spec.window, reals)
-            _describe_scorer(record, view, reals, points, compiled)
-            rows = (spec.window - frames.span) * frames.count // frames.period + 2
-            # One block to spare, so that a lap of the ring never meets a block twice.
-            capacity = record["capacity"] = (-(-rows // LANES) + 1) * LANES
-            if spec.hop >= spec.window:
-                slots.size = sums.size = 0  # Nothing outlives a window, so the views take turns.
-            record["slots_at"] = slots.reserve(capacity * record["dims"])
-            record["sums_at"] = sums.reserve(3 * capacity)
-        views = self.views
-        slots.size = int((views["slots_at"] + views["capacity"] * views["dims"]).max())
-        sums.size = int((views["sums_at"] + 3 * views["capacity"]).max())
-        dims = int(views["dims"].max())
-        varying = np.isin(np.arange(len(spec.channels)), spec.varying)
-        fields = {
+        reals, points, singles, doubles = _Pool(), _Pool(), _Pool(), _Pool()
+        *firsts, columns = first_columns(spec.frames)
+        frames = [_frames_fields(each, spec.window, reals) for each in spec.frames]
+        for fields, first in zip(frames, firsts, strict=True):
+            fields |= {"column": first, "ring_at": doubles.reserve(fields["capacity"] * (fields["dims"] + 1))}
+        views: list[dict[str, Any]] = []
+        regimes = []
+        choice = sum(len(regime.centres) for regime in spec.regimes) > 1
+        for regime in spec.scored:
+            fields = _regime_fields(regime, choice and bool(regime.metric.any()), reals, points)
+            regimes.append(fields | {"first_view": len(views), "stop_view": len(views) + len(regime.views)})
+            views += [_view_fields(view, frames[view.frames], points, compiled) for view in regime.views]
+        sizes = [(view["capacity"] * view["dims"], 3 * view["capacity"]) for view in views]
+        if (
+            spec.hop >= spec.window
+        ):  # Nothing outlives a window, so the views take turns with one set of slots.
+            slots, sums = (max(each, default=0) for each in ([a for a, _ in sizes], [b for _, b in sizes]))
+            places = [(singles.reserve(slots), doubles.reserve(sums))] * len(views)
+        else:
+            places = [(singles.reserve(slots), doubles.reserve(sums)) for slots, sums in sizes]
+        for view, place in zip(views, places, strict=True):
+            view["slots_at"], view["sums_at"] = place
+        dims = max(fields["dims"] for fields in frames)
+        measured = {regime.owner for regime in spec.regimes}
+        rule = {
             "window": spec.window,
             "hop": spec.hop,
             "channels": len(spec.channels),
-            "balls": len(spec.balls),
-            "paired": any(view.scorer.method != "np" for view in spec.views),
+            "columns": columns,
+            "classes": len(spec.classes),
+            "regimes": len(spec.regimes),
+            "paired": spec.contrast is not None,
             "randomised": spec.randomised,
             "seed": spec.seed,
-            "frozen_after": spec.frozen_after or 2**62,
             "threshold": spec.threshold,
             "cut": math.nextafter(spec.threshold, -math.inf) if spec.inclusive else spec.threshold,
             "inside": spec.inside,
-            "flags_at": reals.add(varying, [ball.normal for ball in spec.balls]),
-            "frame_at": sums.reserve(int((views["width"] * views["span"]).max())),
-            "work_at": sums.reserve(work_size(int(views["width"].max()), int(views["span"].max()))),
-            "row_at": sums.reserve(dims),
-            "scores_at": sums.reserve(3 * BATCH),
-            "ratios_at": sums.reserve(len(spec.balls)),
-            "batch_at": slots.reserve(BATCH * dims),
+            "normal_at": reals.add([each.normal for each in spec.classes]),
+            # A class of a two-class test may have no balls, and then holds every window.
+            "unmeasured_at": reals.add(
+                [math.inf if c in measured else 0.0 for c in range(len(spec.classes))]
+            ),
+            "frame_at": doubles.reserve(max(fields["width"] * fields["span"] for fields in frames)),
+            "work_at": doubles.reserve(max(map(work_size, spec.frames))),
+            "means_at": doubles.reserve(columns),
+            "scale_at": doubles.reserve(dims),
+            "scores_at": doubles.reserve(3 * BATCH),
+            "distances_at": doubles.reserve(_whole_blocks(max(fields["balls"] for fields in regimes))),
+            "ratios_at": doubles.reserve(len(spec.classes)),
+            "batch_at": singles.reserve(BATCH * max((view["dims"] for view in views), default=0)),
+            "query_at": singles.reserve(2 * columns),
+            **_sensor_fields(spec, reals),
             **alarm_settings(spec),
         }
-        self.rule = np.array([tuple(fields[name] for name in RULE.names or ())], RULE)
+        self.rule, self.frames = _records(RULE, [rule]), _records(FRAMES, frames)
+        self.views, self.regimes = _records(VIEW, views), _records(REGIME, regimes)
         self.reals: Floats = np.concatenate(reals.parts)
         self.points = _aligned(points.size)
-        np.concatenate(points.parts, out=self.points)
-        self._sizes = slots.size, sums.size
+        np.concatenate(points.parts or [self.points], out=self.points)
+        self._sizes = singles.size, doubles.size
 
     def scratch(self) -> tuple[Singles, Floats]:
-        """The rings of rows and of their sums, followed by working space."""
+        """The rings of rows, of scaled rows and of their sums, followed by working space."""
         return _aligned(self._sizes[0]), np.zeros(self._sizes[1])

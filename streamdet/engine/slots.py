@@ -9,115 +9,95 @@ import math
 
 import numpy as np
 
+from streamdet import methods
 from streamdet.arrays import Floats, Singles
-from streamdet.engine.layout import BATCH, Record
-from streamdet.engine.rows import compute_row, frame_start, frames_before
-from streamdet.jit import jitable
-from streamdet.kernels.sums import FAR, LANES, credit_slots, kernel_sums, least_costs, log_kernel_sums
-from streamdet.methods import DIRECT, FINITE, NP, SMOOTHING, direct, finite, smoothing, wasserstein
-from streamdet.methods.neyman_pearson import ball_distance
+from streamdet.engine.layout import BATCH
+from streamdet.engine.rows import first_new_frame, live_frames
+from streamdet.jit import inlined, jitable
+from streamdet.kernels.sums import FAR, LANES, credit_slots
+from streamdet.methods.base import Record
 
 
-@jitable
-def _meet_references(view: Record, points: Singles, rows: Singles, first: Floats, second: Floats) -> None:
-    """Score `rows`. The Gram sums fill `first` and `second`; any other test leaves its score in `first`."""
-    method = view["method"]
-    for side in range(1 if method == NP else 2):
-        out = second if side else first
-        start, stop = (view["middle_at"], view["end_at"]) if side else (view["points_at"], view["middle_at"])
-        if method <= DIRECT:
-            kernel_sums(view["form1"] if side else view["form0"], rows, points[start:stop], out)
-        elif method == SMOOTHING:
-            log_kernel_sums(view["kernel"], rows, points[start:stop], out)
-        else:
-            least_costs(view["slope1"] if side else view["slope0"], rows, points[start:stop], out)
-    if method > DIRECT:
-        for i in range(len(first)):
-            if method == SMOOTHING:
-                first[i] = smoothing.row_score(first[i], second[i])
-            elif method == FINITE:
-                first[i] = finite.row_score(first[i], second[i])
-            else:
-                first[i] = wasserstein.row_score(view["loss"], first[i], second[i])
-
-
-@jitable
-def _total(view: Record, sums: Floats, oldest: int, count: int) -> float:
-    """The view's statistic from its `count` live slots: NaN when most of their rows are missing."""
+@inlined
+def _total(view: Record, doubles: Floats, oldest: int, count: int) -> float:
+    """The view's statistic from its `count` live slots."""
     capacity, at = view["capacity"], view["sums_at"]
     rows, later, first, second = 0, 0.0, 0.0, 0.0
     unwrapped = min(count, capacity - oldest)
     for start, stretch in ((at + oldest, unwrapped), (at, count - unwrapped)):
-        laters, firsts, seconds = sums[start:], sums[start + capacity :], sums[start + 2 * capacity :]
+        laters, firsts, seconds = (
+            doubles[start:],
+            doubles[start + capacity :],
+            doubles[start + 2 * capacity :],
+        )
         for i in range(stretch):
             if not math.isnan(firsts[i]):
                 rows += 1
                 later += laters[i]
                 first += firsts[i]
                 second += seconds[i]
-    if rows == 0 or 2 * rows < count or math.isnan(later + second):
+    if rows == 0 or 2 * rows < count or math.isnan(later + second):  # A plugin's kernel failed.
         return math.nan
-    if view["method"] > DIRECT:
-        return first / rows if view["method"] == FINITE else first * (count / rows)
-    to_normal = ball_distance(rows, later, first, view["own_sum0"], view["radius0"])
-    if view["method"] == NP:
-        return to_normal
-    return direct.statistic(to_normal, ball_distance(rows, later, second, view["own_sum1"], view["radius1"]))
+    statistic: float = methods.statistic(view["method"], view, rows, count, later, first, second)
+    return statistic
 
 
 @jitable
-def score_window(
+def score_view(
     rule: Record,
     view: Record,
-    state: Record,
-    reals: Floats,
+    frames: Record,
+    since: int,
+    scored: int,
+    centre: Floats,
+    scale: Floats,
     points: Singles,
-    window: Floats,
-    slots: Singles,
-    sums: Floats,
+    singles: Singles,
+    doubles: Floats,
 ) -> float:
-    """Bring the ring up to date with `window`, the latest samples, and return the view's statistic."""
-    dims, capacity, span = view["dims"], view["capacity"], view["span"]
-    begin = state["since"] - len(window)
-    oldest, stop = frames_before(view, begin), frames_before(view, state["since"] - span + 1)
-    index = max(oldest, frames_before(view, state["scored"] - span + 1)) if state["scored"] else oldest
-    holes = state["last_missing"] > begin
+    """Score the rows that were not complete after `scored` samples, and return the view's statistic."""
+    dims, capacity, stride = view["dims"], view["capacity"], frames["dims"] + 1
+    oldest, stop = live_frames(frames, since, rule["window"])
+    index = first_new_frame(frames, oldest, scored)
 
-    frame = sums[rule["frame_at"] : rule["frame_at"] + view["width"] * span].reshape(view["width"], span)
-    work, row = sums[rule["work_at"] :], sums[rule["row_at"] : rule["row_at"] + dims]
-    centre, scale = reals[view["scaling_at"] :], reals[view["scaling_at"] + dims :]
-    ring, batch = slots[view["slots_at"] : view["slots_at"] + capacity * dims], slots[rule["batch_at"] :]
-    later = sums[view["sums_at"] : view["sums_at"] + capacity]
-    kept = sums[view["sums_at"] + capacity :]
-    first, second = sums[rule["scores_at"] :], sums[rule["scores_at"] + BATCH :]
-    places = sums[rule["scores_at"] + 2 * BATCH :]
+    rows = doubles[frames["ring_at"] :]
+    ring, batch = singles[view["slots_at"] : view["slots_at"] + capacity * dims], singles[rule["batch_at"] :]
+    later = doubles[view["sums_at"] : view["sums_at"] + capacity]
+    kept = doubles[view["sums_at"] + capacity :]
+    first, second = doubles[rule["scores_at"] :], doubles[rule["scores_at"] + BATCH :]
+    places = doubles[rule["scores_at"] + 2 * BATCH :]
+    normal, fault = points[view["points_at"] : view["middle_at"]], points[view["middle_at"] : view["end_at"]]
 
-    head = oldest % capacity
+    head, source = oldest % capacity, index % frames["capacity"]
     while index < stop:
         size = 0
         while index < stop and size < BATCH:
             unwrapped = head + index - oldest
             slot = unwrapped - capacity if unwrapped >= capacity else unwrapped
-            samples = window[frame_start(view, index) - begin :]
-            index += 1
+            row, usable = rows[source * stride + view["start"] :], rows[(source + 1) * stride - 1]
+            index, source = index + 1, source + 1 if source + 1 < frames["capacity"] else 0
             kept[slot] = math.nan
-            if not compute_row(view, reals, samples, holes, frame, work, row):
+            if not usable:
                 continue
             point = batch[size * dims : (size + 1) * dims]
             column = ring[slot // LANES * LANES * dims + slot % LANES :]
             for c in range(dims):
-                point[c] = min(FAR, max(-FAR, (row[c] - centre[c]) * scale[c]))
+                value = (row[c] - centre[c]) * scale[c]
+                # A faulty sensor's column counts as usual, so that the others are still judged.
+                point[c] = 0.0 if math.isnan(value) else min(FAR, max(-FAR, value))
                 column[np.uintp(c * LANES)] = point[c]
-            places[size] = unwrapped
+            places[size], second[size] = unwrapped, 0.0
             size += 1
         if size:
-            _meet_references(view, points, batch[: size * dims], first[:size], second[:size])
+            methods.score_rows(
+                view["method"], view, batch[: size * dims], normal, fault, first[:size], second[:size]
+            )
         for i in range(size):
             unwrapped = int(places[i])
             slot = unwrapped - capacity if unwrapped >= capacity else unwrapped
             kept[slot], kept[capacity + slot] = first[i], second[i]
-            if view["method"] <= DIRECT:
+            if view["gram"]:
                 point = batch[i * dims : (i + 1) * dims]
                 credit_slots(view["kernel"], point, ring, later, head // LANES, -(-unwrapped // LANES))
             later[slot] = 0.0  # Until now the slot held no earlier row, and gathered only rubbish.
-    return _total(view, sums, head, stop - oldest)
+    return _total(view, doubles, head, stop - oldest)

@@ -1,4 +1,8 @@
-"""From a push of samples to verdicts."""
+"""From a push of samples to verdicts.
+
+An outcome is the number of a class; or the number of classes, for a change that matches none; or that plus
+one of `sensors.REASONS`, counted from 1.
+"""
 
 import math
 from collections.abc import Callable
@@ -9,172 +13,190 @@ import numpy as np
 from streamdet import jit
 from streamdet.alarms import update_alarms
 from streamdet.arrays import Floats, Singles
-from streamdet.engine.layout import RULE, STATE, VERDICT, VIEW, Record
-from streamdet.engine.slots import score_window
-from streamdet.jit import jitable
-from streamdet.methods import NP, finite
+from streamdet.engine.balls import find_nearest, score_regime
+from streamdet.engine.layout import FRAMES, MARK, REGIME, RULE, STATE, VERDICT, VIEW
+from streamdet.engine.rows import update_rows
+from streamdet.engine.sensors import MISSING, SENSOR, UNKNOWN_SYMBOL, check_sensors, take
+from streamdet.jit import inlined, jitable
+from streamdet.methods import finite
+from streamdet.methods.base import Record
 
-_MISSING, _FROZEN, _UNKNOWN_SYMBOL = range(1, 4)  # added to the outcome "unknown"; see `layout.REASONS`
-_MISSING_SHARE = 0.1  # of a channel's samples in a window, beyond which the window is invalid
-
-
-@jitable
-def _take(
-    rule: Record, state: Record, varying: Floats, samples: Floats, history: Floats, last: Floats
-) -> None:
-    """Append `samples`, which reach no further than the next decision, and watch for bad ones."""
-    window, count = rule["window"], len(samples)
-    if state["filled"] + min(count, window) > len(history):
-        keep = max(0, window - state["due"])
-        source = history[state["filled"] - keep :]
-        for t in range(keep):
-            for c in range(history.shape[1]):
-                history[t, c] = source[t, c]
-        state["filled"] = keep
-    unused, filled, run = state["due"] - window, state["filled"], state["run"]
-    for t in range(count):
-        run += 1
-        complete = True
-        for c in range(samples.shape[1]):
-            value = samples[t, c]
-            if not math.isfinite(value):
-                value, complete = math.nan, False
-            elif value != last[c]:
-                last[c] = value
-                run = 1 if varying[c] else run
-            if t >= unused:
-                history[filled, c] = value
-        filled += t >= unused
-        if not complete:
-            state["missing"] += 1
-            state["last_missing"] = state["since"] + t + 1
-    state["filled"], state["run"] = filled, run
-    state["position"] += count
-    state["since"] += count
-    state["due"] -= count
+Arrays = tuple[
+    Any, ...
+]  # frames, views, reals, points, parts, singles and doubles, as `score_regime` takes them
 
 
 @jitable
-def _mostly_present(window: Floats) -> bool:
-    for c in range(window.shape[1]):
-        missing = 0
-        for t in range(len(window)):
-            missing += math.isnan(window[t, c])
-        if missing > _MISSING_SHARE * len(window):
-            return False
-    return True
+def _measure_classes(
+    rule: Record, state: Record, regimes: Any, marks: Any, wanted: float, ratios: Floats, arrays: Arrays
+) -> float:
+    """Give the normal classes, or the faults, the window's ratio of distance to limit in their nearest ball.
+
+    The nearest class goes first, and once a normal one holds the window, those further off are spared.
+    Returns the least ratio in a regime that no two-class test was trained against; NaN if a view failed.
+    """
+    _, _, reals, points, _, singles, doubles = arrays
+    normal = reals[rule["normal_at"] :]
+    for r in range(rule["regimes"]):
+        marks[r]["distance"] = math.inf
+        if normal[regimes[r]["owner"]] == wanted:
+            find_nearest(rule, regimes[r], marks[r], state, reals, points, singles, doubles)
+    least = uncontrasted = held_at = math.inf
+    while True:
+        best, distance = -1, math.inf
+        for r in range(rule["regimes"]):
+            if marks[r]["distance"] < distance:
+                best, distance = r, marks[r]["distance"]
+        if best < 0 or distance > held_at:
+            return uncontrasted
+        regime = regimes[best]
+        ratio, total = score_regime(rule, regime, marks[best], state, *arrays)
+        if math.isnan(total):
+            return math.nan
+        ratios[regime["owner"]] = ratio
+        if not regime["contrasted"]:
+            uncontrasted = min(uncontrasted, ratio)
+        if wanted and ratio < least:
+            least, state["regime"] = ratio, best
+        if wanted and not rule["paired"] and ratio <= rule["inside"]:
+            held_at = distance
+        for r in range(rule["regimes"]):
+            if regimes[r]["owner"] == regime["owner"]:
+                marks[r]["distance"] = math.inf
 
 
-@jitable
-def _nearest(ratios: Floats, normal: Floats, wanted: float, start: int) -> tuple[int, float]:
+@inlined
+def _least(ratios: Floats, normal: Floats, wanted: float, start: int) -> tuple[int, float]:
     best, least = 0, math.inf
-    for ball in range(start, len(ratios)):
-        if normal[ball] == wanted and ratios[ball] < least:
-            best, least = ball, ratios[ball]
+    for index in range(start, len(ratios)):
+        if normal[index] == wanted and ratios[index] < least:
+            best, least = index, ratios[index]
     return best, least
 
 
 @jitable
-def _judge(rule: Record, end: int, ratios: Floats, normal: Floats, score: float) -> tuple[int, float]:
-    """The outcome and statistic, from the distance to each class's ball and the two-class score.
-
-    An outcome is the number of a class, or the number of classes for a change that matches none.
-    """
-    mode, statistic = _nearest(ratios, normal, 1.0, 0)
+def _judge(
+    rule: Record, state: Record, regimes: Any, marks: Any, faulty: bool, arrays: Arrays
+) -> tuple[int, float]:
+    """The outcome and the statistic of the window whose rows are in the rings."""
+    _, _, reals, _, _, _, doubles = arrays
+    unknown, normal = rule["classes"], reals[rule["normal_at"] :]
+    ratios = doubles[rule["ratios_at"] : rule["ratios_at"] + unknown]
+    for index in range(unknown):
+        ratios[index] = reals[rule["unmeasured_at"] + index]
+    elsewhere = _measure_classes(rule, state, regimes, marks, 1.0, ratios, arrays)
+    if math.isnan(elsewhere):
+        return unknown + MISSING, math.nan
+    mode, statistic = _least(ratios, normal, 1.0, 0)
     if rule["paired"]:
-        # The two-class score alone would pass a new kind of fault, and refuse a mode that was added later.
+        score = -math.inf  # The two-class test was trained on all channels, and cannot do without one.
+        if not faulty:
+            score = score_regime(rule, regimes[rule["regimes"]], marks[rule["regimes"]], state, *arrays)[1]
+            if not math.isfinite(score):
+                return unknown + (MISSING if math.isnan(score) else UNKNOWN_SYMBOL), math.nan
+        # The two-class score alone would pass a new kind of fault, and refuse the other ways of running.
         beyond = statistic - rule["inside"]
         statistic = max(score, rule["threshold"] + beyond) if beyond > 0 else score
-        added = _nearest(ratios, normal, 1.0, 1)[1] - rule["inside"]
-        if added < 0:
-            statistic = min(statistic, rule["threshold"] + added)
-    if statistic <= (finite.draw(rule["seed"], end) if rule["randomised"] else rule["cut"]):
+        if elsewhere < rule["inside"]:
+            statistic = min(statistic, rule["threshold"] + elsewhere - rule["inside"])
+    if statistic <= (finite.draw(rule["seed"], state["position"]) if rule["randomised"] else rule["cut"]):
         return mode, statistic
-    fault, distance = _nearest(ratios, normal, 0.0, 2 * rule["paired"])
-    if rule["paired"] and distance > rule["inside"]:  # The pair's own fault need have no ball.
-        fault, distance = 1, ratios[1]
-    return (fault if distance <= rule["inside"] else len(ratios)), statistic
+    _measure_classes(rule, state, regimes, marks, 0.0, ratios, arrays)
+    fault, ratio = _least(ratios, normal, 0.0, 2 * rule["paired"])
+    if rule["paired"] and ratio > rule["inside"]:  # The pair's own fault need have no ball.
+        fault, ratio = 1, ratios[1]
+    return (fault if ratio <= rule["inside"] else unknown), statistic
+
+
+@inlined
+def _discard_rows(state: Record) -> None:
+    state["described"] = 0
+    state["epoch"] += 1
+
+
+@jitable
+def _decide(
+    rule: Record, state: Record, regimes: Any, marks: Any, sensors: Any, window: Floats, arrays: Arrays
+) -> tuple[int, float, bool]:
+    """The outcome, the statistic, and whether a sensor is at fault. Such a window is H1 or invalid."""
+    frames, _, reals, _, _, _, doubles = arrays
+    unknown = rule["classes"]
+    fault, changed = check_sensors(rule, state, reals, sensors, window)
+    if changed:
+        _discard_rows(state)
+    if state["run"] >= rule["frozen_after"]:
+        return unknown + fault, math.nan, True
+    damaged, usable = fault > 0 or state["last_missing"] > state["since"] - len(window), True
+    for f in range(len(frames)):
+        usable &= update_rows(rule, frames[f], state, reals, sensors, window, damaged, doubles)
+    state["described"] = state["since"]
+    if not usable:
+        return unknown + MISSING, math.nan, True
+    outcome, statistic = _judge(rule, state, regimes, marks, fault > 0, arrays)
+    if fault and outcome < unknown and reals[rule["normal_at"] + outcome]:
+        return unknown + fault, math.nan, True
+    return outcome, statistic, fault > 0 or outcome > unknown
 
 
 def _make_advance(source: str) -> Callable[..., Any]:
     def advance(
         rules: Any,
+        frames: Any,
         views: Any,
+        regimes: Any,
         reals: Floats,
         points: Singles,
         states: Any,
+        sensors: Any,
+        marks: Any,
         history: Floats,
-        recent: Floats,
-        slots: Singles,
-        sums: Floats,
+        parts: Floats,
+        singles: Singles,
+        doubles: Floats,
         samples: Floats,
         verdicts: Any,
     ) -> tuple[int, int, int]:
         """Decide until the samples end or an alarm changes: (verdicts written, samples used, alarm events).
 
-        `recent` holds each channel's last value, then each view's part in the last decision.
+        `parts` holds each view's part in the last decision.
         """
-        rule, state = rules[0], states[0]
-        flags, parts = reals[rule["flags_at"] :], recent[rule["channels"] :]
-        normal, unknown = flags[rule["channels"] :], rule["balls"]
-        ratios = sums[rule["ratios_at"] : rule["ratios_at"] + rule["balls"]]
-        written, used, events = 0, 0, 0 * len(source)
+        _ = source  # Naming it makes it part of numba's cache key.
+        rule, state, arrays = rules[0], states[0], (frames, views, reals, points, parts, singles, doubles)
+        written = used = events = 0
         while used < len(samples) and not events:
             count = min(state["due"], len(samples) - used)
-            _take(rule, state, flags, samples[used : used + count], history, recent)
+            take(rule, state, reals, sensors, samples[used : used + count], history)
             used += count
             if state["due"]:
                 break
             window = history[state["filled"] - rule["window"] : state["filled"]]
-            outcome, statistic = 0, math.nan
-            if state["last_missing"] > state["since"] - len(window) and not _mostly_present(window):
-                outcome = unknown + _MISSING
-            elif state["run"] >= rule["frozen_after"]:
-                outcome = unknown + _FROZEN
-            else:
-                score = 0.0
-                for ball in range(len(ratios)):
-                    ratios[ball] = 0.0
-                for v in range(len(views)):
-                    view = views[v]
-                    part = score_window(rule, view, state, reals, points, window, slots, sums)
-                    parts[v] = view["weight"] * part
-                    if not math.isfinite(part):
-                        outcome = unknown + (_MISSING if math.isnan(part) else _UNKNOWN_SYMBOL)
-                    elif view["method"] == NP:
-                        ratios[view["ball"]] = max(ratios[view["ball"]], parts[v])
-                    else:
-                        score += parts[v]
-                state["scored"] = state["since"]
-                if not outcome:
-                    outcome, statistic = _judge(rule, state["position"], ratios, normal, score)
+            outcome, statistic, faulty = _decide(rule, state, regimes, marks, sensors, window, arrays)
             verdict = verdicts[written]
             verdict["outcome"], verdict["statistic"], verdict["end"] = outcome, statistic, state["position"]
             written += 1
-            events = update_alarms(rule, state, statistic, outcome >= unknown or not normal[outcome])
+            changed = outcome >= rule["classes"] or not reals[rule["normal_at"] + outcome]
+            events = update_alarms(rule, state, statistic, changed, faulty)
             state["due"] = rule["hop"]
             if rule["hop"] >= rule["window"]:
                 # The next window shares nothing with this one, so its frames are laid out afresh.
-                state["since"], state["scored"] = rule["window"] - rule["hop"], 0
-                state["last_missing"] = 0
+                state["since"], state["last_missing"] = rule["window"] - rule["hop"], 0
+                _discard_rows(state)
         return written, used, events
 
     return advance
 
 
 _doubles, _singles, _table = np.zeros(1), np.zeros(1, np.float32), np.zeros((1, 1))
-_rules, _views, _states, _verdicts = (np.zeros(1, kind) for kind in (RULE, VIEW, STATE, VERDICT))
 ADVANCE = jit.Routine(
     _make_advance,
-    _rules,
-    _views,
+    *(np.zeros(1, kind) for kind in (RULE, FRAMES, VIEW, REGIME)),
     _doubles,
     _singles,
-    _states,
+    *(np.zeros(1, kind) for kind in (STATE, SENSOR, MARK)),
     _table,
     _doubles,
     _singles,
     _doubles,
     _table,
-    _verdicts,
+    np.zeros(1, VERDICT),
 )

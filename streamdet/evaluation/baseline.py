@@ -116,7 +116,9 @@ class ZScoreDetector:
     def _decide(self, statistic: float, end: int) -> Decision:
         threshold = self._baseline.threshold
         self._state["position"] = end
-        flipped = update_alarms(self._rule, self._state, statistic, statistic > threshold)
+        flipped = update_alarms(
+            self._rule, self._state, statistic, statistic > threshold, math.isnan(statistic)
+        )
         alarms = tuple(self._flip(bit, end) for bit in _KINDS if flipped & bit)
         if math.isnan(statistic):
             return Decision("invalid", statistic, threshold, end, "missing", alarms=alarms)

@@ -1,86 +1,46 @@
-"""Features turn frames of samples into the rows that a test compares."""
+"""Features turn frames of samples into the rows that a test compares. Each file declares its own."""
 
 import numpy as np
 
 from streamdet.arrays import Floats
-from streamdet.features import bands, coupling, energy, intensity, level, rhythm, samples, shape
 from streamdet.features.base import Feature, FeaturePlugin
-from streamdet.jit import inlined
-from streamdet.registry import guarded, load_plugin
+from streamdet.registry import declared, guarded, load_plugin
 
-__all__ = ["AUTOMATIC", "BUILT_IN", "Feature", "FeaturePlugin", "feature_named"]
+__all__ = ["BUILT_IN", "Feature", "FeaturePlugin", "automatic", "feature_named"]
 
 # The hot path names a feature by its place here. Plugins are appended as they are loaded.
-FEATURES = {
-    "raw": samples.RAW,
-    "delays": samples.DELAYS,
-    "differences": samples.DIFFERENCES,
-    "magnitude": samples.MAGNITUDE,
-    "level": level.LEVEL,
-    "energy": energy.ENERGY,
-    "bands": bands.BANDS,
-    "rhythm": rhythm.RHYTHM,
-    "coupling": coupling.COUPLING,
-    "shape": shape.SHAPE,
-    "intensity": intensity.INTENSITY,
-}
+_LISTED = declared(__name__, Feature)
+FEATURES = {feature.name: feature for feature in _LISTED}
 BUILT_IN = tuple(FEATURES)
-AUTOMATIC = ("level", "energy", "bands", "rhythm", "coupling", "shape", "intensity")
-RAW, _DELAYS, _DIFFERENCES, _MAGNITUDE = range(4)
-_LEVEL, _ENERGY, _BANDS, _RHYTHM, _COUPLING, _SHAPE, _INTENSITY = range(4, 11)
 
-_plugins: dict[int, FeaturePlugin] = {}
+
+def automatic(window: int) -> tuple[str, ...]:
+    """The features that `"auto"` stands for."""
+    return tuple(each.name for each in _LISTED if each.automatic_from and each.automatic_from <= window)
+
+
+def _from_plugin(name: str, plugin: FeaturePlugin) -> Feature:
+    def columns(channels: int, span: int) -> list[tuple[int, ...]]:
+        probe = np.random.default_rng(0).normal(size=(channels, span))
+        return [tuple(range(channels))] * len(plugin.row(probe))
+
+    def describe(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
+        out[:] = np.nan if np.isnan(frame).any() else guarded(name, out.shape, plugin.row, frame)
+
+    return Feature(name=name, describe=describe, span=plugin.span, columns=columns, group=None)
 
 
 def feature_named(name: str) -> Feature:
     """A built-in feature or an installed plugin."""
     if name not in FEATURES:
-        plugin = _plugins[len(FEATURES)] = load_plugin("features", name, ("auto", *BUILT_IN))
-
-        def columns(channels: int, span: int) -> list[tuple[int, ...]]:
-            probe = np.random.default_rng(0).normal(size=(channels, span))
-            return [tuple(range(channels))] * len(plugin.row(probe))
-
-        FEATURES[name] = Feature(span=plugin.span, columns=columns, group=None)
+        FEATURES[name] = _from_plugin(name, load_plugin("features", name, ("auto", *BUILT_IN)))
+        _LISTED.append(FEATURES[name])
     return FEATURES[name]
 
 
 def feature_code(name: str) -> int:
-    feature_named(name)
-    return list(FEATURES).index(name)
+    return _LISTED.index(feature_named(name))
 
 
-def work_size(channels: int, span: int) -> int:
-    """The scratch values that `describe` may use."""
-    return max(channels, 16, 2 * bands.transform_size(span))
-
-
-def plugin_row(code: int, frame: Floats, out: Floats) -> None:
-    out[:] = guarded(list(FEATURES)[code], out.shape, _plugins[code].row, frame)
-
-
-@inlined
 def describe(code: int, frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
-    """Write the row for `frame` (channels × span) to `out`. The frame may be overwritten."""
-    if code == _DELAYS:
-        samples.delays(frame, out)
-    elif code == _DIFFERENCES:
-        samples.differences(frame, out)
-    elif code == _MAGNITUDE:
-        samples.magnitude(frame, out)
-    elif code == _LEVEL:
-        level.level(frame, out)
-    elif code == _ENERGY:
-        energy.energy(frame, out)
-    elif code == _BANDS:
-        bands.bands(frame, table, work, out)
-    elif code == _RHYTHM:
-        rhythm.rhythm(frame, table, out)
-    elif code == _COUPLING:
-        coupling.coupling(frame, work, out)
-    elif code == _SHAPE:
-        shape.shape(frame, work, out)
-    elif code == _INTENSITY:
-        intensity.intensity(frame, table, work, out)
-    else:
-        plugin_row(code, frame, out)
+    _LISTED[code].describe(frame, table, work, out)

@@ -1,9 +1,11 @@
 """Bands: each channel's energy in bands about half an octave wide. It sees new tones and resonances."""
 
+import functools
+
 import numpy as np
 
 from streamdet.arrays import Floats
-from streamdet.features.base import Feature, mean, per_channel, quarter
+from streamdet.features.base import SPECTRAL, Feature, mean, per_channel, quarter
 from streamdet.jit import jitable
 
 DIRECT_SIZE = 128  # Up to here, a vectorised matrix product is faster than the fast transform.
@@ -18,6 +20,7 @@ def transform_size(span: int) -> int:
     return size
 
 
+@functools.cache
 def _edges(span: int) -> Floats:
     """The first bin of each band, and the one after the last. The mean, in bin 0, is left out."""
     bins = transform_size(span) // 2
@@ -25,6 +28,7 @@ def _edges(span: int) -> Floats:
     return edges
 
 
+@functools.lru_cache(8)
 def _table(span: int) -> Floats:
     """The number of edges, the edges, the taper, and what the compiled `power_spectrum` needs."""
     size, edges = transform_size(span), _edges(span)
@@ -41,15 +45,6 @@ def _table(span: int) -> Floats:
         reversed_bits = np.arange(size, dtype=float).reshape((2,) * (size.bit_length() - 1)).T.ravel()
         constants = [np.cos(turns), -np.sin(turns), reversed_bits]
     return np.concatenate([[len(edges)], edges, taper, *constants])
-
-
-BANDS = Feature(
-    span=quarter,
-    columns=lambda channels, span: per_channel(channels, len(_edges(span)) - 1),
-    table=_table,
-    energies=True,
-    resolution=0.02,
-)
 
 
 def power_spectrum(line: Floats, size: int, constants: Floats, work: Floats) -> None:
@@ -75,3 +70,16 @@ def bands(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
                 energy += work[at]
                 at += 1
             out[c * count + band] = energy
+
+
+BANDS = Feature(
+    name="bands",
+    describe=bands,
+    span=quarter,
+    columns=lambda channels, span: per_channel(channels, len(_edges(span)) - 1),
+    table=_table,
+    work=lambda channels, span: max(16, 2 * transform_size(span)),
+    automatic_from=SPECTRAL,
+    energies=True,
+    resolution=0.02,
+)

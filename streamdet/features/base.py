@@ -6,11 +6,13 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.arrays import Floats, Integers
 from streamdet.jit import inlined
 
 # Channels are scaled to a variance near 1 within a frame. A frame this much quieter has no shape to speak of.
 QUIET = 1e-4
+# The shortest window whose frames, of eight samples, have a spectrum or a shape.
+SPECTRAL = 32
 
 
 class FeaturePlugin(Protocol):
@@ -27,21 +29,37 @@ class FeaturePlugin(Protocol):
 
 
 class Feature(msgspec.Struct, frozen=True, kw_only=True):
-    """How fitting treats a feature. Its rows come from the function of the same module."""
+    """All that fitting and the engine know of a feature. Defining one in this package registers it."""
 
+    name: str
+    # describe(frame, table, work, out) writes the row of `frame`, which is channels × span and may be
+    # overwritten, to `out`. A channel with a sensor fault is NaN throughout, and so are its columns.
+    describe: Callable[[Floats, Floats, Floats, Floats], None]
     span: Callable[[int], int]  # the samples in a frame, given the window
     columns: Callable[[int, int], list[tuple[int, ...]]]  # the channels behind each, given channels and span
-    table: Callable[[int], Floats] = lambda span: np.empty(0)  # constants for the row function
+    table: Callable[[int], Floats] = lambda span: np.empty(0)  # constants for `describe`, given the span
+    work: Callable[[int, int], int] = lambda channels, span: 0  # the size of `work`
+    # In place of `table`: from frames × channels × span of the baseline, the channels that get a column
+    # and a row of constants for each. The frame's channels are then put in that order, the others last.
+    learn: Callable[[Floats], tuple[Integers, Floats]] | None = None
+    automatic_from: int | None = None  # the shortest window at which `features="auto"` includes it
     summary: bool = True  # a row describes a stretch of signal, so a few rows cover a window
     energies: bool = False  # the columns are compared on a log scale
+    levels: bool = False  # a column moves with the level of its channel
+    wakes: bool = False  # it also watches channels that are constant in the baseline
     vector: bool = False  # the channels are the axes of one vector, so they keep their zero and share a unit
-    group: int | None = 4  # the most channels in one view
-    focus: float = 1.0  # scales the automatic bandwidth of a one-class test
+    group: int | None = 4  # the most channels in one frame
+    apart: bool = False  # each column is a view of its own
     resolution: float = 0.0  # variation of a column, from window to window, that is too small to matter
 
 
 def quarter(window: int) -> int:
     return max(4, window // 4)
+
+
+def short_quarter(window: int) -> int:
+    """For features that can describe even a single sample."""
+    return min(window, quarter(window))
 
 
 def per_channel(channels: int, count: int) -> list[tuple[int, ...]]:

@@ -6,9 +6,11 @@ from numba import uintp
 
 from streamdet import features
 from streamdet.features import bands, base
-from streamdet.jit import jitable
+from streamdet.jit import jitable, switch
 from streamdet.kernels.compiled import twin
 from streamdet.kernels.lanes import OCTET, accumulate, add, fma, load, mul, octet, total
+
+_built_in = switch([features.FEATURES[name].describe for name in features.BUILT_IN])
 
 
 @twin(base.dot, forceinline=True)
@@ -81,6 +83,6 @@ def _fourier(line: Any, constants: Any, real: Any, imaginary: Any) -> None:
         half *= 2
 
 
-@twin(features.plugin_row)
-def _plugin_row(code: int, frame: Any, out: Any) -> None:
-    """Never reached: a model with a plugin runs uncompiled."""
+@twin(features.describe, forceinline=True)
+def _describe(code: int, frame: Any, table: Any, work: Any, out: Any) -> None:
+    _built_in(code, frame, table, work, out)

@@ -3,7 +3,7 @@
 import math
 
 from streamdet.arrays import Floats
-from streamdet.features.base import QUIET, Feature, dot, quarter, remove_means
+from streamdet.features.base import QUIET, SPECTRAL, Feature, dot, quarter, remove_means
 from streamdet.jit import jitable
 
 _REACH = 3  # Each channel is paired with this many of the next, so the cost is linear in their number.
@@ -14,11 +14,8 @@ def _pairs(channels: int, span: int) -> list[tuple[int, ...]]:
     return [pair for pair in near for _ in range(2)]
 
 
-COUPLING = Feature(span=quarter, columns=_pairs, group=64, resolution=0.01)
-
-
 @jitable
-def coupling(frame: Floats, work: Floats, out: Floats) -> None:
+def coupling(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
     """For each pair, the correlation, and the part of it at a lag of one sample that tells who leads."""
     channels, span = frame.shape
     remove_means(frame)
@@ -31,3 +28,15 @@ def coupling(frame: Floats, work: Floats, out: Floats) -> None:
             out[column] = dot(x, y) * work[a] * work[b]
             out[column + 1] = (dot(x[1:], y[:-1]) - dot(x[:-1], y[1:])) * work[a] * work[b]
             column += 2
+
+
+COUPLING = Feature(
+    name="coupling",
+    describe=coupling,
+    span=quarter,
+    columns=_pairs,
+    work=lambda channels, span: channels,
+    automatic_from=SPECTRAL,
+    group=64,
+    resolution=0.01,
+)

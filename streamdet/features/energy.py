@@ -4,13 +4,9 @@ from streamdet.arrays import Floats
 from streamdet.features.base import Feature, dot, per_channel, quarter, remove_means
 from streamdet.jit import jitable
 
-ENERGY = Feature(
-    span=quarter, columns=lambda channels, span: per_channel(channels, 2), energies=True, resolution=0.02
-)
-
 
 @jitable
-def energy(frame: Floats, out: Floats) -> None:
+def energy(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
     """The variance of each channel, and the mean square of its steps."""
     remove_means(frame)
     for c in range(len(frame)):
@@ -18,4 +14,16 @@ def energy(frame: Floats, out: Floats) -> None:
         squares = dot(line, line)
         steps = 2 * (squares - dot(line[1:], line[:-1])) - line[0] ** 2 - line[-1] ** 2
         out[2 * c] = squares / len(line)
-        out[2 * c + 1] = max(0.0, steps) / (len(line) - 1)
+        out[2 * c + 1] = abs(steps) / (len(line) - 1)  # rounding may leave it just below zero
+
+
+ENERGY = Feature(
+    name="energy",
+    describe=energy,
+    span=quarter,
+    columns=lambda channels, span: per_channel(channels, 2),
+    automatic_from=8,
+    energies=True,
+    wakes=True,
+    resolution=0.02,
+)

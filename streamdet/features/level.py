@@ -1,15 +1,25 @@
 """Level: where a channel sits. It sees offsets, tilt, and process values that move."""
 
 from streamdet.arrays import Floats
-from streamdet.features.base import Feature, mean, per_channel, quarter
+from streamdet.features.base import Feature, mean, per_channel, short_quarter
 from streamdet.jit import jitable
-
-LEVEL = Feature(
-    span=quarter, columns=lambda channels, span: per_channel(channels, 1), group=1, resolution=0.01
-)
 
 
 @jitable
-def level(frame: Floats, out: Floats) -> None:
+def level(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
     for c in range(len(frame)):
         out[c] = mean(frame[c])
+
+
+LEVEL = Feature(
+    name="level",
+    describe=level,
+    span=short_quarter,
+    columns=lambda channels, span: per_channel(channels, 1),
+    automatic_from=1,
+    levels=True,
+    wakes=True,
+    group=None,
+    apart=True,
+    resolution=0.01,
+)

@@ -3,21 +3,13 @@
 import numpy as np
 
 from streamdet.arrays import Floats
-from streamdet.features.base import QUIET, Feature, dot, remove_means
+from streamdet.features.base import QUIET, SPECTRAL, Feature, dot, remove_means
 from streamdet.jit import inlined, jitable
 
 
 def _lags(span: int) -> Floats:
     lags: Floats = np.unique(np.linspace(1, 0.6 * span, 8).round())
     return lags
-
-
-RHYTHM = Feature(
-    span=lambda window: max(4, window // 2),
-    columns=lambda channels, span: [tuple(range(channels))] * len(_lags(span)),
-    table=_lags,
-    resolution=0.01,
-)
 
 
 @inlined
@@ -29,8 +21,19 @@ def _covariance(frame: Floats, lag: int) -> float:
 
 
 @jitable
-def rhythm(frame: Floats, lags: Floats, out: Floats) -> None:
+def rhythm(frame: Floats, lags: Floats, work: Floats, out: Floats) -> None:
     remove_means(frame)
     variance = _covariance(frame, 0) + QUIET * frame.size
     for i in range(len(lags)):
         out[i] = _covariance(frame, int(lags[i])) / variance
+
+
+RHYTHM = Feature(
+    name="rhythm",
+    describe=rhythm,
+    span=lambda window: max(4, window // 2),
+    columns=lambda channels, span: [tuple(range(channels))] * len(_lags(span)),
+    table=_lags,
+    automatic_from=SPECTRAL,
+    resolution=0.01,
+)

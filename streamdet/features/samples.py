@@ -13,23 +13,8 @@ def _one_each(channels: int, span: int) -> list[tuple[int, ...]]:
     return per_channel(channels, 1)
 
 
-RAW = Feature(span=lambda window: 1, columns=_one_each, summary=False, group=None)
-DIFFERENCES = Feature(span=lambda window: 2, columns=_one_each, summary=False, group=None)
-DELAYS = Feature(
-    span=lambda window: _TAPS, columns=lambda channels, span: per_channel(channels, span), summary=False
-)
-MAGNITUDE = Feature(
-    span=lambda window: 1,
-    columns=lambda channels, span: [tuple(range(channels))],
-    summary=False,
-    vector=True,
-    group=None,
-)
-
-
 @jitable
-def delays(frame: Floats, out: Floats) -> None:
-    """The frame's samples side by side."""
+def side_by_side(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
     channels, span = frame.shape
     for c in range(channels):
         for t in range(span):
@@ -37,16 +22,47 @@ def delays(frame: Floats, out: Floats) -> None:
 
 
 @jitable
-def differences(frame: Floats, out: Floats) -> None:
+def differences(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
     """The step from one sample to the next, which ignores a wandering offset."""
     for c in range(len(frame)):
         out[c] = frame[c, 1] - frame[c, 0]
 
 
 @jitable
-def magnitude(frame: Floats, out: Floats) -> None:
+def magnitude(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
     """The length of the sample as a vector, which ignores how the sensor is turned."""
     squares = 0.0
     for c in range(len(frame)):
         squares += frame[c, 0] ** 2
     out[0] = math.sqrt(squares)
+
+
+RAW = Feature(
+    name="raw",
+    describe=side_by_side,
+    span=lambda window: 1,
+    columns=_one_each,
+    summary=False,
+    levels=True,
+    group=None,
+)
+DELAYS = Feature(
+    name="delays", describe=side_by_side, span=lambda window: _TAPS, columns=per_channel, summary=False
+)
+DIFFERENCES = Feature(
+    name="differences",
+    describe=differences,
+    span=lambda window: 2,
+    columns=_one_each,
+    summary=False,
+    group=None,
+)
+MAGNITUDE = Feature(
+    name="magnitude",
+    describe=magnitude,
+    span=lambda window: 1,
+    columns=lambda channels, span: [tuple(range(channels))],
+    summary=False,
+    vector=True,
+    group=None,
+)

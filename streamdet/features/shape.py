@@ -3,10 +3,8 @@
 import math
 
 from streamdet.arrays import Floats
-from streamdet.features.base import QUIET, Feature, dot, per_channel, quarter, remove_means
+from streamdet.features.base import QUIET, SPECTRAL, Feature, dot, per_channel, quarter, remove_means
 from streamdet.jit import inlined, jitable
-
-SHAPE = Feature(span=quarter, columns=lambda channels, span: per_channel(channels, 3), resolution=0.01)
 
 
 @inlined
@@ -19,7 +17,7 @@ def _moments(line: Floats, squares: Floats) -> tuple[float, float]:
 
 
 @jitable
-def shape(frame: Floats, work: Floats, out: Floats) -> None:
+def shape(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
     """For each channel: its skewness, the log of its kurtosis, and the skewness of its steps."""
     channels, span = frame.shape
     remove_means(frame)
@@ -32,3 +30,14 @@ def shape(frame: Floats, work: Floats, out: Floats) -> None:
         out[3 * c] = skewness
         out[3 * c + 1] = math.log(1 + kurtosis)
         out[3 * c + 2] = _moments(steps, work[: span - 1])[0]
+
+
+SHAPE = Feature(
+    name="shape",
+    describe=shape,
+    span=quarter,
+    columns=lambda channels, span: per_channel(channels, 3),
+    work=lambda channels, span: 2 * span,
+    automatic_from=SPECTRAL,
+    resolution=0.01,
+)

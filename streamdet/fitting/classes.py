@@ -19,6 +19,7 @@ class Recordings(msgspec.Struct, frozen=True):
     normal: bool
     samples: Floats
     edges: Integers  # where each recording starts, and where the last ends
+    pieces: Integers  # the start and the stop of each unbroken stretch that is to be learnt
 
     @property
     def title(self) -> str:
@@ -28,11 +29,11 @@ class Recordings(msgspec.Struct, frozen=True):
     def starts(
         self, length: int, step: int, most: int, random: np.random.Generator | None = None
     ) -> Integers:
-        """Where stretches of `length` start, every `step` samples, none spanning two recordings.
+        """Where stretches of `length` start, every `step` samples, none spanning two pieces.
 
         More than `most` are thinned: evenly, or by `random` where a period in the signal might alias.
         """
-        counts = np.maximum(0, (np.diff(self.edges) - length) // step + 1)
+        counts = np.maximum(0, (self.lengths - length) // step + 1)
         before = np.concatenate([[0], np.cumsum(counts)])
         total = int(before[-1])
         if total <= most:
@@ -41,18 +42,50 @@ class Recordings(msgspec.Struct, frozen=True):
             chosen = np.arange(most) * total // most
         else:
             chosen = np.sort(random.choice(total, most, replace=False))
-        recording = np.searchsorted(before, chosen, side="right") - 1
-        starts: Integers = self.edges[recording] + (chosen - before[recording]) * step
+        piece = np.searchsorted(before, chosen, side="right") - 1
+        starts: Integers = self.pieces[piece, 0] + (chosen - before[piece]) * step
         return starts
 
+    @property
+    def lengths(self) -> Integers:
+        return self.pieces[:, 1] - self.pieces[:, 0]
+
+    def kept(self) -> Floats:
+        """The samples of all pieces, end to end."""
+        if self.lengths.sum() == len(self.samples):
+            return self.samples
+        return np.concatenate([self.samples[start:stop] for start, stop in self.pieces])
+
     def varying(self) -> Integers:
-        return np.flatnonzero(np.fmax.reduce(self.samples) > np.fmin.reduce(self.samples))
+        samples = self.kept()
+        return np.flatnonzero(np.fmax.reduce(samples) > np.fmin.reduce(samples))
+
+    def covered(self, starts: Integers, length: int) -> Integers:
+        """The start and stop of each stretch that `length` samples from each of `starts` cover together."""
+        piece = np.searchsorted(self.pieces[:, 0], starts, side="right")
+        breaks = np.flatnonzero((np.diff(starts) > length) | (np.diff(piece) > 0))
+        return np.column_stack([starts[np.r_[0, breaks + 1]], starts[np.r_[breaks, -1]] + length])
+
+    def only(self, starts: Integers, length: int) -> "Recordings":
+        return msgspec.structs.replace(self, pieces=self.covered(starts, length))
+
+    def without(self, stretches: Integers) -> "Recordings":
+        """`stretches` are starts and stops in order, and each lies within one piece."""
+        starts, stops = (np.sort(np.r_[self.pieces[:, side], stretches[:, 1 - side]]) for side in (0, 1))
+        return msgspec.structs.replace(self, pieces=np.column_stack([starts, stops])[starts < stops])
+
+
+def _from_lengths(name: str | None, normal: bool, samples: Floats, lengths: Any) -> Recordings:
+    edges = np.cumsum([0, *lengths])
+    return Recordings(name, normal, samples, edges, np.column_stack([edges[:-1], edges[1:]]))
 
 
 def joined(classes: Sequence[Recordings]) -> Recordings:
     """All the classes' recordings as one class's."""
-    lengths = np.concatenate([[0], *(np.diff(each.edges) for each in classes)])
-    return Recordings(None, True, np.concatenate([each.samples for each in classes]), np.cumsum(lengths))
+    if len(classes) == 1:
+        return classes[0]
+    lengths = np.concatenate([each.lengths for each in classes])
+    return _from_lengths(None, True, np.concatenate([each.kept() for each in classes]), lengths)
 
 
 def _separate(recordings: Any) -> list[Any]:
@@ -73,7 +106,7 @@ def _by_name(given: Any) -> dict[str | None, list[Any]]:
 
 
 def _read(name: str | None, normal: bool, parts: list[Any], names: Sequence[str] | None) -> Recordings:
-    title = Recordings(name, normal, np.empty(0), np.empty(0, np.int64)).title
+    title = _from_lengths(name, normal, np.empty(0), []).title
     arrays = [as_numbers(part, names) for part in parts]
     arrays = [array[:, None] if array.ndim == 1 else array for array in arrays]
     if not any(array.size for array in arrays):
@@ -85,10 +118,8 @@ def _read(name: str | None, normal: bool, parts: list[Any], names: Sequence[str]
                 f"{MAX_CHANNELS}, but has the shape {array.shape}: is it transposed?"
             )
     samples = np.concatenate(arrays)
-    samples[np.isinf(samples)] = np.nan
-    if np.fmax.reduce(np.abs(samples), axis=None) > 1e100:
-        raise InputError(f"{title} holds values beyond 1e100: replace such placeholders with NaN")
-    return Recordings(name, normal, samples, np.cumsum([0, *map(len, arrays)]))
+    samples[abs(samples) > 1e100] = np.nan  # Their squares would overflow, and no sensor reads so high.
+    return _from_lengths(name, normal, samples, map(len, arrays))
 
 
 def read_classes(

@@ -3,38 +3,29 @@
 import numpy as np
 
 from streamdet.arrays import Floats
-from streamdet.fitting.framing import Rows
-from streamdet.fitting.options import Job
+from streamdet.fitting import constants
+from streamdet.fitting.options import Options
 from streamdet.fitting.scoring import distance, reference
 from streamdet.kernels import kernel_named
 from streamdet.kernels.means import kernel_means
-from streamdet.spec import Reference
-
-_CANDIDATES = 4  # per point kept
+from streamdet.methods.base import Reference
 
 
 def thinned(points: Floats, most: int, random: np.random.Generator) -> Floats:
     return points if len(points) <= most else points[np.sort(random.choice(len(points), most, replace=False))]
 
 
-def reference_size(rows: Rows, job: Job) -> int:
-    """The published tests keep all but a very long recording whole; a calibrated one needs far less."""
-    if job.settings.max_reference:
-        return job.settings.max_reference
-    return 128 if rows.feature.summary else 1024 if job.settings.calibrated else 20_000
-
-
-def compress(points: Floats, sampled: bool, size: int, job: Job) -> tuple[Reference, float]:
+def compress(points: Floats, sampled: bool, size: int, options: Options) -> tuple[Reference, float]:
     """At most `size` weighted points by kernel herding, and their MMD from the recording.
 
     That MMD is measured against `points`. Where those are a random sample of the recording, twice their
     expected distance from it is added.
     """
-    kernel = job.settings.kernel
+    kernel = options.kernel
     kept = whole = reference(kernel, points)
     error = 2 * np.sqrt(max(0.0, 1 - whole.own_sum) / len(points)) if sampled else 0.0
     if len(points) > size:
-        candidates = np.asfortranarray(thinned(points, max(512, _CANDIDATES * size), job.random))
+        candidates = thinned(points, constants.CANDIDATES * size, options.random)
         wanted = kernel_means(kernel, candidates, points, whole.values)
         covered, counts = np.zeros(len(candidates)), np.zeros(len(candidates))
         for step in range(1, size + 1):

@@ -1,101 +1,158 @@
-"""How far a healthy signal may move beyond what its baseline covers. The automatic radius allows for that."""
+"""How far a healthy signal may move beyond what its baseline covers. The balls are widened by that."""
 
 import msgspec
 import numpy as np
 
 from streamdet.arrays import Floats, Integers
+from streamdet.fitting import constants
 from streamdet.fitting.classes import Recordings
-from streamdet.fitting.framing import Rows, independent_windows
+from streamdet.fitting.describing import Columns, Windows, samples_of, spread_evenly
 
-HORIZON = 2.0  # A steady trend may go on for this many more lengths of the baseline.
-_SIGNIFICANT = 10.0  # the squared t-statistic from which a slope counts as a trend
-_UNREST = 2.4  # deviations of a window's mean that a machine which has not settled may add
-_STRETCHES = 20  # A level that forgets itself within a twentieth of the baseline has shown its range.
-_CHANCE = 0.35  # the correlation that so few stretches can show by chance
+_MEDIAN_STEP = 1.048  # turns the median step between two draws of normal noise into its deviation
+_MOST_MEMORY = 0.95  # a correlation that no recording of twenty stretches can tell from 1
 _TINY = 1e-300
 
 
+class Signal(msgspec.Struct, frozen=True):
+    """Each channel within a typical window, in the sensor's units."""
+
+    level: Floats
+    variance: Floats
+    roughness: Floats  # half the mean square of its steps, which for white noise is its variance
+
+
 class Drift(msgspec.Struct, frozen=True):
-    """Per column of a view's rows."""
-
-    rows: Rows  # with the trend taken out, and moved to the middle of the path that it is expected to take
-    reach: Floats  # how far from there the signal may go
-    tolerance: Floats  # a shift that is too small to be worth an alarm
+    shifts: Floats  # windows × columns: they move each window to the middle of the path that is expected
+    allowance: Floats  # by column, to be added in quadrature to the balls' spread
 
 
-class Levels(msgspec.Struct, frozen=True):
-    """How the channels' levels behave. White noise has zero throughout."""
+class Variety(msgspec.Struct, frozen=True):
+    """What a class shows only across its regimes."""
 
-    # In the sensor's units. The level of a smooth, swinging signal is very steady, and yet a shift that is
-    # small beside the swing is a tilt or a warm sensor, not a fault.
-    slight: Floats
-    # In deviations of a window's mean. A smooth channel whose level persists for long, such as
-    # a thermometer, has shown only a little of its range.
-    wander: Floats
-    # From 0 to 1. Where any channel wanders, the machine has not settled, and all views get some room.
-    unrest: float
+    turned: Floats  # by channel: how widely an accelerometer's axes were turned, or zero
+    room: Floats  # by column: for how fast a slow channel moves, which depends on where it is going
 
 
-def _persistence(means: Floats, starts: Integers, lag: int) -> Floats:
-    """The correlation of each column between windows that start `lag` samples apart."""
-    following = np.searchsorted(starts, starts + lag)
-    paired = following < len(starts)
-    steps = means[following[paired]] - means[paired]
-    persistence: Floats = np.clip(1 - (steps**2).mean(axis=0) / (2 * means.var(axis=0) + _TINY), 0, 0.95)
-    return persistence
+def typical_signal(data: Recordings, starts: Integers, window: int) -> Signal:
+    """Even a window of one sample is taken with a few of its neighbours."""
+    length = min(max(window, 4), len(data.samples))
+    most = max(8, 4 * constants.PROBED_VALUES // (length * data.samples.shape[1]))
+    starts = np.minimum(starts[spread_evenly(len(starts), most)], len(data.samples) - length)
+    samples = np.ma.masked_invalid(samples_of(data, starts, length))
+    steps = samples[:, 1:] - samples[:, :-1]
+    each = samples.mean(axis=1), samples.var(axis=1), (steps**2).mean(axis=1) / 2
+    return Signal(*(np.median(values.filled(values.mean(axis=0).filled(0.0)), axis=0) for values in each))
 
 
-def _trend(means: Floats, when: Floats, starts: Integers, window: int) -> Floats:
-    """Each column's steady change over the baseline; zero where wander or noise would explain it."""
+def _turning(data: Recordings, windows: Windows) -> Floats:
+    """For each axis of an accelerometer that was turned during the recording, how widely; else zero.
+
+    Such a sensor shows gravity in several directions, and its next posture will be a new one again.
+    """
+    width = data.samples.shape[1]
+    starts = windows.starts[spread_evenly(len(windows.starts), 256)]
+    means = np.array([np.nanmean(data.samples[start : start + windows.length], axis=0) for start in starts])
+    spreads = np.zeros(width)
+    for first in range(width - 2):
+        axes = means[:, first : first + 3]
+        lengths, spread = np.linalg.norm(axes, axis=1), float(np.sqrt(axes.var(axis=0).sum()))
+        gravity = float(np.median(lengths))
+        if np.isclose(gravity, constants.GRAVITY, rtol=0.25).any() and spread > max(
+            0.2 * gravity, 3 * lengths.std()
+        ):
+            spreads[first : first + 3] = spread
+    return spreads
+
+
+def find_variety(data: Recordings, windows: Windows, columns: Columns) -> Variety:
+    deviations = windows.means.std(axis=0)
+    slow = columns.channel[columns.own_level & columns.summary & (deviations * constants.SLOW > 1)]
+    pace = np.isin(columns.channel, slow) & columns.energies
+    return Variety(_turning(data, windows), deviations * pace)
+
+
+def _line(points: Floats, when: Floats, worth: float) -> tuple[Floats, Floats, Floats]:
+    """Each column's slope, its t-statistic and the variance that it leaves, all in units of noise."""
     when = when - when.mean()
-    slope = when @ means / (when @ when)
-    rest = means - np.outer(when, slope)
-    windows, memory = independent_windows(starts, window), _persistence(rest, starts, window)
-    memory = np.minimum(0.95, memory + (2 + 4 * memory) / windows)  # Taking a line out hides that much.
-    evidence = slope**2 * when.var() * windows / (rest.var(axis=0) + 1e-24)
-    evidence *= (1 - memory) / (1 + memory)
-    # Slopes too weak to count one by one may still be clear together.
-    columns = len(slope)
-    together = evidence.mean() / (1 + 3 / np.sqrt(columns) + 4 / columns) if columns > 1 else 0.0
-    trend: Floats = slope * (1 - 1 / np.maximum(1, np.maximum(evidence / _SIGNIFICANT, together)) ** 2)
+    slope = when @ points / (when @ when)
+    left = (points - np.outer(when, slope)).var(axis=0) + _TINY
+    memory = np.clip(1 - 1 / left, 0, _MOST_MEMORY)  # What the steps do not show must persist across them.
+    return (
+        slope,
+        slope * np.sqrt(when.var() * worth / np.maximum(left, 1) * (1 - memory) / (1 + memory)),
+        left,
+    )
+
+
+def steady_trend(points: Floats, when: Floats, worth: float, columns: Columns) -> Floats:
+    """Each column's change over the regime, where both halves show the same trend. A step is no trend."""
+    if worth < 2 * constants.LEAST_WINDOWS:
+        return np.zeros(points.shape[1])
+    early, late = (
+        _line(points[half], when[half], worth / 2)[1] for half in np.array_split(np.arange(len(when)), 2)
+    )
+    if early @ late < constants.TREND_EVIDENCE * np.sqrt(len(early)):
+        return np.zeros(points.shape[1])
+    slope, statistic, left = _line(points, when, worth)
+    steady = left < constants.STEADY
+    # Slopes too weak to count one by one may still be clear together, in their view.
+    evidence = statistic**2 * steady
+    evidence = np.maximum(evidence, np.repeat(columns.by_view(evidence) / columns.sizes, columns.sizes))
+    trend: Floats = slope * steady * (1 - 1 / np.maximum(1, evidence))
     return trend
 
 
-def _smoothness(data: Recordings) -> tuple[Floats, Floats]:
-    """Each channel's deviation, and its correlation from one sample to the next."""
-    pairs = data.starts(2, 1, 2**14)
-    now, then = (np.ma.masked_invalid(data.samples[pairs + step]) for step in (0, 1))
-    variance = now.var(axis=0).filled(0.0)
-    steps = ((then - now) ** 2).mean(axis=0).filled(np.inf)
-    return np.sqrt(variance), np.clip(1 - steps / (2 * variance + _TINY), 0, 0.98) * (variance > 0)
+def _memory(windows: Windows, levels: Floats, stretches: int) -> tuple[Floats, Floats, Floats]:
+    """Across one of so many stretches: each level's correlation, its excess over chance, and its usual step.
+
+    That is a median, which ignores the jumps between setpoints.
+    """
+    clock = windows.clock
+    later = np.searchsorted(clock, clock + max(windows.length, (clock[-1] + windows.length) // stretches))
+    steps = abs(levels[later[later < len(clock)]] - levels[later < len(clock)])
+    if not steps.size:
+        steps = np.zeros_like(levels)
+    memory = np.clip(1 - (steps**2).mean(axis=0) / (2 * levels.var(axis=0) + _TINY), 0, _MOST_MEMORY)
+    return (
+        memory,
+        np.maximum(0, memory - constants.CHANCE) / (1 - constants.CHANCE),
+        _MEDIAN_STEP * np.median(steps, axis=0),
+    )
 
 
-def measure_levels(data: Recordings, starts: Integers, window: int) -> Levels:
-    deviation, smoothness = _smoothness(data)
-    means = np.array([np.nanmean(data.samples[start : start + window], axis=0) for start in starts])
-    persistence = _persistence(means, starts, max(window, int(starts[-1] - starts[0]) // _STRETCHES))
-    beyond_chance = np.maximum(0, persistence - _CHANCE) / (1 - _CHANCE)
-    wander = 4 * beyond_chance * smoothness / (1 - smoothness)
-    return Levels(1.25 * deviation * smoothness, wander, float((persistence * smoothness).max()))
+def _wander(windows: Windows, columns: Columns, signal: Signal, noise: Floats) -> Floats:
+    """Room for levels. One that persists, such as a thermometer's, has shown only a little of its range."""
+    if not columns.levels.any():
+        return np.zeros(len(noise))
+    levels = windows.means[:, columns.levels]
+    memory, persistence, slow = _memory(windows, levels, constants.STRETCHES)
+    # A level that swings to and fro, as with the days, has forgotten itself after twice as long.
+    lasting = _memory(windows, levels, constants.STRETCHES // 2)[1]
+
+    own, channel, gain = (each[columns.levels] for each in (columns.own_level, columns.channel, columns.gain))
+    variance, roughness = signal.variance[channel] * gain**2, signal.roughness[channel] * gain**2
+    smoothness = np.where(own, np.clip(1 - roughness / (variance + slow**2 + _TINY), 0, 1), 1)
+    wander = (
+        constants.WANDER * (lasting + constants.SWINGING * persistence) * smoothness * slow / (1 - memory)
+    )
+    swing = constants.SWING * own * np.sqrt(variance) * np.clip(1 - roughness / (variance + _TINY), 0, 1)
+    # A machine in which any channel mainly wanders has not settled, and its other levels will move too.
+    unsettled = (own * persistence * slow**2 / (slow**2 + np.maximum(variance, roughness) + _TINY)).max()
+    room: Floats = constants.UNSETTLED * unsettled * noise * np.where(columns.levels, 1, 0.5)
+    room[columns.levels] = np.sqrt(room[columns.levels] ** 2 + wander**2 + swing**2)
+    return room
 
 
-def no_drift(rows: Rows) -> Drift:
-    columns = rows.points.shape[1]
-    return Drift(rows, np.zeros(columns), np.full(columns, 3 * rows.feature.resolution))
-
-
-def find_drift(rows: Rows, levels: Levels, length: int, window: int) -> Drift:
-    """`length` is the number of samples in the recordings."""
-    channels, of_levels = list(rows.frames.channels), rows.frames.feature in ("level", "raw")
-    when = (rows.starts + window / 2) / length
-    trend = _trend(rows.means, when, rows.starts, window)
-    middle = (1 + HORIZON) / 2
-    points = rows.points + np.outer(middle - (rows.places + rows.frames.span / 2) / length, trend)
-    windows = rows.windows + np.outer(middle - when, trend)[:, None]
-    tolerance = no_drift(rows).tolerance
-    wander = _UNREST * levels.unrest * (rows.means - np.outer(when, trend)).std(axis=0) / np.sqrt(len(trend))
-    if of_levels:
-        wander = np.maximum(wander, levels.wander[channels] * rows.means.std(axis=0))
-        tolerance = np.maximum(tolerance, levels.slight[channels] * rows.frames.gain * rows.feature.summary)
-    reach = np.hypot(middle * trend, wander)
-    return Drift(msgspec.structs.replace(rows, points=points, windows=windows), reach, tolerance)
+def find_drift(windows: Windows, columns: Columns, signal: Signal, noise: Floats, variety: Variety) -> Drift:
+    """The drift of one regime."""
+    turned = variety.turned
+    when = (windows.clock + windows.length / 2) / (windows.clock[-1] + windows.length)
+    trend = noise * steady_trend(windows.means / noise, when, windows.worth, columns)
+    middle = (1 + constants.HORIZON) / 2
+    # At rest, a sensor that gets turned may lie any way. At work, its tilt is part of the work.
+    tilts = (
+        constants.TURNED * turned * (np.sqrt(signal.variance[turned > 0].sum()) < constants.TURNED * turned)
+    )
+    room = tilts[columns.channel] * columns.gain * columns.levels + variety.room
+    room = np.hypot(room, _wander(windows, columns, signal, noise))
+    return Drift(np.outer(middle - when, trend), np.hypot(constants.CREEP * trend, room))

@@ -7,9 +7,9 @@ import numpy as np
 
 from streamdet.errors import InputError
 from streamdet.fitting import assembly, options
-from streamdet.fitting.classes import read_classes
-from streamdet.fitting.options import Job, Progress, is_word
-from streamdet.fitting.two_class import Wishes
+from streamdet.fitting.classes import joined, read_classes
+from streamdet.fitting.options import Options, Progress, is_word
+from streamdet.fitting.window import choose_window
 from streamdet.frames import unpack_frames
 from streamdet.kernels import definitions
 from streamdet.methods import METHODS
@@ -48,7 +48,8 @@ def fit(
 
     `normal` and `fault` are each an array (samples × channels), a data frame, a list of separate recordings,
     or a mapping from names to any of those. `window`, `hop` and `false_alarm_every` are numbers of samples,
-    or durations such as "2s" when `rate` is given. docs/library.md describes the other options.
+    or durations such as "2s" when `rate` is given; `window="auto"` chooses one. docs/library.md describes the
+    other options.
 
     >>> exact = dict(features="raw", scale="none", threshold="bound", bandwidth=1.0, radius=0.1)
     >>> model = fit([[0.0], [1.0]], window=2, **exact)
@@ -57,17 +58,26 @@ def fit(
     """
     rate = None if rate is None else options.number("rate", rate, 0)
     normal, fault, rate, channels = unpack_frames(normal, fault, rate, channels)
+    classes, titles = read_classes(normal, fault, channels)
+    reason = None
+    if is_word(window, "auto"):
+        window, reason = choose_window(joined([each for each in classes if each.normal] or classes), rate)
     window = sample_count("window", window, rate)
     hop = window if hop is None else sample_count("hop", hop, rate)
     every = None if false_alarm_every is None else sample_count("false_alarm_every", false_alarm_every, rate)
     alpha = options.number("alpha", alpha, 0, 1)
     if every and not cusum:
         alpha = min(0.5, hop / every)
-    options.choice("test", test, ("auto", *METHODS))
-    names = options.feature_names(features, window, test)
+    method = METHODS.get(options.choice("test", test, ("auto", *METHODS)))
     published, given = is_word(threshold, "bound"), None
     if not published and not is_word(threshold, "calibrated"):
         given = options.number("threshold", threshold, words='"calibrated", "bound" or ')
+    # A tiny window has nothing to summarise, so options that spell out a published test mean its samples.
+    automatic = is_word(threshold, "calibrated") and is_word(bandwidth, "auto") and is_word(radius, "auto")
+    spelt_out = not automatic or support is not None or bool(method and method.train)
+    names = options.feature_names(
+        features, window, bool(method and method.symbols) or (window < 8 and spelt_out)
+    )
     definitions.kernel_named(kernel)
     settings = Settings(
         alpha=alpha,
@@ -86,7 +96,6 @@ def fit(
         rate=rate,
         seed=options.whole_number("seed", seed, 0),
     )
-    classes, titles = read_classes(normal, fault, channels)
     width = classes[0].samples.shape[1]
     if window * width > MAX_WINDOW_VALUES or hop > 2**40:
         raise InputError(
@@ -95,15 +104,27 @@ def fit(
     if support is not None:
         count = isinstance(support, int | np.integer)
         support = int(support) if count else as_rows(as_numbers(support, titles), width)
-    wishes = Wishes(
-        support, options.choice("loss", loss, get_args(Loss)), options.number("prior", prior, 0, 1)
-    )
     if cusum and not every:
         raise InputError(
             'a CUSUM is set by the time between false alarms: give false_alarm_every, such as "1d"'
         )
-    rule = assembly.Rule(test=test, threshold=given, every=every, cusum=cusum, wishes=wishes)
-    return Model.sealed(assembly.assemble(classes, titles, rule, _job(settings, window, hop, progress)))
+    chosen = Options.of(
+        settings,
+        progress,
+        window=window,
+        hop=hop,
+        test=test,
+        threshold=given,
+        false_alarm_every=every,
+        cusum=cusum,
+        support=support,
+        loss=options.choice("loss", loss, get_args(Loss)),
+        prior=options.number("prior", prior, 0, 1),
+    )
+    contents = assembly.assemble(classes, titles, chosen)
+    if reason:
+        contents.report["window_chosen"] = reason
+    return Model.sealed(contents)
 
 
 def refit(
@@ -119,12 +140,5 @@ def refit(
     names = model.channels if model.named else None
     normal, fault, _, _ = unpack_frames(normal, fault, model.rate, names)
     classes, _ = read_classes(normal, fault, names, len(model.channels))
-    job = _job(model.contents.settings, model.window, model.hop, progress)
-    return Model.sealed(assembly.extend(model.contents, classes, job))
-
-
-def _job(settings: Settings, window: int, hop: int, progress: Progress | None) -> Job:
-    random = np.random.default_rng(settings.seed)
-    return Job(
-        settings=settings, window=window, hop=hop, random=random, progress=progress or (lambda *_: None)
-    )
+    chosen = Options.of(model.contents.settings, progress, window=model.window, hop=model.hop)
+    return Model.sealed(assembly.extend(model.contents, classes, chosen))

@@ -1,4 +1,4 @@
-"""Choosing the views of a signal, and sampling their rows from recordings."""
+"""Choosing how each feature cuts up and scales the signal. All classes and balls share the result."""
 
 import math
 
@@ -6,73 +6,62 @@ import msgspec
 import numpy as np
 
 from streamdet.arrays import Floats, Integers
-from streamdet.engine.rows import rows_at, window_starts
+from streamdet.engine.rows import rows_at
 from streamdet.errors import FitError
 from streamdet.features import Feature, feature_named
+from streamdet.fitting import constants
 from streamdet.fitting.classes import Recordings
-from streamdet.fitting.options import Job
+from streamdet.fitting.options import Options
 from streamdet.spec import Frames
 
-_ROWS = 8  # frames that cover a window, for features that summarise
-_MOST_ROWS = 127  # below the reference's size, however small the hop
-_ENERGY_FLOOR = 0.01  # of a band's usual energy: below it, the log of noise would dominate
-_ORDER = 8
-_PROBED = 2**17  # samples of a channel that its scale and predictor are estimated from
-_WINDOWS = 3000
-_WINDOW_VALUES = 2**22
-_SAMPLED = {True: 4096, False: 32768}  # rows, by whether the feature summarises
 
-
-class Rows(msgspec.Struct, frozen=True):
-    """One view of one class."""
-
-    frames: Frames
-    points: Floats  # complete rows, in time order
-    places: Integers  # where their frames start
-    sampled: bool  # whether `points` is a random sample of more
-    windows: Floats  # windows × rows × columns; a row with too much missing is NaN
-    starts: Integers
-
-    @property
-    def feature(self) -> Feature:
-        return feature_named(self.frames.feature)
-
-    @property
-    def means(self) -> Floats:
-        """Each window's mean row."""
-        present = ~np.isnan(self.windows[..., :1])
-        means: Floats = np.nansum(self.windows, axis=1) / np.maximum(1, present.sum(axis=1))
-        return means
-
-    def without(self, start: int, stop: int, window: int) -> "Rows":
-        """What is left when no row or window may touch the samples from `start` to `stop`."""
-        rows = (self.places + self.frames.span <= start) | (self.places >= stop)
-        windows = (self.starts + window <= start) | (self.starts >= stop)
-        kept = self.points[rows], self.places[rows], self.sampled, self.windows[windows], self.starts[windows]
-        return Rows(self.frames, *kept)
+class _Channel(msgspec.Struct, frozen=True):
+    offset: float
+    deviation: float
+    predictor: Floats
+    slow: bool = False  # it moves between frames far more than within them
 
 
 def _grid(feature: Feature, span: int, window: int, hop: int) -> tuple[int, int]:
     """(period, count): frames repeat with the hop, so that every window is cut up alike."""
     if not feature.summary or span == window:
         return (1, 1)
+    gaps = constants.FRAMES_PER_WINDOW - 1
     if hop >= window:
-        return window - span, min(_ROWS - 1, window - span)
-    stride = (window - span) / (_ROWS - 1)
+        return window - span, min(gaps, window - span)
+    stride = (window - span) / gaps
     if hop >= stride:
         return hop, min(hop, round(hop / stride))
-    return hop * math.ceil((window - span) / (hop * _MOST_ROWS)), 1
+    return hop * math.ceil((window - span) / (hop * (constants.MOST_FRAMES - 1))), 1
 
 
 def _groups(feature: Feature, channels: Integers) -> list[Integers]:
-    """Neighbouring channels share a view, in threes where they may be the axes of several sensors."""
+    """Neighbouring channels share a frame, in threes where they may be the axes of several sensors."""
     size = feature.group or len(channels)
-    if size == 4 and len(channels) % 3 == 0:
+    if feature.group == 4 and len(channels) % 3 == 0:
         size = 3
     return np.array_split(channels, math.ceil(len(channels) / size)) if len(channels) else []
 
 
-def _rounding(value: float) -> float:
+def _channel_groups(
+    feature: Feature, varying: Integers, models: list[_Channel], watched: bool
+) -> list[Integers]:
+    """The channels of each of the feature's frames.
+
+    A constant channel, and a slow one such as a speed beside vibration, has no spectrum or shape worth the
+    name. It gets only the features that see it wake, in frames of its own, if any of those are `watched`.
+    """
+    every = np.arange(len(models))
+    if not feature.summary or feature.learn:
+        return _groups(feature, varying if feature.learn else every)
+    fast = np.array([c for c in varying if not models[c].slow] or varying, np.int64)
+    others = (
+        (np.setdiff1d(varying, fast), np.setdiff1d(every, varying)) if feature.wakes or not watched else ()
+    )
+    return [group for channels in (fast, *others) for group in _groups(feature, channels)]
+
+
+def _float_error(value: float) -> float:
     """How far a constant channel may seem to move when its samples arrive in another float type."""
     single = np.float32(min(abs(value), 1e38))
     apart = max(abs(abs(value) - float(single)), abs(float(str(single)) - float(single)))
@@ -88,103 +77,113 @@ def _predictor(frames: Floats, order: int) -> Floats:
     return weights
 
 
-def _channel_model(data: Recordings, channel: int, span: int, job: Job) -> tuple[float, float, Floats]:
-    """A channel's offset, its deviation (within frames, where they are long enough) and its predictor."""
-    line = data.samples[:, channel]
-    low, high = np.fmin.reduce(line), np.fmax.reduce(line)
-    order = min(_ORDER, span // 3)
-    if low == high:
-        return float(low), 100 * _rounding(float(low)), np.zeros(order)
-    offset = float(np.nanmean(line))
-    deviation = float(np.nanstd(line - offset))
-    starts = data.starts(span, span, max(8, _PROBED // span))
-    frames = (line[starts[:, None] + np.arange(span)] - offset) / deviation
-    frames = frames[~np.isnan(frames).any(axis=1)]
-    if not len(frames) or span < 4:
-        return offset, deviation, np.zeros(order)
-    frames -= frames.mean(axis=1, keepdims=True)
-    return offset, deviation * max(1e-3, float(frames.std())), _predictor(frames, order)
+def usual_mean(values: Floats) -> Floats:
+    """The mean along the first axis, with the rare largest values cut down unless there are no others."""
+    cut = np.minimum(values, np.quantile(values, constants.USUAL_STEPS, axis=0)).mean(axis=0)
+    return np.asarray(np.where(cut > 0, cut, values.mean(axis=0)))
 
 
-def _frames(name: str, channels: Integers, models: list[tuple[float, float, Floats]], job: Job) -> Frames:
-    feature = feature_named(name)
-    span = feature.span(job.window)
-    offset, deviation, predictor = (np.array(values) for values in zip(*models, strict=True))
+def _channel_models(data: Recordings, span: int, within_frames: bool) -> list[_Channel]:
+    """Each channel's offset, its deviation and its predictor."""
+    order, length = min(constants.PREDICTOR_ORDER, span // 3), max(4, span)
+    starts = data.starts(length, length, max(8, constants.PROBED_VALUES // length))
+    models = []
+    for line, kept in zip(data.samples.T, data.kept().T, strict=True):
+        present = kept[~np.isnan(kept)]
+        offset = (
+            float(np.median(present[:: 1 + len(present) // constants.PROBED_VALUES])) if len(present) else 0.0
+        )
+        if (present == offset).all():
+            models.append(_Channel(offset, 100 * _float_error(offset), np.zeros(order)))
+            continue
+        frames = line[starts[:, None] + np.arange(length)] - offset
+        frames = frames[~np.isnan(frames).any(axis=1)]
+        frames -= frames.mean(axis=1, keepdims=True)
+        deviation = float((present - offset).std())
+        predictor = _predictor(frames / deviation, order) if order and len(frames) else np.zeros(order)
+        within = (
+            math.sqrt(usual_mean((frames**2).mean(axis=1))) if within_frames and frames.any() else deviation
+        )
+        models.append(_Channel(offset, within, predictor, within < constants.SLOW * deviation))
+    return models
+
+
+def _frames(
+    feature: Feature, channels: Integers, models: list[_Channel], table: Floats, options: Options
+) -> Frames:
+    span = feature.span(options.window)
+    offset, deviation, predictor = (
+        np.array([getattr(models[c], name) for c in channels])
+        for name in ("offset", "deviation", "predictor")
+    )
     if feature.vector:
-        offset, deviation = 0 * offset, np.full(len(models), deviation.max())
-    period, count = _grid(feature, span, job.window, job.hop)
+        offset, deviation = np.zeros(len(channels)), np.full(len(channels), deviation.max())
+    period, count = _grid(feature, span, options.window, options.hop)
     return Frames(
-        feature=name,
+        feature=feature.name,
         channels=tuple(channels.tolist()),
         span=span,
         period=period,
         count=count,
         offset=offset,
-        gain=1 / deviation if job.settings.scale == "auto" else np.ones(len(models)),
+        gain=1 / deviation if options.scale == "auto" else np.ones(len(channels)),
         predictor=predictor,
-        floor=np.zeros(len(feature.columns(len(channels), span))),
+        floor=np.zeros(len(table) or len(feature.columns(len(channels), span))),
+        table=table,
     )
 
 
-def choose_frames(data: Recordings, job: Job) -> list[Frames]:
-    """One view per feature and group of channels. Constant channels only get the views that see them wake."""
-    every = np.arange(data.samples.shape[1])
+def _scaled_frames(
+    data: Recordings, channels: Integers, span: int, models: list[_Channel], options: Options
+) -> Floats:
+    """Complete frames × channels × samples to learn from. Short ones lose less to missing values."""
+    length = min(span, 8)
+    most = min(constants.PROBED_VALUES // 8, constants.WINDOW_VALUES // (4 * len(channels))) // length
+    frames = data.samples[data.starts(length, length, most, options.random)[:, None] + np.arange(length)]
+    frames = frames[..., channels] - [models[c].offset for c in channels]
+    blurred = 2 * np.nanmax(abs(frames), axis=(0, 1), initial=0) > constants.USUAL_STEP
+    frames += blurred * constants.USUAL_STEP * options.random.uniform(-0.5, 0.5, frames.shape)
+    if options.scale == "auto":
+        frames /= [models[c].deviation for c in channels]
+    complete: Floats = frames[~np.isnan(frames).any(axis=(1, 2))]
+    return complete.transpose(0, 2, 1)
+
+
+def _with_floors(frames: Frames, data: Recordings) -> Frames:
+    starts = data.starts(frames.span, frames.span, max(32, constants.PROBED_VALUES // (8 * frames.span)))
+    rows = rows_at(frames, data.samples, starts)
+    rows = rows[~np.isnan(rows).any(axis=1)]
+    if not rows.any():
+        return msgspec.structs.replace(frames, floor=np.full(len(frames.floor), constants.ENERGY_FLOOR**2))
+    quiet = np.maximum(np.quantile(rows, 0.25, axis=0), constants.ENERGY_FLOOR**2 * usual_mean(rows))
+    return msgspec.structs.replace(frames, floor=np.maximum(constants.ENERGY_FLOOR * quiet, 1e-12))
+
+
+def choose_frames(data: Recordings, options: Options) -> tuple[Frames, ...]:
+    """One per feature and group of channels."""
     varying = data.varying()
-    models: dict[tuple[int, int], tuple[float, float, Floats]] = {}
-    views = []
-    for name in job.settings.features:
-        feature = feature_named(name)
-        span = feature.span(job.window)
-        groups = _groups(feature, varying if feature.summary else every)
-        if feature.summary and (name in ("level", "energy") or "level" not in job.settings.features):
-            groups += _groups(feature, np.setdiff1d(every, varying))
-        for channels in groups:
-            for channel in channels:
-                if (channel, span) not in models:
-                    models[channel, span] = _channel_model(data, channel, span, job)
-            frames = _frames(name, channels, [models[channel, span] for channel in channels], job)
-            if feature.energies and len(frames.floor):
-                usual = np.nan_to_num(rows_at(frames, data.samples, data.starts(span, span, 1024)))
-                floor = _ENERGY_FLOOR * usual.sum(axis=0) / max(1, len(usual))
-                frames = msgspec.structs.replace(
-                    frames, floor=np.maximum(floor, 1e-9 if floor.any() else 1e-4)
-                )
-            if len(frames.floor):
-                views.append(frames)
-    if not views:
-        raise FitError(f"the features {', '.join(job.settings.features)} need more channels than there are")
-    return views
-
-
-def choose_windows(data: Recordings, views: list[Frames], job: Job) -> Integers:
-    """Where the windows that all views are calibrated on start: overlapping, and nearly complete."""
-    values = max(len(window_starts(frames, job.window)) * len(frames.floor) for frames in views)
-    starts = data.starts(
-        job.window, max(1, job.window // 4), min(_WINDOWS, max(40, _WINDOW_VALUES // values))
-    )
-    complete = np.ones(len(starts), bool)
-    for line in data.samples.T:
-        holes = np.flatnonzero(np.isnan(line))
-        complete &= (
-            np.searchsorted(holes, starts + job.window) - np.searchsorted(holes, starts) <= job.window / 10
-        )
-    return starts[complete]
-
-
-def sample_rows(frames: Frames, data: Recordings, starts: Integers, job: Job) -> Rows:
-    summary = feature_named(frames.feature).summary
-    most = max(_SAMPLED[summary], job.settings.max_reference or 0)
-    places = data.starts(frames.span, max(1, frames.span // 4) if summary else 1, most, job.random)
-    points = rows_at(frames, data.samples, places)
-    complete = ~np.isnan(points).any(axis=1)
-    if not complete.any():
-        raise FitError(f"{data.title} has no complete stretch of {frames.span} samples: record for longer")
-    offsets = window_starts(frames, job.window)
-    distinct, order = np.unique(starts[:, None] + offsets, return_inverse=True)
-    windows = rows_at(frames, data.samples, distinct)[order.reshape(len(starts), len(offsets))]
-    return Rows(frames, points[complete], places[complete], len(places) == most, windows, starts)
-
-
-def independent_windows(starts: Integers, window: int) -> float:
-    """How many windows' worth of distinct samples overlapping windows cover."""
-    return float(np.minimum(np.diff(starts), window).sum() / window + min(1, len(starts)))
+    features = [feature_named(name) for name in options.features]
+    watched = any(feature.wakes for feature in features)
+    models: dict[tuple[int, bool], list[_Channel]] = {}
+    learnt: dict[object, tuple[Integers, Floats]] = {}
+    chosen = []
+    for feature in features:
+        key = span, _ = feature.span(options.window), feature.summary
+        if key not in models:
+            models[key] = _channel_models(data, *key)
+        for channels in _channel_groups(feature, varying, models[key], watched):
+            table = np.empty(0)
+            if feature.learn:
+                if (feature.learn, span) not in learnt:
+                    examples = _scaled_frames(data, channels, span, models[key], options)
+                    learnt[feature.learn, span] = (
+                        feature.learn(examples) if len(examples) else (varying[:0], table)
+                    )
+                first, table = learnt[feature.learn, span]
+                channels = np.r_[channels[first], np.delete(channels, first)]
+            if len(table) if feature.learn else feature.columns(len(channels), span):
+                frames = _frames(feature, channels, models[key], table, options)
+                chosen.append(_with_floors(frames, data) if feature.energies else frames)
+    if not chosen:
+        raise FitError(f"the features {', '.join(options.features)} need more channels, or related ones")
+    return tuple(chosen)

@@ -1,4 +1,4 @@
-"""Checking the options of `fit`."""
+"""The options of one fit, checked."""
 
 import math
 import numbers
@@ -9,20 +9,42 @@ import msgspec
 import numpy as np
 
 from streamdet import features
+from streamdet.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.model import Settings
+from streamdet.spec import Loss
 
 Progress = Callable[[str, float], None]
 
 
-class Job(msgspec.Struct, frozen=True, kw_only=True):
-    """What every step of one fit needs."""
+class Options(Settings, frozen=True, kw_only=True):
+    """What every step of a fit is given. The model keeps the `Settings` among them, for `refit`."""
 
-    settings: Settings
     window: int
     hop: int
     random: np.random.Generator
     progress: Progress
+    test: str = "auto"
+    threshold: float | None = None  # when given as a number
+    false_alarm_every: int | None = None  # samples
+    cusum: bool = False
+    support: Floats | int | None = None
+    loss: Loss = "exp"
+    prior: float = 0.5
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(**{name: getattr(self, name) for name in Settings.__struct_fields__})
+
+    @classmethod
+    def of(cls, settings: Settings, progress: Progress | None, **others: Any) -> "Options":
+        random = np.random.default_rng(settings.seed)
+        return cls(
+            **msgspec.structs.asdict(settings),
+            random=random,
+            progress=progress or (lambda *_: None),
+            **others,
+        )
 
 
 def choice(name: str, value: Any, allowed: Sequence[str]) -> Any:
@@ -62,10 +84,10 @@ def whole_number(name: str, value: Any, least: int) -> int:
     return int(value)
 
 
-def feature_names(given: Any, window: int, test: str) -> tuple[str, ...]:
-    """Frames need a few samples, so the automatic choice for a tiny window is the raw signal."""
+def feature_names(given: Any, window: int, of_samples: bool) -> tuple[str, ...]:
+    """`of_samples` says that the other options speak of the samples themselves, as the published tests do."""
     if is_word(given, "auto"):
-        return ("raw",) if window < 8 or test == "finite" else features.AUTOMATIC
+        return ("raw",) if of_samples else features.automatic(window)
     names = tuple(dict.fromkeys(map(str, given if isinstance(given, list | tuple) else [given])))
     if not names:
         raise InputError("features must name at least one feature")

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from streamdet.fitting import thresholds
+from streamdet.fitting import constants, thresholds
+from streamdet.fitting.calibration import Calibrated
 from streamdet.fitting.classes import Recordings
-from streamdet.fitting.framing import independent_windows
-from streamdet.fitting.one_class import Bounded
-from streamdet.fitting.options import Job
+from streamdet.fitting.cleaning import LeftOut
+from streamdet.fitting.options import Options
 from streamdet.fitting.two_class import Contrast
-from streamdet.methods import direct
-from streamdet.units import spoken
+from streamdet.methods import METHODS
+from streamdet.spec import Regime
+from streamdet.units import format_samples
 
 _ERRORS = (0.1, 0.01, 0.001)
 _HEADLINE = (
@@ -37,32 +38,21 @@ def _windows_for(decay: float, rows: int, window: int) -> dict[str, int]:
     return {str(error): math.ceil(-math.log(error) / decay * window / rows) for error in _ERRORS}
 
 
-def _guarantees(contrast: Contrast, job: Job) -> dict[str, Any]:
+def _guarantees(contrast: Contrast, options: Options) -> dict[str, Any]:
     """The proved bounds, which hold for one view of independent rows and the published threshold."""
-    view = contrast.report[0]
-    rows, (radius, other) = view["rows"], view["radius"]
-    if contrast.test == "direct" and radius == other:
-        separation = view["separation"]
-        return {
-            "error_bound": direct.sharp_bound(rows, separation, radius),
-            "published_error_bound": direct.published_bound(rows, separation, radius),
-            "window_for_error": _windows_for((separation - 2 * radius) ** 2 / 4, rows, job.window),
-        }
-    if view.get("loss") == "exp" and 0 < view["risk"] < 2:
-        decay = -math.log(view["risk"] / 2)
-        return {
-            "error_bound": math.exp(-decay * rows),
-            "window_for_error": _windows_for(decay, rows, job.window),
-        }
-    return {}
+    view = contrast.view_reports[0]
+    bounds, decay = METHODS[contrast.test].guarantees(view)
+    return (
+        bounds | {"window_for_error": _windows_for(decay, view["rows"], options.window)} if decay else bounds
+    )
 
 
-def of_contrast(contrast: Contrast, threshold: float, job: Job) -> dict[str, Any]:
-    clearest = max(contrast.report, key=lambda view: view["separation"])
+def of_contrast(contrast: Contrast, threshold: float, options: Options) -> dict[str, Any]:
+    clearest = max(contrast.view_reports, key=lambda view: view["separation"])
     report = _headline(clearest) | contrast.choice
-    if len(contrast.views) == 1 and (threshold == 0 or job.settings.calibrated):
-        report |= _guarantees(contrast, job)
-    if job.settings.calibrated:
+    if len(contrast.placed) == 1 and (threshold == 0 or options.calibrated):
+        report |= _guarantees(contrast, options)
+    if options.calibrated:
         normal, fault = contrast.held_out
         report["held_out_false_alarms"] = float(np.mean(normal > threshold))
         report["held_out_misses"] = float(np.mean(fault <= threshold))
@@ -70,17 +60,63 @@ def of_contrast(contrast: Contrast, threshold: float, job: Job) -> dict[str, Any
         # The distance between the classes, in deviations, grows with the square root of the window.
         apart = (fault.mean() - normal.mean()) / (normal.std() + fault.std() + 1e-300)
         if apart > 0:
-            needed = {str(error): job.window * (ndtri(error) / apart) ** 2 for error in _ERRORS}
+            needed = {str(error): options.window * (ndtri(error) / apart) ** 2 for error in _ERRORS}
             report["estimated_window_for_error"] = {key: max(8, math.ceil(n)) for key, n in needed.items()}
     return report
 
 
-def of_balls(balls: list[Bounded], job: Job) -> dict[str, Any]:
-    report = _headline(max(balls[0].report, key=lambda view: view["radius"]))
-    if job.settings.calibrated:
-        rate = float(np.mean(np.concatenate([ball.held_out for ball in balls]) > 1))
+def of_balls(view_reports: list[dict[str, Any]], regimes: list[Calibrated]) -> dict[str, Any]:
+    report = _headline(max(view_reports, key=lambda view: view["radius"]))
+    if regimes:
+        rate = float(np.mean(np.concatenate([each.held_out for each in regimes]) > 1))
         report["held_out_false_alarms"] = report["held_out_error"] = rate
     return report
+
+
+def of_views(view_reports: list[dict[str, Any]], regime: Regime) -> list[dict[str, Any]]:
+    pairs = zip(view_reports, regime.views, strict=True)
+    return [
+        each | {"test": view.method, "class": regime.owner, "weight": view.weight} for each, view in pairs
+    ]
+
+
+def _place(data: Recordings, start: int, stop: int, rate: float | None) -> dict[str, Any]:
+    """A stretch as its recording's number and its samples within that, and in seconds if there is a rate."""
+    recording = int(np.searchsorted(data.edges, start, side="right")) - 1
+    start, stop = (int(each - data.edges[recording]) for each in (start, stop))
+    seconds = {"start_time": start / rate, "end_time": stop / rate} if rate else {}
+    return {"recording": recording, "start": start, "end": stop, **seconds}
+
+
+def of_regime(
+    data: Recordings, regime: Calibrated, every: list[tuple[Recordings, Calibrated]], options: Options
+) -> dict[str, Any]:
+    starts = regime.windows.starts
+    # A long recording is only sampled, so a stretch goes on for as long as no other regime's window comes.
+    others = [other.windows.starts for own, other in every if own is data and other is not regime]
+    runs = np.searchsorted(np.sort(np.concatenate([data.edges, *others])), starts, side="right")
+    longest = starts[runs == np.bincount(runs).argmax()]
+    return {
+        "class": data.name,
+        "share": len(starts) / sum(len(other.windows.starts) for own, other in every if own is data),
+        "balls": len(regime.regime.centres),
+        "level": regime.signal.level.tolist(),
+        "deviation": np.sqrt(regime.signal.variance).tolist(),
+        "example": _place(data, longest[0], longest[-1] + options.window, options.rate),
+    }
+
+
+def of_left_out(
+    found: LeftOut, data: Recordings, channels: tuple[str, ...], rate: float | None
+) -> dict[str, Any]:
+    return {
+        "class": data.name,
+        "normal": data.normal,
+        **_place(data, found.start, found.stop, rate),
+        "reason": found.reason,
+        "channels": [channels[c] for c in found.channels],
+        **({} if found.value is None else {"value": found.value}),
+    }
 
 
 def of_class(data: Recordings) -> dict[str, Any]:
@@ -92,30 +128,31 @@ def of_class(data: Recordings) -> dict[str, Any]:
     }
 
 
-def notes(data: Recordings, starts: Any, every: int | None, job: Job) -> list[str]:
+def notes(data: Recordings, options: Options) -> list[str]:
     """What the user should know about one class's recordings."""
-    settings, found = job.settings, []
+    every, found = options.false_alarm_every, []
     title = data.title[0].upper() + data.title[1:]
     if missing := int(np.isnan(data.samples).any(axis=1).sum()):
-        found.append(f"{title} has {spoken(missing, None)} with a missing value.")
-    if not settings.calibrated:
+        found.append(f"{title} has {format_samples(missing, None)} with a missing value.")
+    if not options.calibrated:
         return found
-    if short := int((np.diff(data.edges) < job.window).sum()):
-        found.append(
-            f"{title} has {short:,} pieces shorter than a window, which take no part in calibration."
-        )
+    if short := int((np.diff(data.edges) < options.window).sum()):
+        found.append(f"{title} has {short:,} pieces shorter than a window, which are not used.")
     if data.normal:
-        windows = independent_windows(starts, job.window)
-        if (gain := thresholds.shortness(settings.alpha / 6, windows)) > 0.05:
-            longer = spoken(4 * len(data.samples), settings.rate)
+        windows = max(
+            constants.LEAST_WINDOWS,
+            float(data.lengths[data.lengths >= options.window].sum() / options.window),
+        )
+        if (gain := thresholds.shortness(options.alpha / 6, windows)) > 0.05:
+            longer = format_samples(4 * len(data.samples), options.rate)
             found.append(
                 f"{title} is short, which widens the threshold: {longer} would narrow it by about {gain:.0%}."
             )
-        needed = 3 * (every or job.window / settings.alpha)
+        needed = 3 * (every or options.window / options.alpha)
         if every and len(data.samples) < needed:
             found.append(
-                f"{title} cannot vouch for one false alarm in {spoken(every, settings.rate)}: that takes "
-                f"{spoken(needed, settings.rate)}. The threshold is extrapolated, "
+                f"{title} cannot vouch for one false alarm in {format_samples(every, options.rate)}: "
+                f"that takes {format_samples(needed, options.rate)}. The threshold is extrapolated, "
                 "and knows nothing of rarer events."
             )
     return found

@@ -1,16 +1,79 @@
-"""Automatic scaling and bandwidth: the map from a view's rows to the space in which the kernel works."""
+"""The rows of one view, and the map to the space in which the kernel works, for tests with one centre.
+
+Those are the published tests and the two-class tests.
+"""
 
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats
-from streamdet.fitting.framing import Rows
-from streamdet.fitting.options import Job
+from streamdet.arrays import Floats, Integers
+from streamdet.engine.rows import rows_at
+from streamdet.errors import FitError
+from streamdet.features import Feature, feature_named
+from streamdet.fitting import constants
+from streamdet.fitting.classes import Recordings
+from streamdet.fitting.describing import Columns, ViewColumns, Windows
+from streamdet.fitting.options import Options
 from streamdet.kernels.definitions import squared_distances
+from streamdet.methods.base import Reference
+from streamdet.spec import Frames, View
 
 _PROBED = 200  # rows whose distances give the median
+Placed = tuple[View, Floats, Floats]  # a view, with the centre and the scale of its columns
+
+
+class Rows(msgspec.Struct, frozen=True):
+    """One view of one class."""
+
+    place: ViewColumns
+    frames: Frames
+    points: Floats  # complete rows, in time order
+    places: Integers  # where their frames start
+    sampled: bool  # whether `points` is a random sample of more
+    windows: Floats  # windows × rows × columns; a row with too much missing is NaN
+    starts: Integers
+
+    @property
+    def feature(self) -> Feature:
+        return feature_named(self.frames.feature)
+
+    def without(self, start: int, stop: int, window: int) -> "Rows":
+        """What is left when no row or window may touch the samples from `start` to `stop`."""
+        rows = (self.places + self.frames.span <= start) | (self.places >= stop)
+        windows = (self.starts + window <= start) | (self.starts >= stop)
+        kept = self.points[rows], self.places[rows], self.sampled, self.windows[windows], self.starts[windows]
+        return Rows(self.place, self.frames, *kept)
+
+    def report(self) -> dict[str, Any]:
+        channels = {channel for behind in self.frames.columns()[self.place.own] for channel in behind}
+        return {"feature": self.frames.feature, "channels": sorted(channels), "rows": self.windows.shape[1]}
+
+
+def sample_rows(data: Recordings, windows: Windows, columns: Columns, options: Options) -> list[Rows]:
+    """Each view's rows, from anywhere in `data`."""
+    sampled = []
+    for frames in columns.frames:
+        summary = feature_named(frames.feature).summary
+        most = max(constants.SAMPLED_ROWS[summary], options.max_reference or 0)
+        places = data.starts(frames.span, max(1, frames.span // 4) if summary else 1, most, options.random)
+        points = rows_at(frames, data.samples, places)
+        complete = ~np.isnan(points).any(axis=1)
+        if not complete.any():
+            raise FitError(
+                f"{data.title} has no complete stretch of {frames.span} samples: record for longer"
+            )
+        sampled.append((points[complete], places[complete], len(places) == most))
+    views = []
+    for view in columns.views:
+        points, places, more = sampled[view.frames]
+        own = windows.rows[view.frames][..., view.own]
+        views.append(
+            Rows(view, columns.frames[view.frames], points[:, view.own], places, more, own, windows.starts)
+        )
+    return views
 
 
 class Scaling(msgspec.Struct, frozen=True):
@@ -21,17 +84,30 @@ class Scaling(msgspec.Struct, frozen=True):
     def __call__(self, rows: Floats) -> Floats:
         return (rows - self.centre) * self.scale
 
+    def placed(self, rows: Rows, method: str, references: tuple[Reference, ...], options: Options) -> Placed:
+        view = View(
+            frames=rows.place.frames,
+            start=rows.place.own.start,
+            stop=rows.place.own.stop,
+            method=method,
+            kernel=options.kernel,
+            loss=options.loss,
+            bandwidth=self.bandwidth,
+            references=references,
+        )
+        return view, self.centre, self.scale
+
 
 def _variance(rows: Rows, window: int) -> Floats:
     """Summaries are measured in the noise of a window's mean, so that every column is equally sensitive."""
     variance: Floats = rows.points.var(axis=0)
     if rows.feature.summary:
-        between = rows.means.var(axis=0) if len(rows.starts) > 1 else 0.0
+        between = np.nanmean(rows.windows, axis=1).var(axis=0) if len(rows.starts) > 1 else 0.0
         variance = between + 0.5 * variance * rows.frames.span / window
     return variance + rows.feature.resolution**2
 
 
-def _median_distance(points: Floats) -> float:
+def median_distance(points: Floats) -> float:
     """Between distinct rows, so that a mostly idle signal does not give zero."""
     distinct = np.unique(points[:: max(1, len(points) // (20 * _PROBED))], axis=0)
     probed = distinct[:: max(1, len(distinct) // _PROBED)]
@@ -39,31 +115,23 @@ def _median_distance(points: Floats) -> float:
     return float(np.sqrt(np.median(squared[squared > 0]))) if squared.any() else 1.0
 
 
-def _wide_bandwidth(classes: list[Floats], reach: Floats) -> float:
-    """Wide enough that the threshold, with the radius on top, stays far below the largest possible MMD."""
+def _wide_bandwidth(classes: list[Floats]) -> float:
+    """Wide enough that the threshold, about four deviations out, stays far below the largest possible MMD."""
     spread = np.sqrt(2 * sum(points.var(axis=0).sum() for points in classes) / len(classes))
-    threshold = np.sqrt(len(reach)) + 4 + np.linalg.norm(reach)
     apart = np.linalg.norm(classes[0].mean(axis=0) - classes[-1].mean(axis=0))
-    return float(max(2 * spread, 2.5 * threshold, apart))
+    return float(max(2 * spread, constants.CONTRAST_WIDE * (np.sqrt(classes[0].shape[1]) + 4), apart))
 
 
-def choose_scaling(classes: Sequence[Rows], job: Job, reach: Floats | None = None) -> Scaling:
-    """A column that may drift by `reach` counts for less, so that allowing for it blunts no other."""
-    first = classes[0]
+def choose_scaling(classes: Sequence[Rows], options: Options) -> Scaling:
     centre = np.concatenate([rows.points for rows in classes]).mean(axis=0)
-    reach = 0 * centre if reach is None else reach
     unit = np.ones(len(centre))
-    if job.settings.scale == "auto":
-        unit = np.sqrt(sum(_variance(rows, job.window) for rows in classes) / len(classes) + (reach / 2) ** 2)
-        unit[unit < 1e-9] = (
-            1.0  # a constant channel, whose gain makes this a hundred times its rounding error
-        )
+    if options.scale == "auto":
+        unit = np.sqrt(sum(_variance(rows, options.window) for rows in classes) / len(classes))
+        # A constant channel's gain already makes 1 a hundred times its rounding error.
+        unit[unit < 1e-9] = 1.0
     scaled = [(rows.points - centre) / unit for rows in classes]
-    bandwidth = job.settings.bandwidth
+    bandwidth = options.bandwidth
     if bandwidth is None:
-        wide = first.feature.summary and job.settings.scale == "auto"
-        bandwidth = (
-            _wide_bandwidth(scaled, reach / unit) if wide else _median_distance(np.concatenate(scaled))
-        )
-        bandwidth *= first.feature.focus if len(classes) == 1 else 1
+        wide = classes[0].feature.summary and options.scale == "auto"
+        bandwidth = _wide_bandwidth(scaled) if wide else median_distance(np.concatenate(scaled))
     return Scaling(centre, 1 / (unit * bandwidth), bandwidth)

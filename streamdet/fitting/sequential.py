@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import logsumexp
 
 from streamdet.arrays import Floats, Integers
-from streamdet.fitting.framing import independent_windows
+from streamdet.fitting.thresholds import independent_windows
 from streamdet.spec import Cusum
 
 

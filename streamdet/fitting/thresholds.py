@@ -1,40 +1,65 @@
 """From the statistics of held-out windows to thresholds and error estimates."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from streamdet.arrays import Floats
-
-_ODD = 5  # median deviations above the median, from which a value is not part of the usual spread
-_SHAPE_WINDOWS = 30  # Fewer say nothing about skewness.
-_MOST_BELIEVED = 400  # windows, beyond which a longer recording says no more about the shape of the tail
+from streamdet.arrays import Floats, Integers
+from streamdet.fitting import constants
 
 
-def _quantile(share: float, windows: float) -> float:
-    """Student's quantile, which widens a short recording's threshold. Overlapping windows count threefold."""
-    return float(-stdtrit(3 * min(windows - 9 / windows, _MOST_BELIEVED), share))
+def independent_windows(starts: Integers, window: int) -> float:
+    """How many windows' worth of distinct samples overlapping windows cover."""
+    return float(np.minimum(np.diff(starts), window).sum() / window + min(1, len(starts)))
 
 
-def tail_limit(values: Floats, alpha: float, windows: float, skewness: float) -> float:
-    """What a new window's statistic passes with probability `alpha`, by a Cornish-Fisher tail.
+def _quantile(share: Any, windows: float) -> Any:
+    """Student's quantile, which widens a short recording's threshold."""
+    windows = max(windows, constants.LEAST_WINDOWS - 1)
+    return -stdtrit(constants.OVERLAP_WORTH * min(windows - 9 / windows, constants.MOST_BELIEVED), share)
+
+
+def _quantiles(ordered: Floats, shares: Any) -> Floats:
+    """Of each column of sorted values, its own quantile."""
+    place = np.broadcast_to(np.clip(shares, 0, 1) * (len(ordered) - 1), ordered.shape[1])
+    below, columns = place.astype(int), np.arange(ordered.shape[1])
+    low, high = ordered[below, columns], ordered[np.minimum(below + 1, len(ordered) - 1), columns]
+    return np.asarray(low + (place - below) * (high - low))
+
+
+def tail_limit(values: Floats, alpha: Any, windows: float, skewness: Any) -> Floats:
+    """For each column, what a new window passes with probability `alpha`, by a Cornish-Fisher tail.
 
     One odd stretch of a recording would inflate the fitted spread, so it is only required to pass itself.
     """
-    z, middle = _quantile(alpha, windows), np.median(values)
-    odd = max(middle + _ODD * np.median(abs(values - middle)), np.quantile(values, max(0, 1 - 2 / windows)))
-    usual = np.minimum(values, odd)
+    ordered = np.sort(values, axis=0)
+    z, middle = _quantile(alpha, windows), _quantiles(ordered, 0.5)
+    odd = middle + constants.ODD * np.median(abs(values - middle), axis=0)
+    usual = np.minimum(values, np.maximum(odd, _quantiles(ordered, 1 - 2 / windows)))
     # A longer recording is believed where it shows a heavier tail than `skewness`.
-    cubed = ((values - values.mean()) ** 3).mean() / (values.std() ** 3 + 1e-300)
-    skewness += max(0.0, min(2.0, cubed) - skewness) * max(0.0, 1 - _SHAPE_WINDOWS / windows)
-    fitted = usual.mean() + usual.std() * (z + skewness * (max(z, 0) ** 2 - 1) / 6)
-    return float(max(fitted, np.quantile(values, 1 - max(alpha, 1 / windows))))
+    cubed = ((values - values.mean(axis=0)) ** 3).mean(axis=0) / (values.std(axis=0) ** 3 + 1e-300)
+    skewness = skewness + np.maximum(0, np.minimum(2, cubed) - skewness) * max(
+        0, 1 - constants.SHAPE_WINDOWS / windows
+    )
+    fitted = usual.mean(axis=0) + usual.std(axis=0) * (z + skewness * (np.maximum(z, 0) ** 2 - 1) / 6)
+    return np.asarray(np.maximum(fitted, _quantiles(ordered, 1 - np.maximum(alpha, 1 / windows))))
 
 
-def distance_limit(distances: Floats, alpha: float, windows: float, columns: int) -> float:
-    """A distance is skewed like a chi variable: the more so, the fewer its columns."""
-    return tail_limit(distances, alpha, windows, 0.7 + 0.2 / columns)
+def distance_limits(distances: Floats, shares: Floats, windows: float, columns: Integers) -> Floats:
+    """The limit of each view, from windows × views of distances and each view's share of alpha.
+
+    A long recording has a few windows, such as those of a start, that are extreme in every view at once.
+    Letting them all pass would blunt every view, so part of alpha is spent on them.
+    """
+    spent = int(constants.SPENT * shares.sum() * windows) / windows
+    if spent:
+        oddness = (distances / (np.quantile(distances, constants.USUAL_STEPS, axis=0) + 1e-300)).max(axis=1)
+        distances = distances[oddness <= np.quantile(oddness, 1 - spent)]
+    # A distance is skewed like a chi variable: the more so, the fewer its columns.
+    skewness = constants.SKEWNESS * (1 + 1 / np.sqrt(columns))
+    return tail_limit(distances, shares * (1 - spent / shares.sum()), windows, skewness)
 
 
 def correction(ratios: Floats, alpha: float, windows: float) -> float:
@@ -43,14 +68,16 @@ def correction(ratios: Floats, alpha: float, windows: float) -> float:
     The fitted tails are raised where the recording itself shows them too low, and lowered only as far as
     it holds enough windows to vouch for that.
     """
-    seen = float(np.quantile(ratios, 1 - max(0.8 * alpha, 2 / windows)))
+    seen = float(np.quantile(ratios, max(0.0, 1 - max(0.8 * alpha, 2 / windows))))
     trust = max(0.0, 1 - 2 / (alpha * windows)) if seen < 1 else 1.0
     return max(0.5, 1 + trust * (seen - 1))
 
 
 def shortness(alpha: float, windows: float) -> float:
     """How much the threshold's margin over a typical window would shrink with four times the recording."""
-    return 1 - (_quantile(alpha, 4 * windows) / _quantile(alpha, windows)) ** 1.5 if alpha < 0.25 else 0.0
+    return (
+        float(1 - (_quantile(alpha, 4 * windows) / _quantile(alpha, windows)) ** 1.5) if alpha < 0.25 else 0.0
+    )
 
 
 def expected_errors(normal: Floats, fault: Floats, thresholds: Floats | float) -> tuple[Floats, Floats]:
@@ -63,7 +90,9 @@ def expected_errors(normal: Floats, fault: Floats, thresholds: Floats | float) -
 def two_class_threshold(normal: Floats, fault: Floats, alpha: float, windows: float, prior: float) -> float:
     """The threshold with the least expected error among those that keep `alpha`."""
     # A difference of distances has a floor, on the baseline's far side, and so a long upper tail.
-    lowest = math.nextafter(tail_limit(normal, alpha, windows, 0.7), math.inf)
+    lowest = math.nextafter(
+        tail_limit(normal[:, None], alpha, windows, 1.5 * constants.SKEWNESS)[0], math.inf
+    )
     candidates = np.linspace(lowest, max(lowest, fault.mean()), 201)
     alarms, misses = expected_errors(normal, fault, candidates)
     # Where the classes lie so far apart that no error is left to trade, take the middle of the room.

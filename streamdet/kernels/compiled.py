@@ -41,7 +41,7 @@ def twin(original: Callable[..., Any], **options: Any) -> Callable[[F], F]:
 
 
 @inlined
-def halvings(value: Any) -> Any:
+def exp2_negative(value: Any) -> Any:
     """2 to the power of −value, within 2e-7, for value > −120. A call to libm would not be vectorised."""
     value = lesser(value, 90.0)  # as good as zero, and yet weighting it gives no slow denormal
     rounded = sub(_ROUNDER, value)
@@ -65,7 +65,7 @@ def _squared_distance(rows: Any, row: int, dims: int, points: Any, block: int) -
 
 @inlined
 def _kernel(kernel: int, squares: Any) -> Any:
-    return halvings(mul(squares, LOG2_E / 2) if kernel == GAUSSIAN else mul(sqrt(squares), LOG2_E))
+    return exp2_negative(mul(squares, LOG2_E / 2) if kernel == GAUSSIAN else mul(sqrt(squares), LOG2_E))
 
 
 @inlined
@@ -91,9 +91,9 @@ def _expanded_sums(rows: Any, dims: int, tile: Any, out: Any) -> None:
                 line = load(tile, block + c * LANES)
                 a, b = fma(rows[uintp(i * dims + c)], line, a), fma(rows[uintp(j * dims + c)], line, b)
             weights = load(tile, block + dims * LANES)
-            first = fma(halvings(a), weights, first)
+            first = fma(exp2_negative(a), weights, first)
             if j > i:
-                second = fma(halvings(b), weights, second)
+                second = fma(exp2_negative(b), weights, second)
             block += (dims + 1) * LANES
         out[i] += total(first)
         out[j] += total(second)
@@ -140,7 +140,7 @@ def _log_kernel_sums(kernel: int, rows: Any, points: Any, out: Any) -> None:
         gathered = splat(0.0)
         for block in range(0, len(points), (dims + 1) * LANES):
             above = sub(_surprise(kernel, rows, i * dims, dims, points, block), floor)
-            gathered = add(gathered, halvings(mul(above, LOG2_E)))
+            gathered = add(gathered, exp2_negative(mul(above, LOG2_E)))
         out[i] = math.log(total(gathered)) - float(floor)
 
 
@@ -153,6 +153,16 @@ def _least_costs(slope: float, rows: Any, points: Any, out: Any) -> None:
             distance = sqrt(_squared_distance(rows, i * dims, dims, points, block))
             lowest = lesser(fma(distance, slope, load(points, block + dims * LANES)), lowest)
         out[i] = least(lowest)
+
+
+@twin(sums.weighted_distances)
+def _weighted_distances(row: Any, weights: Any, points: Any, out: Any) -> None:
+    for at in range(0, len(out), LANES):
+        squares = splat(0.0)
+        for c in range(len(row)):
+            difference = mul(sub(row[c], load(points, at * len(row) + c * LANES)), weights[c])
+            squares = fma(difference, difference, squares)
+        accumulate(out, at, squares)
 
 
 @twin(sums.credit_slots, forceinline=True)

@@ -17,6 +17,9 @@ class Kernel(Protocol):
 
 def squared_distances(a: Floats, b: Floats) -> Floats:
     """From differences, since the expansion into a matrix product cancels badly for close points."""
+    if len(a) == 1:
+        differences = b - a
+        return np.einsum("ij,ij->i", differences, differences)[None]  # type: ignore[no-any-return]
     total = np.zeros((len(a), len(b)))
     for left, right in zip(a.T, b.T, strict=True):
         difference = np.subtract.outer(left, right)

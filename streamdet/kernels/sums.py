@@ -72,6 +72,11 @@ def least_costs(slope: float, rows: Singles, points: Singles, out: Floats) -> No
     out[:] = (offsets + slope * np.sqrt(squared_distances(x, z))).min(axis=1)
 
 
+def weighted_distances(row: Singles, weights: Singles, points: Singles, out: Floats) -> None:
+    """out[j] += ‖weights · (row − point j)‖², for every lane. `points` has no line of values."""
+    out += (((_lines(points, len(row)) - row) * weights) ** 2).sum(axis=1)
+
+
 def credit_slots(kernel: int, row: Singles, slots: Singles, later: Floats, first: int, stop: int) -> None:
     """later[s] += k(row, the row in slot s), for the slots of blocks `first` to `stop`, round the ring.
 

@@ -2,7 +2,10 @@
 
 import math
 
+from streamdet.arrays import Floats, Singles
 from streamdet.jit import jitable
+from streamdet.kernels.sums import kernel_sums, weighted
+from streamdet.methods.base import Method, Record
 
 
 @jitable
@@ -19,3 +22,25 @@ def published_threshold(rows: int, alpha: float) -> float:
     0.4449
     """
     return math.sqrt(2 / rows) * (1 + math.sqrt(-math.log(alpha)))
+
+
+@jitable
+def score_rows(
+    view: Record, rows: Singles, normal: Singles, fault: Singles, first: Floats, second: Floats
+) -> None:
+    kernel_sums(view["form0"], rows, normal, first)
+
+
+@jitable
+def statistic(view: Record, rows: int, frames: int, later: float, first: float, second: float) -> float:
+    return ball_distance(rows, later, first, view["own_sum0"], view["radius0"])
+
+
+NP = Method(
+    name="np",
+    title="distance from the baseline's nearest MMD ball",
+    lay_out=weighted,
+    score_rows=score_rows,
+    statistic=statistic,
+    gram=True,
+)

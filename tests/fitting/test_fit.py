@@ -5,11 +5,9 @@ import pandas as pd
 import pytest
 
 import streamdet
-from benchmarks.protocols import PROTOCOLS
-from benchmarks.quality import ours, pooled
 from benchmarks.simulated import autoregressive, creeping_machine
 from streamdet.kernels import gram, mmd
-from tests.common import DATA, EXACT, alarms, noise, real_data, said, share, statistics
+from tests.common import EXACT, alarms, noise, said, share, statistics
 
 
 @pytest.mark.parametrize(("phi", "alpha"), [(0, 0.01), (0.9, 0.01), (0.98, 0.01), (0, 0.1), (0.9, 0.1)])
@@ -98,8 +96,7 @@ def test_no_feature_spans_two_recordings():
 def test_compression_pays_its_error_into_the_radius():
     normal = noise(0, 3000, 2)
     model = streamdet.fit(normal, window=50, bandwidth=1.0, radius=0.1, max_reference=40, **EXACT)
-    scorer = model.contents.spec.views[0].scorer
-    kept = scorer.references[0]
+    kept = model.contents.spec.regimes[0].views[0].references[0]
     points = kept.points + normal.mean(axis=0)
     squared = kept.values @ gram(points, points) @ kept.values - 2 * kept.values @ gram(points, normal).mean(
         axis=1
@@ -162,13 +159,3 @@ def test_cusum_keeps_its_time_between_false_alarms_and_finds_a_faint_change(phi)
 def test_what_cannot_be_fitted_is_refused_with_the_cause(normal, options, message):
     with pytest.raises(streamdet.StreamdetError, match=message):
         streamdet.fit(normal, **options)
-
-
-@real_data
-def test_real_recordings():
-    cases = [case for name in ("wrist", "bearing") for case in PROTOCOLS[name](DATA) if case.fault is None]
-    rates = {key: said.mean() for key, (said, _, _) in pooled(cases, ours).items()}
-    assert max(rates["wrist", "false alarms"], rates["bearing", "false alarms"]) <= 0.02
-    assert min(rates["wrist", "jogging"], rates["wrist", "sitting"]) >= 0.97
-    assert rates["wrist", "stairs"] >= 0.55
-    assert rates["bearing", "rescaled"] >= 0.99

@@ -25,7 +25,7 @@ class LossFunctions(msgspec.Struct, frozen=True):
     def inverse(self, levels: Floats) -> Floats:
         """The largest useful t with ℓ(t) ≤ level, by the very function that a detector scores rows with."""
         code = wasserstein.LOSSES.index(self.name)
-        return np.array([wasserstein._inverse(code, level) for level in levels.tolist()])
+        return np.array([wasserstein.inverse_loss(code, level) for level in levels.tolist()])
 
     def opposite(self, levels: Floats) -> Floats:
         """The least ℓ(−t) among the t with ℓ(t) ≤ level."""

@@ -1,0 +1,206 @@
+"""Taking samples in, and telling which channels' sensors are broken."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from streamdet.arrays import Floats
+from streamdet.engine.layout import record_type
+from streamdet.jit import inlined, jitable
+from streamdet.methods.base import Record
+
+# Why a channel or a window cannot be judged. A channel's `fault` is a place here, counted from 1.
+REASONS = ("missing", "frozen", "unknown_symbol", "clipped", "repeating")
+MISSING, FROZEN, UNKNOWN_SYMBOL, CLIPPED, REPEATING = range(1, 6)
+MISSING_SHARE = 0.1  # of a channel's samples in a window, beyond which the channel is not judged
+# Between the two rails, a clipped signal covers nearly all its range. One that is merely coarse does not.
+_COVERED = 0.6
+_RECENT_WINDOWS = 4
+_ANCHORS = 12
+_FIRST_INTERVAL = 16
+_LONGEST_BUFFER = 2048  # samples, or else two windows: a longer stretch that comes again is a replay
+
+# `run` counts equal samples, and `last_equal` is the position of the latest. The rest finds a resent buffer:
+# `digest` stands for the latest 31 values that differed from their predecessors, and `changes` counts those.
+# Anchor k is the digest as it was at the last multiple of 16·2ᵏ changes. While the digest keeps meeting
+# anchors, which it first did at `met_from`, the signal repeats itself every `period` changes.
+SENSOR = np.dtype(
+    [
+        *record_type("fault run last_equal digest changes period met_from met_last", "last").descr,
+        ("anchors", np.int64, (_ANCHORS,)),
+    ]
+)
+
+
+@inlined
+def _digested(digest: int, value: float) -> int:
+    bits = int(np.float64(value).view(np.int64))
+    mixed = (bits >> 32 & 0x7FFFFFFF) * 1_597_334_677 + (bits & 0xFFFFFFFF) * 1_073_741_789
+    return (int(digest) & 2**60 - 1) << 2 ^ mixed & 2**62 - 1
+
+
+@jitable
+def _meet_anchor(sensor: Record, window: int) -> None:
+    changes = sensor["changes"]
+    for k in range(_ANCHORS):
+        if sensor["anchors"][k] == sensor["digest"]:
+            age = (changes - 1) % (_FIRST_INTERVAL << k) + 1
+            if changes > sensor["met_last"] + 2 * sensor["period"] + _FIRST_INTERVAL:
+                if age > max(_LONGEST_BUFFER, 2 * window):
+                    return
+                sensor["met_from"], sensor["period"] = changes, age
+            sensor["met_last"], sensor["period"] = changes, min(age, sensor["period"])
+            return
+
+
+@inlined
+def _follow_repeats(sensor: Record, value: float, window: int) -> None:
+    digest = sensor["digest"] = _digested(sensor["digest"], value)
+    sensor["changes"] += 1
+    anchors, met = sensor["anchors"], False
+    for k in range(_ANCHORS):
+        met |= anchors[k] == digest
+    if met:
+        _meet_anchor(sensor, window)
+    k = 0
+    while k < _ANCHORS and sensor["changes"] & (_FIRST_INTERVAL << k) - 1 == 0:
+        anchors[k] = digest
+        k += 1
+
+
+@jitable
+def _is_repeating(sensor: Record) -> bool:
+    """From the third time that a stretch comes, until it has failed to come again."""
+    lately = sensor["changes"] <= sensor["met_last"] + 2 * sensor["period"] + _FIRST_INTERVAL
+    return bool(lately and 0 < sensor["period"] <= sensor["met_last"] - sensor["met_from"])
+
+
+@jitable
+def take(rule: Record, state: Record, reals: Floats, sensors: Any, samples: Floats, history: Floats) -> None:
+    """Append `samples`, which reach no further than the next decision, and follow each channel."""
+    window, count = rule["window"], len(samples)
+    if state["filled"] + min(count, window) > len(history):
+        keep = max(0, window - state["due"])
+        source = history[state["filled"] - keep :]
+        for t in range(keep):
+            for c in range(history.shape[1]):
+                history[t, c] = source[t, c]
+        state["filled"] = keep
+    varying, never_repeats = reals[rule["varying_at"] :], reals[rule["repeats_at"] :]
+    unused, filled, run = state["due"] - window, state["filled"], state["run"]
+    for t in range(count):
+        run += 1
+        complete = True
+        for c in range(samples.shape[1]):
+            value, sensor = samples[t, c], sensors[c]
+            if not math.isfinite(value):
+                value, complete = math.nan, False
+            elif value == sensor["last"]:
+                sensor["run"] += 1
+                sensor["last_equal"] = state["position"] + t + 1
+            else:
+                sensor["last"], sensor["run"] = value, 1
+                run = 1 if varying[c] else run
+                if never_repeats[c]:
+                    _follow_repeats(sensor, value, window)
+            if t >= unused:
+                history[filled, c] = value
+        filled += t >= unused
+        if not complete:
+            state["missing"] += 1
+            state["last_missing"] = state["since"] + t + 1
+    state["filled"], state["run"] = filled, run
+    state["position"] += count
+    state["since"] += count
+    state["due"] -= count
+
+
+@jitable
+def off_grid(value: Any, step: float) -> Any:
+    """Whether `value` is no multiple of `step`, by more than passing through a float32 would explain."""
+    multiple = value / step
+    return np.abs(multiple - np.rint(multiple)) > np.minimum(0.01, 2e-7 * np.abs(multiple))
+
+
+@jitable
+def rounding_of(window: Floats, steps: Floats) -> int:
+    """How many of `steps` all the window's samples are rounded to."""
+    count = len(steps)
+    for t in range(len(window)):
+        for c in range(window.shape[1]):
+            while count and off_grid(window[t, c], steps[count - 1]):
+                count -= 1
+        if not count:
+            break
+    return count
+
+
+@jitable
+def _missing(line: Floats) -> int:
+    count = 0
+    for t in range(len(line)):
+        count += math.isnan(line[t])
+    return count
+
+
+@jitable
+def _longest_run(line: Floats, low_rest: float, high_rest: float) -> int:
+    longest = run = 1
+    for t in range(1, len(line)):
+        run = run + 1 if line[t] == line[t - 1] and line[t] != low_rest and line[t] != high_rest else 1
+        longest = max(longest, run)
+    return longest
+
+
+@jitable
+def _at_rails(line: Floats, low_rest: float, high_rest: float) -> int:
+    low, high = math.inf, -math.inf
+    for t in range(len(line)):
+        low, high = (line[t] if line[t] < low else low), (line[t] if line[t] > high else high)
+    count, inner_low, inner_high = 0, high, low
+    for t in range(len(line)):
+        value = line[t]
+        if low < value < high:
+            inner_low, inner_high = min(inner_low, value), max(inner_high, value)
+        elif not math.isnan(value) and value != low_rest and value != high_rest:
+            count += 1
+    return count if inner_high - inner_low > _COVERED * (high - low) else 0
+
+
+@inlined
+def _fault(rule: Record, state: Record, reals: Floats, sensor: Record, window: Floats, c: int) -> int:
+    width = rule["channels"]
+    if state["last_missing"] > state["since"] - len(window) and _missing(window[:, c]) > MISSING_SHARE * len(
+        window
+    ):
+        return MISSING
+    if state["run"] >= rule["frozen_after"] and reals[rule["varying_at"] + c]:
+        return FROZEN
+    # Only a channel that has lately had two equal samples in a row is worth a closer look.
+    if sensor["last_equal"] and sensor["last_equal"] > state["position"] - _RECENT_WINDOWS * len(window):
+        line, at = window[:, c], state["rounding"] * width + c
+        stuck_after, clipped_from = reals[rule["stuck_at"] + at], reals[rule["clipped_at"] + at]
+        low_rest, high_rest = reals[rule["rests_at"] + c], reals[rule["rests_at"] + width + c]
+        run = 0 if sensor["last"] == low_rest or sensor["last"] == high_rest else sensor["run"]
+        if stuck_after and max(run, _longest_run(line, low_rest, high_rest)) >= stuck_after:
+            return FROZEN
+        if clipped_from and _at_rails(line, low_rest, high_rest) >= clipped_from:
+            return CLIPPED
+    return REPEATING if _is_repeating(sensor) else 0
+
+
+@jitable
+def check_sensors(
+    rule: Record, state: Record, reals: Floats, sensors: Any, window: Floats
+) -> tuple[int, bool]:
+    """Mark each channel's fault. Returns the first in the order of `REASONS` or 0, and if any changed."""
+    state["rounding"] = rounding_of(window, reals[rule["steps_at"] : rule["steps_at"] + rule["roundings"]])
+    first, changed = 0, False
+    for c in range(rule["channels"]):
+        fault = _fault(rule, state, reals, sensors[c], window, c)
+        changed |= fault != sensors[c]["fault"]
+        sensors[c]["fault"] = fault
+        if fault and (not first or fault < first):
+            first = fault
+    return first, changed

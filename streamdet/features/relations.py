@@ -1,0 +1,134 @@
+"""Relations: how far each channel lies from what the others, and the sample before, imply.
+
+They see a sensor that disagrees with the rest of a plant, and a control loop or a link that has changed.
+A channel gets them only where the other channels really predict it. Each leans on a few others, wherever
+those stand among the channels, so the cost grows with the number of channels and not with its square.
+"""
+
+import numpy as np
+
+from streamdet.arrays import Floats, Integers
+from streamdet.features.base import Feature, dot, mean, per_channel, short_quarter
+from streamdet.jit import inlined, jitable
+
+_MOST_INPUTS = 24
+_SAMPLES_PER_INPUT = 20  # With fewer, the residuals of new samples are clearly larger than the baseline's.
+_LEAST_GAIN = 4.0  # the factor by which other channels must shrink the variance that its own past leaves
+_RIDGE = 1e-4  # of each input's variance, so that no relation rests on the last digits of a reading
+
+
+def _select(covariance: Floats, targets: int, count: int, steps: int) -> Integers:
+    """Forward selection for all targets at once: the inputs of each, padded with −1.
+
+    An input is taken while it explains more than the best of so many would by chance.
+    """
+    every, inputs = np.arange(targets), len(covariance)
+    cross, variance = covariance[:targets].copy(), np.tile(covariance.diagonal(), (targets, 1))
+    chosen, factors = np.full((targets, steps), -1), np.zeros((targets, steps, inputs), np.float32)
+    chance = 3 * np.log(inputs) / count
+    for step in range(steps):
+        gain = cross**2 / np.maximum(variance, _RIDGE / 2)
+        gain[every, every] = 0
+        best = gain.argmax(axis=1)
+        live = np.flatnonzero(gain[every, best] > chance * cross[every, every])
+        if not len(live):
+            break
+        pick = chosen[live, step] = best[live]
+        earlier = factors[live, :step]
+        left = covariance[pick] - (earlier[np.arange(len(live)), :, pick][:, None] @ earlier)[:, 0]
+        deviation = np.sqrt(np.maximum(variance[live, pick], _RIDGE / 2))[:, None]
+        factor = factors[live, step] = left / deviation
+        cross[live] -= cross[live, pick][:, None] / deviation * factor
+        variance[live] -= factor**2
+        cross[live, pick] = 0
+    return chosen
+
+
+def _learn(frames: Floats) -> tuple[Integers, Floats]:
+    """A row of the table is pairs of an input and its weight. Input `channels` + c is c's sample before."""
+    _, channels, span = frames.shape
+    pairs = np.concatenate([frames[..., 1:], frames[..., :-1]], axis=1) if span > 1 else frames
+    samples = pairs.transpose(0, 2, 1).reshape(-1, pairs.shape[1])
+    deviation = samples.std(axis=0) + 1e-12
+    standard = (samples - samples.mean(axis=0)) / deviation
+    covariance = standard.T @ standard / len(samples) + _RIDGE * np.eye(len(deviation))
+    steps = min(_MOST_INPUTS, len(samples) // _SAMPLES_PER_INPUT)
+    related, found = [], []
+    for channel, padded in enumerate(_select(covariance, channels, len(samples), steps)):
+        inputs = np.unique(padded[padded >= 0])
+        weights = np.linalg.solve(covariance[np.ix_(inputs, inputs)], covariance[inputs, channel])
+        left = covariance[channel, channel] - weights @ covariance[inputs, channel]
+        alone = 1 - covariance[channel, channel + channels] ** 2 if span > 1 else 1.0
+        if alone > _LEAST_GAIN * left and covariance[channel, channel] > 0.5:
+            related.append(channel)
+            found.append((inputs, weights * deviation[channel] / deviation[inputs]))
+    place = np.argsort([*related, *np.setdiff1d(np.arange(channels), related)])
+    table = np.zeros((len(related), max((len(inputs) for inputs, _ in found), default=0), 2))
+    for row, (inputs, weights) in zip(table, found, strict=True):
+        row[: len(inputs), 0] = place[inputs % channels] + inputs // channels * channels
+        row[: len(inputs), 1] = weights
+    return np.array(related, np.int64), table.reshape(len(related), 2 * table.shape[1])
+
+
+@inlined
+def _subtract(frame: Floats, channel: int, terms: Floats, residuals: Floats) -> None:
+    """The residuals of the frame's last samples: its first has none before it, unless it is alone."""
+    channels, first = len(frame), frame.shape[1] - len(residuals)
+    own = frame[channel][first:]
+    for t in range(len(residuals)):
+        residuals[t] = own[t]
+    for at in range(0, len(terms) - 1, 2):
+        source, weight = int(terms[at]), terms[at + 1]
+        if weight != 0:
+            line = frame[source % channels][first if source < channels else 0 :]
+            for t in range(len(residuals)):
+                residuals[t] -= weight * line[t]
+
+
+@jitable
+def relations(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
+    """The mean of each related channel's residual."""
+    size, residuals = len(table) // len(out), work[: max(1, frame.shape[1] - 1)]
+    for c in range(len(out)):
+        _subtract(frame, c, table[c * size : (c + 1) * size], residuals)
+        out[c] = mean(residuals)
+
+
+@jitable
+def scatter(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
+    """The variance of each related channel's residual."""
+    size, residuals = len(table) // len(out), work[: max(1, frame.shape[1] - 1)]
+    for c in range(len(out)):
+        _subtract(frame, c, table[c * size : (c + 1) * size], residuals)
+        level = mean(residuals)
+        for t in range(len(residuals)):
+            residuals[t] -= level
+        out[c] = dot(residuals, residuals) / len(residuals)
+
+
+RELATIONS = Feature(
+    name="relations",
+    describe=relations,
+    span=short_quarter,
+    columns=lambda channels, span: per_channel(channels, 1),
+    work=lambda channels, span: span,
+    learn=_learn,
+    automatic_from=1,
+    levels=True,
+    group=None,
+    apart=True,
+    resolution=0.001,
+)
+SCATTER = Feature(
+    name="scatter",
+    describe=scatter,
+    span=RELATIONS.span,
+    columns=RELATIONS.columns,
+    work=RELATIONS.work,
+    learn=_learn,
+    automatic_from=8,
+    energies=True,
+    group=None,
+    apart=True,
+    resolution=0.02,
+)

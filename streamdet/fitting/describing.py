@@ -1,0 +1,165 @@
+"""A recording's windows as rows of features."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamdet.arrays import Floats, Integers
+from streamdet.engine.rows import rows_at, window_starts
+from streamdet.engine.sensors import MISSING_SHARE
+from streamdet.errors import FitError
+from streamdet.features import feature_named
+from streamdet.fitting import constants
+from streamdet.fitting.classes import Recordings
+from streamdet.fitting.options import Options
+from streamdet.fitting.thresholds import independent_windows
+from streamdet.spec import Frames, first_columns
+from streamdet.units import format_samples
+
+
+class ViewColumns(msgspec.Struct, frozen=True):
+    """Where one view's columns lie: within its frames, and among the columns of all frames."""
+
+    frames: int
+    own: slice
+    columns: slice
+
+
+class Columns:
+    """What is known of each column of a mean row, which is the columns of all frames side by side."""
+
+    def __init__(self, frames: Sequence[Frames]) -> None:
+        self.frames = tuple(frames)
+        self.views: list[ViewColumns] = []
+        for index, (each, first) in enumerate(zip(frames, first_columns(frames), strict=False)):
+            size = 1 if feature_named(each.feature).apart else len(each.floor)
+            for start in range(0, len(each.floor), size):
+                self.views.append(
+                    ViewColumns(index, slice(start, start + size), slice(first + start, first + start + size))
+                )
+        self.sizes = np.array([view.own.stop - view.own.start for view in self.views])
+        self.behind = [channels for each in frames for channels in each.columns()]
+        self.channel = np.array([channels[0] for channels in self.behind])
+        gains = [dict(zip(each.channels, each.gain, strict=True)) for each in frames]
+        self.gain = np.array(
+            [gain[c[0]] for gain, each in zip(gains, frames, strict=True) for c in each.columns()]
+        )
+        self.resolution, self.levels, self.summary = map(self._declared, ("resolution", "levels", "summary"))
+        self.energies = self._declared("energies")
+        self.own_level = self.levels & ~self._declared("learn").astype(bool)  # and not relative to others
+
+    def _declared(self, name: str) -> Any:
+        values = [getattr(feature_named(each.feature), name) for each in self.frames]
+        return np.repeat(values, [len(each.floor) for each in self.frames])
+
+    def by_view(self, values: Floats) -> Floats:
+        """The sum over each view's columns, which are the last axis."""
+        return np.add.reduceat(values, np.cumsum(self.sizes) - self.sizes, axis=-1)
+
+
+class Windows(msgspec.Struct, frozen=True, dict=True):
+    """Some windows of one class, in time order."""
+
+    length: int
+    starts: Integers
+    rows: list[Floats]  # for each `Frames`, windows × rows × columns; a row with too much missing is NaN
+    means: Floats  # windows × the columns of all frames
+
+    def __getitem__(self, chosen: Any) -> "Windows":
+        return Windows(
+            self.length, self.starts[chosen], [each[chosen] for each in self.rows], self.means[chosen]
+        )
+
+    @functools.cached_property
+    def worth(self) -> float:
+        """How many separate windows their samples would make."""
+        return independent_windows(self.starts, self.length)
+
+    @functools.cached_property
+    def clock(self) -> Integers:
+        """Their starts, with the time taken out that none of them stands for."""
+        steps = np.diff(self.starts)
+        return np.asarray(np.r_[0, np.cumsum(np.minimum(steps, self.length))])
+
+    def successions(self) -> tuple[Integers, Integers]:
+        """Pairs of a window and the one that follows it without overlap, directly where any do."""
+        following = np.searchsorted(self.starts, self.starts + self.length)
+        earlier = np.flatnonzero(following < len(self.starts))
+        direct = self.starts[following[earlier]] - self.starts[earlier] < 2 * self.length
+        earlier = earlier[direct] if direct.any() else earlier
+        return earlier, following[earlier]
+
+
+def samples_of(data: Recordings, starts: Integers, window: int) -> Floats:
+    """Windows × samples × channels."""
+    return np.asarray(data.samples[starts[:, None] + np.arange(window)])
+
+
+def spread_evenly(count: int, most: int) -> Integers:
+    """Up to `most` of `count` places."""
+    most = min(count, most)
+    return (2 * np.arange(most) + 1) * count // (2 * most)
+
+
+def _candidate_starts(data: Recordings, window: int, most: int) -> Integers:
+    """Overlapping windows of a short recording, or of a long one, pairs of neighbours to show its noise."""
+    step = max(1, window // 4, -(-int(data.lengths.sum()) // most))
+    if step > window and len(pairs := data.starts(2 * window, 2 * window, most // 2)) >= most // 4:
+        return np.sort(np.r_[pairs, pairs + window])
+    return data.starts(window, min(step, window), most)
+
+
+def choose_windows(data: Recordings, frames: Sequence[Frames], options: Options) -> Integers:
+    """Where the windows that stand for the recording start. All are nearly complete."""
+    window = options.window
+    values = sum(len(window_starts(each, window)) * len(each.floor) for each in frames)
+    most = min(
+        constants.MOST_WINDOWS, max(constants.FEWEST_WINDOWS_SAMPLED, constants.WINDOW_VALUES // values)
+    )
+    starts = _candidate_starts(data, window, most)
+    for line in data.samples.T[np.isnan(data.samples).any(axis=0)]:
+        holes = np.flatnonzero(np.isnan(line))
+        starts = starts[
+            np.searchsorted(holes, starts + window) - np.searchsorted(holes, starts) <= MISSING_SHARE * window
+        ]
+    return starts
+
+
+def describe(samples: Floats, starts: Integers, frames: Sequence[Frames], window: int) -> Windows:
+    """The windows at `starts`, as a detector would describe them, less any that it could not judge."""
+    rows, means, usable = [], [], np.ones(len(starts), bool)
+    grids: dict[tuple[int, int, int], tuple[Integers, Integers]] = {}
+    for each in frames:
+        if (grid := (each.span, each.period, each.count)) not in grids:
+            places = starts[:, None] + window_starts(each, window)
+            distinct, order = np.unique(places, return_inverse=True)
+            grids[grid] = distinct, order.reshape(places.shape)
+        distinct, order = grids[grid]
+        rows.append(rows_at(each, samples, distinct)[order])
+        present = (~np.isnan(rows[-1][..., 0])).sum(axis=1)
+        usable &= 2 * present >= order.shape[1]
+        means.append(np.nansum(rows[-1], axis=1) / np.maximum(1, present)[:, None])
+    windows = Windows(window, starts, rows, np.hstack(means))
+    return windows if usable.all() else windows[usable]
+
+
+def calibration_windows(data: Recordings, frames: Sequence[Frames], options: Options) -> Windows:
+    """The described windows of a class. Refuses recordings that hold too few to calibrate on."""
+    windows = describe(data.samples, choose_windows(data, frames, options), frames, options.window)
+    if options.calibrated and windows.worth < constants.LEAST_WINDOWS:
+        count, width = data.samples.shape
+        least = constants.LEAST_WINDOWS * options.window
+        hint = "Record for longer, or choose a shorter window"
+        if width > count:
+            hint = f"Its shape is {data.samples.shape}, and must be samples × channels: is it transposed?"
+        elif count >= least:
+            hint = "Gaps or missing values leave too few whole windows"
+        raise FitError(
+            f"{data.title} is too short: it has {format_samples(count, options.rate)}, "
+            f"and {constants.LEAST_WINDOWS} unbroken windows, {format_samples(least, options.rate)}, "
+            f"are the least that can be calibrated. {hint}"
+        )
+    return windows

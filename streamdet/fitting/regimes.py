@@ -1,0 +1,55 @@
+"""Sorting a recording's windows into its ways of running."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from streamdet.arrays import Floats, Integers
+from streamdet.fitting import constants, neighbours
+from streamdet.fitting.describing import Columns, Windows
+
+
+def _dense_groups(windows: Windows, columns: Columns, weights: Floats, per_window: float) -> list[Integers]:
+    """Windows that have close neighbours at other times, in groups that hang together."""
+    points = windows.means * weights / neighbours.noise(windows, columns)
+    distances = neighbours.squared_distances(points, points)
+    rank = min(int(constants.LINKED_NEIGHBOUR * per_window), len(points) // 3)
+    overlapping = neighbours.close_in_time(windows.starts, windows.starts, windows.length)
+    to_neighbour = np.partition(np.where(overlapping, np.inf, distances), rank, axis=1)[:, rank]
+    # Where most windows are exactly alike, as at rest, one unit of noise still links them.
+    link = constants.LINK**2 * max(1.0, float(np.median(to_neighbour)))
+    dense = np.flatnonzero(to_neighbour <= link)
+    count, labels = connected_components(
+        sparse.csr_array((distances <= link)[dense][:, dense]), directed=False
+    )
+    return [dense[labels == label] for label in range(count)]
+
+
+def find_regimes(windows: Windows, columns: Columns, weights: Floats) -> list[Integers]:
+    """The windows of each regime, the commonest first. A column counts by its weight.
+
+    The densest regimes are taken first, and the rest is sorted again in units of its own noise, so a loud
+    regime is found beside a quiet one. What is left over joins the regime that is nearest.
+    """
+    count = len(windows.starts)
+    per_window = count / windows.worth
+    least = max((constants.LEAST_WINDOWS - 1) * per_window + 1, constants.BRIEF * count)
+    labels, found = np.full(count, -1), 0
+    while len(rest := np.flatnonzero(labels < 0)) >= least:
+        groups = [
+            each for each in _dense_groups(windows[rest], columns, weights, per_window) if len(each) >= least
+        ]
+        if not groups:
+            break
+        for group in groups:
+            labels[rest[group]], found = found, found + 1
+    if found < 2:
+        return [np.arange(count)]
+    points, sorted_in = (
+        windows.means * weights / neighbours.noise(windows, columns),
+        np.flatnonzero(labels >= 0),
+    )
+    labels[rest] = labels[
+        sorted_in[neighbours.squared_distances(points[rest], points[sorted_in]).argmin(axis=1)]
+    ]
+    return sorted((np.flatnonzero(labels == label) for label in range(found)), key=len, reverse=True)

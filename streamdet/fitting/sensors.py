@@ -1,0 +1,108 @@
+"""Learning what sound sensors do, so that a stuck, clipped or repeating one can be told from them."""
+
+import numpy as np
+
+from streamdet.arrays import Floats, Integers
+from streamdet.fitting import constants
+from streamdet.fitting.classes import Recordings
+from streamdet.fitting.describing import samples_of
+from streamdet.fitting.rounding import rounded
+from streamdet.spec import SensorLimits
+
+_DIGESTED = 31  # the changes of value that the detector's digest stands for
+_MULTIPLIER = 0x9E3779B97F4A7C15  # odd, so it has an inverse modulo 2⁶⁴
+
+
+def _runs(line: Floats) -> tuple[Floats, Integers]:
+    """The value and the length of each run of equal samples. A missing sample ends none."""
+    line = line[~np.isnan(line)]
+    starts = np.flatnonzero(np.diff(line, prepend=np.nan) != 0)
+    return line[starts], np.diff(starts, append=len(line))
+
+
+def _rests(line: Floats) -> list[float]:
+    """The lowest and the highest value, each if the channel stays there far longer than anywhere between."""
+    values, lengths = _runs(line)
+    if not len(values):
+        return [np.nan, np.nan]
+    low, high = values.min(), values.max()
+    between = lengths[(low < values) & (values < high)].max(initial=0)
+    return [end if lengths[values == end].max() > 2 * between else np.nan for end in (low, high)]
+
+
+def _stuck_after(line: Floats, rests: Floats, window: int) -> int:
+    """Zero for a channel that only rests or holds its values, as a setpoint does: it may do so for ever."""
+    values, lengths = _runs(line)
+    longest = int(lengths[(values != rests[0]) & (values != rests[1])].max(initial=0))
+    if not 0 < longest <= max(1, len(line) / constants.STRETCHES):
+        return 0
+    return max(constants.STUCK_FACTOR * longest, constants.LEAST_RUN, window // 2)
+
+
+def _clipped_from(windows: Floats, rests: Floats) -> Floats:
+    moving = np.where((windows == rests[0]) | (windows == rests[1]), np.nan, windows)
+    ends = (reduce(windows, axis=1, keepdims=True) for reduce in (np.fmin.reduce, np.fmax.reduce))
+    most = np.logical_or(*(moving == end for end in ends)).sum(axis=1).max(axis=0, initial=0)
+    least = max(constants.RAIL_SHARE * windows.shape[1], constants.LEAST_RUN)
+    limits: Floats = np.maximum(least, 2.0 * most + 2)
+    return limits
+
+
+def _never_repeats(line: Floats) -> bool:
+    """Whether the channel is rich enough in values, and no stretch of them comes twice."""
+    values = _runs(line[: constants.PROBED_VALUES])[0]
+    if len(values) < 2 * _DIGESTED or len(np.unique(values)) < constants.DISTINCT:
+        return False
+    powers, inverses = (
+        np.cumprod(np.full(len(values), factor, np.uint64))
+        for factor in (_MULTIPLIER, pow(_MULTIPLIER, -1, 2**64))
+    )
+    bits = values.view(np.uint64)
+    sums = np.cumsum((bits ^ bits >> np.uint64(32)) * powers)
+    digests = (sums[_DIGESTED:] - sums[:-_DIGESTED]) * inverses[:-_DIGESTED]
+    return len(np.unique(digests)) == len(digests)
+
+
+def sensor_limits(
+    data: Recordings, steps: tuple[float, ...], window: int, known: SensorLimits | None = None
+) -> SensorLimits:
+    """The limits that `data` keeps to, and whatever the `known` ones were learnt from."""
+    samples = data.kept()
+    windows = samples_of(
+        data,
+        data.starts(window, window, max(8, 8 * constants.PROBED_VALUES // (window * samples.shape[1]))),
+        window,
+    )
+    rests = np.array([_rests(line) for line in samples.T]).T
+    if known:
+        rests = np.where(np.isnan(known.rests), rests, known.rests)
+    stuck, clipped = [], []
+    for step in (None, *steps):
+        lines, cut = (rounded(each, step) if step else each for each in (samples.T, windows))
+        stuck.append([_stuck_after(line, own, window) for line, own in zip(lines, rests.T, strict=True)])
+        clipped.append(_clipped_from(cut, rests))
+    stuck_after, clipped_from = np.array(stuck, float), np.array(clipped)
+    never_repeats = np.array([_never_repeats(line) for line in samples.T], float)
+    if known:
+        stuck_after = np.maximum(stuck_after, known.stuck_after) * (stuck_after * known.stuck_after > 0)
+        clipped_from, never_repeats = np.maximum(clipped_from, known.clipped_from), known.never_repeats
+    return SensorLimits(
+        stuck_after=stuck_after, clipped_from=clipped_from, rests=rests, never_repeats=never_repeats
+    )
+
+
+def frozen_after(data: Recordings, varying: tuple[int, ...], steps: tuple[float, ...], window: int) -> int:
+    """A whole window, and clearly longer than all channels ever stood still together, however rounded."""
+    samples = data.kept()
+    moved = np.zeros(len(samples) + 1, bool)
+    moved[np.r_[0, np.cumsum(data.lengths)]] = True
+    for channel in varying:
+        present = np.flatnonzero(~np.isnan(samples[:, channel]))
+        line = rounded(samples[present, channel], steps[-1]) if steps else samples[present, channel]
+        moved[present[1:][np.diff(line) != 0]] = True
+    longest = int(np.diff(np.flatnonzero(moved)).max())
+    return max(
+        window,
+        min(constants.STUCK_FACTOR * longest, 2 * longest + constants.LEAST_RUN + window),
+        constants.LEAST_RUN,
+    )

@@ -1,0 +1,44 @@
+"""A detector's state as bytes.
+
+A window's statistic depends on its samples alone, so rows and slots are rebuilt rather than saved.
+"""
+
+from typing import Annotated
+
+import msgspec
+
+from streamdet.alarms import Alarm
+from streamdet.envelope import Envelope, crc32
+
+Counter = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+COUNTERS = ("position", "since", "due", "missing", "run", "evidence", "onset")  # also fields of the state
+
+
+class Snapshot(msgspec.Struct, array_like=True):
+    fingerprint: str
+    position: Counter
+    since: int
+    due: Counter
+    missing: Counter
+    run: Counter
+    evidence: float
+    onset: int
+    last: bytes  # each channel's last value
+    pending: bytes  # the samples of the unfinished window
+    open_alarms: list[tuple[Alarm, Counter]]  # each with the calm decisions that it still needs to clear
+    # Format 2 adds what follows.
+    sensors: bytes = b""
+
+
+_decode = msgspec.msgpack.Decoder(Snapshot).decode
+_ENVELOPE = Envelope(
+    readers={1: _decode, 2: _decode}, checksum=lambda data: crc32(data, "little"), checksum_last=True
+)
+
+
+def seal(snapshot: Snapshot) -> bytes:
+    return _ENVELOPE.seal(msgspec.msgpack.encode(snapshot))
+
+
+def unseal(data: bytes) -> Snapshot:
+    return _ENVELOPE.open(bytes(data), "the detector's snapshot")
