@@ -10,6 +10,7 @@ from streamdet.arrays import Floats
 from streamdet.client.address import Report
 from streamdet.client.model_versions import editing, replace_model, restore_earlier_model
 from streamdet.daemon.journal import Clip
+from streamdet.detector import Decision
 from streamdet.errors import FitError, InputError
 from streamdet.fitting.constants import LEAST_WINDOWS
 from streamdet.model import Model
@@ -20,23 +21,32 @@ Lines = list[tuple[str, str]]
 """What was done, as labels and their texts."""
 
 
+def _decisions(clip: Clip, model: Model) -> list[Decision]:
+    detector, decisions = model.detector(), []
+    for stretch in clip.stretches():
+        decisions += detector.push(stretch)
+        detector.gap()
+    return decisions
+
+
 def abnormal_stretches(clip: Clip, model: Model) -> list[Floats]:
     """The parts of `clip` that hold only the new behaviour.
 
     Those are the runs of H1 windows, less the first and the last of each: the change began somewhere in
     the one, and may have ended in the other.
     """
-    decisions = model.detector().push(clip.samples)
+    decisions = _decisions(clip, model)
     changed = [decision.decision == "H1" for decision in decisions]
     if model.contents.spec.cusum and 2 * sum(changed) < len(changed):
         # A CUSUM finds changes that single windows do not show. This one had begun by the time of its alarm.
-        stretches = [clip.samples[max(0, clip.alarm.raised_at - clip.start) : -model.window]]
+        stretches = clip.stretches(max(0, clip.alarm.raised_at - clip.start), -model.window)
     else:
         # Each run begins and ends where `changed` flips.
         runs = np.flatnonzero(np.diff([False, *changed, False])).reshape(-1, 2)
         stretches = [
-            clip.samples[decisions[first].end : decisions[stop - 1].end - model.window]
+            stretch
             for first, stop in runs
+            for stretch in clip.stretches(decisions[first].end, decisions[stop - 1].end - model.window)
         ]
     return [stretch for stretch in stretches if len(stretch) >= model.window]
 
@@ -56,7 +66,7 @@ def teach(clips: Sequence[Clip], name: str, fault: bool, progress: Report) -> Li
                 raise InputError(f"{path} already has {kind} called {name!r}: choose another name")
         stretches = [stretch for clip in clips for stretch in _usable(clip, before, path)]
         if (windows := sum(len(stretch) // before.window for stretch in stretches)) < LEAST_WINDOWS:
-            calm = [d.decision == "H0" for clip in clips for d in before.detector().push(clip.samples)]
+            calm = [d.decision == "H0" for clip in clips for d in _decisions(clip, before)]
             if not before.contents.spec.cusum and sum(calm) > 0.75 * len(calm):
                 raise InputError(f"{path} already takes the clip for normal, so it has nothing to learn")
             raise FitError(
@@ -116,7 +126,7 @@ def export(clips: Sequence[Clip], output: Path) -> Lines:
     names = model.channels if model.named and len(model.channels) == width else [""] * width
     with output.open("x", encoding="utf-8", newline="") as file:
         writer = Writer(file, names, model.rate)
-        for clip in clips:
+        for stretch in (stretch for clip in clips for stretch in clip.stretches()):
             writer.gap()
-            writer.write(clip.samples)
+            writer.write(stretch)
     return [("wrote", f"{output}: {format_samples(writer.samples, model.rate)}")]

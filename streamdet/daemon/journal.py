@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.daemon.storage.database import FILE, read_only
@@ -22,6 +23,13 @@ class Clip(msgspec.Struct, frozen=True):
     """The stream's samples before the first of these."""
     model: Path
     """The model file that served the stream."""
+    gaps: tuple[int, ...] = ()
+    """The places in `samples` before which some are missing, as between two captures."""
+
+    def stretches(self, start: int = 0, stop: int | None = None) -> list[Floats]:
+        """`samples[start:stop]`, split at its gaps."""
+        part = self.samples[start:stop]
+        return np.split(part, [gap - start for gap in self.gaps if 0 < gap - start < len(part)])
 
 
 def _alarm(text: object, folder: Path) -> AlarmEvent:
@@ -59,4 +67,4 @@ def load_clip(folder: Path, alarm_id: str) -> Clip:
         raise InputError(f"alarm {alarm.id} has no clip any more: limits.clip_bytes bounds how many are kept")
     if (clip := unseal(EXCERPT, alarm.id, row[0])) is None:
         raise StorageError(f"the clip of alarm {alarm.id} in {folder} is damaged")
-    return Clip(alarm, clip.samples(), clip.start, Path(clip.model))
+    return Clip(alarm, clip.samples(), clip.start, Path(clip.model), clip.gaps)

@@ -13,11 +13,15 @@ from streamdet.wire.events import DecisionEvent
 
 _CLIP_VALUES = 1 << 17
 _LEAD_WINDOWS = 5
+# Long windows, such as whole captures, get a larger clip, so that it still holds enough to teach a model.
+_TEACHING_WINDOWS, _TEACHING_VALUES = 8, 1 << 20
 
 
 def clip_length(model: Model, windows: int) -> int:
     """The most samples in a clip."""
-    return min(windows * model.window, max(model.window, _CLIP_VALUES // len(model.channels)))
+    channels = len(model.channels)
+    for_teaching = min(_TEACHING_WINDOWS * model.window, _TEACHING_VALUES // channels)
+    return min(windows * model.window, max(model.window, for_teaching, _CLIP_VALUES // channels))
 
 
 def lead_length(model: Model, windows: int) -> int:
@@ -37,10 +41,13 @@ class _OpenClip:
         self.alarm, self.start, self.until, self.length = alarm, start, until, length
         self.samples = History()
         self.count = 0
+        self.gaps: list[int] = []
         self.handed_over = 0
 
-    def add(self, samples: Samples) -> None:
+    def add(self, samples: Samples, gap: bool = False) -> None:
         samples = samples[: self.length - self.count]
+        if gap and len(samples):
+            self.gaps.append(self.count)
         self.samples.add(samples, self.length)
         self.count += len(samples)
 
@@ -62,10 +69,8 @@ class Clipper:
 
     def follow(self, samples: Samples, outcome: MessageOutcome, clips: dict[str, Excerpt]) -> None:
         """Call for each message that brings an alarm or comes while there is an `open_clip`."""
-        if outcome.gap:
-            self.finish(clips)
         if self.open_clip and len(samples):
-            self.open_clip.add(samples)
+            self.open_clip.add(samples, outcome.gap)
         for event in outcome.events:
             if isinstance(event, DecisionEvent):
                 if self.open_clip:
@@ -97,6 +102,7 @@ class Clipper:
                 samples.dtype.str,
                 samples.tobytes(),
                 model=self._model_path,
+                gaps=tuple(gap for gap in clip.gaps if gap < count),
             )
 
     def finish(self, clips: dict[str, Excerpt]) -> None:

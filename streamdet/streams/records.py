@@ -48,7 +48,7 @@ SNAPSHOT = Envelope(readers=dict.fromkeys((1, 2), msgspec.msgpack.Decoder(Stream
 
 
 class Excerpt(msgspec.Struct, array_like=True, gc=False):
-    """Consecutive raw samples: an alarm's clip, or a piece of a baseline."""
+    """Raw samples: an alarm's clip, or a piece of a baseline."""
 
     stream: str
     start: int
@@ -60,6 +60,10 @@ class Excerpt(msgspec.Struct, array_like=True, gc=False):
     """Samples are missing before these."""
     model: str = ""
     """For a clip, the path of the model file that served the stream."""
+    gaps: tuple[int, ...] = ()
+    """For a clip, the places in it before which samples are missing."""
+    names: tuple[str, ...] = ()
+    """For a piece of a baseline, the names of the channels, if the stream has any."""
 
     def samples(self) -> Floats:
         return np.frombuffer(self.data, self.dtype).reshape(-1, self.channels).astype(np.float64)

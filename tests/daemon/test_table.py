@@ -7,12 +7,16 @@ import sys
 import numpy as np
 import pytest
 
+from streamdet.client.simulation import pump
+from streamdet.client.teaching import abnormal_stretches
 from streamdet.daemon.journal import load_clip, read_events
 from streamdet.daemon.storage.baselines import read_baseline
 from streamdet.daemon.storage.database import FILE
 from streamdet.daemon.workers import commands
 from streamdet.errors import InputError, StorageError
 from streamdet.streams.counters import REJECTED
+from tests.client.commands import pump_model
+from tests.daemon.bench import Bench
 from tests.daemon.bench import events as published
 from tests.daemon.signals import WINDOW, episode, normal
 
@@ -155,3 +159,15 @@ def test_a_misspelt_label_fails_where_it_is_counted():
 def test_a_worker_brings_no_server_along():
     code = "import sys, streamdet.daemon.workers.process; print({'prometheus_client'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_clip_goes_on_across_the_sleep_between_captures(tmp_path):
+    model = pump_model()
+    bench, captures = Bench(model, tmp_path), [pump(103, seed, imbalance=1) for seed in range(1, 13)]
+    for capture in captures:
+        bench.send("pump", capture, gap=True)
+    bench.stop()
+    clip = load_clip(tmp_path, read_events(tmp_path)[0].id)
+    first = clip.start // 103
+    assert len(clip.stretches()) == 12 - first >= 9
+    np.testing.assert_array_equal(abnormal_stretches(clip, model), captures[first + 1 : -1])
