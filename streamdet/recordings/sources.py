@@ -19,7 +19,7 @@ import msgspec
 from streamdet.errors import InputError
 from streamdet.recordings.delimited import open_delimited
 from streamdet.recordings.formats import EXTENSIONS, open_binary
-from streamdet.recordings.formats.archive import is_archive, open_zip
+from streamdet.recordings.formats.archive import check_gzip_size, is_archive, open_zip
 from streamdet.recordings.formats.frame import open_frame
 from streamdet.recordings.jsonlines import json_start, open_json
 from streamdet.recordings.text import line_blocks, read_head
@@ -106,6 +106,7 @@ def open_table(file: RecordingFile, options: ReadOptions, tally: Tally, report: 
         size = 0 if file.is_pipe else path.stat().st_size
         stream: io.BufferedIOBase = raw
         if size and path.suffix.lower() == ".gz":
+            check_gzip_size(path)
             stream = stack.enter_context(gzip.GzipFile(fileobj=raw))
 
         def blocks(head: bytes) -> Iterator[str]:

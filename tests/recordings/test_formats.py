@@ -1,3 +1,4 @@
+import gzip
 import json
 import struct
 import zipfile
@@ -267,3 +268,22 @@ def test_a_zip_archive_is_a_folder(tmp_path, monkeypatch):
     for kind in ("zip", "npz", "mat", "xlsx"):
         with pytest.raises(InputError, match=rf"a\.{kind}: it unpacks to"):
             read(tmp_path / f"a.{kind}")
+
+
+def test_matlab_7_3_that_unpacks_past_the_limit_is_refused(tmp_path):
+    with h5py.File(tmp_path / "a.mat", "w", userblock_size=512) as file:
+        file.create_dataset("a/data", (3, 10**9), "f8", compression="gzip")
+    with (tmp_path / "a.mat").open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\x02IM")
+    with pytest.raises(InputError, match=r"unpacks to 24\.0 GB"):
+        read(tmp_path / "a.mat")
+
+
+def test_gzip_is_held_to_the_limit_whatever_size_it_states(tmp_path, monkeypatch):
+    monkeypatch.setattr("streamdet.recordings.formats.archive.MOST_UNPACKED_BYTES", 4000)
+    member = gzip.compress(b"1,2\n3,4\n" * 250)
+    (tmp_path / "a.csv.gz").write_bytes(member * 2)
+    assert len(read(tmp_path / "a.csv.gz").arrays[0]) == 1000
+    (tmp_path / "a.csv.gz").write_bytes(member * 3)
+    with pytest.raises(InputError, match="more than the limit"):
+        read(tmp_path / "a.csv.gz")

@@ -1,11 +1,15 @@
-"""Zip files: archives of recordings, and the wrapping of workbooks and NumPy's `.npz`."""
+"""Packed files and the limit on their size: gzip, and zip as archives, workbooks and NumPy's `.npz`."""
 
+import contextlib
+import gzip
 import zipfile
+import zlib
 from pathlib import Path
 
 from streamdet.errors import InputError
 
 MOST_UNPACKED_BYTES = 2 * 10**9
+_BEST_DEFLATE_RATIO = 1032
 
 
 def check_unpacked_size(size: int) -> None:
@@ -13,6 +17,22 @@ def check_unpacked_size(size: int) -> None:
         raise InputError(
             f"it unpacks to {size / 1e9:,.1f} GB, over the limit of {MOST_UNPACKED_BYTES / 1e9:g} GB: "
             "unpack it yourself, or export it as CSV or Parquet"
+        )
+
+
+def check_gzip_size(path: Path) -> None:
+    """gzip states its size only modulo 4 GiB, so a file that could pass the limit is unpacked to see."""
+    if path.stat().st_size * _BEST_DEFLATE_RATIO <= MOST_UNPACKED_BYTES:
+        return
+    size = 0
+    # Damage is reported where the reader comes to it, after the rows before it.
+    with contextlib.suppress(EOFError, zlib.error, gzip.BadGzipFile), gzip.open(path) as file:
+        while size <= MOST_UNPACKED_BYTES and (block := file.read(1 << 20)):
+            size += len(block)
+    if size > MOST_UNPACKED_BYTES:
+        raise InputError(
+            f"it unpacks to more than the limit of {MOST_UNPACKED_BYTES / 1e9:g} GB: unpack it yourself, "
+            "or pipe it in from zcat"
         )
 
 

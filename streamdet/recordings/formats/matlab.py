@@ -32,11 +32,21 @@ def open_matlab(request: OpenRequest) -> RawTable:
 
 def _read_hdf5(path: str) -> Any:
     try:
+        import h5py
         import pymatreader
     except ImportError:
         raise InputError(
             "MATLAB's format 7.3 needs an extra: pip install 'streamdet[matlab]', or save it with -v7"
         ) from None
+    sizes: list[int] = []
+
+    def note_size(name: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset):
+            sizes.append(max(8, item.dtype.itemsize) * (item.size or 0))
+
+    with h5py.File(path, "r") as file:
+        file.visititems(note_size)
+    check_unpacked_size(sum(sizes))
     return pymatreader.read_mat(path)
 
 
