@@ -1,9 +1,11 @@
 """Progress and tables for the commands that work on files. Users' text is never read as markup."""
 
 import contextlib
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -15,9 +17,18 @@ from streamdet.escaping import printable
 _SECONDS_BETWEEN_LINES = 3.0
 
 
+def show(text: str = "", file: TextIO | None = None) -> None:
+    """Print a part of a report. The work goes on if its reader has left, as `head` does."""
+    file = file or sys.stdout
+    try:
+        print(text, file=file, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
+
+
 def tell(sentences: Iterable[str], prefix: str = "note: ") -> None:
     for sentence in sentences:
-        print(printable(prefix + sentence), file=sys.stderr)
+        show(printable(prefix + sentence), sys.stderr)
 
 
 def print_table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None:
@@ -32,7 +43,7 @@ def print_table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> No
     console = Console(width=None if sys.stdout.isatty() else 10_000)
     with console.capture() as captured:
         console.print(table)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    show("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
 @contextlib.contextmanager

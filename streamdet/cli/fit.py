@@ -70,7 +70,7 @@ def command(
     """Learn what healthy running looks like, and write a model file."""
     import streamdet
     from streamdet.cli import _fitting
-    from streamdet.cli._terminal import print_table, progress, tell
+    from streamdet.cli._terminal import print_table, progress, show, tell
     from streamdet.recordings import check_baseline
     from streamdet.recordings.classes import sort_classes
     from streamdet.recordings.stretches import window_for_captures
@@ -83,7 +83,7 @@ def command(
         recordings = _fitting.read_all(sources, reading, report)
     for _, recording in recordings:
         print_table(_fitting.taken(recording))
-        print()
+        show()
         tell(f"{recording.layout.source}: {note}" for note in recording.notes)
     classes = sort_classes(
         recordings[: len(normal)], recordings[len(normal) :], normal_label or (), fault_label or ()

@@ -1,4 +1,5 @@
 import inspect
+import os
 import statistics
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 import streamdet
 from streamdet.cli import fit
 from streamdet.errors import InputError
+from tests.client.commands import command
 from tests.evaluation.machine import episode, healthy, model, run, save, shaking
 
 
@@ -77,3 +79,15 @@ def test_a_bad_file_gets_one_line_and_status_1(tmp_path):
     assert done.returncode == 1
     [line] = done.stderr.splitlines()
     assert line.startswith("streamdet: a.csv: there are no rows of numbers")
+
+
+def test_the_model_is_saved_though_nobody_reads_the_report(tmp_path):
+    np.savetxt(tmp_path / "a.csv", np.random.default_rng(0).normal(size=(3000, 2)), delimiter=",")
+    outlet, inlet = os.pipe()
+    os.close(outlet)
+    with os.fdopen(inlet, "w") as pipe:
+        arguments = command("fit", tmp_path / "a.csv", "-o", tmp_path / "a.sdm")
+        subprocess.run(
+            arguments, stdout=pipe, stderr=pipe, env=os.environ | {"PYTHONUNBUFFERED": "1"}, check=True
+        )
+    assert streamdet.load(tmp_path / "a.sdm").channels == ("column 1", "column 2")
