@@ -21,6 +21,18 @@ class HeldSamples(msgspec.Struct, frozen=True):
     gap: bool  # every channel fell silent just before the first of them
 
 
+class HoldSnapshot(msgspec.Struct, array_like=True):
+    """The fields of a `SampleAndHold`. It is stored, so none may move."""
+
+    read_at: list[float]
+    values: list[float]
+    read_this_tick: list[bool]
+    latest: float
+    origin: float
+    tick: int
+    gap: bool
+
+
 class SampleAndHold:
     """Gives each channel's latest reading at every tick, or NaN once that is older than its `max_ages` entry.
 
@@ -59,6 +71,7 @@ class SampleAndHold:
             if restarts[start]:
                 completed += self.flush()
                 self._origin, self._tick = float(times[start]), 0
+                self._read_at[self._read_at > self._origin] = -np.inf  # The clock has been set back.
             completed += self._advance(times[start:stop], channels[start:stop], values[start:stop])
         return completed
 
@@ -70,6 +83,19 @@ class SampleAndHold:
         self._latest, self._gap = -math.inf, True
         self._read_this_tick[:] = False
         return [last]
+
+    def is_long_past(self, time: float) -> bool:
+        """Whether `time` is further back than a late reading can be, as when a clock is set."""
+        return self._latest - time > self._longest_silence
+
+    def snapshot(self) -> HoldSnapshot:
+        held = self._read_at.tolist(), self._values.tolist(), self._read_this_tick.tolist()
+        return HoldSnapshot(*held, self._latest, self._origin, self._tick, self._gap)
+
+    def restore(self, saved: HoldSnapshot) -> None:
+        self._read_at, self._values = np.array(saved.read_at), np.array(saved.values)
+        self._read_this_tick = np.array(saved.read_this_tick)
+        self._latest, self._origin, self._tick, self._gap = saved.latest, saved.origin, saved.tick, saved.gap
 
     def _advance(self, times: Floats, channels: Integers, values: Floats) -> list[HeldSamples]:
         width = len(self._values)

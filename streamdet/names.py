@@ -59,6 +59,11 @@ def are_positions(names: Sequence[str]) -> bool:
     return all(re.fullmatch(r"column \d+", name) for name in names)
 
 
+def matchable(names: Sequence[str], named: bool) -> tuple[str, ...]:
+    """The names by which channels are matched, or none where they are matched by position."""
+    return tuple(names) if named and not are_positions(names) else ()
+
+
 def listed(names: Sequence[str]) -> str:
     """Names for a message: quoted, so that control characters stay text, and not too many."""
     shown = [repr(name[:60]) for name in names if name]

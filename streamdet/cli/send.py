@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 @reads_recordings
 def command(
-    file: Annotated[Path, typer.Argument(help="A recording, a folder of them, or - for standard input.")],
+    file: Annotated[
+        Path, typer.Argument(help="A recording, a folder, a serial port, or - for standard input.")
+    ],
     stream: Annotated[
         str | None, typer.Option(metavar="NAME", help="The stream's name.", show_default="the file's")
     ] = None,
@@ -25,9 +27,15 @@ def command(
         float | None,
         typer.Option(metavar="TIMES", min=1e-3, max=1e9, help="Send at this multiple of that rate."),
     ] = None,
+    baud: Annotated[
+        int | None,
+        typer.Option(
+            metavar="RATE", min=1, max=10**8, help="Read a serial port at this baud rate, and reconnect."
+        ),
+    ] = None,
     model: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The stream's model, to pick its channels from a wider file."),
+        typer.Option(metavar="FILE", help="The stream's model, to read the file just as detect does."),
     ] = None,
     wait: Annotated[
         str, typer.Option(metavar="DURATION", help="Give up when the daemon is silent for this long.")
@@ -40,7 +48,7 @@ def command(
     *,
     reading: "ReadOptions",
 ) -> None:
-    """Send a recording or standard input to a daemon, and wait until it has every sample.
+    """Send a recording, a serial port or standard input to a daemon, and wait until it has every sample.
 
     Channels go in the order of the daemon's model, by name. Gaps in the file stay gaps.
     """
@@ -55,10 +63,11 @@ def command(
     check_name(name)
     fitted = model_for(name, model, address)
     end_like_ctrl_c()
-    with progress(bar=str(file) != "-") as report:
+    is_live = str(file) == "-" or baud is not None
+    with progress(bar=not is_live) as report:
         # A pipe has no end to measure progress against, and may feed a service's log for months.
-        playback = Playback(address, name, timeout, say, (lambda *_: None) if str(file) == "-" else report)
-        sent = playback.play(file, reading, fitted, speed or (1.0 if realtime else None))
+        playback = Playback(address, name, timeout, say, (lambda *_: None) if is_live else report)
+        sent = playback.play(file, reading, fitted, speed or (1.0 if realtime else None), baud)
     tell(sent.notes)
     stretches = f" in {sent.gaps + 1:,} stretches" if sent.gaps else ""
     outcome = "all acknowledged"

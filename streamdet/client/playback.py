@@ -6,24 +6,25 @@ import math
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from streamdet.arrays import Floats
 from streamdet.client.address import Address, Report, Say, await_daemon
 from streamdet.errors import InputError
 from streamdet.model import Model, load
-from streamdet.recordings import Chunk, Layout, Reader, ReadOptions
-from streamdet.recordings.names import find, listed
-from streamdet.timing import rates_differ
+from streamdet.names import matchable
+from streamdet.recordings import Chunk, Reader, ReadOptions
+from streamdet.recordings.serial_port import SerialReader
+from streamdet.units import is_date
 from streamdet.wire import DeliveryError, SamplesEvent, Sender, Subscriber
-from streamdet.wire.codec import LATEST_TIME, MAX_NAME
+from streamdet.wire.codec import MAX_NAME
 
 _STEP_SECONDS = 0.02
 _SLOW_SECONDS = 5.0
-_EARLIEST_DATE = 6e8  # In 1989. A smaller time counts from the start of the recording.
 
 
 class Sent(msgspec.Struct):
@@ -84,14 +85,30 @@ class Playback:
         self._done = threading.Event()
         self._sent = Sent()
 
-    def play(self, file: Path, reading: ReadOptions, model: Model | None, speed: float | None) -> Sent:
+    def play(
+        self,
+        file: Path,
+        reading: ReadOptions,
+        model: Model | None,
+        speed: float | None,
+        baud: int | None = None,
+    ) -> Sent:
         """Send all of `file`, at `speed` times its own pace or, if that is None, flat out.
 
+        With a `baud` rate, `file` is a serial port.
         Ctrl-C ends the sending, and still waits for what was sent to be acknowledged.
         """
         address = self._address
-        self._sender = Sender(address.ingest, address.publish, keys=address.keys, timeout=self._timeout)
-        with contextlib.closing(self._sender), Reader(file, reading, model, self._note_share_read) as reader:
+        with contextlib.ExitStack() as stack:
+            reader: Reader | SerialReader
+            if baud:
+                reader = stack.enter_context(
+                    contextlib.closing(SerialReader(file, baud, reading, model, self._say))
+                )
+            else:
+                reader = stack.enter_context(Reader(file, reading, model, self._note_share_read))
+            self._sender = Sender(address.ingest, address.publish, keys=address.keys, timeout=self._timeout)
+            stack.callback(self._sender.close)
             await_daemon(self._sender.wait, self._address, self._timeout, self._say)
             threading.Thread(target=self._explain_delays, daemon=True).start()
             try:
@@ -104,9 +121,9 @@ class Playback:
                     raise
                 self._flush()
             except DeliveryError as error:
-                if self._sender.pending:
-                    raise DeliveryError(f"{error}. Some samples may not have arrived") from None
-                raise
+                if "refused" in str(error):
+                    raise DeliveryError(_with_remedy(str(error))) from None
+                raise DeliveryError(f"{error}. Some samples may not have arrived") from None
             finally:
                 self._done.set()
         self._sent.notes, self._sent.unsaved = reader.notes, self._sender.unsaved
@@ -116,68 +133,56 @@ class Playback:
         self._share_read = share
 
     def _send_all(
-        self, reader: Reader, model: Model | None, speed: float | None, columns_given: bool
+        self, reader: Reader | SerialReader, model: Model | None, speed: float | None, columns_given: bool
     ) -> None:
-        chunks, layout = iter(reader), reader.layout
-        first = next(chunks)
-        order = list(range(len(layout.channels)))
+        layout, chunks = reader.layout, iter(reader)
+        # With a model, the reader has put the columns in its order already.
+        names = None if model else matchable(layout.channels, layout.named) or None
         rate = layout.rate or (model.rate if model else None)
-        skip = 0  # samples of the first chunk that have been sent already
-        if model is None:
-            echo = self._ask_for_channels(first, speed)
-            rate = rate or (echo.rate if echo else None)
-            wanted = _column_order(layout, echo.channels, columns_given) if echo and echo.channels else order
-            if wanted == order:
-                self._sent.samples = skip = 1
-            else:
-                order = wanted
-                self._sender.gap(self._stream)
-                self._say(
-                    f"sending the columns in the model's order: {listed([layout.columns[i] for i in order])}"
+
+        def send(samples: Floats, time: float | None) -> None:
+            with self._waiting():
+                # The reader has found the gaps already, from the time of every sample.
+                self._sender.send(
+                    self._stream,
+                    samples,
+                    time,
+                    rate,
+                    continues=True,
+                    channels=names,
+                    in_order=columns_given or None,
                 )
-            if echo and echo.rate and layout.rate and rates_differ(layout.rate, echo.rate):
-                raise InputError(
-                    f"{layout.source} is sampled at {layout.rate:.4g} Hz, and the daemon's model at "
-                    f"{echo.rate:.4g} Hz: record at that rate, or give --rate {echo.rate:g} to send it anyway"
-                )
-        self._sent.rate = rate
+            self._sent.samples += len(samples)
+
         if speed and not rate:
-            raise InputError("sending in real time needs the sample rate, which is unknown: give --rate")
+            first = next(chunks)
+            rate = self._rate_of_daemon(lambda: send(first.samples[:1], None))
+            chunks = itertools.chain([replace(first, samples=first.samples[1:])], chunks)
+        self._sent.rate = rate
         pacer = Pacer(rate * speed) if rate and speed else None
-        for chunk in itertools.chain([first], chunks):
+        for chunk in chunks:
             if chunk.gap:
                 self._sender.gap(self._stream)
                 self._sent.gaps += 1
-            samples = chunk.samples[skip:, order]
-            for piece in _pieces(samples, pacer):
-                with self._waiting():
-                    # The reader has found the gaps already, from the time of every sample.
-                    self._sender.send(self._stream, piece, _date(chunk, skip, speed), rate, continues=True)
-                self._sent.samples += len(piece)
+            for piece in _pieces(chunk.samples, pacer):
+                send(piece, None if speed else _date(chunk))
                 # The reader is a block ahead, so this takes the samples to lie evenly in what it has read.
                 done = self._share_read * self._sent.samples / reader.samples
                 self._report(f"sent {self._sent.samples:,} samples", done)
-            skip = 0
 
-    def _ask_for_channels(self, chunk: Chunk, speed: float | None) -> SamplesEvent | None:
-        """Send the first sample alone: the daemon's copy of it for recorders names the model's channels."""
+    def _rate_of_daemon(self, send_first_sample: Callable[[], None]) -> float:
+        """The rate of the stream's model, which the daemon states in its copy of samples for recorders."""
         address = self._address
         with Subscriber(
             address.publish, streams=[self._stream], topics=["samples"], keys=address.keys
         ) as tap:
             await_daemon(tap.wait, address, self._timeout, self._say)
-            self._sender.send(self._stream, chunk.samples[:1], _date(chunk, 0, speed))
-            try:
-                self._flush()
-            except DeliveryError as error:
-                if "channels" not in str(error):
-                    raise
-                raise DeliveryError(f"{error}: give --model to choose them by name, or --columns") from None
-            echo = tap.receive(_SLOW_SECONDS)
-        if not isinstance(echo, SamplesEvent):
-            self._say("note: the daemon did not name its channels, so they go in the file's order")
-            return None
-        return echo
+            send_first_sample()
+            self._flush()
+            copy = tap.receive(_SLOW_SECONDS)
+        if not (isinstance(copy, SamplesEvent) and copy.rate):
+            raise InputError("sending in real time needs the sample rate, which is unknown: give --rate")
+        return copy.rate
 
     def _flush(self) -> None:
         with self._waiting():
@@ -209,22 +214,14 @@ def _pieces(samples: Floats, pacer: Pacer | None) -> Iterator[Floats]:
         yield samples
 
 
-def _column_order(layout: Layout, channels: tuple[str, ...], columns_given: bool) -> list[int]:
-    """Where each of the model's `channels` is among those of the file."""
-    places = [find(name, layout.channels) for name in channels] if layout.named else []
-    found = [place for place in places if place is not None]
-    if len(set(found)) == len(channels):
-        return found
-    if layout.named and not columns_given:
-        raise InputError(
-            f"{layout.source}: the daemon's model has the channels {listed(channels)}, and the file "
-            f"{listed(layout.channels)}: give --columns with the ones that stand for them, in that order"
-        )
-    return list(range(len(channels)))
+def _with_remedy(refusal: str) -> str:
+    if "channels" in refusal:
+        return f"{refusal}; give --columns with those that stand for the model's channels, in its order"
+    if "Hz" in refusal:
+        return f"{refusal}; give --rate with the model's rate to send it anyway"
+    return refusal
 
 
-def _date(chunk: Chunk, index: int, speed: float | None) -> float | None:
-    """The Unix time of a sample, if the file has it. A replay in real time happens now instead."""
-    if speed or chunk.times is None or not _EARLIEST_DATE < chunk.times[index] < LATEST_TIME:
-        return None
-    return float(chunk.times[index])
+def _date(chunk: Chunk) -> float | None:
+    """The Unix time of the first sample, if the file has it."""
+    return float(chunk.times[0]) if chunk.times is not None and is_date(chunk.times[0]) else None

@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, Metric
 from streamdet.counters import DECLARED, Counts
 
 TOTALS: Counts = {}
-"""This process's counts. Only the serving loop adds to them."""
+"""This process's counts. Only one thread at a time may add to a series; for most, the serving loop."""
 
 _GAUGES = CollectorRegistry()
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
-from streamdet.names import are_positions, find, listed, split_unit
+from streamdet.names import find, listed, matchable, split_unit
 from streamdet.recordings.names import locate, words
 from streamdet.recordings.numbers import NUMBER, NUMBER_LIKE, NumberColumn, decimal_mark, filled, is_text
 from streamdet.recordings.stamps import are_compact_stamps, fits_format, looks_like_stamps, unit_of
@@ -77,7 +77,7 @@ def is_monotonic(values: Floats) -> bool:
 
 
 def has_names(like: HasChannels) -> bool:
-    return like.named and not are_positions(like.channels)
+    return bool(matchable(like.channels, like.named))
 
 
 def _of_kind(columns: list[Column], kind: str) -> list[int]:

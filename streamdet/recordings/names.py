@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from streamdet.errors import InputError
 from streamdet.names import find, listed, split_unit
 
-__all__ = ["find", "listed", "locate", "words"]
-
 
 def words(name: str) -> list[str]:
     """

@@ -1,17 +1,30 @@
 """Gathering the samples that a stream learns its own model from."""
 
+import math
+
 import msgspec
 import numpy as np
 
 from streamdet.streams.records import Excerpt
+from streamdet.units import format_seconds
 from streamdet.wire.codec import Samples
 
 _MAX_VALUES = 1 << 23
 
 
+class BaselineLength(msgspec.Struct, frozen=True):
+    """Where a baseline ends before it has all the samples that it may."""
+
+    captures: int | None = None
+    seconds: float | None = None
+    whole_captures: bool = False
+    """When the seconds are up, it goes on to the end of the capture."""
+
+
 class _Piece(msgspec.Struct):
     start: int
     channels: int
+    names: tuple[str, ...]
     gap: bool
     data: bytearray
 
@@ -19,31 +32,58 @@ class _Piece(msgspec.Struct):
 class Baseline:
     """Takes a stream's first `needed` samples, and holds only those that storage has not been handed yet."""
 
-    def __init__(self, stream: str, needed: int) -> None:
-        self._stream, self.needed = stream, needed
-        self.gathered = 0
+    def __init__(self, stream: str, needed: int, length: BaselineLength) -> None:
+        self._stream, self.needed, self._length = stream, needed, length
+        self.gathered = self.captures = 0
+        self.seconds, self.last_time = 0.0, 0.0
+        """The time that it spans so far, and the Unix time of its last message."""
         self.misfits = 0
-        """The samples that have come with another number of channels since the last one that was taken."""
+        """The samples that have come with other channels since the last one that was taken."""
         self._pieces: list[_Piece] = []
 
     @property
     def complete(self) -> bool:
         return self.gathered >= self.needed
 
+    @property
+    def share(self) -> float:
+        """How much of it has been gathered, from 0 to 1."""
+        by_captures = self.captures / (self._length.captures or math.inf)
+        by_time = self.seconds / (self._length.seconds or math.inf)
+        return min(1.0, max(self.gathered / self.needed, by_captures, by_time))
+
+    @property
+    def extent(self) -> str:
+        if self._length.captures:
+            return f"{self._length.captures:,} captures"
+        return format_seconds(self._length.seconds) if self._length.seconds else f"{self.needed:,} samples"
+
+    def _ends_before(self, gap: bool) -> bool:
+        length = self._length
+        if length.captures:
+            return gap and self.captures >= length.captures
+        return self.seconds >= (length.seconds or math.inf) and (gap or not length.whole_captures)
+
     def lacking_channels(self, samples: Samples) -> list[int]:
         """The channels with no value in `samples`, which keep the baseline from beginning with them."""
         return [] if self.gathered else np.flatnonzero(~np.isfinite(samples).any(axis=0)).tolist()
 
-    def add(self, samples: Samples, gap: bool) -> int:
+    def add(self, samples: Samples, gap: bool, time: float, names: tuple[str, ...]) -> int:
         """Take as many of `samples` as are still needed, and return how many that is."""
         self.misfits = 0
+        if self.gathered and self.last_time:
+            self.seconds += max(0, time - self.last_time)
+        self.last_time = time
+        if self.gathered and self._ends_before(gap):
+            self.needed = self.gathered
         channels = samples.shape[1]
         self.needed = min(self.needed, _MAX_VALUES // channels)
         samples = samples[: max(0, self.needed - self.gathered)]
         if not len(samples):
             return 0
+        self.captures += gap or not self.gathered
         if gap or not self._pieces:
-            self._pieces.append(_Piece(self.gathered, channels, gap, bytearray()))
+            self._pieces.append(_Piece(self.gathered, channels, names, gap, bytearray()))
         self._pieces[-1].data.extend(samples.astype("<f8").tobytes())
         self.gathered += len(samples)
         return len(samples)
@@ -52,6 +92,14 @@ class Baseline:
         """What has come since the last call."""
         pieces, self._pieces = self._pieces, []
         return [
-            Excerpt(self._stream, piece.start, piece.channels, "<f8", bytes(piece.data), piece.gap)
+            Excerpt(
+                self._stream,
+                piece.start,
+                piece.channels,
+                "<f8",
+                bytes(piece.data),
+                piece.gap,
+                names=piece.names,
+            )
             for piece in pieces
         ]

@@ -15,6 +15,7 @@ REJECTED = CounterMetric("rejected", "Messages refused, by cause.", "reason", ge
 SAMPLES = CounterMetric("samples", "Samples accepted.")
 MISSING_SAMPLES = CounterMetric("missing_samples", "Accepted samples that had a missing value.")
 UNJUDGED_SAMPLES = CounterMetric("unjudged_samples", "Accepted samples given up for lack of a model.")
+UNUSED_READINGS = CounterMetric("unused_readings", "Values for `hold` that are in no sample.")
 GAPS = CounterMetric("gaps", "Breaks in streams, which no window spans.")
 LOST_MESSAGES = CounterMetric("lost_messages", "Messages that never came, by their sequence numbers.")
 SENDER_RESTARTS = CounterMetric("sender_restarts", "Times that a stream's sender began again.")
@@ -29,6 +30,9 @@ _MAX_LOST = 2**32
 def count_outcome(counts: Counts, message: Message, outcome: MessageOutcome) -> None:
     """Count what `message` did. Its events and its refusal are counted where they are passed on."""
     disposition = outcome.disposition
+    if outcome.arranged:
+        message = outcome.arranged
+        UNUSED_READINGS.add(counts, amount=outcome.unused)
     if disposition != "refused":
         MESSAGES.add(counts, disposition)
     if disposition == "accepted" and message.samples is not None:

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from streamdet.wire.codec import MessageError
+from streamdet.wire.codec import Message, MessageError
 from streamdet.wire.events import AlarmEvent, DecisionEvent
 
 Events = list[DecisionEvent | AlarmEvent]
@@ -26,3 +26,7 @@ class MessageOutcome(msgspec.Struct, gc=False):
     resend_from: int | None = None
     """The `seq` from which the sender should send again."""
     error: MessageError | None = None
+    arranged: Message | None = None
+    """For a message that names its channels, the same with the samples that the stream made of it."""
+    unused: int = 0
+    """Values of readings that are in no sample."""

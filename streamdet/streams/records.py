@@ -8,6 +8,7 @@ import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.envelope import Envelope
+from streamdet.hold import HoldSnapshot
 from streamdet.wire.codec import Run
 from streamdet.wire.events import AlarmEvent, DecisionEvent
 
@@ -21,6 +22,14 @@ class ClockSnapshot(msgspec.Struct, array_like=True):
     counts: bytes
     span: tuple[int, int, float]
     wrong_rate: float | None
+
+
+class ReadingsSnapshot(msgspec.Struct, array_like=True):
+    """The readings that are being held, with the clock and the channels that they are held for."""
+
+    rate: float
+    names: tuple[str, ...]
+    hold: HoldSnapshot
 
 
 class StreamSnapshot(msgspec.Struct, array_like=True, kw_only=True):
@@ -42,6 +51,8 @@ class StreamSnapshot(msgspec.Struct, array_like=True, kw_only=True):
     dtype: str
     clock: ClockSnapshot | None = None
     """None if no message has had a time. Format 1 ends before this field."""
+    names: tuple[str, ...] = ()
+    readings: ReadingsSnapshot | None = None
 
 
 SNAPSHOT = Envelope(readers=dict.fromkeys((1, 2), msgspec.msgpack.Decoder(StreamSnapshot).decode))

@@ -13,10 +13,13 @@ from msgspec.structs import replace
 
 from streamdet.alarms import Alarm
 from streamdet.model import Model
+from streamdet.names import matchable
+from streamdet.streams.channels import Names, column_order
 from streamdet.streams.clock import StreamClock
 from streamdet.streams.held import HeldSamples
 from streamdet.streams.history import History
 from streamdet.streams.outcome import Events, MessageOutcome
+from streamdet.streams.readings import Readings, check_hold
 from streamdet.streams.records import SNAPSHOT, StreamSnapshot
 from streamdet.streams.sequencing import Sequencer
 from streamdet.timing import rates_differ
@@ -30,7 +33,9 @@ class Stream:
     """Puts a stream's messages in order, scores their samples, and makes events of the results.
 
     Without a model it only keeps order and counts samples, as while it is learning its baseline. Then
-    `rate` and `channels` say what to expect, as far as that is known.
+    `rate`, `channels` and their `names` say what to expect, as far as that is known.
+    With `hold`, in seconds, it makes samples of readings that each bring some of the channels. With `bursts`,
+    a message begins a new capture unless it continues one, or its time can tell.
     Its `history` holds the last message and the undecided samples before it; after a window that was not H0,
     up to `lead` samples before it.
     """
@@ -44,6 +49,9 @@ class Stream:
         lead: int = 0,
         rate: float | None = None,
         channels: int = 0,
+        names: Names = (),
+        hold: float | None = None,
+        bursts: bool = False,
     ) -> None:
         self.name, self.model = name, model
         self.position = 0
@@ -51,6 +59,10 @@ class Stream:
         self.sequencer = Sequencer()
         self.channels = len(model.channels) if model else channels
         self.rate = model.rate if model else rate
+        self.names = matchable(model.channels, model.named) if model else names
+        """Empty while the channels are known only by position."""
+        self._hold, self._bursts = hold, bursts
+        self._readings = Readings(hold, self.rate, self.names) if hold and self.rate and self.names else None
         self._clock: StreamClock | None = None
         self.alarms: dict[str, AlarmEvent] = {}
         """The open alarms by kind."""
@@ -71,14 +83,26 @@ class Stream:
     def receive(self, message: Message, now: float) -> MessageOutcome:
         """Take one message. `now`, in Unix seconds, dates the events of a message that carries no time."""
         samples, sequencer = message.samples, self.sequencer
-        error = None if samples is None else self._misfit(samples, message.rate)
+        is_named = message.channels is not None and samples is not None and len(samples) > 0
+        if samples is None:
+            error = None
+        elif is_named:
+            error = self._named_misfit(message, samples)
+        else:
+            count, channels = samples.shape
+            error = self._misfit(count, channels, message.rate)
         # A sender that resends would offer a refused message for ever, so there it uses up its `seq`.
         if error and message.first is None:
             return MessageOutcome("refused", error=error)
         outcome = sequencer.place(message, self.position > 0)
         if samples is None or outcome.disposition != "accepted":
             return outcome
+        if is_named and not error:
+            message, samples = self._arrange(message, samples, now, outcome)
+            outcome.arranged = message
         follows_gap = outcome.gap or message.gap
+        if self._bursts and not message.continues:
+            follows_gap |= message.time is None or not (self.rate or message.rate)
         if self._clock and (follows_gap or error):
             self._clock.interrupt()
             if outcome.restart:
@@ -101,6 +125,53 @@ class Stream:
                 self._start_after_gap()
             self._judge(samples, message, now, outcome)
         return outcome
+
+    def _is_reading(self, message: Message, samples: Samples) -> bool:
+        return self._hold is not None and len(samples) == 1 and not message.continues
+
+    def _column_order(self, message: Message) -> tuple[int, ...] | None:
+        return column_order(message, self.names) if self.model or self.names else None
+
+    def _named_misfit(self, message: Message, samples: Samples) -> MessageError | None:
+        try:
+            if self._hold and self._is_reading(message, samples):
+                check_hold(self._hold, self.rate, self.names)
+                assert self._readings
+                self._readings.check(message)
+                return None
+            order = self._column_order(message)
+        except MessageError as error:
+            return error
+        return self._misfit(len(samples), len(order) if order else samples.shape[1], message.rate)
+
+    def has_other_channels(self, message: Message) -> bool:
+        """Whether `message` would be refused for its channels."""
+        samples = message.samples
+        if samples is None or not len(samples):
+            return False
+        if message.channels is None:
+            return self.channels not in (0, samples.shape[1])
+        error = self._named_misfit(message, samples)
+        return error is not None and error.reason == "channels"
+
+    def _arrange(
+        self, message: Message, samples: Samples, now: float, outcome: MessageOutcome
+    ) -> tuple[Message, Samples]:
+        """A message that names its channels, as one that has the stream's channels in their order."""
+        if self._readings and self._is_reading(message, samples):
+            held, outcome.unused = self._readings.push(message, self.time_of(message, 0, now))
+            samples = held.samples if held else np.empty((0, self.channels))
+            time, gap = (float(held.times[0]), held.gap) if held else (None, False)
+            return replace(
+                message, samples=samples, time=time, gap=gap or message.gap, continues=True
+            ), samples
+        if order := self._column_order(message):
+            samples = samples[:, order]
+            return replace(message, samples=samples), samples
+        names = message.channels or ()
+        if not (self.model or self.names) and all(names) and len(set(names)) == len(names):
+            self.names = names
+        return message, samples
 
     def catch_up(self, held: HeldSamples, now: float) -> Iterator[tuple[Samples, MessageOutcome]]:
         """Judge the stream's latest samples, which it accepted before it had this model."""
@@ -131,8 +202,7 @@ class Stream:
             "set the sensor's rate, or mark each pause between captures with `gap`",
         )
 
-    def _misfit(self, samples: Samples, rate: float | None) -> MessageError | None:
-        count, channels = samples.shape
+    def _misfit(self, count: int, channels: int, rate: float | None) -> MessageError | None:
         if count and self.channels and channels != self.channels:
             return MessageError(
                 "channels", f"got {count} samples of {channels} channels, but the stream has {self.channels}"
@@ -249,6 +319,8 @@ class Stream:
             undecided=undecided.tobytes(),
             dtype=undecided.dtype.str,
             clock=self._clock.snapshot() if self._clock else None,
+            names=() if self.model else self.names,
+            readings=self._readings.snapshot() if self._readings else None,
         )
         return SNAPSHOT.seal(msgspec.msgpack.encode(snapshot))
 
@@ -265,6 +337,10 @@ class Stream:
         if saved.clock:
             self._clock = StreamClock(self.rate)
             self._clock.restore(saved.clock)
+        if saved.readings and self._readings:
+            self._readings.restore(saved.readings)
+        if not (self.model or self.names):
+            self.names = saved.names
         undecided = np.frombuffer(saved.undecided, saved.dtype).reshape(-1, saved.channels or 1)
         if saved.fingerprint == (self.model.fingerprint if self.model else None):
             self.detector = self.model.detector(saved.detector) if self.model else None

@@ -12,6 +12,7 @@ from streamdet.errors import InputError
 MAX_BYTES = 1 << 20
 MAX_CHANNELS = 1024
 MAX_NAME = 128
+MAX_CHANNEL_NAME = 1024
 # The end of the year 9999, the last that can be written as a date. Milliseconds sent by mistake lie past it.
 LATEST_TIME = 253_402_214_400
 
@@ -61,6 +62,10 @@ class Message(msgspec.Struct, frozen=True, gc=False):
     gap: bool = False
     rate: float | None = None
     continues: bool = False
+    channels: tuple[str, ...] | None = None
+    """The name of each column of `samples`."""
+    in_order: bool | None = None
+    """Whether the columns are in the model's order, for when their names cannot be matched."""
 
 
 class _Frame(msgspec.Struct, omit_defaults=True, gc=False):
@@ -79,6 +84,8 @@ class _Frame(msgspec.Struct, omit_defaults=True, gc=False):
     rate: Annotated[float, msgspec.Meta(ge=1 / MAX_RATE, le=MAX_RATE)] | None = None
     continues: bool = False
     probe: bool = False
+    channels: tuple[str, ...] | None = None
+    in_order: bool | None = None
 
 
 class _StreamName(msgspec.Struct, gc=False):
@@ -101,6 +108,15 @@ def check_name(stream: str) -> None:
         raise MessageError(
             "name",
             f"the stream name {stream[:40]!r} must be 1 to {MAX_NAME} printable characters, with no space",
+        )
+
+
+def check_channel_names(names: tuple[str, ...], columns: int) -> None:
+    if len(names) != columns:
+        raise MessageError("shape", f"`channels` has {len(names):,} names for {columns:,} columns")
+    if not all(isinstance(name, str) and len(name) <= MAX_CHANNEL_NAME for name in names):
+        raise MessageError(
+            "name", f"a channel's name must be text of at most {MAX_CHANNEL_NAME:,} characters"
         )
 
 
@@ -132,6 +148,8 @@ def decode(frame: bytes, max_bytes: int = MAX_BYTES) -> Message:
     if fields.first is not None and (fields.seq is None or fields.run is None or fields.first > fields.seq):
         raise MessageError("fields", "`first` needs a `run`, and a `seq` that is not below it")
     samples = _samples(fields, rows)
+    if fields.channels is not None and samples is not None and len(samples):
+        check_channel_names(fields.channels, samples.shape[1])
     return Message(
         fields.stream,
         samples,
@@ -143,6 +161,8 @@ def decode(frame: bytes, max_bytes: int = MAX_BYTES) -> Message:
         fields.gap,
         fields.rate,
         fields.continues,
+        fields.channels,
+        fields.in_order,
     )
 
 
@@ -244,6 +264,8 @@ def encode(message: Message) -> bytes:
         rate=message.rate,
         continues=message.continues,
         probe=message.samples is None,
+        channels=message.channels,
+        in_order=message.in_order,
     )
     if message.samples is not None:
         samples: Any = as_samples(message.samples)

@@ -3,7 +3,7 @@
 import secrets
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice
 from time import monotonic
 from time import time as unix_time
@@ -15,7 +15,16 @@ from numpy.typing import ArrayLike
 
 from streamdet.addresses import INGEST, PUBLISH
 from streamdet.errors import InputError, StreamdetError
-from streamdet.wire.codec import LATEST_TIME, MAX_RATE, Message, Samples, as_samples, check_name, encode
+from streamdet.wire.codec import (
+    LATEST_TIME,
+    MAX_RATE,
+    Message,
+    Samples,
+    as_samples,
+    check_channel_names,
+    check_name,
+    encode,
+)
 from streamdet.wire.events import Ack, decode_event
 from streamdet.wire.keys import Keys
 from streamdet.wire.sockets import connect
@@ -112,12 +121,15 @@ class Sender:
         rate: float | None = None,
         *,
         continues: bool = False,
+        channels: Sequence[str] | None = None,
+        in_order: bool | None = None,
     ) -> None:
         """Send any number of samples (samples × channels), the first of them taken at Unix time `time`.
 
         A long array goes in several messages; `rate`, in samples a second, gives each its own time, and
         the daemon checks it against the model's. A jump in `time` is a gap, unless `continues` says that
-        these samples follow the last ones whatever their time.
+        these samples follow the last ones whatever their time. With `channels`, the names of the columns,
+        the daemon matches them to the model's; `in_order` lets it take other names by position.
         If the daemon refused earlier samples of `stream`, this raises `DeliveryError` and sends nothing.
         """
         rows = as_samples(samples)
@@ -126,6 +138,9 @@ class Sender:
         if rate and not 1 / MAX_RATE <= rate <= MAX_RATE:
             raise InputError(f"rate must be in samples a second, not {rate!r}")
         rate = float(rate) if rate else None
+        names = None if channels is None else tuple(channels)
+        if names is not None:
+            check_channel_names(names, rows.shape[1])
         step = min(_PIECE_SAMPLES, _PIECE_BYTES // (rows.shape[1] * rows.itemsize))
         with self._lock:
             outbox = self._outbox(stream)
@@ -133,7 +148,22 @@ class Sender:
             for start in range(0, len(rows), step):
                 piece = rows[start : start + step].copy()
                 began = None if time is None else float(time + (start / rate if rate else 0))
-                self._keep(outbox, piece, began, rate, continues or start > 0)
+                self._make_room(outbox, piece)
+                message = Message(
+                    stream,
+                    piece,
+                    outbox.end,
+                    self.run,
+                    outbox.first,
+                    began,
+                    unix_time() if time is None else None,
+                    outbox.gap,
+                    rate,
+                    continues or start > 0,
+                    names,
+                    in_order,
+                )
+                self._keep(outbox, message, piece)
                 self._transmit()
 
     def gap(self, stream: str) -> None:
@@ -175,20 +205,16 @@ class Sender:
             self._outboxes[stream] = _Outbox(stream)
         return self._outboxes[stream]
 
-    def _keep(
-        self, outbox: _Outbox, piece: Samples, time: float | None, rate: float | None, continues: bool
-    ) -> None:
-        size = piece.nbytes + _OVERHEAD_BYTES
-        most_pending = max(0, self._buffer - size)
+    def _make_room(self, outbox: _Outbox, piece: Samples) -> None:
+        most_pending = max(0, self._buffer - piece.nbytes - _OVERHEAD_BYTES)
         if self.pending > most_pending and self._when_full == "wait":
             self._wait_until(lambda: self.pending <= most_pending)
         while self.pending > most_pending:
             victim = outbox if outbox.kept else max(self._outboxes.values(), key=lambda box: len(box.kept))
             self.dropped += self._release(victim, victim.first)
-        sent = unix_time() if time is None else None
-        message = Message(
-            outbox.stream, piece, outbox.end, self.run, outbox.first, time, sent, outbox.gap, rate, continues
-        )
+
+    def _keep(self, outbox: _Outbox, message: Message, piece: Samples) -> None:
+        size = piece.nbytes + _OVERHEAD_BYTES
         outbox.kept.append((message, piece))
         outbox.end += 1
         outbox.gap = False

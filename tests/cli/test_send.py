@@ -1,15 +1,19 @@
+import os
+import pty
 import signal
 import subprocess
 import time
+import tty
 
 import numpy as np
 import pytest
 
+import streamdet
 from streamdet.client.playback import Pacer
 from streamdet.client.simulation import pump
 from streamdet.wire import keys
 from tests.client.commands import Started, at, finished, nowhere, pump_file, pump_model
-from tests.daemon.harness import Daemon, collect
+from tests.daemon.harness import Daemon, collect, wait_for
 from tests.daemon.signals import verdicts
 from tests.evaluation.machine import save
 
@@ -41,11 +45,17 @@ def test_a_file_gives_the_librarys_decisions_with_its_name_gaps_and_dates(daemon
 
 
 def test_columns_go_in_the_order_of_the_daemons_model(daemon, tmp_path):
-    events, said = decisions(
-        daemon, "turned", save(tmp_path / "turned.csv", SAMPLES[:, [2, 0, 1]], None, "ZXY")
-    )
+    events, _ = decisions(daemon, "turned", save(tmp_path / "turned.csv", SAMPLES[:, [2, 0, 1]], None, "ZXY"))
     assert [verdict[1:] for verdict in verdicts(events)] == EXPECTED
-    assert "in the model's order: 'X', 'Y', 'Z'" in said
+    assert events[0].end == 100
+
+
+def test_a_model_of_a_file_without_a_header_takes_any_names_by_position(tmp_path):
+    streamdet.fit(pump(3000, 0), channels=["column 2", "column 3", "column 4"]).save(tmp_path / "m.sdm")
+    with Daemon(tmp_path, tmp_path / "m.sdm") as daemon:
+        events, _ = decisions(daemon, "a", save(tmp_path / "a.csv", SAMPLES))
+    expected = streamdet.load(tmp_path / "m.sdm").detector().push(SAMPLES)
+    assert [event.statistic for event in events] == [decision.statistic for decision in expected]
 
 
 def test_other_names_need_columns(daemon, tmp_path):
@@ -55,11 +65,11 @@ def test_other_names_need_columns(daemon, tmp_path):
     assert [verdict[1:] for verdict in verdicts(events)] == EXPECTED
 
 
-def test_a_wider_file_needs_the_model(daemon, tmp_path):
+def test_a_wider_file_gives_the_models_channels(daemon, tmp_path):
     path = save(tmp_path / "wide.csv", np.column_stack([pump(600, 2)[:, 0], SAMPLES]), None, "wxyz")
-    assert "give --model" in finished("send", path, *at(daemon), status=1).stderr
-    events, _ = decisions(daemon, "wide", path, "--model", pump_file(tmp_path))
-    assert [verdict[1:] for verdict in verdicts(events)] == EXPECTED
+    for stream, options in {"wide": (), "picked": ("--model", pump_file(tmp_path))}.items():
+        events, _ = decisions(daemon, stream, path, "--stream", stream, *options)
+        assert [verdict[1:] for verdict in verdicts(events)] == EXPECTED
 
 
 def test_real_time_takes_the_models_rate_and_changes_no_decision(daemon):
@@ -86,6 +96,55 @@ def test_a_live_pipe_is_decided_as_it_comes_and_sigterm_loses_nothing(daemon, tm
         send.process.send_signal(signal.SIGTERM)
         send.ends(130)
         assert "all acknowledged" in send.stderr
+
+
+@pytest.mark.parametrize(
+    "greeting", [b"", b"\xff\xfe boot\r\nMPU ready\r\nz,x,y\r\n"], ids=["unplugged", "reset"]
+)
+def test_a_serial_port_is_read_across_a_reconnection(daemon, tmp_path, greeting):
+    pytest.importorskip("serial")
+    link, stream = tmp_path / "ttyUSB0", f"serial{len(greeting)}"
+    subscriber = daemon.subscriber(streams=[stream], topics=["decision"])
+
+    def plug_in():
+        device, port = pty.openpty()
+        tty.setraw(port)
+        link.unlink(missing_ok=True)
+        link.symlink_to(os.ttyname(port))
+        os.close(port)
+        return os.fdopen(device, "wb")
+
+    def talk(device, connection, start, samples, until):
+        with device:
+            wait_for(lambda: send.stderr.count("115200 baud") == connection)
+            time.sleep(0.6)  # A device that talks at once is taken to be in the middle of a line.
+            device.write(start)
+            np.savetxt(device, samples[:, [2, 0, 1]], delimiter=",", newline="\r\n")
+            device.write(b"9.8,0.1,0.")
+            device.flush()
+            events = collect(subscriber, lambda event: event.end == until)
+            link.unlink()
+            return events
+
+    first = plug_in()
+    with Started(tmp_path, "send", link, "--baud", 115200, "--stream", stream, *at(daemon)) as send:
+        events = talk(first, 1, b"z,x,y\r\n", SAMPLES[:300], 300)
+        send.says("waiting for it to come back")
+        events += talk(plug_in(), 2, greeting, SAMPLES[300:], 600)
+        wait_for(lambda: send.stderr.count("to come back") == 2)
+        send.process.send_signal(signal.SIGTERM)
+        send.ends(130)
+    assert [verdict[1:] for verdict in verdicts(events)] == EXPECTED
+    assert "sent 600 samples in 2 stretches" in send.stderr
+    assert f"cut off or garbled, skipped: {3 if greeting else 2}" in send.stderr
+
+
+def test_a_file_is_no_serial_port(tmp_path):
+    pytest.importorskip("serial")
+    path = save(tmp_path / "a.csv", SAMPLES)
+    with nowhere() as place:
+        said = finished("send", path, "--baud", 9600, *at(place), status=1).stderr
+    assert "cannot be opened as a serial port" in said
 
 
 def test_with_no_daemon_it_says_why_it_waits_and_gives_up(tmp_path):

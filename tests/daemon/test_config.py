@@ -28,7 +28,7 @@ MANUAL = Path(__file__).parents[2] / "docs" / "configuration.md"
         ("[[streams]]\nmatch = 'a'", r"streams\[0\]: give either `model`"),
         ("[[streams]]\nmodel = 'absent.sdm'", "absent.sdm: No such file"),
         ("[[streams]]\nmodel = 'config.toml'", "config.toml is not a streamdet model"),
-        ("[[streams]]\nlearn = '5min'", r"streams\[0\]: learn .* give rate"),
+        ("[[streams]]\nlearn = '5 captures'", r"streams\[0\]: .* less than ten windows"),
         ("[[streams]]\nlearn = 50", "ten windows"),
         ("[[streams]]\nlearn = 5000\nfit = {features = 'spectra'}", r"streams\[0\].fit: .*spectra"),
         ("state = 'off'\n[[streams]]\nlearn = 5000", "state cannot be"),

@@ -42,6 +42,6 @@ def test_offline_and_live_decisions_are_equal(tmp_path, prepare):
     assert 0.8 * windows < scores["healthy_windows"] + scores["fault_windows"] <= windows
     with Daemon(tmp_path, model) as daemon:
         subscriber = daemon.subscriber(streams=["machine"], topics=["decision"])
-        finished("send", later, "--stream", "machine", "--model", model, *reading, *at(daemon))
+        finished("send", later, "--stream", "machine", *reading, *at(daemon))
         live = [subscriber.receive(30) for _ in offline]
     assert [(event.end, event.decision) for event in live] == [(d["end"], d["decision"]) for d in offline]

@@ -8,15 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.end_to_end.recipes import block
 from tests.evaluation.machine import run
-
-DOCS = Path(__file__).parents[2] / "docs"
 
 
 def follow(page):
     """Run each `streamdet` line of the page's shell blocks, and return what each printed."""
-    blocks = "".join(re.findall(r"(?ms)^```sh\n(.*?)^```", (DOCS / page).read_text()))
-    commands = [shlex.split(line, comments=True) for line in blocks.splitlines()]
+    commands = [shlex.split(line, comments=True) for line in block(page, "sh").splitlines()]
     assert {command[0] for command in commands} == {"streamdet"}
     return [run(*command[1:]).stdout for command in commands]
 

@@ -139,10 +139,10 @@ def test_a_shared_subscription_keeps_machines_apart(tmp_path):
 def test_a_wrong_field_name_is_reported_at_the_first_payload(caplog):
     source = mqtt.MqttSource(fields=["x", "Y"])
     for _ in range(2):
-        source.frame("a", b'{"x": 1, "y": 2}', set())
+        source.frames("a", b'{"x": 1, "y": 2}', set())
     assert caplog.messages == ["fields: the payload has no 'Y'; its keys are ['x', 'y']"]
     with pytest.raises(MessageError):
-        decode(source.frame("a", b'{"a": 1}', set()))
+        decode(*source.frames("a", b'{"a": 1}', set()))
 
 
 @needs_broker
@@ -209,18 +209,18 @@ def test_a_sink_without_a_broker_fails_in_time():
 )
 def test_payloads(options, payload, stream, rows):
     source, heard = mqtt.MqttSource(**options), set()
-    first, second = (decode(source.frame("a/b/c", payload, heard)) for _ in range(2))
+    first, second = (decode(*source.frames("a/b/c", payload, heard)) for _ in range(2))
     assert (first.stream, first.gap, second.gap) == (stream, True, False)
     np.testing.assert_array_equal(first.samples, rows)
 
 
 @pytest.mark.parametrize(
     "payload",
-    [b"", b"on", b"{", b'["a"]', b"\xdd\xff\xff\xff\xff", b"[" * 100_000, b'{"x": 1}'],
+    [b"", b"on", b"{", b'["a"]', b"\xdd\xff\xff\xff\xff", b"[" * 100_000, b'{"x": "a"}'],
     ids=range(7),
 )
 def test_bad_payloads_are_left_for_the_daemon_to_count(payload):
-    frame = mqtt.MqttSource().frame("streamdet/samples/a", payload, set())
+    [frame] = mqtt.MqttSource().frames("streamdet/samples/a", payload, set())
     with pytest.raises(MessageError):
         decode(frame)
 

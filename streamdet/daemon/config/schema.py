@@ -5,17 +5,23 @@ from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from streamdet import units
 from streamdet.addresses import INGEST, METRICS, PUBLISH
 from streamdet.daemon.config.markers import Checked, ConfigTable, IsPath, NeedsRestart
 from streamdet.errors import InputError
 from streamdet.features import feature_named
+from streamdet.streams.baseline import BaselineLength
+from streamdet.streams.readings import check_hold
 from streamdet.streams.stream import MAX_WINDOWS
 from streamdet.wire.codec import MAX_BYTES, check_name
 
 OFF = "off"
 MAX_BASELINE = 2_000_000
+DEFAULT_WINDOW = 100
+CAPTURE = "capture"
+_LEAST_WINDOWS = 10
 _MAX_PORT = 65535
 
 
@@ -56,7 +62,7 @@ _Endpoint = Annotated[str, Checked(_check_endpoint), NeedsRestart()]
 class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
     """The options of `streamdet.fit` that make sense for a baseline that is learned in place."""
 
-    window: int | str = 100
+    window: int | str | None = None
     hop: int | str | None = None
     alpha: Annotated[float, Meta(gt=0, lt=1)] | None = None
     rate: Annotated[float, Meta(gt=0, le=1e9)] | None = None
@@ -68,15 +74,25 @@ class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
     seed: _Count | None = None
 
     @property
-    def window_samples(self) -> int:
-        return units.sample_count("window", self.window, self.rate)
+    def window_samples(self) -> int | None:
+        """None where the baseline decides it."""
+        if self.window in ("auto", CAPTURE):
+            return None
+        return units.sample_count("window", DEFAULT_WINDOW if self.window is None else self.window, self.rate)
 
     @property
     def hop_samples(self) -> int:
-        return self.window_samples if self.hop is None else units.sample_count("hop", self.hop, self.rate)
+        """As far as it is known before the fit."""
+        if self.hop is None:
+            return self.window_samples or DEFAULT_WINDOW
+        return units.sample_count("hop", self.hop, self.rate)
 
     def check(self) -> None:
-        lengths = {"window": self.window, "hop": self.hop, "false_alarm_every": self.false_alarm_every}
+        lengths = {
+            "window": self.window_samples,
+            "hop": self.hop,
+            "false_alarm_every": self.false_alarm_every,
+        }
         for key, length in lengths.items():
             if length is not None:
                 units.sample_count(key, length, self.rate)
@@ -94,14 +110,46 @@ class StreamRule(ConfigTable, frozen=True):
     learn: int | str | None = None
     fit: LearningOptions = LearningOptions()
     stale_after: Annotated[str | None, Checked(_check_duration)] = None
+    hold: Annotated[str | None, Checked(_check_duration)] = None
+    bursts: bool = False
 
     @property
     def is_exact(self) -> bool:
         return not set(self.match) & set("*?[")
 
     @property
+    def _captures(self) -> int | None:
+        found = re.fullmatch(r"\s*([0-9]{1,9})\s*captures?\s*", str(self.learn))
+        return int(found[1]) if found else None
+
+    @property
+    def learning_options(self) -> LearningOptions:
+        """`fit`, where a baseline of captures makes each of them a window unless `window` is given."""
+        is_of_captures = self.bursts or self._captures is not None
+        return replace(self.fit, window=CAPTURE) if is_of_captures and self.fit.window is None else self.fit
+
+    @property
+    def sends_bursts(self) -> bool:
+        return self.bursts or self._captures is not None or self.fit.window == CAPTURE
+
+    @property
+    def baseline_length(self) -> BaselineLength:
+        """A duration stands for a number of samples only where they come without a pause, at a known rate."""
+        if self._captures is not None:
+            return BaselineLength(captures=self._captures)
+        is_duration = isinstance(self.learn, str) and self.learn.strip()[-1:].isalpha()
+        if is_duration and (self.sends_bursts or not self.fit.rate):
+            return BaselineLength(seconds=units.seconds(str(self.learn)), whole_captures=self.sends_bursts)
+        return BaselineLength()
+
+    @property
     def baseline_samples(self) -> int:
-        return 0 if self.learn is None else units.sample_count("learn", self.learn, self.fit.rate)
+        """The most that the baseline takes."""
+        if self.learn is None:
+            return 0
+        if self.baseline_length != BaselineLength():
+            return MAX_BASELINE
+        return units.sample_count("learn", self.learn, self.fit.rate)
 
     def check(self) -> None:
         if self.is_exact:
@@ -112,7 +160,12 @@ class StreamRule(ConfigTable, frozen=True):
             if self.fit != LearningOptions():
                 raise InputError("`fit` applies only with `learn`: a model file has its options already")
             return
-        least, given = 10 * self.fit.window_samples, self.baseline_samples
+        if self.hold:
+            check_hold(units.seconds(self.hold), self.fit.rate, tuple(self.fit.channels or ()))
+        length = self.baseline_length
+        if length.seconds == 0 or (length.captures is not None and length.captures < _LEAST_WINDOWS):
+            raise InputError(f"`learn` is {self.learn!r}, which is less than ten windows")
+        least, given = _LEAST_WINDOWS * (self.fit.window_samples or 1), self.baseline_samples
         if not least <= given <= MAX_BASELINE:
             raise InputError(
                 f"`learn` is {given:,} samples, not from {least:,} (ten windows) to {MAX_BASELINE:,}"

@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 
 import streamdet
-from streamdet.daemon.config.schema import LearningOptions
+from streamdet.daemon.config.schema import CAPTURE, DEFAULT_WINDOW, LearningOptions
 from streamdet.daemon.learning.files import save_learned
-from streamdet.daemon.storage.baselines import read_baseline
+from streamdet.daemon.storage.baselines import read_baseline, read_channel_names
 from streamdet.errors import FitError, StreamdetError
 
 UNUSABLE_BASELINE = 3
@@ -22,14 +22,32 @@ class FitJob(msgspec.Struct):
     options: LearningOptions
 
 
+def _window(options: LearningOptions, lengths: list[int]) -> int | str:
+    if options.window != CAPTURE:
+        return options.window or DEFAULT_WINDOW
+    # Only this child may load the file readers, and the daemon imports this module too.
+    from streamdet.recordings.stretches import capture_length
+
+    if (length := capture_length(lengths)) is None:
+        raise FitError(
+            f"the baseline has {len(lengths):,} captures of {min(lengths):,} to {max(lengths):,} samples, "
+            "which are too few or too unlike: learn for longer, or give the window in samples"
+        )
+    return length
+
+
 def _run(job: FitJob) -> None:
-    folder, window = Path(job.folder), job.options.window_samples
+    folder, least = Path(job.folder), job.options.window_samples or 1
     if not (stretches := read_baseline(folder, job.stream)):
         raise FitError("its baseline is no longer stored")
-    recordings = [samples for samples in stretches if len(samples) >= window]
+    recordings = [samples for samples in stretches if len(samples) >= least]
     if not recordings:
-        raise FitError(f"the baseline has no stretch of {window:,} samples without a gap")
-    save_learned(folder, job.stream, streamdet.fit(recordings, **msgspec.to_builtins(job.options)))
+        raise FitError(f"the baseline has no stretch of {least:,} samples without a gap")
+    options = msgspec.to_builtins(job.options) | {
+        "window": _window(job.options, [len(samples) for samples in recordings]),
+        "channels": job.options.channels or read_channel_names(folder, job.stream),
+    }
+    save_learned(folder, job.stream, streamdet.fit(recordings, **options))
 
 
 if __name__ == "__main__":

@@ -112,7 +112,7 @@ class ModelRegistry:
     def _fit(self, stream: str) -> None:
         rule = self._loaded.config.rule_for(stream)
         if self._learner and rule and rule.learn and not self._learned.get(stream):
-            self._learner.enqueue(stream, rule.fit)
+            self._learner.enqueue(stream, rule.learning_options)
 
     def _try_again(self, stream: str) -> None:
         if stream in self._failures:
@@ -150,7 +150,7 @@ class ModelRegistry:
 
 
 def _route(rule: StreamRule, config: Config) -> Route:
-    fit = rule.fit
+    fit = rule.learning_options
     return Route(
         rule.match,
         rule.model,
@@ -159,4 +159,8 @@ def _route(rule: StreamRule, config: Config) -> Route:
         fit.rate,
         len(fit.channels or ()),
         fit.hop_samples,
+        tuple(fit.channels or ()),
+        rule.baseline_length,
+        units.seconds(rule.hold) if rule.hold else None,
+        rule.sends_bursts,
     )

@@ -7,16 +7,25 @@ import numpy as np
 from streamdet.arrays import Floats
 from streamdet.daemon.storage.database import read_only
 from streamdet.daemon.storage.records import EXCERPT, unseal
+from streamdet.streams.records import Excerpt
+
+
+def _pieces(folder: Path, stream: str) -> list[Excerpt]:
+    with read_only(folder) as connection:
+        rows = connection.execute("SELECT record FROM baselines WHERE stream = ? ORDER BY start", [stream])
+        return [piece for (sealed,) in rows if (piece := unseal(EXCERPT, stream, sealed))]
+
+
+def read_channel_names(folder: Path, stream: str) -> list[str] | None:
+    """The names that the baseline's messages gave its channels, if they gave any."""
+    return next((list(piece.names) for piece in _pieces(folder, stream) if piece.names), None)
 
 
 def read_baseline(folder: Path, stream: str) -> list[Floats]:
     """One recording for each stretch without a gap. A damaged piece is a gap."""
-    with read_only(folder) as connection:
-        rows = connection.execute("SELECT record FROM baselines WHERE stream = ? ORDER BY start", [stream])
-        pieces = [piece for (sealed,) in rows if (piece := unseal(EXCERPT, stream, sealed))]
     stretches: list[list[Floats]] = []
     end = None
-    for piece in pieces:
+    for piece in _pieces(folder, stream):
         if piece.gap or piece.start != end:
             stretches.append([])
         samples = piece.samples()

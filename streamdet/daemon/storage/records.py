@@ -30,6 +30,9 @@ class Checkpoint(msgspec.Struct, omit_defaults=True, gc=False):
     baseline_kept: bool = False
     """The stream has learned its model. Its baseline stays, in case that model is damaged."""
     baseline_misfits: int = 0
+    baseline_captures: int = 0
+    baseline_seconds: float = 0.0
+    baseline_last_time: float = 0.0
     held: list[tuple[int, bytes]] = []
     """The frames of its `HeldSamples`."""
     samples: Cadence | None = None

@@ -7,15 +7,20 @@ from streamdet.streams.counters import UNJUDGED_SAMPLES
 from streamdet.wire.codec import LATEST_TIME, Message, Samples
 
 
-def settle_channels(state: StreamState, samples: Samples, reply: Reply) -> None:
-    """Where the rule names no channels, their number is that of most samples, not of the first message."""
+def settle_channels(state: StreamState, message: Message, samples: Samples, reply: Reply) -> None:
+    """Where the rule names no channels, they are those of most samples, not of the first message."""
     baseline, (count, channels) = state.baseline, samples.shape
-    if not baseline or baseline.complete or state.route.channels or state.stream.channels in (0, channels):
+    if (
+        not baseline
+        or baseline.complete
+        or state.route.channels
+        or not state.stream.has_other_channels(message)
+    ):
         return
     baseline.misfits += count
-    if count and baseline.misfits >= baseline.gathered:
+    if baseline.misfits >= baseline.gathered:
         UNJUDGED_SAMPLES.add(reply.counts, amount=state.restart_baseline())
-        text = f"most samples have {channels} channels, so the baseline starts again with those"
+        text = f"most samples have {channels} other channels, so the baseline starts again with those"
         reply.log["baseline_restarted"] = LogLine(state.stream.name, text)
 
 
@@ -34,7 +39,7 @@ def keep_samples(
             )
             reply.log["baseline_waiting"] = LogLine(name, text)
             return
-        used = baseline.add(samples, gap)
+        used = baseline.add(samples, gap, state.stream.time_of(message, 0, command.now), state.stream.names)
         reply.wants_checkpoint |= baseline.complete
     state.staleness.note_progress(command)
     if used < len(samples):

@@ -15,6 +15,7 @@ from streamdet.daemon.storage.changes import Changes
 from streamdet.daemon.storage.records import Checkpoint
 from streamdet.daemon.workers.status import Overview
 from streamdet.decisions import DecisionName
+from streamdet.streams.baseline import BaselineLength
 from streamdet.wire.events import Ack, AlarmEvent, StaleReason
 
 
@@ -30,6 +31,11 @@ class Route(msgspec.Struct, frozen=True):
     channels: int = 0
     hop: int = 1
     """These three are of the model that is to be learned, as far as the rule says."""
+    names: tuple[str, ...] = ()
+    """So are the names of its channels."""
+    baseline_length: BaselineLength = BaselineLength()
+    hold: float | None = None
+    bursts: bool = False
 
 
 class Volatile(msgspec.Struct, array_like=True, gc=False):

@@ -50,6 +50,9 @@ class StreamState:
             lead=lead,
             rate=route.rate,
             channels=route.channels,
+            names=route.names,
+            hold=route.hold,
+            bursts=route.bursts,
         )
         self.route, self.is_named = route, name in config.named
         self.clipper = Clipper(self.stream, route.model_path or "", limits.clip_windows)
@@ -60,7 +63,7 @@ class StreamState:
         if model is None and route.baseline_samples:
             self.held = HeldSamples()
             if name not in config.damaged:
-                self.baseline = Baseline(name, route.baseline_samples)
+                self.baseline = Baseline(name, route.baseline_samples, route.baseline_length)
             if name in config.failing:
                 self.model_fault = "fit_failed" if self.baseline else "model_damaged"
         self.seen = 0.0
@@ -85,8 +88,8 @@ class StreamState:
         assert self.baseline
         assert self.held
         given_up = self.baseline.gathered + self.held.trim()
-        self.baseline = Baseline(self.stream.name, self.route.baseline_samples)
-        self.stream.channels = self.route.channels
+        self.baseline = Baseline(self.stream.name, self.route.baseline_samples, self.route.baseline_length)
+        self.stream.channels, self.stream.names = self.route.channels, self.route.names
         return given_up
 
     def stale_reason(self, monotonic: float) -> StaleReason | None:
@@ -119,6 +122,9 @@ class StreamState:
             baseline_complete=baseline.complete if baseline else False,
             baseline_kept=self.route.baseline_samples > 0 and baseline is None,
             baseline_misfits=baseline.misfits if baseline else 0,
+            baseline_captures=baseline.captures if baseline else 0,
+            baseline_seconds=baseline.seconds if baseline else 0.0,
+            baseline_last_time=baseline.last_time if baseline else 0.0,
             held=list(self.held.frames) if self.held else [],
             samples=copy.copy(self.staleness.samples),
             decisions=copy.copy(self.staleness.decisions),
@@ -142,6 +148,9 @@ class StreamState:
                 checkpoint.baseline_gathered,
                 checkpoint.baseline_misfits,
             )
+            self.baseline.captures = checkpoint.baseline_captures
+            self.baseline.seconds = checkpoint.baseline_seconds
+            self.baseline.last_time = checkpoint.baseline_last_time
             if checkpoint.baseline_complete:
                 self.baseline.needed = checkpoint.baseline_gathered
         self.staleness.resume(checkpoint, command, restarted=volatile is None)
@@ -180,7 +189,7 @@ class StreamState:
             seen=self.seen,
             decisions=self.decisions.copy(),
             gaps=self.gaps,
-            learned=min(1.0, baseline.gathered / baseline.needed) if baseline else 1.0 if self.held else None,
+            learned=baseline.share if baseline else 1.0 if self.held else None,
             history=[float(f"{value:.5g}") if math.isfinite(value) else None for value in recent],
             explanation=EXPLANATIONS[self.stale] if self.stale else None,
             stale_after=self.route.stale_after or self.staleness.timeout(self.stream),

@@ -141,9 +141,11 @@ class StreamTable:
         known = self._streams.get(name)
         state = known or self._candidate(name, command)
         if state.baseline and samples is not None:
-            baselines.settle_channels(state, samples, reply)
+            baselines.settle_channels(state, message, samples, reply)
         had_samples = state.stream.position > 0
         outcome = state.stream.receive(message, command.now)
+        if outcome.arranged:
+            message, samples = outcome.arranged, outcome.arranged.samples
         if outcome.error and message.first is None and not known:
             raise outcome.error
         if not known:
@@ -269,7 +271,7 @@ class StreamTable:
         if state.baseline:
             state.seen = command.now
             reply.frames.append(encode_event(state.state_event()))
-            text = f"taking {state.baseline.needed:,} samples as baseline"
+            text = f"taking {state.baseline.extent} as baseline"
             reply.log["learning"] = LogLine(state.stream.name, text, warning=False)
 
     def _expect(self, command: commands.Expect, reply: Reply) -> None:

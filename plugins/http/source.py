@@ -1,0 +1,227 @@
+"""An HTTP port that takes samples, and answers as InfluxDB does, so that its clients know when to retry."""
+
+import contextlib
+import gzip
+import hmac
+import logging
+import math
+import queue
+import socket
+import threading
+import time
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from http import HTTPStatus
+from typing import Annotated, Any
+from urllib.parse import parse_qs
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+import msgspec
+
+from streamdet.counters import CounterMetric
+from streamdet.daemon.logs import log
+from streamdet.daemon.metrics import TOTALS
+from streamdet.daemon.transport.access import is_loopback
+from streamdet.errors import InputError
+
+from ..credentials import read_secret
+from ..payloads import FieldNames, PayloadReader
+from .bodies import json_frames, line_frames
+
+try:
+    from waitress import wasyncore
+    from waitress.server import create_server
+except ImportError:
+    raise InputError("the HTTP source needs waitress: install streamdet with its http extra") from None
+
+_ERROR_CODES = {
+    HTTPStatus.BAD_REQUEST: "invalid",
+    HTTPStatus.UNAUTHORIZED: "unauthorized",
+    HTTPStatus.FORBIDDEN: "forbidden",
+    HTTPStatus.NOT_FOUND: "not found",
+    HTTPStatus.METHOD_NOT_ALLOWED: "method not allowed",
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE: "request too large",
+    HTTPStatus.TOO_MANY_REQUESTS: "too many requests",
+    HTTPStatus.SERVICE_UNAVAILABLE: "unavailable",
+}
+_REQUESTS = CounterMetric(
+    "http_source_requests",
+    "Requests to the HTTP source, by their answer.",
+    "code",
+    [str(status.value) for status in (HTTPStatus.NO_CONTENT, *_ERROR_CODES)],
+)
+_counting = threading.Lock()
+_LINE_PATHS = ("/api/v2/write", "/write")
+_WAITING_REQUESTS = 4
+_PATIENCE_SECONDS = 0.5
+_LEAST_CHARGE_BYTES = 1024
+_CONNECTIONS = 64
+
+
+class SourceOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    host: Annotated[str, msgspec.Meta(min_length=1)] = "127.0.0.1"
+    port: Annotated[int, msgspec.Meta(ge=1, le=65535)] = 8186
+    token_file: str | None = None
+    max_bytes: Annotated[int, msgspec.Meta(ge=1024, le=1 << 26)] = 4 << 20
+    max_bytes_per_second: Annotated[int, msgspec.Meta(ge=1024)] = 2 << 20
+    stream_tags: list[str] | None = None
+    fields: FieldNames | None = None
+    time_field: str | None = None
+
+
+class _RefusedError(Exception):
+    def __init__(self, status: HTTPStatus, cause: str, retry_after: float | None = None) -> None:
+        super().__init__(cause)
+        self.status, self.retry_after = status, retry_after
+
+
+class _RateLimit:
+    """A token bucket that holds a second's worth. A request may overdraw it, and the next ones then wait."""
+
+    def __init__(self, per_second: int) -> None:
+        self._per_second = per_second
+        self._paid_until = -math.inf
+
+    def wait(self) -> float:
+        """The seconds until another request may come."""
+        return max(0, self._paid_until - 1 - time.monotonic())
+
+    def charge(self, size: int) -> None:
+        cost = max(size, _LEAST_CHARGE_BYTES) / self._per_second
+        self._paid_until = max(self._paid_until, time.monotonic()) + cost
+
+
+class HttpSource:
+    """A request is taken whole or, where its answer says to try again, not at all."""
+
+    def __init__(self, **options: Any) -> None:
+        self._options = given = msgspec.convert(options, SourceOptions)
+        self._token = read_secret("token_file", given.token_file).encode() if given.token_file else None
+        if self._token is None and not is_loopback(given.host):
+            raise InputError(f"host: other machines can reach {given.host}, so give a token_file")
+        self._payloads = PayloadReader(
+            given.fields, given.time_field, partial(log, logging.WARNING, "http_source")
+        )
+        self._rate_limit = _RateLimit(given.max_bytes_per_second)
+        self._waiting: queue.Queue[list[bytes]] = queue.Queue(_WAITING_REQUESTS)
+
+    def run(self, deliver: Callable[[bytes], None], stopping: threading.Event) -> None:
+        """Raises if the port is taken, so that the daemon counts and logs it, and calls again."""
+        with self._serving(stopping) as server:
+            while server.is_alive() or not self._waiting.empty():
+                with contextlib.suppress(queue.Empty):
+                    for frame in self._waiting.get(timeout=0.1):
+                        deliver(frame)
+        if not stopping.is_set():
+            raise ConnectionError("the HTTP server has ended")
+
+    @contextlib.contextmanager
+    def _serving(self, stopping: threading.Event) -> Iterator[threading.Thread]:
+        options, failed = self._options, threading.Event()
+        family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
+        connections: dict[int, Any] = {}
+        server: Any = create_server(
+            self._answer,
+            map=connections,
+            sockets=[socket.create_server((options.host, options.port), family=family)],
+            threads=1,  # So that requests are taken in the order in which they came.
+            connection_limit=_CONNECTIONS,
+            channel_timeout=30,
+            cleanup_interval=5,
+            # Far past the limit, the server itself hangs up, rather than store a body only to refuse it.
+            max_request_body_size=2 * options.max_bytes,
+            ident="streamdet",
+        )
+        # It warns whenever one request waits for another.
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+
+        def serve() -> None:
+            try:
+                while not (stopping.is_set() or failed.is_set()):
+                    wasyncore.loop(0.1, use_poll=True, map=connections, count=1)
+            finally:
+                server.task_dispatcher.shutdown()
+                wasyncore.close_all(connections)
+
+        thread = threading.Thread(target=serve, name="http-source", daemon=True)
+        thread.start()
+        try:
+            yield thread
+        finally:
+            failed.set()
+            thread.join()
+
+    def _answer(self, request: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        status, headers, body = HTTPStatus.NO_CONTENT, [], b""
+        try:
+            if request["PATH_INFO"] != "/ping":
+                self._take(request)
+        except _RefusedError as refusal:
+            status, headers = refusal.status, [("Content-Type", "application/json")]
+            body = msgspec.json.encode({"code": _ERROR_CODES[status], "message": str(refusal)})
+            if refusal.retry_after:
+                headers.append(("Retry-After", str(math.ceil(refusal.retry_after))))
+            log(logging.WARNING, "http_refused", str(refusal), client=request["REMOTE_ADDR"])
+        with _counting:
+            _REQUESTS.add(TOTALS, str(status.value))
+        start_response(f"{status.value} {status.phrase}", headers)
+        return [body]
+
+    def _take(self, request: WSGIEnvironment) -> None:
+        self._authorize(request)
+        # WSGI gives the bytes of a path as Latin-1.
+        path = request["PATH_INFO"].encode("latin-1").decode(errors="replace")
+        if path not in _LINE_PATHS and not f"{path}/".startswith("/samples/"):
+            raise _RefusedError(HTTPStatus.NOT_FOUND, "post to /api/v2/write, /write or /samples/STREAM")
+        if request["REQUEST_METHOD"] != "POST":
+            raise _RefusedError(HTTPStatus.METHOD_NOT_ALLOWED, "samples are sent with POST")
+        if wait := self._rate_limit.wait():
+            raise _RefusedError(HTTPStatus.TOO_MANY_REQUESTS, "more came than max_bytes_per_second", wait)
+        try:
+            body = self._body(request)
+            if path in _LINE_PATHS:
+                precision = parse_qs(request.get("QUERY_STRING", "")).get("precision", ["ns"])[0]
+                frames, bad_lines = line_frames(body, precision, self._options.stream_tags)
+            else:
+                frames, bad_lines = json_frames(body, path[len("/samples/") :], self._payloads), None
+            self._waiting.put(frames, timeout=_PATIENCE_SECONDS)
+        except InputError as error:
+            raise _RefusedError(HTTPStatus.BAD_REQUEST, str(error)) from None
+        except queue.Full:
+            cause = "the daemon is behind: nothing was taken, so send it again"
+            raise _RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, cause, retry_after=1) from None
+        if bad_lines:
+            raise _RefusedError(HTTPStatus.BAD_REQUEST, bad_lines)
+
+    def _authorize(self, request: WSGIEnvironment) -> None:
+        if self._token is None:
+            # Any web page that is open on this machine could post to loopback, but only with this header.
+            if "HTTP_ORIGIN" in request:
+                raise _RefusedError(HTTPStatus.FORBIDDEN, "requests from web pages need a token_file")
+            return
+        scheme, _, token = request.get("HTTP_AUTHORIZATION", "").partition(" ")
+        if scheme.lower() not in ("token", "bearer") or not hmac.compare_digest(
+            token.encode("latin-1"), self._token
+        ):
+            raise _RefusedError(
+                HTTPStatus.UNAUTHORIZED, "send the header `Authorization: Token` and the token"
+            )
+
+    def _body(self, request: WSGIEnvironment) -> bytes:
+        most, stream = self._options.max_bytes, request["wsgi.input"]
+        encoding = request.get("HTTP_CONTENT_ENCODING", "identity").lower()
+        if encoding not in ("identity", "gzip"):
+            raise InputError(f"Content-Encoding must be gzip or identity, not {encoding[:20]!r}")
+        try:
+            body: bytes = (gzip.GzipFile(fileobj=stream, mode="rb") if encoding == "gzip" else stream).read(
+                most + 1
+            )
+        except (OSError, EOFError, zlib.error) as error:
+            self._rate_limit.charge(int(request.get("CONTENT_LENGTH") or 0))
+            raise InputError(f"the body cannot be unpacked: {error}") from None
+        self._rate_limit.charge(len(body))
+        if len(body) > most:
+            cause = f"the body has over {most:,} bytes (max_bytes): send smaller batches"
+            raise _RefusedError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, cause)
+        return body
