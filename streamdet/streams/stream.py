@@ -61,7 +61,7 @@ class Stream:
         self.rate = model.rate if model else rate
         self.names = matchable(model.channels, model.named) if model else names
         """Empty while the channels are known only by position."""
-        self._hold, self._bursts = hold, bursts
+        self.hold, self._bursts = hold, bursts
         self._readings = Readings(hold, self.rate, self.names) if hold and self.rate and self.names else None
         self._clock: StreamClock | None = None
         self.alarms: dict[str, AlarmEvent] = {}
@@ -127,15 +127,15 @@ class Stream:
         return outcome
 
     def _is_reading(self, message: Message, samples: Samples) -> bool:
-        return self._hold is not None and len(samples) == 1 and not message.continues
+        return self.hold is not None and len(samples) == 1 and not message.continues
 
     def _column_order(self, message: Message) -> tuple[int, ...] | None:
         return column_order(message, self.names) if self.model or self.names else None
 
     def _named_misfit(self, message: Message, samples: Samples) -> MessageError | None:
         try:
-            if self._hold and self._is_reading(message, samples):
-                check_hold(self._hold, self.rate, self.names)
+            if self.hold and self._is_reading(message, samples):
+                check_hold(self.hold, self.rate, self.names)
                 assert self._readings
                 self._readings.check(message)
                 return None

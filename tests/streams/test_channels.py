@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from streamdet.client.simulation import pump
+from streamdet.daemon.workers.commands import FindStale
+from streamdet.daemon.workers.staleness import Staleness
 from streamdet.errors import InputError
 from streamdet.streams.counters import count_outcome
 from streamdet.streams.stream import Stream
@@ -103,3 +105,8 @@ def test_other_tags_are_refused_at_first_and_then_counted():
 
 def test_a_hold_that_would_fill_the_memory_is_refused():
     assert feed(Stream("a", pump_model(), hold=1e7), [[1]], "x").error.reason == "work"
+
+
+def test_tags_may_rest_for_their_hold_before_the_stream_is_stale():
+    stream, staleness = Stream("a", pump_model(), hold=3600), Staleness(FindStale(START, 0))
+    assert [staleness.reason(stream, None, second) for second in (3650, 3670)] == [None, "silent"]

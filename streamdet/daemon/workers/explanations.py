@@ -10,7 +10,7 @@ EXPLANATIONS: dict[StaleReason, str] = {
     "restarts": "its sender keeps starting again, or two senders use its name",
     "gaps": "gaps break every window",
     "empty": "its messages hold no samples",
-    "channels": "its messages have the wrong number of channels",
+    "channels": "its messages have the wrong channels",
     "rate": "its samples come at another rate than the model's",
     "refused": "its messages are refused: the log says why",
     "missing": "a channel has no values, so its baseline cannot begin",

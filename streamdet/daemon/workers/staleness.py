@@ -57,10 +57,11 @@ class Staleness:
         model = stream.model
         samples = 1 if model is None else model.hop if stream.last_decision else max(model.hop, model.window)
         interval = samples / stream.rate if stream.rate else 0
-        return max(self.decisions.timeout(interval), self._samples_timeout(stream))
+        return max(self.decisions.timeout(interval) + (stream.hold or 0), self._samples_timeout(stream))
 
     def _samples_timeout(self, stream: Stream) -> float:
-        return self.samples.timeout(1 / stream.rate if stream.rate else 0)
+        # Tags that report on change may all rest for as long as their readings are held.
+        return self.samples.timeout(1 / stream.rate if stream.rate else 0) + (stream.hold or 0)
 
     def reason(self, stream: Stream, stale_after: float | None, monotonic: float) -> StaleReason | None:
         """Why the stream is stale, if it is."""
