@@ -65,6 +65,13 @@ def test_other_names_need_columns(daemon, tmp_path):
     assert [verdict[1:] for verdict in verdicts(events)] == EXPECTED
 
 
+def test_another_rate_is_refused_with_the_remedy(daemon, tmp_path):
+    path = save(tmp_path / "slow.csv", SAMPLES, times=np.arange(600) / 10)
+    said = finished("send", path, *at(daemon), status=1).stderr
+    assert "10 Hz, not at the expected 50 Hz" in said
+    assert "give --rate" in said
+
+
 def test_a_wider_file_gives_the_models_channels(daemon, tmp_path):
     path = save(tmp_path / "wide.csv", np.column_stack([pump(600, 2)[:, 0], SAMPLES]), None, "wxyz")
     for stream, options in {"wide": (), "picked": ("--model", pump_file(tmp_path))}.items():
