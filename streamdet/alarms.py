@@ -1,7 +1,8 @@
-"""Alarms: one raised and one cleared event per episode, however the decisions flicker within it.
+"""Alarms: one per episode, however the decisions flicker within it, raised again when it gets worse.
 
-Evidence is a sum that never falls below zero. By default an H1 adds one and an H0 takes one away; in CUSUM
-mode the statistic itself is added. Passing a limit raises the alarm, and the last zero dates the onset.
+Evidence is a sum that never falls below zero. An H1 adds how far it is past the threshold, and an H0 takes a
+little away; in CUSUM mode the statistic itself is added. Passing a limit raises the alarm, and the last zero
+dates the onset.
 """
 
 import math
@@ -10,18 +11,35 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from streamdet.decisions import AlarmKind
+from streamdet.decisions import AlarmKind, Severity
 from streamdet.jit import jitable
-from streamdet.spec import Spec
+from streamdet.spec import AlarmRule, Cusum
 
 CALM_WINDOWS = 4  # lengths of a window with no evidence that clear an alarm
-CHANGE, SENSOR = 1, 2  # bits that say which alarms were raised or cleared
+WARNING, DANGER = 1.7, 3.0  # the health from which a change is so called
+_CLEARLY_WORSE = 1.15  # the factor by which health must pass the next of those, to raise an alarm again
+_MARGINAL = 1.5  # an alarm that is raised by windows less far past the threshold is taken to hover there
+CHANGE, SENSOR, WORSE = 1, 2, 4  # bits that say which alarms were raised or cleared, or raised again
 ALARM_FIELDS: list[Any] = [
     ("evidence", np.float64),
     ("onset", np.int64),
     ("change_wait", np.int64),  # calm decisions still needed to clear; 0 when no alarm is open
     ("sensor_wait", np.int64),
+    ("relapses", np.int64),  # each doubles the calm that the open change alarm needs
+    ("severity", np.int64),  # of the open change alarm: a place in `SEVERITIES`
+    ("worse_for", np.int64),  # decisions in a row that were clearly worse than that
 ]
+
+
+class Finding(msgspec.Struct, frozen=True, kw_only=True):
+    """One thing that changed. `value` and `normal` are in the sensor's units where `kind` has a size."""
+
+    channel: str
+    frequency: float | None = None  # in Hz, for a tone or impacts where the sample rate is known
+    text: str
+    kind: str  # "level", "variation", "tone", "impacts", "relation" or "scatter"; else a feature's name
+    value: float
+    normal: float
 
 
 class Alarm(msgspec.Struct, frozen=True, kw_only=True):
@@ -31,53 +49,92 @@ class Alarm(msgspec.Struct, frozen=True, kw_only=True):
     kind: AlarmKind
     onset: int  # where the episode is estimated to have begun
     end: int  # the window that caused this event
-    raised_at: int  # the window that raised the episode
+    raised_at: int  # the window that first raised the episode
     channels: tuple[str, ...] = ()  # those that moved or failed, the clearest first
     views: tuple[str, ...] = ()
     label: str | None = None
     reason: str | None = None
+    severity: Severity = "notice"
+    health: float = 1.0  # of the window that last raised it
+    findings: tuple[Finding, ...] = ()
 
 
-def alarm_settings(spec: Spec) -> dict[str, float]:
-    """Without CUSUM, H1 must outlast one window, so that a single odd window raises nothing."""
-    overlapping = -(-spec.window // spec.hop)
-    cusum = spec.cusum
+def alarm_settings(window: int, hop: int, rule: AlarmRule, cusum: Cusum | None) -> dict[str, float]:
+    """Windows that overlap count as parts of one."""
+    overlap = -(-window // hop)
     return {
+        "overlap": overlap,
+        "calm": CALM_WINDOWS * overlap,
         "cusum": cusum is not None,
-        "calm": CALM_WINDOWS * overlapping,
         "allowance": cusum.allowance if cusum else 0.0,
         "gain": cusum.gain if cusum else 0.0,
-        "limit": cusum.limit if cusum else overlapping,
+        "limit": cusum.limit if cusum else rule.limit * overlap,
+        "heaviest": rule.heaviest,
+        "relief": rule.relief,
+        "sudden": rule.sudden or math.inf,
+        "most_relapses": rule.most_relapses,
     }
 
 
 @jitable
-def _wait(wait: int, trouble: bool, calm: int) -> int:
-    return calm if trouble else max(0, wait - 1)
+def _severity(health: float) -> int:
+    return int(health >= WARNING) + int(health >= DANGER)
 
 
 @jitable
-def update_alarms(rule: Any, state: Any, statistic: float, changed: bool, faulty: bool) -> int:
-    """Take in one decision, whose statistic is NaN when it is invalid; return the alarms that it flipped.
+def _follow_open_alarm(rule: Any, state: Any, trouble: bool, health: float) -> bool:
+    """Count down to clearing. Returns whether the alarm has got worse."""
+    calm_for = (rule["calm"] << state["relapses"]) - state["change_wait"]
+    if trouble and calm_for >= rule["overlap"]:
+        state["relapses"] = min(state["relapses"] + 1, rule["most_relapses"])
+    state["change_wait"] = rule["calm"] << state["relapses"] if trouble else state["change_wait"] - 1
+    worse = _severity(health / _CLEARLY_WORSE) > state["severity"]
+    state["worse_for"] = state["worse_for"] + 1 if worse else 0
+    if not worse or (state["worse_for"] <= rule["overlap"] and health < rule["sudden"]):
+        return False
+    state["severity"], state["worse_for"] = _severity(health), 0
+    return True
 
-    `faulty` says that a sensor is at fault, which it may be in an H1 window too.
+
+@jitable
+def _weigh(rule: Any, state: Any, statistic: float, ratio: float, health: float, changed: bool) -> int:
+    was_open = state["change_wait"] > 0
+    if rule["cusum"]:
+        step = rule["gain"] * (statistic - rule["allowance"])
+    else:
+        step = min(max(1.0, ratio), rule["heaviest"]) if changed else -rule["relief"]
+    if state["evidence"] == 0 and not was_open:
+        state["onset"] = state["position"] - min(rule["hop"], rule["window"])
+    evidence = state["evidence"] + step
+    state["evidence"] = min(max(0.0, evidence), rule["limit"])
+    if was_open:
+        worse = _follow_open_alarm(
+            rule, state, evidence > rule["limit"] / 2 if rule["cusum"] else changed, health
+        )
+        if state["change_wait"]:
+            return WORSE * worse
+        state["evidence"], state["relapses"], state["worse_for"] = 0.0, 0, 0
+        return CHANGE
+    if evidence <= rule["limit"] and health < rule["sudden"] and ratio < math.inf:
+        return 0
+    hovering = ratio < _MARGINAL and not rule["cusum"]
+    state["relapses"], state["severity"] = min(2 * hovering, rule["most_relapses"]), _severity(health)
+    state["change_wait"] = rule["calm"] << state["relapses"]
+    return CHANGE
+
+
+@jitable
+def update_alarms(
+    rule: Any, state: Any, statistic: float, ratio: float, health: float, changed: bool, faulty: bool
+) -> int:
+    """Take in one decision, and return the bits of the alarms that it changed.
+
+    The statistic is NaN for an invalid window. `ratio` is 1 at the threshold, and infinite for a change
+    beyond doubt. `faulty` says that a sensor is at fault, which it may be in an H1 window too.
     """
-    invalid = math.isnan(statistic)
-    sensor, change = state["sensor_wait"] > 0, state["change_wait"] > 0
-    state["sensor_wait"] = _wait(state["sensor_wait"], faulty, rule["calm"])
-    if not invalid:
-        step = rule["gain"] * (statistic - rule["allowance"]) if rule["cusum"] else 2.0 * changed - 1
-        if state["evidence"] == 0 and not change:
-            state["onset"] = state["position"] - min(rule["hop"], rule["window"])
-        evidence = state["evidence"] + step
-        if change:
-            trouble = evidence > rule["limit"] / 2 if rule["cusum"] else changed
-        else:
-            trouble = evidence > rule["limit"]
-        state["change_wait"] = _wait(state["change_wait"], trouble, rule["calm"])
-        state["evidence"] = min(max(0.0, evidence), rule["limit"])
-        if change and not state["change_wait"]:
-            state["evidence"] = 0.0
-    return int(
-        CHANGE * (change != (state["change_wait"] > 0)) + SENSOR * (sensor != (state["sensor_wait"] > 0))
+    was_open = state["sensor_wait"] > 0
+    state["sensor_wait"] = rule["calm"] if faulty else max(0, state["sensor_wait"] - 1)
+    events = SENSOR if was_open != (state["sensor_wait"] > 0) else 0
+    return (
+        events if math.isnan(statistic) else events | _weigh(rule, state, statistic, ratio, health, changed)
     )

@@ -7,3 +7,6 @@ DECISIONS: tuple[DecisionName, ...] = get_args(DecisionName)
 
 AlarmKind = Literal["change", "sensor"]
 ALARM_KINDS: tuple[AlarmKind, ...] = get_args(AlarmKind)
+
+Severity = Literal["notice", "warning", "danger"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)

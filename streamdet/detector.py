@@ -1,5 +1,6 @@
 """The one `Detector` behind the library, the commands, the daemon and calibration. It has no I/O or clock."""
 
+import math
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -7,15 +8,16 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamdet import attribution, features, jit
-from streamdet.alarms import CHANGE, SENSOR, Alarm
+from streamdet import features, jit
+from streamdet.alarms import CHANGE, SENSOR, WORSE, Alarm
 from streamdet.arrays import Floats
-from streamdet.decisions import DecisionName
+from streamdet.decisions import SEVERITIES, DecisionName
 from streamdet.engine import step
 from streamdet.engine.layout import MARK, STATE, VERDICT, FlatSpec
 from streamdet.engine.sensors import FROZEN, REASONS
 from streamdet.engine.sensors import SENSOR as SENSOR_STATE
 from streamdet.errors import StorageError
+from streamdet.findings import Comparison, findings
 from streamdet.kernels import definitions
 from streamdet.samples import as_numbers, as_rows
 from streamdet.snapshot import COUNTERS, Snapshot, seal, unseal
@@ -36,6 +38,7 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     reason: str | None = None  # why it is invalid: one of `sensors.REASONS`
     label: str | None = None  # the nearest named mode or fault, or "unknown"
     alarms: tuple[Alarm, ...] = ()  # those that this window raised or cleared
+    health: float = math.nan  # 1 at the edge of normal, and growing with the change; NaN when invalid
 
 
 def _one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -52,8 +55,10 @@ def _one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
 class Program:
     """What all detectors of one model share."""
 
-    def __init__(self, spec: Spec, fingerprint: str = "", named: bool = False) -> None:
-        self.spec, self.fingerprint = spec, fingerprint
+    def __init__(
+        self, spec: Spec, fingerprint: str = "", named: bool = False, rate: float | None = None
+    ) -> None:
+        self.spec, self.fingerprint, self.rate = spec, fingerprint, rate
         self.names = spec.channels if named else None
         compiled = (
             jit.available()
@@ -133,9 +138,11 @@ class Detector:
         decisions: list[Decision] = []
         while True:
             count, used, events = program.advance(*self._arrays, samples, verdicts)
-            for outcome, statistic, end in (verdicts.item(0),) if count == 1 else verdicts[:count].tolist():
+            for outcome, statistic, end, health in (
+                (verdicts.item(0),) if count == 1 else verdicts[:count].tolist()
+            ):
                 decision, reason, label = outcomes[outcome]
-                decisions.append(Decision(decision, statistic, threshold, end, reason, label))
+                decisions.append(Decision(decision, statistic, threshold, end, reason, label, (), health))
             if not events:
                 return decisions
             decisions[-1] = msgspec.structs.replace(decisions[-1], alarms=self._alarms(events, decisions[-1]))
@@ -164,6 +171,24 @@ class Detector:
         """The open alarm. Where both kinds are open, the sensor's."""
         return self._open.get("sensor") or self._open.get("change")
 
+    def comparison(self) -> Comparison:
+        """The window that was decided last, beside normal. It holds only until the next push."""
+        state = self._state[0]
+        regime, window = int(state["regime"]), self._window
+        return Comparison(
+            self._program.spec,
+            regime,
+            int(self._marks[regime]["nearest"]),
+            self._parts,
+            window,
+            self._sensors,
+        )
+
+    @property
+    def _window(self) -> Floats:
+        filled = self._state[0]["filled"]
+        return self._history[filled - self._program.spec.window : filled]
+
     def _alarms(self, events: int, decision: Decision) -> tuple[Alarm, ...]:
         alarms = []
         for bit, kind, make in (
@@ -174,46 +199,41 @@ class Detector:
                 alarms.append(
                     msgspec.structs.replace(self._open.pop(kind), state="cleared", end=decision.end)
                 )
-            elif events & bit:
-                alarms.append(self._open.setdefault(kind, make(decision)))
+            elif events & bit or (events & WORSE and kind == "change"):
+                self._open[kind] = make(decision)
+                alarms.append(self._open[kind])
         return tuple(alarms)
-
-    @property
-    def _window(self) -> Floats:
-        filled = self._state[0]["filled"]
-        return self._history[filled - self._program.spec.window : filled]
 
     def _sensor_alarm(self, decision: Decision) -> Alarm:
         spec, end, faults = self._program.spec, decision.end, self._sensors["fault"]
-        reason = decision.reason or REASONS[faults[faults > 0].min() - 1]
+        # Scattered missing values, or an unknown symbol, spoil a window with no one sensor at fault.
+        suspects = faults > 0 if faults.any() else np.isnan(self._window).any(axis=0)
         lasted = max(min(spec.window, spec.hop), self._sensors["run"][faults == FROZEN].max(initial=0))
-        channels = attribution.failed(spec, self._window, self._sensors)
-        onset = end - int(lasted)
         return Alarm(
             state="raised",
             kind="sensor",
-            onset=onset,
+            onset=end - int(lasted),
             end=end,
             raised_at=end,
-            channels=channels,
-            reason=reason,
+            channels=tuple(spec.channels[c] for c in np.flatnonzero(suspects).tolist() or spec.varying),
+            reason=decision.reason or REASONS[faults[faults > 0].min() - 1],
+            severity="warning",
         )
 
     def _change_alarm(self, decision: Decision) -> Alarm:
-        state, end = self._state[0], decision.end
-        regime, ball = int(state["regime"]), int(self._marks[state["regime"]]["nearest"])
-        channels, views = attribution.moved(
-            self._program.spec, regime, ball, self._parts, self._window, self._sensors
-        )
+        state, comparison, earlier = self._state[0], self.comparison(), self._open.get("change")
         return Alarm(
             state="raised",
             kind="change",
             onset=int(state["onset"]),
-            end=end,
-            raised_at=end,
-            channels=channels,
-            views=views,
+            end=decision.end,
+            raised_at=earlier.raised_at if earlier else decision.end,
+            channels=comparison.channels(),
+            views=comparison.features(),
             label=decision.label,
+            severity=SEVERITIES[state["severity"]],
+            health=decision.health,
+            findings=findings(comparison, self._program.rate),
         )
 
     def snapshot(self) -> bytes:
@@ -259,3 +279,5 @@ class Detector:
         state["filled"], state["last_missing"] = filled, saved.since * np.isnan(pending).any()
         for alarm, wait in saved.open_alarms:
             self._open[alarm.kind], state[f"{alarm.kind}_wait"] = alarm, wait
+        if "change" in self._open:
+            state["severity"] = SEVERITIES.index(self._open["change"].severity)

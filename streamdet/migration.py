@@ -3,7 +3,10 @@
 import msgspec
 
 from streamdet.methods.base import Reference
-from streamdet.spec import Array, Class, Count, Cusum, Frames, Loss, Spec, View, fixed_regime
+from streamdet.spec import AlarmRule, Array, Class, Count, Cusum, Frames, Loss, Spec, View, fixed_regime
+
+# An H1 adds one and an H0 takes one away, so that an open snapshot's evidence keeps its meaning.
+_COUNTING = AlarmRule(limit=1.0, heaviest=1.0, relief=1.0, sudden=None, most_relapses=0)
 
 
 class FramesFormat1(msgspec.Struct, frozen=True, kw_only=True):
@@ -81,5 +84,10 @@ class SpecFormat1(msgspec.Struct, frozen=True, kw_only=True):
             name: getattr(self, name) for name in self.__struct_fields__ if name not in ("views", "balls")
         }
         return Spec(
-            frames=frames, classes=self.balls, regimes=tuple(regimes.values()), contrast=contrast, **unchanged
+            frames=frames,
+            classes=self.balls,
+            regimes=tuple(regimes.values()),
+            contrast=contrast,
+            alarms=_COUNTING,
+            **unchanged,
         )

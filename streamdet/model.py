@@ -114,7 +114,7 @@ class Model:
 
     @functools.cached_property
     def _program(self) -> Program:
-        return Program(self.contents.spec, self.fingerprint, self.named)
+        return Program(self.contents.spec, self.fingerprint, self.named, self.rate)
 
     def detector(self, snapshot: bytes | None = None) -> Detector:
         """A detector for a new stream, or one that goes on from `Detector.snapshot`."""

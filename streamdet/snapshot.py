@@ -11,7 +11,8 @@ from streamdet.alarms import Alarm
 from streamdet.envelope import Envelope, crc32
 
 Counter = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
-COUNTERS = ("position", "since", "due", "missing", "run", "evidence", "onset")  # also fields of the state
+# These are also fields of the engine's state.
+COUNTERS = ("position", "since", "due", "missing", "run", "evidence", "onset", "relapses", "worse_for")
 
 
 class Snapshot(msgspec.Struct, array_like=True):
@@ -28,6 +29,8 @@ class Snapshot(msgspec.Struct, array_like=True):
     open_alarms: list[tuple[Alarm, Counter]]  # each with the calm decisions that it still needs to clear
     # Format 2 adds what follows.
     sensors: bytes = b""
+    relapses: Annotated[int, msgspec.Meta(ge=0, le=16)] = 0
+    worse_for: Counter = 0
 
 
 _decode = msgspec.msgpack.Decoder(Snapshot).decode

@@ -98,6 +98,16 @@ class View(msgspec.Struct, frozen=True, kw_only=True):
             _require(math.isfinite(reference.own_sum + reference.radius + reference.slope), "radius")
 
 
+def spectrum_length(window: int) -> int:
+    """The samples in one piece of a window's spectrum."""
+    return min(window, 2048) // 2 * 2
+
+
+class NormalSpectra(msgspec.Struct, frozen=True):
+    amplitudes: Array  # spectra × channels × frequencies, in the sensor's units
+    of_ball: tuple[int, ...]  # the spectrum that stands for each ball
+
+
 class Regime(msgspec.Struct, frozen=True, kw_only=True):
     """One way of running: a union of small balls, which share their views and limits.
 
@@ -112,6 +122,7 @@ class Regime(msgspec.Struct, frozen=True, kw_only=True):
     scales: Array  # balls × columns; they include each view's bandwidth
     metric: Array  # zero throughout for a regime that judges every window
     rounding: Array  # for each of `Spec.steps`, how far that rounding moves each column
+    spectra: NormalSpectra | None = None
     contrasted: bool = False  # `Spec.contrast` was trained against it
 
     def __post_init__(self) -> None:
@@ -146,6 +157,16 @@ class Cusum(msgspec.Struct, frozen=True):
     limit: float
 
 
+class AlarmRule(msgspec.Struct, frozen=True, kw_only=True):
+    """How decisions add up to an alarm. Two clear H1 windows raise one, or three marginal ones."""
+
+    limit: float = 2.9  # the evidence that must be passed, per window
+    heaviest: float = 2.0  # an H1 adds its ratio to the threshold, up to this
+    relief: float = 0.4  # an H0 takes this away, so that a fault in every third window still adds up
+    sudden: float | None = 5.0  # the health at which one window is enough
+    most_relapses: Annotated[int, msgspec.Meta(ge=0, le=16)] = 3
+
+
 class Spec(msgspec.Struct, frozen=True, kw_only=True):
     """All that a detector needs."""
 
@@ -163,8 +184,12 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     randomised: bool = False  # the statistic is the probability of H1
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
     varying: tuple[int, ...] = ()  # the channels that vary in the baseline
+    extremes: tuple[
+        float, ...
+    ] = ()  # each channel's lowest value in the baseline, and then each one's highest
     frozen_after: Count | None = None  # this many equal samples on all of them are a frozen sensor
     sensors: SensorLimits | None = None
+    alarms: AlarmRule = AlarmRule()
     cusum: Cusum | None = None
 
     def __post_init__(self) -> None:
@@ -174,6 +199,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         _require(len(self.classes) > 1 if self.contrast else self.regimes, "classes")
         _require(all(0 <= c < width for c in self.varying), "varying channels")
         _require(np.isfinite([self.threshold, self.inside]).all(), "threshold")
+        _require(len(self.extremes) in (0, 2 * width), "extremes")
         _require(all(0 < step < np.inf for step in self.steps), "rounding")
         for frames in self.frames:
             _require(all(0 <= c < width for c in frames.channels), "view channels")
@@ -182,6 +208,13 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         for regime in self.scored:
             _require(0 <= regime.owner < len(self.classes) and regime.metric.size == columns, "regime")
             _require(_shaped(regime.rounding, roundings, columns), "rounding")
+            if spectra := regime.spectra:
+                count = spectra.amplitudes.size // max(1, width * (spectrum_length(self.window) // 2))
+                _require(
+                    _shaped(spectra.amplitudes, count, width, spectrum_length(self.window) // 2), "spectra"
+                )
+                _require(len(spectra.of_ball) == len(regime.centres), "spectra")
+                _require(all(0 <= index < count for index in spectra.of_ball), "spectra")
             for view in regime.views:
                 _require(0 <= view.frames < len(self.frames), "view")
                 _require(view.stop <= self.frames[view.frames].floor.size, "view")

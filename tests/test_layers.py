@@ -13,7 +13,7 @@ ROOT = Path(streamdet.__file__).parent
 LAYERS = {
     "streamdet": """
         __main__ cli checks client daemon streams wire evaluation fitting frames recordings summary model
-        migration detector snapshot attribution engine alarms spec methods features kernels samples hold names
+        migration detector snapshot findings engine alarms spec methods features kernels samples hold names
         registry jit units files timing envelope escaping counters decisions addresses arrays errors
     """,
     "streamdet.daemon": """

@@ -25,8 +25,8 @@ def record_type(integers: str, reals: str = "") -> np.dtype[np.void]:
 # A name that ends in `_at` is an index into `reals`, `points` or the scratch arrays. `column` counts through
 # the columns of all frames, as a regime's arrays do.
 FRAMES = record_type(
-    "feature summary width span period count lead order dims column table_size"
-    " channels_at predictor_at floors_at table_at capacity ring_at"
+    "feature summary levels variance_every width span period count lead order dims column"
+    " table_size channels_at predictor_at floors_at table_at capacity ring_at"
 )
 VIEW = record_type(
     "frames start column dims method gram kernel form0 form1 loss"
@@ -38,10 +38,11 @@ REGIME = record_type(
     " centres_at scales_at metric_at rounding_at search_at"
 )
 RULE = record_type(
-    "window hop channels columns classes regimes paired randomised seed frozen_after roundings cusum calm"
-    " varying_at normal_at unmeasured_at steps_at stuck_at clipped_at rests_at repeats_at"
+    "window hop channels columns classes regimes paired randomised seed frozen_after roundings"
+    " cusum calm overlap most_relapses"
+    " varying_at normal_at unmeasured_at steps_at stuck_at clipped_at rests_at repeats_at extremes_at"
     " frame_at work_at means_at scale_at scores_at distances_at ratios_at batch_at query_at",
-    "threshold cut inside allowance gain limit",
+    "threshold cut inside allowance gain limit heaviest relief sudden",
 )
 # `since` counts samples from the last gap; `described` and `last_missing` are values of it. `epoch` goes up
 # whenever the rows in the rings are discarded. `rounding` and `regime` are those of the last decision.
@@ -51,7 +52,9 @@ STATE = np.dtype(
 )
 # For each regime, the ball that is nearest to the latest window, and what its views' slots were scored for.
 MARK = record_type("nearest epoch ball rounding scored", "distance")
-VERDICT = np.dtype([("outcome", np.int64), ("statistic", np.float64), ("end", np.int64)])
+VERDICT = np.dtype(
+    [("outcome", np.int64), ("statistic", np.float64), ("end", np.int64), ("health", np.float64)]
+)
 
 
 class _Pool:
@@ -91,6 +94,8 @@ def _frames_fields(frames: Frames, window: int, reals: _Pool) -> dict[str, Any]:
     return {
         "feature": feature_code(frames.feature),
         "summary": feature.summary,
+        "levels": feature.levels and feature.summary,
+        "variance_every": 0 if feature.learn else feature.variance_every,
         "width": len(frames.channels),
         "span": frames.span,
         "period": frames.period,
@@ -171,6 +176,7 @@ def _sensor_fields(spec: Spec, reals: _Pool) -> dict[str, Any]:
         "clipped_at": reals.add(limits.clipped_from if limits else off),
         "rests_at": reals.add(limits.rests if limits else off),
         "repeats_at": reals.add(limits.never_repeats if limits else off),
+        "extremes_at": reals.add(spec.extremes or off),
         "roundings": len(spec.steps),
         "steps_at": reals.add(spec.steps),
     }
@@ -232,7 +238,7 @@ class FlatSpec:
             "batch_at": singles.reserve(BATCH * max((view["dims"] for view in views), default=0)),
             "query_at": singles.reserve(2 * columns),
             **_sensor_fields(spec, reals),
-            **alarm_settings(spec),
+            **alarm_settings(spec.window, spec.hop, spec.alarms, spec.cusum),
         }
         self.rule, self.frames = _records(RULE, [rule]), _records(FRAMES, frames)
         self.views, self.regimes = _records(VIEW, views), _records(REGIME, regimes)

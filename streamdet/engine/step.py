@@ -14,6 +14,7 @@ from streamdet import jit
 from streamdet.alarms import update_alarms
 from streamdet.arrays import Floats, Singles
 from streamdet.engine.balls import find_nearest, score_regime
+from streamdet.engine.health import extent, out_of_bounds
 from streamdet.engine.layout import FRAMES, MARK, REGIME, RULE, STATE, VERDICT, VIEW
 from streamdet.engine.rows import update_rows
 from streamdet.engine.sensors import MISSING, SENSOR, UNKNOWN_SYMBOL, check_sensors, take
@@ -138,6 +139,43 @@ def _decide(
     return outcome, statistic, fault > 0 or outcome > unknown
 
 
+@jitable
+def _gauge(
+    rule: Record,
+    state: Record,
+    regimes: Any,
+    marks: Any,
+    sensors: Any,
+    window: Floats,
+    statistic: float,
+    changed: bool,
+    arrays: Arrays,
+) -> tuple[float, float]:
+    """The ratio that `update_alarms` takes, and the window's health."""
+    frames, views, reals, _, _, _, doubles = arrays
+    if math.isnan(statistic):
+        return math.nan, math.nan
+    if (
+        rule["paired"] or rule["threshold"] <= 0
+    ):  # Such a statistic has a spread of about 1, and no natural zero.
+        ratio = math.exp(min(statistic - rule["threshold"], 5.0) / 2)
+    else:
+        ratio = statistic / rule["threshold"]
+    if not changed:
+        return ratio, min(ratio, 1.0)
+    # A change of pattern alone, however sure, says little about harm, and so never reaches danger.
+    health = 1 + math.log(max(1.0, min(ratio, 50.0))) / 3
+    if state["regime"] < rule["regimes"]:
+        ball = marks[state["regime"]]["nearest"]
+        health = max(
+            health,
+            extent(rule, regimes[state["regime"]], ball, state["since"], frames, views, reals, doubles),
+        )
+    if out_of_bounds(window, reals[rule["extremes_at"] :], sensors):
+        ratio = math.inf
+    return ratio, health
+
+
 def _make_advance(source: str) -> Callable[..., Any]:
     def advance(
         rules: Any,
@@ -175,7 +213,10 @@ def _make_advance(source: str) -> Callable[..., Any]:
             verdict["outcome"], verdict["statistic"], verdict["end"] = outcome, statistic, state["position"]
             written += 1
             changed = outcome >= rule["classes"] or not reals[rule["normal_at"] + outcome]
-            events = update_alarms(rule, state, statistic, changed, faulty)
+            ratio, verdict["health"] = _gauge(
+                rule, state, regimes, marks, sensors, window, statistic, changed, arrays
+            )
+            events = update_alarms(rule, state, statistic, ratio, verdict["health"], changed, faulty)
             state["due"] = rule["hop"]
             if rule["hop"] >= rule["window"]:
                 # The next window shares nothing with this one, so its frames are laid out afresh.

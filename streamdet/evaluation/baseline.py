@@ -3,18 +3,18 @@
 import math
 from collections.abc import Sequence
 from statistics import NormalDist
-from types import SimpleNamespace
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from streamdet.alarms import CHANGE, SENSOR, Alarm, alarm_settings, update_alarms
+from streamdet.alarms import ALARM_FIELDS, CHANGE, SENSOR, Alarm, alarm_settings, update_alarms
 from streamdet.arrays import Floats
 from streamdet.detector import Decision
 from streamdet.errors import FitError
 from streamdet.model import Model
+from streamdet.spec import AlarmRule
 
 _VALUES_AT_ONCE = 1 << 20
 _KINDS: dict[int, Literal["change", "sensor"]] = {SENSOR: "sensor", CHANGE: "change"}
@@ -91,10 +91,9 @@ class ZScoreDetector:
         self._held = np.empty((0, len(baseline.centre) // 2))
         self._position = 0
         self._next_end = baseline.window
-        sizes: dict[str, Any] = {"window": baseline.window, "hop": baseline.hop}
-        spec: Any = SimpleNamespace(**sizes, cusum=None)
-        self._rule = alarm_settings(spec) | sizes
-        self._state = dict.fromkeys(("evidence", "onset", "change_wait", "sensor_wait"), 0)
+        window, hop = baseline.window, baseline.hop
+        self._rule = alarm_settings(window, hop, AlarmRule(), None) | {"window": window, "hop": hop}
+        self._state = {name: 0 for name, _ in ALARM_FIELDS}
         self._open: dict[int, Alarm] = {}
 
     def gap(self) -> None:
@@ -116,11 +115,10 @@ class ZScoreDetector:
     def _decide(self, statistic: float, end: int) -> Decision:
         threshold = self._baseline.threshold
         self._state["position"] = end
-        flipped = update_alarms(
-            self._rule, self._state, statistic, statistic > threshold, math.isnan(statistic)
-        )
+        ratio, invalid = statistic / threshold, math.isnan(statistic)
+        flipped = update_alarms(self._rule, self._state, statistic, ratio, 1.0, ratio > 1, invalid)
         alarms = tuple(self._flip(bit, end) for bit in _KINDS if flipped & bit)
-        if math.isnan(statistic):
+        if invalid:
             return Decision("invalid", statistic, threshold, end, "missing", alarms=alarms)
         return Decision("H1" if statistic > threshold else "H0", statistic, threshold, end, alarms=alarms)
 

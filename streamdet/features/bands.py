@@ -74,6 +74,7 @@ def bands(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
 
 BANDS = Feature(
     name="bands",
+    meaning="its spectrum",
     describe=bands,
     span=quarter,
     columns=lambda channels, span: per_channel(channels, len(_edges(span)) - 1),

@@ -32,6 +32,7 @@ class Feature(msgspec.Struct, frozen=True, kw_only=True):
     """All that fitting and the engine know of a feature. Defining one in this package registers it."""
 
     name: str
+    meaning: str = "its pattern"  # what has changed when its view has, for an alarm's findings
     # describe(frame, table, work, out) writes the row of `frame`, which is channels × span and may be
     # overwritten, to `out`. A channel with a sensor fault is NaN throughout, and so are its columns.
     describe: Callable[[Floats, Floats, Floats, Floats], None]
@@ -46,6 +47,7 @@ class Feature(msgspec.Struct, frozen=True, kw_only=True):
     summary: bool = True  # a row describes a stretch of signal, so a few rows cover a window
     energies: bool = False  # the columns are compared on a log scale
     levels: bool = False  # a column moves with the level of its channel
+    variance_every: int = 0  # every so many columns, from the first, is the variance of a channel
     wakes: bool = False  # it also watches channels that are constant in the baseline
     vector: bool = False  # the channels are the axes of one vector, so they keep their zero and share a unit
     group: int | None = 4  # the most channels in one frame

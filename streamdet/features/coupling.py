@@ -32,6 +32,7 @@ def coupling(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
 
 COUPLING = Feature(
     name="coupling",
+    meaning="how it moves with its neighbours",
     describe=coupling,
     span=quarter,
     columns=_pairs,

@@ -19,11 +19,13 @@ def energy(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
 
 ENERGY = Feature(
     name="energy",
+    meaning="how fast it moves",
     describe=energy,
     span=quarter,
     columns=lambda channels, span: per_channel(channels, 2),
     automatic_from=8,
     energies=True,
+    variance_every=2,
     wakes=True,
     resolution=0.02,
 )

@@ -21,6 +21,7 @@ def intensity(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
 
 INTENSITY = Feature(
     name="intensity",
+    meaning="the spectrum of its magnitude",
     describe=intensity,
     span=BANDS.span,
     columns=_columns,

@@ -13,6 +13,7 @@ def level(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
 
 LEVEL = Feature(
     name="level",
+    meaning="its level",
     describe=level,
     span=short_quarter,
     columns=lambda channels, span: per_channel(channels, 1),

@@ -108,6 +108,7 @@ def scatter(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
 
 RELATIONS = Feature(
     name="relations",
+    meaning="how it follows the other channels",
     describe=relations,
     span=short_quarter,
     columns=lambda channels, span: per_channel(channels, 1),
@@ -121,6 +122,7 @@ RELATIONS = Feature(
 )
 SCATTER = Feature(
     name="scatter",
+    meaning="how closely it follows the other channels",
     describe=scatter,
     span=RELATIONS.span,
     columns=RELATIONS.columns,
@@ -128,6 +130,7 @@ SCATTER = Feature(
     learn=_learn,
     automatic_from=8,
     energies=True,
+    variance_every=1,
     group=None,
     apart=True,
     resolution=0.02,

@@ -30,6 +30,7 @@ def rhythm(frame: Floats, lags: Floats, work: Floats, out: Floats) -> None:
 
 RHYTHM = Feature(
     name="rhythm",
+    meaning="its rhythm or speed",
     describe=rhythm,
     span=lambda window: max(4, window // 2),
     columns=lambda channels, span: [tuple(range(channels))] * len(_lags(span)),

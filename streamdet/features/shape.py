@@ -34,6 +34,7 @@ def shape(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
 
 SHAPE = Feature(
     name="shape",
+    meaning="the shape of its waveform",
     describe=shape,
     span=quarter,
     columns=lambda channels, span: per_channel(channels, 3),

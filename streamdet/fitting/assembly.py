@@ -246,6 +246,7 @@ def assemble(classes: list[Recordings], names: tuple[str, ...] | None, options: 
         and options.threshold is None,
         seed=options.seed,
         varying=varying,
+        extremes=tuple(baseline.extremes().ravel().tolist()) if checked else (),
         # One symbol after another says nothing about a sensor: repeats are what a finite alphabet gives.
         frozen_after=sensors.frozen_after(baseline, varying, steps, options.window)
         if varying and (options.calibrated or not method.symbols)
@@ -320,6 +321,9 @@ def extend(contents: Contents[Spec], classes: list[Recordings], options: Options
         if spec.frozen_after:
             own = sensors.frozen_after(data, spec.varying, spec.steps, options.window)
             spec = replace(spec, frozen_after=max(spec.frozen_after, own))
+        if spec.extremes:
+            both = np.vstack([np.reshape(spec.extremes, (2, -1)), data.extremes()])
+            spec = replace(spec, extremes=(*both.min(axis=0).tolist(), *both.max(axis=0).tolist()))
         if spec.sensors:
             spec = replace(
                 spec, sensors=sensors.sensor_limits(data, spec.steps, options.window, spec.sensors)

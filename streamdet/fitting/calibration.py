@@ -18,6 +18,7 @@ from streamdet.fitting.options import Options
 from streamdet.fitting.rounding import rounding_effects
 from streamdet.fitting.scaling import median_distance
 from streamdet.fitting.scoring import window_distances
+from streamdet.fitting.spectra import normal_spectra
 from streamdet.spec import Regime, View
 
 
@@ -156,9 +157,15 @@ def calibrate(
         )
 
     regime = regime_of(np.arange(len(windows.starts)))
+    unit = np.hypot(noise, drift.allowance)
+    spectra = (
+        normal_spectra(data, windows, (windows.means + drift.shifts) / unit, regime.centres / unit)
+        if data.normal
+        else None
+    )
     probes = spread_evenly(len(windows.starts), min(constants.PROBES, max(1, round(windows.worth / 4))))
     return Calibrated(
-        regime=regime,
+        regime=msgspec.structs.replace(regime, spectra=spectra),
         windows=windows,
         signal=signal,
         held_out=(seen / limits).max(axis=1),

@@ -56,9 +56,14 @@ class Recordings(msgspec.Struct, frozen=True):
             return self.samples
         return np.concatenate([self.samples[start:stop] for start, stop in self.pieces])
 
-    def varying(self) -> Integers:
+    def extremes(self) -> Floats:
+        """2 × channels: the lowest and the highest values."""
         samples = self.kept()
-        return np.flatnonzero(np.fmax.reduce(samples) > np.fmin.reduce(samples))
+        return np.array([np.fmin.reduce(samples), np.fmax.reduce(samples)])
+
+    def varying(self) -> Integers:
+        low, high = self.extremes()
+        return np.flatnonzero(high > low)
 
     def covered(self, starts: Integers, length: int) -> Integers:
         """The start and stop of each stretch that `length` samples from each of `starts` cover together."""

@@ -88,5 +88,7 @@ CLEARLY = 0.01  # tuned: of expected error, by which a rival must beat `direct`,
 PROBES = 12  # budget: held-out windows per regime that sensitivity is measured on
 PROBED_CHANNELS = 8  # budget
 CAUGHT = 0.9  # derived: the share of windows that must be H1, so that two in a row soon raise an alarm
+MOST_SPECTRA = 48  # budget: per regime, for findings
+AVERAGED_SPECTRA = 24  # budget: windows in each
 ENOUGH_WINDOWS = 60  # tuned: an automatic window leaves at least this many
 PROCESS_WINDOW = 16  # tuned: for signals that do not oscillate

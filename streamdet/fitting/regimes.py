@@ -25,6 +25,15 @@ def _dense_groups(windows: Windows, columns: Columns, weights: Floats, per_windo
     return [dense[labels == label] for label in range(count)]
 
 
+def _astride(windows: Windows, labels: Integers) -> np.ndarray:
+    """The windows that hold a switch between two regimes, where such switches do not recur."""
+    switches = np.flatnonzero((np.diff(labels) != 0) & (np.diff(windows.starts) < windows.length))
+    if len(switches) >= constants.OCCASIONS:
+        switches = switches[:0]
+    middles = (windows.starts[switches] + windows.starts[switches + 1]) // 2
+    return np.asarray(neighbours.close_in_time(windows.starts, middles, windows.length / 2).any(axis=1))
+
+
 def find_regimes(windows: Windows, columns: Columns, weights: Floats) -> list[Integers]:
     """The windows of each regime, the commonest first. A column counts by its weight.
 
@@ -52,4 +61,5 @@ def find_regimes(windows: Windows, columns: Columns, weights: Floats) -> list[In
     labels[rest] = labels[
         sorted_in[neighbours.squared_distances(points[rest], points[sorted_in]).argmin(axis=1)]
     ]
+    labels[_astride(windows, labels)] = -1
     return sorted((np.flatnonzero(labels == label) for label in range(found)), key=len, reverse=True)

@@ -12,11 +12,12 @@ from streamdet.fitting import constants
 from streamdet.fitting.calibration import Calibrated
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import samples_of, spread_evenly
-from streamdet.spec import Spec
+from streamdet.spec import AlarmRule, Spec
 
 # The sizes that are tried, about a fifth apart: gains over 1, and shifts in deviations of the channel.
 _GAINS = np.geomspace(0.02, 100, 47)
 _SHIFTS = np.geomspace(0.02, 2000, 63)
+_NO_ALARMS = AlarmRule(limit=np.inf, sudden=None)  # Working out their findings would take most of the time.
 
 
 def _smallest(sizes: Floats, caught: Callable[[float], bool]) -> float | None:
@@ -57,10 +58,17 @@ def sensitivity(spec: Spec, normal: dict[int, tuple[Recordings, Calibrated]]) ->
     regimes = list(spec.regimes)
     for index, (_, each) in normal.items():
         regimes[index] = replace(
-            regimes[index], centres=each.without_probes.centres, scales=each.without_probes.scales
+            regimes[index],
+            centres=each.without_probes.centres,
+            scales=each.without_probes.scales,
+            spectra=None,
         )
     detector = Detector(
-        Program(replace(spec, regimes=tuple(regimes), sensors=None, frozen_after=None, cusum=None))
+        Program(
+            replace(
+                spec, regimes=tuple(regimes), sensors=None, frozen_after=None, cusum=None, alarms=_NO_ALARMS
+            )
+        )
     )
     found = []
     for data, each in normal.values():
