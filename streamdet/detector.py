@@ -153,7 +153,7 @@ class Detector:
         state = self._state[0]
         state["since"] = state["filled"] = state["described"] = state["last_missing"] = state["run"] = 0
         state["due"] = self._program.spec.window
-        state["epoch"] += 1
+        state["epoch"], state["stay"] = state["epoch"] + 1, 0
         self._sensors[:] = _UNSEEN
 
     @property

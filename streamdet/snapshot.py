@@ -12,7 +12,18 @@ from streamdet.envelope import Envelope, crc32
 
 Counter = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 # These are also fields of the engine's state.
-COUNTERS = ("position", "since", "due", "missing", "run", "evidence", "onset", "relapses", "worse_for")
+COUNTERS = (
+    "position",
+    "since",
+    "due",
+    "missing",
+    "run",
+    "evidence",
+    "onset",
+    "relapses",
+    "worse_for",
+    "stay",
+)
 
 
 class Snapshot(msgspec.Struct, array_like=True):
@@ -31,6 +42,7 @@ class Snapshot(msgspec.Struct, array_like=True):
     sensors: bytes = b""
     relapses: Annotated[int, msgspec.Meta(ge=0, le=16)] = 0
     worse_for: Counter = 0
+    stay: Counter = 0
 
 
 _decode = msgspec.msgpack.Decoder(Snapshot).decode

@@ -122,6 +122,9 @@ class Regime(msgspec.Struct, frozen=True, kw_only=True):
     scales: Array  # balls × columns; they include each view's bandwidth
     metric: Array  # zero throughout for a regime that judges every window
     rounding: Array  # for each of `Spec.steps`, how far that rounding moves each column
+    longest_stay: Annotated[int, msgspec.Meta(ge=0, le=2**50)] = (
+        0  # samples, for a passing state such as a start
+    )
     spectra: NormalSpectra | None = None
     contrasted: bool = False  # `Spec.contrast` was trained against it
 

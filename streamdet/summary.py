@@ -79,6 +79,8 @@ def _regimes(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:
     ):
         whole = repr(regime["class"]) if regime["class"] else "the baseline"
         manner = "steady" if regime["balls"] == 1 else f"varying ({regime['balls']:,} balls)"
+        if stay := regime["longest_stay"]:
+            manner = f"passing, and a change if it lasts {format_samples(stay, model.rate)}"
         where = _where(model, regime["class"], True, regime["example"], locate)
         share = (
             f"all of {whole}"
@@ -90,7 +92,7 @@ def _regimes(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:
         )
         yield f"regime {number}", f"{share}; {manner}; {', '.join(typical)}"
         yield "  catches", _catches(found)
-        if model.window > 1 and (found["amplitude"] or np.inf) > _BLUNT:
+        if model.window > 1 and not stay and (found["amplitude"] or np.inf) > _BLUNT:
             yield (
                 "  warning",
                 "only gross changes show here, as this regime is brief or erratic: record more of it",

@@ -34,7 +34,7 @@ VIEW = record_type(
     "weight bandwidth own_sum0 own_sum1 radius0 radius1 slope0 slope1",
 )
 REGIME = record_type(
-    "owner contrasted first_view stop_view balls searched"
+    "owner contrasted first_view stop_view balls searched longest_stay"
     " centres_at scales_at metric_at rounding_at search_at"
 )
 RULE = record_type(
@@ -46,8 +46,11 @@ RULE = record_type(
 )
 # `since` counts samples from the last gap; `described` and `last_missing` are values of it. `epoch` goes up
 # whenever the rows in the rings are discarded. `rounding` and `regime` are those of the last decision.
+# `stay` counts the samples for which the nearest regime has been a passing one.
 STATE = np.dtype(
-    record_type("position since due filled described last_missing missing run epoch rounding regime").descr
+    record_type(
+        "position since due filled described last_missing missing run epoch rounding regime stay"
+    ).descr
     + ALARM_FIELDS
 )
 # For each regime, the ball that is nearest to the latest window, and what its views' slots were scored for.
@@ -158,6 +161,7 @@ def _regime_fields(regime: Regime, searched: bool, reals: _Pool, points: _Pool) 
         "contrasted": regime.contrasted,
         "balls": len(centres),
         "searched": searched,
+        "longest_stay": regime.longest_stay,
         "centres_at": reals.add(regime.centres),
         "scales_at": reals.add(regime.scales),
         "metric_at": reals.add(regime.metric),

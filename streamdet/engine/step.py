@@ -27,6 +27,25 @@ Arrays = tuple[
 ]  # frames, views, reals, points, parts, singles and doubles, as `score_regime` takes them
 
 
+@inlined
+def _nearest_regime(rule: Record, marks: Any) -> tuple[int, float]:
+    best, distance = -1, math.inf
+    for r in range(rule["regimes"]):
+        if marks[r]["distance"] < distance:
+            best, distance = r, marks[r]["distance"]
+    return best, distance
+
+
+@inlined
+def _end_long_stays(rule: Record, state: Record, regimes: Any, marks: Any) -> None:
+    """Rule out each passing regime once the stream has been in such regimes for longer than it lasts."""
+    nearest = _nearest_regime(rule, marks)[0]
+    state["stay"] = state["stay"] + rule["hop"] if nearest >= 0 and regimes[nearest]["longest_stay"] else 0
+    for r in range(rule["regimes"]):
+        if 0 < regimes[r]["longest_stay"] <= state["stay"]:
+            marks[r]["distance"] = math.inf
+
+
 @jitable
 def _measure_classes(
     rule: Record, state: Record, regimes: Any, marks: Any, wanted: float, ratios: Floats, arrays: Arrays
@@ -42,12 +61,11 @@ def _measure_classes(
         marks[r]["distance"] = math.inf
         if normal[regimes[r]["owner"]] == wanted:
             find_nearest(rule, regimes[r], marks[r], state, reals, points, singles, doubles)
+    if wanted:
+        _end_long_stays(rule, state, regimes, marks)
     least = uncontrasted = held_at = math.inf
     while True:
-        best, distance = -1, math.inf
-        for r in range(rule["regimes"]):
-            if marks[r]["distance"] < distance:
-                best, distance = r, marks[r]["distance"]
+        best, distance = _nearest_regime(rule, marks)
         if best < 0 or distance > held_at:
             return uncontrasted
         regime = regimes[best]

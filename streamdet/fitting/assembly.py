@@ -18,7 +18,7 @@ from streamdet.fitting.drift import find_variety
 from streamdet.fitting.framing import choose_frames
 from streamdet.fitting.options import Options
 from streamdet.fitting.published import one_ball
-from streamdet.fitting.regimes import find_regimes
+from streamdet.fitting.regimes import find_regimes, longest_stay
 from streamdet.fitting.rounding import rounding_steps
 from streamdet.fitting.sensitivity import sensitivity
 from streamdet.fitting.two_class import Contrast, fit_contrast
@@ -83,7 +83,16 @@ def _fit_class(
     for done, members in enumerate(regimes):
         options.progress(f"Calibrating {data.title}", 0.3 + 0.6 * done / len(regimes))
         each = calibrate(data, windows[members], columns, variety, steps, alpha, options)
-        fitted.append(_Fitted(data, replace(each.regime, owner=owner), each.view_reports, each))
+        stay = longest_stay(each.windows, np.delete(windows.starts, members))
+        usual = fitted[0].calibrated if fitted else None
+        erratic = usual and (
+            len(each.regime.centres) > 1
+            or np.log(each.spread / usual.spread).mean() > np.log(constants.ERRATIC)
+        )
+        # The balls of starts and knocks are wide, and would hold a lasting fault if they could hold it for long.
+        passing = erratic and stay <= constants.PASSING * options.window
+        regime = replace(each.regime, owner=owner, longest_stay=2 * stay if passing else 0)
+        fitted.append(_Fitted(data, regime, each.view_reports, replace(each, regime=regime)))
     return fitted
 
 
@@ -303,7 +312,9 @@ def _within_all_frames(fitted: _Fitted, used: list[int], spec: Spec) -> _Fitted:
 def extend(contents: Contents[Spec], classes: list[Recordings], options: Options) -> Contents[Spec]:
     """`contents` with balls for each of `classes`, on the rows that its baseline's balls use."""
     spec = contents.spec
-    used = sorted({view.frames for view in spec.scored[0].views})
+    first, firsts = spec.scored[0], first_columns(spec.frames)
+    searched = [index for index in range(len(spec.frames)) if first.metric[firsts[index]]]
+    used = searched or sorted({view.frames for view in first.views})
     columns = Columns([spec.frames[index] for index in used])
     classes, left_out = _cleaned(classes, options)
     fitted = [

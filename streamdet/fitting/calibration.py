@@ -146,7 +146,7 @@ def calibrate(
         for view, limit in zip(views, limits, strict=True)
     ]
 
-    bandwidths = np.repeat([view.bandwidth for view in views], columns.sizes)
+    bandwidths = columns.by_column([view.bandwidth for view in views], 1.0)
     rounding = rounding_effects(data, windows, columns, steps) * (options.scale == "auto")
 
     def regime_of(chosen: Integers) -> Regime:

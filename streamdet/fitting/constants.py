@@ -28,6 +28,12 @@ LEAST_WINDOWS = 5  # derived: four degrees of freedom are the fewest whose Stude
 USUAL_STEPS = 0.9  # tuned: the share of steps between windows that is noise, and not a change of regime
 LINK = 1.75  # tuned: usual distances between neighbours, up to which windows are of one regime
 LINKED_NEIGHBOUR = 3  # derived: as `OCCASIONS`
+APART = 1.5  # tuned: by which left-over windows must be nearer to each other than to any regime
+UNEVEN = 6.0  # tuned: median deviations of `bursts`, from which a window holds a switch
+PASSING = (
+    16  # tuned: windows; an erratic regime that never lasted longer may last only twice as long as it did
+)
+ERRATIC = 1.25  # tuned: times the spread of the commonest regime
 NEIGHBOURS = 4  # tuned: the fewest windows that a ball is made from
 AS_GOOD = 0.5  # tuned: larger balls are taken while their log error is within this/√windows of the least
 MOST_GROUPS = 128  # budget: groups of neighbours per regime
@@ -44,9 +50,9 @@ TREND_EVIDENCE = 2.0  # derived: standard errors by which both halves of a regim
 STEADY = 1.5  # tuned: variances of the noise that a straight line may leave, for the trend to be steady
 STRETCHES = 20  # tuned: a level that forgets itself within a twentieth of the baseline has shown its range
 CHANCE = 0.25  # derived: the correlation, about 1/√20, that so few stretches show by chance
-SWINGING = 0.2  # tuned: the part of that room which a level keeps when it only swings to and fro
-WANDER = 20.0  # tuned: room for a level that has not shown its range, in its own slow steps
-UNSETTLED = 2.25  # tuned: room for all levels while any wanders, in their noise; other columns get half
+SWINGING = 0.007  # tuned: the part of that room which a level keeps when it only swings to and fro
+WANDER = 200.0  # tuned: room for a level that has not shown its range, in its own slow steps
+UNSETTLED = 2.8  # tuned: room for all levels while any wanders, in their noise; other columns get half
 SWING = 0.3  # tuned: room for the level of a smooth signal, in its deviation; a tilt is no fault
 TURNED = 0.3  # tuned: room for the axes of an accelerometer that is turned, in their spread
 GRAVITY = (1.0, 9.81, 1000.0)  # derived: in g, m/s² and mg

@@ -35,12 +35,15 @@ class Columns:
         self.frames = tuple(frames)
         self.views: list[ViewColumns] = []
         for index, (each, first) in enumerate(zip(frames, first_columns(frames), strict=False)):
+            if feature_named(each.feature).uneven and len({other.feature for other in frames}) > 1:
+                continue
             size = 1 if feature_named(each.feature).apart else len(each.floor)
             for start in range(0, len(each.floor), size):
                 self.views.append(
                     ViewColumns(index, slice(start, start + size), slice(first + start, first + start + size))
                 )
         self.sizes = np.array([view.own.stop - view.own.start for view in self.views])
+        self.viewed = np.r_[tuple(view.columns for view in self.views)]
         self.behind = [channels for each in frames for channels in each.columns()]
         self.channel = np.array([channels[0] for channels in self.behind])
         gains = [dict(zip(each.channels, each.gain, strict=True)) for each in frames]
@@ -48,7 +51,7 @@ class Columns:
             [gain[c[0]] for gain, each in zip(gains, frames, strict=True) for c in each.columns()]
         )
         self.resolution, self.levels, self.summary = map(self._declared, ("resolution", "levels", "summary"))
-        self.energies = self._declared("energies")
+        self.energies, self.uneven = self._declared("energies"), self._declared("uneven")
         self.own_level = self.levels & ~self._declared("learn").astype(bool)  # and not relative to others
 
     def _declared(self, name: str) -> Any:
@@ -57,7 +60,13 @@ class Columns:
 
     def by_view(self, values: Floats) -> Floats:
         """The sum over each view's columns, which are the last axis."""
-        return np.add.reduceat(values, np.cumsum(self.sizes) - self.sizes, axis=-1)
+        return np.add.reduceat(values[..., self.viewed], np.cumsum(self.sizes) - self.sizes, axis=-1)
+
+    def by_column(self, values: Any, otherwise: float) -> Floats:
+        """Each view's value for each of its columns, and `otherwise` for the columns of no view."""
+        spread = np.full(len(self.channel), otherwise)
+        spread[self.viewed] = np.repeat(values, self.sizes)
+        return spread
 
 
 class Windows(msgspec.Struct, frozen=True, dict=True):

@@ -97,7 +97,7 @@ def steady_trend(points: Floats, when: Floats, worth: float, columns: Columns) -
     steady = left < constants.STEADY
     # Slopes too weak to count one by one may still be clear together, in their view.
     evidence = statistic**2 * steady
-    evidence = np.maximum(evidence, np.repeat(columns.by_view(evidence) / columns.sizes, columns.sizes))
+    evidence = np.maximum(evidence, columns.by_column(columns.by_view(evidence) / columns.sizes, 0.0))
     trend: Floats = slope * steady * (1 - 1 / np.maximum(1, evidence))
     return trend
 
@@ -127,13 +127,18 @@ def _wander(windows: Windows, columns: Columns, signal: Signal, noise: Floats) -
     levels = windows.means[:, columns.levels]
     memory, persistence, slow = _memory(windows, levels, constants.STRETCHES)
     # A level that swings to and fro, as with the days, has forgotten itself after twice as long.
+    # Below, a power of this keeps a correlation that is barely beyond chance from blunting a level.
     lasting = _memory(windows, levels, constants.STRETCHES // 2)[1]
 
     own, channel, gain = (each[columns.levels] for each in (columns.own_level, columns.channel, columns.gain))
     variance, roughness = signal.variance[channel] * gain**2, signal.roughness[channel] * gain**2
     smoothness = np.where(own, np.clip(1 - roughness / (variance + slow**2 + _TINY), 0, 1), 1)
     wander = (
-        constants.WANDER * (lasting + constants.SWINGING * persistence) * smoothness * slow / (1 - memory)
+        constants.WANDER
+        * (lasting**1.5 + constants.SWINGING * persistence)
+        * smoothness
+        * slow
+        / (1 - memory)
     )
     swing = constants.SWING * own * np.sqrt(variance) * np.clip(1 - roughness / (variance + _TINY), 0, 1)
     # A machine in which any channel mainly wanders has not settled, and its other levels will move too.

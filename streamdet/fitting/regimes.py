@@ -25,6 +25,20 @@ def _dense_groups(windows: Windows, columns: Columns, weights: Floats, per_windo
     return [dense[labels == label] for label in range(count)]
 
 
+def _holds_switch(windows: Windows, columns: Columns) -> np.ndarray:
+    """Such windows would chain the regimes on either side into one."""
+    values = windows.means[:, columns.uneven]
+    excess = values - np.median(values, axis=0)
+    usual = np.maximum(np.median(abs(excess), axis=0), columns.resolution[columns.uneven])
+    return np.asarray((excess > constants.UNEVEN * usual).any(axis=1))
+
+
+def longest_stay(own: Windows, others: Integers) -> int:
+    """The most samples for which a regime went on, given where the other regimes' windows start."""
+    stays = np.searchsorted(others, own.starts)
+    return int(max(np.ptp(own.starts[stays == stay]) for stay in np.unique(stays))) + own.length
+
+
 def _astride(windows: Windows, labels: Integers) -> np.ndarray:
     """The windows that hold a switch between two regimes, where such switches do not recur."""
     switches = np.flatnonzero((np.diff(labels) != 0) & (np.diff(windows.starts) < windows.length))
@@ -38,13 +52,20 @@ def find_regimes(windows: Windows, columns: Columns, weights: Floats) -> list[In
     """The windows of each regime, the commonest first. A column counts by its weight.
 
     The densest regimes are taken first, and the rest is sorted again in units of its own noise, so a loud
-    regime is found beside a quiet one. What is left over joins the regime that is nearest.
+    regime is found beside a quiet one. Windows that are left over join the nearest, unless they are
+    more like each other, as those of starts are: then they are a regime of their own, and blunt no other.
     """
     count = len(windows.starts)
     per_window = count / windows.worth
-    least = max((constants.LEAST_WINDOWS - 1) * per_window + 1, constants.BRIEF * count)
+    fewest = (constants.LEAST_WINDOWS - 1) * per_window + 1
+    least = max(fewest, constants.BRIEF * count)
     labels, found = np.full(count, -1), 0
-    while len(rest := np.flatnonzero(labels < 0)) >= least:
+    switching = _holds_switch(windows, columns)
+    # A switch near a window's end hardly shows in it, but does in the windows that overlap it.
+    even = ~neighbours.close_in_time(windows.starts, windows.starts[switching], 0.75 * windows.length).any(
+        axis=1
+    )
+    while len(rest := np.flatnonzero(even & (labels < 0))) >= least:
         groups = [
             each for each in _dense_groups(windows[rest], columns, weights, per_window) if len(each) >= least
         ]
@@ -52,14 +73,16 @@ def find_regimes(windows: Windows, columns: Columns, weights: Floats) -> list[In
             break
         for group in groups:
             labels[rest[group]], found = found, found + 1
-    if found < 2:
+    if not found:
         return [np.arange(count)]
-    points, sorted_in = (
-        windows.means * weights / neighbours.noise(windows, columns),
-        np.flatnonzero(labels >= 0),
-    )
-    labels[rest] = labels[
-        sorted_in[neighbours.squared_distances(points[rest], points[sorted_in]).argmin(axis=1)]
-    ]
+    points, rest = windows.means * weights / neighbours.noise(windows, columns), np.flatnonzero(labels < 0)
+    distances = neighbours.squared_distances(points[rest], points)
+    to_regimes = np.where(labels >= 0, distances, np.inf)
+    same_time = neighbours.close_in_time(windows.starts[rest], windows.starts[rest], 2 * windows.length)
+    to_each_other = np.where(same_time, np.inf, distances[:, rest]).min(axis=1, initial=np.inf)
+    apart = to_regimes.min(axis=1) > constants.APART**2 * to_each_other
+    labels[rest] = labels[to_regimes.argmin(axis=1)]
+    if apart.sum() >= fewest:
+        labels[rest[apart]], found = found, found + 1
     labels[_astride(windows, labels)] = -1
     return sorted((np.flatnonzero(labels == label) for label in range(found)), key=len, reverse=True)

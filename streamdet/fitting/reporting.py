@@ -100,6 +100,7 @@ def of_regime(
         "class": data.name,
         "share": len(starts) / sum(len(other.windows.starts) for own, other in every if own is data),
         "balls": len(regime.regime.centres),
+        "longest_stay": regime.regime.longest_stay or None,
         "level": regime.signal.level.tolist(),
         "deviation": np.sqrt(regime.signal.variance).tolist(),
         "example": _place(data, longest[0], longest[-1] + options.window, options.rate),

@@ -63,15 +63,17 @@ def sensitivity(spec: Spec, normal: dict[int, tuple[Recordings, Calibrated]]) ->
             scales=each.without_probes.scales,
             spectra=None,
         )
-    detector = Detector(
-        Program(
-            replace(
-                spec, regimes=tuple(regimes), sensors=None, frozen_after=None, cusum=None, alarms=_NO_ALARMS
-            )
-        )
+    quiet = replace(
+        spec, regimes=tuple(regimes), sensors=None, frozen_after=None, cusum=None, alarms=_NO_ALARMS
     )
+    # A lasting change outstays every passing regime, so those count only for their own windows.
+    outstayed = tuple(replace(regime, longest_stay=min(1, regime.longest_stay)) for regime in regimes)
+    lasting, passing = Detector(Program(replace(quiet, regimes=outstayed))), None
     found = []
-    for data, each in normal.values():
+    for index, (data, each) in normal.items():
+        detector = lasting
+        if regimes[index].longest_stay:
+            detector = passing = passing or Detector(Program(quiet))
         windows = samples_of(data, each.windows.starts[each.probes], spec.window)
         deviations = np.sqrt(each.signal.variance)
         # A channel that rests in this regime has no deviation of its own.

@@ -94,6 +94,9 @@ def test_what_recurs_is_kept():
     assert model.report["left_out"] == []
     assert alarms(model.detector(), with_purges(1, 30_000)) == []
     assert share(model, 1.4 * noise(2, 3000)) >= 0.9
+    # A purge that does not end is a change, and so is anything that looks like half of one.
+    assert all(set(said(model, gain * noise(3, 3000))[-15:]) == {"H1"} for gain in (2, 4))
+    check_model(model, 4 * noise(4, 1500))
 
 
 def plant(seed, count, channels, broken=False):
