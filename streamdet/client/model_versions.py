@@ -1,6 +1,7 @@
 """Changing a model file in place, with its earlier versions kept beside it as NAME.1, NAME.2 and so on."""
 
 import contextlib
+import hashlib
 import os
 import re
 import stat
@@ -28,6 +29,7 @@ def replace_model(path: Path, model: Model) -> Path:
     """Write `model` to `path`, and return where the one before it is kept."""
     kept = path.with_name(f"{path.name}.{max(_earlier_versions(path), default=0) + 1}")
     _write_like(path, kept, path.read_bytes())
+    _write_like(path, _successor_file(kept), _digest(model.to_bytes()))
     _write_like(path, path, model.to_bytes())
     return kept
 
@@ -38,9 +40,33 @@ def restore_earlier_model(path: Path) -> tuple[Model, Path]:
         raise InputError(f"there is no earlier model beside {path}: `streamdet accept` keeps one each time")
     latest, undone = earlier[max(earlier)], path.with_name(f"{path.name}.undone")
     restored = load(latest)
+    if not _was_changed_into(latest, path):
+        raise InputError(
+            f"{path} has been fitted or replaced since `streamdet accept` last changed it, so there is "
+            f"nothing to undo: {latest.name} is from before that"
+        )
     _write_like(path, undone, path.read_bytes())
     latest.replace(path)
+    _successor_file(latest).unlink(missing_ok=True)
     return restored, undone
+
+
+def _successor_file(kept: Path) -> Path:
+    """It holds the digest of the model that `kept` was changed into."""
+    return kept.with_name(f".{kept.name}.next")
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
+
+
+def _was_changed_into(kept: Path, path: Path) -> bool:
+    if _successor_file(kept).exists():
+        return _successor_file(kept).read_bytes() == _digest(path.read_bytes())
+    # Release 0.1.0 kept no digest. Its `accept` added to a model's classes, and left the baseline as it was.
+    earlier, present = load(kept), load(path)
+    has_grown = len(present.report["classes"]) > len(earlier.report["classes"])
+    return has_grown and present.moments.tobytes() == earlier.moments.tobytes()
 
 
 def _earlier_versions(path: Path) -> dict[int, Path]:
