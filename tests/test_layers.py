@@ -12,13 +12,14 @@ ROOT = Path(streamdet.__file__).parent
 # Each package's parts, from the top down.
 LAYERS = {
     "streamdet": """
-        __main__ cli checks client daemon streams wire evaluation fitting frames recordings summary model
+        __main__ cli checks client daemon streams wire evaluation charts trend wording
+        fitting frames recordings summary model
         migration detector snapshot findings engine alarms spec methods features kernels samples hold names
         registry jit units files timing envelope escaping counters decisions addresses arrays errors
     """,
     "streamdet.daemon": """
-        server web learning schedule alarms loading transport workers journal storage plugins config health
-        children locks metrics logs loop systemd
+        server web controls control_socket learning schedule alarms loading transport workers journal storage
+        plugins config health children locks metrics logs loop systemd
     """,
 }
 

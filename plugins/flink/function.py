@@ -206,8 +206,8 @@ class DetectFunction(KeyedProcessFunction):  # type: ignore[misc]
         for event in events:
             if isinstance(event, DecisionEvent):
                 counters.WINDOWS.add(self._counts, event.decision)
-            elif event.state == "raised":
-                counters.ALARMS.add(self._counts, event.kind)
+            else:
+                counters.count_alarm(self._counts, event)
         return [encode_event(event).decode() for event in events]
 
     def _refuse(self, name: str, error: MessageError) -> list[str]:

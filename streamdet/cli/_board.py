@@ -11,10 +11,12 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from streamdet import wording
 from streamdet.client.board import Board, Row
+from streamdet.decisions import SEVERITIES
 from streamdet.escaping import printable
 from streamdet.wire import AlarmEvent, DecisionEvent, Event
-from streamdet.wire.events import encode_with_topic
+from streamdet.wire.events import encode_with_topic, severity_level
 
 _STYLES = {"H0": "green", "H1": "bold red", "invalid": "yellow", "stale": "magenta"}
 _BARS = "▁▂▃▄▅▆▇█"
@@ -24,11 +26,9 @@ _SILENT_SECONDS = 5
 
 
 def alarm_line(alarm: AlarmEvent) -> str:
-    about = ", ".join(alarm.channels) + (f" ({', '.join(alarm.views)})" if alarm.views else "")
-    about = "; ".join(filter(None, (alarm.reason, alarm.label, about if alarm.state == "raised" else "")))
     moment = f"{datetime.fromtimestamp(alarm.time):%H:%M:%S}"
-    line = f"{moment}  {alarm.id[:8]}  {alarm.stream}: {alarm.kind} alarm {alarm.state}"
-    return printable(f"{line}: {about}" if about else line)
+    what = f"{'change ' if alarm.kind == 'change' else ''}{wording.step(alarm)}: {wording.cause(alarm)}"
+    return printable(f"{moment}  {alarm.id[:8]}  {alarm.severity:7}  {alarm.stream}: {what}")
 
 
 def _bar(decision: DecisionEvent) -> tuple[str, str]:
@@ -41,14 +41,16 @@ def _bar(decision: DecisionEvent) -> tuple[str, str]:
 
 
 def _cells(name: str, row: Row, bars: int) -> list[Text]:
-    figures = ["–" if value is None else f"{value:.3g}" for value in (row.statistic, row.threshold)]
+    level = severity_level(row.alarms.values())
     return [
         Text(printable(name)),
         Text(row.state, _STYLES.get(row.state, "dim")),
         Text.assemble(*map(_bar, list(row.history)[-bars:])),
-        Text(f"{figures[0]:>6} / {figures[1]}"),
+        Text("     –" if row.health is None else f"{row.health:6.3g}"),
         Text(f"{row.counts['H1']:,}/{row.counts.total():,}"),
-        Text.assemble(("ALARM " if row.alarms else "", "bold red"), printable(row.remark or "")),
+        Text.assemble(
+            (f"ALARM {SEVERITIES[level - 1]} " if level else "", "bold red"), printable(row.remark or "")
+        ),
     ]
 
 
@@ -60,8 +62,8 @@ def _picture(board: Board, console: Console) -> RenderableType:
     table = Table(box=None, pad_edge=False)
     for title, width in (("stream", max(6, longest)), ("state", 8), ("windows", bars)):
         table.add_column(title, width=width, no_wrap=True)
-    for title in ("stat. / limit", "H1", ""):
-        table.add_column(title, no_wrap=True, max_width=max(14, console.width // 6))
+    for title in ("health", "H1", ""):
+        table.add_column(title, no_wrap=True, max_width=max(21, console.width // 6))
     for name, row in shown:
         table.add_row(*_cells(name, row, bars))
     lines = [Text("No streams yet.", "dim")] if not shown else []

@@ -8,7 +8,7 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
-from streamdet import units
+from streamdet import units, wording
 from streamdet.alarms import Alarm
 from streamdet.detector import Decision
 from streamdet.escaping import printable
@@ -26,6 +26,7 @@ class _Line(msgspec.Struct, omit_defaults=True):
     file: str | None = None
     reason: str | None = None
     label: str | None = None
+    health: float | None = None
     alarms: tuple[Alarm, ...] = ()
 
 
@@ -47,7 +48,9 @@ class Printer:
     def print(self, decisions: Sequence[Decision], times: Sequence[float | None], chunk: Chunk) -> None:
         """`times` are those of each window's last sample, which is in `chunk`."""
         self.counts.update(decision.decision for decision in decisions)
-        self.alarms += sum(alarm.state == "raised" for d in decisions for alarm in d.alarms)
+        self.alarms += sum(
+            alarm.state == "raised" and alarm.end == alarm.raised_at for d in decisions for alarm in d.alarms
+        )
         if self._origin is None:
             self._origin = chunk.start
         shown = [
@@ -56,7 +59,16 @@ class Printer:
         if self._as_json:
             lines = [
                 _Line(
-                    d.decision, d.statistic, d.threshold, d.end, time, chunk.file, d.reason, d.label, d.alarms
+                    d.decision,
+                    d.statistic,
+                    d.threshold,
+                    d.end,
+                    time,
+                    chunk.file,
+                    d.reason,
+                    d.label,
+                    None if d.decision == "invalid" else d.health,
+                    d.alarms,
                 )
                 for d, time in shown
             ]
@@ -81,6 +93,7 @@ class Printer:
             "decision",
             " statistic",
             " threshold",
+            "health",
             chunk.file and "file",
         ]
         self._console.print(Text("  ".join(title for title in titles if title), "bold"))
@@ -98,10 +111,11 @@ class Printer:
 
     def _row(self, decision: Decision, time: float | None, file: str | None) -> Text:
         statistic = "–" if decision.decision == "invalid" else f"{decision.statistic:.4g}"
+        health = "–" if decision.decision == "invalid" else f"{decision.health:.3g}"
         return Text.assemble(
             f"{decision.end:11,}  {self._clock(time)}",
             (f"{decision.decision:8}", _STYLES[decision.decision]),
-            f"  {statistic:>10}  {decision.threshold:10.4g}",
+            f"  {statistic:>10}  {decision.threshold:10.4g}  {health:>6}",
             printable(f"  {file}") if file else "",
             printable(f"  {remark}") if (remark := decision.reason or decision.label) else "",
             *((f"  {printable(_announcement(alarm))}", "bold") for alarm in decision.alarms),
@@ -109,8 +123,6 @@ class Printer:
 
 
 def _announcement(alarm: Alarm) -> str:
-    name = "sensor alarm" if alarm.kind == "sensor" else "alarm"
     if alarm.state == "cleared":
-        return f"{name} cleared"
-    causes = ", ".join(alarm.channels) + (f" ({', '.join(alarm.views)})" if alarm.views else "")
-    return f"{name} raised{': ' if causes else ''}{causes}"
+        return wording.step(alarm)
+    return f"{wording.step(alarm)}: {'; '.join(wording.causes(alarm)[:2])} ({alarm.severity})"

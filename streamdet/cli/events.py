@@ -1,5 +1,6 @@
 """`streamdet events`: read the alarm journal."""
 
+import heapq
 import sys
 import time
 from datetime import datetime
@@ -10,6 +11,7 @@ import typer
 from streamdet.cli._connecting import ConfigFile, Ingest, StateFolder
 
 if TYPE_CHECKING:
+    from streamdet.daemon.storage.records import Action
     from streamdet.wire import AlarmEvent
 
 
@@ -25,43 +27,55 @@ def command(
     ] = None,
     last: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the latest N events.")] = None,
     only_open: Annotated[bool, typer.Option("--open", help="Only alarms that are not cleared.")] = False,
+    only_actions: Annotated[
+        bool, typer.Option("--actions", help="Only what operators did, such as silencing.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="JSON Lines, even on a terminal.")] = False,
 ) -> None:
     """List the alarms in a daemon's journal, oldest first: a table on a terminal, JSON Lines in a pipe.
 
-    The daemon need not be running.
+    The table also has what operators did. The daemon need not be running.
     """
     import msgspec
 
     from streamdet import units
-    from streamdet.daemon.journal import read_events
+    from streamdet.daemon.journal import read_actions, read_events
     from streamdet.daemon.storage.folder import find_state
 
     start = time.time() - units.seconds(since) if since else 0
-    events = read_events(find_state(state, config, ingest), stream, start, only_open, last)
-    if as_json or not sys.stdout.isatty():
-        sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(events))
-    elif events:
-        _print_table(events)
+    folder, as_json = find_state(state, config, ingest), as_json or not sys.stdout.isatty()
+    entries: list[AlarmEvent | Action] = []
+    if not only_actions:
+        entries += read_events(folder, stream, start, only_open, last)
+    if only_actions or not (as_json or only_open):
+        actions = read_actions(folder, stream, start, last)
+        entries = list(heapq.merge(entries, actions, key=lambda entry: entry.time))[-(last or 0) :]
+    if as_json:
+        sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(entries))
+    elif entries:
+        _print_table(entries)
     else:
-        print("No alarms.")
+        print("No actions." if only_actions else "No alarms.")
 
 
-def _print_table(events: "list[AlarmEvent]") -> None:
+def _print_table(entries: "list[AlarmEvent | Action]") -> None:
     """Padded by hand, as a full journal would keep a table library busy for a minute."""
-    rows = [("time", "stream", "alarm", "id", "sample", "about")]
-    for event in events:
-        about = ", ".join(filter(None, (event.reason, event.label, *event.channels)))
-        rows.append(
-            (
-                f"{datetime.fromtimestamp(event.time):%Y-%m-%d %H:%M:%S}",
-                event.stream,
-                f"{event.kind} {event.state}",
-                event.id,
-                f"{event.end:,}",
-                about if about.isprintable() else repr(about),
+    from streamdet import wording
+    from streamdet.escaping import printable
+    from streamdet.wire import AlarmEvent
+
+    rows = [("time", "stream", "event", "severity", "id", "sample", "about")]
+    for entry in entries:
+        moment = f"{datetime.fromtimestamp(entry.time):%Y-%m-%d %H:%M:%S}"
+        if isinstance(entry, AlarmEvent):
+            step = wording.step(entry) + (" (silenced)" if entry.silenced else "")
+            step += " (sent on)" if entry.after_silence else ""
+            about = printable(wording.cause(entry))
+            rows.append((moment, entry.stream, step, entry.severity, entry.id, f"{entry.end:,}", about))
+        else:
+            rows.append(
+                (moment, entry.stream, entry.summary, "", entry.alarm or "", "", printable(entry.note))
             )
-        )
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())

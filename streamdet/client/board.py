@@ -17,8 +17,7 @@ class Row:
 
     def __init__(self) -> None:
         self.state = "waiting"
-        self.statistic: float | None = None
-        self.threshold: float | None = None
+        self.health: float | None = None
         self.remark: str | None = None
         self.counts: Counter[str] = Counter()
         self.history: deque[DecisionEvent] = deque(maxlen=60)
@@ -27,7 +26,7 @@ class Row:
 
     @property
     def urgency(self) -> int:
-        return urgency(self.state, bool(self.alarms))
+        return urgency(self.state, self.alarms.values())
 
 
 class Board:
@@ -43,7 +42,7 @@ class Board:
             self.rows[event.stream] = Row()
         row = self.rows[event.stream]
         if isinstance(event, DecisionEvent):
-            row.state, row.statistic, row.threshold = event.decision, event.statistic, event.threshold
+            row.state, row.health = event.decision, event.health
             row.remark = event.reason or event.label
             row.counts[event.decision] += 1
             row.history.append(event)
@@ -54,13 +53,13 @@ class Board:
                 row.alarms[event.kind] = event
         elif isinstance(event, StateEvent):
             row.remark = event.reason or (row.remark if event.state == row.state else None)
-            row.state, row.statistic, row.threshold = event.state, event.statistic, event.threshold
-            row.alarms = row.alarms | {event.alarm.kind: event.alarm} if event.alarm else {}
+            row.state, row.health = event.state, event.health
+            row.alarms = {alarm.kind: alarm for alarm in (*event.alarms, event.alarm) if alarm}
             if event.state == "evicted":
                 del self.rows[event.stream]
 
     def ranked(self) -> list[tuple[str, Row]]:
-        """The streams with an open alarm, then the stale and invalid, then the rest; each by name."""
+        """The streams with the worst alarms, then the stale and invalid, then the rest; each by name."""
         names = sorted(self.rows, key=lambda name: (self.rows[name].urgency, name))
         return [(name, self.rows[name]) for name in names]
 

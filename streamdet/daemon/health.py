@@ -13,12 +13,13 @@ class Health:
     def __init__(self) -> None:
         self.started = time.time()
         self.ready = False
-        self.config_ok = True
+        self.reload_error: str | None = None
+        """Why the last reload was refused."""
         self.behind_since: float | None = None
         """The monotonic time since which messages have been waiting without a break."""
         _READY.set_function(lambda: self.ready)
         _LAG.set_function(lambda: self.lag)
-        _CONFIG_OK.set_function(lambda: self.config_ok)
+        _CONFIG_OK.set_function(lambda: self.reload_error is None)
 
     @property
     def lag(self) -> float:

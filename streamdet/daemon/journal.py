@@ -9,8 +9,10 @@ import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.daemon.storage.database import FILE, read_only
-from streamdet.daemon.storage.records import EXCERPT, parse_alarm, unseal
+from streamdet.daemon.storage.records import EXCERPT, Action, parse_row, unseal
+from streamdet.daemon.storage.schema import format_of
 from streamdet.errors import InputError, StorageError
+from streamdet.streams.clips import clip_key
 from streamdet.wire.events import AlarmEvent
 
 
@@ -33,9 +35,13 @@ class Clip(msgspec.Struct, frozen=True):
 
 
 def _alarm(text: object, folder: Path) -> AlarmEvent:
-    if (alarm := parse_alarm(text)) is None:
+    if (alarm := parse_row(text, AlarmEvent)) is None:
         raise StorageError(f"an event in {folder / FILE} is damaged: read the later ones with --since")
     return alarm
+
+
+def _fits(stream: object, match: str) -> bool:
+    return stream == match or fnmatchcase(str(stream), match)
 
 
 def read_events(
@@ -44,27 +50,72 @@ def read_events(
     """The journal's events, oldest first, for the streams that fit `match`, from Unix time `since` on."""
     query = "SELECT stream, event FROM journal AS this WHERE time >= ?"
     if only_open:
-        query += " AND NOT EXISTS (SELECT 1 FROM journal WHERE id = this.id AND state = 'cleared')"
+        # Of an alarm that has got worse, only the latest event.
+        query += (
+            " AND NOT EXISTS (SELECT 1 FROM journal WHERE id = this.id"
+            " AND (state = 'cleared' OR number > this.number))"
+        )
     with read_only(folder) as database:
         rows = database.execute(f"{query} ORDER BY number DESC", [since])
-        texts = (text for stream, text in rows if stream == match or fnmatchcase(str(stream), match))
+        texts = (text for stream, text in rows if _fits(stream, match))
         return [_alarm(text, folder) for text in islice(texts, last)][::-1]
+
+
+def read_actions(folder: Path, match: str = "*", since: float = 0, last: int | None = None) -> list[Action]:
+    """What operators did, chosen as by `read_events`."""
+    with read_only(folder) as database:
+        if format_of(database) == 1:
+            return []
+        query = "SELECT stream, action FROM actions WHERE time >= ? ORDER BY number DESC"
+        texts = (text for stream, text in database.execute(query, [since]) if _fits(stream, match))
+        actions = [parse_row(text, Action) for text in islice(texts, last)]
+    if None in actions:
+        raise StorageError(f"an action in {folder / FILE} is damaged: read the later ones with --since")
+    return list(filter(None, reversed(actions)))
+
+
+def read_history(folder: Path, stream: str, last: int) -> list[AlarmEvent | Action]:
+    """One stream's `last` alarm events, and as many actions. Damaged rows are passed over."""
+    with read_only(folder) as database:
+        latest = "WHERE stream = ? ORDER BY number DESC LIMIT ?"
+        events = database.execute(f"SELECT event FROM journal {latest}", [stream, last]).fetchall()
+        actions = database.execute(f"SELECT action FROM actions {latest}", [stream, last]).fetchall()
+    entries = (
+        [parse_row(text, AlarmEvent) for (text,) in events],
+        [parse_row(text, Action) for (text,) in actions],
+    )
+    return [entry for some in entries for entry in reversed(some) if entry]
+
+
+def read_alarm(folder: Path, alarm_id: str) -> list[AlarmEvent]:
+    """The events, oldest first, of the alarm whose id is, or alone begins with, `alarm_id`."""
+    with read_only(folder) as database:
+        # Ids are hexadecimal, so all that begin alike sort before the same with a "g".
+        query = "SELECT DISTINCT id FROM journal WHERE id >= ? AND id < ? LIMIT 2"
+        ids = database.execute(query, [alarm_id, f"{alarm_id}g"]).fetchall()
+        if len(ids) != 1:
+            cause = "more than one alarm has an id that begins with" if ids else "no alarm has the id"
+            raise InputError(f"{cause} {alarm_id!r} in {folder}: `streamdet events` lists them")
+        rows = database.execute("SELECT event FROM journal WHERE id = ? ORDER BY number", ids[0])
+        return [_alarm(text, folder) for (text,) in rows]
 
 
 def load_clip(folder: Path, alarm_id: str) -> Clip:
     """The clip of the alarm whose id is, or alone begins with, `alarm_id`."""
+    alarm = read_alarm(folder, alarm_id)[0]
+    return _load(folder, alarm, alarm.id)
+
+
+def load_clip_at(folder: Path, alarm: AlarmEvent) -> Clip:
+    """The signal behind this event: the alarm's clip, or the windows at which it got worse."""
+    return _load(folder, alarm, clip_key(alarm))
+
+
+def _load(folder: Path, alarm: AlarmEvent, key: str) -> Clip:
     with read_only(folder) as database:
-        rows = database.execute(
-            "SELECT event FROM journal WHERE state = 'raised' AND substr(id, 1, ?) = ? LIMIT 2",
-            [len(alarm_id), alarm_id],
-        ).fetchall()
-        if len(rows) != 1:
-            cause = "more than one alarm has an id that begins with" if rows else "no alarm has the id"
-            raise InputError(f"{cause} {alarm_id!r} in {folder}: `streamdet events` lists them")
-        alarm = _alarm(rows[0][0], folder)
-        row = database.execute("SELECT record FROM clips WHERE id = ?", [alarm.id]).fetchone()
+        row = database.execute("SELECT record FROM clips WHERE id = ?", [key]).fetchone()
     if row is None:
         raise InputError(f"alarm {alarm.id} has no clip any more: limits.clip_bytes bounds how many are kept")
-    if (clip := unseal(EXCERPT, alarm.id, row[0])) is None:
+    if (clip := unseal(EXCERPT, key, row[0])) is None:
         raise StorageError(f"the clip of alarm {alarm.id} in {folder} is damaged")
     return Clip(alarm, clip.samples(), clip.start, Path(clip.model), clip.gaps)

@@ -1,5 +1,7 @@
 """Everything that a config refers to, read and checked, so that a bad one is refused before it is used."""
 
+import re
+import stat
 from pathlib import Path
 
 import msgspec
@@ -20,6 +22,23 @@ class LoadedConfig(msgspec.Struct, frozen=True):
     plugins: Runners
     models: dict[str, bytes]
     """The content of each model file, by path."""
+    token: bytes | None = None
+    """What the live page must be given before it changes anything."""
+
+
+def _read_token(path: Path) -> bytes:
+    try:
+        token, mode = path.read_bytes().strip(), path.stat().st_mode
+    except OSError as error:
+        raise InputError(f"security.token_file: {path}: {error.strerror}") from None
+    if mode & stat.S_IROTH:
+        raise InputError(f"security.token_file: every user can read {path}: chmod 600 it")
+    if not re.fullmatch(rb"[!-~]{16,512}", token):
+        raise InputError(
+            f"security.token_file: {path} must hold 16 to 512 ASCII characters with no space, "
+            "as from `openssl rand -hex 16`"
+        )
+    return token
 
 
 def read_model(path: Path) -> bytes:
@@ -37,7 +56,8 @@ def load_config(config: Config) -> LoadedConfig:
     access = read_access(config)
     paths = dict.fromkeys(rule.model for rule in config.streams if rule.model)
     models = {path: read_model(Path(path)) for path in paths}
-    return LoadedConfig(config, access, create_runners(config), models)
+    token = _read_token(Path(config.security.token_file)) if config.security.token_file else None
+    return LoadedConfig(config, access, create_runners(config), models, token)
 
 
 def describe(loaded: LoadedConfig) -> str:

@@ -4,6 +4,7 @@ import json
 import logging
 import sys
 import time
+from collections import OrderedDict
 from datetime import UTC, datetime
 
 from streamdet.escaping import printable
@@ -13,6 +14,11 @@ _PERIOD_SECONDS = 10
 _LINES_PER_PERIOD = 5
 _periods: dict[str, tuple[float, int]] = {}
 """For each kind of event, when its present period began and how often it has come since."""
+
+PROBLEMS: OrderedDict[tuple[str, str], tuple[float, str]] = OrderedDict()
+"""For the live page: by event and its stream or plugin, when it was last logged and with what message."""
+_PROBLEM_EVENTS = ("rejected_", "fit_failed", "source_failed", "sink_failed")
+_MAX_PROBLEMS = 100
 
 
 class _Formatter(logging.Formatter):
@@ -42,6 +48,14 @@ def configure(log_format: str) -> None:
 
 def log(level: int, event: str, message: str, **fields: object) -> None:
     """Log `event`, unless it has come often just now: the next line that is written says how often."""
+    if event.startswith(_PROBLEM_EVENTS):
+        key = event, str(fields.get("stream") or fields.get("plugin") or "")
+        PROBLEMS.pop(key, None)
+        PROBLEMS[key] = time.time(), message
+        if len(PROBLEMS) > _MAX_PROBLEMS:
+            PROBLEMS.popitem(last=False)
+    elif event == "learned":
+        PROBLEMS.pop(("fit_failed", str(fields["stream"])), None)
     now = time.monotonic()
     began, count = _periods.get(event, (now, 0))
     if now - began > _PERIOD_SECONDS:

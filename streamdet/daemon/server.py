@@ -7,14 +7,16 @@ import os
 import signal
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from streamdet import units
 from streamdet.counters import CounterMetric
-from streamdet.daemon import logs, systemd
-from streamdet.daemon.alarms import AlarmAnnouncer
+from streamdet.daemon import control_socket, logs, systemd
+from streamdet.daemon.alarms import AlarmAnnouncer, AlarmGate
 from streamdet.daemon.config.markers import changes_needing_restart
 from streamdet.daemon.config.schema import OFF, Config
+from streamdet.daemon.controls import Controls
 from streamdet.daemon.health import Health
 from streamdet.daemon.learning.registry import LearnedModels, ModelRegistry
 from streamdet.daemon.loading import load_config
@@ -26,6 +28,7 @@ from streamdet.daemon.storage import folder
 from streamdet.daemon.storage.changes import Changes
 from streamdet.daemon.storage.checkpointer import Checkpointer, WriteResult
 from streamdet.daemon.storage.database import Database
+from streamdet.daemon.storage.trends import Trends
 from streamdet.daemon.transport.access import is_private
 from streamdet.daemon.transport.acknowledgements import Acknowledgements
 from streamdet.daemon.transport.endpoints import Endpoints
@@ -34,6 +37,7 @@ from streamdet.daemon.transport.publisher import Publisher
 from streamdet.daemon.transport.runners import RunningPlugins
 from streamdet.daemon.web.reporter import Reporter
 from streamdet.daemon.web.server import listen
+from streamdet.daemon.web.site import Site
 from streamdet.daemon.workers.backlog import BATCH_BYTES, BATCH_MESSAGES
 from streamdet.daemon.workers.commands import FindStale, PublishStates, Reply, TapSamples, clocks
 from streamdet.daemon.workers.pool import Pool
@@ -79,6 +83,7 @@ class Server:
         )
         self._acks = Acknowledgements(loop, self._publisher)
         self._alarms = AlarmAnnouncer(self._publisher, self._plugins)
+        self._gate = AlarmGate()
 
         self._pool: Pool = Pool(config.workers, loop, self._on_reply)
         cleanup.callback(self._pool.close)
@@ -88,11 +93,23 @@ class Server:
         self._checkpointer = Checkpointer(self._database, loop, self._on_write)
         self._checkpointer.storage_ok = self._folder is not None or config.state == OFF
         self._checkpoints = CheckpointSchedule(loop, self._pool, self._checkpointer)
+        self._trends = Trends(self._pool.knows)
+        self._controls = Controls(
+            self._folder,
+            loop,
+            self._health,
+            self._pool,
+            self._models,
+            self._checkpointer,
+            self._gate,
+            self._alarms,
+        )
 
         self._reporter = Reporter(
-            loop, self._health, self._pool, self._checkpointer, self._alarms, self._plugins
+            loop, self._health, self._pool, self._checkpointer, self._alarms, self._gate, self._plugins
         )
-        self._http = listen(config.metrics, self._reporter)
+        self._site = Site(self._folder, self._reporter, self._controls, self._trends, self._loaded)
+        self._http = listen(config.metrics, self._reporter, self._site)
 
     def _claim_folder(self, config: Config) -> Path | None:
         if config.state == OFF:
@@ -118,6 +135,9 @@ class Server:
         stored, config = self._checkpointer.load(), self._loaded.config
         self._apply(self._models.read_learned(config, stored.checkpoints))
         self._alarms.resume(stored)
+        self._gate.streams = stored.controls
+        self._controls.recent.extend(stored.recent_actions)
+        self._trends.resume(stored.trends)
         self._acks.acknowledge(stored.checkpoints, durable=True)
         self._pool.restore(stored.checkpoints)
         self._pool.expect(config.named_streams)
@@ -135,6 +155,7 @@ class Server:
         ingest, publish = self._endpoints.ingest_at, self._endpoints.publish_at
         http = self._http.url if self._http else None
         if self._folder:
+            self._listen_for_controls(self._folder)
             running = folder.RunningDaemon(os.getpid(), ingest, publish, http)
             self._cleanup.enter_context(folder.announced(self._folder, running))
         if not (self._loaded.access.secret or (is_private(ingest) and is_private(publish))):
@@ -146,6 +167,13 @@ class Server:
         systemd.notify("READY=1")
         self._checkpoints.soon()
         self._checkpoints.every(units.seconds(self._loaded.config.checkpoint_every))
+
+    def _listen_for_controls(self, state: Path) -> None:
+        try:
+            control_socket.listen(state, partial(self._controls.execute, origin="command"))
+        except OSError as error:
+            text = f"the commands acknowledge, silence and relearn cannot reach this daemon: {error}"
+            log_always(logging.ERROR, "controls_failed", text)
 
     def _turn(self) -> None:
         max_bytes = BATCH_BYTES if self._stopping else self._loaded.config.limits.queue_bytes
@@ -182,7 +210,11 @@ class Server:
         log(logging.WARNING, f"rejected_{error.reason}", str(error))
 
     def _on_reply(self, reply: Reply) -> None:
-        self._publisher.publish(reply.frames)
+        if reply.changes.alarms:
+            self._gate.mark(reply.changes)
+        self._publisher.publish(self._gate.without_unheard(reply.frames))
+        if reply.windows:
+            self._trends.add(reply.windows)
         for key, amount in reply.counts.items():
             TOTALS[key] = TOTALS.get(key, 0) + amount
         if reply.changes:
@@ -209,12 +241,16 @@ class Server:
         systemd.notify("WATCHDOG=1")
         self._pool.supervise()
         self._note_deliveries()
+        if self._health.ready:
+            self._controls.end_due_silences()
+            self._checkpointer.add(Changes(trends=self._trends.due()))
 
     def _note_deliveries(self) -> None:
         self._checkpointer.add(Changes(delivered=self._plugins.newly_delivered()))
 
     def _apply(self, learned: LearnedModels) -> None:
         self._checkpointer.limits = self._reporter.limits = self._alarms.limits = self._loaded.config.limits
+        self._trends.limits, self._site.loaded = self._loaded.config.limits, self._loaded
         access = self._loaded.access
         self._ingest.removed_keys = (
             self._ingest.removed_keys | self._endpoints.admit(access)
@@ -240,11 +276,11 @@ class Server:
                 )
             learned = self._models.read_learned(loaded.config)
         except (StreamdetError, OSError) as error:
-            self._health.config_ok = False
+            self._health.reload_error = str(error)
             _RELOADS.add(TOTALS, "failed")
             log_always(logging.ERROR, "reload_failed", f"{error}; keeping the old config and models")
         else:
-            self._loaded, self._health.config_ok = loaded, True
+            self._loaded, self._health.reload_error = loaded, None
             logs.configure(loaded.config.log_format)
             self._apply(learned)
             self._pool.expect(loaded.config.named_streams)
@@ -273,12 +309,16 @@ class Server:
                 )
                 log_always(logging.WARNING, "abandoned", text)
             self._note_deliveries()
+            self._pool.broadcast(FindStale(*clocks()), lambda _: self._save_trends())
             self._checkpoints.take_last()
             if not self._run_until(lambda: not self._checkpoints.busy, began + _STOP_WRITING_BY):
                 log_always(logging.ERROR, "storage_failed", "stopping before the last checkpoint is written")
             self._acks.flush()
         self._checkpointer.close()
         log_always(logging.INFO, "stopped", "no longer serving")
+
+    def _save_trends(self) -> None:
+        self._checkpointer.add(Changes(trends=self._trends.due(stopping=True)))
 
     def _run_until(self, done: Callable[[], bool], deadline: float) -> bool:
         while not done():

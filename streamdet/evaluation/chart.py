@@ -1,21 +1,21 @@
-"""One file as a stack of strips on a common axis: its channels, then each detector's statistic."""
+"""One file as a stack of strips on a common axis: its channels, each detector's statistic, and the health."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from streamdet.arrays import Floats
-from streamdet.evaluation.markup import tag
-from streamdet.evaluation.replay import INVALID
-from streamdet.evaluation.runs import Run
+from streamdet.charts.health import alarm_bars, health_shapes
+from streamdet.charts.markup import tag
+from streamdet.charts.strips import HEIGHT, TICKS, WIDTH, axis, bands, extremes, level, outline, strip
+from streamdet.evaluation.replay import INVALID, Trace
+from streamdet.evaluation.runs import BASELINE, Run
 from streamdet.evaluation.scores import Judgement
 from streamdet.evaluation.timeline import Timeline
 
-_WIDTH, _HEIGHT = 2000, 200
 _MOST_CHANNELS = 9
 _MOST_GAPS = 30  # More would hide the signal.
-_TICKS = 5  # report.css lays out this many
 
 
 def chart(run: Run) -> Element:
@@ -26,6 +26,11 @@ def chart(run: Run) -> Element:
     )
     strips = [_signal(run, channel, total) for channel in shown]
     strips += [_statistic(run, name, judgement, total) for name, judgement in run.judgements.items()]
+    strips += [
+        _health(run, name, each.trace, total)
+        for name, each in run.judgements.items()
+        if name != BASELINE and len(each.trace.ends)
+    ]
     left_out = []
     if len(run.channels) > len(shown):
         left_out.append(f"{len(run.channels) - len(shown):,} more channels")
@@ -35,47 +40,22 @@ def chart(run: Run) -> Element:
     return tag("figure", *strips, _axis(total, run.timeline), *caption)
 
 
-def _strip(run: Run, name: str, detail: str, shapes: Iterable[Element], total: int, kind: str) -> Element:
+def _strip(
+    run: Run,
+    name: str,
+    detail: str,
+    shapes: Iterable[Element],
+    total: int,
+    kind: str,
+    levels: Mapping[float, str] = {},
+) -> Element:
     backdrop = [
-        _bands([(s.start, s.stop) for s in run.stretches if s.truth == truth], total, truth)
+        bands([(s.start, s.stop) for s in run.stretches if s.truth == truth], total, truth)
         for truth in ("fault", "unknown")
     ]
     drawn_gaps = run.gaps if len(run.gaps) <= _MOST_GAPS else []
-    gaps = "".join(f"M{gap * _WIDTH // total} 0V{_HEIGHT}" for gap in drawn_gaps)
-    picture = tag(
-        "svg",
-        *backdrop,
-        tag("path", d=gaps, class_="gap"),
-        *shapes,
-        viewBox=f"0 0 {_WIDTH} {_HEIGHT}",
-        preserveAspectRatio="none",
-        role="img",
-        aria_label=f"{name}, {detail}",
-    )
-    legend = tag("div", tag("b", name, title=name), tag("small", detail), class_="name")
-    return tag("div", legend, picture, class_=f"strip {kind}")
-
-
-def _bands(spans: Iterable[tuple[int, int]], total: int, kind: str, height: int = _HEIGHT) -> Element:
-    """Spans of samples, merged where the picture could not tell them apart."""
-    covered = np.zeros(_WIDTH + 1, dtype=np.bool_)
-    for start, stop in spans:
-        left = start * _WIDTH // total
-        covered[min(left, _WIDTH - 4) : max(stop * _WIDTH // total, left + 4)] = True
-    edges = np.flatnonzero(np.diff(covered, prepend=False, append=False)).reshape(-1, 2)
-    return tag("path", d="".join(f"M{a} 0H{b}V{height}H{a}Z" for a, b in edges.tolist()), class_=kind)
-
-
-def _outline(xs: Floats, low: Floats, high: Floats, kind: str) -> Element:
-    """The area between two curves of heights from 0 to 1, broken where they are NaN."""
-
-    def points(part: slice) -> Iterator[str]:
-        across = np.concatenate([xs[part], xs[part][::-1]])
-        down = (1 - np.concatenate([high[part], low[part][::-1]])) * _HEIGHT
-        return (f"{x:.0f} {y:.0f}" for x, y in zip(across.tolist(), down.tolist(), strict=True))
-
-    edges = np.flatnonzero(np.diff(np.isfinite(low), prepend=False, append=False)).reshape(-1, 2)
-    return tag("path", d="".join(f"M{' '.join(points(slice(a, b)))}Z" for a, b in edges), class_=kind)
+    gaps = "".join(f"M{gap * WIDTH // total} 0V{HEIGHT}" for gap in drawn_gaps)
+    return strip(name, detail, [*backdrop, tag("path", d=gaps, class_="gap"), *shapes], kind, levels)
 
 
 def _signal(run: Run, channel: int, total: int) -> Element:
@@ -84,8 +64,8 @@ def _signal(run: Run, channel: int, total: int) -> Element:
         return _strip(run, run.channels[channel], "no values", [], total, "channel")
     least, most = float(np.nanmin(low)), float(np.nanmax(high))
     middle, span = least / 2 + most / 2, (most - least) * 1.1 or 1.0
-    xs = (np.arange(len(low)) + 0.5) * run.extremes.width * _WIDTH / total
-    shape = _outline(xs, (low - middle) / span + 0.5, (high - middle) / span + 0.5, "signal")
+    xs = (np.arange(len(low)) + 0.5) * run.extremes.width * WIDTH / total
+    shape = outline(xs, (low - middle) / span + 0.5, (high - middle) / span + 0.5, "signal")
     return _strip(run, run.channels[channel], f"{least:.4g} to {most:.4g}", [shape], total, "channel")
 
 
@@ -103,25 +83,33 @@ def _statistic(run: Run, name: str, judgement: Judgement, total: int) -> Element
     def scaled(values: Floats) -> Floats:
         return np.asarray(0.05 + 0.78 * (values - least) / (most - least))
 
-    xs, firsts = np.unique(trace.ends * _WIDTH // total // 2 * 2, return_index=True)
-    low, high = np.fmin.reduceat(heights, firsts), np.fmax.reduceat(heights, firsts)
-    level = (1 - scaled(np.zeros(1))[0]) * _HEIGHT
+    xs, low, high = extremes(trace.ends * WIDTH / total, heights)
     invalid = [(end - trace.window, end) for end in trace.ends[trace.decisions == INVALID].tolist()]
     shapes = [
-        _bands(invalid, total, "invalid"),
-        tag("path", d=f"M0 {level:.0f}H{_WIDTH}", class_="threshold"),
-        _outline(xs.astype(np.float64), scaled(low), scaled(high), "statistic"),
+        bands(invalid, total, "invalid"),
+        level(scaled(np.zeros(1))[0], "threshold"),
+        outline(xs, scaled(low), scaled(high), "statistic"),
     ]
     for kind, wanted in (("alarm", False), ("false-alarm", True)):
         incidents = [i for i, false in zip(trace.incidents, judgement.false, strict=True) if false == wanted]
-        shapes.append(_bands([(i.alarm.end, i.cleared or total) for i in incidents], total, kind, height=20))
+        shapes.append(bands([(i.alarm.end, i.cleared or total) for i in incidents], total, kind, height=20))
     peak = np.fmax.reduce(trace.statistics)
     detail = f"threshold {threshold:.3g}" + (f", peak {peak:.3g}" if np.isfinite(peak) else "")
     return _strip(run, name, detail, shapes, total, "detector")
 
 
+def _health(run: Run, name: str, trace: Trace, total: int) -> Element:
+    assert trace.healths is not None
+    shapes, levels = health_shapes(*extremes(trace.ends * WIDTH / total, trace.healths))
+    spans = [
+        (alarm.end, incident.cleared or total, alarm.severity)
+        for incident in trace.incidents
+        for alarm in (incident.alarm, *incident.worsenings)
+    ]
+    return _strip(run, "Health figure", name, [*shapes, *alarm_bars(spans, total)], total, "detector", levels)
+
+
 def _axis(total: int, timeline: Timeline) -> Element:
     """Samples are drawn evenly and pauses as lines, so each tick gives the time of the sample above it."""
-    places = np.linspace(0, total - 1, _TICKS).round().astype(int).tolist()
-    ticks = tag("div", *(tag("span", timeline.describe(place)) for place in places), class_="ticks")
-    return tag("div", tag("div"), ticks, class_="strip")
+    places = np.linspace(0, total - 1, TICKS).round().astype(int).tolist()
+    return axis(map(timeline.describe, places))

@@ -1,6 +1,6 @@
 """Feeding a recording to a detector as the daemon would, and keeping what it decided."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import msgspec
@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from streamdet.alarms import Alarm
 from streamdet.arrays import Floats, Integers
-from streamdet.decisions import DECISIONS
+from streamdet.decisions import DECISIONS, SEVERITIES
 from streamdet.detector import Decision
 from streamdet.recordings import Chunk
 
 H0, H1, INVALID = range(3)
+MOST_SIGNALS = 3
+"""How many alarms of a stream keep their signal: the worst, and among equals the first."""
 
 
 class Decides(Protocol):
@@ -34,6 +36,13 @@ class Incident(msgspec.Struct, frozen=True):
 
     alarm: Alarm
     cleared: int | None
+    worsenings: tuple[Alarm, ...] = ()
+    samples: Floats | None = None
+    """The signal that led up to its worst event, if that was kept."""
+
+    @property
+    def worst(self) -> Alarm:
+        return self.worsenings[-1] if self.worsenings else self.alarm
 
 
 class Trace(msgspec.Struct, frozen=True):
@@ -45,6 +54,7 @@ class Trace(msgspec.Struct, frozen=True):
     thresholds: Floats
     decisions: NDArray[np.int8]  # places in DECISIONS
     incidents: list[Incident]
+    healths: Floats | None = None
 
 
 class Tracer:
@@ -53,28 +63,52 @@ class Tracer:
     def __init__(self, detector: Decides, window: int) -> None:
         self._detector = detector
         self._window = window
-        self._rows = [np.empty((0, 4))]
+        self._rows = [np.empty((0, 5))]
         self._alarms: list[Alarm] = []
+        self._position = 0
+        self._latest: Floats | None = None
+        self._signals: dict[tuple[str, int], tuple[int, Floats]] = {}
 
     def add(self, chunk: Chunk) -> list[Decision]:
         if made := replay(self._detector, chunk):
-            rows = [(d.end, d.statistic, d.threshold, DECISIONS.index(d.decision)) for d in made]
+            rows = [(d.end, d.statistic, d.threshold, DECISIONS.index(d.decision), d.health) for d in made]
             self._rows.append(np.array(rows))
             self._alarms += [alarm for decision in made for alarm in decision.alarms]
+        self._keep_signals(chunk, [alarm for d in made for alarm in d.alarms if alarm.state == "raised"])
         return made
 
+    def _keep_signals(self, chunk: Chunk, alarms: list[Alarm]) -> None:
+        before, length = self._latest, 2 * self._window
+        samples = chunk.samples if chunk.gap or before is None else np.concatenate([before, chunk.samples])
+        self._position += len(chunk.samples)
+        self._latest = samples[-length:]
+        for alarm in alarms:
+            signal = samples[: len(samples) - (self._position - alarm.end)][-length:].copy()
+            self._signals[alarm.kind, alarm.raised_at] = SEVERITIES.index(alarm.severity), signal
+            self._signals = dict(sorted(self._signals.items(), key=lambda item: -item[1][0])[:MOST_SIGNALS])
+
     def trace(self) -> Trace:
-        ends, statistics, thresholds, decisions = np.concatenate(self._rows).T
+        ends, statistics, thresholds, decisions, healths = np.concatenate(self._rows).T
         return Trace(
             self._window,
             ends.astype(np.int64),
             statistics,
             thresholds,
             decisions.astype(np.int8),
-            _incidents(self._alarms),
+            _incidents(self._alarms, {key: signal for key, (_, signal) in self._signals.items()}),
+            healths,
         )
 
 
-def _incidents(alarms: Sequence[Alarm]) -> list[Incident]:
-    cleared = {(alarm.kind, alarm.raised_at): alarm.end for alarm in alarms if alarm.state == "cleared"}
-    return [Incident(a, cleared.get((a.kind, a.raised_at))) for a in alarms if a.state == "raised"]
+def _incidents(alarms: Sequence[Alarm], signals: Mapping[tuple[str, int], Floats]) -> list[Incident]:
+    cleared: dict[tuple[str, int], int] = {
+        (alarm.kind, alarm.raised_at): alarm.end for alarm in alarms if alarm.state == "cleared"
+    }
+    raised: dict[tuple[str, int], list[Alarm]] = {}
+    for alarm in alarms:
+        if alarm.state == "raised":
+            raised.setdefault((alarm.kind, alarm.raised_at), []).append(alarm)
+    return [
+        Incident(first, cleared.get(key), tuple(worse), signals.get(key))
+        for key, (first, *worse) in raised.items()
+    ]

@@ -1,15 +1,22 @@
 """An evaluation as one HTML file, with no scripts and nothing to fetch."""
 
+from collections.abc import Mapping
 from importlib import resources
-from xml.etree.ElementTree import Element, tostring
+from xml.etree.ElementTree import Element
 
+from streamdet import wording
+from streamdet.charts.evidence import evidence
+from streamdet.charts.markup import document, table, tag
+from streamdet.charts.strips import key
+from streamdet.decisions import SEVERITIES
 from streamdet.evaluation.chart import chart
-from streamdet.evaluation.markup import table, tag
 from streamdet.evaluation.runs import BASELINE, Evaluation, Run
 from streamdet.evaluation.scores import Judgement, Score, delay_seconds
 from streamdet.evaluation.tables import summary
+from streamdet.model import Model
 from streamdet.summary import describe
 from streamdet.units import format_seconds
+from streamdet.wording import counted
 
 _MOST_CHARTS = 40
 _MOST_ROWS = 100
@@ -21,7 +28,7 @@ _KEY = {
     "invalid": "invalid windows",
     "threshold": "threshold",
     "gap": "gap",
-}
+} | {severity: severity for severity in SEVERITIES}
 _METHOD = (
     "Each file, or folder of captures, is replayed as a fresh stream through the detector that the daemon "
     "runs. An alarm is false if all the samples behind it are healthy. A fault is caught if an alarm is "
@@ -53,30 +60,21 @@ def render(evaluation: Evaluation) -> bytes:
         tag("h2", "How this was measured"),
         tag("p", _METHOD),
     )
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag(
-            "meta",
-            http_equiv="Content-Security-Policy",
-            content="default-src 'none'; style-src 'unsafe-inline'",
-        ),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", title),
-        tag("style", resources.files("streamdet.evaluation").joinpath("report.css").read_text("utf-8")),
+    policy = "default-src 'none'; style-src 'unsafe-inline'"
+    style = resources.files("streamdet.evaluation").joinpath("report.css").read_text("utf-8")
+    return document(
+        title, tag("body", body), style, tag("meta", http_equiv="Content-Security-Policy", content=policy)
     )
-    page = tostring(tag("html", head, tag("body", body), lang="en"), encoding="unicode", method="html")
-    return f"<!doctype html>\n{page}\n".encode(errors="replace")
 
 
 def _verdict(score: Score) -> str:
-    faults = f"caught {score.faults - score.missed:,} of {_counted(score.faults, 'fault')}"
+    faults = f"caught {score.faults - score.missed:,} of {counted(score.faults, 'fault')}"
     healthy = (
         format_seconds(score.healthy_hours * 3600)
         if score.healthy_hours
         else f"{score.healthy_samples:,} samples"
     )
-    false = f"raised {_counted(score.false_alarms, 'false alarm')} in {healthy} of healthy running"
+    false = f"raised {counted(score.false_alarms, 'false alarm')} in {healthy} of healthy running"
     parts = [
         text for text, measured_on in ((faults, score.faults), (false, score.healthy_samples)) if measured_on
     ]
@@ -90,22 +88,20 @@ def _verdict(score: Score) -> str:
     return sentence
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _recordings(evaluation: Evaluation) -> list[Element]:
     def errors(run: Run) -> int:
         judgements = [run.judgements[name] for name in evaluation.models]
         return sum(sum(judgement.false) + judgement.delays.count(None) for judgement in judgements)
 
     runs = evaluation.runs
-    key = tag("ul", *(tag("li", text, class_=kind) for kind, text in _KEY.items()), class_="key")
-    parts = [tag("h2", "Recordings"), key]
+    parts = [tag("h2", "Recordings"), key(_KEY)]
     if len(runs) > _MOST_CHARTS:
         parts.append(tag("p", f"Of {len(runs):,} files, the {_MOST_CHARTS} with the most errors are drawn."))
         runs = sorted(runs, key=errors, reverse=True)[:_MOST_CHARTS]
-    return parts + [tag("section", tag("h3", run.name), chart(run), *_events(run)) for run in runs]
+    return parts + [
+        tag("section", tag("h3", run.name), chart(run), *_events(run), *_alarms(run, evaluation.models))
+        for run in runs
+    ]
 
 
 def _delay(samples: int | None, seconds: float | None, run: Run, judgement: Judgement) -> str:
@@ -114,8 +110,8 @@ def _delay(samples: int | None, seconds: float | None, run: Run, judgement: Judg
     if seconds is not None:
         return f"after {format_seconds(seconds)}"
     if run.timeline.captures:
-        return f"after {_counted(round(samples / judgement.trace.window), 'capture')}"
-    return f"after {_counted(samples, 'sample')}"
+        return f"after {counted(round(samples / judgement.trace.window), 'capture')}"
+    return f"after {counted(samples, 'sample')}"
 
 
 def _events(run: Run) -> list[Element]:
@@ -135,9 +131,13 @@ def _events(run: Run) -> list[Element]:
             name,
             at(incident.alarm.end - 1),
             at(incident.cleared - 1) if incident.cleared else "still open",
-            ("false alarm, " if false else "") + (incident.alarm.reason or incident.alarm.label or "change"),
-            ", ".join(incident.alarm.channels),
-            ", ".join(incident.alarm.views),
+            ", then ".join(
+                [
+                    incident.alarm.severity,
+                    *(f"{each.severity} at {at(each.end - 1)}" for each in incident.worsenings),
+                ]
+            ),
+            ("false alarm; " if false else "") + wording.cause(incident.worst),
         ]
         for name, judgement in run.judgements.items()
         if name != BASELINE
@@ -146,10 +146,33 @@ def _events(run: Run) -> list[Element]:
     parts = []
     for header, rows in (
         (["Fault", "From", "To", *run.judgements], fault_rows),
-        (["Alarm of", "Raised", "Cleared", "What", "Channels", "Seen in"], alarm_rows),
+        (["Alarm of", "Raised", "Cleared", "Severity", "What"], alarm_rows),
     ):
         if rows:
             parts.append(table(header, rows[:_MOST_ROWS], "events"))
         if len(rows) > _MOST_ROWS:
             parts.append(tag("p", f"{len(rows) - _MOST_ROWS:,} more rows are in the tables of --export."))
     return parts
+
+
+def _alarms(run: Run, models: Mapping[str, Model]) -> list[Element]:
+    """The worst alarms, each with its findings, signal and spectrum. Only the first is unfolded."""
+    shown = [
+        (name, model, incident.worst, incident.samples)
+        for name, model in models.items()
+        for incident in run.judgements[name].trace.incidents
+        if incident.samples is not None
+    ]
+    shown.sort(key=lambda each: -SEVERITIES.index(each[2].severity))
+    return [
+        tag(
+            "details",
+            tag(
+                "summary", f"{alarm.severity.capitalize()} at {run.timeline.describe(alarm.end - 1)} ({name})"
+            ),
+            tag("ul", *(tag("li", text) for text in wording.causes(alarm))),
+            *evidence(model, samples, alarm.channels),
+            **{} if place else {"open": ""},
+        )
+        for place, (name, model, alarm, samples) in enumerate(shown)
+    ]

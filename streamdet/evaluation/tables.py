@@ -57,7 +57,18 @@ def _alarms(run: Run) -> Iterator[Row]:
         for incident, false in zip(judgement.trace.incidents, judgement.false, strict=True):
             alarm = incident.alarm
             causes = (", ".join(alarm.channels), ", ".join(alarm.views), alarm.label, alarm.reason)
-            yield (run.name, name, alarm.kind, alarm.onset, alarm.end, incident.cleared, false, *causes)
+            worst = incident.worst.severity, "; ".join(finding.text for finding in incident.worst.findings)
+            yield (
+                run.name,
+                name,
+                alarm.kind,
+                alarm.onset,
+                alarm.end,
+                incident.cleared,
+                false,
+                *causes,
+                *worst,
+            )
 
 
 def _faults(run: Run) -> Iterator[Row]:
@@ -84,7 +95,11 @@ def export(evaluation: Evaluation, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     _write(folder / "scores.csv", Score.__struct_fields__, map(msgspec.structs.astuple, evaluation.scores))
     for name, header, rows in (
-        ("alarms", "kind onset raised cleared false_alarm channels views label reason", _alarms),
+        (
+            "alarms",
+            "kind onset raised cleared false_alarm channels views label reason severity findings",
+            _alarms,
+        ),
         ("faults", "label start stop caught delay_samples delay_seconds", _faults),
         ("windows", "end decision statistic threshold truth", _windows),
     ):

@@ -9,7 +9,7 @@ from streamdet.streams.outcome import MessageOutcome
 from streamdet.streams.records import Excerpt
 from streamdet.streams.stream import Stream
 from streamdet.wire.codec import Samples
-from streamdet.wire.events import DecisionEvent
+from streamdet.wire.events import AlarmEvent, DecisionEvent
 
 _CLIP_VALUES = 1 << 17
 _LEAD_WINDOWS = 5
@@ -27,6 +27,11 @@ def clip_length(model: Model, windows: int) -> int:
 def lead_length(model: Model, windows: int) -> int:
     """The samples to keep at a sign of trouble, so that a clip can start at the onset."""
     return clip_length(model, min(windows, _LEAD_WINDOWS))
+
+
+def clip_key(alarm: AlarmEvent) -> str:
+    """An alarm's clip is kept under its id. Each time that it gets worse, a short one is kept beside that."""
+    return f"{alarm.id} {alarm.severity}" if alarm.worsened else alarm.id
 
 
 def _calm_length(model: Model) -> int:
@@ -59,11 +64,12 @@ class Clipper:
     as normal without the signal around it.
     """
 
-    __slots__ = ("_calm", "_length", "_model_path", "_stream", "open_clip")
+    __slots__ = ("_calm", "_length", "_model_path", "_stream", "_worse_length", "open_clip")
 
     def __init__(self, stream: Stream, model_path: str, windows: int) -> None:
         self._stream, self._model_path = stream, model_path
         self._length = clip_length(stream.model, windows) if stream.model else 0
+        self._worse_length = clip_length(stream.model, min(windows, 2)) if stream.model else 0
         self._calm = _calm_length(stream.model) if stream.model else 0
         self.open_clip: _OpenClip | None = None
 
@@ -78,9 +84,16 @@ class Clipper:
                     calm = self._calm if event.decision == "H0" else 0
                     self.open_clip.until = max(self.open_clip.until, event.end - calm)
                 continue
-            self.finish(clips)
-            if event.state == "raised" and self._length:
-                position = self._stream.position
+            position = self._stream.position
+            if event.is_new or (
+                event.state == "cleared" and self.open_clip and self.open_clip.alarm == event.id
+            ):
+                self.finish(clips)
+            if event.worsened and self._length:
+                kept = self._stream.history.latest(position - event.end + self._worse_length)
+                start = position - len(kept)
+                clips[clip_key(event)] = self._excerpt(start, kept[: event.end - start])
+            elif event.is_new and self._length:
                 lead = self._stream.history.latest(position - event.onset)
                 self.open_clip = _OpenClip(event.id, position - len(lead), event.end, self._length)
                 self.open_clip.add(lead)
@@ -94,16 +107,14 @@ class Clipper:
         clip = self.open_clip
         if clip and (count := min(clip.count, clip.until - clip.start)) > clip.handed_over:
             clip.handed_over = count
-            samples = clip.samples.latest(clip.count)[:count]
-            clips[clip.alarm] = Excerpt(
-                self._stream.name,
-                clip.start,
-                samples.shape[1],
-                samples.dtype.str,
-                samples.tobytes(),
-                model=self._model_path,
-                gaps=tuple(gap for gap in clip.gaps if gap < count),
-            )
+            gaps = tuple(gap for gap in clip.gaps if gap < count)
+            clips[clip.alarm] = self._excerpt(clip.start, clip.samples.latest(clip.count)[:count], gaps)
+
+    def _excerpt(self, start: int, samples: Samples, gaps: tuple[int, ...] = ()) -> Excerpt:
+        layout = samples.shape[1], samples.dtype.str
+        return Excerpt(
+            self._stream.name, start, *layout, samples.tobytes(), model=self._model_path, gaps=gaps
+        )
 
     def finish(self, clips: dict[str, Excerpt]) -> None:
         self.hand_over(clips)

@@ -3,9 +3,10 @@
 from typing import get_args
 
 from streamdet.counters import CounterMetric, Counts
-from streamdet.decisions import ALARM_KINDS, DECISIONS
+from streamdet.decisions import ALARM_KINDS, DECISIONS, SEVERITIES
 from streamdet.streams.outcome import Disposition, MessageOutcome
 from streamdet.wire.codec import Message, RejectionReason
+from streamdet.wire.events import AlarmEvent
 
 RECEIVED = CounterMetric("received", "Messages read from senders and sources.")
 MESSAGES = CounterMetric(
@@ -21,6 +22,7 @@ LOST_MESSAGES = CounterMetric("lost_messages", "Messages that never came, by the
 SENDER_RESTARTS = CounterMetric("sender_restarts", "Times that a stream's sender began again.")
 WINDOWS = CounterMetric("decisions", "Windows decided.", "decision", DECISIONS)
 ALARMS = CounterMetric("alarms", "Alarms raised.", "kind", ALARM_KINDS)
+WORSENED = CounterMetric("worsened_alarms", "Open alarms that got worse.", "severity", SEVERITIES[1:])
 EVICTIONS = CounterMetric("evictions", "Streams forgotten.")
 
 # One wild `seq` must not overflow a 64-bit counter.
@@ -45,3 +47,11 @@ def count_outcome(counts: Counts, message: Message, outcome: MessageOutcome) -> 
         SENDER_RESTARTS.add(counts)
     if outcome.lost:
         LOST_MESSAGES.add(counts, amount=min(outcome.lost, _MAX_LOST))
+
+
+def count_alarm(counts: Counts, alarm: AlarmEvent) -> None:
+    """An alarm counts as raised once, however often it gets worse."""
+    if alarm.is_new:
+        ALARMS.add(counts, alarm.kind)
+    elif alarm.worsened:
+        WORSENED.add(counts, alarm.severity)

@@ -242,6 +242,7 @@ class Stream:
                 self.fingerprint,
                 decision.reason,
                 decision.label,
+                None if decision.decision == "invalid" else decision.health,
             )
             events.append(event)
             if decision.decision != "H0":
@@ -264,8 +265,9 @@ class Stream:
     def _alarm_event(self, alarm: Alarm, decision: DecisionEvent, message: Message) -> AlarmEvent:
         raised = self.alarms.pop(alarm.kind, None)
         raised_at = alarm.raised_at + self._offset
-        if alarm.state == "cleared" and raised:
-            identity = raised.id
+        since = decision.time
+        if raised and (alarm.state == "cleared" or raised.raised_at == raised_at):
+            identity, since = raised.id, raised.since or raised.time
         else:
             # Equal when the same messages are replayed, and different for a stream that began again.
             resendable = message.run is not None and message.seq is not None
@@ -288,6 +290,10 @@ class Stream:
             alarm.views,
             alarm.label,
             alarm.reason,
+            alarm.severity,
+            decision.health,
+            alarm.findings,
+            since,
         )
         if alarm.state == "raised":
             self.alarms[alarm.kind] = event
@@ -297,7 +303,15 @@ class Stream:
         """End the open alarms, for a cause outside the signal."""
         alarms, self.alarms = self.alarms.values(), {}
         return [
-            replace(alarm, state="cleared", end=self.position, time=now, statistic=None, reason=reason)
+            replace(
+                alarm,
+                state="cleared",
+                end=self.position,
+                time=now,
+                statistic=None,
+                health=None,
+                reason=reason,
+            )
             for alarm in alarms
         ]
 

@@ -1,11 +1,13 @@
 """Messages on their way out: a topic, one space and a JSON object."""
 
+from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, get_args
 
 import msgspec
 import numpy as np
 
-from streamdet.decisions import DecisionName
+from streamdet.alarms import Finding
+from streamdet.decisions import SEVERITIES, DecisionName, Severity
 from streamdet.wire.codec import Run, Samples
 
 State = Literal[DecisionName, "waiting", "learning", "stale"]
@@ -43,10 +45,11 @@ class DecisionEvent(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     model: str
     reason: str | None = None
     label: str | None = None
+    health: float | None = None
 
 
 class AlarmEvent(msgspec.Struct, frozen=True, gc=False):
-    """An alarm is raised or cleared. Both events of one alarm have the same `id`."""
+    """An alarm is raised, raised again as it gets worse, or cleared. All its events have the same `id`."""
 
     topic: ClassVar[str] = "alarm"
     stream: str
@@ -64,6 +67,23 @@ class AlarmEvent(msgspec.Struct, frozen=True, gc=False):
     views: tuple[str, ...]
     label: str | None
     reason: str | None
+    severity: Severity = "notice"
+    health: float | None = None
+    findings: tuple[Finding, ...] = ()
+    since: float | None = None
+    """The `time` of the event that first raised it."""
+    silenced: bool = False
+    """A silence held this event back, so it is only in the journal."""
+    after_silence: bool = False
+    """This repeats an event that was held back, as the silence has ended."""
+
+    @property
+    def is_new(self) -> bool:
+        return self.state == "raised" and self.end == self.raised_at
+
+    @property
+    def worsened(self) -> bool:
+        return self.state == "raised" and self.end != self.raised_at
 
 
 class StateEvent(msgspec.Struct, frozen=True, gc=False):
@@ -80,6 +100,9 @@ class StateEvent(msgspec.Struct, frozen=True, gc=False):
     model: str | None
     reason: str | None = None
     """Why it is stale, or why its last window was invalid."""
+    health: float | None = None
+    alarms: tuple[AlarmEvent, ...] = ()
+    """All that are open. `alarm` is the last of them."""
 
 
 class Ack(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -158,8 +181,11 @@ def decode_event(frame: bytes) -> Event:
     return event
 
 
-def urgency(state: str, has_alarm: bool) -> int:
-    """A sort key that puts streams with an open alarm first, and then those that are not being judged."""
-    if has_alarm:
-        return 0
-    return 1 if state in ("stale", "invalid") else 2
+def severity_level(alarms: Iterable[AlarmEvent]) -> int:
+    """The worst severity as a number: 1 for a notice, 2 for a warning, 3 for danger; 0 without alarms."""
+    return max((1 + SEVERITIES.index(alarm.severity) for alarm in alarms), default=0)
+
+
+def urgency(state: str, alarms: Iterable[AlarmEvent]) -> int:
+    """A sort key that puts streams with the worst alarms first, and then those that are not being judged."""
+    return -severity_level(alarms) or (1 if state in ("stale", "invalid") else 2)

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import streamdet
+from streamdet.client.model_versions import replace_model
 from streamdet.client.simulation import pump
-from streamdet.client.teaching import abnormal_stretches, teach
+from streamdet.client.teaching import abnormal_stretches, teach, undo
 from streamdet.daemon.journal import Clip, read_events
 from streamdet.errors import FitError, InputError
 from streamdet.recordings import read
@@ -30,7 +31,7 @@ def alarms_of(daemon, middle):
     stream = f"pump{next(seeds)}"
     with daemon.sender() as sender:
         sender.send(stream, np.concatenate([pump(550, next(seeds)), middle, pump(950, next(seeds))]))
-    return [event for event in read_events(daemon.state, stream) if event.state == "raised"]
+    return [event for event in read_events(daemon.state, stream) if event.is_new]
 
 
 def accept(daemon, *arguments):
@@ -75,6 +76,22 @@ def test_short_alarms_are_refused_alone_and_learned_together(daemon, tmp_path):
     accept(daemon, *ids, "--export", tmp_path / "clips.csv")
     clips = read(tmp_path / "clips.csv")
     assert (len(clips.pieces), clips.layout.channels) == (3, ("x", "y", "z"))
+
+
+@pytest.mark.parametrize("has_digest", [True, False], ids=["today", "kept by 0.1.0"])
+def test_undo_never_goes_back_past_a_later_fit(tmp_path, has_digest):
+    path = pump_file(tmp_path)
+    replace_model(path, streamdet.refit(pump_model(), fault={"worn": pump(1500, 1, imbalance=2)}))
+    if not has_digest:
+        (tmp_path / ".pump.sdm.1.next").unlink()
+    taught, refitted = path.read_bytes(), streamdet.fit(pump(3000, 7))
+    refitted.save(path)
+    with pytest.raises(InputError, match="has been fitted or replaced since"):
+        undo(path)
+    assert streamdet.load(path).fingerprint == refitted.fingerprint
+    path.write_bytes(taught)
+    undo(path)
+    assert streamdet.load(path).fingerprint == pump_model().fingerprint
 
 
 def test_bad_data_and_unclear_wishes_are_refused(daemon):

@@ -45,7 +45,7 @@ def test_gaps_and_missing_values(fitted, tmp_path):
 
 def test_the_table_shows_alarms_and_their_channels(fitted, tmp_path):
     rows = run("detect", fitted, save(tmp_path / "a.csv", *episode()), "--table").stdout.splitlines()
-    assert rows[0].split() == ["end", "seconds", "decision", "statistic", "threshold"]
+    assert rows[0].split() == ["end", "seconds", "decision", "statistic", "threshold", "health"]
     assert len(rows) == 71
     assert sum("alarm raised: y" in row for row in rows) == 1
 
@@ -54,7 +54,7 @@ def test_the_table_shows_dates_and_keeps_long_figures_apart(fitted, tmp_path):
     for start, pause, shown in ((1706792400, 0, ["2024-02-01", "13:00:04"]), (0, 1e8, ["100,000,003.98"])):
         times = start + np.arange(200) / 50 + pause * (np.arange(200) >= 100)
         rows = run("detect", fitted, save(tmp_path / "a.csv", healthy(200), times=times), "--table").stdout
-        assert rows.splitlines()[2].split()[:-3] == ["200", *shown]
+        assert rows.splitlines()[2].split()[:-4] == ["200", *shown]
 
 
 def test_each_capture_has_its_file_and_a_short_one_is_named(fitted, tmp_path):

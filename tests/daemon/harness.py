@@ -19,6 +19,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from streamdet.wire import Sender, Subscriber
 
 PATIENCE = 90
+TOKEN = "0123456789abcdef"
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -35,6 +36,13 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def with_token(folder):
+    """Write `TOKEN` to a file in `folder`, and return the line of config that names it."""
+    (folder / "token").write_text(f"{TOKEN}\n")
+    (folder / "token").chmod(0o600)
+    return 'security.token_file = "token"\n'
 
 
 def collect(subscriber, last, timeout=PATIENCE):

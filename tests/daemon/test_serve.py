@@ -159,12 +159,13 @@ def test_http_is_read_only_and_keeps_to_itself(daemon):
             daemon.open(path, **headers)
     with socket.create_connection(("127.0.0.1", int(daemon.url.rpartition(":")[2]))) as connection:
         connection.sendall(b"POST /status HTTP/1.0\r\n\r\n")
-        assert b" 501 " in connection.recv(100)
+        assert b" 403 " in connection.recv(100)
 
 
 def test_the_page_is_served_with_its_policy(daemon):
     with daemon.open("/") as response:
-        assert response.read() == (Path(web.__file__).parent / "page.html").read_bytes()
+        assert b'<script src="page.js"' in response.read()
+        assert "script-src 'self';" in response.headers["Content-Security-Policy"]
         assert response.headers["Content-Type"] == "text/html; charset=utf-8"
         assert "frame-ancestors 'none'" in response.headers["Content-Security-Policy"]
 
@@ -172,9 +173,9 @@ def test_the_page_is_served_with_its_policy(daemon):
 def test_a_taken_http_port_is_an_error_only_if_it_was_asked_for(daemon, monkeypatch):
     taken = daemon.url.removeprefix("http://")
     with pytest.raises(InputError, match="change --metrics"):
-        web.listen(taken, None)
+        web.listen(taken, None, None)
     monkeypatch.setattr(web, "METRICS", taken)
-    assert web.listen(None, None).url != daemon.url
+    assert web.listen(None, None, None).url != daemon.url
 
 
 def test_missing_values_are_counted_and_raise_a_sensor_alarm(daemon):

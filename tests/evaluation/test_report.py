@@ -41,6 +41,9 @@ def test_the_report_shows_everything_as_text_and_fetches_nothing(browser, tmp_pa
     assert "caught 1 of 1 fault and raised 0 false alarms" in page.inner_text(".verdict")
     assert SCRIPT in page.locator("section table").last.inner_text()
     assert "</svg><b>worn" in page.locator("section table").first.inner_text()
+    assert page.locator("details[open] h4").all_inner_texts() == ["Signal", "Spectrum"]
+    assert page.locator("details[open] li").first.inner_text().startswith(f"{SCRIPT}: ")
+    assert page.locator(".detector b").last.inner_text() == "Health figure"
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     cut_off = "parts => parts.filter(part => part.scrollWidth > part.clientWidth + 1).length"
     assert page.locator(".scroll, .name").evaluate_all(cut_off) == 0

@@ -15,6 +15,7 @@ from streamdet_plugins.webhook import WebhookSink
 
 from streamdet.client.simulation import pump
 from streamdet.daemon.config.reading import read_config
+from streamdet.daemon.control_socket import Request, ask
 from streamdet.daemon.loading import load_config
 from streamdet.wire import DecisionEvent
 from tests.client.commands import ROOT, pump_file
@@ -193,3 +194,19 @@ def test_alarms_outlast_an_outage_a_reload_and_a_kill_and_arrive_in_order(tmp_pa
         wait_for(lambda: ("d", "cleared") in posted(working))
     in_order = [(name, state) for name in "abcd" for state in ("raised", "cleared")]
     assert posted(working) == in_order[:1] + in_order
+
+
+def test_silenced_alarms_are_not_posted_even_after_a_restart(tmp_path):
+    with serving() as server:
+        config = f'[[sinks]]\nplugin = "webhook"\noptions = {{ url = "{server.url}" }}'
+        with Daemon(tmp_path, pump_file(tmp_path), config) as daemon, daemon.sender() as sender:
+            sender.send("serviced", pump(100, 1))
+            sender.flush()
+            ask(daemon.state, Request("silence", "serviced", duration="1h"))
+            sender.send("serviced", pump(500, 2, imbalance=5))
+            sender.flush()
+            assert daemon.stop() == 0
+            daemon.start()
+            ask(daemon.state, Request("silence", "serviced", undo=True))
+            (body,) = (json.loads(body) for *_, body in wait_for(lambda: server.requests))
+    assert (body["after_silence"], body["severity"], body["findings"][0]["channel"]) == (True, "danger", "y")

@@ -179,6 +179,7 @@ class Limits(ConfigTable, frozen=True):
     learned_models: _Positive = 100
     queue_bytes: _Positive = 32 << 20
     metric_streams: _Count = 200
+    trend_streams: _Count = 200
     journal_events: _Positive = 100_000
     clip_windows: _Count = 20
     clip_bytes: _Count = 64 << 20
@@ -188,6 +189,7 @@ class Security(ConfigTable, frozen=True):
     key: Annotated[str | None, IsPath()] = None
     allowed: Annotated[tuple[str, ...], IsPath()] = ()
     insecure: bool = False
+    token_file: Annotated[str | None, IsPath()] = None
 
     def check(self) -> None:
         if bool(self.key) != bool(self.allowed):

@@ -12,6 +12,11 @@ def learned_path(folder: Path, stream: str) -> Path:
     return folder / "models" / f"{safe_file_name(stream, stream)}.sdm"
 
 
+def earlier_path(folder: Path, stream: str) -> Path:
+    """Where `relearn` keeps the model that it replaces."""
+    return learned_path(folder, stream).with_suffix(".earlier")
+
+
 def learned_models(folder: Path, known: Iterable[str] = ()) -> dict[str, Path]:
     """The model files that streams have learned, by stream. `known` streams need no .stream file."""
     # A damaged name must not stop the daemon. It leads to a model file that does not exist.

@@ -37,6 +37,15 @@ class Learner:
         self._waiting.setdefault(stream, options)
         self._start_next()
 
+    def cancel(self, stream: str) -> None:
+        """Give up the stream's fit, whether it waits or runs. `done` hears nothing of it."""
+        if self._process and self._process.stdout and stream == next(iter(self._waiting)):
+            self._loop.forget(self._process.stdout.fileno())
+            self.close()
+            self._process = None
+        self._waiting.pop(stream, None)
+        self._start_next()
+
     def _start_next(self) -> None:
         if self._process or not self._waiting:
             return

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from streamdet import units
 from streamdet.counters import CounterMetric
 from streamdet.daemon.config.schema import Config, StreamRule
-from streamdet.daemon.learning.files import learned_models, learned_path
+from streamdet.daemon.learning.files import earlier_path, learned_models, learned_path
 from streamdet.daemon.learning.learner import Failure, Learner
 from streamdet.daemon.loading import LoadedConfig, read_model
 from streamdet.daemon.logs import log
@@ -22,7 +22,7 @@ from streamdet.daemon.storage.database import STORAGE_ERRORS
 from streamdet.daemon.storage.records import Checkpoint
 from streamdet.daemon.workers.commands import Configure, RestartBaseline, Route, clocks
 from streamdet.daemon.workers.pool import Pool
-from streamdet.errors import StreamdetError
+from streamdet.errors import InputError, StreamdetError
 
 _FITS = CounterMetric("fits", "Models fitted in place.", "result", ("ok", "failed"))
 
@@ -48,6 +48,8 @@ class ModelRegistry:
         self._learned: LearnedModels = {}
         self._failures: dict[str, int] = {}
         """How often in a row each stream's fit has failed. Each of these has its next try arranged."""
+        self._relearning: set[str] = set()
+        """The streams whose stored baseline may still be the one from before `relearn`."""
 
     def read_learned(self, config: Config, stored_streams: Iterable[str] = ()) -> LearnedModels:
         """The learned models that `config` has a use for. A damaged file raises if its model is in force."""
@@ -109,9 +111,53 @@ class ModelRegistry:
             elif self._failures.pop(stream, 0) >= _FAILURES_UNTIL_STALE:
                 self._configure()  # The baseline that would not be fitted is gone.
 
+    def require_learning(self, stream: str) -> Path:
+        """The state folder, if the stream has a model of its own there, or will have."""
+        rule = self._loaded.config.rule_for(stream)
+        if not (self._folder and rule and rule.learn):
+            raise InputError(
+                f"{stream} is not under a rule with `learn`: give it one, or make its model file anew with "
+                "`streamdet record` and `streamdet fit`"
+            )
+        return self._folder
+
+    def relearn(self, stream: str) -> None:
+        """Set the stream's model aside. No fit starts until `baseline_dropped` is called."""
+        folder = self.require_learning(stream)
+        path = learned_path(folder, stream)
+        self._give_up_fit(stream)
+        if self._learned.get(stream) and path.exists():
+            path.replace(earlier_path(folder, stream))
+        path.unlink(missing_ok=True)
+        self._learned.pop(stream, None)
+        self._relearning.add(stream)
+        self._configure()
+
+    def undo_relearn(self, stream: str) -> None:
+        folder = self.require_learning(stream)
+        path = learned_path(folder, stream)
+        if not (earlier := earlier_path(folder, stream)).exists():
+            raise InputError(
+                f"{stream} has no earlier model: `streamdet relearn` keeps the one that it replaces"
+            )
+        content = read_model(earlier)
+        self._give_up_fit(stream)
+        earlier.replace(path)
+        self._learned[stream] = LearnedModel(str(path), content)
+        self._configure()
+
+    def baseline_dropped(self, stream: str) -> None:
+        self._relearning.discard(stream)
+
+    def _give_up_fit(self, stream: str) -> None:
+        assert self._learner
+        self._learner.cancel(stream)
+        self._failures.pop(stream, None)
+
     def _fit(self, stream: str) -> None:
         rule = self._loaded.config.rule_for(stream)
-        if self._learner and rule and rule.learn and not self._learned.get(stream):
+        is_wanted = not (self._learned.get(stream) or stream in self._relearning)
+        if self._learner and rule and rule.learn and is_wanted:
             self._learner.enqueue(stream, rule.learning_options)
 
     def _try_again(self, stream: str) -> None:

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from streamdet.daemon.storage.records import Checkpoint
+from streamdet.daemon.storage.records import Action, Checkpoint, StreamControls
 from streamdet.streams.records import Excerpt
 from streamdet.wire.events import AlarmEvent
 
@@ -12,24 +12,19 @@ class Changes(msgspec.Struct, omit_defaults=True):
     """By stream; None for one that is gone."""
     alarms: list[AlarmEvent] = []
     clips: dict[str, Excerpt] = {}
-    """By the id of their alarm."""
+    """By their `clip_key`."""
     baselines: list[Excerpt] = []
     sinks: list[str] | None = None
     """The sinks that take alarms, if they have changed. A new one is owed the events from now on."""
     delivered: dict[str, AlarmEvent] = {}
     """By sink, the last event that it is done with."""
+    actions: list[Action] = []
+    controls: dict[str, StreamControls | None] = {}
+    trends: dict[str, bytes | None] = {}
+    dropped_baselines: list[str] = []
 
     def __bool__(self) -> bool:
-        return any(
-            (
-                self.checkpoints,
-                self.alarms,
-                self.clips,
-                self.baselines,
-                self.delivered,
-                self.sinks is not None,
-            )
-        )
+        return any(msgspec.structs.astuple(self)) or self.sinks is not None
 
     def update(self, later: "Changes") -> None:
         self.checkpoints.update(later.checkpoints)
@@ -38,3 +33,7 @@ class Changes(msgspec.Struct, omit_defaults=True):
         self.baselines += later.baselines
         self.sinks = self.sinks if later.sinks is None else later.sinks
         self.delivered.update(later.delivered)
+        self.actions += later.actions
+        self.controls.update(later.controls)
+        self.trends.update(later.trends)
+        self.dropped_baselines += later.dropped_baselines

@@ -26,6 +26,8 @@ _PAUSE_SECONDS = 0.05  # between writes, so that a storm of alarms does not wear
 _MAX_UNSTORED_ALARMS = 10_000
 _MAX_UNSTORED_CLIP_BYTES = 16 << 20
 
+AfterWrite = Callable[[bool], object]
+
 
 class WriteResult(msgspec.Struct, frozen=True):
     checkpoints: dict[str, Checkpoint | None]
@@ -46,6 +48,7 @@ class Checkpointer:
         self._database, self._loop, self._on_write = database, loop, on_write
         self._pending = Changes()
         self._new_alarms: list[AlarmEvent] = []
+        self._waiting: list[AfterWrite] = []
         self._writing = self._write_again = False
         self._not_before = 0.0
         _STORAGE_OK.set_function(lambda: self.storage_ok)
@@ -61,11 +64,16 @@ class Checkpointer:
             self._report_damage()
 
     def add(self, changes: Changes) -> None:
-        """Keep `changes` for the next write. An alarm among them asks for one."""
+        """Keep `changes` for the next write. An alarm or an action among them asks for one."""
         self._pending.update(changes)
-        if changes.alarms:
+        if changes.alarms or changes.actions:
             self._new_alarms += changes.alarms
             self.write()
+
+    def after_write(self, then: AfterWrite) -> None:
+        """Write what has gathered, and tell `then` whether it is on disk. `on_write` hears after that."""
+        self._waiting.append(then)
+        self.write()
 
     def write(self, at_once: bool = False) -> None:
         """Write what has gathered, as soon as the pause after the last write allows."""
@@ -83,26 +91,32 @@ class Checkpointer:
             self._database.close()
 
     def _begin(self) -> None:
-        changes, alarms = self._pending, self._new_alarms
-        self._pending, self._new_alarms = Changes(), []
+        changes, alarms, waiting = self._pending, self._new_alarms, self._waiting
+        self._pending, self._new_alarms, self._waiting = Changes(), [], []
         # Even with nothing to write, a database that has gone or come back must show in `storage_ok`.
         is_doubtful = self._database.path is not None and (self._database.is_gone or not self.storage_ok)
-        self._writing = self.busy = bool(changes) or is_doubtful
+        self._writing = self.busy = bool(changes or waiting) or is_doubtful
         if self._writing:
-            threading.Thread(target=self._store, args=(changes, alarms), name="store", daemon=True).start()
+            threading.Thread(
+                target=self._store, args=(changes, alarms, waiting), name="store", daemon=True
+            ).start()
 
-    def _store(self, changes: Changes, alarms: list[AlarmEvent]) -> None:
+    def _store(self, changes: Changes, alarms: list[AlarmEvent], waiting: list[AfterWrite]) -> None:
         """The only method that runs off the loop."""
         failure = None
         try:
             self._database.write(changes, self.limits)
         except Exception as error:
             failure = error
-        self._loop.post(lambda: self._finish(changes, alarms, failure))
+        self._loop.post(lambda: self._finish(changes, alarms, waiting, failure))
 
-    def _finish(self, changes: Changes, alarms: list[AlarmEvent], failure: Exception | None) -> None:
+    def _finish(
+        self, changes: Changes, alarms: list[AlarmEvent], waiting: list[AfterWrite], failure: Exception | None
+    ) -> None:
         self._report_damage()
         durable = failure is None and self._database.path is not None
+        for then in waiting:
+            then(durable)
         self._on_write(WriteResult(changes.checkpoints, alarms, durable))
         if durable and not self.storage_ok:
             self.storage_ok = True

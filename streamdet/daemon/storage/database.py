@@ -1,4 +1,4 @@
-"""The state folder's SQLite database: checkpoints, the alarm journal, clips and baselines.
+"""The state folder's SQLite database: checkpoints, the journal, clips, baselines, controls and trends.
 
 They share one file so that an alarm and the checkpoint of its stream are one transaction.
 """
@@ -6,7 +6,7 @@ They share one file so that an alarm and the checkpoint of its stream are one tr
 import contextlib
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,20 @@ from streamdet.counters import CounterMetric
 from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.storage import schema
 from streamdet.daemon.storage.changes import Changes
-from streamdet.daemon.storage.records import CHECKPOINT, EXCERPT, Checkpoint, parse_alarm, seal, unseal
+from streamdet.daemon.storage.records import (
+    CHECKPOINT,
+    CONTROLS,
+    EXCERPT,
+    TREND,
+    Action,
+    Checkpoint,
+    StreamControls,
+    journal_state,
+    parse_row,
+    seal,
+    unseal,
+)
+from streamdet.envelope import Content, Envelope
 from streamdet.errors import InputError, StorageError
 from streamdet.streams.records import Excerpt
 from streamdet.wire.events import AlarmEvent
@@ -34,6 +47,9 @@ _COLUMNS = {
     "journal": "id, state, stream, time, event",
     "clips": "id, record",
     "baselines": "stream, start, record",
+    "actions": "stream, time, action",
+    "controls": "stream, record",
+    "trends": "stream, record",
 }
 # What SQLite, and Python's module around it, raise on reading a damaged file.
 UNREADABLE = (sqlite3.Error, UnicodeDecodeError, MemoryError)
@@ -80,6 +96,9 @@ class Stored(msgspec.Struct, frozen=True):
     recent_alarms: list[AlarmEvent] = []
     undelivered: dict[str, list[AlarmEvent]] = {}
     """By sink, the journal's events that it is still owed."""
+    recent_actions: list[Action] = []
+    controls: dict[str, StreamControls] = {}
+    trends: dict[str, bytes] = {}
 
 
 class Database:
@@ -118,14 +137,9 @@ class Database:
         connection = self._open()
         if (verdict := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
             raise sqlite3.DatabaseError(verdict)
-        checkpoints = {}
-        for name, sealed in connection.execute("SELECT stream, record FROM checkpoints").fetchall():
-            if record := unseal(CHECKPOINT, name, sealed):
-                checkpoints[name] = record
-            else:
-                self.damage.append(f"the checkpoint of {name!r:.140} is damaged: the stream starts afresh")
-                with contextlib.suppress(sqlite3.OperationalError), connection:
-                    connection.execute("DELETE FROM checkpoints WHERE stream = ?", [name])
+        checkpoints = self._records(
+            "checkpoints", CHECKPOINT, "the checkpoint of {} is damaged: the stream starts afresh"
+        )
         last = connection.execute("SELECT event FROM journal ORDER BY number DESC LIMIT ?", [RECENT_ALARMS])
         recent = _alarms(last)[::-1]
         later = "SELECT event FROM journal WHERE number > ? ORDER BY number"
@@ -133,7 +147,23 @@ class Database:
             sink: _alarms(connection.execute(later, [number]))
             for sink, number in connection.execute("SELECT sink, number FROM deliveries").fetchall()
         }
-        return Stored(checkpoints, recent, undelivered)
+        last = connection.execute("SELECT action FROM actions ORDER BY number DESC LIMIT ?", [RECENT_ALARMS])
+        actions = [action for (text,) in last if (action := parse_row(text, Action))][::-1]
+        controls = self._records("controls", CONTROLS, "the controls of {} are damaged: they are undone")
+        trends = self._records("trends", TREND, "the trend of {} is damaged: it starts afresh")
+        return Stored(checkpoints, recent, undelivered, actions, controls, trends)
+
+    def _records(self, table: str, envelope: Envelope[Content], if_damaged: str) -> dict[str, Content]:
+        """A table's record for each stream. Damaged ones are reported and deleted."""
+        connection, records = self._open(), {}
+        for name, sealed in connection.execute(f"SELECT stream, record FROM {table}").fetchall():
+            if (record := unseal(envelope, name, sealed)) is not None:
+                records[name] = record
+            else:
+                self.damage.append(if_damaged.format(f"{name!r:.140}"))
+                with contextlib.suppress(sqlite3.OperationalError), connection:
+                    connection.execute(f"DELETE FROM {table} WHERE stream = ?", [name])
+        return records
 
     def write(self, changes: Changes, limits: Limits) -> None:
         """Store all of `changes` durably, or none of them."""
@@ -167,8 +197,13 @@ class Database:
             if name in with_baseline
             and not (checkpoint and (checkpoint.baseline_gathered or checkpoint.baseline_kept))
         }
+        without_baseline.update(changes.dropped_baselines)
         with connection:
-            _write_checkpoints(connection, changes.checkpoints)
+            _write_records(connection, "checkpoints", CHECKPOINT, changes.checkpoints)
+            _write_records(connection, "controls", CONTROLS, changes.controls)
+            _write_records(connection, "trends", TREND, changes.trends)
+            if changes.actions:
+                _write_actions(connection, changes.actions, limits.journal_events)
             _write_baselines(connection, changes.baselines, without_baseline)
             if changes.sinks is not None:
                 _write_sinks(connection, changes.sinks)
@@ -232,11 +267,17 @@ class Database:
             self._connection = None
 
 
-def _write_checkpoints(connection: sqlite3.Connection, checkpoints: dict[str, Checkpoint | None]) -> None:
-    rows = [(name, seal(CHECKPOINT, name, record)) for name, record in checkpoints.items() if record]
-    _insert(connection, "checkpoints", rows, _REPLACE_RECORD.format("stream"))
-    gone = [(name,) for name, record in checkpoints.items() if record is None]
-    connection.executemany("DELETE FROM checkpoints WHERE stream = ?", gone)
+def _write_records(
+    connection: sqlite3.Connection,
+    table: str,
+    envelope: Envelope[Content],
+    records: Mapping[str, Content | None],
+) -> None:
+    """Replace each stream's record, or delete it for None."""
+    rows = [(name, seal(envelope, name, record)) for name, record in records.items() if record is not None]
+    _insert(connection, table, rows, _REPLACE_RECORD.format("stream"))
+    gone = [(name,) for name, record in records.items() if record is None]
+    connection.executemany(f"DELETE FROM {table} WHERE stream = ?", gone)
 
 
 def _write_baselines(connection: sqlite3.Connection, pieces: list[Excerpt], unneeded: set[str]) -> None:
@@ -250,13 +291,20 @@ def _write_baselines(connection: sqlite3.Connection, pieces: list[Excerpt], unne
 
 def _write_journal(connection: sqlite3.Connection, alarms: list[AlarmEvent], max_events: int) -> None:
     rows = [
-        (alarm.id, alarm.state, alarm.stream, alarm.time, msgspec.json.encode(alarm).decode())
+        (alarm.id, journal_state(alarm), alarm.stream, alarm.time, msgspec.json.encode(alarm).decode())
         for alarm in alarms
     ]
-    _insert(connection, "journal", rows)
-    connection.execute(
-        "DELETE FROM journal WHERE number <= (SELECT max(number) FROM journal) - ?", [max_events]
-    )
+    _append(connection, "journal", rows, max_events)
+
+
+def _write_actions(connection: sqlite3.Connection, actions: list[Action], max_actions: int) -> None:
+    rows = [(action.stream, action.time, msgspec.json.encode(action).decode()) for action in actions]
+    _append(connection, "actions", rows, max_actions)
+
+
+def _append(connection: sqlite3.Connection, table: str, rows: Sequence[tuple[Any, ...]], keep: int) -> None:
+    _insert(connection, table, rows)
+    connection.execute(f"DELETE FROM {table} WHERE number <= (SELECT max(number) FROM {table}) - ?", [keep])
 
 
 def _write_sinks(connection: sqlite3.Connection, sinks: list[str]) -> None:
@@ -274,12 +322,12 @@ def _write_deliveries(connection: sqlite3.Connection, delivered: dict[str, Alarm
     connection.executemany(
         "UPDATE deliveries SET number = coalesce((SELECT number FROM journal WHERE id = ? AND state = ?), "
         "number) WHERE sink = ?",
-        [(alarm.id, alarm.state, sink) for sink, alarm in delivered.items()],
+        [(alarm.id, journal_state(alarm), sink) for sink, alarm in delivered.items()],
     )
 
 
 def _alarms(rows: sqlite3.Cursor) -> list[AlarmEvent]:
-    return [alarm for (text,) in rows if (alarm := parse_alarm(text))]
+    return [alarm for (text,) in rows if (alarm := parse_row(text, AlarmEvent))]
 
 
 def _write_clips(connection: sqlite3.Connection, clips: dict[str, Excerpt], max_bytes: int) -> None:

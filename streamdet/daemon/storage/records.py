@@ -3,7 +3,7 @@
 The database has one format number for all of them, in `schema.FORMAT`.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -11,6 +11,7 @@ from streamdet.envelope import Content, Envelope
 from streamdet.errors import StorageError
 from streamdet.streams.cadence import Cadence
 from streamdet.streams.records import Excerpt
+from streamdet.units import format_seconds
 from streamdet.wire.codec import Run
 from streamdet.wire.events import AlarmEvent
 
@@ -39,6 +40,50 @@ class Checkpoint(msgspec.Struct, omit_defaults=True, gc=False):
     decisions: Cadence | None = None
 
 
+ActionName = Literal["acknowledge", "silence", "relearn"]
+Origin = Literal["command", "page", "timer"]
+
+
+class Action(msgspec.Struct, frozen=True):
+    """One use of a control. The end of a silence is its undoing, by the timer."""
+
+    stream: str
+    action: ActionName
+    time: float
+    by: Origin
+    undo: bool = False
+    alarm: str | None = None
+    """The id of the alarm that was acknowledged."""
+    until: float | None = None
+    """The end of a silence."""
+    after_silence: bool = False
+    """It is about a relearn that waits for the end of a silence."""
+    note: str = ""
+
+    @property
+    def summary(self) -> str:
+        if self.action == "acknowledge":
+            return "acknowledgement taken back" if self.undo else "acknowledged"
+        if self.action == "silence":
+            return f"silenced for {format_seconds(self.until - self.time)}" if self.until else "silence ended"
+        if self.after_silence:
+            return "relearning cancelled" if self.undo else "to relearn after the silence"
+        return "earlier model brought back" if self.undo else "relearning begun"
+
+
+class StreamControls(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What operators' actions have left in force for one stream."""
+
+    silence: Action | None = None
+    relearn_after_silence: bool = False
+    acknowledged: dict[str, Action] = {}
+    """By the id of an open alarm."""
+    withheld: frozenset[str] = frozenset()
+    """The open alarms whose last event was not sent on."""
+    unheard: frozenset[str] = frozenset()
+    """Those of them that had no event sent on at all."""
+
+
 def _read_checkpoint(body: bytes) -> Checkpoint:
     fields = msgspec.msgpack.decode(body)
     if isinstance(fields, list):  # Format 1 has the first six by position, and at times a seventh of no use.
@@ -49,6 +94,8 @@ def _read_checkpoint(body: bytes) -> Checkpoint:
 # SQLite has no checksums of its own. Each one covers the row's key, so no record passes for another's.
 CHECKPOINT = Envelope(readers=dict.fromkeys((1, 2), _read_checkpoint), format_bytes=0)
 EXCERPT = Envelope(readers={1: msgspec.msgpack.Decoder(Excerpt).decode}, format_bytes=0)
+CONTROLS = Envelope(readers={2: msgspec.msgpack.Decoder(StreamControls).decode}, format_bytes=0)
+TREND = Envelope(readers={2: msgspec.msgpack.Decoder(bytes).decode}, format_bytes=0)
 
 
 def seal(envelope: Envelope[Content], key: str, record: Content) -> bytes:
@@ -65,9 +112,16 @@ def unseal(envelope: Envelope[Content], key: object, sealed: object) -> Content 
         return None
 
 
-def parse_alarm(text: Any) -> AlarmEvent | None:
-    """The event of a journal row, which is the JSON that was published; None if it is damaged."""
+def parse_row(text: Any, kind: type[Content]) -> Content | None:
+    """The alarm event or action of a journal row, which is JSON; None if it is damaged."""
     try:
-        return msgspec.json.decode(text, type=AlarmEvent)
+        return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, TypeError, ValueError):
         return None
+
+
+def journal_state(alarm: AlarmEvent) -> str:
+    """What tells this event from its alarm's others, so that a replay does not journal it twice."""
+    if alarm.after_silence:
+        return f"released as {alarm.severity}"
+    return f"worsened to {alarm.severity}" if alarm.worsened else alarm.state

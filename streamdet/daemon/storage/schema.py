@@ -16,11 +16,19 @@ CREATE TABLE baselines (
     stream TEXT NOT NULL, start INTEGER NOT NULL, record BLOB NOT NULL, PRIMARY KEY (stream, start)
 );
 """,
-    # For each sink, the number in the journal of the last event that it is done with.
-    "CREATE TABLE deliveries (sink TEXT PRIMARY KEY, number INTEGER NOT NULL);",
+    # `deliveries` has, for each sink, the number in the journal of the last event that it is done with.
+    """
+CREATE TABLE deliveries (sink TEXT PRIMARY KEY, number INTEGER NOT NULL);
+CREATE INDEX journal_by_stream ON journal (stream);
+CREATE TABLE actions (
+    number INTEGER PRIMARY KEY, stream TEXT NOT NULL, time REAL NOT NULL, action TEXT NOT NULL
+);
+CREATE TABLE controls (stream TEXT PRIMARY KEY, record BLOB NOT NULL);
+CREATE TABLE trends (stream TEXT PRIMARY KEY, record BLOB NOT NULL);
+""",
 )
 FORMAT = len(_STEPS)
-TABLES = ("checkpoints", "journal", "clips", "baselines", "deliveries")
+TABLES = ("checkpoints", "journal", "clips", "baselines", "deliveries", "actions", "controls", "trends")
 
 
 def format_of(connection: sqlite3.Connection) -> int:

@@ -1,1 +1,1 @@
-"""The HTTP port: `server` answers requests with what the `reporter` gathers, and with the live page."""
+"""The HTTP port: `server` answers requests with what the `reporter` gathers, and with the pages of `site`."""

@@ -5,13 +5,12 @@ import threading
 import time
 from concurrent.futures import Future, wait
 from functools import partial
-from typing import Literal
 
 from streamdet.daemon.loop import Loop
 from streamdet.daemon.workers.commands import QueryStatus, Reply, clocks
 from streamdet.daemon.workers.handles import WorkerHandle
 from streamdet.daemon.workers.pool import Pool
-from streamdet.daemon.workers.status import Overview, merge, stalled_overview
+from streamdet.daemon.workers.status import Overview, Selection, merge, stalled_overview
 
 _TIMEOUT_SECONDS = 2.0
 # However often it is asked, the loop spends no more than this share of its time on one kind of overview.
@@ -21,7 +20,7 @@ _MAX_SHARE_OF_LOOP = 0.05
 class Overviews:
     """One kind of overview, for one viewer at a time. No answer is ever shown twice, or to another viewer."""
 
-    def __init__(self, which: Literal["oldest", "urgent"], loop: Loop, pool: Pool) -> None:
+    def __init__(self, which: Selection, loop: Loop, pool: Pool) -> None:
         self._which, self._loop, self._pool = which, loop, pool
         self._one_at_a_time = threading.Lock()
         self._answers: dict[WorkerHandle, Future[Reply]] = {}
@@ -29,7 +28,7 @@ class Overviews:
 
     def ask(self, limit: int, match: str = "") -> Overview:
         """The streams now. Those of a worker that does not answer in time are stale."""
-        workers, is_urgent = self._pool.workers, self._which == "urgent"
+        workers, is_urgent = self._pool.workers, self._which != "oldest"
         # With several workers, each lists its own share of the oldest, so that the set of series is steady.
         each = limit if is_urgent else math.ceil(limit / len(workers))
         with self._one_at_a_time:
@@ -48,7 +47,10 @@ class Overviews:
             answer = asked.get(worker)
             overview = answer.result().overview if answer and answer.done() else None
             parts.append(
-                overview or stalled_overview(worker.open_alarms.copy(), match, None if is_urgent else each)
+                overview
+                or stalled_overview(
+                    worker.open_alarms.copy(), match, self._which, None if is_urgent else each
+                )
             )
         return merge(parts, is_urgent, limit)
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from streamdet.daemon.storage.records import StreamControls
 from streamdet.daemon.workers.status import Overview
 from streamdet.decisions import ALARM_KINDS
-from streamdet.wire.events import STATES
+from streamdet.wire.events import STATES, severity_level
 
 
 def stream_metrics(overview: Overview) -> Iterator[Metric]:
@@ -35,6 +36,12 @@ def stream_metrics(overview: Overview) -> Iterator[Metric]:
     # A silent stream's last statistic would read as a healthy machine.
     statistics = {status.stream: status.statistic for status in listed if status.state != "stale"}
     yield _gauge("stream_statistic", "The last window's statistic.", statistics)
+    healths = {status.stream: status.health for status in listed if status.state != "stale"}
+    yield _gauge("stream_health", "The last window's health figure: 1 is the edge of normal.", healths)
+    severities = {status.stream: severity_level(status.alarms) for status in listed}
+    yield _gauge(
+        "stream_severity", "The worst open alarm: 0 none, 1 notice, 2 warning, 3 danger.", severities
+    )
     thresholds = {status.stream: status.threshold for status in listed}
     yield _gauge("stream_threshold", "The statistic above which a window is H1.", thresholds)
     alarmed = {status.stream: status.alarm is not None for status in listed}
@@ -48,6 +55,25 @@ def stream_metrics(overview: Overview) -> Iterator[Metric]:
         if status.state == "stale":
             reasons.add_metric([status.stream, status.reason or ""], 1)
     yield reasons
+
+
+def control_metrics(
+    overview: Overview, controls: Mapping[str, StreamControls], silenced_alarms: int
+) -> Iterator[Metric]:
+    yield GaugeMetricFamily(
+        "streamdet_silenced_open_alarms", "Open alarms of silenced streams.", silenced_alarms
+    )
+    of = {status.stream: controls.get(status.stream, StreamControls()) for status in overview.streams}
+    silenced = {name: each.silence is not None for name, each in of.items()}
+    yield _gauge("stream_silenced", "1 while the stream's alarms are held back.", silenced)
+    relearning = {name: each.relearn_after_silence for name, each in of.items()}
+    yield _gauge("stream_relearn_pending", "1 if it takes a new baseline when its silence ends.", relearning)
+    acknowledged = {
+        status.stream: bool(status.alarms)
+        and all(one.id in of[status.stream].acknowledged for one in status.alarms)
+        for status in overview.streams
+    }
+    yield _gauge("stream_acknowledged", "1 while it has open alarms, and all are acknowledged.", acknowledged)
 
 
 def _gauge(name: str, description: str, values: Mapping[str, float | None], label: str = "stream") -> Metric:

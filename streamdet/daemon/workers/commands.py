@@ -5,7 +5,6 @@ the same state: that is how a dead worker is replaced.
 """
 
 import time
-from typing import Literal
 
 import msgspec
 
@@ -13,7 +12,7 @@ from streamdet.counters import Counts
 from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.storage.changes import Changes
 from streamdet.daemon.storage.records import Checkpoint
-from streamdet.daemon.workers.status import Overview
+from streamdet.daemon.workers.status import Overview, Selection
 from streamdet.decisions import DecisionName
 from streamdet.streams.baseline import BaselineLength
 from streamdet.wire.events import Ack, AlarmEvent, StaleReason
@@ -120,9 +119,9 @@ class RestartBaseline(Command):
 
 
 class QueryStatus(Command):
-    """Describe up to `limit` streams whose names contain `match`."""
+    """Describe up to `limit` streams whose names contain `match` in any case, or the one that it names."""
 
-    which: Literal["oldest", "urgent"]
+    which: Selection
     limit: int
     match: str = ""
 
@@ -155,6 +154,8 @@ class Reply(msgspec.Struct, omit_defaults=True):
     """For each checkpoint in `changes`."""
     open_alarms: dict[str, list[AlarmEvent] | None] = {}
     """For each stream that is new, or whose alarms have changed; None for one that is gone."""
+    windows: dict[str, bytes] = {}
+    """For each stream's trend: the time and health of its windows since the last such reply, as float64."""
     requests: list[Ack] = []
     """Requests to resend, and refusals. The main process knows what is stored, and fills in `seq`."""
     counts: Counts = {}

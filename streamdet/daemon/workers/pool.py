@@ -13,6 +13,7 @@ from streamdet.daemon.workers.commands import AnyCommand, Reply
 from streamdet.daemon.workers.handles import LocalHandle, OnReply, ProcessHandle, WorkerHandle
 from streamdet.daemon.workers.latency import Latency
 from streamdet.wire.codec import stream_of
+from streamdet.wire.events import AlarmEvent
 
 _WORKERS = gauge("workers", "Processes that decide.")
 _STALLED = gauge("workers_stalled", "Workers that have not answered for some seconds.")
@@ -40,6 +41,17 @@ class Pool:
     @property
     def idle(self) -> bool:
         return not any(worker.backlog.size or worker.unanswered for worker in self.workers)
+
+    def knows(self, stream: str) -> bool:
+        return any(stream in worker.open_alarms for worker in self.workers)
+
+    def open_alarms(self, stream: str) -> list[AlarmEvent]:
+        return [alarm for worker in self.workers for alarm in worker.open_alarms.get(stream, ())]
+
+    def all_open_alarms(self) -> list[AlarmEvent]:
+        return [
+            alarm for worker in self.workers for some in worker.open_alarms.copy().values() for alarm in some
+        ]
 
     def wants_more(self, max_bytes: int) -> bool:
         """Whether to read on. Child processes need a backlog to stay busy; else ZeroMQ's queue is enough."""

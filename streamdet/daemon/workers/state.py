@@ -36,6 +36,7 @@ class StreamState:
         "stale",
         "staleness",
         "stream",
+        "untrended",
     )
 
     def __init__(
@@ -76,12 +77,21 @@ class StreamState:
         self.gaps = 0
         self.recent = array("f")
         """The statistics of its last windows; NaN for an invalid one."""
+        self.untrended = array("d")
+        """The time and health of each window that its trend has not been handed yet."""
 
     def note_decision(self, event: DecisionEvent) -> None:
         self.decisions[event.decision] += 1
         self.recent.append(math.nan if event.statistic is None else event.statistic)
+        self.untrended.append(event.time)
+        self.untrended.append(math.nan if event.health is None else event.health)
         if len(self.recent) > 2 * _RECENT_STATISTICS:
             del self.recent[:-_RECENT_STATISTICS]
+
+    def hand_over_windows(self, windows: dict[str, bytes]) -> None:
+        if self.untrended:
+            windows[self.stream.name] = windows.get(self.stream.name, b"") + self.untrended.tobytes()
+            del self.untrended[:]
 
     def restart_baseline(self) -> int:
         """Forget the baseline and what was held behind it, and return how many samples those were."""
@@ -171,6 +181,8 @@ class StreamState:
             time=self.seen,
             model=stream.fingerprint or None,
             reason=self.stale or (last.reason if last else None),
+            health=last.health if last else None,
+            alarms=tuple(stream.alarms.values()),
         )
 
     def status(self, with_history: bool) -> StreamStatus:
@@ -193,4 +205,7 @@ class StreamState:
             history=[float(f"{value:.5g}") if math.isfinite(value) else None for value in recent],
             explanation=EXPLANATIONS[self.stale] if self.stale else None,
             stale_after=self.route.stale_after or self.staleness.timeout(self.stream),
+            health=event.health,
+            alarms=event.alarms,
+            learns=self.route.baseline_samples > 0,
         )

@@ -3,12 +3,19 @@
 from collections import Counter
 from collections.abc import Mapping
 from itertools import islice
+from typing import Literal
 
 import msgspec
 
 from streamdet.daemon.workers.explanations import EXPLANATIONS
 from streamdet.decisions import DecisionName
 from streamdet.wire.events import AlarmEvent, State, urgency
+
+Selection = Literal["oldest", "urgent", "named"]
+
+
+def is_match(name: str, match: str, which: Selection) -> bool:
+    return name == match if which == "named" else not match or match.casefold() in name.casefold()
 
 
 class StreamStatus(msgspec.Struct, gc=False):
@@ -30,6 +37,9 @@ class StreamStatus(msgspec.Struct, gc=False):
     history: list[float | None]
     explanation: str | None = None
     stale_after: float | None = None
+    health: float | None = None
+    alarms: tuple[AlarmEvent, ...] = ()
+    learns: bool = False
 
 
 class Overview(msgspec.Struct):
@@ -40,7 +50,9 @@ class Overview(msgspec.Struct):
     streams: list[StreamStatus] = []
 
 
-def stalled_overview(open_alarms: Mapping[str, list[AlarmEvent]], match: str, limit: int | None) -> Overview:
+def stalled_overview(
+    open_alarms: Mapping[str, list[AlarmEvent]], match: str, which: Selection, limit: int | None
+) -> Overview:
     """The streams of a worker that does not answer. None is being judged, and only their alarms are known."""
     streams = [
         StreamStatus(
@@ -59,9 +71,10 @@ def stalled_overview(open_alarms: Mapping[str, list[AlarmEvent]], match: str, li
             learned=None,
             history=[],
             explanation=EXPLANATIONS["worker_stalled"],
+            alarms=tuple(alarms),
         )
         for name, alarms in islice(open_alarms.items(), limit)
-        if match in name
+        if is_match(name, match, which)
     ]
     kinds = Counter(alarm.kind for alarms in open_alarms.values() for alarm in alarms)
     return Overview({"stale": len(open_alarms)}, kinds, streams)
@@ -71,7 +84,7 @@ def merge(parts: list[Overview], urgent_first: bool, limit: int) -> Overview:
     """The workers' overviews as one, with up to `limit` streams."""
     streams = sorted((status for part in parts for status in part.streams), key=lambda status: status.stream)
     if urgent_first:
-        streams.sort(key=lambda status: urgency(status.state, status.alarm is not None))
+        streams.sort(key=lambda status: urgency(status.state, status.alarms))
     states, open_alarms = Counter[str](), Counter[str]()
     for part in parts:
         states.update(part.states)

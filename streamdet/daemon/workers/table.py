@@ -18,7 +18,7 @@ from streamdet.daemon.workers.commands import Command, LogLine, Reply, Route, Vo
 from streamdet.daemon.workers.explanations import EXPLANATIONS
 from streamdet.daemon.workers.staleness import Staleness
 from streamdet.daemon.workers.state import StreamState
-from streamdet.daemon.workers.status import Overview
+from streamdet.daemon.workers.status import Overview, is_match
 from streamdet.engine.warm import warm_up
 from streamdet.errors import StorageError
 from streamdet.model import Model
@@ -87,6 +87,7 @@ class StreamTable:
                 if (state := self._streams.get(command.stream)) and state.baseline:
                     UNJUDGED_SAMPLES.add(reply.counts, amount=state.restart_baseline())
                     self._changed.add(command.stream)
+                    self._checkpoint(command.stream, reply)
             case commands.QueryStatus():
                 self._find_stale(command, reply)
                 reply.overview = self._overview(command)
@@ -238,6 +239,7 @@ class StreamTable:
         reply.changes.checkpoints[name] = state.checkpoint() if state else None
         if state:
             reply.volatile[name] = state.volatile()
+            state.hand_over_windows(reply.windows)
             state.clipper.hand_over(reply.changes.clips)
             if state.baseline:
                 reply.changes.baselines += state.baseline.hand_over()
@@ -306,6 +308,8 @@ class StreamTable:
 
     def _find_stale(self, command: Command, reply: Reply) -> None:
         for name, state in self._streams.items():
+            if state.untrended:
+                state.hand_over_windows(reply.windows)
             if (reason := state.stale_reason(command.monotonic)) != state.stale:
                 self._set_stale(state, reason, reply)
             if reason == "silent" and not state.is_named:
@@ -407,12 +411,12 @@ class StreamTable:
 
     def _overview(self, query: commands.QueryStatus) -> Overview:
         states = self._streams.values()
-        found = (state for state in states if query.match in state.stream.name)
+        found = (state for state in states if is_match(state.stream.name, query.match, query.which))
         if query.which == "urgent":
             chosen = heapq.nsmallest(
                 query.limit,
                 found,
-                key=lambda each: (urgency(each.state, bool(each.stream.alarms)), each.stream.name),
+                key=lambda each: (urgency(each.state, each.stream.alarms.values()), each.stream.name),
             )
         else:
             chosen = list(islice(found, query.limit))

@@ -1,0 +1,28 @@
+"""`streamdet silence`: hold back a stream's alarms for a time."""
+
+from typing import Annotated
+
+import typer
+
+from streamdet.cli._connecting import ConfigFile, Ingest, StateFolder
+from streamdet.cli._controls import Note, Stream, control
+
+
+def command(
+    stream: Stream,
+    duration: Annotated[str, typer.Option("--for", metavar="DURATION", help="How long, such as 2h.")] = "",
+    undo: Annotated[bool, typer.Option("--undo", help="End the silence now.")] = False,
+    note: Note = "",
+    state: StateFolder = None,
+    config: ConfigFile = None,
+    ingest: Ingest = None,
+) -> None:
+    """Hold back the alarms of a stream for a time, as during maintenance.
+
+    They are still journalled. One that is open when the silence ends is sent on then.
+    """
+    from streamdet.errors import InputError
+
+    if bool(duration) == undo:
+        raise InputError("give either --for with a duration, such as 2h, or --undo")
+    control(state, config, ingest, action="silence", target=stream, duration=duration, undo=undo, note=note)

@@ -1,0 +1,84 @@
+"""The streams' trends: held in memory, and handed to the database seldom, to spare flash storage."""
+
+import threading
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from streamdet.counters import CounterMetric
+from streamdet.daemon.config.schema import Limits
+from streamdet.daemon.metrics import TOTALS
+from streamdet.trend import POINT, Points, thin, window_points
+
+_UNTRENDED = CounterMetric("untrended_windows", "Windows of streams past limits.trend_streams.")
+
+SAVE_SECONDS = 600
+_SAVES_PER_CALL = 16  # so that many streams do not hold up decisions together
+_MAX_WAITING_BYTES = 16 << 10
+_WINDOW_BYTES = 16
+
+
+class _Trend:
+    def __init__(self, stored: bytes = b"") -> None:
+        self._points: Points = np.frombuffer(stored, POINT)
+        self.waiting = bytearray()
+        """The time and health of each window that is in no point yet."""
+        self.unsaved_since: float | None = None
+
+    def points(self) -> Points:
+        if self.waiting:
+            times, healths = np.frombuffer(bytes(self.waiting)).reshape(-1, 2).T
+            # One date in the future would make all the rest look old, and thin it away.
+            latest = window_points(np.minimum(times, time.time()), healths)
+            self._points = thin(np.concatenate([self._points, latest]))
+            self.waiting.clear()
+        return self._points
+
+
+class Trends:
+    """The serving loop adds and saves. Any thread may read."""
+
+    def __init__(self, is_known: Callable[[str], bool]) -> None:
+        self.limits = Limits()
+        self._is_known = is_known
+        self._trends: dict[str, _Trend] = {}
+        self._lock = threading.Lock()
+        self._is_crowded = False
+
+    def resume(self, stored: dict[str, bytes]) -> None:
+        self._trends = {stream: _Trend(points) for stream, points in stored.items()}
+
+    def add(self, windows: dict[str, bytes]) -> None:
+        """Take each stream's latest windows, as pairs of float64: time and health."""
+        with self._lock:
+            for stream, pairs in windows.items():
+                if (trend := self._trends.get(stream)) is None:
+                    if len(self._trends) >= self.limits.trend_streams:
+                        self._is_crowded = True
+                        _UNTRENDED.add(TOTALS, amount=len(pairs) // _WINDOW_BYTES)
+                        continue
+                    trend = self._trends[stream] = _Trend()
+                trend.waiting += pairs
+                trend.unsaved_since = trend.unsaved_since or time.monotonic()
+                if len(trend.waiting) > _MAX_WAITING_BYTES:
+                    trend.points()
+
+    def points(self, stream: str) -> Points:
+        with self._lock:
+            return self._trends.get(stream, _Trend()).points()
+
+    def due(self, stopping: bool = False) -> dict[str, bytes | None]:
+        """The trends to store now; None for that of an evicted stream, whose place another needs."""
+        saved: dict[str, bytes | None] = {}
+        before = time.monotonic() - SAVE_SECONDS
+        with self._lock:
+            for stream, trend in self._trends.items():
+                is_due = (trend.unsaved_since or np.inf) < before and len(saved) < _SAVES_PER_CALL
+                if is_due or (stopping and trend.unsaved_since):
+                    saved[stream], trend.unsaved_since = trend.points().tobytes(), None
+            if self._is_crowded and (gone := next((s for s in self._trends if not self._is_known(s)), None)):
+                del self._trends[gone]
+                saved[gone] = None
+            self._is_crowded = False
+        return saved

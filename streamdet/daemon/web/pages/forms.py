@@ -1,0 +1,110 @@
+"""The controls. A form's `data-send` is the JSON that it posts, which its fields are added to."""
+
+from xml.etree.ElementTree import Element
+
+import msgspec
+
+from streamdet.charts.markup import tag
+from streamdet.daemon.control_socket import MAX_NOTE
+from streamdet.daemon.web.access import Viewer
+from streamdet.daemon.web.pages.parts import Machine
+from streamdet.wire.events import AlarmEvent
+
+_SILENCES = {"30min": "30 minutes", "2h": "2 hours", "8h": "8 hours", "1d": "1 day", "7d": "1 week"}
+
+
+def _form(button: str, meaning: str, send: dict[str, object], *fields: Element, **attributes: str) -> Element:
+    sent = msgspec.json.encode(send).decode()
+    inputs = tag("div", *fields, tag("button", button))
+    attributes = {"data_path": "control", "id": f"form-{hash(sent)}"} | attributes
+    return tag("form", tag("p", meaning), inputs, data_send=sent, **attributes)
+
+
+def _choice(label: str, name: str, options: dict[str, str], usual: str) -> Element:
+    each = (
+        tag("option", text, value=value, **{"selected": ""} if value == usual else {})
+        for value, text in options.items()
+    )
+    return tag("select", *each, name=name, aria_label=label)
+
+
+def _note() -> Element:
+    return tag("input", name="note", maxlength=MAX_NOTE, placeholder="Note: who and why", aria_label="Note")
+
+
+def _acknowledging(alarm: AlarmEvent, machine: Machine) -> Element:
+    send: dict[str, object] = {"action": "acknowledge", "target": alarm.id}
+    if alarm.id in machine.controls.acknowledged:
+        return _form("Take back", f"Alarm {alarm.id[:8]} is acknowledged.", send | {"undo": True})
+    meaning = f"Tell others that someone is dealing with alarm {alarm.id[:8]}. It stays open."
+    return _form("Acknowledge", meaning, send, _note())
+
+
+def _silencing(machine: Machine) -> Element:
+    send: dict[str, object] = {"action": "silence", "target": machine.status.stream}
+    if machine.controls.silence:
+        return _form("End the silence", "Alarms are recorded, but not sent on.", send | {"undo": True})
+    meaning = "Stop sending this stream's alarms on for a time, as for maintenance. They are still recorded."
+    return _form("Silence", meaning, send, _choice("How long", "duration", _SILENCES, "2h"), _note())
+
+
+def _relearning(machine: Machine) -> list[Element]:
+    send: dict[str, object] = {"action": "relearn", "target": machine.status.stream}
+    if machine.controls.relearn_after_silence:
+        return [
+            _form("Cancel relearning", "It takes a new baseline after the silence.", send | {"undo": True})
+        ]
+    meaning = "After a repair, learn anew what is normal. The stream is not judged meanwhile."
+    warning = "Whatever the machine then does will count as normal. Will it be healthy?"
+    forms = [_form("Relearn now", meaning, send, _note(), data_confirm=warning)]
+    if machine.controls.silence:
+        later = send | {"after_silence": True}
+        forms.append(_form("Relearn after the silence", "Or begin that later.", later, data_confirm=warning))
+    if machine.has_earlier_model:
+        forms.append(_form("Undo relearning", "Bring back the model from before.", send | {"undo": True}))
+    return forms
+
+
+def _accepting(alarm: AlarmEvent) -> Element:
+    return _form(
+        "Accept",
+        "Teach the model what this alarm was. That applies to every stream that uses the model.",
+        {"alarm": alarm.id},
+        _choice(
+            "What it was", "meaning", {"fault": "A fault called", "normal": "Normal running called"}, "fault"
+        ),
+        tag("input", name="name", maxlength=64, required="", placeholder="Name", aria_label="Name"),
+        data_path="accept",
+        data_confirm="This changes the model. Go on?",
+    )
+
+
+def controls(machine: Machine, viewer: Viewer, alarm: AlarmEvent | None = None) -> Element:
+    """The controls of a stream, or of one of its alarms."""
+    if viewer.has_token:
+        forms = [
+            _acknowledging(one, machine) for one in machine.alarms if alarm is None or alarm.id == one.id
+        ]
+        forms += [_silencing(machine), *(_relearning(machine) if machine.status.learns else [])]
+        forms += [_accepting(alarm)] if alarm and alarm.kind == "change" else []
+    elif viewer.can_sign_in:
+        token = tag(
+            "input",
+            name="token",
+            type="password",
+            autocomplete="current-password",
+            required="",
+            placeholder="Token",
+            aria_label="Token",
+        )
+        meaning = "To acknowledge or silence, give the token from the daemon's security.token_file."
+        forms = [_form("Sign in", meaning, {}, token, id="sign-in")]
+    else:
+        text = "This page is read-only until the config has a security.token_file. On the device, use "
+        commands = (
+            tag("code", "streamdet acknowledge ID"),
+            " or ",
+            tag("code", "streamdet silence STREAM --for 2h"),
+        )
+        forms = [tag("p", text, *commands, ".", class_="faint")]
+    return tag("section", tag("h2", "What to do"), *forms, id="controls")

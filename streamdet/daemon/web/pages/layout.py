@@ -1,0 +1,75 @@
+"""What every page has: the header, the daemon's own troubles, and the footer."""
+
+import time
+from importlib.metadata import version
+from importlib.resources import files
+from xml.etree.ElementTree import Element
+
+from streamdet import units
+from streamdet.charts.markup import document, tag
+from streamdet.daemon.health import Health
+from streamdet.daemon.logs import PROBLEMS
+from streamdet.daemon.web.access import Viewer
+from streamdet.daemon.web.pages.parts import moment
+from streamdet.wire.codec import MAX_NAME
+
+SCRIPT = files(__package__).joinpath("page.js").read_bytes()
+_STYLE = files(__package__).joinpath("page.css").read_text("utf-8")
+_VERSION = version("streamdet")
+_LAG_SECONDS = 5
+_PROBLEM_SECONDS = 900  # longer than the longest pause between two tries of a fit
+_MOST_PROBLEMS = 5
+_SEE_LOG = "the daemon's log says why"
+
+
+def _problem(event: str, subject: str, cause: str, viewer: Viewer) -> str:
+    """A cause that may name files or hosts is only for those who have signed in."""
+    guarded = cause if viewer.has_token else _SEE_LOG
+    if event == "fit_failed":
+        return f"The model of {subject} could not be fitted: {guarded}."
+    if event.startswith("rejected_"):
+        whose = f"of {subject}" if subject else "that name no stream"
+        return f"Messages {whose} were refused: {_SEE_LOG if event == 'rejected_internal' else cause}."
+    return f"The {event.removesuffix('_failed')} {subject} failed: {guarded}."
+
+
+def troubles(health: Health, storage_ok: bool, viewer: Viewer) -> list[Element]:
+    texts = []
+    if not health.ready:
+        texts.append("The daemon is starting or stopping.")
+    if not storage_ok:
+        texts.append("The state folder cannot be written. Detection goes on, but is not saved.")
+    if health.lag > _LAG_SECONDS:
+        texts.append(f"The daemon has been behind its senders for {units.format_seconds(health.lag)}.")
+    if health.reload_error:
+        cause = health.reload_error if viewer.has_token else _SEE_LOG
+        texts.append(f"The last reload was refused, so the old config and models are in force: {cause}.")
+    recent = [item for item in PROBLEMS.copy().items() if time.time() - item[1][0] < _PROBLEM_SECONDS]
+    return [tag("li", text) for text in texts] + [
+        tag("li", _problem(event, subject, cause, viewer), " Last at ", moment(when), ".")
+        for (event, subject), (when, cause) in sorted(recent[-_MOST_PROBLEMS:])
+    ]
+
+
+def page(
+    title: str, problems: list[Element], content: list[Element], viewer: Viewer, is_overview: bool
+) -> bytes:
+    label = "Filter streams"
+    search = tag("input", id="match", type="search", maxlength=MAX_NAME, placeholder=label, aria_label=label)
+    header = tag("header", tag("a", "streamdet", href=".", class_="home"))
+    header.append(search if is_overview else tag("a", "All streams", href="."))
+    footer = tag("footer", f"Version {_VERSION} · ", tag("a", "metrics", href="metrics"), " · ")
+    footer.append(tag("a", "status", href="status"))
+    if viewer.has_token:
+        footer.append(tag("button", "Sign out", id="sign-out", type="button"))
+    trouble = [tag("ul", *problems, id="trouble")] if problems else []
+    body = tag(
+        "body",
+        header,
+        tag("p", id="offline", role="alert", hidden=""),
+        tag("noscript", "Without JavaScript, this page does not refresh and its buttons do nothing."),
+        tag("main", *trouble, *content, footer),
+        tag("p", id="answer", aria_live="polite", hidden=""),
+    )
+    head = tag("link", rel="icon", href="data:,"), tag("script", src="page.js", defer="")
+    return document(f"{title} · streamdet", body, _STYLE, *head)

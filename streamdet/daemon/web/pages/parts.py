@@ -1,0 +1,193 @@
+"""The pieces that several pages show: a stream's condition in words, its trend, and the journal."""
+
+from collections.abc import Iterable, Sequence
+from urllib.parse import urlencode
+from xml.etree.ElementTree import Element
+
+import msgspec
+import numpy as np
+
+from streamdet import units, wording
+from streamdet.charts.health import alarm_bars, trend_shapes
+from streamdet.charts.markup import Content, table, tag
+from streamdet.charts.strips import TICKS, key, plot, ticks
+from streamdet.daemon.storage.records import Action, StreamControls
+from streamdet.daemon.workers.status import StreamStatus
+from streamdet.decisions import DECISIONS, SEVERITIES
+from streamdet.trend import Points
+from streamdet.wire.events import AlarmEvent, severity_level
+
+# Each state's word and colour, where no alarm is open.
+STATES = {
+    "H0": ("normal", "good"),
+    "H1": ("unusual", "odd"),
+    "invalid": ("bad data", "odd"),
+    "stale": ("not watched", "odd"),
+    "learning": ("learning", "plain"),
+    "waiting": ("waiting", "plain"),
+}
+_LEAST_SPAN_SECONDS = 20
+_MOST_ROWS = 50
+_LAST_DATE = 2.5e11
+
+
+class Machine(msgspec.Struct, frozen=True):
+    """All that is known of one stream at the time `now`."""
+
+    status: StreamStatus
+    controls: StreamControls
+    trend: Points
+    now: float
+    has_earlier_model: bool
+
+    @property
+    def alarms(self) -> list[AlarmEvent]:
+        """The open ones, the worst first; among equals, the machine's before its sensor's."""
+        return sorted(self.status.alarms, key=lambda alarm: (-severity_level([alarm]), alarm.kind))
+
+    @property
+    def trend_end(self) -> float:
+        """The present by the sender's clock, which is in the past for a recording that is played back."""
+        if not len(self.trend) or not (self.status.state in DECISIONS or self.status.reason == "silent"):
+            return self.now
+        last = self.trend[-1]
+        return min(self.now, float(last["start"] + last["seconds"]) + self.now - self.status.seen)
+
+    @property
+    def verdict(self) -> tuple[str, str]:
+        """A word and its colour. An open alarm counts for more than the last window."""
+        return (self.alarms[0].severity,) * 2 if self.alarms else STATES[self.status.state]
+
+
+def stream_link(name: str, text: str = "", **query: str) -> Element:
+    return tag("a", text or name, href=f"stream?{urlencode({'name': name, **query})}")
+
+
+def alarm_link(alarm_id: str, text: str) -> Element:
+    return tag("a", text, href=f"alarm?{urlencode({'id': alarm_id})}")
+
+
+def moment(time: float, style: str = "full") -> Element:
+    """The script puts this into the viewer's time zone. Its `style` is "full", "minute", "clock" or "day"."""
+    return tag(
+        "time", f"{units.format_time(min(time, _LAST_DATE))} UTC", data_unix=int(time), data_style=style
+    )
+
+
+def duration(seconds: float) -> str:
+    """To the nearest whole unit, so that the text seldom changes under a reader's selection."""
+    size = next((size for size in (86400, 3600, 60) if seconds >= 2 * size), 1)
+    return units.format_seconds(max(0, round(seconds / size)) * size)
+
+
+def badge(word: str, tone: str) -> Element:
+    return tag("span", word, class_=f"badge {tone}")
+
+
+def condition(machine: Machine) -> str:
+    status = machine.status
+    if status.reason == "silent":
+        return f"Silent for {duration(machine.now - status.seen)}."
+    if status.state == "stale":
+        return f"Not being judged: {status.explanation}."
+    if status.state == "waiting":
+        return "Waiting for its first whole window."
+    if status.state == "learning":
+        share = status.learned or 0
+        return f"Has {int(100 * share)}% of its baseline." if share < 1 else "Fitting its model."
+    if status.state == "invalid":
+        return f"Bad data: {wording.explain(status.reason)}."
+    health = (
+        ""
+        if status.health is None
+        else f"Health figure {float(f'{status.health:.2g}'):,g}; up to 1 is normal."
+    )
+    if status.state == "H1" and not status.alarms:
+        return f"{health} An alarm is raised if this goes on."
+    return f"{health} Running as {status.label}." if status.state == "H0" and status.label else health
+
+
+def _noted(action: Action, *text: Content) -> Element:
+    return tag("p", *text, " ", tag("q", action.note) if action.note else "", class_="noted")
+
+
+def silence_note(machine: Machine) -> list[Element]:
+    if (silence := machine.controls.silence) is None:
+        return []
+    then = " Then it takes a new baseline." if machine.controls.relearn_after_silence else ""
+    return [_noted(silence, "Silenced until ", moment(silence.until or 0, "minute"), f".{then}")]
+
+
+def open_alarm(alarm: AlarmEvent, machine: Machine, most_causes: int | None = None) -> Element:
+    """How bad it is, since when and why."""
+    since = alarm.since or alarm.time
+    what = "sensor fault" if alarm.kind == "sensor" else "the machine has changed"
+    made = tag(
+        "div",
+        tag("p", tag("b", f"{alarm.severity.capitalize()}: {what}")),
+        tag("p", "Since ", moment(since), tag("span", f" ({duration(machine.now - since)})")),
+        tag("ul", *(tag("li", text) for text in wording.causes(alarm)[:most_causes])),
+        tag("p", alarm_link(alarm.id, f"Alarm {alarm.id[:8]}")),
+        class_=f"open {alarm.severity}",
+        id=f"alarm-{alarm.id}",
+    )
+    if action := machine.controls.acknowledged.get(alarm.id):
+        made.append(_noted(action, "Acknowledged at ", moment(action.time, "minute"), "."))
+    return made
+
+
+def trend(machine: Machine, events: Sequence[AlarmEvent], start: float, stop: float) -> Element:
+    """The health figure from `start` to `stop`, under the alarms of `events`."""
+    if not len(machine.trend):
+        has_judged = any(machine.status.decisions.values())
+        return tag("p", "No trend is kept: see limits.trend_streams." if has_judged else "", class_="faint")
+    start = min(start, stop - _LEAST_SPAN_SECONDS)
+    # An alarm that is neither open nor seen to clear has lost its end from these events.
+    ends = {alarm.id: machine.now for alarm in machine.alarms}
+    ends |= {event.id: event.time for event in events if event.state == "cleared"}
+    spans = [
+        (event.time - start, ends.get(event.id, event.time) - start, event.severity)
+        for event in [*events, *machine.alarms]
+        if event.state == "raised"
+    ]
+    shapes, levels = trend_shapes(machine.trend, start, stop)
+    style = "clock" if stop - start < 86400 else "minute" if stop - start < 5 * 86400 else "day"
+    return tag(
+        "figure",
+        plot("The health figure over time", [*shapes, *alarm_bars(spans, stop - start)], levels),
+        ticks(moment(time, style) for time in np.linspace(start, stop, TICKS)),
+        class_="trend",
+    )
+
+
+def trend_key() -> Element:
+    lines = {"observed": "mean health figure", "range": "lowest to highest", "invalid": "bad data"}
+    return key(lines | {severity: severity for severity in SEVERITIES})
+
+
+def _row(entry: AlarmEvent | Action) -> list[Content]:
+    if isinstance(entry, Action):
+        what, about, alarm_id = tag("span", entry.summary), entry.note, entry.alarm
+    else:
+        aside = (
+            " (silenced)" if entry.silenced else " (sent on after the silence)" if entry.after_silence else ""
+        )
+        tone = entry.severity if entry.state == "raised" else "plain"
+        severity = f": {entry.severity}" if entry.state == "raised" else ""
+        what = tag("span", wording.step(entry) + severity + aside, class_=f"word {tone}")
+        about, alarm_id = wording.cause(entry), entry.id
+    link = alarm_link(alarm_id, alarm_id[:8]) if alarm_id else ""
+    return [moment(entry.time), stream_link(entry.stream), what, about, link]
+
+
+def journal(entries: Iterable[AlarmEvent | Action]) -> Element:
+    """Alarms and what operators did, the newest first."""
+    newest = sorted(entries, key=lambda entry: entry.time)[::-1][:_MOST_ROWS]
+    if not newest:
+        return tag("p", "None.", class_="faint")
+    made = table(["Time", "Stream", "Event", "About", "Alarm"], map(_row, newest), "events")
+    for row, entry in zip(made.iterfind("table/tbody/tr"), newest, strict=True):
+        # With an id of its own, a row stays in place as newer ones come, and so does a selection in it.
+        row.set("id", f"row-{hash(msgspec.json.encode(entry))}")
+    made.set("id", "journal")
+    return made

@@ -1,0 +1,49 @@
+"""The page of one stream: its condition, its trend, its controls and its history."""
+
+from xml.etree.ElementTree import Element
+
+from streamdet import units
+from streamdet.charts.health import MEANING
+from streamdet.charts.markup import tag
+from streamdet.daemon.storage.records import Action
+from streamdet.daemon.web.access import Viewer
+from streamdet.daemon.web.pages import forms, parts
+from streamdet.wire.events import AlarmEvent
+from streamdet.wording import counted
+
+_SPANS = ("hour", "day", "week", "30 days")
+
+
+def trend_section(figure: Element, *choices: Element) -> Element:
+    heading = tag("h2", "Health figure"), tag("p", MEANING, class_="faint")
+    return tag("section", *heading, tag("nav", *choices), figure, parts.trend_key(), id="trend")
+
+
+def content(
+    machine: parts.Machine, entries: list[AlarmEvent | Action], span: str, viewer: Viewer
+) -> tuple[str, list[Element]]:
+    """The page's title and its parts. `span` is how far back the trend goes; by default all the way."""
+    status, span = machine.status, span if span in _SPANS else ""
+    start = (
+        machine.trend_end - units.seconds(span) if span else machine.trend["start"].min(initial=machine.now)
+    )
+    choices = [
+        tag("b", text) if each == span else parts.stream_link(status.stream, text, span=each)
+        for each, text in {**{each: f"Last {each}" for each in _SPANS}, "": "All"}.items()
+    ]
+    events = [entry for entry in entries if isinstance(entry, AlarmEvent)]
+    judged = [f"{count:,} {parts.STATES[name][0]}" for name, count in status.decisions.items()]
+    facts = (
+        f"Windows since the daemon started: {', '.join(judged) or 'unknown'}; {counted(status.gaps, 'gap')}."
+    )
+    return f"{status.stream}: {machine.verdict[0]}", [
+        tag("div", tag("h1", status.stream), parts.badge(*machine.verdict), class_="title"),
+        tag("p", parts.condition(machine)),
+        *(parts.open_alarm(alarm, machine) for alarm in machine.alarms),
+        *parts.silence_note(machine),
+        trend_section(parts.trend(machine, events, start, machine.trend_end), *choices),
+        forms.controls(machine, viewer),
+        tag("h2", "History"),
+        parts.journal(entries),
+        tag("p", facts, class_="faint"),
+    ]

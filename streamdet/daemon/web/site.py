@@ -1,0 +1,130 @@
+"""The live pages: gathering what each shows, and carrying out what their buttons ask."""
+
+import functools
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import msgspec
+
+from streamdet.charts.evidence import evidence
+from streamdet.charts.markup import tag
+from streamdet.daemon.control_socket import Request
+from streamdet.daemon.controls import Controls
+from streamdet.daemon.journal import load_clip_at, read_history
+from streamdet.daemon.learning.files import earlier_path
+from streamdet.daemon.loading import LoadedConfig
+from streamdet.daemon.storage.records import Action
+from streamdet.daemon.storage.trends import Trends
+from streamdet.daemon.web.accepting import Teaching, accept
+from streamdet.daemon.web.access import Viewer
+from streamdet.daemon.web.pages import alarm, layout, overview, stream
+from streamdet.daemon.web.pages.parts import Machine
+from streamdet.daemon.web.reporter import Reporter
+from streamdet.daemon.workers.status import StreamStatus
+from streamdet.errors import InputError, StreamdetError
+from streamdet.model import Model, load
+from streamdet.wire.events import AlarmEvent
+
+PAGES = ("/", "/stream", "/alarm")
+_MOST_CARDS = 60
+_MOST_EVENTS = 500
+
+
+@functools.lru_cache(maxsize=2)
+def _cached_model(path: Path, modified: int) -> Model:
+    """An open page asks every second, and preparing a model takes much longer than drawing."""
+    return load(path)
+
+
+class Site:
+    """It runs on the HTTP port's threads."""
+
+    def __init__(
+        self,
+        folder: Path | None,
+        reporter: Reporter,
+        controls: Controls,
+        trends: Trends,
+        loaded: LoadedConfig,
+    ) -> None:
+        self.loaded = loaded
+        self._folder, self._reporter, self._controls, self._trends = folder, reporter, controls, trends
+
+    def page(self, path: str, query: Mapping[str, str], viewer: Viewer) -> tuple[bool, bytes]:
+        """Whether what the page is about was found, and the page."""
+        is_found = True
+        try:
+            if path == "/stream":
+                title, content = self._stream(query.get("name", ""), query.get("span", ""), viewer)
+            elif path == "/alarm":
+                title, content = self._alarm(query.get("id", ""), viewer)
+            else:
+                title, content = self._overview(query.get("match", ""))
+        except StreamdetError:
+            text = "The daemon knows of no such stream or alarm. It may have been forgotten."
+            is_found, title, content = False, "Not found", [tag("p", text)]
+        troubles = layout.troubles(self._reporter.health, self._reporter.storage_ok, viewer)
+        return is_found, layout.page(title, troubles, content, viewer, is_overview=path == "/")
+
+    def control(self, body: bytes) -> str:
+        return self._controls.execute(msgspec.json.decode(body, type=Request), "page")
+
+    def accept(self, body: bytes) -> str:
+        return accept(self._folder, msgspec.json.decode(body, type=Teaching))
+
+    def _machine(self, status: StreamStatus) -> Machine:
+        name = status.stream
+        can_undo = bool(self._folder and status.learns and earlier_path(self._folder, name).exists())
+        return Machine(status, self._reporter.gate.of(name), self._trends.points(name), time.time(), can_undo)
+
+    def _recent(self) -> list[AlarmEvent | Action]:
+        return [*self._reporter.alarms.recent, *self._controls.recent]
+
+    def _journal(self, name: str) -> list[AlarmEvent | Action]:
+        """A stream's alarms and actions."""
+        if self._folder and self._reporter.storage_ok:
+            return read_history(self._folder, name, _MOST_EVENTS)
+        return [entry for entry in self._recent() if entry.stream == name]
+
+    def _overview(self, match: str) -> tuple[str, list[Element]]:
+        found = self._reporter.most_urgent(_MOST_CARDS, match)
+        entries = [entry for entry in self._recent() if match.casefold() in entry.stream.casefold()]
+        return overview.content(found, [self._machine(status) for status in found.streams], entries)
+
+    def _stream(self, name: str, span: str, viewer: Viewer) -> tuple[str, list[Element]]:
+        if (status := self._reporter.named(name)) is None:
+            raise InputError(f"there is no stream called {name!r}")
+        return stream.content(self._machine(status), self._journal(name), span, viewer)
+
+    def _alarm(self, alarm_id: str, viewer: Viewer) -> tuple[str, list[Element]]:
+        events = self._controls.history_of(alarm_id)
+        name, status = events[0].stream, self._reporter.named(events[0].stream)
+        actions = [
+            one for one in self._journal(name) if isinstance(one, Action) and one.alarm == events[0].id
+        ]
+        figures = self._evidence(alarm.worst(events), viewer)
+        return alarm.content(events, actions, self._machine(status) if status else None, figures, viewer)
+
+    def _evidence(self, event: AlarmEvent, viewer: Viewer) -> list[Element]:
+        if not viewer.may_see_signal:
+            return [tag("p", "The raw signal is shown only to those who have signed in.", class_="faint")]
+        missing = [tag("p", "The signal of this alarm, or its model, is not stored.", class_="faint")]
+        if self._folder is None:
+            return missing
+        try:
+            clip = load_clip_at(self._folder, event)
+            model = _cached_model(clip.model, clip.model.stat().st_mtime_ns)
+        except (StreamdetError, OSError):
+            return missing
+        if clip.samples.shape[1] != len(model.channels) or not len(clip.samples):
+            return missing
+        # The findings are about the window that caused the event, and the clip may begin long before it.
+        stop = min(len(clip.samples), max(model.window, event.end - clip.start))
+        figures = evidence(model, clip.stretches(max(0, stop - 2 * model.window), stop)[-1], event.channels)
+        if model.fingerprint != event.model:
+            figures.append(
+                tag("p", "Normal is that of today's model, which has changed since.", class_="faint")
+            )
+        return figures

@@ -1,0 +1,75 @@
+"""Alarms in plain words, the same on every page and terminal."""
+
+from typing import Protocol
+
+from streamdet.alarms import Finding
+
+_REASONS = {
+    "missing": "values are missing",
+    "frozen": "the reading is stuck at one value",
+    "unknown_symbol": "a value is none of those that the model knows",
+    "clipped": "the signal is cut off at the end of the sensor's range",
+    "repeating": "the sensor sends the same samples again and again",
+    "model_changed": "the stream got another model",
+    "evicted": "the stream was silent for so long, or taken from the config, that it was forgotten",
+}
+
+
+class AnyAlarm(Protocol):
+    """A detector's `Alarm`, or the daemon's `AlarmEvent`."""
+
+    @property
+    def state(self) -> str: ...
+    @property
+    def kind(self) -> str: ...
+    @property
+    def severity(self) -> str: ...
+    @property
+    def end(self) -> int: ...
+    @property
+    def raised_at(self) -> int: ...
+    @property
+    def channels(self) -> tuple[str, ...]: ...
+    @property
+    def label(self) -> str | None: ...
+    @property
+    def reason(self) -> str | None: ...
+    @property
+    def findings(self) -> tuple[Finding, ...]: ...
+
+
+def explain(reason: str | None) -> str:
+    """Why a window is invalid, or why an alarm ended that the signal did not clear."""
+    return _REASONS.get(reason or "", reason or "")
+
+
+def step(alarm: AnyAlarm) -> str:
+    """What this event did to its alarm."""
+    name = "sensor alarm" if alarm.kind == "sensor" else "alarm"
+    has_worsened = alarm.state == "raised" and alarm.end != alarm.raised_at
+    return f"{name} {'worsened' if has_worsened else alarm.state}"
+
+
+def causes(alarm: AnyAlarm) -> list[str]:
+    """What is wrong, most important first."""
+    channels = ", ".join(alarm.channels)
+    if alarm.kind == "sensor":
+        return [f"{channels}: {explain(alarm.reason)}" if channels else explain(alarm.reason)]
+    found = [finding.text for finding in alarm.findings]
+    found = found or [f"{channels}: the signal has changed" if channels else "the signal has changed"]
+    if alarm.label == "unknown":
+        return [*found, "it is like no fault that the model knows"]
+    return [f"{found[0]}; it looks like {alarm.label}", *found[1:]] if alarm.label else found
+
+
+def cause(alarm: AnyAlarm) -> str:
+    """Why this event came about."""
+    if alarm.state == "raised":
+        return causes(alarm)[0]
+    if alarm.reason in ("model_changed", "evicted"):
+        return explain(alarm.reason)
+    return "the data is sound again" if alarm.kind == "sensor" else "the signal is normal again"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
