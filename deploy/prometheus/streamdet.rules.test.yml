@@ -12,6 +12,14 @@ tests:
       - { series: 'streamdet_config_ok', values: 1x10 0x20 }
       - { series: 'streamdet_lag_seconds', values: 0x10 60+60x20 }
       - { series: 'streamdet_stream_alarm{instance="a", stream="pump1"}', values: 0x10 1x20 }
+      - { series: 'streamdet_stream_severity{instance="a", stream="pump1"}', values: 0x10 1 2 3x18 }
+      - { series: 'streamdet_stream_severity{instance="a", stream="serviced"}', values: 3x31 }
+      - { series: 'streamdet_stream_silenced{instance="a", stream="serviced"}', values: 1x31 }
+      - { series: 'streamdet_stream_stale{instance="a", stream="serviced"}', values: 1x31 }
+      - { series: 'streamdet_silenced_open_alarms{instance="a"}', values: 0x31 }
+      - { series: 'streamdet_silenced_open_alarms{instance="b"}', values: 0x31 }
+      - { series: 'streamdet_silenced_open_alarms{instance="c"}', values: 1x31 }
+      - { series: 'streamdet_open_alarms{instance="c", kind="change"}', values: 1x31 }
       - { series: 'streamdet_open_alarms{instance="a", kind="change"}', values: 0x10 1x20 }
       - { series: 'streamdet_stream_stale{instance="a", stream="pump2"}', values: 0x10 1x20 }
       - { series: 'streamdet_streams{instance="a", state="stale"}', values: 0x10 1x20 }
@@ -70,10 +78,24 @@ tests:
       - alertname: StreamdetAlarm
         eval_time: 11m
         exp_alerts:
+          - exp_labels: { instance: a, stream: pump1, severity: info }
+            exp_annotations:
+              summary: "pump1 has an open alarm: notice"
+              description: "The live page and `streamdet events --open` say what changed."
+      - alertname: StreamdetAlarm
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { instance: a, stream: pump1, severity: warning }
+            exp_annotations:
+              summary: "pump1 has an open alarm: warning"
+              description: "The live page and `streamdet events --open` say what changed."
+      - alertname: StreamdetAlarm
+        eval_time: 13m
+        exp_alerts:
           - exp_labels: { instance: a, stream: pump1, severity: critical }
             exp_annotations:
-              summary: pump1 has an open alarm
-              description: "`streamdet events --open` says which kind, and in which channels."
+              summary: "pump1 has an open alarm: danger"
+              description: "The live page and `streamdet events --open` say what changed."
 
   - name: a daemon that is not listed, learns for ever, or started on damaged state does not pass in silence
     interval: 1m

@@ -2,14 +2,28 @@ groups:
   - name: streamdet-machines
     rules:
       - alert: StreamdetAlarm
-        expr: streamdet_stream_alarm == 1
+        expr: streamdet_stream_severity == 1 unless streamdet_stream_silenced == 1
+        labels: { severity: info }
+        annotations:
+          summary: "{{ $labels.stream }} has an open alarm: notice"
+          description: "The live page and `streamdet events --open` say what changed."
+
+      - alert: StreamdetAlarm
+        expr: streamdet_stream_severity == 2 unless streamdet_stream_silenced == 1
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.stream }} has an open alarm: warning"
+          description: "The live page and `streamdet events --open` say what changed."
+
+      - alert: StreamdetAlarm
+        expr: streamdet_stream_severity == 3 unless streamdet_stream_silenced == 1
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.stream }} has an open alarm"
-          description: "`streamdet events --open` says which kind, and in which channels."
+          summary: "{{ $labels.stream }} has an open alarm: danger"
+          description: "The live page and `streamdet events --open` say what changed."
 
       - alert: StreamdetUnlistedAlarm
-        expr: sum without (kind) (streamdet_open_alarms) > 0 unless sum without (stream) (streamdet_stream_alarm) > 0
+        expr: sum without (kind) (streamdet_open_alarms) > streamdet_silenced_open_alarms unless sum without (stream) (streamdet_stream_alarm unless streamdet_stream_silenced == 1) > 0
         for: 1m
         labels: { severity: critical }
         annotations:
@@ -25,7 +39,7 @@ groups:
           description: "`streamdet events --since 10min` lists it."
 
       - alert: StreamdetStreamStale
-        expr: streamdet_stream_stale == 1
+        expr: streamdet_stream_stale == 1 unless streamdet_stream_silenced == 1
         for: 2m
         labels: { severity: warning }
         annotations:
