@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import streamdet
+from streamdet import wording
 from streamdet.arrays import Floats
 from streamdet.client.address import Say
 from streamdet.client.board import Board
@@ -19,35 +20,59 @@ from streamdet.client.playback import Pacer
 from streamdet.client.simulation import CHANNELS, pump
 from streamdet.daemon.storage.folder import RunningDaemon, running_daemon
 from streamdet.errors import StreamdetError
+from streamdet.files import write_atomically
 from streamdet.wire import AlarmEvent, DecisionEvent, Event, Sender, Subscriber
 
 RATE = 500
 WINDOW = 100
 WINDOWS = 100
-STORY = "pump-2 slowly loses its balance, and pump-3's sensor sticks for a while"
-_FAULT_FROM = 60 * WINDOW
+ROUND_SECONDS = WINDOWS * WINDOW / RATE
+STORY = (
+    "all speed up and slow down, which is normal; pump-2 loses its balance, worse and worse;\n"
+    "and pump-3's sensor sticks for a while"
+)
+_ROUND = WINDOWS * WINDOW
+"""The samples in which the story is told, and in which the speed goes up and down once."""
+_FAULT_FROM = 40 * WINDOW
+_WORST_IMBALANCE = 3
 _STUCK = slice(45 * WINDOW, 55 * WINDOW)
+_BASELINE_ROUNDS = 9
 _TIMEOUT_SECONDS = 300
 
 
-def signals() -> dict[str, Floats]:
-    count = WINDOWS * WINDOW
-    imbalance = np.clip((np.arange(count) - _FAULT_FROM) / (count - _FAULT_FROM), 0, 1)
-    stuck = pump(count, 13)
-    stuck[_STUCK] = stuck[_STUCK.start - 1]
-    return {"pump-1": pump(count, 11), "pump-2": pump(count, 12, imbalance), "pump-3": stuck}
+def _speed(count: int, phase: float) -> Floats:
+    return np.asarray(0.9 + 0.15 * np.sin(2 * np.pi * np.arange(count) / _ROUND + phase))
+
+
+def signals(round_number: int = 0) -> dict[str, Floats]:
+    """The story is round 0. In later rounds pump-2 stays unbalanced, and the others are healthy."""
+    position, seed = round_number * _ROUND + np.arange(_ROUND), 11 + 3 * round_number
+    imbalance = _WORST_IMBALANCE * np.clip((position - _FAULT_FROM) / (_ROUND - _FAULT_FROM), 0, 1) ** 1.5
+    streams = {
+        f"pump-{1 + place}": pump(_ROUND, seed + place, fault, speed=_speed(_ROUND, 2 * place))
+        for place, fault in enumerate(np.outer([0, 1, 0], imbalance))
+    }
+    if round_number == 0:
+        streams["pump-3"][_STUCK] = streams["pump-3"][_STUCK.start - 1]
+    return streams
 
 
 @contextlib.contextmanager
-def serving(say: Say) -> Iterator[RunningDaemon]:
+def serving(token: str, say: Say) -> Iterator[RunningDaemon]:
     """Fit a model and serve it, on free loopback ports and in a folder that goes when the block ends."""
     with tempfile.TemporaryDirectory(prefix="streamdet-demo-") as name:
         folder = Path(name)
         say("Fitting a model to a simulated healthy pump (a first run also compiles).")
-        model = streamdet.fit(pump(60 * RATE, 10), window=WINDOW, rate=RATE, channels=CHANNELS)
+        count = _BASELINE_ROUNDS * _ROUND
+        model = streamdet.fit(
+            pump(count, 10, speed=_speed(count, 0)), window=WINDOW, rate=RATE, channels=CHANNELS
+        )
         model.save(folder / "pump.sdm")
         say("Starting the daemon.")
         command = [sys.executable, "-m", "streamdet", "serve", str(folder / "pump.sdm"), "--state", name]
+        write_atomically(folder / "token", token.encode(), 0o600)
+        (folder / "config.toml").write_text('security.token_file = "token"')
+        command += ["--config", str(folder / "config.toml")]
         any_port = "tcp://127.0.0.1:*"
         command += ["--ingest", any_port, "--publish", any_port, "--metrics", "127.0.0.1:0"]
         with (folder / "log").open("wb") as log, subprocess.Popen(command, stderr=log) as daemon:
@@ -67,33 +92,33 @@ def serving(say: Say) -> Iterator[RunningDaemon]:
 class Demo:
     """Plays the pumps to a daemon, and keeps what it said."""
 
-    def __init__(self, daemon: RunningDaemon) -> None:
-        self._daemon = daemon
+    def __init__(self, sender: Sender, subscriber: Subscriber) -> None:
+        self._sender, self._subscriber = sender, subscriber
         self.board = Board()
         self._decisions: list[DecisionEvent] = []
+        self._rounds = 0
 
     def play(self, seconds: float) -> Iterator[Event | None]:
-        """Each event once it is on the board, and None after each piece of signal."""
-        streams = signals()
-        with (
-            Subscriber(self._daemon.publish, topics=("decision", "alarm")) as subscriber,
-            Sender(self._daemon.ingest, self._daemon.publish) as sender,
-        ):
-            subscriber.wait(_TIMEOUT_SECONDS)
-            together = np.stack(list(streams.values()), axis=1)
-            for piece in Pacer(len(together) / seconds).pieces(together):
-                for place, stream in enumerate(streams):
-                    sender.send(stream, piece[:, place])
-                while event := subscriber.receive(0):
-                    yield self._note(event)
-                yield None
-            sender.flush()
-            while len(self._decisions) < WINDOWS * len(streams) and (event := subscriber.receive(5)):
+        """The next round: each event once it is on the board, and None after each piece of signal."""
+        streams, receive = signals(self._rounds), self._subscriber.receive
+        self._rounds += 1
+        together = np.stack(list(streams.values()), axis=1)
+        for piece in Pacer(len(together) / seconds).pieces(together):
+            for place, stream in enumerate(streams):
+                self._sender.send(stream, piece[:, place])
+            while event := receive(0):
                 yield self._note(event)
+            yield None
+        self._sender.flush()
+        while event := receive(5 if self._decided() < self._rounds * WINDOWS * len(streams) else 0):
+            yield self._note(event)
+
+    def _decided(self) -> int:
+        return sum(row.counts.total() for row in self.board.rows.values())
 
     def _note(self, event: Event) -> Event:
         self.board.add(event)
-        if isinstance(event, DecisionEvent):
+        if isinstance(event, DecisionEvent) and self._rounds == 1:
             self._decisions.append(event)
         return event
 
@@ -103,8 +128,8 @@ class Demo:
         lines = []
         for stream, row in sorted(self.board.rows.items()):
             counts = ", ".join(f"{count} {decision}" for decision, count in sorted(row.counts.items()))
-            found = [_describe_alarm(alarm) for alarm in raised if alarm.stream == stream]
-            lines.append((stream, f"{counts}; {'; '.join(found) or 'no alarm'}"))
+            found = [("", _describe_alarm(alarm)) for alarm in raised if alarm.stream == stream]
+            lines += [(stream, counts if found else f"{counts}; no alarm"), *found]
         healthy = [event for event in self._decisions if _healthy(event.stream, event.end)]
         wrong = sum(event.decision == "H1" for event in healthy)
         false = sum(_healthy(alarm.stream, alarm.end) for alarm in raised)
@@ -112,6 +137,16 @@ class Demo:
             *lines,
             ("healthy", f"{wrong} of {len(healthy)} windows were H1 (asked: 1%); {false} false alarms"),
         ]
+
+
+@contextlib.contextmanager
+def connected(daemon: RunningDaemon) -> Iterator[Demo]:
+    with (
+        Subscriber(daemon.publish, topics=("decision", "alarm")) as subscriber,
+        contextlib.closing(Sender(daemon.ingest, daemon.publish)) as sender,
+    ):
+        subscriber.wait(_TIMEOUT_SECONDS)
+        yield Demo(sender, subscriber)
 
 
 def _healthy(stream: str, end: int) -> bool:
@@ -124,8 +159,9 @@ def _healthy(stream: str, end: int) -> bool:
 
 
 def _describe_alarm(alarm: AlarmEvent) -> str:
-    what = f"{alarm.kind} alarm ({alarm.reason or 'on ' + ', '.join(alarm.channels)})"
     if _healthy(alarm.stream, alarm.end):
-        return f"a false {what}"
+        return f"a false {alarm.severity}: {wording.cause(alarm)}"
     began = _FAULT_FROM if alarm.stream == "pump-2" else _STUCK.start
-    return f"{what} {(alarm.end - began) / RATE:.1f} s after the fault began"
+    return (
+        f"{alarm.severity} {(alarm.end - began) / RATE:.1f} s after the fault began: {wording.cause(alarm)}"
+    )

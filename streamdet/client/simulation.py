@@ -15,17 +15,21 @@ _PHONE_HEADER = ",".join(
 )
 
 
-def pump(count: int, seed: int, imbalance: ArrayLike = 0.0, rattle: ArrayLike = 0.0) -> Floats:
+def pump(
+    count: int, seed: int, imbalance: ArrayLike = 0.0, rattle: ArrayLike = 0.0, speed: ArrayLike = 1.0
+) -> Floats:
     """`count` samples in m/s². Each fault is a severity from 0 to 1, or one for each sample.
 
-    The shaft turns about every 12 samples. An imbalance swings it wider along y; a rattle is knocks along z.
+    At a `speed` of 1 the shaft turns about every 12 samples, and its swing grows with the square of that.
+    An imbalance swings it wider along y; a rattle is knocks along z.
     """
     random = np.random.default_rng(seed)
-    angle = np.cumsum(2 * np.pi / 12.3 * (1 + 0.03 * random.normal(size=count)))
+    angle = np.cumsum(2 * np.pi / 12.3 * np.asarray(speed) * (1 + 0.03 * random.normal(size=count)))
+    swing = np.square(speed)
     samples = random.normal(0, 0.15, (count, 3))
-    samples[:, 0] += 0.4 * np.sin(angle) + 0.1 * np.sin(3 * angle)
-    samples[:, 1] += (0.4 + 0.6 * np.asarray(imbalance)) * np.cos(angle)
-    samples[:, 2] += 9.81 + 0.12 * np.sin(2 * angle)
+    samples[:, 0] += swing * (0.4 * np.sin(angle) + 0.1 * np.sin(3 * angle))
+    samples[:, 1] += swing * (0.4 + 0.6 * np.asarray(imbalance)) * np.cos(angle)
+    samples[:, 2] += 9.81 + swing * 0.12 * np.sin(2 * angle)
     samples[:, 2] += np.asarray(rattle) * (random.random(count) < 0.15) * random.normal(0, 1.5, count)
     return samples
 

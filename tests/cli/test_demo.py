@@ -1,6 +1,8 @@
+import json
 import os
 import re
 import signal
+import urllib.request
 
 import psutil
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from streamdet.errors import InputError
 from streamdet.recordings import read
 from tests.client.commands import Started, finished
+from tests.daemon.harness import wait_for
 from tests.evaluation.machine import run
 
 
@@ -17,15 +20,21 @@ def test_it_ends_by_itself_with_the_faults_found_and_no_files_left(tmp_path):
     ).stdout
     assert re.search(r"Live page +http://127\.0\.0\.1:\d+/", shown)
     assert re.search(r"pump-1 .* no alarm", shown)
-    assert re.search(r"pump-2 .* change alarm \(on y\) .* after the fault began", shown)
-    assert re.search(r"pump-3 .* 10 invalid; sensor alarm \(frozen\)", shown)
-    assert re.search(r"of 250 windows were H1 .* 0 false alarms", shown)
+    assert re.search(r"pump-2: change alarm worsened: y", shown)
+    assert re.search(
+        r"(?s)notice .* y: the tone at \d.*warning .*danger [^\n]* after the fault began: y", shown
+    )
+    assert re.search(r"pump-3 .* 10 invalid\n.*stuck at one value", shown)
+    assert re.search(r"of 230 windows were H1 .* 0 false alarms", shown)
     assert not list(tmp_path.iterdir())
 
 
-def test_sigterm_takes_the_daemon_with_it(tmp_path):
-    with Started(tmp_path, "demo", "--seconds", "600") as demo:
-        demo.says("has changed")
+def test_the_pumps_go_on_after_the_story_until_sigterm_takes_the_daemon_with_it(tmp_path):
+    with Started(tmp_path, "demo", "--seconds", "0.5", "--stay") as demo:
+        demo.says("go on until Ctrl-C")
+        status = re.search(r"http://[^/]+", demo.stdout)[0] + "/status"
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        wait_for(lambda: all(each["samples"] > 10_000 for each in json.load(direct.open(status))["streams"]))
         (daemon,) = psutil.Process(demo.process.pid).children()
         demo.process.send_signal(signal.SIGTERM)
         demo.process.wait(60)
