@@ -7,7 +7,7 @@ import numpy as np
 
 import streamdet
 from benchmarks import baselines, peers
-from benchmarks.simulated import autoregressive
+from benchmarks.simulated import autoregressive, duty_cycle, variable_machine
 from benchmarks.timing import format_duration, in_turn, table
 from streamdet import features
 
@@ -21,7 +21,7 @@ def published(reference, window, hop=None, bandwidth=1.0):
 
 def pusher(model, chunk, samples=None):
     """A function that pushes the next `chunk` samples to a detector whose window is already full."""
-    count = max(4, 400 // chunk)
+    count = max(4, 5000 // chunk)  # A shorter stretch that came again and again would be a sensor fault.
     samples = random.normal(size=(count * chunk, len(model.channels))) if samples is None else samples
     detector, chunks = model.detector(), itertools.cycle(np.split(samples[: count * chunk], count))
     detector.push(np.resize(samples, (model.window, samples.shape[1])))
@@ -142,9 +142,27 @@ def shapes():
         (400, 8, 10, 10),
         (3000, 1, 100, 100),
     ]
-    cases += [(3000, 64, 100, 100), (10**5, 3, 2048, 512), (10**6, 3, 20_000, 20_000)]
+    cases += [(3000, 64, 100, 100), (3000, 1024, 100, 100), (10**5, 3, 2048, 512), (10**6, 3, 20_000, 20_000)]
     header = "Baseline", "Window", "Hop", "`fit`", "A decision", "Per value"
     table("The default model", header, itertools.starmap(row, cases))
+
+
+def regimes():
+    louder = [3.0**step * random.normal(size=(3000, 3)) for step in range(5)]
+    varying = variable_machine(random, duty_cycle(random, 180_000, 100))
+    models = {
+        "one regime": streamdet.fit(louder[0]),
+        "five regimes": streamdet.fit(np.concatenate(louder)),
+        "five named modes": streamdet.fit({str(step): each for step, each in enumerate(louder)}),
+    }
+    pushers = [pusher(model, 100) for model in models.values()]
+    times = in_turn(*pushers, pusher(streamdet.fit(varying), 100, varying))
+    names = [*models, "a varying speed"]
+    rows = [
+        (name, format_duration(each), f"{each / times[0]:.2f}×")
+        for name, each in zip(names, times, strict=True)
+    ]
+    table("Several regimes", ("Model", "A decision", "Against one"), rows)
 
 
 def against_peers(alibi, frouros):

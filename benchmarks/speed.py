@@ -32,6 +32,7 @@ def main():
         "peers": lambda: library.against_peers(options.alibi, options.frouros),
         "methods": library.methods,
         "shapes": library.shapes,
+        "regimes": library.regimes,
         "commands": commands.commands,
         "reading": lambda: _module("reading"),
         "daemon": lambda: _module("daemon"),

@@ -72,6 +72,7 @@ def alarm_settings(window: int, hop: int, rule: AlarmRule, cusum: Cusum | None) 
         "heaviest": rule.heaviest,
         "relief": rule.relief,
         "sudden": rule.sudden or math.inf,
+        "escalates": rule.escalates,
         "most_relapses": rule.most_relapses,
     }
 
@@ -88,7 +89,7 @@ def _follow_open_alarm(rule: Any, state: Any, trouble: bool, health: float) -> b
     if trouble and calm_for >= rule["overlap"]:
         state["relapses"] = min(state["relapses"] + 1, rule["most_relapses"])
     state["change_wait"] = rule["calm"] << state["relapses"] if trouble else state["change_wait"] - 1
-    worse = _severity(health / _CLEARLY_WORSE) > state["severity"]
+    worse = rule["escalates"] and _severity(health / _CLEARLY_WORSE) > state["severity"]
     state["worse_for"] = state["worse_for"] + 1 if worse else 0
     if not worse or (state["worse_for"] <= rule["overlap"] and health < rule["sudden"]):
         return False

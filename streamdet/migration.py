@@ -5,8 +5,8 @@ import msgspec
 from streamdet.methods.base import Reference
 from streamdet.spec import AlarmRule, Array, Class, Count, Cusum, Frames, Loss, Spec, View, fixed_regime
 
-# An H1 adds one and an H0 takes one away, so that an open snapshot's evidence keeps its meaning.
-_COUNTING = AlarmRule(limit=1.0, heaviest=1.0, relief=1.0, sudden=None, most_relapses=0)
+# An H1 adds one and an H0 takes one away, so that a stored stream's alarms go on exactly as they would have.
+_COUNTING = AlarmRule(limit=1.0, heaviest=1.0, relief=1.0, sudden=None, escalates=False, most_relapses=0)
 
 
 class FramesFormat1(msgspec.Struct, frozen=True, kw_only=True):

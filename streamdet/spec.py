@@ -167,6 +167,7 @@ class AlarmRule(msgspec.Struct, frozen=True, kw_only=True):
     heaviest: float = 2.0  # an H1 adds its ratio to the threshold, up to this
     relief: float = 0.4  # an H0 takes this away, so that a fault in every third window still adds up
     sudden: float | None = 5.0  # the health at which one window is enough
+    escalates: bool = True  # an alarm that gets worse is raised again
     most_relapses: Annotated[int, msgspec.Meta(ge=0, le=16)] = 3
 
 

@@ -39,7 +39,7 @@ REGIME = record_type(
 )
 RULE = record_type(
     "window hop channels columns classes regimes paired randomised seed frozen_after roundings"
-    " cusum calm overlap most_relapses"
+    " cusum calm overlap escalates most_relapses"
     " varying_at normal_at unmeasured_at steps_at stuck_at clipped_at rests_at repeats_at extremes_at"
     " frame_at work_at means_at scale_at scores_at distances_at ratios_at batch_at query_at",
     "threshold cut inside allowance gain limit heaviest relief sudden",

@@ -10,11 +10,13 @@ from streamdet import jit
 from streamdet.arrays import Floats, Integers
 from streamdet.engine.layout import FRAMES, frames_layout, work_size
 from streamdet.engine.sensors import SENSOR
-from streamdet.features import BUILT_IN, describe
+from streamdet.features import BUILT_IN, describe, feature_code
 from streamdet.jit import inlined, jitable
 from streamdet.kernels.sums import FAR
 from streamdet.methods.base import Record
 from streamdet.spec import Frames
+
+_RAW = feature_code("raw")
 
 
 @jitable
@@ -57,10 +59,11 @@ def _fill(line: Floats, predictor: Floats) -> bool:
     return True
 
 
-@jitable
+@inlined
 def _scaled(sample: float, offset: float, gain: float) -> float:
     value = (sample - offset) * gain
-    return math.copysign(FAR, value) if abs(value) > FAR else value
+    value = FAR if value > FAR else value  # Written so, a NaN passes, and each line is one instruction.
+    return -FAR if value < -FAR else value
 
 
 @inlined
@@ -80,10 +83,15 @@ def compute_row(
     """
     width, span = frame.shape
     channels, faulty = reals[frames["channels_at"] :], False
+    if frames["feature"] == _RAW and not damaged:  # The row is the sample: no frame is needed.
+        for c in range(width):
+            row[c] = _scaled(samples[0, np.uintp(channels[3 * c])], channels[3 * c + 1], channels[3 * c + 2])
+        return True
     for c in range(width):
         channel, offset, gain = np.uintp(channels[3 * c]), channels[3 * c + 1], channels[3 * c + 2]
-        for t in range(span):
-            frame[c, t] = _scaled(samples[t, channel], offset, gain)
+        line = frame[c]
+        for t in range(np.uintp(span)):
+            line[t] = _scaled(samples[t, channel], offset, gain)
         if damaged and sensors[channel]["fault"]:
             faulty = True
             for t in range(span):

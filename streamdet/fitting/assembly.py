@@ -89,7 +89,7 @@ def _fit_class(
             len(each.regime.centres) > 1
             or np.log(each.spread / usual.spread).mean() > np.log(constants.ERRATIC)
         )
-        # The balls of starts and knocks are wide, and would hold a lasting fault if they could hold it for long.
+        # The balls of starts and knocks are wide, so they must not hold a stream for long.
         passing = erratic and stay <= constants.PASSING * options.window
         regime = replace(each.regime, owner=owner, longest_stay=2 * stay if passing else 0)
         fitted.append(_Fitted(data, regime, each.view_reports, replace(each, regime=regime)))

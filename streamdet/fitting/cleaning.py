@@ -28,13 +28,15 @@ class LeftOut(msgspec.Struct, frozen=True):
 
 
 def _placeholders(line: Floats) -> np.ndarray:
-    """Codes far from all the channel's other values. Zero is one only in single samples: a stop lasts."""
+    """Codes far from all the channel's other values. Zero is one only in rare, single samples."""
     zero, coded = line == 0, np.isin(line, _CODES) | (abs(line) >= _HUGE)
     readings = line[~(zero | coded | np.isnan(line))]
     if not len(readings) or not (zero.any() or coded.any()):
         return np.zeros(len(line), bool)
     low, high = readings.min(), readings.max()
-    if high > low and 2 * (zero[1:] & zero[:-1]).sum() <= zero.sum():
+    if high > low and 2 * (zero[1:] & zero[:-1]).sum() <= zero.sum() <= max(
+        1, constants.RARE_ZEROS * len(line)
+    ):
         coded |= zero
     gap = constants.PLACEHOLDER_GAP * (high - low)
     found: np.ndarray = coded & ((line < low - gap) | (line > high + gap))

@@ -19,6 +19,7 @@ SAMPLED_ROWS = {True: 4096, False: 32768}  # budget: for the published and two-c
 
 # Cleaning
 PLACEHOLDER_GAP = 3.0  # tuned: ranges of a channel's other values, beyond which a code is no reading
+RARE_ZEROS = 0.01  # tuned: of the samples; more zeros, like zeros in a row, are a machine that stops
 INCIDENT_FACTOR = 2.5  # tuned: by which an incident exceeds what recurs
 OCCASIONS = 3  # derived: two may be the handling at both ends of a recording, so the third shows recurrence
 BRIEF = 0.04  # tuned: the share of a recording that an incident may last, and a regime must

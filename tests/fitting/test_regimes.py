@@ -74,6 +74,11 @@ def test_a_speed_of_zero_is_no_placeholder():
     assert share(model, np.column_stack([np.zeros(3000), noise(2, 3000, 1)]), "H0") >= 0.95
 
 
+def test_a_pump_that_often_stops_for_one_sample_has_no_placeholders():
+    flow = (50 + noise(0, 3000, 1)) * (np.arange(3000) % 7 > 0)[:, None]
+    assert streamdet.fit(flow, window=6).report["left_out"] == []
+
+
 def test_handling_and_a_past_fault_are_left_out():
     samples = machine(0, 20_000)
     for part in (slice(0, 300), slice(-300, None)):
