@@ -21,7 +21,8 @@ def evidence(model: Model, samples: Floats, blamed: Sequence[str]) -> list[Eleme
     names = list(dict.fromkeys([*(name for name in blamed if name in model.channels), *model.channels]))
     shown = [model.channels.index(name) for name in names[:_MOST_CHANNELS]]
     samples = np.where(np.isinf(samples), np.nan, samples)
-    return [_signal(model, samples, shown), *_spectrum(model, samples, shown)]
+    with np.errstate(over="ignore", invalid="ignore"):  # A broken sensor may send any number.
+        return [_signal(model, samples, shown), *_spectrum(model, samples, shown)]
 
 
 def _normal_range(model: Model, samples: Floats) -> tuple[Floats, Floats]:
@@ -39,14 +40,14 @@ def _normal_range(model: Model, samples: Floats) -> tuple[Floats, Floats]:
 
 
 def _span(low: float, high: float) -> str:
-    """With as many decimals as tell its ends apart.
+    """With as many digits as tell its ends apart.
 
-    >>> _span(1013.204, 1013.91), _span(-2440.4, 2290.1)
-    ('1,013.20 to 1,013.91', '-2,440 to 2,290')
+    >>> _span(1013.204, 1013.91), _span(-2440.4, 2290.1), _span(1e30, 3e30)
+    ('1,013.2 to 1,013.91', '-2,440 to 2,290', '1e+30 to 3e+30')
     """
-    size = high - low or abs(high)
-    decimals = max(0, 1 - int(np.floor(np.log10(size)))) if 0 < size < np.inf else 0
-    return f"{low:,.{decimals}f} to {high:,.{decimals}f}"
+    largest = max(abs(low), abs(high))
+    in_common = int(np.log10(max(1, largest / (high - low)))) if high > low else 0
+    return " to ".join(f"{float(f'{end:.{3 + in_common}g}'):,.12g}" for end in (low, high))
 
 
 def _signal(model: Model, samples: Floats, shown: list[int]) -> Element:
