@@ -1,6 +1,11 @@
 """Acknowledge, silence and relearn, by their commands and over HTTP, on a real daemon."""
 
 import json
+import os
+import pty
+import re
+import subprocess
+import sys
 import urllib.error
 import urllib.request
 
@@ -130,6 +135,30 @@ def test_a_silence_holds_alarms_back_across_a_crash_and_sends_on_the_one_that_ou
         json.loads(line) for line in command(daemon, "events", "--actions", "--stream", "quiet").splitlines()
     ]
     assert [(each["by"], each["undo"]) for each in actions] == [("command", False)] * 2 + [("timer", True)]
+
+
+def test_an_open_alarm_keeps_its_time_and_id_on_the_page_after_a_hundred_other_events(daemon):
+    send(daemon, "lasting", SEVERE)
+    (alarm,) = read_events(daemon.state, "lasting")
+    with daemon.sender() as sender:
+        for number in range(51):
+            sender.send(f"brief{number}", np.concatenate([SEVERE, CALM[:600]]))
+    assert alarm.id not in {event["id"] for event in daemon.status()["alarms"]}
+    assert re.search(f'Since <time data-unix="{int(alarm.time)}".*Alarm {alarm.id[:8]}', daemon.get("/"))
+
+
+def test_a_terminal_lists_alarms_and_actions_together_with_notes_as_text(daemon):
+    send(daemon, "listed", SEVERE)
+    command(daemon, "silence", "listed", "--for", "90min", "--note", "[red]\x1b[2J")
+    ours, theirs = pty.openpty()
+    arguments = [sys.executable, "-m", "streamdet", "events", "--stream", "listed", "--state", daemon.state]
+    subprocess.run(arguments, stdout=theirs, check=True)
+    _, raised, silenced = os.read(ours, 4096).decode().splitlines()
+    os.close(ours)
+    os.close(theirs)
+    assert re.search(r"alarm raised +danger .* y: the", raised)
+    assert re.search(r"silenced for 90 min +\[red\]\\x1b\[2J$", silenced)
+    command(daemon, "silence", "listed", "--undo")
 
 
 @pytest.mark.parametrize(
