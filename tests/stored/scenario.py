@@ -74,10 +74,6 @@ def facts(events):
     for event in events:
         if isinstance(event, DecisionEvent):
             exact = [event.decision, event.end, event.model]
-        elif (
-            event.state == "raised" and event.end != event.raised_at
-        ):  # It got worse, which 0.1.0 never said.
-            continue
         else:
             exact = [event.kind, event.state, event.id, event.onset, event.end]
         found.setdefault(event.stream, []).append([*exact, event.statistic])
