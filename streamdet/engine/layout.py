@@ -25,7 +25,7 @@ def record_type(integers: str, reals: str = "") -> np.dtype[np.void]:
 # A name that ends in `_at` is an index into `reals`, `points` or the scratch arrays. `column` counts through
 # the columns of all frames, as a regime's arrays do.
 FRAMES = record_type(
-    "feature summary levels variance_every width span period count lead order dims column"
+    "feature unused summary levels variance_every width span period count lead order dims column"
     " table_size channels_at predictor_at floors_at table_at capacity ring_at"
 )
 VIEW = record_type(
@@ -202,6 +202,9 @@ class FlatSpec:
             fields = _regime_fields(regime, choice and bool(regime.metric.any()), reals, points)
             regimes.append(fields | {"first_view": len(views), "stop_view": len(views) + len(regime.views)})
             views += [_view_fields(view, frames[view.frames], points, compiled) for view in regime.views]
+        if not choice:  # With one ball there is nothing to search for, so only the views need rows.
+            viewed = {view["frames"] for view in views}
+            frames = [fields | {"unused": index not in viewed} for index, fields in enumerate(frames)]
         sizes = [(view["capacity"] * view["dims"], 3 * view["capacity"]) for view in views]
         if (
             spec.hop >= spec.window

@@ -62,8 +62,7 @@ def _fill(line: Floats, predictor: Floats) -> bool:
 @inlined
 def _scaled(sample: float, offset: float, gain: float) -> float:
     value = (sample - offset) * gain
-    value = FAR if value > FAR else value  # Written so, a NaN passes, and each line is one instruction.
-    return -FAR if value < -FAR else value
+    return math.copysign(FAR, value) if abs(value) > FAR else value
 
 
 @inlined
@@ -89,9 +88,8 @@ def compute_row(
         return True
     for c in range(width):
         channel, offset, gain = np.uintp(channels[3 * c]), channels[3 * c + 1], channels[3 * c + 2]
-        line = frame[c]
-        for t in range(np.uintp(span)):
-            line[t] = _scaled(samples[t, channel], offset, gain)
+        for t in range(span):
+            frame[c, t] = _scaled(samples[t, channel], offset, gain)
         if damaged and sensors[channel]["fault"]:
             faulty = True
             for t in range(span):

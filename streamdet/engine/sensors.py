@@ -17,13 +17,13 @@ MISSING_SHARE = 0.1  # of a channel's samples in a window, beyond which the chan
 # Between the two rails, a clipped signal covers nearly all its range. One that is merely coarse does not.
 _COVERED = 0.6
 _RECENT_WINDOWS = 4
-_ANCHORS = 12
-_FIRST_INTERVAL = 16
+_ANCHORS = 5
+_FIRST_INTERVAL = 64
 _LONGEST_BUFFER = 2048  # samples, or else two windows: a longer stretch that comes again is a replay
 
 # `run` counts equal samples, and `last_equal` is the position of the latest. The rest finds a resent buffer:
 # `digest` stands for the latest 31 values that differed from their predecessors, and `changes` counts those.
-# Anchor k is the digest as it was at the last multiple of 16·2ᵏ changes. While the digest keeps meeting
+# Anchor k is the digest as it was at the last multiple of 64·4ᵏ changes. While the digest keeps meeting
 # anchors, which it first did at `met_from`, the signal repeats itself every `period` changes.
 SENSOR = np.dtype(
     [
@@ -45,8 +45,8 @@ def _meet_anchor(sensor: Record, window: int) -> None:
     changes = sensor["changes"]
     for k in range(_ANCHORS):
         if sensor["anchors"][k] == sensor["digest"]:
-            age = (changes - 1) % (_FIRST_INTERVAL << k) + 1
-            if changes > sensor["met_last"] + 2 * sensor["period"] + _FIRST_INTERVAL:
+            age = (changes - 1) % (_FIRST_INTERVAL << 2 * k) + 1
+            if changes > sensor["met_last"] + 2 * sensor["period"]:
                 if age > max(_LONGEST_BUFFER, 2 * window):
                     return
                 sensor["met_from"], sensor["period"] = changes, age
@@ -64,7 +64,7 @@ def _follow_repeats(sensor: Record, value: float, window: int) -> None:
     if met:
         _meet_anchor(sensor, window)
     k = 0
-    while k < _ANCHORS and sensor["changes"] & (_FIRST_INTERVAL << k) - 1 == 0:
+    while k < _ANCHORS and sensor["changes"] & (_FIRST_INTERVAL << 2 * k) - 1 == 0:
         anchors[k] = digest
         k += 1
 
@@ -72,7 +72,7 @@ def _follow_repeats(sensor: Record, value: float, window: int) -> None:
 @jitable
 def _is_repeating(sensor: Record) -> bool:
     """From the third time that a stretch comes, until it has failed to come again."""
-    lately = sensor["changes"] <= sensor["met_last"] + 2 * sensor["period"] + _FIRST_INTERVAL
+    lately = sensor["changes"] <= sensor["met_last"] + 2 * sensor["period"]
     return bool(lately and 0 < sensor["period"] <= sensor["met_last"] - sensor["met_from"])
 
 

@@ -13,7 +13,7 @@ from streamdet import methods
 from streamdet.arrays import Floats, Singles
 from streamdet.engine.layout import BATCH
 from streamdet.engine.rows import first_new_frame, live_frames
-from streamdet.jit import inlined, jitable
+from streamdet.jit import inlined
 from streamdet.kernels.sums import FAR, LANES, credit_slots
 from streamdet.methods.base import Record
 
@@ -42,7 +42,7 @@ def _total(view: Record, doubles: Floats, oldest: int, count: int) -> float:
     return statistic
 
 
-@jitable
+@inlined
 def score_view(
     rule: Record,
     view: Record,
@@ -84,7 +84,9 @@ def score_view(
             for c in range(dims):
                 value = (row[c] - centre[c]) * scale[c]
                 # A faulty sensor's column counts as usual, so that the others are still judged.
-                point[c] = 0.0 if math.isnan(value) else min(FAR, max(-FAR, value))
+                if not abs(value) <= FAR:
+                    value = 0.0 if math.isnan(value) else math.copysign(FAR, value)
+                point[c] = value
                 column[np.uintp(c * LANES)] = point[c]
             places[size], second[size] = unwrapped, 0.0
             size += 1

@@ -147,7 +147,9 @@ def _decide(
         return unknown + fault, math.nan, True
     damaged, usable = fault > 0 or state["last_missing"] > state["since"] - len(window), True
     for f in range(len(frames)):
-        usable &= update_rows(rule, frames[f], state, reals, sensors, window, damaged, doubles)
+        usable &= bool(frames[f]["unused"]) or update_rows(
+            rule, frames[f], state, reals, sensors, window, damaged, doubles
+        )
     state["described"] = state["since"]
     if not usable:
         return unknown + MISSING, math.nan, True
