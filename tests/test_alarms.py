@@ -131,3 +131,11 @@ def test_spectra_show_a_stretch_beside_normal(model):
     assert found.observed[:, line] == pytest.approx([1, 3, 1], rel=0.15)
     assert found.normal[:, line] == pytest.approx([1, 1, 1], rel=0.15)
     assert spectra(model, pump(1, 50)) is None
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("value", [1.0, 1e300])
+def test_a_constant_channel_that_moves_is_named_with_its_level(value):
+    model = streamdet.fit(noise(0, 3000) * [1, 1, 0])
+    first = raised(model, noise(1, 500) * [1, 1, 0] + [0, 0, value])[0].findings[0]
+    assert (first.channel, first.value, first.normal) == ("2", pytest.approx(min(value, 1e60)), 0)

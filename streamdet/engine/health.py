@@ -33,9 +33,10 @@ def extent(
     frames: Any,
     views: Any,
     reals: Floats,
+    parts: Floats,
     doubles: Floats,
 ) -> float:
-    """The larger of two figures, each 1 at the edge of normal.
+    """The larger of two figures, each 1 at the edge of normal, in the views that are past their limits.
 
     One is how many times louder than usual the loudest channel is. The other is the root of how many limits
     a level has moved. Growing quieter counts for neither.
@@ -46,7 +47,7 @@ def extent(
     for v in range(regime["first_view"], regime["stop_view"]):
         view = views[v]
         own = frames[view["frames"]]
-        for c in range(view["dims"]):
+        for c in range(view["dims"] if parts[v] > rule["inside"] else 0):
             at, figure = view["column"] + c, 0.0
             if own["levels"]:
                 shift = abs(doubles[rule["means_at"] + at] - centres[at]) * scales[at]

@@ -172,7 +172,7 @@ def _gauge(
     arrays: Arrays,
 ) -> tuple[float, float]:
     """The ratio that `update_alarms` takes, and the window's health."""
-    frames, views, reals, _, _, _, doubles = arrays
+    frames, views, reals, _, parts, _, doubles = arrays
     if math.isnan(statistic):
         return math.nan, math.nan
     if (
@@ -189,7 +189,9 @@ def _gauge(
         ball = marks[state["regime"]]["nearest"]
         health = max(
             health,
-            extent(rule, regimes[state["regime"]], ball, state["since"], frames, views, reals, doubles),
+            extent(
+                rule, regimes[state["regime"]], ball, state["since"], frames, views, reals, parts, doubles
+            ),
         )
     if out_of_bounds(window, reals[rule["extremes_at"] :], sensors):
         ratio = math.inf

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamdet.alarms import Finding
 from streamdet.findings.comparison import Moved
-from streamdet.findings.spectrum import times
+from streamdet.findings.spectrum import FAR_READING, times
 from streamdet.spec import Spec
 
 
@@ -47,12 +47,12 @@ def of_view(moved: Moved, spec: Spec, window: np.ndarray) -> tuple[list[Finding]
         column = next(place for place, channels in enumerate(behind) if channel in channels)
         mean, centre = float(moved.means[column]), float(moved.centre[column])
         gain, offset = float(frames.gain[at]), float(frames.offset[at])
+        level = float(np.nanmean(np.clip(window[:, channel], -FAR_READING, FAR_READING)))
         shifted = abs(mean - centre) > 0  # and not NaN
         if feature.levels and feature.learn and shifted:
-            level = float(np.nanmean(window[:, channel]))
             sized.append(_relation(name, level, level - (mean - centre) / gain))
-        elif feature.levels and feature.summary and shifted:
-            sized.append(_level(name, offset + mean / gain, offset + centre / gain))
+        elif feature.levels and feature.summary and shifted and level != offset + centre / gain:
+            sized.append(_level(name, level, offset + centre / gain))
         elif feature.variance_every and shifted:
             floor = float(frames.floor[moved.view.start + column])
             now, usual = (math.sqrt(max(0.0, math.exp(each) - floor)) / gain for each in (mean, centre))

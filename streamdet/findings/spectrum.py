@@ -7,6 +7,7 @@ from streamdet.alarms import Finding
 from streamdet.arrays import Floats
 from streamdet.spec import spectrum_length
 
+FAR_READING = 1e60  # Larger values are cut down to this, whose fourth power is still a number.
 _MOST = 2  # tones, and rates of impacts, per channel
 _CHANGED = 1.3  # the factor in amplitude from which a tone is worth naming
 _STANDS_OUT = 4.0  # times the amplitude around it; noise does that in one line out of 65,000
@@ -29,7 +30,7 @@ def frequencies(window: int) -> Floats:
 def _centred(samples: Floats) -> Floats:
     """Along the last axis, with missing samples as zero."""
     present = np.isfinite(samples)
-    zeroed = np.where(present, samples, 0.0)
+    zeroed = np.where(present, np.clip(samples, -FAR_READING, FAR_READING), 0.0)
     return np.where(
         present,
         zeroed - zeroed.sum(axis=-1, keepdims=True) / np.maximum(1, present.sum(axis=-1, keepdims=True)),

@@ -17,8 +17,9 @@ from streamdet.fitting.describing import Columns, calibration_windows, samples_o
 from streamdet.fitting.drift import find_variety
 from streamdet.fitting.framing import choose_frames
 from streamdet.fitting.options import Options
+from streamdet.fitting.passing import marked_if_passing
 from streamdet.fitting.published import one_ball
-from streamdet.fitting.regimes import find_regimes, longest_stay
+from streamdet.fitting.regimes import find_regimes
 from streamdet.fitting.rounding import rounding_steps
 from streamdet.fitting.sensitivity import sensitivity
 from streamdet.fitting.two_class import Contrast, fit_contrast
@@ -76,24 +77,15 @@ def _fit_class(
     windows = calibration_windows(data, columns.frames, options)
     variety = find_variety(data, windows, columns)
     # How a sensor happens to lie is no way of running, and nor is the pace at which a speed changes.
-    weights = np.where(
-        (columns.levels & (variety.turned[columns.channel] > 0)) | (variety.room > 0), 0.0, 1.0
-    )
-    regimes, fitted = find_regimes(windows, columns, weights), []
-    for done, members in enumerate(regimes):
-        options.progress(f"Calibrating {data.title}", 0.3 + 0.6 * done / len(regimes))
+    tilts = columns.levels & (variety.turned[columns.channel] > 0)
+    weights = np.where(tilts | (columns.energies & (variety.room > 0)), 0.0, 1.0)
+    regimes = find_regimes(windows, columns, weights)
+    found: list[Calibrated] = []
+    for members in regimes:
+        options.progress(f"Calibrating {data.title}", 0.3 + 0.6 * len(found) / len(regimes))
         each = calibrate(data, windows[members], columns, variety, steps, alpha, options)
-        stay = longest_stay(each.windows, np.delete(windows.starts, members))
-        usual = fitted[0].calibrated if fitted else None
-        erratic = usual and (
-            len(each.regime.centres) > 1
-            or np.log(each.spread / usual.spread).mean() > np.log(constants.ERRATIC)
-        )
-        # The balls of starts and knocks are wide, so they must not hold a stream for long.
-        passing = erratic and stay <= constants.PASSING * options.window
-        regime = replace(each.regime, owner=owner, longest_stay=2 * stay if passing else 0)
-        fitted.append(_Fitted(data, regime, each.view_reports, replace(each, regime=regime)))
-    return fitted
+        found.append(marked_if_passing(each, found[0], np.delete(windows.starts, members)) if found else each)
+    return [_Fitted(data, replace(each.regime, owner=owner), each.view_reports, each) for each in found]
 
 
 def _common_metric(fitted: list[_Fitted]) -> Floats | None:

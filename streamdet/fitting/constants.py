@@ -55,6 +55,7 @@ SWINGING = 0.007  # tuned: the part of that room which a level keeps when it onl
 WANDER = 200.0  # tuned: room for a level that has not shown its range, in its own slow steps
 UNSETTLED = 2.8  # tuned: room for all levels while any wanders, in their noise; other columns get half
 SWING = 0.3  # tuned: room for the level of a smooth signal, in its deviation; a tilt is no fault
+SLOW_LEVEL = 0.03  # tuned: room for the level of a slow channel, in its deviation over the whole baseline
 TURNED = 0.3  # tuned: room for the axes of an accelerometer that is turned, in their spread
 GRAVITY = (1.0, 9.81, 1000.0)  # derived: in g, m/s² and mg
 

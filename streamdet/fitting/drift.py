@@ -30,7 +30,7 @@ class Variety(msgspec.Struct, frozen=True):
     """What a class shows only across its regimes."""
 
     turned: Floats  # by channel: how widely an accelerometer's axes were turned, or zero
-    room: Floats  # by column: for how fast a slow channel moves, which depends on where it is going
+    room: Floats  # by column: for a slow channel, such as a speed, that is on its way between two values
 
 
 def typical_signal(data: Recordings, starts: Integers, window: int) -> Signal:
@@ -67,8 +67,8 @@ def _turning(data: Recordings, windows: Windows) -> Floats:
 def find_variety(data: Recordings, windows: Windows, columns: Columns) -> Variety:
     deviations = windows.means.std(axis=0)
     slow = columns.channel[columns.own_level & columns.summary & (deviations * constants.SLOW > 1)]
-    pace = np.isin(columns.channel, slow) & columns.energies
-    return Variety(_turning(data, windows), deviations * pace)
+    shares = np.isin(columns.channel, slow) * (columns.energies + constants.SLOW_LEVEL * columns.own_level)
+    return Variety(_turning(data, windows), deviations * shares)
 
 
 def _line(points: Floats, when: Floats, worth: float) -> tuple[Floats, Floats, Floats]:

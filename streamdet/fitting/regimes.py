@@ -33,12 +33,6 @@ def _holds_switch(windows: Windows, columns: Columns) -> np.ndarray:
     return np.asarray((excess > constants.UNEVEN * usual).any(axis=1))
 
 
-def longest_stay(own: Windows, others: Integers) -> int:
-    """The most samples for which a regime went on, given where the other regimes' windows start."""
-    stays = np.searchsorted(others, own.starts)
-    return int(max(np.ptp(own.starts[stays == stay]) for stay in np.unique(stays))) + own.length
-
-
 def _astride(windows: Windows, labels: Integers) -> np.ndarray:
     """The windows that hold a switch between two regimes, where such switches do not recur."""
     switches = np.flatnonzero((np.diff(labels) != 0) & (np.diff(windows.starts) < windows.length))

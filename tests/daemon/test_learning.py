@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from streamdet.daemon.journal import load_clip
+from benchmarks.simulated import duty_cycle, variable_machine
+from streamdet.daemon.journal import load_clip, read_events
 from streamdet.daemon.learning.files import learned_models
 from tests.daemon.harness import Daemon, collect, wait_for
 from tests.daemon.signals import WINDOW, episode, normal, small_model
@@ -70,3 +71,23 @@ def test_a_killed_fit_and_a_damaged_model_never_make_the_present_fault_normal(tm
         daemon.wait_for_metric("decisions_total", 200, decision="H1")
         (status,) = daemon.status()["streams"]
         assert (status["state"], status["model"], status["alarm"]["state"]) == ("H1", fingerprint, "raised")
+
+
+def test_a_variable_speed_fleet_alarms_only_for_an_imbalance(tmp_path):
+    """Each simulated machine learns for half an hour, runs on for ten minutes, and then one is unbalanced."""
+    config = '[[streams]]\nlearn = "30min"\nfit = { rate = 100 }\n'
+    with Daemon(tmp_path, config=config) as daemon:
+        sender = daemon.sender()
+        for number in range(3):
+            random = np.random.default_rng(number)
+            speed = duty_cycle(random, 240_000, 100, 5)
+            speed = np.minimum(speed, speed[:180_000].max())  # A speed that was never seen is a change.
+            speed = np.r_[speed, np.linspace(speed[-1], 0.9, 1000), np.full(3000, 0.9)]
+            imbalance = np.where(np.arange(len(speed)) >= 241_000, 1.5 if number == 2 else 1, 1)
+            for part in np.split(variable_machine(random, speed, imbalance, rpm=number == 1), 244):
+                sender.send(f"pump{number}", part)
+        sender.flush()
+        daemon.wait_for_metric("decisions_total", 3 * 640)
+        alarms = wait_for(lambda: read_events(daemon.state), "the alarm")
+        assert {(alarm.stream, alarm.state) for alarm in alarms} == {("pump2", "raised")}
+        assert 241_000 <= alarms[0].end <= 241_400

@@ -12,6 +12,7 @@ LEAST = {
         ("wrist", "jogging"): 0.97,
         ("wrist", "sitting"): 0.97,
         ("wrist", "stairs"): 0.55,
+        ("wrist, mixed", "jogging"): 0.93,
     },
     "bearing": {("bearing", "as recorded"): 0.99, ("bearing", "rescaled"): 0.99},
     "plant": {("plant, window 1", "faults"): 0.9, ("plant, window 10", "faults"): 0.95},
