@@ -2,7 +2,6 @@
 
 import math
 import threading
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -41,17 +40,6 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     health: float = math.nan  # 1 at the edge of normal, and growing with the change; NaN when invalid
 
 
-def _one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Detectors on different threads may share scratch space."""
-    lock = threading.Lock()
-
-    def locked(*arguments: Any) -> Any:
-        with lock:
-            return function(*arguments)
-
-    return locked
-
-
 class Program:
     """What all detectors of one model share."""
 
@@ -66,7 +54,8 @@ class Program:
             and all(view.kernel in definitions.BUILT_IN for regime in spec.scored for view in regime.views)
         )
         self.layout = FlatSpec(spec, compiled)
-        self.advance = _one_at_a_time(step.ADVANCE.get(compiled))
+        self.advance = step.ADVANCE.get(compiled)
+        self.lock = threading.Lock()  # Detectors on different threads may share scratch space.
         # Slots outlive a call only when windows overlap. Otherwise the streams take turns with one set.
         self.scratch = self.layout.scratch() if spec.hop >= spec.window else None
         unknown = "unknown" if any(each.name and not each.normal for each in spec.classes) else None
@@ -137,7 +126,8 @@ class Detector:
         verdicts = self._one if size <= self._hop else np.empty(size // self._hop + 1, VERDICT)
         decisions: list[Decision] = []
         while True:
-            count, used, events = program.advance(*self._arrays, samples, verdicts)
+            with program.lock:
+                count, used, events = program.advance(*self._arrays, samples, verdicts)
             for outcome, statistic, end, health in (
                 (verdicts.item(0),) if count == 1 else verdicts[:count].tolist()
             ):

@@ -5,7 +5,7 @@ from typing import Any
 from numba import uintp
 
 from streamdet import features
-from streamdet.features import bands, base
+from streamdet.features import bands, base, rhythm
 from streamdet.jit import jitable, switch
 from streamdet.kernels.compiled import twin
 from streamdet.kernels.lanes import OCTET, accumulate, add, fma, load, mul, octet, total
@@ -23,6 +23,22 @@ def _dot(a: Any, b: Any) -> float:
     rest = 0.0
     for i in range(len(a) % OCTET):
         rest += a[uintp(at + i)] * b[uintp(at + i)]
+    return total(products) + rest  # type: ignore[no-any-return]
+
+
+@twin(rhythm.lagged_sum, forceinline=True)
+def _lagged_sum(frame: Any, lag: int) -> float:
+    """The channels share one vector of sums, so that it is added up only once."""
+    products, rest, count = octet(0.0), 0.0, frame.shape[1] - lag
+    for c in range(len(frame)):
+        line, at = frame[c], 0
+        while at + OCTET <= count:
+            products = fma(load(line, at + lag), load(line, at), products)
+            at += OCTET
+        own = 0.0
+        for i in range(count % OCTET):
+            own += line[uintp(at + i + lag)] * line[uintp(at + i)]
+        rest += own
     return total(products) + rest  # type: ignore[no-any-return]
 
 

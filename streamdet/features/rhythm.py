@@ -3,8 +3,8 @@
 import numpy as np
 
 from streamdet.arrays import Floats
-from streamdet.features.base import QUIET, SPECTRAL, Feature, dot, remove_means
-from streamdet.jit import inlined, jitable
+from streamdet.features.base import QUIET, SPECTRAL, Feature, remove_means
+from streamdet.jit import jitable
 
 
 def _lags(span: int) -> Floats:
@@ -12,20 +12,17 @@ def _lags(span: int) -> Floats:
     return lags
 
 
-@inlined
-def _covariance(frame: Floats, lag: int) -> float:
-    covariance = 0.0
-    for c in range(len(frame)):
-        covariance += dot(frame[c][lag:], frame[c][: frame.shape[1] - lag])
-    return covariance
+def lagged_sum(frame: Floats, lag: int) -> float:
+    """The sum over all channels of each sample times the one `lag` before it."""
+    return float((frame[:, lag:] * frame[:, : frame.shape[1] - lag]).sum())
 
 
 @jitable
 def rhythm(frame: Floats, lags: Floats, work: Floats, out: Floats) -> None:
     remove_means(frame)
-    variance = _covariance(frame, 0) + QUIET * frame.size
+    variance = lagged_sum(frame, 0) + QUIET * frame.size
     for i in range(len(lags)):
-        out[i] = _covariance(frame, int(lags[i])) / variance
+        out[i] = lagged_sum(frame, int(lags[i])) / variance
 
 
 RHYTHM = Feature(
