@@ -13,7 +13,7 @@ from streamdet.timing import longest_step
 _HALF = 0.499
 
 
-class HeldSamples(msgspec.Struct, frozen=True):
+class Ticks(msgspec.Struct, frozen=True):
     """Consecutive ticks of the clock. NaN is a missing value."""
 
     times: Floats
@@ -59,7 +59,7 @@ class SampleAndHold:
         self._origin, self._tick = 0.0, 0
         self._gap = False
 
-    def push(self, times: Floats, channels: Integers, values: Floats) -> list[HeldSamples]:
+    def push(self, times: Floats, channels: Integers, values: Floats) -> list[Ticks]:
         """Take readings in order of their finite `times`, and return the ticks that they complete.
 
         A reading that is older than one before it counts as made at that one's time.
@@ -75,7 +75,7 @@ class SampleAndHold:
             completed += self._advance(times[start:stop], channels[start:stop], values[start:stop])
         return completed
 
-    def flush(self) -> list[HeldSamples]:
+    def flush(self) -> list[Ticks]:
         """Complete the tick of the last reading and stop the clock, as at the end of a file."""
         if self._latest == -math.inf:
             return []
@@ -97,7 +97,7 @@ class SampleAndHold:
         self._read_this_tick = np.array(saved.read_this_tick)
         self._latest, self._origin, self._tick, self._gap = saved.latest, saved.origin, saved.tick, saved.gap
 
-    def _advance(self, times: Floats, channels: Integers, values: Floats) -> list[HeldSamples]:
+    def _advance(self, times: Floats, channels: Integers, values: Floats) -> list[Ticks]:
         width = len(self._values)
         ticks = np.floor((times - self._origin) / self.period + _HALF).astype(np.int64) - self._tick
         # For each tick and channel, its latest reading among those already held and then the new ones.
@@ -118,11 +118,11 @@ class SampleAndHold:
         # The last tick stays open, as more readings may come for it.
         return [self._emit(read_at[:-1], held[:-1])] if ticks[-1] else []
 
-    def _emit(self, read_at: Floats, values: Floats) -> HeldSamples:
+    def _emit(self, read_at: Floats, values: Floats) -> Ticks:
         times = self._origin + (self._tick + np.arange(len(values))) * self.period
         too_old = times[:, None] - read_at > self._max_ages
         self.expired += too_old.sum(axis=0)
-        held = HeldSamples(times, np.where(too_old, np.nan, values), self._gap)
+        held = Ticks(times, np.where(too_old, np.nan, values), self._gap)
         self._tick, self._gap = self._tick + len(values), False
         return held
 

@@ -59,7 +59,7 @@ _LEAST_CHARGE_BYTES = 1024
 _CONNECTIONS = 64
 
 
-class SourceOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class HttpOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     host: Annotated[str, msgspec.Meta(min_length=1)] = "127.0.0.1"
     port: Annotated[int, msgspec.Meta(ge=1, le=65535)] = 8186
     token_file: str | None = None
@@ -96,7 +96,7 @@ class HttpSource:
     """A request is taken whole or, where its answer says to try again, not at all."""
 
     def __init__(self, **options: Any) -> None:
-        self._options = given = msgspec.convert(options, SourceOptions)
+        self._options = given = msgspec.convert(options, HttpOptions)
         self._token = read_secret("token_file", given.token_file).encode() if given.token_file else None
         if self._token is None and not is_loopback(given.host):
             raise InputError(f"host: other machines can reach {given.host}, so give a token_file")

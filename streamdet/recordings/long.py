@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from streamdet import units
 from streamdet.arrays import Floats, Integers
 from streamdet.errors import InputError
-from streamdet.hold import HeldSamples, SampleAndHold, default_max_age
+from streamdet.hold import SampleAndHold, Ticks, default_max_age
 from streamdet.names import find, listed
 from streamdet.recordings.clock import Clock, sample_rate
 from streamdet.recordings.columns import LABEL_NAME, MOST_COLUMNS, Column, choose_channels
@@ -329,7 +329,7 @@ def _refuse_too_fine(series: list[_Series], rate: float, longest_silence: float)
         )
 
 
-def _held(series: list[_Series], hold: SampleAndHold) -> Iterator[HeldSamples]:
+def _held(series: list[_Series], hold: SampleAndHold) -> Iterator[Ticks]:
     """Merge the series by time, a slice at a time, so that neither readings nor samples pile up."""
     most = max(_VALUES_AT_ONCE // len(series), 1)
     starts = [0] * len(series)

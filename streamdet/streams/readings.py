@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamdet.hold import HeldSamples, SampleAndHold
+from streamdet.hold import SampleAndHold, Ticks
 from streamdet.streams.channels import Names, columns_of, mismatch
 from streamdet.streams.records import ReadingsSnapshot
 from streamdet.wire.codec import Message, MessageError
@@ -34,7 +34,7 @@ class Readings:
         if not self._has_begun and all(column is None for column in columns):
             raise mismatch(self._names, reading.channels)
 
-    def push(self, reading: Message, time: float) -> tuple[HeldSamples | None, int]:
+    def push(self, reading: Message, time: float) -> tuple[Ticks | None, int]:
         """The samples that `reading` completes, and how many values it leaves unused."""
         assert reading.channels
         assert reading.samples is not None
