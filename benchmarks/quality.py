@@ -19,7 +19,12 @@ ALIBI_WINDOWS = 20  # per figure: a window takes it about a second
 
 
 def _replayed(model, case):
-    return [np.array([d.decision != "H0" for d in model.detector().push(x)]) for _, x, _ in case.tests]
+    """For each window, whether it is flagged. An invalid one is a false alarm if healthy, and else a miss."""
+    flagged = []
+    for _, samples, truth in case.tests:
+        said = np.array([each.decision for each in model.detector().push(samples)], str)
+        flagged.append(np.where(np.equal(truth, 1), said == "H1", said != "H0"))
+    return flagged
 
 
 def ours(case):

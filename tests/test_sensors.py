@@ -30,6 +30,10 @@ def clipped_on_one_side(line):
     np.minimum(line, 0.67, out=line)
 
 
+def often_at_full_scale(line):
+    line[np.arange(len(line)) % 8 < 2] = 16
+
+
 def dead(line):
     line[:] = np.nan
 
@@ -46,6 +50,7 @@ FAULTS = [
     (at_full_scale, "frozen"),
     (clipped, "clipped"),
     (clipped_on_one_side, "clipped"),
+    (often_at_full_scale, "clipped"),
     (dead, "missing"),
     (resent(10), "repeating"),
     (resent(128), "repeating"),
@@ -59,6 +64,8 @@ def test_one_broken_channel_is_named_and_never_reads_as_healthy(model, spoil, re
     decisions = model.detector().push(samples)
     assert "H0" not in {d.decision for d in decisions if 1700 <= d.end <= 3000}
     events = [(a.state, a.channels, a.reason) for d in decisions for a in d.alarms if a.kind == "sensor"]
+    if spoil is at_full_scale and model.hop < model.window:
+        reason = "clipped"  # That is how it first shows, in a part of the window.
     assert events == [("raised", ("y",), reason), ("cleared", ("y",), reason)]
     assert decisions[-1].decision == "H0"
 
@@ -129,3 +136,11 @@ def test_channels_that_rest_in_the_baseline_may_rest_for_longer():
 def test_a_coarse_signal_that_grows_quiet_is_a_change_and_not_clipping():
     model = streamdet.fit(np.round(8 * noise(0, 6000)))
     assert set(said(model, np.round(0.9 * noise(1, 1000)))) == {"H1"}
+
+
+def test_a_machine_that_outgrows_its_sensor_raises_both_alarms(model):
+    samples = noise(1, 1000)
+    samples[:, 1] = np.clip(8 * samples[:, 1], -8, 8)
+    assert set(said(model, samples)) == {"H1"}
+    raised = {(each.kind, each.channels[0]) for each in alarms(model.detector(), samples)}
+    assert raised == {("sensor", "y"), ("change", "y")}

@@ -59,12 +59,12 @@ def find_nearest(
 
 
 @inlined
-def _can_judge(view: Record, frames: Record, means: Floats) -> bool:
-    """Rows of samples are compared as a whole, so one faulty column spoils them."""
+def _sound_share(view: Record, frames: Record, means: Floats) -> float:
+    """The share of the view's columns that can be judged. Rows of samples are compared only as a whole."""
     faulty = 0
     for c in range(view["dims"]):
         faulty += math.isnan(means[view["column"] + c])
-    return faulty == 0 or bool(frames["summary"] and faulty < view["dims"])
+    return 0.0 if faulty and not frames["summary"] else float(1 - faulty / view["dims"])
 
 
 @jitable
@@ -95,7 +95,8 @@ def score_regime(
         view = views[v]
         own_frames, scale = frames[view["frames"]], scales[view["column"] :]
         parts[v] = 0.0
-        if not _can_judge(view, own_frames, doubles[rule["means_at"] :]):
+        sound = _sound_share(view, own_frames, doubles[rule["means_at"] :])
+        if not sound:
             continue
         if rounding:
             allowances = reals[_rounding_at(rule, regime, state) + view["column"] :]
@@ -106,6 +107,7 @@ def score_regime(
         parts[v] = view["weight"] * score_view(
             rule, view, own_frames, state["since"], mark["scored"], centre, scale, points, singles, doubles
         )
+        parts[v] /= math.sqrt(sound)  # The limit is for all columns, and fewer reach less far.
         largest, total = max(largest, parts[v]), total + parts[v]
     mark["scored"] = state["since"]
     return largest, total

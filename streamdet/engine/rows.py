@@ -9,7 +9,7 @@ import numpy as np
 from streamdet import jit
 from streamdet.arrays import Floats, Integers
 from streamdet.engine.layout import FRAMES, frames_layout, work_size
-from streamdet.engine.sensors import SENSOR
+from streamdet.engine.sensors import OVERDRIVEN, SENSOR
 from streamdet.features import BUILT_IN, describe, feature_code
 from streamdet.jit import inlined, jitable
 from streamdet.kernels.sums import FAR
@@ -90,7 +90,7 @@ def compute_row(
         channel, offset, gain = np.uintp(channels[3 * c]), channels[3 * c + 1], channels[3 * c + 2]
         for t in range(span):
             frame[c, t] = _scaled(samples[t, channel], offset, gain)
-        if damaged and sensors[channel]["fault"]:
+        if damaged and 0 < sensors[channel]["fault"] < OVERDRIVEN:
             faulty = True
             for t in range(span):
                 frame[c, t] = math.nan

@@ -11,11 +11,13 @@ from streamdet.jit import inlined, jitable
 from streamdet.methods.base import Record
 
 # Why a channel or a window cannot be judged. A channel's `fault` is a place here, counted from 1.
-REASONS = ("missing", "frozen", "unknown_symbol", "clipped", "repeating")
+REASONS = ("missing", "frozen", "unknown_symbol", "clipped", "repeating", "clipped")
 MISSING, FROZEN, UNKNOWN_SYMBOL, CLIPPED, REPEATING = range(1, 6)
+# Clipped because the signal has outgrown the sensor. Clipping only hides part of that, so it is still judged.
+OVERDRIVEN = 6
 MISSING_SHARE = 0.1  # of a channel's samples in a window, beyond which the channel is not judged
-# Between the two rails, a clipped signal covers nearly all its range. One that is merely coarse does not.
-_COVERED = 0.6
+# A signal that is merely coarse also piles up on the values next to its extremes, by this share of the rest.
+_COARSE = 0.25
 _RECENT_WINDOWS = 4
 _ANCHORS = 5
 _FIRST_INTERVAL = 64
@@ -154,7 +156,8 @@ def _longest_run(line: Floats, low_rest: float, high_rest: float) -> int:
 
 
 @jitable
-def _at_rails(line: Floats, low_rest: float, high_rest: float) -> int:
+def _at_rails(line: Floats, low_rest: float, high_rest: float) -> tuple[int, float, float]:
+    """The samples at the highest or lowest value, and the lowest and highest of the others."""
     low, high = math.inf, -math.inf
     for t in range(len(line)):
         low, high = (line[t] if line[t] < low else low), (line[t] if line[t] > high else high)
@@ -165,7 +168,11 @@ def _at_rails(line: Floats, low_rest: float, high_rest: float) -> int:
             inner_low, inner_high = min(inner_low, value), max(inner_high, value)
         elif not math.isnan(value) and value != low_rest and value != high_rest:
             count += 1
-    return count if inner_high - inner_low > _COVERED * (high - low) else 0
+    inside = at_inner_ends = 0
+    for t in range(len(line)):
+        inside += low < line[t] < high
+        at_inner_ends += line[t] == inner_low or line[t] == inner_high
+    return count if at_inner_ends < _COARSE * inside else 0, inner_low, inner_high
 
 
 @inlined
@@ -185,8 +192,10 @@ def _fault(rule: Record, state: Record, reals: Floats, sensor: Record, window: F
         run = 0 if sensor["last"] == low_rest or sensor["last"] == high_rest else sensor["run"]
         if stuck_after and max(run, _longest_run(line, low_rest, high_rest)) >= stuck_after:
             return FROZEN
-        if clipped_from and _at_rails(line, low_rest, high_rest) >= clipped_from:
-            return CLIPPED
+        count, low, high = _at_rails(line, low_rest, high_rest)
+        if 0 < clipped_from <= count:
+            extremes = reals[rule["extremes_at"] :]
+            return OVERDRIVEN if low < extremes[c] or high > extremes[width + c] else CLIPPED
     return REPEATING if _is_repeating(sensor) else 0
 
 
