@@ -1,5 +1,6 @@
 """The one `Detector` behind the library, the commands, the daemon and calibration. It has no I/O or clock."""
 
+import functools
 import math
 import threading
 from typing import Any
@@ -22,6 +23,8 @@ from streamdet.samples import as_numbers, as_rows
 from streamdet.snapshot import COUNTERS, Snapshot, seal, unseal
 from streamdet.spec import Spec
 
+# Machine code is kept out of the objects, since tools that measure their memory cannot walk through it.
+_advance = functools.cache(step.ADVANCE.get)
 _FLOAT64 = np.dtype(np.float64)
 _UNSEEN = np.zeros(1, SENSOR_STATE)
 _UNSEEN["last"] = np.nan
@@ -54,7 +57,8 @@ class Program:
             and all(view.kernel in definitions.BUILT_IN for regime in spec.scored for view in regime.views)
         )
         self.layout = FlatSpec(spec, compiled)
-        self.advance = step.ADVANCE.get(compiled)
+        self.compiled = compiled
+        _advance(compiled)  # Compiling now keeps the first push quick.
         self.lock = threading.Lock()  # Detectors on different threads may share scratch space.
         # Slots outlive a call only when windows overlap. Otherwise the streams take turns with one set.
         self.scratch = self.layout.scratch() if spec.hop >= spec.window else None
@@ -127,7 +131,7 @@ class Detector:
         decisions: list[Decision] = []
         while True:
             with program.lock:
-                count, used, events = program.advance(*self._arrays, samples, verdicts)
+                count, used, events = _advance(program.compiled)(*self._arrays, samples, verdicts)
             for outcome, statistic, end, health in (
                 (verdicts.item(0),) if count == 1 else verdicts[:count].tolist()
             ):

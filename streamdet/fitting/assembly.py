@@ -90,7 +90,8 @@ def _fit_class(
 
 def _common_metric(fitted: list[_Fitted]) -> Floats | None:
     """One measure of nearness for all balls. By its own spread, a wide ball would claim every fault."""
-    found = [each.calibrated for each in fitted if each.calibrated and each.data.normal]
+    lasting = [each for each in fitted if each.data.normal and not each.regime.longest_stay]
+    found = [each.calibrated for each in lasting if each.calibrated]
     if not found:
         return None
     variances = np.average(
