@@ -21,7 +21,7 @@ def published(reference, window, hop=None, bandwidth=1.0):
 
 def pusher(model, chunk, samples=None):
     """A function that pushes the next `chunk` samples to a detector whose window is already full."""
-    count = max(4, 5000 // chunk)  # A shorter stretch that came again and again would be a sensor fault.
+    count = max(4, 2400 // chunk)  # A shorter stretch that came again and again would be a sensor fault.
     samples = random.normal(size=(count * chunk, len(model.channels))) if samples is None else samples
     detector, chunks = model.detector(), itertools.cycle(np.split(samples[: count * chunk], count))
     detector.push(np.resize(samples, (model.window, samples.shape[1])))
@@ -91,8 +91,10 @@ def _fit_time(*arguments, **options):
 
 
 def methods():
+    # Independent channels have no relations to learn.
+    unlearnt = [name for name in features.BUILT_IN if not features.feature_named(name).learn]
     normal, fault = autoregressive(random, 3000, 0.5), 1.5 * autoregressive(random, 3000, 0.5)
-    cases = [{"features": name} for name in ("auto", *features.BUILT_IN)]
+    cases = [{"features": name} for name in ("auto", *unlearnt)]
     cases += [{"features": name, "kernel": "laplacian"} for name in ("auto", "raw")]
     cases += [
         {"test": test, "features": name}

@@ -199,7 +199,7 @@ def _added_to_report(
 
 
 def assemble(classes: list[Recordings], names: tuple[str, ...] | None, options: Options) -> Contents[Spec]:
-    options.progress("Preparing (the first run on a machine compiles for about half a minute)", 0.0)
+    options.progress("Preparing (the first run on a machine compiles for up to a minute)", 0.0)
     ADVANCE.get()
     paired = _is_paired(classes, options)
     classes, left_out = _cleaned(classes, options)
