@@ -161,6 +161,11 @@ class Detector:
         return int(self._state["missing"][0])
 
     @property
+    def due(self) -> int:
+        """How many more samples complete the next window."""
+        return int(self._state["due"][0])
+
+    @property
     def alarm(self) -> Alarm | None:
         """The open alarm. Where both kinds are open, the sensor's."""
         return self._open.get("sensor") or self._open.get("change")
