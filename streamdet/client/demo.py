@@ -16,7 +16,7 @@ from streamdet import wording
 from streamdet.arrays import Floats
 from streamdet.client.address import Say
 from streamdet.client.board import Board
-from streamdet.client.playback import Pacer
+from streamdet.client.pacing import Pacer
 from streamdet.client.simulation import CHANNELS, pump
 from streamdet.daemon.storage.folder import RunningDaemon, running_daemon
 from streamdet.errors import StreamdetError

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from streamdet.arrays import Floats
 from streamdet.client.address import Address, Report, Say, await_daemon
+from streamdet.client.pacing import Pacer
 from streamdet.errors import InputError
 from streamdet.model import Model, load
 from streamdet.names import matchable
@@ -23,7 +24,6 @@ from streamdet.units import is_date
 from streamdet.wire import DeliveryError, SamplesEvent, Sender, Subscriber
 from streamdet.wire.codec import MAX_NAME
 
-_STEP_SECONDS = 0.02
 _SLOW_SECONDS = 5.0
 
 
@@ -57,22 +57,6 @@ def model_for(stream: str, model: Path | None, address: Address) -> Model | None
     with contextlib.suppress(FileNotFoundError, PermissionError):
         return load(rule.model) if rule and rule.model else None
     return None
-
-
-class Pacer:
-    """Holds samples back until the moment when a sensor would have had them."""
-
-    def __init__(self, per_second: float) -> None:
-        self._per_second = per_second
-        self._began, self._count = time.monotonic(), 0
-
-    def pieces(self, samples: Floats) -> Iterator[Floats]:
-        step = max(1, round(self._per_second * _STEP_SECONDS))
-        for start in range(0, len(samples), step):
-            piece = samples[start : start + step]
-            self._count += len(piece)
-            time.sleep(max(0, self._began + self._count / self._per_second - time.monotonic()))
-            yield piece
 
 
 class Playback:

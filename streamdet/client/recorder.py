@@ -12,11 +12,12 @@ from typing import TextIO
 from urllib.parse import quote
 
 import msgspec
+import numpy as np
 
 from streamdet.client.address import Address, Report, Say, advice
 from streamdet.client.stand_in import StandIn
 from streamdet.errors import InputError
-from streamdet.recordings import Writer, check_baseline, read
+from streamdet.recordings import Writer, check_baseline
 from streamdet.recordings.types import Tally
 from streamdet.units import format_samples, sample_count
 from streamdet.wire import SamplesEvent, Subscriber
@@ -58,6 +59,8 @@ class StreamFile:
         self.window = sample_count("window", options.window, self.rate)
         self._text: TextIO = path.open("x", encoding="utf-8", newline="")
         self.writer = Writer(self._text, self.channels or [""] * self.width, self.rate)
+        self._header_end = self._text.tell()
+        self._stretch_starts: list[int] = []
         self.end: int | None = None
 
     def add(self, event: SamplesEvent, most: int | None) -> None:
@@ -65,6 +68,7 @@ class StreamFile:
         new_stretch = event.gap or event.start != self.end
         if new_stretch:
             self.writer.gap()
+            self._stretch_starts.append(self.writer.samples)
         remaining = None if most is None else most - self.writer.samples
         self.writer.write(event.samples[:remaining], start=event.time if new_stretch else None)
         self.end = event.end
@@ -78,9 +82,14 @@ class StreamFile:
 
     def findings(self) -> list[str]:
         """What speaks against the file as a baseline."""
-        recording = read(self.path)
-        titles = self.channels or recording.layout.columns
-        return check_baseline(recording.arrays, titles, self.window, self.rate)
+        # NumPy reads it back, so that an install without the file readers can record.
+        with self.path.open(encoding="utf-8") as file:
+            file.seek(self._header_end)
+            rows = np.loadtxt(file, delimiter=",", ndmin=2)
+        places = range(rows.shape[1] - self.width, rows.shape[1])
+        stretches = np.split(rows[:, places.start :], self._stretch_starts[1:])
+        titles = self.channels or [f"column {place + 1}" for place in places]
+        return check_baseline(stretches, titles, self.window, self.rate)
 
 
 class Recorder:
