@@ -2,7 +2,6 @@
 
 import msgspec
 import numpy as np
-from scipy.special import fdtri
 
 from streamdet.arrays import Floats, Integers
 from streamdet.fitting import constants, neighbours
@@ -10,6 +9,7 @@ from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import Columns, Windows, calibration_windows
 from streamdet.fitting.framing import choose_frames
 from streamdet.fitting.options import Options
+from streamdet.fitting.quantiles import f_quantile
 
 # What loggers and drivers write for "no reading": nines, and the ends of integer types.
 _CODES = [
@@ -93,7 +93,8 @@ def _oddness(points: Floats, windows: Windows, columns: Columns) -> tuple[Floats
     left /= np.maximum(1, neighbours.usual_size(left))
     distances = np.sqrt(columns.by_view(left**2) / columns.sizes)
     # Normal noise passes the first of these in one recording out of a hundred.
-    by_chance = np.sqrt(fdtri(columns.sizes, windows.worth, 1 - 0.01 / (windows.worth * len(columns.sizes))))
+    tail, (sizes, kind) = 0.01 / (windows.worth * len(columns.sizes)), np.unique_inverse(columns.sizes)
+    by_chance = np.sqrt([f_quantile(tail, size, windows.worth) for size in sizes])[kind]
     least = np.maximum(
         by_chance, constants.INCIDENT_FACTOR * np.quantile(distances, constants.USUAL_STEPS, axis=0)
     )

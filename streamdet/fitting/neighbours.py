@@ -1,7 +1,6 @@
 """Distances between windows, in units of the noise from one window to the next."""
 
 import numpy as np
-from scipy import sparse
 
 from streamdet.arrays import Floats, Integers
 from streamdet.fitting import constants
@@ -55,10 +54,9 @@ def nearest(distances: Floats, count: int) -> Integers:
 
 def mean_over(members: Integers, values: Floats) -> Floats:
     """For each row of `members`, the mean of those rows of `values`."""
-    count, size = members.shape
-    weights = np.full(members.size, 1 / size), members.ravel(), np.arange(count + 1) * size
-    means: Floats = sparse.csr_array(weights, shape=(count, len(values))) @ values
-    return means
+    weights = np.zeros((len(members), len(values)))
+    np.put_along_axis(weights, members, 1 / members.shape[1], axis=1)
+    return weights @ values
 
 
 def residuals(points: Floats, distances: Floats, clock: Integers, reach: float, count: int) -> Floats:

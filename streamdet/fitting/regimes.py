@@ -1,12 +1,22 @@
 """Sorting a recording's windows into its ways of running."""
 
+from collections.abc import Iterator
+
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from streamdet.arrays import Floats, Integers
 from streamdet.fitting import constants, neighbours
 from streamdet.fitting.describing import Columns, Windows
+
+
+def _components(linked: np.ndarray, left: np.ndarray) -> Iterator[Integers]:
+    """The connected groups among the windows that `left` marks."""
+    while left.any():
+        before, reached = left, np.arange(len(left)) == left.argmax()
+        while reached.any():
+            left = left & ~reached
+            reached = linked[reached].any(axis=0) & left
+        yield np.flatnonzero(before & ~left)
 
 
 def _dense_groups(windows: Windows, columns: Columns, weights: Floats, per_window: float) -> list[Integers]:
@@ -18,11 +28,7 @@ def _dense_groups(windows: Windows, columns: Columns, weights: Floats, per_windo
     to_neighbour = np.partition(np.where(overlapping, np.inf, distances), rank, axis=1)[:, rank]
     # Where most windows are exactly alike, as at rest, one unit of noise still links them.
     link = constants.LINK**2 * max(1.0, float(np.median(to_neighbour)))
-    dense = np.flatnonzero(to_neighbour <= link)
-    count, labels = connected_components(
-        sparse.csr_array((distances <= link)[dense][:, dense]), directed=False
-    )
-    return [dense[labels == label] for label in range(count)]
+    return list(_components(distances <= link, to_neighbour <= link))
 
 
 def _holds_switch(windows: Windows, columns: Columns) -> np.ndarray:

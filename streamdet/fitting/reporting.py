@@ -1,10 +1,10 @@
 """What fitting found, as `model.report`."""
 
 import math
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from streamdet.fitting import constants, thresholds
 from streamdet.fitting.calibration import Calibrated
@@ -60,7 +60,9 @@ def of_contrast(contrast: Contrast, threshold: float, options: Options) -> dict[
         # The distance between the classes, in deviations, grows with the square root of the window.
         apart = (fault.mean() - normal.mean()) / (normal.std() + fault.std() + 1e-300)
         if apart > 0:
-            needed = {str(error): options.window * (ndtri(error) / apart) ** 2 for error in _ERRORS}
+            needed = {
+                str(error): options.window * (NormalDist().inv_cdf(error) / apart) ** 2 for error in _ERRORS
+            }
             report["estimated_window_for_error"] = {key: max(8, math.ceil(n)) for key, n in needed.items()}
     return report
 

@@ -3,11 +3,10 @@
 If the steps s of a block satisfy E exp(λ·s) ≤ 1, then S passes h no more often than once in exp(λh) blocks.
 """
 
+import bisect
 import math
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import logsumexp
 
 from streamdet.arrays import Floats, Integers
 from streamdet.fitting.thresholds import independent_windows
@@ -36,10 +35,11 @@ def calibrated(
     steps = (scores - margin / spread) * spread
 
     def log_moment(rate: float) -> float:
-        return float(logsumexp(rate * steps)) - math.log(len(steps))
+        return float(np.logaddexp.reduce(rate * steps)) - math.log(len(steps))
 
     if log_moment(rate) > 0:  # The tail is heavier than a normal one.
-        rate = float(brentq(log_moment, rate * 1e-9, rate))
+        unit = rate / 2**30
+        rate = unit * bisect.bisect(range(2**30), 0.0, lo=1, key=lambda count: log_moment(count * unit))
     limit = math.log(max(every / max(window, hop), 2.0)) / rate
     return Cusum(
         allowance=mean + (margin + doubt) * deviation, gain=min(1, hop / window) / deviation, limit=limit

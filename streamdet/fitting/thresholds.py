@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
 
 from streamdet.arrays import Floats, Integers
 from streamdet.fitting import constants
+from streamdet.fitting.quantiles import t_quantile
 
 
 def independent_windows(starts: Integers, window: int) -> float:
@@ -18,7 +18,7 @@ def independent_windows(starts: Integers, window: int) -> float:
 def _quantile(share: Any, windows: float) -> Any:
     """Student's quantile, which widens a short recording's threshold."""
     windows = max(windows, constants.LEAST_WINDOWS - 1)
-    return -stdtrit(constants.OVERLAP_WORTH * min(windows - 9 / windows, constants.MOST_BELIEVED), share)
+    return t_quantile(share, constants.OVERLAP_WORTH * min(windows - 9 / windows, constants.MOST_BELIEVED))
 
 
 def _quantiles(ordered: Floats, shares: Any) -> Floats:
@@ -82,6 +82,8 @@ def shortness(alpha: float, windows: float) -> float:
 
 def expected_errors(normal: Floats, fault: Floats, thresholds: Floats | float) -> tuple[Floats, Floats]:
     """The false-alarm and miss probabilities, with a normal distribution fitted to each class."""
+    from scipy.special import ndtr
+
     least = 1e-3 * abs(fault.mean() - normal.mean()) + 1e-300
     alarms = ndtr((normal.mean() - thresholds) / max(least, normal.std()))
     return alarms, ndtr((thresholds - fault.mean()) / max(least, fault.std()))

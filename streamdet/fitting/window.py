@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamdet.arrays import Floats
+from streamdet.captures import capture_length
 from streamdet.features.base import SPECTRAL
 from streamdet.fitting import constants
 from streamdet.fitting.classes import Recordings
@@ -32,8 +33,6 @@ def _periods(data: Recordings, length: int) -> Floats:
 
 def choose_window(data: Recordings, rate: float | None) -> tuple[int, str]:
     """The window, and the reason for it as a sentence."""
-    from streamdet.recordings.stretches import capture_length  # The readers are slow to import.
-
     if (length := capture_length(data.lengths.tolist())) and SPECTRAL <= length <= 4 * _LONGEST:
         return length, "the recording is separate captures, and each is one window"
     enough = int(data.lengths.sum()) // constants.ENOUGH_WINDOWS

@@ -2,24 +2,9 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
+from streamdet.captures import FEWEST_CAPTURES, capture_length
 from streamdet.errors import InputError
 from streamdet.recordings.types import Chunk
-
-_FEWEST_CAPTURES = 5
-_LENGTH_TOLERANCE = 0.1
-
-
-def capture_length(lengths: Sequence[int]) -> int | None:
-    """The window that gives one decision a capture, if most of the stretches are of about one length.
-
-    >>> capture_length([2560, 2558, 2560, 900, 2561, 2560]), capture_length([5000, 300])
-    (2558, None)
-    """
-    usual = np.median(lengths)
-    alike = [length for length in lengths if abs(length - usual) <= _LENGTH_TOLERANCE * usual]
-    return min(alike) if len(alike) >= max(_FEWEST_CAPTURES, 0.8 * len(lengths)) else None
 
 
 def window_for_captures(window: str, lengths: Sequence[int]) -> tuple[str, list[str]]:
@@ -31,7 +16,7 @@ def window_for_captures(window: str, lengths: Sequence[int]) -> tuple[str, list[
         return window, [note] if several_each else []
     if length is None:
         raise InputError(
-            f"--window capture needs at least {_FEWEST_CAPTURES} captures of about one length, and there are "
+            f"--window capture needs at least {FEWEST_CAPTURES} captures of about one length, and there are "
             f"{len(lengths):,} of {min(lengths):,} to {max(lengths):,} samples: give the window in samples"
         )
     return str(length), []

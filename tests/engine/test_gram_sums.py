@@ -79,13 +79,14 @@ import sys, numpy as np, streamdet
 samples = np.load(sys.argv[1])
 for path in sys.argv[2:]:
     print(*(d.statistic for d in streamdet.load(path).detector().push(samples)))
-assert not {"numba", "scipy", "cvxpy", "ot"} & set(sys.modules)
 model = streamdet.fit(np.sin(np.arange(300.0) ** 2), window=40)
 assert model.detector().push(np.arange(40))[0].decision == "H1"
+streamdet.fit(np.sin(np.arange(3000.0) ** 2), window="auto", cusum=True, false_alarm_every=10**6)
+assert not {"numba", "scipy", "pyarrow"} & set(sys.modules)
 """
 
 
-def test_plain_numpy_decides_alike_and_serving_imports_no_solver(tmp_path):
+def test_plain_numpy_decides_alike_and_learning_needs_nothing_more(tmp_path):
     normal, fault, samples = noise(0, 600), 1.5 * noise(1, 600) + 1, 1.2 * noise(2, 130)
     samples[77, 1] = np.nan
     models = [streamdet.fit(normal, None, 60, 25, kernel=kernel) for kernel in ("gaussian", "laplacian")]

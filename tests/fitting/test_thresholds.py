@@ -6,6 +6,7 @@ from scipy import stats
 
 from streamdet.fitting import thresholds
 from streamdet.fitting.cleaning import incident_limit
+from streamdet.fitting.quantiles import f_quantile, t_quantile
 
 
 @pytest.mark.parametrize("columns", [1, 6, 24])
@@ -53,3 +54,13 @@ def test_an_incident_is_what_does_not_recur(peaks, left_out):
     distances = np.random.default_rng(0).uniform(1, 2, 1000)
     distances[100 : 100 + 200 * len(peaks) : 200] = peaks
     assert (distances > incident_limit(distances, np.arange(1000), 40, 5)).sum() == left_out
+
+
+@pytest.mark.parametrize("freedom", [4, 5.25, 30, 1200, 2400])
+def test_the_quantiles_are_those_of_scipy(freedom):
+    tails = np.r_[np.geomspace(1e-12, 0.4, 12), 0.9]
+    assert t_quantile(tails, freedom) == pytest.approx(stats.t.isf(tails, freedom), rel=1e-4)
+    for columns in (1, 2, 9, 400, 1024):
+        assert f_quantile(tails, columns, freedom) == pytest.approx(
+            stats.f.isf(tails, columns, freedom), rel=1e-3
+        )
