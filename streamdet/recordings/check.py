@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamdet.arrays import Floats
+from streamdet.captures import capture_length
 from streamdet.names import listed
-from streamdet.recordings.stretches import capture_length
 from streamdet.units import format_samples
 
 _ENOUGH_WINDOWS = 20

@@ -26,7 +26,7 @@ def _window(options: LearningOptions, lengths: list[int]) -> int | str:
     if options.window != CAPTURE:
         return options.window or DEFAULT_WINDOW
     # Only this child may load the file readers, and the daemon imports this module too.
-    from streamdet.recordings.stretches import capture_length
+    from streamdet.captures import capture_length
 
     if (length := capture_length(lengths)) is None:
         raise FitError(
