@@ -1,6 +1,8 @@
 # Each target sets up what it needs, in a virtual environment inside the checkout.
 PYTHON ?= python3
 BIN := .venv/bin
+# More than the cores, as many tests wait for a process or a timer.
+TEST_PROCESSES ?= $(shell echo $$(($$(nproc) + 2)))
 
 .PHONY: demo test lint test-flink test-minimums
 
@@ -8,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/streamdet demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,5 +1,7 @@
 """A real `streamdet serve` process for tests and benchmarks, on endpoints and a state folder of its own."""
 
+import atexit
+import contextlib
 import json
 import os
 import shutil
@@ -21,6 +23,8 @@ from streamdet.wire import Sender, Subscriber
 PATIENCE = 90
 TOKEN = "0123456789abcdef"
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+_held_ports = contextlib.ExitStack()
+atexit.register(_held_ports.close)
 
 
 def wait_for(condition, what="the condition", timeout=PATIENCE):
@@ -33,9 +37,14 @@ def wait_for(condition, what="the condition", timeout=PATIENCE):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port on which nothing listens, and that Linux gives to no other test while this process lives.
+
+    A server can still bind it, as servers set SO_REUSEADDR and the holder never listens.
+    """
+    holder = _held_ports.enter_context(socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder.getsockname()[1]
 
 
 def with_token(folder):
