@@ -1,132 +1,195 @@
-"""A large simulated CSV through `streamdet detect`, against the CSV library alone plus `push`.
+"""Reading simulated recordings of each form, against the library underneath, pandas and Polars.
 
-Run as `python -m benchmarks.reading`. Times are CPU time. With `--long alternating` or `--long series` the
-file is instead a long table of ten million rows, whose three tags take turns or follow one another.
+python -m benchmarks.reading [--only NAME...] [--rows N]
+
+Times are CPU time, the best of three rounds. The others only load the table, with the options that it needs.
 """
 
 import argparse
-import os
-import resource
-import subprocess
-import sys
 import tempfile
 import time
+import zipfile
 from pathlib import Path
 
+import nptdms
 import numpy as np
+import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.json
+import pyarrow.parquet
+from python_calamine import CalamineWorkbook
+from scipy.io import loadmat, wavfile
 
 import streamdet
-from streamdet.recordings import Reader
+from benchmarks import files
+from benchmarks.timing import format_duration, table
+from streamdet.recordings import Reader, ReadOptions
 
-RATE = 100
-ROWS = 200_000
-# The kernel's own figure for the child: ru_maxrss would include this process, from before the exec.
-DETECT = """
-import atexit, sys
-atexit.register(lambda: print(*[l for l in open("/proc/self/status") if "VmHWM" in l], file=sys.stderr))
-from streamdet.cli import main
-main()
-"""
+_LOCAL, _UNUSUAL = "%d.%m.%Y %H:%M:%S.%f", "%H:%M:%S.%f on %d/%m/%y"
 
 
-def write_recording(path: Path, megabytes: int, spelling: str) -> None:
-    random = np.random.default_rng(1)
-    with path.open("wb") as file:
-        done = 0
-        while file.tell() < megabytes * 1e6:
-            counts = np.arange(done, done + ROWS)
-            stamps = counts / RATE
-            if spelling == "dated":
-                stamps = pa.array(1_700_000_000_000 + counts * 1000 // RATE, pa.timestamp("ms"))
-            table = pa.table([stamps, *random.normal(size=(3, ROWS)).round(6)], ["time", "x", "y", "z"])
-            text = pa.BufferOutputStream()
-            pyarrow.csv.write_csv(table, text, pyarrow.csv.WriteOptions(include_header=not done))
-            swap = bytes.maketrans(b",.", b";,") if spelling == "european" else None
-            file.write(text.getvalue().to_pybytes().translate(swap))
-            done += ROWS
-
-
-def write_long_table(path: Path, order: str) -> None:
-    random, rows = np.random.default_rng(1), 10_000_000
-    with path.open("wb") as file:
-        for start in range(0, rows, ROWS):
-            counts = np.arange(start, start + ROWS)
-            samples, tags = (
-                divmod(counts, 3) if order == "alternating" else divmod(counts, rows // 3 + 1)[::-1]
-            )
-            stamps = pa.array(1_700_000_000 + samples, pa.timestamp("s"))
-            columns = [stamps, pa.array(["x", "y", "z"]).take(tags), random.normal(size=ROWS).round(6)]
-            options = pyarrow.csv.WriteOptions(include_header=not start, quoting_style="none")
-            text = pa.BufferOutputStream()
-            pyarrow.csv.write_csv(pa.table(columns, ["time", "tag", "value"]), text, options)
-            file.write(text.getvalue())
-
-
-def time_library(path: Path, spelling: str) -> float:
-    separator, mark = ";," if spelling == "european" else ",."
-    start = time.process_time()
-    for _ in pyarrow.csv.open_csv(
-        path,
+def _arrow(source, separator=",", **conversion):
+    reading, parsing = (
         pyarrow.csv.ReadOptions(use_threads=False),
         pyarrow.csv.ParseOptions(delimiter=separator),
-        pyarrow.csv.ConvertOptions(decimal_point=mark),
-    ):
-        pass
-    return time.process_time() - start
-
-
-def time_reader_and_push(path: Path, model: "streamdet.Model") -> tuple[float, float]:
-    detector = model.detector()
-    start, pushing = time.process_time(), 0.0
-    for chunk in Reader(path, like=model):
-        before = time.process_time()
-        detector.push(chunk.samples)
-        pushing += time.process_time() - before
-    return time.process_time() - start - pushing, pushing
-
-
-def time_detect(model: Path, path: Path) -> tuple[float, float]:
-    """CPU seconds, start-up included, and peak megabytes."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = subprocess.run(
-        [sys.executable, "-c", DETECT, "detect", model, path],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
-        check=True,
     )
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return seconds, int(done.stderr.split()[-2]) * 1024 / 1e6
+    return pyarrow.csv.read_csv(source, reading, parsing, pyarrow.csv.ConvertOptions(**conversion))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=int, default=1000)
-    parser.add_argument("--spelling", choices=["plain", "european", "dated"], default="plain")
-    parser.add_argument("--long", choices=["alternating", "series"])
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        path, model_path = Path(folder, "large.csv"), Path(folder, "model.sdm")
-        if arguments.long:
-            write_long_table(path, arguments.long)
-        else:
-            write_recording(path, arguments.megabytes, arguments.spelling)
-        model = streamdet.fit(np.random.default_rng(0).normal(size=(6000, 3)), channels=["x", "y", "z"])
-        model.save(model_path)
-        library = time_library(path, arguments.spelling)
-        reader, push = time_reader_and_push(path, model)
-        detect, peak = time_detect(model_path, path)
-        print(
-            f"file              {path.stat().st_size / 1e6:,.0f} MB, {arguments.long or arguments.spelling}"
+def _csv(separator=",", decimal=".", missing=""):
+    return (
+        lambda path: _arrow(path, separator, decimal_point=decimal, null_values=[missing]),
+        lambda path: pd.read_csv(path, sep=separator, decimal=decimal, na_values=missing),
+        lambda path: pl.read_csv(
+            path, separator=separator, decimal_comma=decimal == ",", null_values=missing
+        ),
+    )
+
+
+def _dated(spelling=None):
+    """Arrow reads ISO dates. It cannot read fractions of a second in others, and leaves those as text."""
+    for_polars = spelling and spelling.replace(".%f", "%.f")
+    return (
+        _arrow,
+        lambda path: pd.read_csv(path, parse_dates=["time"], date_format=spelling or "ISO8601"),
+        lambda path: pl.read_csv(path).with_columns(
+            pl.col("time").str.to_datetime(for_polars, time_zone="UTC")
+        ),
+    )
+
+
+def _long():
+    _, pandas, polars = _dated()
+    return (
+        _arrow,
+        lambda path: pandas(path).pivot(index="time", columns="tag", values="value"),
+        lambda path: polars(path).pivot("tag", index="time"),
+    )
+
+
+def _json():
+    options = pyarrow.json.ReadOptions(use_threads=False)
+    return (
+        lambda path: pyarrow.json.read_json(path, options),
+        lambda path: pd.read_json(path, lines=True),
+        pl.read_ndjson,
+    )
+
+
+def _unzipped(path):
+    with zipfile.ZipFile(path) as archive:
+        return _arrow(pa.BufferReader(archive.read("run.csv")))
+
+
+def _each_file(load):
+    return lambda folder: [load(path) for path in folder.iterdir()]
+
+
+# By file name: its title, and how the library underneath, pandas and Polars load it.
+FORMS = {
+    "plain.csv": ("CSV", *_csv()),
+    "commas.csv": ("CSV, semicolons and decimal commas", *_csv(";", ",")),
+    "quoted.csv": ("CSV, quoted, with Windows line ends", *_csv()),
+    "spaces.txt": ("Separated by spaces", *_csv(" ")),
+    "holes.csv": ("CSV, `ERR` in one row of 1,000", *_csv(missing="ERR")),
+    "iso.csv": ("CSV, ISO times with a zone", *_dated()),
+    "local.csv": ("CSV, local times", *_dated(_LOCAL)),
+    "format.csv": ("CSV, `--time-format`", *_dated(_UNUSUAL)),
+    "long.csv": ("Long table, tags in turn", *_long()),
+    "series.csv": ("Long table, one tag after another", *_long()),
+    "plain.csv.gz": ("CSV in gzip", *_csv()),
+    "plain.zip": ("CSV in a zip archive", _unzipped, pd.read_csv, None),
+    "captures": (f"Folder of CSV captures, {files.CAPTURE:,} rows each", *map(_each_file, _csv())),
+    "flat.jsonl": ("JSON Lines", *_json()),
+    "nested.jsonl": ("JSON Lines, nested", *_json()),
+    "plain.parquet": (
+        "Parquet",
+        lambda path: pyarrow.parquet.read_table(path, use_threads=False),
+        pd.read_parquet,
+        pl.read_parquet,
+    ),
+    "plain.xlsx": (
+        "Workbook, a tenth of the rows",
+        lambda path: (
+            CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
+        ),
+        lambda path: pd.read_excel(path, engine="calamine"),
+        None,
+    ),
+    "plain.wav": ("WAV", lambda path: wavfile.read(path)[1].astype(float), None, None),
+    "plain.tdms": ("TDMS", nptdms.TdmsFile.read, None, None),
+    "plain.mat": ("MATLAB", loadmat, None, None),
+    "plain.npy": ("`.npy`", np.load, None, None),
+}
+
+
+def _cpu_seconds(functions, argument):
+    """Each function's best time, over rounds in which they take turns. None stays None."""
+
+    def once(function):
+        start = time.process_time()
+        function(argument)
+        return time.process_time() - start
+
+    rounds = [[function and once(function) for function in functions] for _ in range(3)]
+    return [None if None in times else min(times) for times in zip(*rounds, strict=True)]
+
+
+def _read(path):
+    options = ReadOptions(time_format=_UNUSUAL if path.name.endswith("format.csv") else None)
+    with Reader(path, options) as reader:
+        for _ in reader:
+            pass
+
+
+def _formatted(times):
+    return [format_duration(seconds) if seconds else "" for seconds in times]
+
+
+def _file_rows(folder, names, rows):
+    for name in names:
+        title, *others = FORMS[name]
+        count = rows // 10 if name.endswith(".xlsx") else rows
+        usual, large = (files.write(folder, name, files.machine(each)) for each in (count // 10, count))
+        yield title, *_formatted(_cpu_seconds([_read], usual) + _cpu_seconds([_read, *others], large))
+
+
+def _frame_rows(rows):
+    model = streamdet.fit(files.dated(files.machine(30_000, seed=1)))
+    for title, convert in (
+        ("pandas", lambda frame: frame.to_pandas().set_index("time")),
+        ("Polars", lambda frame: frame),
+    ):
+        usual, large = (files.machine(count) for count in (rows // 10, rows))
+        times = [
+            _cpu_seconds([lambda frame: streamdet.detect(model, frame)], convert(files.dated(each)))[0]
+            for each in (usual, large)
+        ]
+        pushing = _cpu_seconds(
+            [lambda samples: model.detector().push(samples)], large[files.CHANNELS].to_numpy()
         )
-    print(f"pyarrow alone     {library:.1f} s")
-    print(f"streamdet.Reader  {reader:.1f} s ({reader / library:.2f}× pyarrow)")
-    print(f"push              {push:.1f} s")
-    print(f"detect            {detect:.1f} s")
-    print(f"peak memory       {peak:.0f} MB")
+        yield (
+            f"`streamdet.detect` on a {title} frame, against `push`",
+            *_formatted([*times, *pushing, None, None]),
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=[*FORMS, "frames"], default=[*FORMS, "frames"])
+    parser.add_argument("--rows", type=int, default=10**6)
+    options = parser.parse_args()
+
+    def rows(folder):
+        yield from _file_rows(folder, [name for name in options.only if name in FORMS], options.rows)
+        yield from _frame_rows(options.rows) if "frames" in options.only else ()
+
+    sizes = (f"{count:,} rows" for count in (options.rows // 10, options.rows))
+    with tempfile.TemporaryDirectory() as folder:
+        header = ("Form", *sizes, "Library alone", "pandas", "Polars")
+        table("Reading a time and three channels", header, rows(Path(folder)))
 
 
 if __name__ == "__main__":
