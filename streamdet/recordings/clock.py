@@ -73,11 +73,11 @@ class Clock:
         times = self._read(first, trial)
         self._order_unknown = trial.order_unknown
         known = times[np.isfinite(times)]
-        if len(known) < len(filled(first[self.places[-1]], len(times))) / 2:
-            example = filled(first[self.places[-1]], 100)[:1]
+        unread = filled(first[self.places[-1]].filter(~np.isfinite(times)), len(times))
+        if len(unread) > len(known):
             spelling = f"that do not fit {self._format!r}" if self._format else "in an unknown spelling"
             raise InputError(
-                f"{self.title!r} holds times {spelling} {example}: "
+                f"{self.title!r} holds times {spelling} {unread[:1]}: "
                 "give their --time-format, such as '%d/%m/%y %H:%M', or --time none and --rate"
             )
         steps = np.diff(known)

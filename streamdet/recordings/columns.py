@@ -11,11 +11,18 @@ from streamdet.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.names import find, listed, matchable, split_unit
 from streamdet.recordings.names import locate, words
-from streamdet.recordings.numbers import NUMBER, NUMBER_LIKE, NumberColumn, decimal_mark, filled, is_text
+from streamdet.recordings.numbers import NumberColumn, decimal_mark, filled, is_text
 from streamdet.recordings.stamps import are_compact_stamps, fits_format, looks_like_stamps, unit_of
-from streamdet.recordings.types import SEGMENT_COLUMN, Cells, HasChannels, RawTable, ReadOptions, Tally
+from streamdet.recordings.types import (
+    MOST_COLUMNS,
+    SEGMENT_COLUMN,
+    Cells,
+    HasChannels,
+    RawTable,
+    ReadOptions,
+    Tally,
+)
 
-MOST_COLUMNS = 1024
 _TIME = re.compile(
     r".*(timestamp|datetime).*|(up|unix|sys|epoch|logging|rel|abs)?time(s|stamp|ms|us|ns|sec)?|date|elapsed"
     r"|stamp"
@@ -163,9 +170,9 @@ def inspect_columns(
     has_minutes = any(name.lower() in ("minute", "minutes") for name in names)
     columns = []
     for place, (cells, name) in enumerate(zip(first, names, strict=True)):
-        numbers = NumberColumn(cells, options.decimal, file_mark)
+        numbers = NumberColumn(texts[place] if is_text(cells) else [], options.decimal, file_mark)
         name = name or numbers.prefix.strip(":= ")
-        content = _content(cells, texts[place], options.time_format)
+        content = _content(cells, texts[place], numbers, options.time_format)
         values = numbers.read(cells)[0] if content == "numbers" else np.empty(0)
         values = values[np.isfinite(values)]
         kind = _kind(name, content, values) if name or any(names) else content.replace("numbers", "channel")
@@ -184,13 +191,13 @@ def inspect_columns(
     return columns
 
 
-def _content(cells: Cells, texts: list[str], time_format: str | None) -> str:
+def _content(cells: Cells, texts: list[str], numbers: NumberColumn, time_format: str | None) -> str:
     if not texts:
         return "empty"
     if are_compact_stamps(texts) or (time_format and fits_format(texts, time_format)):
         return "time"
     if is_text(cells):
-        if sum(bool(NUMBER.fullmatch(t) or NUMBER_LIKE.fullmatch(t)) for t in texts) >= len(texts) / 2:
+        if numbers.mostly_numbers:
             return "numbers"
         return "time" if looks_like_stamps(texts) else "text"
     if pa.types.is_temporal(cells.type):
@@ -209,7 +216,8 @@ def _kind(name: str, content: str, values: Floats) -> str:
     if _TIME.fullmatch(phrase):
         return "time"
     moves_one_way = is_monotonic(values) and (steps.any() or not len(steps))
-    if numbers and moves_one_way and is_time_name(name):
+    # A capital T is as often a temperature, which may rise too, but not in equal steps.
+    if numbers and moves_one_way and is_time_name(name) and (name.strip() != "T" or _are_even(steps)):
         return "time"
     if _TIME_PART.fullmatch(phrase) and (whole or (values >= 0).all()):
         return "time" if (steps > 0).all() else "time part"
@@ -262,6 +270,11 @@ def _unannounced(
         else:
             break
     return found
+
+
+def _are_even(steps: Floats) -> bool:
+    usual = np.median(steps) if len(steps) else 0.0
+    return bool((np.abs(steps - usual) < 0.1 * abs(usual)).sum() >= 0.9 * len(steps))
 
 
 def _counts(values: Floats) -> bool:

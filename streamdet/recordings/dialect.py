@@ -2,16 +2,20 @@
 
 import csv
 import io
+import itertools
 import re
 from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
-import clevercsv
 import msgspec
 from msgspec.structs import replace
 
 from streamdet.errors import InputError
 from streamdet.recordings.numbers import MISSING, NUMBER
 from streamdet.recordings.types import SEGMENT_COLUMN, ReadOptions
+
+Row = TypeVar("Row")
 
 _HEAD_LINES = 600
 _SAMPLE_LINES = 40
@@ -43,7 +47,10 @@ class Dialect(msgspec.Struct, frozen=True):
         if self.terminated:
             text = text.replace(";\n", "\n").replace(";", "\n")
         if self.separator == " ":
-            text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
+            text = text.replace("\t", " ")
+            while "  " in text:
+                text = text.replace("  ", " ")
+            text = text.replace("\n ", "\n").replace(" \n", "\n").strip(" ")
         return text
 
     def without_comments(self, text: str) -> tuple[str, int]:
@@ -62,7 +69,7 @@ class Dialect(msgspec.Struct, frozen=True):
         parts = [[line] for line in text.split("\n")] if stray else [io.StringIO(text)]
         try:
             return [
-                [cell.strip() for cell in row]
+                [*map(str.strip, row)]
                 for part in parts
                 for row in csv.reader(
                     part, delimiter=self.separator, quotechar=self.quote, skipinitialspace=True
@@ -89,15 +96,19 @@ def first_lines(text: str) -> tuple[str, str]:
     return text[: len(text) - len(rest)], rest
 
 
+def later_ones(rows: Sequence[Row], wanted: Callable[[Row], object]) -> list[Row]:
+    """Some of the later half of the `wanted` rows. They show the layout, as titles above a table do not."""
+    last = list(itertools.islice(filter(wanted, reversed(rows)), 2 * _SAMPLE_LINES))[::-1]
+    return last[len(last) // 2 :]
+
+
 def find_dialect(head: str, options: ReadOptions) -> Dialect:
-    """The dialect of the later lines of `head`, as titles above a table follow no rule."""
-    lines = [line for line in _COMMENT.sub("", head).split("\n") if re.search(r"\d", line)]
-    lines = [line[:2000] for line in lines[len(lines) // 2 :][-_SAMPLE_LINES:]]
+    lines = [line[:2000] for line in later_ones(_COMMENT.sub("", head).split("\n"), re.compile(r"\d").search)]
     if not lines:
         raise InputError("there are no rows of numbers: give a recording with one sample a line")
 
     def usual(pattern: str | re.Pattern[str]) -> bool:
-        return sum(bool(re.search(pattern, line)) for line in lines) > len(lines) / 2
+        return sum(map(bool, map(re.compile(pattern).search, lines))) > len(lines) / 2
 
     terminated = options.separator != ";" and usual(r"^[^;]+;\s*$")
     framing = Dialect("\t", '"', terminated, usual(_MONITOR_STAMP), usual(r"^\(.*\) *$"))
@@ -120,8 +131,7 @@ def find_dialect(head: str, options: ReadOptions) -> Dialect:
         candidates = [" "] if several_cells else []
     if not candidates:
         return framing
-    found = clevercsv.Detector().detect("\n".join(lines) + "\n", delimiters=candidates)
-    separator = found.delimiter if found and found.delimiter in candidates else candidates[0]
+    separator, quote = _separator_and_quote("\n".join(lines) + "\n", candidates)
     if separator == "," and usual(r"^-?\d+,\d+$"):
         # No whole number is written -0 or 05, so these are decimal commas in a single column.
         if any(re.search(r"^-0,|,0\d", line) for line in lines):
@@ -132,13 +142,22 @@ def find_dialect(head: str, options: ReadOptions) -> Dialect:
                 f"{lines[0]!r} may be one number with a decimal comma, or two numbers: "
                 "give --separator ';' for one, or --separator , for two"
             )
-    return replace(framing, separator=separator, quote="'" if found and found.quotechar == "'" else '"')
+    return replace(framing, separator=separator, quote=quote)
+
+
+def _separator_and_quote(text: str, candidates: list[str]) -> tuple[str, str]:
+    if len(candidates) == 1 and "'" not in text:
+        return candidates[0], '"'
+    import clevercsv  # It is slow to import, and most files leave it nothing to choose.
+
+    found = clevercsv.Detector().detect(text, delimiters=candidates)
+    separator = found.delimiter if found and found.delimiter in candidates else candidates[0]
+    return separator, "'" if found and found.quotechar == "'" else '"'
 
 
 def find_heading(rows: list[list[str]]) -> Heading:
     """Tell titles, names and units from samples, by how each row differs from the usual one."""
-    numbered = [row for row in rows if "number" in map(_kind, row) and not row[0].startswith(("#", "//"))]
-    sample = numbered[len(numbered) // 2 :][-_SAMPLE_LINES:]
+    sample = later_ones(rows, lambda row: "number" in map(_kind, row) and not row[0].startswith(("#", "//")))
     if not sample:
         raise InputError(f"no column holds numbers (a row reads {rows[-1][:4]}): check --separator")
     width = Counter(map(len, sample)).most_common(1)[0][0]

@@ -15,11 +15,12 @@ from streamdet.errors import InputError
 from streamdet.hold import SampleAndHold, Ticks, default_max_age
 from streamdet.names import find, listed
 from streamdet.recordings.clock import Clock, sample_rate
-from streamdet.recordings.columns import LABEL_NAME, MOST_COLUMNS, Column, choose_channels
+from streamdet.recordings.columns import LABEL_NAME, Column, choose_channels
 from streamdet.recordings.labels import read_labels
 from streamdet.recordings.names import locate, words
 from streamdet.recordings.numbers import as_mask, is_text, refuse_misspelt
 from streamdet.recordings.types import (
+    MOST_COLUMNS,
     Cells,
     HasChannels,
     Labels,

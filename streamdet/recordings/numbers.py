@@ -1,6 +1,8 @@
 """Cells to numbers, in the spellings that loggers and spreadsheets use."""
 
+import contextlib
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
@@ -51,12 +53,17 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
 class NumberColumn:
     """Reads one column, batch after batch, keeping to the spelling of its first cells."""
 
-    def __init__(self, first: Cells, given_mark: str | None, file_mark: str | None) -> None:
-        texts = filled(first, 200) if is_text(first) else []
+    def __init__(self, texts: list[str], given_mark: str | None, file_mark: str | None) -> None:
         self._mark = given_mark or decimal_mark(texts) or file_mark
-        matches = [match for text in texts if (match := NUMBER.fullmatch(text))]
-        affixes = [(match["name"] or "", match["unit"] or "") for match in matches]
-        self.prefix, self._suffix = max(dict.fromkeys(affixes), key=affixes.count, default=("", ""))
+        self._padded = False  # Once a batch has failed to read as it is, spaces are trimmed from all.
+        matches = [*map(NUMBER.fullmatch, texts)]
+        affixes = Counter(match.group("name", "unit") for match in matches if match)
+        name, unit = max(affixes, key=affixes.__getitem__, default=(None, None))
+        self.prefix, self._suffix = name or "", unit or ""
+        numbers = sum(
+            bool(match or NUMBER_LIKE.fullmatch(text)) for match, text in zip(matches, texts, strict=True)
+        )
+        self.mostly_numbers = numbers >= len(texts) / 2
 
     def read(self, cells: Cells) -> tuple[Floats, Mask | None]:
         """The values, and which cells held something that is no number (None if none did)."""
@@ -65,14 +72,24 @@ class NumberColumn:
                 return _floats(cells), None
             except pa.ArrowException:
                 raise InputError(f"a column of {cells.type} cannot be a channel: check --columns") from None
-        try:
-            return _floats(_swap_marks(cells) if self._mark == "," else cells), None
-        except pa.ArrowInvalid:
+        if self._padded:
             cells = pc.utf8_trim_whitespace(cells)
-        try:
-            return _floats(_swap_marks(cells) if self._mark == "," else cells), None
-        except pa.ArrowInvalid:
+        pointed = _swap_marks(cells) if self._mark == "," else cells
+        with contextlib.suppress(pa.ArrowInvalid):
+            return _floats(pointed), None
+        if not self._padded:
+            self._padded = True
+            return self.read(cells)
+        if self._mark is None:
             return self._read_untidy(cells)
+        # Most often only a few cells are untidy, and the slow way is kept for them.
+        plain = pc.match_substring_regex(pointed, _PLAIN)
+        values, untidy = _floats(pc.if_else(plain, pointed, None)).copy(), ~as_mask(plain)
+        values[untidy], unreadable = self._read_untidy(cells.filter(untidy))
+        if unreadable is None:
+            return values, None
+        untidy[untidy] = unreadable
+        return values, untidy
 
     def _read_untidy(self, cells: Cells) -> tuple[Floats, Mask | None]:
         blank = pc.is_in(pc.utf8_lower(cells), pa.array(sorted(MISSING)))

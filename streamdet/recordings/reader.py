@@ -21,6 +21,7 @@ from streamdet.recordings.sources import RecordingFile, Where, files_of, open_ta
 from streamdet.recordings.types import (
     Chunk,
     HasChannels,
+    Labels,
     Layout,
     RawBatch,
     RawTable,
@@ -211,28 +212,42 @@ def read(
     progress: Callable[[float], None] | None = None,
 ) -> Recording:
     """All of a recording at once. The arguments are those of `Reader`."""
-    stretches: list[list[Chunk]] = []
+    stretches: list[_Stretch] = []
     with Reader(source, options, like, progress) as reader:
         for chunk in reader:
             if chunk.gap or not stretches:
-                stretches.append([])
-            stretches[-1].append(chunk)
+                stretches.append(_Stretch(chunk))
+            stretches[-1].add(chunk)
+    pa.default_memory_pool().release_unused()
     layout = reader.layout
     if like is None and len(layout.channels) > max(reader.samples, 64):
         raise InputError(
             f"{layout.source}: it has {len(layout.channels):,} channels and only {reader.samples:,} samples, "
             "so it looks transposed: write one sample a row"
         )
-    return Recording(layout, tuple(map(_joined, stretches)), tuple(reader.notes))
+    return Recording(layout, tuple(stretch.joined() for stretch in stretches), tuple(reader.notes))
 
 
-def _joined(chunks: list[Chunk]) -> Chunk:
-    times = [chunk.times for chunk in chunks if chunk.times is not None]
-    labels = [chunk.labels for chunk in chunks if chunk.labels is not None]
-    return Chunk(
-        np.concatenate([chunk.samples for chunk in chunks]),
-        chunks[0].gap,
-        np.concatenate(times) if times else None,
-        np.concatenate(labels) if labels else None,
-        chunks[0].file,
-    )
+class _Stretch:
+    """Chunks joined as they come. The buffers grow in place, where joining arrays needs twice the memory."""
+
+    def __init__(self, first: Chunk) -> None:
+        self._width, self._gap, self._file = first.samples.shape[1], first.gap, first.file
+        self._samples, self._times = bytearray(), bytearray()
+        self._labels: list[Labels] = []
+
+    def add(self, chunk: Chunk) -> None:
+        self._samples += chunk.samples.tobytes()
+        if chunk.times is not None:
+            self._times += chunk.times.tobytes()
+        if chunk.labels is not None:
+            self._labels.append(chunk.labels)
+
+    def joined(self) -> Chunk:
+        return Chunk(
+            np.frombuffer(self._samples).reshape(-1, self._width),
+            self._gap,
+            np.frombuffer(self._times) if self._times else None,
+            np.concatenate(self._labels) if self._labels else None,
+            self._file,
+        )

@@ -16,6 +16,7 @@ from streamdet.recordings.numbers import as_mask
 from streamdet.recordings.types import Cells, Mask
 
 _DAY = 86400.0
+_END = 1 << 30  # as a place in a cell
 _UNITS = {
     **dict.fromkeys(("ns", "nanos", "nanosecond", "nanoseconds", "nsec"), 1e-9),
     **dict.fromkeys(("us", "μs", "micros", "microsecond", "microseconds", "usec"), 1e-6),
@@ -41,6 +42,11 @@ _RESPELLINGS = {
     r"^\d+ days?,? (.*)$": r"\1",
     r"^([A-Za-z]{3} .*\d) (\d+:\d\d:[\d.]+)(?: [A-Z]+)? (\d{4})$": r"\1 \3 \2",
 }
+# The part of a stamp after its hour, where the first colon is that of a time of day.
+_PAST_THE_HOUR = re.compile(
+    r"(?:[^:]*[^:\d])?\d\d?:(\d\d(?::\d\d(?:[.,]\d{1,9}|:\d{3,9})?)?)(?![\d.,:])[^:]*(?:[-+]\d\d:\d\d)?"
+)
+_FORMAT_WITH_HOUR = re.compile(r"[^:]*%[HI]:%M(:%S([.,:]%f)?)?+($|[^.,:%\d]|%[pzZ])")
 _DATE_FORMATS = (
     *("%Y %m %d", "%Y%m%d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d"),
     *("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%Y %b %d", "%a %d %b %Y", "%a %b %d %Y"),
@@ -126,21 +132,30 @@ class StampParser:
             return _as_floats(cells) / round(1 / _UNITS[cells.type.unit])
         cells = cells.cast(pa.string())
         if self._format is not None:
-            distinct = pc.utf8_trim_whitespace(cells).fill_null("").dictionary_encode()
-            seconds = np.array([_strptime(text, self._format) for text in distinct.dictionary.to_pylist()])
-            if not re.search("%[YyGcx]", self._format):  # strptime puts such times in 1900.
-                seconds = self._past_midnight(seconds - datetime(1900, 1, 1, tzinfo=UTC).timestamp(), _DAY)
-            return np.asarray(seconds[distinct.indices.to_numpy()])
+            return self._read_in_format(pc.utf8_trim_whitespace(cells).fill_null(""), self._format)
         for zone in (None, "UTC"):
             with contextlib.suppress(pa.ArrowInvalid):
                 cells[:1].cast(pa.timestamp("ns", zone))  # A failing cast is slow, so try one cell first.
                 return _as_floats(cells.cast(pa.timestamp("ns", zone))) / 1e9
-        parts = _split(pc.utf8_trim_whitespace(cells))
+        hours, past = _on_the_hour(_respelt(pc.utf8_trim_whitespace(cells).fill_null("")))
+        distinct = hours.dictionary_encode()
+        parts = _split(distinct.dictionary)
         seconds, period = _time_of_day(parts)
-        dates = parts["date"].fill_null("").dictionary_encode()
+        seconds = seconds[distinct.indices.to_numpy()] + past
+        dates = parts["date"].fill_null("").dictionary_encode().take(distinct.indices)
         if not any(dates.dictionary.to_pylist()):
             return self._past_midnight(seconds, period)
         return self._with_dates(seconds, dates)
+
+    def _read_in_format(self, cells: Cells, spelling: str) -> Floats:
+        hours, past = _on_the_hour(cells) if _FORMAT_WITH_HOUR.match(spelling) else (cells, 0.0)
+        distinct = hours.dictionary_encode()
+        seconds = np.array([_strptime(text, spelling) for text in distinct.dictionary.to_pylist()])
+        seconds = seconds[distinct.indices.to_numpy()]
+        if re.search("%[YyGcx]", spelling):
+            return np.asarray(seconds + past)
+        # strptime puts a time without a year in 1900.
+        return self._past_midnight(seconds - datetime(1900, 1, 1, tzinfo=UTC).timestamp() + past, _DAY)
 
     def _with_dates(self, seconds: Floats, dates: Cells) -> Floats:
         days = [_days(date) for date in dates.dictionary.to_pylist()]
@@ -183,12 +198,51 @@ def _likeliest(readings: dict[str, Floats]) -> dict[str, Floats]:
     return {spelling: readings[spelling] for spelling in found if found[spelling] == min(found.values())}
 
 
-def _split(cells: Cells) -> dict[str, Cells]:
-    """The groups of _STAMP in each cell."""
-    example = "".join(cells.drop_null()[:1].to_pylist())
+def _first_filled(cells: Cells) -> str:
+    return "".join(cells.filter(pc.not_equal(cells, ""))[:1].to_pylist())
+
+
+def _respelt(cells: Cells) -> Cells:
+    example = _first_filled(cells)
     for pattern, replacement in _RESPELLINGS.items():
         if re.match(pattern, example):
             cells = pc.replace_substring_regex(cells, pattern, replacement)
+    return cells
+
+
+def _on_the_hour(cells: Cells) -> tuple[Cells, Floats]:
+    """The stamps set back to their full hour, and the seconds that each lost. Few then differ, to be parsed.
+
+    A stamp that is not laid out like the first stays as it is.
+
+    >>> hours, past = _on_the_hour(pa.array(["1/2/24 9:05:01.5 PM", "1/2/24 10:00 PM"]))
+    >>> hours.to_pylist(), past.tolist()
+    (['1/2/24 9:00:00.0 PM', '1/2/24 10:00 PM'], [301.5, 0.0])
+    """
+    example = _first_filled(cells)
+    if not (found := _PAST_THE_HOUR.fullmatch(example[:100])) or len(example) > 100:
+        return cells, np.zeros(len(cells))
+    zeros, after = re.sub(r"\d", "0", found[1]), len(example) - found.end(1)
+    shape = re.escape(zeros).replace("0", r"\d").replace(r"\d\d", r"[0-5]\d", 2)
+    tail = rf"[^\d.,:].{{{after - 1}}}" if after else ""
+    alike = pc.match_substring_regex(cells, rf"^([^:]*[^:\d])?\d\d?:{shape}{tail}$")
+    # Counted from the end, as days and hours are not always padded.
+    start = -after - len(zeros)
+    stamps = pc.if_else(alike, cells, example[: found.start(1)] + zeros + example[found.end(1) :])
+
+    def number(first: int, stop: int) -> Floats:
+        return _as_floats(pc.utf8_slice_codeunits(stamps, start + first, start + stop or _END))
+
+    past = 60 * number(0, 2)
+    if len(zeros) > len("00"):
+        past += number(3, 5)
+    if (decimals := len(zeros) - len("00:00.")) > 0:
+        past += number(6, len(zeros)) / 10**decimals
+    return pc.if_else(alike, pc.utf8_replace_slice(stamps, start, -after or _END, zeros), cells), past
+
+
+def _split(cells: Cells) -> dict[str, Cells]:
+    """The groups of _STAMP in each cell."""
     dates_only = pc.invert(pc.match_substring(cells, ":"))
     cells = pc.if_else(dates_only, pc.binary_join_element_wise(cells, "0:00", " "), cells)
     found = pc.extract_regex(cells, _STAMP)

@@ -19,6 +19,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 Report: TypeAlias = Callable[[float], None]  # is told the share read so far
 
 BATCH_VALUES = 1 << 18
+MOST_COLUMNS = 1024
 # Marks a file that Writer made. A later format would change the number.
 SEGMENT_COLUMN = "streamdet_segment_v1"
 

@@ -3,8 +3,6 @@
 import subprocess
 import sys
 
-import pytest
-
 FILE_READERS = ("clevercsv", "nptdms", "pyarrow", "python_calamine", "scipy")
 # What each command imports when it runs, apart from its own module.
 SERVING = """
@@ -25,6 +23,6 @@ def test_serving_needs_no_file_reader():
     assert loaded(f"import streamdet.cli, {modules}; streamdet.cli._application()") == []
 
 
-@pytest.mark.parametrize("name", ["Reader", "read"])
-def test_the_reader_is_loaded_on_first_use(name):
-    assert "pyarrow" in loaded(f"from streamdet.recordings import {name}")
+def test_a_plain_csv_needs_only_pyarrow(tmp_path):
+    (tmp_path / "a.csv").write_text("x,y\n1.5,2.5\n3.5,0.5\n")
+    assert loaded(f"from streamdet.recordings import read; read({str(tmp_path / 'a.csv')!r})") == ["pyarrow"]

@@ -1,11 +1,14 @@
-from datetime import UTC, datetime, timedelta
+import re
+from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from streamdet.errors import InputError
 from streamdet.recordings import text
+from streamdet.recordings.stamps import StampParser
 from tests.recordings.shapes import ROWS, SAMPLES, spelt
 
 # Crosses midnight, into a date that reads both ways, and pauses for a minute after 200 samples.
@@ -80,6 +83,34 @@ def test_a_midnight_or_a_format_settles_the_order_of_a_date(read_text, spelling,
     times = np.arange(30) * 3600.0 + 2
     content = spelt("{stamp},{x},{y},{z}", samples=SAMPLES[:30], times=times, stamp=dated(spelling))
     assert_array_equal(read_text(content, time_format=time_format).pieces[0].times, START.timestamp() + times)
+
+
+@pytest.mark.parametrize("with_format", [False, True])
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%d.%m.%Y %H:%M",
+        "%d/%m/%Y %H:%M:%S",
+        "%m/%d/%Y %I:%M:%S.%f %p",
+        "%d %b %Y %H:%M:%S:%f %z",
+        "%d/%m/%Y %H:%M:%S,%f",
+    ],
+)
+def test_stamps_are_read_as_strptime_reads_them(spelling, with_format):
+    random, zone = np.random.default_rng(3), timezone(timedelta(minutes=-210))
+    moments = [START.astimezone(zone) + timedelta(seconds=t) for t in np.cumsum(random.uniform(0, 4e3, 900))]
+    texts = [f"{moment:{spelling}}" for moment in moments]
+    # Days, months and hours are not always padded, and a logger may leave a cell empty or garbled.
+    texts[::7] = [re.sub(r"(?<![\d:.,-])0(?=\d)", "", text) for text in texts[::7]]
+    parsed = [datetime.strptime(text, spelling) for text in texts]
+    expected = [moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in parsed]
+    times = StampParser(spelling if with_format else None).read(pa.array([None, "", *texts, "x:y"]))
+    assert_allclose(times, [np.nan, np.nan, *expected, np.nan], rtol=0, atol=1e-6)
+
+
+def test_a_format_whose_date_follows_the_seconds_keeps_its_day():
+    times = StampParser("%H:%M:%S,%d/%m/%y").read(pa.array(["23:59:58,01/02/24", "23:59:59,01/02/24"]))
+    assert_array_equal(times - START.timestamp(), [0, 1])
 
 
 def test_a_date_that_reads_both_ways_is_not_guessed(read_text):

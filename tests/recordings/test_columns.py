@@ -1,5 +1,6 @@
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -70,6 +71,13 @@ def test_numbers_left_out_on_a_guess_are_named_in_a_note(read_text, head, row):
     recording = read_text(spelt(row, head + "\n"))
     assert_array_equal(recording.arrays, [SAMPLES[:, :1]])
     assert f"not taken as channels: {head.split(',')[0] or 'column 1'!r}" in recording.notes[0]
+
+
+def test_a_column_called_capital_t_is_a_clock_only_if_its_steps_are_even(read_text):
+    warming = spelt("{warmth:.3f},{x}", "T,x\n", warmth=lambda t: 60 - 40 * np.exp(-t / 3))
+    assert read_text(warming).layout.channels == ("T", "x")
+    layout = read_text(spelt("{t:.2f},{x}", "T,x\n")).layout
+    assert (layout.channels, layout.rate) == (("x",), 50)
 
 
 def test_a_transposed_table_is_refused_in_one_line(read_text):

@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 from scipy.io import savemat, wavfile
 
 from streamdet.errors import InputError
-from streamdet.recordings import ReadOptions, read
+from streamdet.recordings import ReadOptions, read, text
 from streamdet.recordings.formats import archive
 from tests.recordings.shapes import ROWS, SAMPLES, spelt
 
@@ -47,6 +47,20 @@ def test_json_lines_keep_their_times_inside_other_text(read_text, form):
     recording = read_text(form.format("\n".join(map(json.dumps, RECORDS))))
     assert_array_equal(recording.arrays, [SAMPLES])
     assert_array_equal(recording.pieces[0].times, TIMES)
+
+
+def test_json_records_may_lack_keys_or_bring_new_ones_in_any_block(read_text, monkeypatch):
+    monkeypatch.setattr(text, "_HEAD_BYTES", 400)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 40)
+    lines = [json.dumps({"acc": {"x": x, "y": y}}) for x, y, _ in SAMPLES.tolist()]
+    lines[100:110] = ["a whole block of lines that were garbled"] * 10
+    lines[200:202] = '{"acc": null}', '{"acc": {"x": 1.5, "y": 2.5, "z": 3.5}}'
+    expected = SAMPLES[:, :2].copy()
+    expected[100:110], expected[200:202] = np.nan, [[np.nan, np.nan], [1.5, 2.5]]
+    recording = read_text("\n".join(lines))
+    assert recording.layout.channels == ("acc.x", "acc.y")
+    assert_array_equal(recording.arrays, [expected])
+    assert recording.notes[-1].endswith("first records lack, skipped: 1 (first: 'acc.z')")
 
 
 def test_json_faults_are_missing_values(read_text):
