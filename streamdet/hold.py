@@ -51,11 +51,11 @@ class SampleAndHold:
         self.expired = np.zeros(len(max_ages), dtype=np.int64)  # each channel's ticks with no recent reading
         self.replaced = 0  # readings that a later one at the same tick took the place of
         self._max_ages = max_ages
-        self._longest_silence = max(float(max_ages.min()), 1.5 * self.period)
+        self.longest_silence = max(float(max_ages.min()), 1.5 * self.period)
         self._read_at = np.full(len(max_ages), -np.inf)
         self._values = np.full(len(max_ages), np.nan)
         self._read_this_tick = np.zeros(len(max_ages), dtype=np.bool_)
-        self._latest = -math.inf  # the time of the last reading, while the clock runs
+        self.latest = -math.inf  # the time of the last reading, while the clock runs
         self._origin, self._tick = 0.0, 0
         self._gap = False
 
@@ -64,8 +64,8 @@ class SampleAndHold:
 
         A reading that is older than one before it counts as made at that one's time.
         """
-        times = np.maximum.accumulate(np.maximum(times, self._latest))
-        restarts = np.diff(times, prepend=self._latest) > self._longest_silence
+        times = np.maximum.accumulate(np.maximum(times, self.latest))
+        restarts = np.diff(times, prepend=self.latest) > self.longest_silence
         completed = []
         for start, stop in itertools.pairwise(sorted({0, *np.flatnonzero(restarts).tolist(), len(times)})):
             if restarts[start]:
@@ -77,25 +77,29 @@ class SampleAndHold:
 
     def flush(self) -> list[Ticks]:
         """Complete the tick of the last reading and stop the clock, as at the end of a file."""
-        if self._latest == -math.inf:
+        if self.latest == -math.inf:
             return []
         last = self._emit(self._read_at[None], self._values[None])
-        self._latest, self._gap = -math.inf, True
+        self.latest, self._gap = -math.inf, True
         self._read_this_tick[:] = False
         return [last]
 
     def is_long_past(self, time: float) -> bool:
         """Whether `time` is further back than a late reading can be, as when a clock is set."""
-        return self._latest - time > self._longest_silence
+        return self.latest - time > self.longest_silence
+
+    def quiet_until(self, ticks: int) -> float:
+        """A time before which no reading completes this many ticks; -inf while a gap is to be reported."""
+        return -math.inf if self._gap else self._origin + (self._tick + ticks - 0.75) * self.period
 
     def snapshot(self) -> HoldSnapshot:
         held = self._read_at.tolist(), self._values.tolist(), self._read_this_tick.tolist()
-        return HoldSnapshot(*held, self._latest, self._origin, self._tick, self._gap)
+        return HoldSnapshot(*held, self.latest, self._origin, self._tick, self._gap)
 
     def restore(self, saved: HoldSnapshot) -> None:
         self._read_at, self._values = np.array(saved.read_at), np.array(saved.values)
         self._read_this_tick = np.array(saved.read_this_tick)
-        self._latest, self._origin, self._tick, self._gap = saved.latest, saved.origin, saved.tick, saved.gap
+        self.latest, self._origin, self._tick, self._gap = saved.latest, saved.origin, saved.tick, saved.gap
 
     def _advance(self, times: Floats, channels: Integers, values: Floats) -> list[Ticks]:
         width = len(self._values)
@@ -114,7 +118,7 @@ class SampleAndHold:
             held[-1].copy(),
             read[-1].copy(),
         )
-        self._latest = float(times[-1])
+        self.latest = float(times[-1])
         # The last tick stays open, as more readings may come for it.
         return [self._emit(read_at[:-1], held[:-1])] if ticks[-1] else []
 

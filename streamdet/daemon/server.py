@@ -38,7 +38,7 @@ from streamdet.daemon.transport.runners import RunningPlugins
 from streamdet.daemon.web.reporter import Reporter
 from streamdet.daemon.web.server import listen
 from streamdet.daemon.web.site import Site
-from streamdet.daemon.workers.backlog import BATCH_BYTES, BATCH_MESSAGES
+from streamdet.daemon.workers.backlog import BATCH_BYTES
 from streamdet.daemon.workers.commands import FindStale, PublishStates, Reply, TapSamples, clocks
 from streamdet.daemon.workers.pool import Pool
 from streamdet.errors import StreamdetError
@@ -188,13 +188,14 @@ class Server:
             self._health.behind_since = None
 
     def _read_ingest(self) -> None:
-        self._enqueue(self._ingest.read())
+        if frames := self._ingest.read(self._pool.batch_messages):
+            self._enqueue(frames)
 
     def _read_sources(self) -> None:
         # Sources may fill only half of the queue, so that they cannot shut out the senders.
         if not (self._health.ready and self._pool.queued_bytes < self._loaded.config.limits.queue_bytes // 2):
             self._loop.within(0.005, self._read_sources)
-        elif frames := self._plugins.take(BATCH_MESSAGES):
+        elif frames := self._plugins.take(self._pool.batch_messages):
             self._enqueue(frames)
             self._loop.within(0, self._read_sources)
 

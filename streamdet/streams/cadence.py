@@ -4,7 +4,7 @@ import msgspec
 
 LEAST_TIMEOUT = 60.0
 _INTERVALS_WAITED = 3
-_LEAST_PAUSE = LEAST_TIMEOUT / _INTERVALS_WAITED
+LEAST_PAUSE = LEAST_TIMEOUT / _INTERVALS_WAITED
 
 
 class Cadence(msgspec.Struct, array_like=True, gc=False):
@@ -27,7 +27,7 @@ class Cadence(msgspec.Struct, array_like=True, gc=False):
     def note(self, unix: float, monotonic: float, regular: bool = True) -> None:
         """It has happened again. A pause that a fault has caused is not `regular`."""
         pause = monotonic - self.monotonic
-        if pause > _LEAST_PAUSE:
+        if pause > LEAST_PAUSE:
             self.steady_since = monotonic
             if regular:
                 self.pauses = (*self.pauses[-1:], pause)

@@ -4,7 +4,7 @@ import functools
 
 from streamdet.errors import InputError
 from streamdet.names import find, listed
-from streamdet.wire.codec import Message, MessageError
+from streamdet.wire.codec import MessageError
 
 Names = tuple[str, ...]
 
@@ -27,14 +27,12 @@ def columns_of(wanted: Names, given: Names) -> tuple[int | None, ...]:
     )
 
 
-def column_order(message: Message, wanted: Names) -> tuple[int, ...] | None:
-    """The columns of `message` that are the `wanted` channels, or None to take its samples as they are."""
-    given = message.channels
-    assert given is not None
+def column_order(given: Names, in_order: bool | None, wanted: Names) -> tuple[int, ...] | None:
+    """The columns among `given` that are the `wanted` channels, or None to take the samples as they are."""
     if given == wanted:
         return None
     if not wanted:
-        if message.in_order is False:
+        if in_order is False:
             raise MessageError(
                 "channels",
                 f"the model's channels have no names to match {listed(given)} to: fit it on a recording "
@@ -45,7 +43,7 @@ def column_order(message: Message, wanted: Names) -> tuple[int, ...] | None:
     found = tuple(column for column in columns if column is not None)
     if len(found) == len(wanted):
         return found
-    if message.in_order:
+    if in_order:
         return None
     raise mismatch(wanted, given)
 

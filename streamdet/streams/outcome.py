@@ -30,3 +30,5 @@ class MessageOutcome(msgspec.Struct, gc=False):
     """For a message that names its channels, the same with the samples that the stream made of it."""
     unused: int = 0
     """Values of readings that are in no sample."""
+    moves_clock: bool = False
+    """It is a reading for `hold` that is later than all before, so samples are on their way."""

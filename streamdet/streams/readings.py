@@ -1,11 +1,15 @@
 """Putting a stream's readings, which each bring some of its channels, on the clock of its model."""
 
+import functools
+import math
+from array import array
+
 import numpy as np
 
 from streamdet.hold import SampleAndHold, Ticks
 from streamdet.streams.channels import Names, columns_of, mismatch
 from streamdet.streams.records import ReadingsSnapshot
-from streamdet.wire.codec import Message, MessageError
+from streamdet.wire.codec import MessageError
 
 # The reading that ends a silence completes every sample of it at once.
 _MAX_HELD_VALUES = 1 << 22
@@ -19,47 +23,68 @@ def check_hold(seconds: float, rate: float | None, names: Names) -> None:
         raise MessageError("work", f"`hold` spans more than {_MAX_HELD_VALUES:,} values: make it shorter")
 
 
+@functools.lru_cache(maxsize=4096)
+def _used(wanted: Names, given: Names) -> tuple[tuple[int, int], ...]:
+    """Each of the `wanted` channels that a reading brings, with its column there."""
+    columns = enumerate(columns_of(wanted, given))
+    return tuple((channel, column) for channel, column in columns if column is not None)
+
+
 class Readings:
-    """Holds each channel's reading until its next, for at most `seconds`, just as in a long table."""
+    """Holds each channel's reading until its next, for at most `seconds`, just as in a long table.
+
+    Readings are gathered one at a time, and become samples together.
+    """
 
     def __init__(self, seconds: float, rate: float, names: Names) -> None:
         self._rate, self._names = rate, names
-        self._hold = SampleAndHold(rate, np.full(len(names), seconds))
+        self.hold = SampleAndHold(rate, np.full(len(names), seconds))
+        self.latest = -math.inf
+        """The time of the latest reading, gathered or held."""
         self._has_begun = False
+        self._gathered = array("d")
+        """The time, channel and value of each."""
+        self._unused = 0
 
-    def check(self, reading: Message) -> None:
+    def check(self, given: Names) -> None:
         """A machine has more tags than its model. They are an error until one of the model's comes."""
-        assert reading.channels
-        columns = columns_of(self._names, reading.channels)
-        if not self._has_begun and all(column is None for column in columns):
-            raise mismatch(self._names, reading.channels)
+        if not (_used(self._names, given) or self._has_begun):
+            raise mismatch(self._names, given)
 
-    def push(self, reading: Message, time: float) -> tuple[Ticks | None, int]:
-        """The samples that `reading` completes, and how many values it leaves unused."""
-        assert reading.channels
-        assert reading.samples is not None
-        found = [
-            (channel, column)
-            for channel, column in enumerate(columns_of(self._names, reading.channels))
-            if column is not None
-        ]
-        unused = len(reading.channels) - len(found)
-        if not found:
+    def used(self, given: Names) -> tuple[tuple[int, int], ...]:
+        return _used(self._names, given)
+
+    def gather(self, used: tuple[tuple[int, int], ...], values: list[float], time: float) -> bool:
+        """Keep the `used` ones among a reading's `values`. True if they are later than all before."""
+        self._unused += len(values) - len(used)
+        for channel, column in used:
+            self._gathered.fromlist([time, channel, values[column]])
+        if used and time > self.latest:
+            self.latest = time
+            return True
+        return False
+
+    def complete(self) -> tuple[Ticks | None, int]:
+        """The samples that the gathered readings complete, and how many values they leave unused.
+
+        A reading that ends a stretch, by a silence or a clock that is set, must be the only one.
+        """
+        unused, self._unused = self._unused, 0
+        if not self._gathered:
             return None, unused
-        self._has_begun = True
-        hold, (channels, columns) = self._hold, np.array(found).T
-        replaced = hold.replaced
+        (times, channels, values), self._gathered = np.array(self._gathered).reshape(-1, 3).T, array("d")
+        hold, replaced, self._has_begun = self.hold, self.hold.replaced, True
         # Without this, one time in the future would stop the clock until that time had come.
-        completed = hold.flush() if hold.is_long_past(time) else []
-        completed += hold.push(np.full(len(found), time), channels, reading.samples[0, columns])
-        # Readings of one time either end a stretch or go on with it.
+        completed = hold.flush() if hold.is_long_past(times[0]) else []
+        completed += hold.push(times, channels.astype(np.int64), values)
+        self.latest = hold.latest
         return completed[0] if completed else None, unused + hold.replaced - replaced
 
     def snapshot(self) -> ReadingsSnapshot | None:
-        return ReadingsSnapshot(self._rate, self._names, self._hold.snapshot()) if self._has_begun else None
+        return ReadingsSnapshot(self._rate, self._names, self.hold.snapshot()) if self._has_begun else None
 
     def restore(self, saved: ReadingsSnapshot) -> None:
         """Readings that were held for other channels, or on another clock, are of no use."""
         if (saved.rate, saved.names) == (self._rate, self._names):
-            self._hold.restore(saved.hold)
-            self._has_begun = True
+            self.hold.restore(saved.hold)
+            self.latest, self._has_begun = self.hold.latest, True

@@ -23,7 +23,7 @@ def sample_frames(
                 stream.name,
                 stream.position - len(samples) + index,
                 gap and index == 0,
-                stream.time_of(message, index, now),
+                stream.intake.time_of(message, index, now),
                 model.rate if model else None,
                 model.channels if model and model.named else None,
                 (len(piece), piece.shape[1]),

@@ -1,7 +1,8 @@
 """Messages on their way in: one frame of MessagePack or JSON, checked in full before it reaches a stream."""
 
 import json
-from typing import Annotated, Any, Literal, get_args
+from collections.abc import Callable
+from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
 
 import msgspec
 import numpy as np
@@ -39,6 +40,9 @@ _Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 2)]
 Run = str | int | float
 _Run = Annotated[str, msgspec.Meta(max_length=MAX_NAME)] | int | float
 MAX_RATE = 1e9
+_Time = Annotated[float, msgspec.Meta(ge=0, le=LATEST_TIME)]
+Rows = list[list[float | None]]
+_Samples = TypeVar("_Samples")
 
 
 class MessageError(InputError):
@@ -68,18 +72,19 @@ class Message(msgspec.Struct, frozen=True, gc=False):
     """Whether the columns are in the model's order, for when their names cannot be matched."""
 
 
-class _Frame(msgspec.Struct, omit_defaults=True, gc=False):
+class Fields(msgspec.Struct, Generic[_Samples], omit_defaults=True, gc=False):
+    """The keys of a message as they came. Each has its type and range, but they may not fit together."""
+
     stream: str
-    # Raw, so that a forged array length is found to be false before any memory is reserved for it.
-    samples: msgspec.Raw = msgspec.Raw()
+    samples: _Samples | None = None
     data: bytes | None = None
     shape: tuple[_Count, _Count] | None = None
     dtype: Dtype | None = None
     seq: _Count | None = None
     run: _Run | None = None
     first: _Count | None = None
-    time: float | None = None
-    sent: float | None = None
+    time: _Time | None = None
+    sent: _Time | None = None
     gap: bool = False
     rate: Annotated[float, msgspec.Meta(ge=1 / MAX_RATE, le=MAX_RATE)] | None = None
     continues: bool = False
@@ -92,9 +97,17 @@ class _StreamName(msgspec.Struct, gc=False):
     stream: str
 
 
-_Rows = list[list[float | None]]
-_json_frame, _packed_frame = msgspec.json.Decoder(_Frame).decode, msgspec.msgpack.Decoder(_Frame).decode
-_json_rows, _packed_rows = msgspec.json.Decoder(_Rows).decode, msgspec.msgpack.Decoder(_Rows).decode
+WireFields = Fields[Rows]
+_Reader = Callable[[bytes], WireFields]
+# MessagePack states an array's length first, and memory is reserved for it. So that a forged one reserves
+# little, long arrays are first walked as `Raw`.
+_Short = msgspec.Meta(max_length=MAX_CHANNELS)
+_ShortRows = Annotated[list[Annotated[list[float | None], _Short]], _Short]
+_json_fields: _Reader = msgspec.json.Decoder(Fields[Rows]).decode
+_short_packed_fields: _Reader = msgspec.msgpack.Decoder(Fields[_ShortRows]).decode
+_packed_fields: _Reader = msgspec.msgpack.Decoder(Fields[Rows]).decode
+_walk_packed = msgspec.msgpack.Decoder(msgspec.Raw).decode
+_OPENING_BRACE = ord("{")
 _json_stream_name = msgspec.json.Decoder(_StreamName).decode
 _packed_stream_name = msgspec.msgpack.Decoder(_StreamName).decode
 _pack = msgspec.msgpack.Encoder().encode
@@ -126,28 +139,49 @@ def decode(frame: bytes, max_bytes: int = MAX_BYTES) -> Message:
     >>> decode(b'{"stream": "pump1", "samples": [[1, 2], [3, null]]}').samples.tolist()
     [[1.0, 2.0], [3.0, nan]]
     """
+    return to_message(read_fields(frame, max_bytes))
+
+
+def read_fields(frame: bytes, max_bytes: int) -> WireFields:
+    """The first half of `decode`."""
     if len(frame) > max_bytes:
         raise MessageError(
             "size", f"{len(frame):,} bytes, over the limit of {max_bytes:,}: send fewer samples"
         )
-    is_json = frame[:1] == b"{"
     try:
-        fields = _json_frame(standard_json(frame)) if is_json else _packed_frame(frame)
-        rows = _rows(fields.samples, is_json) if fields.samples else None
-    except MessageError:
-        raise
+        return _json_fields(frame) if frame[0] == _OPENING_BRACE else _short_packed_fields(frame)
+    except (IndexError, *_UNREADABLE):
+        return _read_unusual(frame)
+
+
+def _read_unusual(frame: bytes) -> WireFields:
+    """The fields of JSON with a NaN, or of MessagePack with many rows; or else what is wrong with `frame`."""
+    try:
+        if frame.startswith(b"{"):
+            return _json_fields(standard_json(frame))
+        _walk_packed(frame)
+        return _packed_fields(frame)
     except msgspec.ValidationError as error:
-        raise MessageError("fields", f"a wrong or missing field: {str(error)[:200]}") from None
+        cause = str(error)[:200]
+        if "`$.samples" in cause:
+            text = "`samples` must be rows of numbers, such as [[1, 2, 3]] for one sample"
+        elif cause.endswith(("`$.time`", "`$.sent`")):
+            text = "`time` or `sent` is out of range: times are in seconds since 1970"
+        else:
+            text = "a wrong or missing field"
+        raise MessageError("fields", f"{text}: {cause}") from None
     except _UNREADABLE as error:
         raise MessageError("encoding", f"not a JSON object or a MessagePack map: {error}") from None
+
+
+def to_message(fields: WireFields) -> Message:
+    """The second half of `decode`."""
     check_name(fields.stream)
-    if not (0 <= (fields.time or 0) <= LATEST_TIME and 0 <= (fields.sent or 0) <= LATEST_TIME):
-        raise MessageError("fields", "`time` or `sent` is out of range: times are in seconds since 1970")
     if not (fields.run is None or isinstance(fields.run, str) or -(2**63) <= fields.run < 2**64):
         raise MessageError("fields", "`run` must be a string, or a number within 64 bits")
     if fields.first is not None and (fields.seq is None or fields.run is None or fields.first > fields.seq):
         raise MessageError("fields", "`first` needs a `run`, and a `seq` that is not below it")
-    samples = _samples(fields, rows)
+    samples = samples_of(fields)
     if fields.channels is not None and samples is not None and len(samples):
         check_channel_names(fields.channels, samples.shape[1])
     return Message(
@@ -166,14 +200,6 @@ def decode(frame: bytes, max_bytes: int = MAX_BYTES) -> Message:
     )
 
 
-def _rows(samples: msgspec.Raw, is_json: bool) -> _Rows:
-    try:
-        return _json_rows(samples) if is_json else _packed_rows(samples)
-    except msgspec.ValidationError as error:
-        text = f"`samples` must be rows of numbers, such as [[1, 2, 3]] for one sample: {error}"
-        raise MessageError("fields", text) from None
-
-
 def standard_json(frame: bytes) -> bytes:
     """`frame` with null for the NaN and Infinity that Python's own `json` writes, and JSON lacks.
 
@@ -185,7 +211,9 @@ def standard_json(frame: bytes) -> bytes:
     return frame
 
 
-def _samples(fields: _Frame, rows: _Rows | None) -> Samples | None:
+def samples_of(fields: WireFields) -> Samples | None:
+    """The samples as an array, or None for a probe."""
+    rows = fields.samples
     if (rows is not None, fields.data is not None, fields.probe).count(True) != 1:
         raise MessageError("fields", "give either `samples`, or `data` with `shape` and `dtype`")
     if fields.data is not None:
@@ -223,10 +251,17 @@ def _check_channels(channels: int) -> None:
 def stream_of(frame: bytes) -> str:
     """The stream that `frame` is for, without reading its samples; "" if it names none."""
     try:
-        fields = _json_stream_name(standard_json(frame)) if frame[:1] == b"{" else _packed_stream_name(frame)
+        name = _json_name(frame) if frame[:1] == b"{" else _packed_stream_name(frame).stream
     except _UNREADABLE:
         return ""
-    return fields.stream if len(fields.stream) <= MAX_NAME else ""
+    return name if len(name) <= MAX_NAME else ""
+
+
+def _json_name(frame: bytes) -> str:
+    try:
+        return _json_stream_name(frame).stream
+    except msgspec.DecodeError:
+        return _json_stream_name(standard_json(frame)).stream
 
 
 def as_samples(values: ArrayLike) -> Samples:
@@ -253,7 +288,7 @@ def encode(message: Message) -> bytes:
     >>> decode(encode(Message("pump1", np.ones((5, 3)), seq=7))).seq
     7
     """
-    fields = _Frame(
+    fields: WireFields = Fields(
         message.stream,
         seq=message.seq,
         run=message.run,

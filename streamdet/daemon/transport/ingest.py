@@ -10,7 +10,7 @@ from streamdet.wire.codec import MessageError
 from streamdet.wire.sockets import Socket
 
 # pyzmq's constants are enums, which are slower to pass than plain integers.
-_DONTWAIT, _EVENTS, _RCVMORE = int(zmq.DONTWAIT), int(zmq.EVENTS), int(zmq.RCVMORE)
+_DONTWAIT, _RCVMORE = int(zmq.DONTWAIT), int(zmq.RCVMORE)
 
 
 class IngestReader:
@@ -19,39 +19,30 @@ class IngestReader:
     def __init__(self, socket: Socket, refuse: Callable[[MessageError], None]) -> None:
         self._socket, self._refuse = socket, refuse
         self.has_more = False
-        """The last `read` left messages in the socket."""
+        """The last `read` may have left messages in the socket."""
         self.removed_keys: frozenset[bytes] = frozenset()
         """Keys that may still have a connection from when they were allowed."""
 
-    def read(self) -> list[bytes]:
+    def read(self, most: int = BATCH_MESSAGES) -> list[bytes]:
         """The messages that are waiting, up to a batch."""
         frames: list[bytes] = []
-        size = 0
-        receive: Callable[[int], bytes | None] = (
-            self._receive_if_allowed if self.removed_keys else self._socket.recv
-        )
-        option = self._socket.get
+        room, receive, removed_keys = BATCH_BYTES, self._socket.recv, self.removed_keys
+        self.has_more = True
         try:
-            while len(frames) < BATCH_MESSAGES and size < BATCH_BYTES:
-                if (frame := receive(_DONTWAIT)) is None:
-                    size += BATCH_BYTES // BATCH_MESSAGES
-                    continue
-                size += len(frame) + OVERHEAD_BYTES
-                if option(_RCVMORE):
+            for _ in range(most):
+                # Without a copy, as only such a frame tells cheaply whether more follow it.
+                frame = receive(_DONTWAIT, False)
+                if removed_keys and (key := str(frame.get("User-Id"))).encode() in removed_keys:
+                    refuse_client(None, key)
+                elif frame.more:
                     self._discard_other_frames()
                 else:
-                    frames.append(frame)
-            self.has_more = bool(option(_EVENTS))
+                    frames.append(content := frame.bytes)
+                    if (room := room - len(content) - OVERHEAD_BYTES) <= 0:
+                        break
         except zmq.Again:
             self.has_more = False
         return frames
-
-    def _receive_if_allowed(self, flags: int) -> bytes | None:
-        frame = self._socket.recv(flags, copy=False)
-        if (key := str(frame.get("User-Id"))).encode() not in self.removed_keys:
-            return frame.bytes
-        refuse_client(None, key)
-        return None
 
     def _discard_other_frames(self) -> None:
         while self._socket.get(_RCVMORE):

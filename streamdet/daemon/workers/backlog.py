@@ -6,11 +6,15 @@ from collections.abc import Iterator
 from streamdet.wire.codec import stream_of
 
 BATCH_MESSAGES = 64
-BATCH_BYTES = 1 << 16
+BATCH_BYTES = 1 << 17
 OVERHEAD_BYTES = 128  # what a waiting frame costs in memory beside its bytes
 
-_Queue = deque[tuple[float, bytes]]
-"""Messages, each after the monotonic time of its arrival."""
+_Queue = deque[tuple[float, list[bytes]]]
+"""Lots of messages, none above a batch, each after the monotonic time of its arrival."""
+
+
+def _size(frames: list[bytes]) -> int:
+    return sum(map(len, frames)) + OVERHEAD_BYTES * len(frames)
 
 
 class Backlog:
@@ -23,7 +27,7 @@ class Backlog:
     def __init__(self) -> None:
         self.size = 0
         """Bytes, in all queues."""
-        self.light: _Queue = deque()
+        self._light: _Queue = deque()
         self._heavy: dict[str, _Queue] = {}
         self._batch_size: dict[str, int] = {}
         self._turns: deque[str] = deque()
@@ -32,15 +36,20 @@ class Backlog:
         """Until then light streams go first, for as long as the last heavy messages took."""
         self._heavy_went_last = False
 
-    def add(self, frame: bytes, arrived: float) -> None:
-        self.light.append((arrived, frame))
-        self.size += len(frame) + OVERHEAD_BYTES
+    @property
+    def has_light(self) -> bool:
+        return bool(self._light)
+
+    def add(self, frames: list[bytes], arrived: float) -> None:
+        """Take messages that were read together, and so are no more than a batch."""
+        self._light.append((arrived, frames))
+        self.size += _size(frames)
 
     def take(self, now: float) -> tuple[list[bytes], float]:
         """The next batch, which is empty only if nothing waits, and when its first message arrived."""
         if not self._turns or self._heavy_went_last or now < self._rest_until:
             self._heavy_went_last = False
-            frames, arrived = self._pop(self.light, BATCH_MESSAGES, divert=bool(self._heavy))
+            frames, arrived = self._pop(self._light, BATCH_MESSAGES, divert=bool(self._heavy))
             if frames or not self._turns:
                 return frames, arrived
         self._heavy_went_last = True
@@ -56,18 +65,24 @@ class Backlog:
         """With `divert`, messages of heavy streams are moved to their own queues on the way."""
         frames: list[bytes] = []
         first, size = 0.0, 0
-        while queue and len(frames) < count and size < BATCH_BYTES:
-            arrived, frame = waiting = queue.popleft()
-            if divert and (name := stream_of(frame)) in self._heavy:
-                if not self._heavy[name]:
-                    self._turns.append(name)
-                self._heavy[name].append(waiting)
-                continue
-            first = first or arrived
-            frames.append(frame)
-            size += len(frame) + OVERHEAD_BYTES
+        while queue and len(frames) < count and size < BATCH_BYTES // 2:
+            arrived, lot = queue.popleft()
+            if divert:
+                lot = [frame for frame in lot if not self._diverted(frame, arrived)]
+            if lot:
+                first = first or arrived
+                frames += lot
+                size += _size(lot)
         self.size -= size
         return frames, first
+
+    def _diverted(self, frame: bytes, arrived: float) -> bool:
+        if (queue := self._heavy.get(name := stream_of(frame))) is None:
+            return False
+        if not queue:
+            self._turns.append(name)
+        queue.append((arrived, [frame]))
+        return True
 
     def note_slow(self, slow: dict[str, float], now: float) -> None:
         """Take note of the streams that had a slow message, and of its seconds."""
@@ -81,8 +96,5 @@ class Backlog:
         for name in [name for name, queue in self._heavy.items() if not queue]:
             del self._heavy[name], self._batch_size[name]
 
-    def _queues(self) -> list[_Queue]:
-        return [self.light, *self._heavy.values()]
-
     def __iter__(self) -> Iterator[bytes]:
-        return (frame for queue in self._queues() for _, frame in queue)
+        return (frame for queue in (self._light, *self._heavy.values()) for _, lot in queue for frame in lot)

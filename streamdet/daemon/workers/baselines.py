@@ -14,7 +14,7 @@ def settle_channels(state: StreamState, message: Message, samples: Samples, repl
         not baseline
         or baseline.complete
         or state.route.channels
-        or not state.stream.has_other_channels(message)
+        or not state.stream.intake.has_other_channels(message)
     ):
         return
     baseline.misfits += count
@@ -39,14 +39,16 @@ def keep_samples(
             )
             reply.log["baseline_waiting"] = LogLine(name, text)
             return
-        used = baseline.add(samples, gap, state.stream.time_of(message, 0, command.now), state.stream.names)
+        used = baseline.add(
+            samples, gap, state.stream.intake.time_of(message, 0, command.now), state.stream.intake.names
+        )
         reply.wants_checkpoint |= baseline.complete
     state.staleness.note_progress(command)
     if used < len(samples):
         time = (
             None
             if message.time is None
-            else min(LATEST_TIME, state.stream.time_of(message, used, command.now))
+            else min(LATEST_TIME, state.stream.intake.time_of(message, used, command.now))
         )
         sent = command.now if message.sent is None else message.sent
         rest = Message(name, samples[used:], message.seq, message.run, time=time, sent=sent, gap=gap)

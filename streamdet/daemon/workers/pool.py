@@ -1,6 +1,7 @@
 """All the workers as one: each stream's messages go to one worker, and any other command to all."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -19,12 +20,17 @@ _WORKERS = gauge("workers", "Processes that decide.")
 _STALLED = gauge("workers_stalled", "Workers that have not answered for some seconds.")
 _QUEUE_BYTES = gauge("queue_bytes", "Messages that were read and wait for a worker.")
 
+# A batch of quick messages may grow, so that they share its cost, until it keeps others waiting this long.
+_QUICK_BATCH_SECONDS, _LARGEST_BATCH = 0.002, 1024
+
 
 class Pool:
     def __init__(self, workers: int, loop: Loop, on_reply: OnReply) -> None:
         self._processes = [ProcessHandle(on_reply, loop) for _ in range(workers)] if workers > 1 else []
         self.workers: list[WorkerHandle] = list(self._processes) or [LocalHandle(on_reply)]
         self.latency = Latency()
+        self.batch_messages = BATCH_MESSAGES
+        """How many messages to read together."""
         self._owners: dict[str, ProcessHandle] = {}
         _WORKERS.set(workers)
         _QUEUE_BYTES.set_function(lambda: self.queued_bytes)
@@ -58,16 +64,17 @@ class Pool:
         if self._processes:
             return self.queued_bytes < max_bytes
         backlog = self.workers[0].backlog
-        return backlog.size < max_bytes and len(backlog.light) < BATCH_MESSAGES
+        return backlog.size < max_bytes and not backlog.has_light
 
     def add(self, frames: list[bytes], arrived: float) -> None:
-        if self._processes:
-            for frame in frames:
-                self._owner(stream_of(frame)).backlog.add(frame, arrived)
-        else:
-            add = self.workers[0].backlog.add
-            for frame in frames:
-                add(frame, arrived)
+        if not self._processes:
+            self.workers[0].backlog.add(frames, arrived)
+            return
+        shares: defaultdict[WorkerHandle, list[bytes]] = defaultdict(list)
+        for frame in frames:
+            shares[self._owner(stream_of(frame))].append(frame)
+        for worker, share in shares.items():
+            worker.backlog.add(share, arrived)
 
     def _owner(self, name: str) -> WorkerHandle:
         if not self._processes:
@@ -88,12 +95,18 @@ class Pool:
             if worker.backlog.size and worker.has_room:
                 now, monotonic = commands.clocks()
                 frames, arrived = worker.backlog.take(monotonic)
-                then = partial(self._batch_done, worker, arrived, len(frames))
+                then = partial(self._batch_done, worker, arrived, monotonic, len(frames))
                 worker.submit(commands.ProcessMessages(now, monotonic, frames), then)
 
-    def _batch_done(self, worker: WorkerHandle, arrived: float, messages: int, reply: Reply) -> None:
+    def _batch_done(
+        self, worker: WorkerHandle, arrived: float, began: float, messages: int, reply: Reply
+    ) -> None:
         now = time.monotonic()
         self.latency.observe(now - arrived, messages)
+        if now - began > _QUICK_BATCH_SECONDS:
+            self.batch_messages = max(BATCH_MESSAGES, int(messages * _QUICK_BATCH_SECONDS / (now - began)))
+        elif messages >= self.batch_messages:
+            self.batch_messages = min(_LARGEST_BATCH, 2 * self.batch_messages)
         if reply.slow:
             worker.backlog.note_slow(reply.slow, now)
 

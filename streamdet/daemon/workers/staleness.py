@@ -31,7 +31,7 @@ class Staleness:
 
     def note_message(self, outcome: MessageOutcome, has_samples: bool, command: Command) -> None:
         self.heard = command.monotonic
-        if has_samples:
+        if has_samples or outcome.moves_clock:
             self.samples.note(command.now, command.monotonic)
             if outcome.gap:
                 # One gap is the sleep before a capture. It takes a second one to break a window.
@@ -44,7 +44,7 @@ class Staleness:
             self.trouble = "duplicates"
         elif outcome.disposition == "set_aside":
             self.trouble = "lost_messages"
-        elif outcome.disposition == "accepted":
+        elif outcome.disposition == "accepted" and not outcome.arranged:
             self.trouble = "empty"
 
     def note_progress(self, command: Command) -> None:
@@ -56,12 +56,15 @@ class Staleness:
         """The seconds that may pass without a decision, where the config does not say."""
         model = stream.model
         samples = 1 if model is None else model.hop if stream.last_decision else max(model.hop, model.window)
-        interval = samples / stream.rate if stream.rate else 0
-        return max(self.decisions.timeout(interval) + (stream.hold or 0), self._samples_timeout(stream))
+        rate, hold = stream.intake.rate, stream.intake.hold or 0
+        return max(
+            self.decisions.timeout(samples / rate if rate else 0) + hold, self._samples_timeout(stream)
+        )
 
     def _samples_timeout(self, stream: Stream) -> float:
         # Tags that report on change may all rest for as long as their readings are held.
-        return self.samples.timeout(1 / stream.rate if stream.rate else 0) + (stream.hold or 0)
+        rate, hold = stream.intake.rate, stream.intake.hold or 0
+        return self.samples.timeout(1 / rate if rate else 0) + hold
 
     def reason(self, stream: Stream, stale_after: float | None, monotonic: float) -> StaleReason | None:
         """Why the stream is stale, if it is."""

@@ -13,6 +13,7 @@ from streamdet.decisions import DECISIONS
 from streamdet.model import Model
 from streamdet.streams.baseline import Baseline
 from streamdet.streams.clips import Clipper, lead_length
+from streamdet.streams.fast_path import FastPath
 from streamdet.streams.held import HeldSamples
 from streamdet.streams.stream import Stream
 from streamdet.wire.events import AlarmEvent, DecisionEvent, StaleReason, State, StateEvent
@@ -25,6 +26,8 @@ class StreamState:
         "baseline",
         "clipper",
         "decisions",
+        "fast_path",
+        "fast_path_wait",
         "gaps",
         "held",
         "is_named",
@@ -57,6 +60,10 @@ class StreamState:
         )
         self.route, self.is_named = route, name in config.named
         self.clipper = Clipper(self.stream, route.model_path or "", limits.clip_windows)
+        self.fast_path: FastPath | None = None
+        """While it has one, the rest of the state may be behind: `results.settle` brings it up to date."""
+        self.fast_path_wait = 0
+        """The messages to let pass before another is opened, as the last one took none."""
         self.baseline: Baseline | None = None
         self.held: HeldSamples | None = None
         """Only while the stream waits for a model of its own."""
@@ -99,7 +106,7 @@ class StreamState:
         assert self.held
         given_up = self.baseline.gathered + self.held.trim()
         self.baseline = Baseline(self.stream.name, self.route.baseline_samples, self.route.baseline_length)
-        self.stream.channels, self.stream.names = self.route.channels, self.route.names
+        self.stream.intake.channels, self.stream.intake.names = self.route.channels, self.route.names
         return given_up
 
     def stale_reason(self, monotonic: float) -> StaleReason | None:
@@ -122,7 +129,7 @@ class StreamState:
         return next(reversed(self.stream.alarms.values()), None)
 
     def checkpoint(self) -> Checkpoint:
-        sequencer, baseline = self.stream.sequencer, self.baseline
+        sequencer, baseline = self.stream.intake.sequencer, self.baseline
         return Checkpoint(
             snapshot=self.stream.snapshot(),
             run=sequencer.run,

@@ -1,0 +1,81 @@
+"""Putting what a stream has to show into a worker's reply: its events, clips and checkpoint."""
+
+from streamdet.daemon.workers.commands import Command, Reply
+from streamdet.daemon.workers.state import StreamState
+from streamdet.streams.counters import MISSING_SAMPLES, SAMPLES, UNUSED_READINGS, WINDOWS
+from streamdet.streams.fast_path import FastPath
+from streamdet.streams.outcome import Events, MessageOutcome
+from streamdet.wire.codec import Samples
+from streamdet.wire.events import DecisionEvent, encode_event
+
+_WAIT_AFTER_IDLE_FAST_PATH = 8
+
+
+def pass_on(
+    state: StreamState, samples: Samples, outcome: MessageOutcome, command: Command, reply: Reply
+) -> None:
+    """Follow up on `samples`, which the stream has just judged."""
+    has_alarm = False
+    if outcome.events:
+        state.staleness.note_progress(command)
+        if has_alarm := emit(state, outcome.events, reply):
+            note_alarms(state, command, reply)
+    if has_alarm or state.clipper.open_clip:
+        state.clipper.follow(samples, outcome, reply.changes.clips)
+
+
+def emit(state: StreamState, events: Events, reply: Reply) -> bool:
+    """Pass `events` on; True if an alarm is among them."""
+    has_alarm = False
+    for event in events:
+        if isinstance(event, DecisionEvent):
+            reply.frames.append(encode_event(event))
+            WINDOWS.add(reply.counts, event.decision)
+            state.note_decision(event)
+        else:
+            has_alarm = True
+            reply.changes.alarms.append(event)
+    return has_alarm
+
+
+def note_alarms(state: StreamState, command: Command, reply: Reply) -> None:
+    """A checkpoint goes with each alarm, so that after a crash the journal and the stream agree."""
+    checkpoint(state, command, reply)
+    reply.open_alarms[state.stream.name] = list(state.stream.alarms.values())
+
+
+def checkpoint(state: StreamState, command: Command, reply: Reply) -> None:
+    settle(state, command, reply)
+    name = state.stream.name
+    reply.changes.checkpoints[name], reply.volatile[name] = state.checkpoint(), state.volatile()
+    state.hand_over_windows(reply.windows)
+    state.clipper.hand_over(reply.changes.clips)
+    if state.baseline:
+        reply.changes.baselines += state.baseline.hand_over()
+
+
+def judge_gathered(state: StreamState, fast_path: FastPath, command: Command, reply: Reply) -> None:
+    samples, outcome = fast_path.judge(command.now)
+    if not fast_path.count:
+        SAMPLES.add(reply.counts, amount=len(samples))
+        UNUSED_READINGS.add(reply.counts, amount=outcome.unused)
+    if outcome.missing:
+        MISSING_SAMPLES.add(reply.counts, amount=outcome.missing)
+    pass_on(state, samples, outcome, command, reply)
+
+
+def settle(state: StreamState, command: Command, reply: Reply) -> None:
+    """End the stream's fast path. It is then as if each message had gone the whole way."""
+    if (fast_path := state.fast_path) is None:
+        return
+    state.fast_path = None
+    if (arrival := fast_path.arrival) is None:
+        state.fast_path_wait = _WAIT_AFTER_IDLE_FAST_PATH
+        return
+    fast_path.close()
+    state.seen, state.silent_since = arrival
+    state.staleness.heard = arrival.monotonic
+    if sampled := arrival if fast_path.count else fast_path.samples_arrival:
+        state.staleness.samples.note(*sampled)
+    if fast_path.has_gathered:
+        judge_gathered(state, fast_path, command, reply)

@@ -1,0 +1,184 @@
+"""What a stream takes: messages in their order, with its channels and at its rate. It finds the gaps."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamdet.arrays import Floats
+from streamdet.hold import Ticks
+from streamdet.streams.channels import Names, column_order
+from streamdet.streams.clock import StreamClock
+from streamdet.streams.outcome import MessageOutcome
+from streamdet.streams.readings import Readings, check_hold
+from streamdet.streams.records import StreamSnapshot
+from streamdet.streams.sequencing import Sequencer
+from streamdet.timing import rates_differ
+from streamdet.wire.codec import Message, MessageError, Samples, WireFields
+
+Stamped = Message | WireFields
+"""A message, as far as its times and numbers are concerned."""
+
+
+class Intake:
+    """`channels` and `names` are 0 and empty while they are not known, and a model makes them `fixed`.
+
+    With `hold`, in seconds, it makes samples of readings that each bring some of the channels. With `bursts`,
+    a message begins a new capture unless it continues one, or its time can tell.
+    """
+
+    def __init__(
+        self,
+        rate: float | None,
+        channels: int,
+        names: Names,
+        *,
+        fixed: bool,
+        max_samples: float,
+        hold: float | None,
+        bursts: bool,
+    ) -> None:
+        self.rate, self.channels, self.names, self.hold = rate, channels, names, hold
+        self._fixed, self._max_samples, self._bursts = fixed, max_samples, bursts
+        self.sequencer = Sequencer()
+        self.readings = Readings(hold, rate, names) if hold and rate and names else None
+        self.clock: StreamClock | None = None
+
+    def admit(self, message: Message, now: float, has_samples: bool) -> tuple[MessageOutcome, Floats | None]:
+        """What becomes of `message`, and the times of its samples if they were made of readings.
+
+        `has_samples` is said of the stream so far. A gap stays pending in the sequencer.
+        """
+        samples, sequencer, ticks = message.samples, self.sequencer, None
+        error = None if samples is None else self._misfit(message, samples)
+        # A sender that resends would offer a refused message for ever, so there it uses up its `seq`.
+        if error and message.first is None:
+            return MessageOutcome("refused", error=error), None
+        outcome = sequencer.place(message, has_samples)
+        if samples is None or outcome.disposition != "accepted":
+            return outcome, None
+        if message.channels is not None and len(samples) and not error:
+            if self.is_reading(message, len(samples)):
+                message, ticks = self._held(message, samples, now, outcome)
+            else:
+                message = self._in_order(message, samples)
+            outcome.arranged, samples = message, message.samples
+            assert samples is not None
+        follows_gap = outcome.gap or message.gap
+        if self._bursts and not message.continues:
+            follows_gap |= message.time is None or not (self.rate or message.rate)
+        if self.clock and (follows_gap or error):
+            self.clock.interrupt()
+            if outcome.restart:
+                self.clock = None
+        if len(samples) and not error:
+            if ticks:
+                self.note_ticks(ticks, message.rate)
+            else:
+                follows_gap |= self._shows_gap(message, len(samples))
+            if message.time is not None and self.clock and self.clock.wrong_rate:
+                error = self._rate_error(self.clock.wrong_rate)
+        if follows_gap or error:
+            sequencer.gap_pending = True
+        if error:
+            return MessageOutcome("refused", lost=outcome.lost, restart=outcome.restart, error=error), None
+        outcome.gap = sequencer.gap_pending and has_samples and len(samples) > 0
+        return outcome, ticks.times if ticks else None
+
+    def time_of(self, message: Stamped, index: int, now: float) -> float:
+        """When the sample at `index` in `message` was taken, as nearly as is known."""
+        if message.time is None:
+            return now if message.sent is None else message.sent
+        return message.time + index / self.rate if self.rate else message.time
+
+    def is_reading(self, message: Stamped, count: int) -> bool:
+        """Whether a message of `count` samples is one for `hold`."""
+        return self.hold is not None and count == 1 and message.channels is not None and not message.continues
+
+    def has_other_channels(self, message: Message) -> bool:
+        """Whether `message` would be refused for its channels."""
+        error = None if message.samples is None else self._misfit(message, message.samples)
+        return error is not None and error.reason == "channels"
+
+    def column_order(self, message: Stamped) -> tuple[int, ...] | None:
+        """The columns of `message` that are the stream's channels, or None to take them as they are."""
+        if message.channels is None or not (self._fixed or self.names):
+            return None
+        return column_order(message.channels, message.in_order, self.names)
+
+    def note_ticks(self, ticks: Ticks, stated_rate: float | None) -> None:
+        """Samples that were made of readings have no gaps of time, but later messages follow the last."""
+        self.clock = self.clock or StreamClock(self.rate)
+        self.clock.advance(float(ticks.times[-1]), 1, stated_rate, continues=True)
+
+    def _shows_gap(self, message: Message, count: int) -> bool:
+        if message.time is not None:
+            self.clock = self.clock or StreamClock(self.rate)
+            return self.clock.advance(message.time, count, message.rate, message.continues)
+        if self.clock:
+            self.clock.since_stamp += count
+        return False
+
+    def _misfit(self, message: Message, samples: Samples) -> MessageError | None:
+        count, channels = samples.shape
+        try:
+            if self.hold and message.channels and self.is_reading(message, count):
+                check_hold(self.hold, self.rate, self.names)
+                assert self.readings
+                self.readings.check(message.channels)
+                return None
+            if count and (order := self.column_order(message)):
+                channels = len(order)
+        except MessageError as error:
+            return error
+        if count and self.channels and channels != self.channels:
+            return MessageError(
+                "channels", f"got {count} samples of {channels} channels, but the stream has {self.channels}"
+            )
+        if message.rate and self.rate and rates_differ(message.rate, self.rate):
+            return self._rate_error(message.rate)
+        if count > self._max_samples:
+            return MessageError(
+                "work", f"{count:,} samples make too many windows: send at most {self._max_samples:,} at once"
+            )
+        return None
+
+    def _rate_error(self, rate: float) -> MessageError:
+        return MessageError(
+            "rate",
+            f"the samples come at {rate:.4g} Hz, not at the expected {self.rate:.4g} Hz: "
+            "set the sensor's rate, or mark each pause between captures with `gap`",
+        )
+
+    def _held(
+        self, reading: Message, values: Samples, now: float, outcome: MessageOutcome
+    ) -> tuple[Message, Ticks | None]:
+        """A reading, as a message of the samples that it completes."""
+        assert self.readings
+        assert reading.channels
+        used, time = self.readings.used(reading.channels), self.time_of(reading, 0, now)
+        outcome.moves_clock = self.readings.gather(used, values[0].tolist(), time)
+        ticks, outcome.unused = self.readings.complete()
+        if not ticks:
+            return replace(reading, samples=np.empty((0, self.channels)), time=None, continues=True), None
+        time, gap = float(ticks.times[0]), ticks.gap or reading.gap
+        return replace(reading, samples=ticks.samples, time=time, gap=gap, continues=True), ticks
+
+    def _in_order(self, message: Message, samples: Samples) -> Message:
+        """A message that names its channels, as one that has the stream's channels in their order."""
+        if order := self.column_order(message):
+            return replace(message, samples=samples[:, order])
+        names = message.channels or ()
+        if not (self._fixed or self.names) and all(names) and len(set(names)) == len(names):
+            self.names = names
+        return message
+
+    def restore(self, saved: StreamSnapshot) -> None:
+        sequencer = self.sequencer
+        sequencer.run, sequencer.expected = saved.run, saved.expected
+        sequencer.former_runs, sequencer.gap_pending = dict(saved.former_runs), saved.gap_pending
+        if saved.clock:
+            self.clock = StreamClock(self.rate)
+            self.clock.restore(saved.clock)
+        if saved.readings and self.readings:
+            self.readings.restore(saved.readings)
+        if not (self._fixed or self.names):
+            self.names = saved.names
