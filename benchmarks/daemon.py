@@ -1,200 +1,250 @@
-"""The daemon's throughput, latency, memory and scaling over workers, each beside its baseline.
+"""The daemon's throughput, latency and memory, each beside its baseline, at a usual size and ten times that.
 
-python -m benchmarks.daemon
+python -m benchmarks.daemon [--only PART...]
 """
 
 import argparse
-import contextlib
-import select
-import subprocess
-import sys
-import tempfile
+import functools
 import time
-from pathlib import Path
 
 import numpy as np
-import zmq
 
 import streamdet
+from benchmarks import traffic
 from benchmarks.peers import peak_memory
+from benchmarks.timing import format_duration, table
+from benchmarks.traffic import CHANNELS, RATE, WINDOW, bare, served, take
 from streamdet.wire import Message, encode
-from tests.daemon.harness import Daemon, free_port
 from tests.daemon.signals import normal
 
-WINDOW = 100
-RELAY = """
-import sys, zmq
-context = zmq.Context()
-incoming, outgoing = context.socket(zmq.PULL), context.socket(zmq.XPUB)
-incoming.bind(sys.argv[1])
-outgoing.sndhwm = 20_000
-outgoing.bind(sys.argv[2])
-outgoing.send(outgoing.recv()[1:])
-while True:
-    outgoing.send(b"decision." + incoming.recv()[:140])
-"""
+HOLD = 'hold = "1min"'
+SPELLINGS = {
+    "JSON": {},
+    "JSON with `time`": {"keys": ["time"]},
+    "JSON with `seq` and `run`": {"keys": ["seq", "run"]},
+    "JSON with those and `channels`": {"keys": ["time", "seq", "run", "channels"]},
+    "MessagePack": {"encoding": "msgpack"},
+    "MessagePack with all four": {"keys": ["time", "seq", "run", "channels"], "encoding": "msgpack"},
+    "JSON under `hold`": {"keys": ["time", "channels"], "rule": HOLD},
+    "JSON under `hold`, one tag a message": {"keys": ["time", "channels"], "rule": HOLD, "by_tag": True},
+}
 
 
+@functools.cache
 def standard_model(reference=1000):
     """Raw features, the Gaussian kernel, n = 100, d = 3, and m = `reference` points, uncompressed."""
     options = {"features": "raw", "scale": "none", "threshold": "bound", "bandwidth": 1.0, "radius": 0.1}
     return streamdet.fit(normal(reference), window=WINDOW, test="np", max_reference=reference, **options)
 
 
-def fresh_blocks(length):
-    """Blocks to send in turn, as one that came again and again would read as a broken sensor."""
-    return [normal(length, seed).astype("<f4") for seed in range(97)]
+@functools.cache
+def default_model():
+    return streamdet.fit(normal(30_000, 1000), window=WINDOW, rate=RATE, channels=CHANNELS)
 
 
-class Traffic:
-    """Numbered messages of simulated samples for each stream in turn, and sockets to time them through."""
+def single_readings(streams, rule="", encoding="json", by_tag=False, keys=(), rounds=5):
+    """Seconds and CPU seconds a message: through the daemon, and through a loop that only decodes."""
+    messages, each = traffic.readings(streams, keys, encoding, by_tag), streams * (3 if by_tag else 1)
+    windows = max(1, 300_000 // (each * WINDOW))
+    count = windows * WINDOW * each
+    with served(default_model(), rule) as (_, ours), bare(traffic.decoder(encoding, count)) as limit:
+        # One sample more, as a sample under `hold` is complete only when the next begins.
+        ours.flood(take(messages, (WINDOW + 1) * each), streams)
+        batches = (take(messages, count) for _ in range(rounds))
+        turns = [(ours.flood(frames, windows * streams), limit.flood(frames, 1)) for frames in batches]
+    return np.min(turns, axis=0) / count
 
-    def __init__(self, ingest, publish, streams, windows_per_message=1):
-        self._streams, self._each, self._count = streams, windows_per_message, 0
-        self._blocks = fresh_blocks(WINDOW * windows_per_message)
-        self.push, self.sub = (zmq.Context.instance().socket(kind) for kind in (zmq.PUSH, zmq.SUB))
-        for socket, endpoint in ((self.push, ingest), (self.sub, publish)):
-            socket.linger, socket.hwm, socket.rcvtimeo = 0, 0, 60_000
-            socket.connect(endpoint)
 
-    def _frames(self, count):
-        numbers, self._count = range(self._count, self._count + count), self._count + count
-        return [
-            encode(Message(f"machine{stream}", self._blocks[seq % len(self._blocks)], seq, "run"))
-            for seq, stream in (divmod(number, self._streams) for number in numbers)
+def whole_windows(streams, count=30_000, rounds=7):
+    """Seconds and CPU seconds a window: through the daemon, and through `push` in this process."""
+    model, messages, blocks = standard_model(), traffic.windows(streams), traffic.fresh_blocks(WINDOW)
+    detectors = [model.detector() for _ in range(streams)]
+
+    def pushed(first):
+        began, cpu = time.perf_counter(), time.thread_time()
+        for number in range(first, first + count):
+            detectors[number % streams].push(blocks[number // streams % len(blocks)])
+        return time.perf_counter() - began, time.thread_time() - cpu
+
+    with served(model) as (_, link):
+        link.flood(take(messages, streams), streams)
+        turns = [(link.flood(take(messages, count), count), pushed(turn * count)) for turn in range(rounds)]
+    return np.min(turns, axis=0) / count
+
+
+def latency(streams, rate=1000, rounds=3):
+    """The median and the 99th percentile, of the daemon and of a relay. Each round spans a checkpoint."""
+    messages = traffic.windows(streams)
+    with served(standard_model()) as (_, ours), bare(traffic.RELAY) as relay:
+        ours.flood(take(messages, streams), streams)
+        batches = (take(messages, 5 * rate) for _ in range(rounds))
+        turns = [[link.latencies(frames, rate) for link in (ours, relay)] for frames in batches]
+    return np.quantile(turns, [0.5, 0.99], axis=2).min(axis=1).T
+
+
+def alarm_storm(streams, rounds=3):
+    """CPU seconds a stream, for the fewest windows that raise an alarm, and for the same windows healthy.
+
+    The fault is a new tone on one channel. Both sides run until their windows are checkpointed.
+    """
+    model = default_model()
+    tone = np.outer(3 * np.sin(np.arange(20 * WINDOW) * 2 * np.pi * 0.17), [1, 0, 0])
+    decisions = model.detector().push(normal(len(tone)) + tone)
+    length = next(decision.end for decision in decisions if decision.alarms)
+
+    def send(link, names, seq, seed, fault):
+        signals = [normal(length, seed + place) + fault for place in range(streams)]
+        frames = [
+            encode(Message(name, signal[start : start + WINDOW], seq + start // WINDOW, "run"))
+            for start in range(0, length, WINDOW)
+            for name, signal in zip(names, signals, strict=True)
         ]
+        # The probe asks for a checkpoint, and the ack of its stream tells that this has been written.
+        last = seq + length // WINDOW - 1
+        ack = f'ack.{names[-1]} {{"stream":"{names[-1]}","run":"run","seq":{last},'
+        link.sub.subscribe(ack)
+        probe = encode(Message(names[-1], None, last, "run", first=0))
+        _, cpu = link.flood([*frames, probe], len(frames) + 1 + streams * bool(np.any(fault)))
+        link.sub.unsubscribe(ack)
+        return cpu
 
-    def rate(self, count):
-        """Windows a second, flat out. It fails unless every decision arrives."""
-        frames, began = self._frames(count), time.perf_counter()
-        ahead = 4000 // self._each
-        for frame in frames[:ahead]:
-            self.push.send(frame)
-        # In blocks, and asleep between them, to leave the cores to the daemon.
-        for start in range(0, count, 200):
-            block = min(200, count - start) * self._each
-            for _ in range(block):
-                if not self.sub.get(zmq.EVENTS) and count - start > 400:
-                    time.sleep(0.005)
-                self.sub.recv()
-            for frame in frames[start + ahead : start + ahead + 200]:
-                self.push.send(frame)
-        return count * self._each / (time.perf_counter() - began)
-
-    def latencies(self, rate, seconds):
-        """Milliseconds from each send, at an even `rate`, to its decision."""
-        frames, sent, received = self._frames(int(rate * seconds)), [], []
-        began = time.perf_counter()
-        while len(received) < len(frames):
-            now = time.perf_counter()
-            if len(sent) < len(frames) and now - began >= len(sent) / rate:
-                sent.append(now)
-                self.push.send(frames[len(sent) - 1])
-            elif len(sent) == len(frames) or self.sub.get(zmq.EVENTS):
-                self.sub.recv()
-                received.append(time.perf_counter())
-            else:
-                # Spinning would take one of the cores that the daemon needs.
-                select.select([self.sub], [], [], max(0, began + len(sent) / rate - now))
-        return 1000 * (np.array(received) - sent)
-
-    def close(self):
-        self.push.close()
-        self.sub.close()
+    turns = []
+    for turn in range(rounds):
+        names, step = [f"machine{stream}" for stream in range(streams)], length // WINDOW
+        with served(model, settings='checkpoint_every = "1h"', topics=("decision.", "alarm.")) as (one, link):
+            send(link, names, 0, 10**6, 0)
+            healthy = send(link, names, step, turn * streams, 0)
+            turns.append((send(link, names, 2 * step, turn * streams, tone[:length]), healthy))
+            assert one.metric("alarms_total") == streams
+    return np.min(turns, axis=0) / streams
 
 
-@contextlib.contextmanager
-def served(model, streams, windows_per_message=1, **options):
-    with tempfile.TemporaryDirectory() as folder:
-        model.save(path := Path(folder) / "model.sdm")
-        with (
-            Daemon(folder, path, tcp=True, **options) as daemon,
-            contextlib.closing(
-                Traffic(daemon.ingest, daemon.publish, streams, windows_per_message)
-            ) as traffic,
-        ):
-            traffic.sub.subscribe("decision.")
-            traffic.sub.subscribe("welcome.benchmark ")
-            traffic.sub.recv()
-            traffic.rate(streams)
-            yield daemon, traffic
+def peak_megabytes(streams, numba, each):
+    """After `each` windows of every stream, a checkpoint, a scrape and a look at the live page."""
+    with served(standard_model(), env={} if numba else {"STREAMDET_NUMBA": "0"}) as (daemon, link):
+        link.flood(take(traffic.windows(streams), each * streams), each * streams)
+        written = daemon.metric("checkpoints_total")
+        link.push.send(encode(Message("machine0", None, 0, "run", first=0)))
+        daemon.wait_for_metric("checkpoints_total", written + 1)
+        daemon.get("/")
+        return peak_memory(daemon.process.pid) / 1e6
 
 
-@contextlib.contextmanager
-def relayed(streams):
-    endpoints = [f"tcp://127.0.0.1:{free_port()}" for _ in range(2)]
-    with subprocess.Popen([sys.executable, "-c", RELAY, *endpoints]) as relay:
-        try:
-            with contextlib.closing(Traffic(*endpoints, streams)) as traffic:
-                traffic.sub.subscribe("decision.")
-                traffic.sub.recv()
-                yield traffic
-        finally:
-            relay.kill()
+def two_workers(count=2000, rounds=3):
+    """How many times the windows of one worker two decide, with m = 10,000."""
+    model, messages = standard_model(10_000), traffic.windows(16, each=5)
+    with served(model, settings="workers = 1") as (_, one), served(model, settings="workers = 2") as (_, two):
+        batches = (take(messages, count) for _ in range(rounds))
+        turns = [[link.flood(frames, 5 * count)[0] for link in (one, two)] for frames in batches]
+    single, double = np.min(turns, axis=0)
+    return single / double
 
 
-def push_rate(model, streams, count):
-    detectors, blocks = [model.detector() for _ in range(streams)], fresh_blocks(WINDOW)
-    began = time.perf_counter()
-    for number in range(count):
-        detectors[number % streams].push(blocks[number // streams % len(blocks)])
-    return count / (time.perf_counter() - began)
+def _share(times):
+    (ours, _), (limit, _) = times
+    return f"{limit / ours:.0%} ({1 / ours:,.0f} a second against {1 / limit:,.0f})"
 
 
-def peak_megabytes(daemon):
-    return peak_memory(daemon.process.pid) / 1e6
+def _multiple(ours, theirs):
+    return f"{ours / theirs:.1f}× ({format_duration(ours)} against {format_duration(theirs)})"
 
 
-def single(streams, seconds):
-    model = standard_model()
-    count = int(seconds / 3 * push_rate(model, streams, 5000))
-    with served(model, streams) as (daemon, traffic):
-        turns = [(push_rate(model, streams, count), traffic.rate(count)) for _ in range(3)]
-        alone, through = np.median(turns, axis=0)
-        print(f"push in process       {alone:9,.0f} windows/s")
-        print(f"daemon, state on      {through:9,.0f} windows/s  {through / alone:.0%} (target: 50% or more)")
-        ours = traffic.latencies(through / 2, seconds)
-        daemon.get("/metrics")
-        peak, began = peak_megabytes(daemon), time.perf_counter()
-        traffic.sub.close()
-        daemon.stop()
-        print(f"SIGTERM to exit       {time.perf_counter() - began:9.2f} s (target: 2 or less)")
-    with relayed(streams) as traffic:
-        bare = traffic.latencies(through / 2, seconds)
-    print(f"latency at half load, {through / 2:,.0f} messages/s")
-    for name, values in (("bare relay", bare), ("daemon", ours)):
-        print(f"{name:<22}p50 {np.median(values):.3f} ms, p99 {np.quantile(values, 0.99):.3f} ms")
-    print(
-        f"p99 against the relay {np.quantile(ours, 0.99) / np.quantile(bare, 0.99):9.2f}× (target: 3 or less)"
+def rows():
+    """What is measured, against what, the target and the result, in two minutes."""
+    traffic.compile_first()
+    megabytes = peak_megabytes(1000, True, 100), peak_megabytes(1000, False, 2)
+    return [
+        (
+            "Daemon, one JSON reading a message, 100 streams, state on",
+            "a bare pyzmq loop that only decodes them",
+            "≥ 25% of its rate",
+            _share(single_readings(100)),
+        ),
+        (
+            "Daemon, one window a message, 1,000 streams",
+            "`push` in process",
+            "≥ 80%",
+            _share(whole_windows(1000)),
+        ),
+        (
+            "Daemon latency at 1,000 messages a second, p99",
+            "a bare PULL-to-PUB relay",
+            "≤ 3×",
+            _multiple(*latency(1000)[:, 1]),
+        ),
+        (
+            "2,000 streams raising an alarm at once",
+            "the same windows, healthy",
+            "≤ 3 times the CPU",
+            _multiple(*alarm_storm(2000)),
+        ),
+        (
+            "Daemon's peak memory, 1,000 streams",
+            "alibi-detect 558 MB, frouros 113 MB",
+            "≤ 150 MB; ≤ 70 MB without numba",
+            "{:.0f} MB; {:.0f} MB".format(*megabytes),
+        ),
+    ]
+
+
+def _rate_table(title, limit, cases):
+    lines = ((*case, _share(times), *(format_duration(cpu) for cpu in times[:, 1])) for *case, times in cases)
+    table(title, ("Message", "Streams", f"Share of {limit}", "CPU a message", f"CPU of {limit}"), lines)
+
+
+def print_readings():
+    cases = (
+        (name, f"{streams:,}", single_readings(streams, rounds=3, **spelling))
+        for streams in (100, 1000)
+        for name, spelling in SPELLINGS.items()
     )
-    print(f"peak memory           {peak:9.0f} MB (target: 200 or less)")
-    with served(model, streams, env={"STREAMDET_NUMBA": "0"}) as (daemon, traffic):
-        rate = traffic.rate(streams)
-        daemon.get("/metrics")
-        peak = peak_megabytes(daemon)
-    print(f"  with numba off      {peak:9.0f} MB (target: 70 or less), at {rate:,.0f} windows/s")
+    _rate_table("One reading a message, the default model", "a bare loop", cases)
 
 
-def scaling(seconds):
-    model = standard_model(reference=10_000)
-    count = int(seconds / 3 * push_rate(model, 1, 500) / 5)
-    with (
-        served(model, 16, 5, options=["--workers", 1]) as (_, one),
-        served(model, 16, 5, options=["--workers", 2]) as (_, two),
-    ):
-        single, double = np.median([(one.rate(count), two.rate(2 * count)) for _ in range(3)], axis=0)
-    print(f"m = 10,000, 1 worker  {single:9,.0f} windows/s")
-    print(f"            2 workers {double:9,.0f} windows/s  {double / single:.2f}× (target: 1.6 or more)")
+def print_windows():
+    cases = (("MessagePack", f"{streams:,}", whole_windows(streams)) for streams in (1000, 10_000))
+    _rate_table("One window a message, the standard case", "`push`", cases)
+
+
+def print_latency():
+    lines = (
+        (f"{streams:,}", f"{rate:,}", *(_multiple(*pair) for pair in latency(streams, rate).T))
+        for streams, rate in ((1000, 1000), (10_000, 1000), (10_000, 10_000))
+    )
+    table("Latency against a bare relay", ("Streams", "Messages a second", "Median", "p99"), lines)
+
+
+def print_alarms():
+    lines = ((f"{streams:,}", _multiple(*alarm_storm(streams, rounds=2))) for streams in (2000, 20_000))
+    table("An alarm on every stream, against the same windows healthy", ("Streams", "CPU a stream"), lines)
+
+
+def print_memory():
+    lines = (
+        (
+            f"{streams:,}",
+            f"{peak_megabytes(streams, True, 20):.0f}",
+            f"{peak_megabytes(streams, False, 1):.0f}",
+        )
+        for streams in (1000, 10_000)
+    )
+    table("Peak memory in MB", ("Streams", "With numba", "Without"), lines)
+
+
+def print_workers():
+    print(f"\nWith m = 10,000, two workers decide {two_workers():.2f} times as many windows as one.")
 
 
 def main():
+    printers = print_readings, print_windows, print_latency, print_alarms, print_memory, print_workers
+    parts = {each.__name__.removeprefix("print_"): each for each in printers}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--streams", type=int, default=1000)
-    parser.add_argument("--seconds", type=float, default=8, help="roughly, for each measurement")
-    arguments = parser.parse_args()
-    print(f"{arguments.streams:,} streams, one window of {WINDOW} × 3 a message, over TCP on loopback")
-    single(arguments.streams, arguments.seconds)
-    scaling(arguments.seconds)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    names = parser.parse_args().only
+    traffic.compile_first()
+    print("Simulated samples of 3 channels, windows of 100, state on, over TCP on loopback.")
+    for name in names:
+        parts[name]()
 
 
 if __name__ == "__main__":

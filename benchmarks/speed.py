@@ -36,7 +36,6 @@ def main():
         "commands": commands.commands,
         "reading": lambda: _module("reading"),
         "daemon": lambda: _module("daemon"),
-        "streams": lambda: _module("daemon", "--streams", "10000"),
         "programs": lambda: _module("programs"),
     }
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
