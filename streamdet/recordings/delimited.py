@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from streamdet.recordings.dialect import Dialect, Heading, find_dialect, find_heading, first_lines
+from streamdet.recordings.dialect import Dialect, find_dialect, first_lines
+from streamdet.recordings.heading import Heading, find_heading
 from streamdet.recordings.numbers import as_mask
 from streamdet.recordings.types import Cells, RawBatch, RawTable, ReadOptions, Tally
 

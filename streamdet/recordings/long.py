@@ -4,7 +4,6 @@ import array
 import re
 from collections.abc import Iterable, Iterator
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,10 +14,12 @@ from streamdet.errors import InputError
 from streamdet.hold import SampleAndHold, Ticks, default_max_age
 from streamdet.names import find, listed
 from streamdet.recordings.clock import Clock, sample_rate
-from streamdet.recordings.columns import LABEL_NAME, Column, choose_channels
+from streamdet.recordings.column_names import locate, words
+from streamdet.recordings.columns import LABEL_NAME, Column
 from streamdet.recordings.labels import read_labels
-from streamdet.recordings.names import locate, words
 from streamdet.recordings.numbers import as_mask, is_text, refuse_misspelt
+from streamdet.recordings.roles import choose_channels
+from streamdet.recordings.tags import JOINT, LongColumns, read_tags
 from streamdet.recordings.types import (
     MOST_COLUMNS,
     Cells,
@@ -31,86 +32,10 @@ from streamdet.recordings.types import (
     Tally,
 )
 
-_VALUE = re.compile(r"(tag|float|double|numeric)? ?(value|val|reading)|wert|valeur|valor")
-_TAG = re.compile(
-    r"(tag|field|entity|sensor|signal|channel|metric|variable|point|item|topic)( ?(name|id|index))?"
-)
-# These can hold the tag too, or tell apart the devices that share one.
-_TAG_PART = re.compile(r"(measurement|device|host|machine|node|asset)( ?(name|id))?|name|id|key|type")
-_QUALITY = re.compile(r"(.* )?(quality|status)")
 _SWITCH_WORDS = {"0": ["off", "false", "closed"], "1": ["on", "true", "open"]}
 _MOST_TAGS = 100_000
 _MOST_SAMPLES_A_READING = 1000
 _VALUES_AT_ONCE = 1 << 18
-_JOINT = "\x1f"  # between the parts of a tag that is spread over several columns
-
-
-class LongColumns(msgspec.Struct, frozen=True):
-    """The columns that a long table would have. Whether it is one, `mixes_tags` says."""
-
-    tags: list[int]
-    tags_named: bool  # False where only their being text speaks for them
-    value: int
-    quality: int | None
-
-
-def long_columns(columns: list[Column]) -> LongColumns | None:
-    """None unless there is a single column of values, and another that could hold tags."""
-
-    def named(pattern: re.Pattern[str] | str) -> list[int]:
-        return [place for place, column in enumerate(columns) if re.fullmatch(pattern, column.phrase)]
-
-    numeric = [place for place, column in enumerate(columns) if column.kind == "channel"]
-    values = named(_VALUE) or numeric or named("state")  # Home Assistant calls every value a state.
-    if len(values) != 1:
-        return None
-    quality = [place for place in named(_QUALITY) if not len(columns[place].values)]
-    tags = [
-        place for place in named(_TAG) + named(_TAG_PART) if columns[place].kind not in ("channel", "empty")
-    ]
-    texts = [place for place, column in enumerate(columns) if column.kind == "text" and place not in values]
-    if not tags and not texts:
-        return None
-    return LongColumns(tags or texts, bool(tags), values[0], quality[0] if quality else None)
-
-
-def _tags(cells: list[Cells], places: list[int]) -> Cells:
-    parts = [pc.utf8_trim_whitespace(cells[place].cast(pa.string()).fill_null("")) for place in places]
-    return pc.binary_join_element_wise(*parts, _JOINT).dictionary_encode()
-
-
-def first_tag(cells: list[Cells], long: LongColumns) -> str:
-    return str(_tags(cells, long.tags[:1])[0].as_py())
-
-
-def mixes_tags(
-    batches: Iterable[RawBatch], long: LongColumns, clock: Clock
-) -> Iterator[tuple[RawBatch, bool]]:
-    """Each batch, and whether it shows several series: tags alternate, or time starts again at a new one.
-
-    A column that only marks one phase after another, as a label does, shows neither.
-    """
-    last_row: list[Cells] = []
-    for batch in batches:
-        cells = batch.columns
-        if [column.type for column in last_row] == [column.type for column in cells]:
-            cells = [pa.concat_arrays(pair) for pair in zip(last_row, cells, strict=True)]
-        last_row = [column[-1:] for column in cells]
-        tags = _tags(cells, long.tags)
-        codes = tags.indices.to_numpy()
-        changes = np.flatnonzero(np.diff(codes))
-        if not len(changes) or len(tags.dictionary) > len(codes) * 0.75:
-            yield batch, False
-            continue
-        times = clock.read_afresh(cells)
-        steps = np.diff(times)
-        forwards = 1 if (steps > 0).sum() >= (steps < 0).sum() else -1
-        starts_again = (forwards * steps[changes] < 0).mean() > 0.5
-        if long.tags_named:
-            lone_rows = np.count_nonzero(np.diff(changes) == 1)
-            yield batch, bool(starts_again or lone_rows >= max(2, len(changes) / 4))
-        else:
-            yield batch, bool((starts_again and units.is_date(times[0])) or len(changes) > len(codes) / 4)
 
 
 class _Series:
@@ -201,14 +126,14 @@ class LongTable:
         for batch in batches:
             cells = batch.columns
             times, values, labels = self._clock.read(cells), self._values(cells), self._coded_labels(cells)
-            tags = _tags(cells, self._long.tags)
+            tags = read_tags(cells, self._long.tags)
             codes = tags.indices.to_numpy()
             rows = np.flatnonzero(np.isfinite(times))
             if len(rows) < len(times):
                 self._tally.add("readings without a time, skipped", len(times) - len(rows))
             rows = rows[np.argsort(codes[rows], kind="stable")]
             for own in np.split(rows, np.flatnonzero(np.diff(codes[rows])) + 1) if len(rows) else ():
-                tag = re.sub(rf"[^\S{_JOINT}]+", " ", tags[int(own[0])].as_py())
+                tag = re.sub(rf"[^\S{JOINT}]+", " ", tags[int(own[0])].as_py())
                 series = found.setdefault(tag, _Series())
                 series.extend(times[own], values[own], None if labels is None else labels[own])
             if len(found) > _MOST_TAGS:
@@ -292,7 +217,7 @@ class LongTable:
 
 def _channel_names(tags: list[str]) -> list[str]:
     """Each tag by its first column, and by those others in which the tags differ."""
-    parts = [tag.split(_JOINT) for tag in tags]
+    parts = [tag.split(JOINT) for tag in tags]
     differing = [place for place, column in enumerate(zip(*parts, strict=False)) if len(set(column)) > 1]
     if len({each[0] for each in parts}) == len(tags):
         differing = [0]

@@ -12,12 +12,14 @@ import pyarrow as pa
 from streamdet.errors import InputError
 from streamdet.names import find, listed
 from streamdet.recordings.clock import Clock
-from streamdet.recordings.columns import assign_roles, has_names, inspect_columns, time_candidates
+from streamdet.recordings.column_names import locate
+from streamdet.recordings.columns import has_names, inspect_columns
 from streamdet.recordings.labels import canonical, read_labels
-from streamdet.recordings.long import LongColumns, LongTable, first_tag, long_columns, mixes_tags
-from streamdet.recordings.names import locate
+from streamdet.recordings.long import LongTable
 from streamdet.recordings.ranges import SampleRange, numbered_range
+from streamdet.recordings.roles import assign_roles, time_candidates
 from streamdet.recordings.sources import RecordingFile, Where, files_of, open_table
+from streamdet.recordings.tags import LongColumns, first_tag, long_columns, mixes_tags
 from streamdet.recordings.types import (
     Chunk,
     HasChannels,

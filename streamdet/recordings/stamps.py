@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from streamdet.arrays import Floats
 from streamdet.names import split_unit
-from streamdet.recordings.names import words
+from streamdet.recordings.column_names import words
 from streamdet.recordings.numbers import as_mask
 from streamdet.recordings.types import Cells, Mask
 

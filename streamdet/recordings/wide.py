@@ -10,9 +10,9 @@ from streamdet.errors import InputError
 from streamdet.hold import default_max_age
 from streamdet.names import find, listed
 from streamdet.recordings.clock import Clock
-from streamdet.recordings.columns import Roles
 from streamdet.recordings.labels import read_labels
 from streamdet.recordings.numbers import are_empty, refuse_misspelt
+from streamdet.recordings.roles import Roles
 from streamdet.recordings.types import (
     SEGMENT_COLUMN,
     Cells,

@@ -1,0 +1,94 @@
+"""Telling a long table, with a row for each reading of a tag, from an ordinary one."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamdet import units
+from streamdet.recordings.clock import Clock
+from streamdet.recordings.columns import Column
+from streamdet.recordings.types import (
+    Cells,
+    RawBatch,
+)
+
+_VALUE = re.compile(r"(tag|float|double|numeric)? ?(value|val|reading)|wert|valeur|valor")
+_TAG = re.compile(
+    r"(tag|field|entity|sensor|signal|channel|metric|variable|point|item|topic)( ?(name|id|index))?"
+)
+# These can hold the tag too, or tell apart the devices that share one.
+_TAG_PART = re.compile(r"(measurement|device|host|machine|node|asset)( ?(name|id))?|name|id|key|type")
+_QUALITY = re.compile(r"(.* )?(quality|status)")
+JOINT = "\x1f"  # between the parts of a tag that is spread over several columns
+
+
+class LongColumns(msgspec.Struct, frozen=True):
+    """The columns that a long table would have. Whether it is one, `mixes_tags` says."""
+
+    tags: list[int]
+    tags_named: bool  # False where only their being text speaks for them
+    value: int
+    quality: int | None
+
+
+def long_columns(columns: list[Column]) -> LongColumns | None:
+    """None unless there is a single column of values, and another that could hold tags."""
+
+    def named(pattern: re.Pattern[str] | str) -> list[int]:
+        return [place for place, column in enumerate(columns) if re.fullmatch(pattern, column.phrase)]
+
+    numeric = [place for place, column in enumerate(columns) if column.kind == "channel"]
+    values = named(_VALUE) or numeric or named("state")  # Home Assistant calls every value a state.
+    if len(values) != 1:
+        return None
+    quality = [place for place in named(_QUALITY) if not len(columns[place].values)]
+    tags = [
+        place for place in named(_TAG) + named(_TAG_PART) if columns[place].kind not in ("channel", "empty")
+    ]
+    texts = [place for place, column in enumerate(columns) if column.kind == "text" and place not in values]
+    if not tags and not texts:
+        return None
+    return LongColumns(tags or texts, bool(tags), values[0], quality[0] if quality else None)
+
+
+def read_tags(cells: list[Cells], places: list[int]) -> Cells:
+    parts = [pc.utf8_trim_whitespace(cells[place].cast(pa.string()).fill_null("")) for place in places]
+    return pc.binary_join_element_wise(*parts, JOINT).dictionary_encode()
+
+
+def first_tag(cells: list[Cells], long: LongColumns) -> str:
+    return str(read_tags(cells, long.tags[:1])[0].as_py())
+
+
+def mixes_tags(
+    batches: Iterable[RawBatch], long: LongColumns, clock: Clock
+) -> Iterator[tuple[RawBatch, bool]]:
+    """Each batch, and whether it shows several series: tags alternate, or time starts again at a new one.
+
+    A column that only marks one phase after another, as a label does, shows neither.
+    """
+    last_row: list[Cells] = []
+    for batch in batches:
+        cells = batch.columns
+        if [column.type for column in last_row] == [column.type for column in cells]:
+            cells = [pa.concat_arrays(pair) for pair in zip(last_row, cells, strict=True)]
+        last_row = [column[-1:] for column in cells]
+        tags = read_tags(cells, long.tags)
+        codes = tags.indices.to_numpy()
+        changes = np.flatnonzero(np.diff(codes))
+        if not len(changes) or len(tags.dictionary) > len(codes) * 0.75:
+            yield batch, False
+            continue
+        times = clock.read_afresh(cells)
+        steps = np.diff(times)
+        forwards = 1 if (steps > 0).sum() >= (steps < 0).sum() else -1
+        starts_again = (forwards * steps[changes] < 0).mean() > 0.5
+        if long.tags_named:
+            lone_rows = np.count_nonzero(np.diff(changes) == 1)
+            yield batch, bool(starts_again or lone_rows >= max(2, len(changes) / 4))
+        else:
+            yield batch, bool((starts_again and units.is_date(times[0])) or len(changes) > len(codes) / 4)
