@@ -78,6 +78,7 @@ def detect(model: "Model", frame: Any, **reading: Any) -> Any:
     import pyarrow as pa
 
     from streamdet.recordings import Reader, ReadOptions
+    from streamdet.recordings.replay import replay_with_times
 
     library = type(frame).__module__.partition(".")[0]
     if library not in ("pandas", "polars") or not hasattr(frame, "columns"):
@@ -87,12 +88,9 @@ def detect(model: "Model", frame: Any, **reading: Any) -> Any:
     detector, decisions, times = model.detector(), [], []
     with Reader(frame, ReadOptions(**reading), model) as reader:
         for chunk in reader:
-            if chunk.gap:
-                detector.gap()
-            before = detector.position
-            made = detector.push(chunk.samples)
+            made, made_at = replay_with_times(detector, chunk)
             decisions += made
-            times += chunk.times_at([decision.end - before - 1 for decision in made])
+            times += made_at
     _warn(reader.notes, stacklevel=2)
     kinds = {"end": "int64", "decision": "string", "statistic": "double", "threshold": "double"}
     kinds |= {"reason": "string", "label": "string"}

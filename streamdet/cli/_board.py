@@ -12,13 +12,14 @@ from rich.table import Table
 from rich.text import Text
 
 from streamdet import wording
+from streamdet.cli._terminal import DECISION_STYLES
 from streamdet.client.board import Board, Row
 from streamdet.decisions import SEVERITIES
 from streamdet.escaping import printable
 from streamdet.wire import AlarmEvent, DecisionEvent, Event
 from streamdet.wire.events import encode_with_topic, severity_level
 
-_STYLES = {"H0": "green", "H1": "bold red", "invalid": "yellow", "stale": "magenta"}
+_STYLES = DECISION_STYLES | {"stale": "magenta"}
 _BARS = "▁▂▃▄▅▆▇█"
 _ALARMS_SHOWN = 5
 _REDRAW_SECONDS = 0.15

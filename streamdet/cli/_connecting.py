@@ -22,12 +22,6 @@ Key = Annotated[Path | None, _option("FILE", "This client's secret key, from `st
 ServerKey = Annotated[Path | None, _option("FILE", "The daemon's public key.")]
 
 
-def say(sentence: str) -> None:
-    from streamdet.cli._terminal import tell
-
-    tell([sentence], prefix="")
-
-
 def end_like_ctrl_c() -> None:
     """Have SIGTERM and a closed terminal raise KeyboardInterrupt, so that the command can finish in order."""
     for number in _ending_signals():

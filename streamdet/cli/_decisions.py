@@ -5,16 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 import msgspec
-from rich.console import Console
-from rich.text import Text
 
 from streamdet import units, wording
 from streamdet.alarms import Alarm
+from streamdet.cli._terminal import DECISION_STYLES, styled
 from streamdet.detector import Decision
 from streamdet.escaping import printable
 from streamdet.recordings import Chunk
-
-_STYLES = {"H0": "green", "H1": "bold red", "invalid": "yellow"}
 
 
 class _Line(msgspec.Struct, omit_defaults=True):
@@ -38,7 +35,10 @@ class Printer:
         self._as_json = as_json
         self._only_alarms = only_alarms
         self._encoder = msgspec.json.Encoder()
-        self._console = Console(highlight=False, soft_wrap=True)
+        # Styling each row anew would take many times as long as deciding it.
+        self._words = (
+            {} if as_json else {word: styled(f"{word:8}", style) for word, style in DECISION_STYLES.items()}
+        )
         self._origin: float | None = None
         self._clock_title = ""
         self._headed = False
@@ -77,15 +77,14 @@ class Printer:
         elif shown:
             if not self._headed:
                 self._print_header(chunk)
-            self._console.print(Text("\n").join(self._row(d, time, chunk.file) for d, time in shown))
+            print("\n".join(self._row(d, time, chunk.file) for d, time in shown), flush=True)
 
     def _print_header(self, chunk: Chunk) -> None:
         self._headed = True
         if self._origin is not None and units.is_date(self._origin):
             self._clock_title = "time".rjust(len(units.format_time(self._origin, self._decimals)))
-        elif (
-            self._origin is not None and chunk.file is None
-        ):  # Each file of a folder counts from its own start.
+        # Each file of a folder counts from its own start, so those seconds would mislead.
+        elif self._origin is not None and chunk.file is None:
             self._clock_title = "seconds".rjust(13)
         titles = [
             "end".rjust(11),
@@ -96,7 +95,7 @@ class Printer:
             "health",
             chunk.file and "file",
         ]
-        self._console.print(Text("  ".join(title for title in titles if title), "bold"))
+        print(styled("  ".join(filter(None, titles)), "bold"))
 
     def _clock(self, time: float | None) -> str:
         if self._origin is None or not self._clock_title:
@@ -109,17 +108,14 @@ class Printer:
             text = f"{time - self._origin:,.2f}"
         return text.rjust(len(self._clock_title)) + "  "
 
-    def _row(self, decision: Decision, time: float | None, file: str | None) -> Text:
+    def _row(self, decision: Decision, time: float | None, file: str | None) -> str:
         statistic = "–" if decision.decision == "invalid" else f"{decision.statistic:.4g}"
         health = "–" if decision.decision == "invalid" else f"{decision.health:.3g}"
-        return Text.assemble(
-            f"{decision.end:11,}  {self._clock(time)}",
-            (f"{decision.decision:8}", _STYLES[decision.decision]),
-            f"  {statistic:>10}  {decision.threshold:10.4g}  {health:>6}",
-            printable(f"  {file}") if file else "",
-            printable(f"  {remark}") if (remark := decision.reason or decision.label) else "",
-            *((f"  {printable(_announcement(alarm))}", "bold") for alarm in decision.alarms),
-        )
+        figures = f"{statistic:>10}  {decision.threshold:10.4g}  {health:>6}"
+        cells = [f"{decision.end:11,}  {self._clock(time)}{self._words[decision.decision]}", figures]
+        cells += map(printable, filter(None, (file, decision.reason or decision.label)))
+        cells += [styled(printable(_announcement(alarm)), "bold") for alarm in decision.alarms]
+        return "  ".join(cells)
 
 
 def _announcement(alarm: Alarm) -> str:

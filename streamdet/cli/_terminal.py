@@ -1,4 +1,7 @@
-"""Progress and tables for the commands that work on files. Users' text is never read as markup."""
+"""Notes, tables and progress for the commands. Users' text is never read as markup.
+
+rich is slow to import, so it is left until it is needed.
+"""
 
 import contextlib
 import os
@@ -7,13 +10,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TextIO
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.table import Table
-from rich.text import Text
-
 from streamdet.escaping import printable
 
+DECISION_STYLES = {"H0": "green", "H1": "bold red", "invalid": "yellow"}
 _SECONDS_BETWEEN_LINES = 3.0
 
 
@@ -26,13 +25,33 @@ def show(text: str = "", file: TextIO | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
 
 
-def tell(sentences: Iterable[str], prefix: str = "note: ") -> None:
+def say(sentence: str) -> None:
+    """Print on standard error, which leaves standard output to the results."""
+    show(printable(sentence), sys.stderr)
+
+
+def note(sentences: Iterable[str]) -> None:
     for sentence in sentences:
-        show(printable(prefix + sentence), sys.stderr)
+        say(f"note: {sentence}")
+
+
+def styled(text: str, style: str) -> str:
+    """`text` with the codes for `style`, if standard output shows them."""
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(soft_wrap=True)
+    with console.capture() as captured:
+        console.print(Text(text, style), end="")
+    return captured.get()
 
 
 def print_table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None:
     """Labels and their values; with a `header`, the values are figures and align right."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=None, show_header=bool(header), pad_edge=False)
     for place, title in enumerate(header or ("", "")):
         table.add_column(Text(printable(title)), style="" if place else "bold", overflow="fold")
@@ -50,6 +69,9 @@ def print_table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> No
 def progress(bar: bool = True) -> Iterator[Callable[[str, float], None]]:
     """Yields `report(stage, share done)`: a bar on a terminal, else a line on stderr every few seconds."""
     if bar and sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
         stage_column = TextColumn("{task.description}", markup=False)
         columns = (stage_column, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
         console = Console(stderr=True)
@@ -66,6 +88,6 @@ def progress(bar: bool = True) -> Iterator[Callable[[str, float], None]]:
         nonlocal last
         if time.monotonic() - last > _SECONDS_BETWEEN_LINES:
             last = time.monotonic()
-            tell([f"{stage}: {done:.0%}"], prefix="")
+            say(f"{stage}: {done:.0%}")
 
     yield report

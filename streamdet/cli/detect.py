@@ -19,7 +19,10 @@ def command(
         Path, typer.Argument(help="A recording, a folder or zip of them, or - for standard input.")
     ],
     alarms: Annotated[
-        bool, typer.Option("--alarms", help="Show only the windows at which an alarm is raised or cleared.")
+        bool,
+        typer.Option(
+            "--alarms", help="Show only the windows at which an alarm is raised, worsens or clears."
+        ),
     ] = False,
     as_json: Annotated[
         bool | None, typer.Option("--json/--table", help="Choose the form, wherever the output goes.")
@@ -30,10 +33,10 @@ def command(
     """Decide on every window of a recording: a table on a terminal, JSON Lines in a pipe."""
     import streamdet
     from streamdet.cli._decisions import Printer
-    from streamdet.cli._terminal import progress, tell
+    from streamdet.cli._terminal import note, progress, say
     from streamdet.errors import InputError
-    from streamdet.evaluation.replay import replay
     from streamdet.recordings import Reader
+    from streamdet.recordings.replay import replay_with_times
     from streamdet.recordings.stretches import ShortStretches
     from streamdet.units import format_samples
 
@@ -50,11 +53,9 @@ def command(
         rate = reader.layout.rate or fitted.rate
         printer = Printer(as_json, alarms, fitted.hop / rate if rate else None)
         for chunk in reader:
-            before = detector.position
-            decisions = replay(detector, chunk)
-            printer.print(decisions, chunk.times_at([d.end - before - 1 for d in decisions]), chunk)
+            printer.print(*replay_with_times(detector, chunk), chunk)
             short.add(chunk)
-    tell([*reader.notes, *(short.notes() if printer.counts else ())])
+    note([*reader.notes, *(short.notes() if printer.counts else ())])
     read = format_samples(reader.samples, rate)
     read += f" in {reader.gaps + 1:,} stretches" if reader.gaps else ""
     if not printer.counts:
@@ -64,4 +65,4 @@ def command(
         raise InputError(f"{file}: {read} hold no whole window of {fitted.window:,}: {remedy}")
     read += f", {detector.missing:,} missing" if detector.missing else ""
     counts = ", ".join(f"{count:,} {decision}" for decision, count in sorted(printer.counts.items()))
-    tell([f"{read}: {counts}; alarms raised: {printer.alarms:,}"], prefix="")
+    say(f"{read}: {counts}; alarms raised: {printer.alarms:,}")

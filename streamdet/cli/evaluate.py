@@ -51,7 +51,7 @@ def command(
 
     import streamdet
     from streamdet.cli._fitting import check_output
-    from streamdet.cli._terminal import print_table, progress, tell
+    from streamdet.cli._terminal import note, print_table, progress, say
     from streamdet.evaluation import EvaluationInput, evaluate, tables
     from streamdet.evaluation.report import render
     from streamdet.files import write_atomically
@@ -75,7 +75,7 @@ def command(
             fault_label or (),
             lambda done: show("replaying", done),
         )
-    tell(evaluation.notes)
+    note(evaluation.notes)
     if report:
         write_atomically(report, render(evaluation))
     if export:
@@ -85,4 +85,5 @@ def command(
     else:
         header, *rows = tables.summary(evaluation.scores)
         print_table(rows, header)
-    tell((str(path) for path in (report, export) if path), prefix="wrote ")
+    for path in filter(None, (report, export)):
+        say(f"wrote {path}")

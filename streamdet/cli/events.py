@@ -3,6 +3,7 @@
 import heapq
 import sys
 import time
+from collections.abc import Iterable
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
@@ -39,26 +40,27 @@ def command(
     import msgspec
 
     from streamdet import units
-    from streamdet.daemon.journal import read_actions, read_events
+    from streamdet.daemon.journal import iter_events, read_actions, read_events
     from streamdet.daemon.storage.folder import find_state
 
     start = time.time() - units.seconds(since) if since else 0
     folder, as_json = find_state(state, config, ingest), as_json or not sys.stdout.isatty()
-    entries: list[AlarmEvent | Action] = []
+    entries: Iterable[AlarmEvent | Action] = ()
     if not only_actions:
-        entries += read_events(folder, stream, start, only_open, last)
+        chosen = folder, stream, start, only_open
+        entries = read_events(*chosen, last) if last else iter_events(*chosen)
     if only_actions or not (as_json or only_open):
         actions = read_actions(folder, stream, start, last)
-        entries = list(heapq.merge(entries, actions, key=lambda entry: entry.time))[-(last or 0) :]
+        entries = heapq.merge(entries, actions, key=lambda entry: entry.time)
+    if last:
+        entries = list(entries)[-last:]
     if as_json:
-        sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(entries))
-    elif entries:
-        _print_table(entries)
+        sys.stdout.buffer.writelines(msgspec.json.encode(entry) + b"\n" for entry in entries)
     else:
-        print("No actions." if only_actions else "No alarms.")
+        _print_table(entries, "No actions." if only_actions else "No alarms.")
 
 
-def _print_table(entries: "list[AlarmEvent | Action]") -> None:
+def _print_table(entries: "Iterable[AlarmEvent | Action]", if_none: str) -> None:
     """Padded by hand, as a full journal would keep a table library busy for a minute."""
     from streamdet import wording
     from streamdet.escaping import printable
@@ -76,6 +78,9 @@ def _print_table(entries: "list[AlarmEvent | Action]") -> None:
             rows.append(
                 (moment, entry.stream, entry.summary, "", entry.alarm or "", "", printable(entry.note))
             )
+    if len(rows) == 1:
+        print(if_none)
+        return
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())

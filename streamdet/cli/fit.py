@@ -70,7 +70,7 @@ def command(
     """Learn what healthy running looks like, and write a model file."""
     import streamdet
     from streamdet.cli import _fitting
-    from streamdet.cli._terminal import print_table, progress, show, tell
+    from streamdet.cli._terminal import note, print_table, progress, show
     from streamdet.recordings import check_baseline
     from streamdet.recordings.classes import sort_classes
     from streamdet.recordings.stretches import window_for_captures
@@ -84,7 +84,7 @@ def command(
     for _, recording in recordings:
         print_table(_fitting.taken(recording))
         show()
-        tell(f"{recording.layout.source}: {note}" for note in recording.notes)
+        note(f"{recording.layout.source}: {text}" for text in recording.notes)
     classes = sort_classes(
         recordings[: len(normal)], recordings[len(normal) :], normal_label or (), fault_label or ()
     )
@@ -94,9 +94,9 @@ def command(
     # Without a header, the channels take the names that were printed for their columns.
     titles = layout.channels if layout.named else layout.columns
     window, window_notes = window_for_captures(window, [len(samples) for samples in baseline])
-    tell([*classes.notes, *window_notes])
+    note([*classes.notes, *window_notes])
     if window != "auto":  # Before fitting, as these may explain why it fails.
-        tell(check_baseline(baseline, titles, sample_count("window", window, rate), rate))
+        note(check_baseline(baseline, titles, sample_count("window", window, rate), rate))
     modes, faults = _fitting.by_name(classes.normal, "normal"), _fitting.by_name(classes.fault, "fault")
     with progress() as report:
         model = streamdet.fit(
@@ -125,5 +125,5 @@ def command(
         )
     model.save(output)
     if window == "auto":
-        tell(check_baseline(baseline, titles, model.window, rate))
+        note(check_baseline(baseline, titles, model.window, rate))
     print_table([*describe(model, _fitting.locator(recordings, modes, faults)), ("saved", str(output))])

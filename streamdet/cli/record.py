@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamdet.cli._connecting import ConfigFile, Ingest, Key, Publish, ServerKey, say, stop_request
+from streamdet.cli._connecting import ConfigFile, Ingest, Key, Publish, ServerKey, stop_request
 
 
 def command(
@@ -45,7 +45,7 @@ def command(
 
     It listens to the daemon if one is running, and otherwise takes the samples at its endpoints.
     """
-    from streamdet.cli._terminal import print_table, progress, tell
+    from streamdet.cli._terminal import note, print_table, progress, say
     from streamdet.client.address import find_daemon
     from streamdet.client.recorder import Recorder, RecordOptions
     from streamdet.units import seconds
@@ -67,5 +67,5 @@ def command(
         # Without an end, lines of progress would only fill a log.
         shown = report if duration or samples or sys.stderr.isatty() else lambda *_: None
         recorder.run(address, say, stopped.is_set, shown)
-    tell(recorder.tally.sentences())
+    note(recorder.tally.sentences())
     print_table(recorder.summary())

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamdet.cli._connecting import ConfigFile, Ingest, Key, Publish, ServerKey, end_like_ctrl_c, say
+from streamdet.cli._connecting import ConfigFile, Ingest, Key, Publish, ServerKey, end_like_ctrl_c
 from streamdet.cli._reading import reads_recordings
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def command(
 
     Channels go in the order of the daemon's model, by name. Gaps in the file stay gaps.
     """
-    from streamdet.cli._terminal import progress, tell
+    from streamdet.cli._terminal import note, progress, say
     from streamdet.client.address import find_daemon
     from streamdet.client.playback import Playback, model_for, stream_name
     from streamdet.units import format_samples, seconds
@@ -68,7 +68,7 @@ def command(
         # A pipe has no end to measure progress against, and may feed a service's log for months.
         playback = Playback(address, name, timeout, say, (lambda *_: None) if is_live else report)
         sent = playback.play(file, reading, fitted, speed or (1.0 if realtime else None), baud)
-    tell(sent.notes)
+    note(sent.notes)
     stretches = f" in {sent.gaps + 1:,} stretches" if sent.gaps else ""
     outcome = "all acknowledged"
     if sent.unsaved:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamdet.cli._connecting import ConfigFile, Ingest, Key, Publish, ServerKey, end_like_ctrl_c, say
+from streamdet.cli._connecting import ConfigFile, Ingest, Key, Publish, ServerKey, end_like_ctrl_c
 
 
 def command(
@@ -30,6 +30,7 @@ def command(
 ) -> None:
     """Follow a daemon's decisions and alarms: a live view on a terminal, JSON Lines in a pipe."""
     from streamdet.cli._board import print_events, show_events
+    from streamdet.cli._terminal import say
     from streamdet.client.address import find_daemon
     from streamdet.client.board import follow
     from streamdet.units import seconds

@@ -208,4 +208,4 @@ def _with_remedy(refusal: str) -> str:
 
 def _date(chunk: Chunk) -> float | None:
     """The Unix time of the first sample, if the file has it."""
-    return float(chunk.times[0]) if chunk.times is not None and is_date(chunk.times[0]) else None
+    return chunk.start if chunk.start is not None and is_date(chunk.start) else None

@@ -1,5 +1,7 @@
 """The alarm journal and its clips, for other programs to read whether or not a daemon is running."""
 
+import math
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
@@ -14,6 +16,8 @@ from streamdet.daemon.storage.schema import format_of
 from streamdet.errors import InputError, StorageError
 from streamdet.streams.clips import clip_key
 from streamdet.wire.events import AlarmEvent
+
+_EVENTS_AT_ONCE = 500
 
 
 class Clip(msgspec.Struct, frozen=True):
@@ -44,21 +48,31 @@ def _fits(stream: object, match: str) -> bool:
     return stream == match or fnmatchcase(str(stream), match)
 
 
-def read_events(
-    folder: Path, match: str = "*", since: float = 0, only_open: bool = False, last: int | None = None
-) -> list[AlarmEvent]:
-    """The journal's events, oldest first, for the streams that fit `match`, from Unix time `since` on."""
-    query = "SELECT stream, event FROM journal AS this WHERE time >= ?"
+def iter_events(
+    folder: Path, match: str = "*", since: float = 0, only_open: bool = False, newest_first: bool = False
+) -> Iterator[AlarmEvent]:
+    """The journal's events for the streams that fit `match`, from Unix time `since` on."""
+    beyond, order, number = ("<", "DESC", math.inf) if newest_first else (">", "ASC", -math.inf)
+    query = f"SELECT number, stream, event FROM journal AS this WHERE number {beyond} ? AND time >= ?"
     if only_open:
         # Of an alarm that has got worse, only the latest event.
         query += (
             " AND NOT EXISTS (SELECT 1 FROM journal WHERE id = this.id"
             " AND (state = 'cleared' OR number > this.number))"
         )
+    query += f" ORDER BY number {order} LIMIT {_EVENTS_AT_ONCE}"
     with read_only(folder) as database:
-        rows = database.execute(f"{query} ORDER BY number DESC", [since])
-        texts = (text for stream, text in rows if _fits(stream, match))
-        return [_alarm(text, folder) for text in islice(texts, last)][::-1]
+        # A query for each batch, so that a slow reader holds no transaction open against the daemon.
+        while rows := database.execute(query, [number, since]).fetchall():
+            number = rows[-1][0]
+            yield from (_alarm(text, folder) for _, stream, text in rows if _fits(stream, match))
+
+
+def read_events(
+    folder: Path, match: str = "*", since: float = 0, only_open: bool = False, last: int | None = None
+) -> list[AlarmEvent]:
+    """The same as a list, oldest first; or only the `last` of them."""
+    return list(islice(iter_events(folder, match, since, only_open, newest_first=True), last))[::-1]
 
 
 def read_actions(folder: Path, match: str = "*", since: float = 0, last: int | None = None) -> list[Action]:

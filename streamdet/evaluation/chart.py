@@ -9,10 +9,10 @@ from streamdet.arrays import Floats
 from streamdet.charts.health import alarm_bars, health_shapes
 from streamdet.charts.markup import tag
 from streamdet.charts.strips import HEIGHT, TICKS, WIDTH, axis, bands, extremes, level, outline, strip
-from streamdet.evaluation.replay import INVALID, Trace
 from streamdet.evaluation.runs import BASELINE, Run
 from streamdet.evaluation.scores import Judgement
 from streamdet.evaluation.timeline import Timeline
+from streamdet.evaluation.traces import INVALID, Trace
 
 _MOST_CHANNELS = 9
 _MOST_GAPS = 30  # More would hide the signal.

@@ -10,9 +10,9 @@ import msgspec
 from streamdet.errors import FitError, InputError
 from streamdet.evaluation.baseline import ZScore, zscore_beside
 from streamdet.evaluation.extremes import BinnedExtremes
-from streamdet.evaluation.replay import Trace, Tracer
 from streamdet.evaluation.scores import Judgement, Score, Stretch, Truth, judge, score
 from streamdet.evaluation.timeline import Timeline
+from streamdet.evaluation.traces import Trace, Tracer
 from streamdet.model import Model
 from streamdet.names import listed
 from streamdet.recordings import Layout, Reader, ReadOptions

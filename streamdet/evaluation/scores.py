@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 
 from streamdet.arrays import Integers
-from streamdet.evaluation.replay import H0, H1, INVALID, Trace
 from streamdet.evaluation.timeline import Timeline
+from streamdet.evaluation.traces import H0, H1, INVALID, Trace
 
 Truth = Literal["healthy", "fault", "unknown"]
 

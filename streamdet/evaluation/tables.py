@@ -58,17 +58,8 @@ def _alarms(run: Run) -> Iterator[Row]:
             alarm = incident.alarm
             causes = (", ".join(alarm.channels), ", ".join(alarm.views), alarm.label, alarm.reason)
             worst = incident.worst.severity, "; ".join(finding.text for finding in incident.worst.findings)
-            yield (
-                run.name,
-                name,
-                alarm.kind,
-                alarm.onset,
-                alarm.end,
-                incident.cleared,
-                false,
-                *causes,
-                *worst,
-            )
+            span = alarm.onset, alarm.end, incident.cleared
+            yield _as_texts((run.name, name, alarm.kind, *span, false, *causes, *worst))
 
 
 def _faults(run: Run) -> Iterator[Row]:
@@ -76,24 +67,31 @@ def _faults(run: Run) -> Iterator[Row]:
     for name, judgement in run.judgements.items():
         in_seconds = delay_seconds(judgement, run.stretches, run.timeline)
         for fault, delay, seconds in zip(faults, judgement.delays, in_seconds, strict=True):
-            yield (run.name, name, fault.label, fault.start, fault.stop, delay is not None, delay, seconds)
+            caught = delay is not None
+            yield _as_texts((run.name, name, fault.label, fault.start, fault.stop, caught, delay, seconds))
 
 
 def _windows(run: Run) -> Iterator[Row]:
     for name, judgement in run.judgements.items():
-        trace = judgement.trace
-        columns = (trace.ends, trace.decisions, trace.statistics, trace.thresholds)
-        for end, code, statistic, threshold, truth in zip(
-            *(column.tolist() for column in columns), judgement.truths, strict=True
-        ):
-            value = None if math.isnan(statistic) else statistic
-            yield (run.name, name, end, DECISIONS[code], value, threshold, truth)
+        trace, place = judgement.trace, _as_texts((run.name, name))
+        columns = zip(
+            trace.ends, trace.decisions, trace.statistics, trace.thresholds, judgement.truths, strict=True
+        )
+        for end, code, statistic, threshold, truth in columns:
+            value = None if math.isnan(statistic) else float(statistic)
+            yield (*place, int(end), DECISIONS[code], value, float(threshold), truth)
+
+
+def _as_texts(row: Row) -> Row:
+    """Users' names must not become a spreadsheet's formulas."""
+    return [as_text(cell) if isinstance(cell, str) else cell for cell in row]
 
 
 def export(evaluation: Evaluation, folder: Path) -> None:
     """Write scores.csv, alarms.csv, faults.csv and windows.csv into `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
-    _write(folder / "scores.csv", Score.__struct_fields__, map(msgspec.structs.astuple, evaluation.scores))
+    scores = (_as_texts(msgspec.structs.astuple(score)) for score in evaluation.scores)
+    _write(folder / "scores.csv", Score.__struct_fields__, scores)
     for name, header, rows in (
         (
             "alarms",
@@ -108,8 +106,10 @@ def export(evaluation: Evaluation, folder: Path) -> None:
 
 
 def _write(path: Path, header: Row, rows: Iterable[Row]) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    write_atomically(path, text.getvalue().encode(errors="replace"))
+    content = io.BytesIO()
+    with io.TextIOWrapper(content, "utf-8", errors="replace", newline="") as text:
+        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+        writer.writerow(header)
+        writer.writerows(rows)
+        text.flush()
+        write_atomically(path, content.getvalue())

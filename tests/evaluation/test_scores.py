@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from streamdet.evaluation.replay import Incident, Trace
 from streamdet.evaluation.scores import Stretch, judge, score
 from streamdet.evaluation.timeline import Timeline
+from streamdet.evaluation.traces import Incident, Trace
 
 
 def trace(decisions, alarms=()):

@@ -1,7 +1,6 @@
-"""Feeding a recording to a detector as the daemon would, and keeping what it decided."""
+"""What a detector decided on a recording, kept compactly."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
 
 import msgspec
 import numpy as np
@@ -12,23 +11,11 @@ from streamdet.arrays import Floats, Integers
 from streamdet.decisions import DECISIONS, SEVERITIES
 from streamdet.detector import Decision
 from streamdet.recordings import Chunk
+from streamdet.recordings.replay import Decides, replay
 
 H0, H1, INVALID = range(3)
 MOST_SIGNALS = 3
 """How many alarms of a stream keep their signal: the worst, and among equals the first."""
-
-
-class Decides(Protocol):
-    def push(self, samples: Floats) -> list[Decision]: ...
-
-    def gap(self) -> None: ...
-
-
-def replay(detector: Decides, chunk: Chunk) -> list[Decision]:
-    """The decisions of the windows that end in `chunk`."""
-    if chunk.gap:
-        detector.gap()
-    return detector.push(chunk.samples)
 
 
 class Incident(msgspec.Struct, frozen=True):

@@ -1,0 +1,27 @@
+"""Feeding a recording to a detector, as the daemon would."""
+
+from typing import Protocol
+
+from streamdet.arrays import Floats
+from streamdet.detector import Decision, Detector
+from streamdet.recordings.types import Chunk
+
+
+class Decides(Protocol):
+    def push(self, samples: Floats) -> list[Decision]: ...
+
+    def gap(self) -> None: ...
+
+
+def replay(detector: Decides, chunk: Chunk) -> list[Decision]:
+    """The decisions of the windows that end in `chunk`."""
+    if chunk.gap:
+        detector.gap()
+    return detector.push(chunk.samples)
+
+
+def replay_with_times(detector: Detector, chunk: Chunk) -> tuple[list[Decision], list[float | None]]:
+    """The same, and the time of each window's last sample."""
+    before = detector.position
+    decisions = replay(detector, chunk)
+    return decisions, chunk.times_at([decision.end - before - 1 for decision in decisions])
