@@ -17,7 +17,7 @@ from streamdet.engine.layout import MARK, STATE, VERDICT, FlatSpec
 from streamdet.engine.sensors import FROZEN, REASONS
 from streamdet.engine.sensors import SENSOR as SENSOR_STATE
 from streamdet.errors import StorageError
-from streamdet.findings import Comparison, findings
+from streamdet.findings import Comparison, Normal, findings
 from streamdet.kernels import definitions
 from streamdet.samples import as_numbers, as_rows
 from streamdet.snapshot import COUNTERS, Snapshot, seal, unseal
@@ -62,6 +62,7 @@ class Program:
         self.lock = threading.Lock()  # Detectors on different threads may share scratch space.
         # Slots outlive a call only when windows overlap. Otherwise the streams take turns with one set.
         self.scratch = self.layout.scratch() if spec.hop >= spec.window else None
+        self.normal = Normal(spec)
         unknown = "unknown" if any(each.name and not each.normal for each in spec.classes) else None
         self.outcomes: list[tuple[Any, str | None, str | None]] = [
             *(("H0" if each.normal else "H1", None, each.name) for each in spec.classes),
@@ -175,7 +176,7 @@ class Detector:
         state = self._state[0]
         regime, window = int(state["regime"]), self._window
         return Comparison(
-            self._program.spec,
+            self._program.normal,
             regime,
             int(self._marks[regime]["nearest"]),
             self._parts,

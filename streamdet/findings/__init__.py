@@ -2,15 +2,15 @@
 
 from typing import Any
 
-import msgspec
-
 from streamdet.alarms import Finding
+from streamdet.findings import sentences
 from streamdet.findings.comparison import Comparison
-from streamdet.findings.sentences import of_view
-from streamdet.findings.spectrum import Spectra, amplitudes, impacts, tones
+from streamdet.findings.normal import Normal
+from streamdet.findings.spectrum import Spectra, amplitudes, frequencies
+from streamdet.findings.vibration import vibration
 from streamdet.samples import as_numbers, as_rows
 
-__all__ = ["Comparison", "Finding", "Spectra", "findings", "spectra"]
+__all__ = ["Comparison", "Finding", "Normal", "Spectra", "findings", "spectra"]
 
 MOST_FINDINGS = 8
 _ANALYSED = 3  # channels whose spectrum is looked at
@@ -19,29 +19,33 @@ _ANALYSED = 3  # channels whose spectrum is looked at
 def findings(comparison: Comparison, rate: float | None) -> tuple[Finding, ...]:
     """Most important first: by how far each view is past its limit, with a channel's tones beside it."""
     found: dict[tuple[str, str, str], Finding] = {}
-    unexplained, analysed = [], set[int]()
-    normal = comparison.spectra(rate)
+    names, by_spectrum = comparison.normal.spec.channels, _vibration(comparison, rate)
     for moved in comparison.moved:
-        sized, general = of_view(moved, comparison.spec, comparison.window)
-        pooled = any(len(channels) > 1 for channels in moved.behind)
-        unexplained += [(each, pooled) for each in general]
-        for channel in moved.channels() if normal and not moved.feature.levels else ():
-            if normal and channel not in analysed and len(analysed) < _ANALYSED:
-                analysed.add(channel)
-                name, line = comparison.spec.channels[channel], comparison.window[:, channel]
-                sized = [
-                    *sized,
-                    *impacts(name, line, normal, channel, rate),
-                    *tones(name, normal, channel, rate),
-                ]
-        for each in sized:
+        sized = [sentences.sized(moved, each, names[each], comparison.window) for each in moved.channels]
+        for channel in () if moved.normal.feature.levels else moved.channels:
+            sized += by_spectrum.pop(channel, ())
+        for each in filter(None, sized):
             found.setdefault((each.channel, each.kind, each.text * (each.kind in ("tone", "impacts"))), each)
     explained = {each.channel for each in found.values()}
-    for each, pooled in unexplained:
+    for moved in comparison.moved:
         # A view that pools channels cannot say which of them changed, so it speaks only if nothing else does.
-        if each.channel not in explained and not (pooled and explained):
-            found.setdefault((each.channel, each.kind, ""), each)
+        if not (explained and any(len(channels) > 1 for channels in moved.normal.behind)):
+            for name in [names[channel] for channel in moved.channels if names[channel] not in explained]:
+                found.setdefault((name, moved.normal.feature.name, ""), sentences.general(moved, name))
     return tuple(found.values())[:MOST_FINDINGS]
+
+
+def _vibration(comparison: Comparison, rate: float | None) -> dict[int, list[Finding]]:
+    """The impacts and tones of the first few channels that have moved in more than their level."""
+    normal, regime, ball = comparison.normal, comparison.regime, comparison.ball
+    named = [each for moved in comparison.moved if not moved.normal.feature.levels for each in moved.channels]
+    if not named or normal.amplitudes(regime, ball) is None:
+        return {}
+    channels = list(dict.fromkeys(named))[:_ANALYSED]
+    names = [normal.spec.channels[channel] for channel in channels]
+    lines = [normal.lines(regime, ball, channel) for channel in channels]
+    found = vibration(names, comparison.window.take(channels, axis=1), lines, rate)
+    return dict(zip(channels, found, strict=True))
 
 
 def spectra(model: Any, samples: Any) -> Spectra | None:
@@ -54,5 +58,7 @@ def spectra(model: Any, samples: Any) -> Spectra | None:
         return None
     detector, first = model.detector(), (len(samples) - model.window) // 2
     detector.push(samples[first : first + model.window])
-    normal: Spectra | None = detector.comparison().spectra(model.rate)
-    return normal and msgspec.structs.replace(normal, observed=amplitudes(samples, model.window))
+    nearest = detector.comparison()
+    if (normal := nearest.normal.amplitudes(nearest.regime, nearest.ball)) is None:
+        return None
+    return Spectra(frequencies(model.window) * (model.rate or 1), amplitudes(samples, model.window), normal)

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from streamdet.alarms import Finding
+from streamdet.arrays import Floats
 from streamdet.findings.comparison import Moved
-from streamdet.findings.spectrum import FAR_READING, times
-from streamdet.spec import Spec
+from streamdet.findings.spectrum import FAR_READING
+from streamdet.findings.vibration import times
 
 
 def _level(name: str, value: float, normal: float) -> Finding:
@@ -38,26 +39,32 @@ def _deviation(name: str, value: float, normal: float, relative: bool) -> Findin
     )
 
 
-def of_view(moved: Moved, spec: Spec, window: np.ndarray) -> tuple[list[Finding], list[Finding]]:
-    """The findings that have a size, and those that only say what kind of thing changed."""
-    feature, frames, behind = moved.feature, moved.frames, moved.behind
-    sized, general = [], []
-    for channel in moved.channels():
-        name, at = spec.channels[channel], frames.channels.index(channel)
-        column = next(place for place, channels in enumerate(behind) if channel in channels)
-        mean, centre = float(moved.means[column]), float(moved.centre[column])
-        gain, offset = float(frames.gain[at]), float(frames.offset[at])
+def sized(moved: Moved, channel: int, name: str, window: Floats) -> Finding | None:
+    """The channel's change in the sensor's units, if this view can tell that."""
+    feature, frames, behind = moved.normal.feature, moved.normal.frames, moved.normal.behind
+    if not (feature.levels or feature.variance_every):
+        return None
+    at = frames.channels.index(channel)
+    column = next(place for place, channels in enumerate(behind) if channel in channels)
+    mean, centre = moved.means[column], moved.centre[column]
+    gain, offset = float(frames.gain[at]), float(frames.offset[at])
+    if not abs(mean - centre) > 0:  # or it is NaN
+        return None
+    if feature.levels:
         level = float(np.nanmean(np.clip(window[:, channel], -FAR_READING, FAR_READING)))
-        shifted = abs(mean - centre) > 0  # and not NaN
-        if feature.levels and feature.learn and shifted:
-            sized.append(_relation(name, level, level - (mean - centre) / gain))
-        elif feature.levels and feature.summary and shifted and level != offset + centre / gain:
-            sized.append(_level(name, level, offset + centre / gain))
-        elif feature.variance_every and shifted:
-            floor = float(frames.floor[moved.view.start + column])
-            now, usual = (math.sqrt(max(0.0, math.exp(each) - floor)) / gain for each in (mean, centre))
-            if abs(mean - centre) > 2 * math.log(1.05):
-                sized.append(_deviation(name, now, usual * (usual * gain > 1e-6), bool(feature.learn)))
-        text = f"{name}: {feature.meaning} differs from normal, by {moved.size:.2g} times what is allowed"
-        general.append(Finding(channel=name, text=text, kind=feature.name, value=moved.size, normal=1.0))
-    return sized, general
+        if feature.learn:
+            return _relation(name, level, level - (mean - centre) / gain)
+        if feature.summary and level != offset + centre / gain:
+            return _level(name, level, offset + centre / gain)
+    if feature.variance_every and abs(mean - centre) > 2 * math.log(1.05):
+        floor = float(frames.floor[moved.normal.view.start + column])
+        now, usual = (math.sqrt(max(0.0, math.exp(each) - floor)) / gain for each in (mean, centre))
+        return _deviation(name, now, usual * (usual * gain > 1e-6), bool(feature.learn))
+    return None
+
+
+def general(moved: Moved, name: str) -> Finding:
+    """A finding that only says what kind of thing changed."""
+    feature = moved.normal.feature
+    text = f"{name}: {feature.meaning} differs from normal, by {moved.size:.2g} times what is allowed"
+    return Finding(channel=name, text=text, kind=feature.name, value=moved.size, normal=1.0)

@@ -1,18 +1,15 @@
-"""Tones and repeating impacts, from a window's spectrum beside the normal one."""
+"""A window's spectrum, and the peaks in it. Arrays have their frequencies or samples along the last axis."""
+
+import functools
 
 import msgspec
 import numpy as np
 
-from streamdet.alarms import Finding
-from streamdet.arrays import Floats
+from streamdet.arrays import Floats, Integers
 from streamdet.spec import spectrum_length
 
 FAR_READING = 1e60  # Larger values are cut down to this, whose fourth power is still a number.
-_MOST = 2  # tones, and rates of impacts, per channel
-_CHANGED = 1.3  # the factor in amplitude from which a tone is worth naming
-_STANDS_OUT = 4.0  # times the amplitude around it; noise does that in one line out of 65,000
-_IMPULSIVE = 3.6  # kurtosis; normal noise has 3, and tones that beat have less
-_FEWEST_IMPACTS = 4  # in a window
+STANDS_OUT = 4.0  # times the amplitude around it; noise does that in one line out of 65,000
 
 
 class Spectra(msgspec.Struct, frozen=True):
@@ -27,124 +24,79 @@ def frequencies(window: int) -> Floats:
     return np.asarray(np.fft.rfftfreq(spectrum_length(window))[1:], np.float64)
 
 
-def _centred(samples: Floats) -> Floats:
-    """Along the last axis, with missing samples as zero."""
+def centred(samples: Floats) -> Floats:
+    """With a mean of zero, and missing samples as zero."""
+    if np.abs(samples).max(initial=0) <= FAR_READING:  # and none is NaN
+        return np.asarray(samples - samples.sum(axis=-1, keepdims=True) / samples.shape[-1])
     present = np.isfinite(samples)
     zeroed = np.where(present, np.clip(samples, -FAR_READING, FAR_READING), 0.0)
-    return np.where(
-        present,
-        zeroed - zeroed.sum(axis=-1, keepdims=True) / np.maximum(1, present.sum(axis=-1, keepdims=True)),
-        0.0,
-    )
+    means = zeroed.sum(axis=-1, keepdims=True) / np.maximum(1, present.sum(axis=-1, keepdims=True))
+    return np.where(present, zeroed - means, 0.0)
 
 
-def powers(pieces: Floats) -> Floats:
-    """The squared amplitude of each frequency but zero, along the last axis."""
-    taper = np.hanning(pieces.shape[-1] + 1)[:-1]
-    return np.asarray(abs(np.fft.rfft(_centred(pieces) * taper)[..., 1:] * (2 / taper.sum())) ** 2)
+@functools.lru_cache(maxsize=16)
+def _taper(length: int) -> tuple[Floats, float]:
+    """A Hann window, and the factor that makes amplitudes of its transform."""
+    taper = np.hanning(length + 1)[:-1]
+    return taper, 2 / float(taper.sum())
+
+
+def powers(centred_pieces: Floats) -> Floats:
+    """The squared amplitude of each frequency but zero."""
+    taper, factor = _taper(centred_pieces.shape[-1])
+    return np.asarray(abs(np.fft.rfft(centred_pieces * taper)[..., 1:] * factor) ** 2)
+
+
+def mean_powers(samples: Floats, window: int) -> Floats:
+    """Of samples × channels, as channels × frequencies, averaged over pieces that overlap by half."""
+    length = spectrum_length(window)
+    if len(samples) < length + length // 2:
+        return powers(centred(samples[:length].T))
+    pieces = np.lib.stride_tricks.sliding_window_view(samples, length, axis=0)[:: length // 2]
+    return np.asarray(powers(centred(pieces)).mean(axis=0))
 
 
 def amplitudes(samples: Floats, window: int) -> Floats:
-    """Channels × frequencies, averaged over pieces that overlap by half."""
-    length = spectrum_length(window)
-    pieces = np.lib.stride_tricks.sliding_window_view(samples, length, axis=0)[:: length // 2]
-    return np.asarray(np.sqrt(powers(pieces).mean(axis=0)))
+    return np.sqrt(mean_powers(samples, window))
 
 
-def times(ratio: float) -> str:
-    """
-    >>> times(3.14), times(0.25), times(140)
-    ('3.1 times', '25% of', '140 times')
-    """
-    return (
-        f"{ratio:.0%} of" if ratio < 0.995 else f"{ratio:.1f} times" if ratio < 10 else f"{ratio:,.0f} times"
-    )
-
-
-def _peaks(power: Floats, surroundings: Floats) -> list[int]:
-    """The lines that stand out and top their neighbours, the strongest first."""
-    padded = np.pad(power, 1)
-    peaks = np.flatnonzero(
-        (power > padded[:-2]) & (power >= padded[2:]) & (power > _STANDS_OUT**2 * surroundings)
-    )
-    return [int(peak) for peak in peaks[np.argsort(-power[peaks])]]
-
-
-def _refined(power: Floats, peak: int) -> float:
-    """The place of a tone between lines, counted from frequency zero."""
-    lines = np.arange(max(0, peak - 1), min(len(power), peak + 2))
-    return float(lines @ power[lines] / power[lines].sum()) + 1
-
-
-def _surroundings(power: Floats) -> Floats:
-    """The median power in the eighth of the spectrum, or the sixteen lines, around each."""
-    reach = max(8, len(power) // 16)
-    middles = np.arange(0, len(power), reach)
-    medians = [np.median(power[max(0, middle - reach) : middle + reach + 1]) for middle in middles]
-    return np.asarray(np.interp(np.arange(len(power)), middles, medians))
-
-
-def _at(cycles: float, rate: float | None) -> tuple[float | None, str]:
-    if rate is None:
-        return None, f"once in {1 / cycles:.3g} samples"
-    frequency = float(cycles * rate)
-    return frequency, f"at {frequency:,.0f} Hz" if frequency >= 100 else f"at {frequency:.3g} Hz"
-
-
-def tones(name: str, spectra: Spectra, channel: int, rate: float | None) -> list[Finding]:
-    """The tones that have grown or shrunk most. A tapered tone covers three lines."""
-    observed, normal = spectra.observed[channel] ** 2, spectra.normal[channel] ** 2
-    now, usual = (np.sqrt(np.convolve(power, np.ones(3) / 1.5, "same")) for power in (observed, normal))
-    known = _peaks(normal, _surroundings(normal))
-    grown = [
-        (peak, observed)
-        for peak in _peaks(observed, _surroundings(observed))
-        if now[peak] > _CHANGED * usual[peak]
+def peaks(power: Floats, around: Floats) -> list[int]:
+    """The lines that stand out from those `around` and top their neighbours, the strongest first."""
+    last = len(power) - 1
+    found = [
+        line
+        for line in (power > STANDS_OUT**2 * around).nonzero()[0].tolist()
+        if (line == 0 or power[line] > power[line - 1]) and (line == last or power[line] >= power[line + 1])
     ]
-    shrunk = [(peak, normal) for peak in known if usual[peak] > _CHANGED * now[peak]]
-    changes = sorted(grown + shrunk, key=lambda each: -abs(now[each[0]] - usual[each[0]]))
-    found = []
-    for peak, power in changes[:_MOST]:
-        frequency, where = _at(_refined(power, peak) * spectra.frequencies[0] / (rate or 1), rate)
-        value, was = float(now[peak]), float(usual[peak])
-        if any(abs(peak - other) <= 1 for other in known):
-            sizes = f"{value:.2g} against {was:.2g}"
-            text = f"{name}: the tone {where} is {times(value / was)} its normal size ({sizes})"
-        else:
-            text = f"{name}: there is a new tone {where}, of amplitude {value:.2g}"
-        found.append(
-            Finding(channel=name, frequency=frequency, text=text, kind="tone", value=value, normal=was)
-        )
-    return found
+    return sorted(found, key=lambda line: -power[line])
 
 
-def impacts(name: str, line: Floats, spectra: Spectra, channel: int, rate: float | None) -> list[Finding]:
-    """The rates at which knocks repeat, from the spectrum of the envelope of what is new in the signal."""
-    observed, normal = spectra.observed[channel] ** 2, spectra.normal[channel] ** 2
-    new = np.clip(1 - _surroundings(normal) / (_surroundings(observed) + 1e-300), 0, 1) * (observed > normal)
-    cycles = np.fft.fftfreq(len(line))
-    weights = np.interp(
-        cycles, spectra.frequencies / (rate or 1), np.convolve(new, np.ones(5) / 5, "same"), left=0
-    )
-    analytic = np.fft.ifft(2 * weights * np.fft.fft(_centred(line)))
-    variance = float((analytic.real**2).mean())
-    if not variance or (analytic.real**4).mean() < _IMPULSIVE * variance**2:
-        return []
-    power = powers(np.abs(analytic))[: len(line) // 4]
-    peaks = [peak for peak in _peaks(power, _surroundings(power)) if peak + 1 >= _FEWEST_IMPACTS]
-    # A harmonic may be stronger than its rate, so the slowest of the strong peaks go first.
-    strong = sorted(peak for peak in peaks if power[peak] >= power[peaks[0]] / _STANDS_OUT)
-    rates: list[tuple[float, int]] = []
-    for peak in strong:
-        place = _refined(power, peak)
-        if all(abs(place - round(place / slower) * slower) > 0.5 + 0.01 * place for slower, _ in rates):
-            rates.append((place, peak))
-    found = []
-    for place, _ in sorted(rates, key=lambda each: -power[each[1]])[:_MOST]:
-        frequency, where = _at(place / len(line), rate)
-        size = float(abs(analytic).max())
-        text = f"{name}: impacts repeat {where}, with peaks of {size:.2g}"
-        found.append(
-            Finding(channel=name, frequency=frequency, text=text, kind="impacts", value=size, normal=0.0)
-        )
-    return found
+def refined(power: Floats, peak: int) -> float:
+    """The place of a tone between lines, counted from frequency zero."""
+    first = max(0, peak - 1)
+    near: list[float] = power[first : peak + 2].tolist()
+    return sum(line * value for line, value in enumerate(near, first)) / sum(near) + 1
+
+
+@functools.lru_cache(maxsize=16)
+def _stretches(lines: int) -> tuple[Integers, Floats, Integers, Floats]:
+    """For `surroundings`: the lines of each stretch, and what to add so that those past its end sort last.
+
+    Then the places of the two middle values of each, and the weights that interpolate between their means.
+    """
+    reach = max(8, lines // 16)
+    middles = np.arange(0, lines, reach)
+    members = middles[:, None] + np.arange(-reach, reach + 1)
+    inside = (members >= 0) & (members < lines)
+    counts, firsts = inside.sum(axis=1), np.arange(len(middles)) * members.shape[1]
+    places = np.concatenate([firsts + (counts - 1) // 2, firsts + counts // 2])
+    weights = np.array([np.interp(np.arange(lines), middles, unit) for unit in np.eye(len(middles))])
+    return members.clip(0, lines - 1), np.where(inside, 0, np.inf), places, np.vstack([weights, weights]) / 2
+
+
+def surroundings(power: Floats) -> Floats:
+    """For spectra × lines, the median power in the eighth of the spectrum, or the 16 lines, around each."""
+    members, padding, places, weights = _stretches(power.shape[1])
+    stretches = power.take(members, axis=1) + padding
+    stretches.sort()
+    return np.asarray(stretches.reshape(len(power), -1).take(places, axis=1) @ weights)
