@@ -40,23 +40,22 @@ def bare_loop(rows, count):
     """The same arithmetic for three channels alone: no window, slots or loop over channels."""
     import numba
 
-    from streamdet.kernels.compiled import exp2_negative
-    from streamdet.kernels.lanes import fma, load, splat, total
-    from streamdet.kernels.sums import LANES
+    from streamdet.jit import compiler
+    from streamdet.simd import LANES, across, as_values, fma, splat
+    from streamdet.simd.functions import exp2_negative
 
-    power = numba.njit(exp2_negative, forceinline=True)
+    compiler.register_all()
 
     @numba.njit
     def loop(x, points):
-        result = 0.0
+        result, blocks = 0.0, as_values(points, (len(points) // (4 * LANES), 4), LANES)
         for i in range(len(x)):
-            gathered, x0, x1, x2 = splat(0.0), splat(x[i, 0]), splat(x[i, 1]), splat(x[i, 2])
+            sums, x0, x1, x2 = splat(0.0), splat(x[i, 0]), splat(x[i, 1]), splat(x[i, 2])
             half = splat((x[i, 0] ** 2 + x[i, 1] ** 2 + x[i, 2] ** 2) / 2)
-            for at in range(0, len(points), 4 * LANES):
-                value = fma(x1, load(points, at + LANES), fma(x0, load(points, at), half))
-                value = fma(x2, load(points, at + 2 * LANES), value)
-                gathered = fma(power(value), load(points, at + 3 * LANES), gathered)
-            result += total(gathered)
+            for at in range(len(blocks)):
+                value = fma(x2, blocks[at, 2], fma(x1, blocks[at, 1], fma(x0, blocks[at, 0], half)))
+                sums = fma(exp2_negative(value), blocks[at, 3], sums)
+            result += across(sums)
         return result
 
     random = np.random.default_rng(0)

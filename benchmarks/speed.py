@@ -47,6 +47,7 @@ def main():
     if options.without_avx512:
         again = [argument for argument in sys.orig_argv if argument != "--without-avx512"]
         os.execve(sys.executable, again, os.environ | WITHOUT_AVX512)
+    subprocess.run([sys.executable, "-m", "streamdet.engine.warm"], check=True)
     for name in options.only:
         parts[name]()
 

@@ -1,6 +1,5 @@
 """The one `Detector` behind the library, the commands, the daemon and calibration. It has no I/O or clock."""
 
-import functools
 import math
 import threading
 from typing import Any
@@ -8,23 +7,19 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamdet import features, jit
 from streamdet.alarms import CHANGE, SENSOR, WORSE, Alarm
 from streamdet.arrays import Floats
 from streamdet.decisions import SEVERITIES, DecisionName
-from streamdet.engine import step
 from streamdet.engine.layout import MARK, STATE, VERDICT, FlatSpec
 from streamdet.engine.sensors import FROZEN, REASONS
 from streamdet.engine.sensors import SENSOR as SENSOR_STATE
+from streamdet.engine.step import ADVANCE
 from streamdet.errors import StorageError
 from streamdet.findings import Comparison, Normal, findings
-from streamdet.kernels import definitions
 from streamdet.samples import as_numbers, as_rows
 from streamdet.snapshot import COUNTERS, Snapshot, seal, unseal
 from streamdet.spec import Spec
 
-# Machine code is kept out of the objects, since tools that measure their memory cannot walk through it.
-_advance = functools.cache(step.ADVANCE.get)
 _FLOAT64 = np.dtype(np.float64)
 _UNSEEN = np.zeros(1, SENSOR_STATE)
 _UNSEEN["last"] = np.nan
@@ -51,15 +46,9 @@ class Program:
     ) -> None:
         self.spec, self.fingerprint, self.rate = spec, fingerprint, rate
         self.names = spec.channels if named else None
-        compiled = (
-            jit.available()
-            and all(frames.feature in features.BUILT_IN for frames in spec.frames)
-            and all(view.kernel in definitions.BUILT_IN for regime in spec.scored for view in regime.views)
-        )
-        self.layout = FlatSpec(spec, compiled)
-        self.compiled = compiled
-        _advance(compiled)  # Compiling now keeps the first push quick.
-        self.lock = threading.Lock()  # Detectors on different threads may share scratch space.
+        self.layout = FlatSpec(spec)
+        ADVANCE.prepare()  # Loading machine code now keeps the first push quick.
+        self.lock = threading.Lock()  # Detectors on different threads share the work space.
         # Slots outlive a call only when windows overlap. Otherwise the streams take turns with one set.
         self.scratch = self.layout.scratch() if spec.hop >= spec.window else None
         self.normal = Normal(spec)
@@ -105,6 +94,7 @@ class Detector:
         constants = layout.rule, layout.frames, layout.views, layout.regimes, layout.reals, layout.points
         self._arrays = (
             *constants,
+            layout.work,
             self._state,
             self._sensors,
             self._marks,
@@ -132,7 +122,7 @@ class Detector:
         decisions: list[Decision] = []
         while True:
             with program.lock:
-                count, used, events = _advance(program.compiled)(*self._arrays, samples, verdicts)
+                count, used, events = ADVANCE.call(*self._arrays, samples, verdicts)
             for outcome, statistic, end, health in (
                 (verdicts.item(0),) if count == 1 else verdicts[:count].tolist()
             ):

@@ -18,8 +18,7 @@ Declared = TypeVar("Declared")
 def declared(package: str, kind: type[Declared]) -> list[Declared]:
     """Each `kind` that a module of `package` defines. So adding a file is all that registers one."""
     names = sorted(each.name for each in pkgutil.iter_modules(sys.modules[package].__path__))
-    # A module called `compiled` needs numba, and declares nothing.
-    modules = [importlib.import_module(f"{package}.{name}") for name in names if name != "compiled"]
+    modules = [importlib.import_module(f"{package}.{name}") for name in names]
     found = {id(each): each for module in modules for each in vars(module).values() if isinstance(each, kind)}
     return list(found.values())
 

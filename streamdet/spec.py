@@ -37,7 +37,7 @@ class Frames(msgspec.Struct, frozen=True, kw_only=True):
     """How one feature turns some channels into rows. Any number of views may read those.
 
     Frame k has `span` samples and starts at ⌊k·period/count⌋ − lead. Its row is the feature of
-    (sample − offset)·gain; a column with a positive `floor` becomes ln(value + floor).
+    (sample − offset)·gain; where `floor` is positive, each column becomes ln(value + floor).
     """
 
     feature: str
@@ -59,6 +59,7 @@ class Frames(msgspec.Struct, frozen=True, kw_only=True):
         _require(_shaped(self.predictor, width, order) and 2 * order <= self.span, "predictor")
         dims = self.floor.size
         _require(dims and _shaped(self.floor, dims) and len(self.columns()) == dims, "columns")
+        _require((self.floor > 0).all() or not self.floor.any(), "floors")
         if feature_named(self.feature).learn:
             _require(_shaped(self.table, dims, self.table.size // dims), "learnt constants")
 

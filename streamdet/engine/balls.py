@@ -3,11 +3,15 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from streamdet.arrays import Floats, Singles
 from streamdet.engine.slots import score_view
 from streamdet.jit import inlined, jitable
-from streamdet.kernels.sums import FAR, LANES, weighted_distances
+from streamdet.kernels.sums import weighted_distances
 from streamdet.methods.base import Record
+from streamdet.simd import LANES
+from streamdet.simd.functions import FAR
 
 
 @inlined
@@ -46,16 +50,14 @@ def find_nearest(
     if state["rounding"]:
         allowances = reals[_rounding_at(rule, regime, state) :]
         for c in range(columns):
-            weights[c] = _widened(float(weights[c]), allowances[c])
-    distances = doubles[rule["distances_at"] :][:lanes]
-    for ball in range(lanes):
-        distances[ball] = 0.0
-    weighted_distances(query, weights, points[regime["search_at"] :][: lanes * columns], distances)
+            weights[c] = _widened(np.float64(weights[c]), allowances[c])
+    distances = singles[rule["distances_at"] :][:lanes]
+    weighted_distances(query, weights, points[regime["search_at"] :], distances)
     nearest = 0
     for ball in range(regime["balls"]):
         if distances[ball] < distances[nearest]:
             nearest = ball
-    mark["nearest"], mark["distance"] = nearest, min(distances[nearest], 1e300)
+    mark["nearest"], mark["distance"] = nearest, min(np.float64(distances[nearest]), 1e300)
 
 
 @inlined

@@ -7,6 +7,7 @@ from streamdet.arrays import Floats
 from streamdet.engine.rows import live_frames
 from streamdet.jit import inlined, jitable
 from streamdet.methods.base import Record
+from streamdet.simd import OCTET, as_table
 
 _USUAL = 2.0  # spreads of a ball by which a healthy window may be louder than its centre
 
@@ -16,9 +17,10 @@ def _loudness(
     frames: Record, column: int, loudest_usual: float, live: tuple[int, int], doubles: Floats
 ) -> float:
     """The RMS of a channel's frames over the loudest that is usual. The rows hold the log of a variance."""
+    ring = as_table(doubles[frames["ring_at"] :], (frames["octets"], frames["dims"] + 1, OCTET))
     total, usable = 0.0, 0
     for index in range(live[0], live[1]):
-        row = doubles[frames["ring_at"] + index % frames["capacity"] * (frames["dims"] + 1) :]
+        row = ring[index // OCTET % len(ring), :, index % OCTET]
         if row[frames["dims"]]:
             total, usable = total + math.exp(min(row[column] - loudest_usual, 100.0)), usable + 1
     return math.sqrt(total / usable)

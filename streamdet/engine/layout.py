@@ -9,12 +9,14 @@ from streamdet.alarms import ALARM_FIELDS, alarm_settings
 from streamdet.arrays import Floats, Singles
 from streamdet.features import feature_code, feature_named
 from streamdet.kernels.definitions import kernel_code
-from streamdet.kernels.sums import FAR, LANES, blocked
+from streamdet.kernels.sums import blocked
 from streamdet.methods import METHODS
 from streamdet.methods.wasserstein import LOSSES
+from streamdet.simd import LANES, OCTET
+from streamdet.simd.functions import FAR
 from streamdet.spec import Frames, Regime, Spec, View, first_columns
 
-BATCH = 128  # rows that meet the reference together
+SLOT_LINES = 4  # the numbers that `slots.py` keeps for each row
 
 
 def record_type(integers: str, reals: str = "") -> np.dtype[np.void]:
@@ -24,9 +26,11 @@ def record_type(integers: str, reals: str = "") -> np.dtype[np.void]:
 
 # A name that ends in `_at` is an index into `reals`, `points` or the scratch arrays. `column` counts through
 # the columns of all frames, as a regime's arrays do.
+# Features that have the same `cut` describe the same frames. The nth record's `in_turn` is the one that is
+# described nth, so that those follow each other.
 FRAMES = record_type(
-    "feature unused summary levels variance_every width span period count lead order dims column"
-    " table_size channels_at predictor_at floors_at table_at capacity ring_at"
+    "feature cut in_turn summary levels variance_every width span period count lead order dims column"
+    " table_size work channels_at predictor_at floors_at table_at capacity octets ring_at"
 )
 VIEW = record_type(
     "frames start column dims method gram kernel form0 form1 loss"
@@ -38,10 +42,10 @@ REGIME = record_type(
     " centres_at scales_at metric_at rounding_at search_at"
 )
 RULE = record_type(
-    "window hop channels columns classes regimes paired randomised seed frozen_after roundings"
+    "window hop channels columns described classes regimes paired randomised seed frozen_after roundings"
     " cusum calm overlap escalates most_relapses"
     " varying_at normal_at unmeasured_at steps_at stuck_at clipped_at rests_at repeats_at extremes_at"
-    " frame_at work_at means_at scale_at scores_at distances_at ratios_at batch_at query_at",
+    " sums_at means_at scale_at reaches_at distances_at ratios_at query_at",
     "threshold cut inside allowance gain limit heaviest relief sudden",
 )
 # `since` counts samples from the last gap; `described` and `last_missing` are values of it. `epoch` goes up
@@ -66,6 +70,7 @@ class _Pool:
     def __init__(self) -> None:
         self.size = 0
         self.parts: list[Any] = []
+        self.tables: dict[tuple[str, int], int] = {}  # where each feature's constants for a span are
 
     def reserve(self, size: int) -> int:
         self.size += size
@@ -76,10 +81,10 @@ class _Pool:
         return self.reserve(sum(map(np.size, arrays)))
 
 
-def _aligned(size: int) -> Singles:
+def _aligned(size: int, kind: type[np.floating]) -> Any:
     """Zeros that start on a cache line, so that no vector load straddles two."""
-    block = np.zeros(size + 16, np.float32)
-    start = -block.ctypes.data % 64 // 4
+    block = np.zeros(size + 16, kind)
+    start = -block.ctypes.data % 64 // block.itemsize
     return block[start : start + size]
 
 
@@ -93,7 +98,10 @@ def _whole_blocks(count: int) -> int:
 
 def _frames_fields(frames: Frames, window: int, reals: _Pool) -> dict[str, Any]:
     feature = feature_named(frames.feature)
-    table = frames.table if feature.learn else feature.table(frames.span)
+    table, key = frames.table if feature.learn else feature.table(frames.span), (frames.feature, frames.span)
+    if feature.learn or key not in reals.tables:
+        reals.tables[key] = reals.add(table)
+    capacity = (window - frames.span) * frames.count // frames.period + 2
     return {
         "feature": feature_code(frames.feature),
         "summary": feature.summary,
@@ -110,25 +118,35 @@ def _frames_fields(frames: Frames, window: int, reals: _Pool) -> dict[str, Any]:
         "channels_at": reals.add(np.column_stack([frames.channels, frames.offset, frames.gain])),
         "predictor_at": reals.add(frames.predictor),
         "floors_at": reals.add(frames.floor),
-        "table_at": reals.add(table),
-        "capacity": (window - frames.span) * frames.count // frames.period + 2,
+        "table_at": reals.tables[key],
+        "work": feature.work(len(frames.channels), frames.span),
+        "capacity": capacity,
+        "octets": (capacity - 2) // OCTET + 2,
     }
 
 
-def frames_layout(frames: Frames, window: int) -> tuple[Any, Floats]:
-    """The record and constants that `rows.compute_row` needs."""
+def frames_layout(frames: Frames) -> tuple[Any, Floats]:
+    """The record and constants that cutting and describing frames need."""
     reals = _Pool()
-    return _records(FRAMES, [_frames_fields(frames, window, reals)]), np.concatenate(reals.parts)
+    return _records(FRAMES, [_frames_fields(frames, frames.span, reals)]), np.concatenate(reals.parts)
 
 
 def work_size(frames: Frames) -> int:
-    return feature_named(frames.feature).work(len(frames.channels), frames.span)
+    """In values: two for `frames.cut`, the frame, and what the feature asks for."""
+    width = len(frames.channels)
+    return 2 + width * frames.span + feature_named(frames.feature).work(width, frames.span)
 
 
-def _view_fields(view: View, frames: dict[str, Any], points: _Pool, compiled: bool) -> dict[str, Any]:
+def _cut(frames: Frames) -> tuple[Any, ...]:
+    """All that the samples of a frame depend on."""
+    arrays = frames.offset, frames.gain, frames.predictor
+    return frames.channels, frames.span, frames.period, frames.count, *(each.tobytes() for each in arrays)
+
+
+def _view_fields(view: View, frames: dict[str, Any], points: _Pool) -> dict[str, Any]:
     method, kernel = METHODS[view.method], kernel_code(view.kernel)
     forms, blocks = zip(
-        *(method.lay_out(kernel, each.points, each.values, compiled) for each in view.references), strict=True
+        *(method.lay_out(kernel, each.points, each.values) for each in view.references), strict=True
     )
     fields = {
         "frames": view.frames,
@@ -151,6 +169,14 @@ def _view_fields(view: View, frames: dict[str, Any], points: _Pool, compiled: bo
         fields[f"form{side}"] = form
         fields |= {f"{name}{side}": getattr(reference, name) for name in ("own_sum", "radius", "slope")}
     return fields
+
+
+def view_layout(view: View) -> tuple[Any, Singles, Singles]:
+    """The record and the two references that a test's `score_rows` takes."""
+    points = _Pool()
+    record = _records(VIEW, [_view_fields(view, {"column": 0, "capacity": 0}, points)])[0]
+    normal, fault = np.split(np.concatenate(points.parts), [record["middle_at"]])
+    return record, normal, fault
 
 
 def _regime_fields(regime: Regime, searched: bool, reals: _Pool, points: _Pool) -> dict[str, Any]:
@@ -189,26 +215,32 @@ def _sensor_fields(spec: Spec, reals: _Pool) -> dict[str, Any]:
 class FlatSpec:
     """The constant arrays of one model, and the sizes of a stream's scratch arrays."""
 
-    def __init__(self, spec: Spec, compiled: bool) -> None:
+    def __init__(self, spec: Spec) -> None:
         reals, points, singles, doubles = _Pool(), _Pool(), _Pool(), _Pool()
         *firsts, columns = first_columns(spec.frames)
         frames = [_frames_fields(each, spec.window, reals) for each in spec.frames]
         for fields, first in zip(frames, firsts, strict=True):
-            fields |= {"column": first, "ring_at": doubles.reserve(fields["capacity"] * (fields["dims"] + 1))}
+            fields |= {
+                "column": first,
+                "ring_at": doubles.reserve(fields["octets"] * (fields["dims"] + 1) * OCTET),
+            }
         views: list[dict[str, Any]] = []
         regimes = []
         choice = sum(len(regime.centres) for regime in spec.regimes) > 1
         for regime in spec.scored:
             fields = _regime_fields(regime, choice and bool(regime.metric.any()), reals, points)
             regimes.append(fields | {"first_view": len(views), "stop_view": len(views) + len(regime.views)})
-            views += [_view_fields(view, frames[view.frames], points, compiled) for view in regime.views]
-        if not choice:  # With one ball there is nothing to search for, so only the views need rows.
-            viewed = {view["frames"] for view in views}
-            frames = [fields | {"unused": index not in viewed} for index, fields in enumerate(frames)]
-        sizes = [(view["capacity"] * view["dims"], 3 * view["capacity"]) for view in views]
-        if (
-            spec.hop >= spec.window
-        ):  # Nothing outlives a window, so the views take turns with one set of slots.
+            views += [_view_fields(view, frames[view.frames], points) for view in regime.views]
+        # With one ball there is nothing to search for, so only the views need rows.
+        described = range(len(frames)) if choice else sorted({view["frames"] for view in views})
+        cuts: dict[tuple[Any, ...], int] = {}
+        for index in described:
+            frames[index]["cut"] = cuts.setdefault(_cut(spec.frames[index]), len(cuts))
+        for turn, index in enumerate(sorted(described, key=lambda index: frames[index]["cut"])):
+            frames[turn]["in_turn"] = index
+        work = OCTET * max((work_size(spec.frames[index]) for index in described), default=0)
+        sizes = [(view["capacity"] * view["dims"], SLOT_LINES * view["capacity"]) for view in views]
+        if spec.hop >= spec.window:  # Nothing outlives a window, so the views take turns with the slots.
             slots, sums = (max(each, default=0) for each in ([a for a, _ in sizes], [b for _, b in sizes]))
             places = [(singles.reserve(slots), doubles.reserve(sums))] * len(views)
         else:
@@ -222,6 +254,7 @@ class FlatSpec:
             "hop": spec.hop,
             "channels": len(spec.channels),
             "columns": columns,
+            "described": len(described),
             "classes": len(spec.classes),
             "regimes": len(spec.regimes),
             "paired": spec.contrast is not None,
@@ -235,14 +268,12 @@ class FlatSpec:
             "unmeasured_at": reals.add(
                 [math.inf if c in measured else 0.0 for c in range(len(spec.classes))]
             ),
-            "frame_at": doubles.reserve(max(fields["width"] * fields["span"] for fields in frames)),
-            "work_at": doubles.reserve(max(map(work_size, spec.frames))),
+            "sums_at": work,
             "means_at": doubles.reserve(columns),
             "scale_at": doubles.reserve(dims),
-            "scores_at": doubles.reserve(3 * BATCH),
-            "distances_at": doubles.reserve(_whole_blocks(max(fields["balls"] for fields in regimes))),
+            "reaches_at": doubles.reserve(LANES),
             "ratios_at": doubles.reserve(len(spec.classes)),
-            "batch_at": singles.reserve(BATCH * max((view["dims"] for view in views), default=0)),
+            "distances_at": singles.reserve(_whole_blocks(max(fields["balls"] for fields in regimes))),
             "query_at": singles.reserve(2 * columns),
             **_sensor_fields(spec, reals),
             **alarm_settings(spec.window, spec.hop, spec.alarms, spec.cusum),
@@ -250,10 +281,12 @@ class FlatSpec:
         self.rule, self.frames = _records(RULE, [rule]), _records(FRAMES, frames)
         self.views, self.regimes = _records(VIEW, views), _records(REGIME, regimes)
         self.reals: Floats = np.concatenate(reals.parts)
-        self.points = _aligned(points.size)
+        self.points: Singles = _aligned(points.size, np.float32)
         np.concatenate(points.parts or [self.points], out=self.points)
+        # All streams take turns with it. It holds frames while they are described, and then sums of rows.
+        self.work: Floats = _aligned(work + OCTET * (dims + 1), np.float64)
         self._sizes = singles.size, doubles.size
 
     def scratch(self) -> tuple[Singles, Floats]:
-        """The rings of rows, of scaled rows and of their sums, followed by working space."""
-        return _aligned(self._sizes[0]), np.zeros(self._sizes[1])
+        """The rings of rows, of scaled rows and of their sums, followed by a few small arrays."""
+        return _aligned(self._sizes[0], np.float32), _aligned(self._sizes[1], np.float64)

@@ -1,164 +1,140 @@
-"""From samples to feature rows."""
+"""From frames to feature rows.
 
-import math
+A stream keeps its rows in a ring of octets. Each holds a value for every column, and then one that is 1 for
+the rows that are usable and within the window.
+"""
+
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from streamdet import jit
+from streamdet import features
 from streamdet.arrays import Floats, Integers
+from streamdet.engine.frames import FRAMES_AT, STARTS, USABLE, cut
 from streamdet.engine.layout import FRAMES, frames_layout, work_size
-from streamdet.engine.sensors import OVERDRIVEN, SENSOR
-from streamdet.features import BUILT_IN, describe, feature_code
+from streamdet.engine.sensors import SENSOR
 from streamdet.jit import inlined, jitable
-from streamdet.kernels.sums import FAR
+from streamdet.jit.routine import Routine
 from streamdet.methods.base import Record
+from streamdet.simd import (
+    OCTET,
+    Values,
+    across,
+    as_table,
+    as_values,
+    each,
+    inner,
+    where_positive,
+    zero,
+)
+from streamdet.simd.functions import fill, log
 from streamdet.spec import Frames
 
-_RAW = feature_code("raw")
+_FIRST_PLUGIN = len(features.BUILT_IN)
+_UNCOMPILED_WORK = 2**19  # float64 values: NumPy takes as many frames at once as fit in this
 
 
-@jitable
+@inlined
 def frames_before(frames: Record, sample: int) -> int:
     """How many frames start before `sample`."""
     scaled: int = (sample + frames["lead"]) * frames["count"]
     return scaled if frames["period"] == 1 else (scaled + frames["period"] - 1) // frames["period"]
 
 
-@jitable
+@inlined
 def frame_start(frames: Record, index: int) -> int:
     start: int = index * frames["period"]
     return int((start if frames["count"] == 1 else start // frames["count"]) - frames["lead"])
 
 
-@jitable
-def _fill(line: Floats, predictor: Floats) -> bool:
-    """Predict missing samples from their neighbours, since a held value would add energy to quiet bands.
-
-    Returns False when over a quarter are missing.
-    """
-    span, order = len(line), len(predictor)
-    present, level = 0, 0.0
-    for t in range(span):
-        if not math.isnan(line[t]):
-            present += 1
-            level += line[t]
-    if 4 * present < 3 * span:
-        return False
-    level /= present
-    for step in range(span):
-        # The samples with enough of a past go first, forwards; then the first few, backwards.
-        t, back = (order + step, 1) if step < span - order else (span - 1 - step, -1)
-        if math.isnan(line[t]):
-            guess = level
-            for k in range(order):
-                known = line[t - back * (k + 1)]
-                guess += 0.0 if math.isnan(known) else predictor[k] * (known - level)
-            line[t] = guess
-    return True
-
-
 @inlined
-def _scaled(sample: float, offset: float, gain: float) -> float:
-    value = (sample - offset) * gain
-    return math.copysign(FAR, value) if abs(value) > FAR else value
-
-
-@inlined
-def compute_row(
-    frames: Record,
-    reals: Floats,
-    sensors: Any,
-    samples: Floats,
-    damaged: bool,
-    frame: Floats,
-    work: Floats,
-    row: Floats,
-) -> bool:
-    """Describe the frame at the start of `samples`. Returns False when too much of it is missing.
-
-    `damaged` says that samples may be missing or sensors faulty. A faulty sensor's columns become NaN.
-    """
-    width, span = frame.shape
-    channels, faulty = reals[frames["channels_at"] :], False
-    if frames["feature"] == _RAW and not damaged:  # The row is the sample: no frame is needed.
-        for c in range(width):
-            row[c] = _scaled(samples[0, np.uintp(channels[3 * c])], channels[3 * c + 1], channels[3 * c + 2])
-        return True
-    for c in range(width):
-        channel, offset, gain = np.uintp(channels[3 * c]), channels[3 * c + 1], channels[3 * c + 2]
-        for t in range(span):
-            frame[c, t] = _scaled(samples[t, channel], offset, gain)
-        if damaged and 0 < sensors[channel]["fault"] < OVERDRIVEN:
-            faulty = True
-            for t in range(span):
-                frame[c, t] = math.nan
-        elif damaged:
-            at = frames["predictor_at"] + c * frames["order"]
-            if not _fill(frame[c], reals[at : at + frames["order"]]):
-                return False
-    table = reals[frames["table_at"] : frames["table_at"] + frames["table_size"]]
-    describe(frames["feature"], frame, table, work, row)
-    for column in range(len(row)):
-        floor = reals[frames["floors_at"] + column]
-        if floor > 0:
-            row[column] = math.log(row[column] + floor)
-    return faulty or not math.isnan(row[0])
-
-
-@jitable
 def live_frames(frames: Record, since: int, window: int) -> tuple[int, int]:
     """The first frame that lies within the latest window, and the one after the last."""
     return frames_before(frames, since - window), frames_before(frames, since - frames["span"] + 1)
 
 
-@jitable
+@inlined
 def first_new_frame(frames: Record, oldest: int, done: int) -> int:
     """The first live frame that was not complete after `done` samples, which is 0 when nothing is kept."""
     return max(oldest, frames_before(frames, done - frames["span"] + 1)) if done else oldest
 
 
 @jitable
+def describe(
+    frames: Record, reals: Floats, work: Floats, lanes: int, first: int, stop: int, out: Floats
+) -> None:
+    """Write the rows of the frames that were cut, and whether they are usable, at least for these lanes."""
+    dims, size = frames["dims"], frames["width"] * frames["span"]
+    if frames["feature"] >= _FIRST_PLUGIN:
+        cells = as_table(work[FRAMES_AT * lanes :], (frames["width"], frames["span"], lanes))
+        usable, rows = work[USABLE * lanes :][first:stop], as_table(out, (dims + 1, lanes))[:, first:stop]
+        return features.describe_by_plugin(frames["feature"], cells[:, :, first:stop], usable, rows)
+    row, floors = as_values(out, (dims + 1,), lanes), reals[frames["floors_at"] :]
+    table = reals[frames["table_at"] : frames["table_at"] + frames["table_size"]]
+    own_work = as_values(work[(FRAMES_AT + size) * lanes :], (frames["work"],), lanes)
+    frame = as_values(work[FRAMES_AT * lanes :], (frames["width"], frames["span"]), lanes)
+    features.describe(frames["feature"], frame, table, own_work, row[:dims])
+    if floors[0] > 0:
+        for c in each(dims):
+            row[c] = log(row[c] + inner(floors, c))
+    row[dims] = as_values(work, (FRAMES_AT,), lanes)[USABLE]
+
+
+@inlined
+def _average(frames: Record, ring: Values, place: int, octets: int, sums: Values, means: Floats) -> float:
+    """Write the mean of the usable rows in so many octets from `place` on, and return their number."""
+    dims = frames["dims"]
+    for c in each(dims + 1):
+        sums[c] = zero()
+    for _ in range(octets):
+        row, place = ring[place], place + 1 if place + 1 < len(ring) else 0
+        for c in each(dims + 1):
+            sums[c] = sums[c] + where_positive(row[dims], row[c])
+    usable: float = across(sums[dims])
+    for c in each(dims):
+        means[c] = across(sums[c]) / max(1.0, usable)
+    return usable
+
+
+@jitable
 def update_rows(
     rule: Record,
-    frames: Record,
+    every: Any,
     state: Record,
     reals: Floats,
     sensors: Any,
     window: Floats,
     damaged: bool,
     doubles: Floats,
+    work: Floats,
 ) -> bool:
-    """Bring the ring of rows and their mean up to date. Returns False when most of them are missing.
-
-    A place in the ring holds a row, followed by 1 if it is usable.
-    """
-    dims, capacity, span = frames["dims"], frames["capacity"], frames["span"]
-    begin = state["since"] - len(window)
-    oldest, stop = live_frames(frames, state["since"], len(window))
-    first_new = first_new_frame(frames, oldest, state["described"])
-    frame = doubles[rule["frame_at"] : rule["frame_at"] + frames["width"] * span].reshape(
-        frames["width"], span
-    )
-    work, ring = doubles[rule["work_at"] :], doubles[frames["ring_at"] :]
-    means = doubles[rule["means_at"] + frames["column"] :][:dims]
-    for c in range(dims):
-        means[c] = 0.0
-    place, usable = oldest % capacity, 0
-    for index in range(oldest, stop):
-        row = ring[place * (dims + 1) :]
-        if index >= first_new:
-            samples = window[frame_start(frames, index) - begin :]
-            row[dims] = compute_row(frames, reals, sensors, samples, damaged, frame, work, row[:dims])
-        if row[dims]:
-            usable += 1
-            for c in range(dims):
-                means[c] += row[c]
-        place = place + 1 if place + 1 < capacity else 0
-    for c in range(dims):
-        means[c] /= max(1, usable)
-    return usable > 0 and 2 * usable >= stop - oldest
+    """Bring the rings of rows and their means up to date. Returns False when most of some are missing."""
+    begin, enough = state["since"] - len(window), True
+    held = (-1, -1)  # which frames the work space holds
+    for turn in range(rule["described"]):
+        frames = every[every[turn]["in_turn"]]
+        dims = frames["dims"]
+        ring = as_values(doubles[frames["ring_at"] :], (frames["octets"], dims + 1), OCTET)
+        cells = as_table(doubles[frames["ring_at"] :], (len(ring), (dims + 1) * OCTET))
+        oldest, stop = live_frames(frames, state["since"], len(window))
+        new = first_new_frame(frames, oldest, state["described"])
+        for first in range(new - new % OCTET, stop if new < stop else 0, OCTET):
+            if held != (frames["cut"], first):
+                held = frames["cut"], first
+                for lane in range(OCTET):  # A lane outside the window repeats a frame within it.
+                    index = min(max(first + lane, oldest), stop - 1)
+                    work[STARTS * OCTET + lane] = frame_start(frames, index) - begin
+                cut(frames, reals, sensors, window, damaged, work, OCTET)
+            out, end = cells[first // OCTET % len(ring)], min(OCTET, stop - first)
+            describe(frames, reals, work, OCTET, max(0, new - first), end, out)
+            fill(out[dims * OCTET + end :], 0.0)
+        place, octets = oldest // OCTET % len(ring), (stop - 1) // OCTET - oldest // OCTET + 1
+        fill(cells[place][dims * OCTET :][: oldest % OCTET], 0.0)
+        sums = as_values(work[rule["sums_at"] :], (dims + 1,), OCTET)
+        usable = _average(frames, ring, place, octets, sums, doubles[rule["means_at"] + frames["column"] :])
+        enough &= usable > 0 and 2 * usable >= stop - oldest
+    return enough
 
 
 def _make_rows(source: str) -> Callable[..., Any]:
@@ -167,31 +143,27 @@ def _make_rows(source: str) -> Callable[..., Any]:
         reals: Floats,
         sensors: Any,
         samples: Floats,
-        starts: Integers,
-        frame: Floats,
+        starts: Floats,
+        count: int,
         work: Floats,
         out: Floats,
     ) -> None:
+        """`starts` is batches × lanes, with `count` that are wanted. `out` has a line for each batch."""
         _ = source  # Naming it makes it part of numba's cache key.
-        for i in range(len(starts)):
-            if not compute_row(frames[0], reals, sensors, samples[starts[i] :], True, frame, work, out[i]):
-                for column in range(out.shape[1]):
-                    out[i, column] = math.nan
+        lanes = starts.shape[1]
+        for batch in range(len(starts)):
+            for lane in each(lanes):
+                work[STARTS * lanes :][lane] = starts[batch, lane]
+            cut(frames[0], reals, sensors, samples, True, work, lanes)
+            describe(frames[0], reals, work, lanes, 0, min(lanes, count - batch * lanes), out[batch])
 
     return rows
 
 
 _line, _table = np.zeros(1), np.zeros((1, 1))
-ROWS = jit.Routine(
-    _make_rows,
-    np.zeros(1, FRAMES),
-    _line,
-    np.zeros(1, SENSOR),
-    _table,
-    np.zeros(1, np.int64),
-    _table,
-    _line,
-    _table,
+COMPILER = "streamdet.engine.warm"
+ROWS = Routine(
+    _make_rows, COMPILER, np.zeros(1, FRAMES), _line, np.zeros(1, SENSOR), _table, _table, 0, _line, _table
 )
 
 
@@ -200,22 +172,30 @@ def rows_at(frames: Frames, samples: Floats, starts: Integers, sensors: Any = No
 
     A missing sample must be NaN, not infinite. Without a detector's `sensors`, all are taken as sound.
     """
-    width, span = len(frames.channels), frames.span
-    if len(starts) and not 0 <= starts.min() <= starts.max() <= len(samples) - span:
+    count, dims, size = len(starts), len(frames.floor), work_size(frames)
+    if not count:
+        return np.empty((0, dims))
+    if not 0 <= starts.min() <= starts.max() <= len(samples) - frames.span:
         raise IndexError("a frame lies outside the samples")
-    function = ROWS.get(compiled=frames.feature in BUILT_IN)
-    out = np.empty((len(starts), len(frames.floor)))
-    sensors = np.zeros(samples.shape[1], SENSOR) if sensors is None else sensors
-    arrays = np.ascontiguousarray(samples, np.float64), np.ascontiguousarray(starts, np.int64)
-    function(
-        *frames_layout(frames, span),
-        sensors,
-        *arrays,
-        np.empty((width, span)),
-        np.empty(work_size(frames)),
+    compiled = ROWS.prepare()
+    lanes = OCTET if compiled else max(OCTET, min(count, _UNCOMPILED_WORK // size))
+    batches = np.full((-(-count // lanes), lanes), float(starts[-1]))
+    batches.ravel()[:count] = starts
+    out = np.empty((len(batches), (dims + 1) * lanes))
+    (ROWS.call if compiled else ROWS.uncompiled)(
+        *frames_layout(frames),
+        np.zeros(samples.shape[1], SENSOR) if sensors is None else sensors,
+        np.ascontiguousarray(samples, np.float64),
+        batches,
+        count,
+        np.empty(size * lanes),
         out,
     )
-    return out
+    table = out.reshape(-1, dims + 1, lanes)
+    rows = table[:, :dims].transpose(0, 2, 1).reshape(-1, dims)[:count]
+    rows = np.ascontiguousarray(rows)
+    rows[table[:, dims].ravel()[:count] == 0] = np.nan
+    return rows
 
 
 def window_starts(frames: Frames, window: int) -> Integers:

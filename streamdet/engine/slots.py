@@ -7,36 +7,46 @@ subtracted, and a window's sums are added in the rows' order: the result depends
 
 import math
 
-import numpy as np
-
 from streamdet import methods
 from streamdet.arrays import Floats, Singles
-from streamdet.engine.layout import BATCH
+from streamdet.engine.layout import SLOT_LINES
 from streamdet.engine.rows import first_new_frame, live_frames
 from streamdet.jit import inlined
-from streamdet.kernels.sums import FAR, LANES, credit_slots
+from streamdet.kernels.sums import credit_slots
 from streamdet.methods.base import Record
+from streamdet.simd import (
+    LANES,
+    OCTET,
+    as_table,
+    as_values,
+    each,
+    indices,
+    inner,
+    magnitude,
+    store,
+    where_positive,
+)
+from streamdet.simd.functions import clipped, fill
+
+# The lines of a view's sums, each with a place for every slot.
+_USABLE, _LATER, _FIRST, _SECOND = range(SLOT_LINES)
 
 
 @inlined
-def _total(view: Record, doubles: Floats, oldest: int, count: int) -> float:
+def _total(view: Record, sums: Floats, oldest: int, count: int) -> float:
     """The view's statistic from its `count` live slots."""
-    capacity, at = view["capacity"], view["sums_at"]
     rows, later, first, second = 0, 0.0, 0.0, 0.0
-    unwrapped = min(count, capacity - oldest)
-    for start, stretch in ((at + oldest, unwrapped), (at, count - unwrapped)):
-        laters, firsts, seconds = (
-            doubles[start:],
-            doubles[start + capacity :],
-            doubles[start + 2 * capacity :],
-        )
+    unwrapped = min(count, view["capacity"] - oldest)
+    for start, stretch in ((oldest, unwrapped), (0, count - unwrapped)):
+        usable, laters = sums[_USABLE][start:], sums[_LATER][start:]
+        firsts, seconds = sums[_FIRST][start:], sums[_SECOND][start:]
         for i in range(stretch):
-            if not math.isnan(firsts[i]):
+            if usable[i]:
                 rows += 1
                 later += laters[i]
                 first += firsts[i]
                 second += seconds[i]
-    if rows == 0 or 2 * rows < count or math.isnan(later + second):  # A plugin's kernel failed.
+    if rows == 0 or 2 * rows < count or math.isnan(later + first + second):  # A plugin's kernel failed.
         return math.nan
     statistic: float = methods.statistic(view["method"], view, rows, count, later, first, second)
     return statistic
@@ -56,50 +66,46 @@ def score_view(
     doubles: Floats,
 ) -> float:
     """Score the rows that were not complete after `scored` samples, and return the view's statistic."""
-    dims, capacity, stride = view["dims"], view["capacity"], frames["dims"] + 1
+    dims, capacity = view["dims"], view["capacity"]
     oldest, stop = live_frames(frames, since, rule["window"])
     index = first_new_frame(frames, oldest, scored)
-
-    rows = doubles[frames["ring_at"] :]
-    ring, batch = singles[view["slots_at"] : view["slots_at"] + capacity * dims], singles[rule["batch_at"] :]
-    later = doubles[view["sums_at"] : view["sums_at"] + capacity]
-    kept = doubles[view["sums_at"] + capacity :]
-    first, second = doubles[rule["scores_at"] :], doubles[rule["scores_at"] + BATCH :]
-    places = doubles[rule["scores_at"] + 2 * BATCH :]
+    ring = as_values(doubles[frames["ring_at"] :], (frames["octets"], frames["dims"] + 1), OCTET)
+    slots = singles[view["slots_at"] :]
+    sums = as_table(doubles[view["sums_at"] :], (SLOT_LINES, capacity))
+    usable_octets = as_values(sums[_USABLE], (capacity // OCTET,), OCTET)
     normal, fault = points[view["points_at"] : view["middle_at"]], points[view["middle_at"] : view["end_at"]]
+    head = oldest % capacity
 
-    head, source = oldest % capacity, index % frames["capacity"]
-    while index < stop:
-        size = 0
-        while index < stop and size < BATCH:
-            unwrapped = head + index - oldest
-            slot = unwrapped - capacity if unwrapped >= capacity else unwrapped
-            row, usable = rows[source * stride + view["start"] :], rows[(source + 1) * stride - 1]
-            index, source = index + 1, source + 1 if source + 1 < frames["capacity"] else 0
-            kept[slot] = math.nan
-            if not usable:
-                continue
-            point = batch[size * dims : (size + 1) * dims]
-            column = ring[slot // LANES * LANES * dims + slot % LANES :]
-            for c in range(dims):
-                value = (row[c] - centre[c]) * scale[c]
-                # A faulty sensor's column counts as usual, so that the others are still judged.
-                if not abs(value) <= FAR:
-                    value = 0.0 if math.isnan(value) else math.copysign(FAR, value)
-                point[c] = value
-                column[np.uintp(c * LANES)] = point[c]
-            places[size], second[size] = unwrapped, 0.0
-            size += 1
-        if size:
-            methods.score_rows(
-                view["method"], view, batch[: size * dims], normal, fault, first[:size], second[:size]
+    while index < stop:  # The new rows of one block of slots at a time.
+        count, unwrapped = min(stop - index, LANES - index % LANES), head + index - oldest
+        slot = unwrapped - capacity if unwrapped >= capacity else unwrapped
+        block, lane = as_table(slots[slot // LANES * dims * LANES :], (dims, LANES)), slot % LANES
+        for at in range(lane - lane % OCTET, lane + count, OCTET):
+            octet = ring[(index - lane + at) // OCTET % len(ring)]
+            usable_octets[(slot - lane + at) // OCTET], columns = (
+                octet[frames["dims"]],
+                octet[view["start"] :],
             )
-        for i in range(size):
-            unwrapped = int(places[i])
-            slot = unwrapped - capacity if unwrapped >= capacity else unwrapped
-            kept[slot], kept[capacity + slot] = first[i], second[i]
-            if view["gram"]:
-                point = batch[i * dims : (i + 1) * dims]
-                credit_slots(view["kernel"], point, ring, later, head // LANES, -(-unwrapped // LANES))
-            later[slot] = 0.0  # Until now the slot held no earlier row, and gathered only rubbish.
-    return _total(view, doubles, head, stop - oldest)
+            for c in each(dims):
+                value = clipped((columns[c] - inner(centre, c)) * inner(scale, c))
+                # A faulty sensor's column is NaN. It counts as usual, so that the others are still judged.
+                store(where_positive(magnitude(value), value), block, c, at)
+
+        rows, new = block[:, lane : lane + count], slice(slot, slot + count)
+        usable, later, first, second = (
+            sums[_USABLE][new],
+            sums[_LATER][new],
+            sums[_FIRST][new],
+            sums[_SECOND][new],
+        )
+        fill(second, 0.0)
+        methods.score_rows(view["method"], view, rows, normal, fault, first, second, later)
+        fill(later, 0.0)
+        if view["gram"]:
+            reaches, before = doubles[rule["reaches_at"] :][:count], unwrapped - head // LANES * LANES
+            for i in indices(count):
+                reaches[i] = usable[i] * (before + i)
+            blocks = (before + count - 2) // LANES + 1
+            credit_slots(view["kernel"], rows, reaches, slots, sums[_LATER], head // LANES, blocks)
+        index += count
+    return _total(view, sums, head, stop - oldest)

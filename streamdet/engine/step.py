@@ -10,21 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from streamdet import jit
 from streamdet.alarms import update_alarms
 from streamdet.arrays import Floats, Singles
 from streamdet.engine.balls import find_nearest, score_regime
 from streamdet.engine.health import extent, out_of_bounds
 from streamdet.engine.layout import FRAMES, MARK, REGIME, RULE, STATE, VERDICT, VIEW
-from streamdet.engine.rows import update_rows
+from streamdet.engine.rows import COMPILER, update_rows
 from streamdet.engine.sensors import MISSING, SENSOR, UNKNOWN_SYMBOL, check_sensors, take
 from streamdet.jit import inlined, jitable
+from streamdet.jit.routine import Routine
 from streamdet.methods import finite
 from streamdet.methods.base import Record
 
-Arrays = tuple[
-    Any, ...
-]  # frames, views, reals, points, parts, singles and doubles, as `score_regime` takes them
+# frames, views, reals, points, parts, singles and doubles, as `score_regime` takes them
+Arrays = tuple[Any, ...]
 
 
 @inlined
@@ -135,7 +134,14 @@ def _discard_rows(state: Record) -> None:
 
 @jitable
 def _decide(
-    rule: Record, state: Record, regimes: Any, marks: Any, sensors: Any, window: Floats, arrays: Arrays
+    rule: Record,
+    state: Record,
+    regimes: Any,
+    marks: Any,
+    sensors: Any,
+    window: Floats,
+    work: Floats,
+    arrays: Arrays,
 ) -> tuple[int, float, bool]:
     """The outcome, the statistic, and whether a sensor is at fault. Such a window is H1 or invalid."""
     frames, _, reals, _, _, _, doubles = arrays
@@ -145,11 +151,8 @@ def _decide(
         _discard_rows(state)
     if state["run"] >= rule["frozen_after"]:
         return unknown + fault, math.nan, True
-    damaged, usable = fault > 0 or state["last_missing"] > state["since"] - len(window), True
-    for f in range(len(frames)):
-        usable &= bool(frames[f]["unused"]) or update_rows(
-            rule, frames[f], state, reals, sensors, window, damaged, doubles
-        )
+    damaged = fault > 0 or state["last_missing"] > state["since"] - len(window)
+    usable = update_rows(rule, frames, state, reals, sensors, window, damaged, doubles, work)
     state["described"] = state["since"]
     if not usable:
         return unknown + MISSING, math.nan, True
@@ -175,9 +178,7 @@ def _gauge(
     frames, views, reals, _, parts, _, doubles = arrays
     if math.isnan(statistic):
         return math.nan, math.nan
-    if (
-        rule["paired"] or rule["threshold"] <= 0
-    ):  # Such a statistic has a spread of about 1, and no natural zero.
+    if rule["paired"] or rule["threshold"] <= 0:  # The statistic has a spread near 1, and no natural zero.
         ratio = math.exp(min(statistic - rule["threshold"], 5.0) / 2)
     else:
         ratio = statistic / rule["threshold"]
@@ -206,6 +207,7 @@ def _make_advance(source: str) -> Callable[..., Any]:
         regimes: Any,
         reals: Floats,
         points: Singles,
+        work: Floats,
         states: Any,
         sensors: Any,
         marks: Any,
@@ -230,7 +232,7 @@ def _make_advance(source: str) -> Callable[..., Any]:
             if state["due"]:
                 break
             window = history[state["filled"] - rule["window"] : state["filled"]]
-            outcome, statistic, faulty = _decide(rule, state, regimes, marks, sensors, window, arrays)
+            outcome, statistic, faulty = _decide(rule, state, regimes, marks, sensors, window, work, arrays)
             verdict = verdicts[written]
             verdict["outcome"], verdict["statistic"], verdict["end"] = outcome, statistic, state["position"]
             written += 1
@@ -250,11 +252,13 @@ def _make_advance(source: str) -> Callable[..., Any]:
 
 
 _doubles, _singles, _table = np.zeros(1), np.zeros(1, np.float32), np.zeros((1, 1))
-ADVANCE = jit.Routine(
+ADVANCE = Routine(
     _make_advance,
+    COMPILER,
     *(np.zeros(1, kind) for kind in (RULE, FRAMES, VIEW, REGIME)),
     _doubles,
     _singles,
+    _doubles,
     *(np.zeros(1, kind) for kind in (STATE, SENSOR, MARK)),
     _table,
     _doubles,

@@ -1,28 +1,34 @@
-"""Compiling ahead of time. `python -m streamdet.engine.warm` fills numba's cache."""
+"""Compiling ahead of time. `python -m streamdet.engine.warm` ends once the machine code is in the cache."""
 
-import functools
-import subprocess
+import contextlib
+import os
 import sys
 
 from streamdet import jit
 from streamdet.engine.rows import ROWS
 from streamdet.engine.step import ADVANCE
+from streamdet.jit import background
 
-_ROUTINES = (ADVANCE, ROWS)
+_ROUTINES = (ROWS, ADVANCE)
+_NICENESS = 5  # On a single core, the compiler then takes a quarter of the time that deciding could use.
 
 
-@functools.cache
 def warm_up() -> None:
-    """Load the machine code. A child compiles any that is missing, as compiling holds on to 150 MB."""
-    if jit.available() and any(each.can_be_cached and not each.cached() for each in _ROUTINES):
-        subprocess.run([sys.executable, "-P", "-m", __name__], stdin=subprocess.DEVNULL, check=False)
-    _load()
-
-
-def _load() -> None:
+    """Load the machine code, or have it made in the background."""
     for routine in _ROUTINES:
-        routine.get()
+        routine.prepare()
+
+
+def compile_now(locked: bool = False) -> None:
+    """Wait for a process that is compiling, and then compile whatever is missing."""
+    if jit.available():
+        with contextlib.nullcontext() if locked else background.lock(ADVANCE.cached, wait=True):
+            for routine in _ROUTINES:
+                routine.compile()
 
 
 if __name__ == "__main__":
-    _load()
+    for_another = background.STARTED_FOR_ANOTHER in sys.argv
+    if for_another and os.name == "posix":
+        os.nice(_NICENESS)
+    compile_now(locked=for_another)

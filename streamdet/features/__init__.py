@@ -1,10 +1,14 @@
 """Features turn frames of samples into the rows that a test compares. Each file declares its own."""
 
+import functools
+
 import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.features.base import Feature, FeaturePlugin
+from streamdet.jit import in_python, switch
 from streamdet.registry import declared, guarded, load_plugin
+from streamdet.simd import Values
 
 __all__ = ["BUILT_IN", "Feature", "FeaturePlugin", "automatic", "feature_named"]
 
@@ -24,10 +28,13 @@ def _from_plugin(name: str, plugin: FeaturePlugin) -> Feature:
         probe = np.random.default_rng(0).normal(size=(channels, span))
         return [tuple(range(channels))] * len(plugin.row(probe))
 
-    def describe(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
-        out[:] = np.nan if np.isnan(frame).any() else guarded(name, out.shape, plugin.row, frame)
+    def describe(frames: Values, table: Floats, work: Values, out: Values) -> None:
+        for frame, row in zip(frames.transpose(2, 0, 1).copy(), out.T, strict=True):
+            row[:] = np.nan if np.isnan(frame).any() else guarded(name, row.shape, plugin.row, frame)
 
-    return Feature(name=name, describe=describe, span=plugin.span, columns=columns, group=None)
+    return Feature(
+        name=name, describe=describe, span=plugin.span, columns=functools.cache(columns), group=None
+    )
 
 
 def feature_named(name: str) -> Feature:
@@ -42,5 +49,11 @@ def feature_code(name: str) -> int:
     return _LISTED.index(feature_named(name))
 
 
-def describe(code: int, frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
-    _LISTED[code].describe(frame, table, work, out)
+describe = switch([feature.describe for feature in _LISTED])
+
+
+@in_python
+def describe_by_plugin(code: int, frames: Floats, usable: Floats, out: Floats) -> None:
+    """The frames are the last axis. The last line of `out` is `usable`, less where the plugin failed."""
+    _LISTED[code].describe(frames, np.empty(0), None, out[:-1])
+    out[-1] = usable * (np.isnan(frames).any(axis=(0, 1)) | ~np.isnan(out[0]))

@@ -5,10 +5,10 @@ import functools
 import numpy as np
 
 from streamdet.arrays import Floats
-from streamdet.features.base import SPECTRAL, Feature, mean, per_channel, quarter
-from streamdet.jit import jitable
-
-DIRECT_SIZE = 128  # Up to here, a vectorised matrix product is faster than the fast transform.
+from streamdet.features.base import SPECTRAL, Feature, per_channel, quarter
+from streamdet.jit import inlined, jitable
+from streamdet.simd import Values, each, indices, inner, zero
+from streamdet.simd.functions import mean, total
 
 
 @jitable
@@ -30,46 +30,69 @@ def _edges(span: int) -> Floats:
 
 @functools.lru_cache(8)
 def _table(span: int) -> Floats:
-    """The number of edges, the edges, the taper, and what the compiled `power_spectrum` needs."""
+    """The number of edges, the edges, the taper, and cosines and sines for half a turn of the transform."""
     size, edges = transform_size(span), _edges(span)
-    taper = np.sin(np.pi * (np.arange(span) + 0.5) / span) / np.sqrt(span * size)
-    if size <= DIRECT_SIZE:
-        # For each 16 bins and each sample, 16 cosines and 16 sines.
-        bins = np.arange(1, max(16, size // 2) + 1).reshape(-1, 1, 16)
-        angles = 2 * np.pi / size * bins * np.arange(span)[:, None]
-        constants = [np.concatenate([np.cos(angles), np.sin(angles)], axis=2).ravel()]
-    else:
-        turns = np.pi * np.concatenate(
-            [np.arange(half) / half for half in 2 ** np.arange(size.bit_length() - 1)]
-        )
-        reversed_bits = np.arange(size, dtype=float).reshape((2,) * (size.bit_length() - 1)).T.ravel()
-        constants = [np.cos(turns), -np.sin(turns), reversed_bits]
-    return np.concatenate([[len(edges)], edges, taper, *constants])
+    # `_power_spectrum` doubles each amplitude.
+    taper = np.sin(np.pi * (np.arange(span) + 0.5) / span) / np.sqrt(span * size) / 2
+    angles = 2 * np.pi / size * np.arange(size // 2 + 1)
+    return np.concatenate([[len(edges)], edges, taper, np.cos(angles), np.sin(angles)])
 
 
-def power_spectrum(line: Floats, size: int, constants: Floats, work: Floats) -> None:
-    """work[k − 1] = the power in bin k of `line`, padded with zeros to `size`."""
-    work[: size // 2] = abs(np.fft.rfft(line, size)[1:]) ** 2
+@inlined
+def _butterflies(source: Values, target: Values, stride: int, cosines: Floats, sines: Floats) -> None:
+    """One stage of Stockham's radix-2 transform, on complex numbers whose two parts lie side by side."""
+    half = len(source) // 2
+    for j in indices(half // 2):
+        turn = j & -stride
+        low_real, low_imaginary = source[2 * j], source[2 * j + 1]
+        high_real, high_imaginary = source[2 * j + half], source[2 * j + half + 1]
+        real, imaginary = low_real - high_real, low_imaginary - high_imaginary
+        cosine, sine, at = inner(cosines, 2 * turn), inner(sines, 2 * turn), 2 * (j + turn)
+        target[at], target[at + 1] = low_real + high_real, low_imaginary + high_imaginary
+        target[at + 2 * stride] = real * cosine + imaginary * sine
+        target[at + 2 * stride + 1] = imaginary * cosine - real * sine
+
+
+@inlined
+def _power_spectrum(line: Values, spare: Values, turns: Floats, out: Values) -> None:
+    """Four times the power in each bin from 1 on. `line` and `spare` are overwritten.
+
+    The real samples are transformed as half as many complex ones, and the two halves then pulled apart.
+    """
+    bins, stride = len(line) // 2, 1
+    cosines, sines = turns[: bins + 1], turns[bins + 1 :]
+    while stride < bins:
+        _butterflies(line, spare, stride, cosines, sines)
+        line, spare, stride = spare, line, 2 * stride
+    for k in indices(bins):
+        at, mirror = 2 * (k + 1 & bins - 1), 2 * (bins - 1 - k)
+        odd_real, odd_imaginary = line[at + 1] + line[mirror + 1], line[mirror] - line[at]
+        cosine, sine = inner(cosines, k + 1), inner(sines, k + 1)
+        real = line[at] + line[mirror] + (odd_real * cosine + odd_imaginary * sine)
+        imaginary = line[at + 1] - line[mirror + 1] + (odd_imaginary * cosine - odd_real * sine)
+        out[k] = real * real + imaginary * imaginary
 
 
 @jitable
-def bands(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
-    channels, span = frame.shape
-    size, count = transform_size(span), int(table[0]) - 1
-    edges, taper, constants = table[1:], table[count + 2 :], table[count + 2 + span :]
-    for c in range(channels):
-        line = frame[c]
-        level = mean(line)
-        for t in range(span):
-            line[t] = (line[t] - level) * taper[t]
-        power_spectrum(line, size, constants, work)
-        at = 0
-        for band in range(count):
-            energy, stop = 0.0, int(edges[band + 1]) - 1
-            while at < stop:
-                energy += work[at]
-                at += 1
-            out[c * count + band] = energy
+def band_energies(line: Values, table: Floats, work: Values, out: Values) -> None:
+    """Of one channel."""
+    span, size, count = len(line), transform_size(len(line)), int(table[0]) - 1
+    edges, taper, turns = table[1:], table[count + 2 :], table[count + 2 + span :]
+    level, padding = mean(line), work[span:size]
+    for t in each(span):
+        work[t] = (line[t] - level) * inner(taper, t)
+    for t in each(len(padding)):
+        padding[t] = zero()
+    power = work[2 * size :]
+    _power_spectrum(work[:size], work[size : 2 * size], turns, power)
+    for band in range(count):
+        out[band] = total(power[int(edges[band]) - 1 : int(edges[band + 1]) - 1])
+
+
+@jitable
+def bands(frame: Values, table: Floats, work: Values, out: Values) -> None:
+    for c in range(len(frame)):
+        band_energies(frame[c], table, work, out[c * (int(table[0]) - 1) :])
 
 
 BANDS = Feature(
@@ -79,7 +102,7 @@ BANDS = Feature(
     span=quarter,
     columns=lambda channels, span: per_channel(channels, len(_edges(span)) - 1),
     table=_table,
-    work=lambda channels, span: max(16, 2 * transform_size(span)),
+    work=lambda channels, span: 5 * transform_size(span) // 2,
     automatic_from=SPECTRAL,
     energies=True,
     resolution=0.02,

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from streamdet.arrays import Floats, Integers
-from streamdet.jit import inlined
+from streamdet.simd import Values
 
 # Channels are scaled to a variance near 1 within a frame. A frame this much quieter has no shape to speak of.
 QUIET = 1e-4
@@ -33,9 +33,10 @@ class Feature(msgspec.Struct, frozen=True, kw_only=True):
 
     name: str
     meaning: str = "its pattern"  # what has changed when its view has, for an alarm's findings
-    # describe(frame, table, work, out) writes the row of `frame`, which is channels × span and may be
-    # overwritten, to `out`. A channel with a sensor fault is NaN throughout, and so are its columns.
-    describe: Callable[[Floats, Floats, Floats, Floats], None]
+    # describe(frame, table, work, out) writes the row of `frame`, which is channels × span and must not be
+    # changed, to `out`. All but `table` hold values of `streamdet.simd`, so one call describes many frames.
+    # A channel with a sensor fault is NaN throughout, and so are its columns.
+    describe: Callable[[Values, Floats, Values, Values], None]
     span: Callable[[int], int]  # the samples in a frame, given the window
     columns: Callable[[int, int], list[tuple[int, ...]]]  # the channels behind each, given channels and span
     table: Callable[[int], Floats] = lambda span: np.empty(0)  # constants for `describe`, given the span
@@ -69,20 +70,3 @@ def short_quarter(window: int) -> int:
 
 def per_channel(channels: int, count: int) -> list[tuple[int, ...]]:
     return [(channel,) for channel in range(channels) for _ in range(count)]
-
-
-def dot(a: Floats, b: Floats) -> float:
-    return float(a @ b)
-
-
-def mean(values: Floats) -> float:
-    return float(values.mean())
-
-
-@inlined
-def remove_means(frame: Floats) -> None:
-    for c in range(len(frame)):
-        line = frame[c]
-        level = mean(line)
-        for t in range(len(line)):
-            line[t] -= level

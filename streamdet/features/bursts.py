@@ -4,29 +4,25 @@ It tells a window that is loud in part, as at a start, from one that is a little
 other features average to the same.
 """
 
-import math
-
 from streamdet.arrays import Floats
-from streamdet.features.base import QUIET, SPECTRAL, Feature, dot, mean, per_channel
+from streamdet.features.base import QUIET, SPECTRAL, Feature, per_channel
 from streamdet.jit import jitable
+from streamdet.simd import Values, magnitude, sqrt, zero
+from streamdet.simd.functions import log, variance
 
 _PARTS = 4
 
 
 @jitable
-def bursts(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
+def bursts(frame: Values, table: Floats, work: Values, out: Values) -> None:
     """How far the arithmetic mean of the parts' variances exceeds the geometric, as the root of a log."""
-    channels, span = frame.shape
-    for c in range(channels):
-        total, product = 0.0, 1.0
+    span = frame.shape[1]
+    for c in range(len(frame)):
+        summed, product = zero(), zero() + 1.0
         for part in range(_PARTS):
-            line = frame[c][part * span // _PARTS : (part + 1) * span // _PARTS]
-            level = mean(line)
-            for t in range(len(line)):
-                line[t] -= level
-            variance = dot(line, line) / len(line) + QUIET
-            total, product = total + variance, product * variance
-        out[c] = math.sqrt(abs(math.log(total / _PARTS) - math.log(product) / _PARTS))
+            own = variance(frame[c][part * span // _PARTS : (part + 1) * span // _PARTS]) + QUIET
+            summed, product = summed + own, product * own
+        out[c] = sqrt(magnitude(log(summed / _PARTS) - log(product) / _PARTS))
 
 
 BURSTS = Feature(

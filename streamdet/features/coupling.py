@@ -1,10 +1,10 @@
 """Coupling: how channels move together, and which leads. It sees a changed orbit or a broken link."""
 
-import math
-
 from streamdet.arrays import Floats
-from streamdet.features.base import QUIET, SPECTRAL, Feature, dot, quarter, remove_means
+from streamdet.features.base import QUIET, SPECTRAL, Feature, quarter
 from streamdet.jit import jitable
+from streamdet.simd import Values, sqrt
+from streamdet.simd.functions import centre, dot
 
 _REACH = 3  # Each channel is paired with this many of the next, so the cost is linear in their number.
 
@@ -15,18 +15,20 @@ def _pairs(channels: int, span: int) -> list[tuple[int, ...]]:
 
 
 @jitable
-def coupling(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
+def coupling(frame: Values, table: Floats, work: Values, out: Values) -> None:
     """For each pair, the correlation, and the part of it at a lag of one sample that tells who leads."""
-    channels, span = frame.shape
-    remove_means(frame)
+    channels, span = len(frame), frame.shape[1]
+    units, centred = work[:channels], work[channels:]
     for c in range(channels):
-        work[c] = 1 / math.sqrt(dot(frame[c], frame[c]) + QUIET * span)
+        line = centred[c * span : (c + 1) * span]
+        centre(frame[c], line)
+        units[c] = 1 / sqrt(dot(line, line) + QUIET * span)
     column = 0
     for a in range(channels):
         for b in range(a + 1, min(channels, a + 1 + _REACH)):
-            x, y = frame[a], frame[b]
-            out[column] = dot(x, y) * work[a] * work[b]
-            out[column + 1] = (dot(x[1:], y[:-1]) - dot(x[:-1], y[1:])) * work[a] * work[b]
+            x, y = centred[a * span : (a + 1) * span], centred[b * span : (b + 1) * span]
+            out[column] = dot(x, y) * units[a] * units[b]
+            out[column + 1] = (dot(x[1:], y) - dot(y[1:], x)) * units[a] * units[b]
             column += 2
 
 
@@ -36,7 +38,7 @@ COUPLING = Feature(
     describe=coupling,
     span=quarter,
     columns=_pairs,
-    work=lambda channels, span: channels,
+    work=lambda channels, span: channels * (span + 1),
     automatic_from=SPECTRAL,
     group=64,
     resolution=0.01,

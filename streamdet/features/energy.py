@@ -1,20 +1,21 @@
 """Energy: how much a channel moves, and how fast. It sees imbalance, looseness and a stop."""
 
 from streamdet.arrays import Floats
-from streamdet.features.base import Feature, dot, per_channel, quarter, remove_means
+from streamdet.features.base import Feature, per_channel, quarter
 from streamdet.jit import jitable
+from streamdet.simd import Values, added, each, zero
+from streamdet.simd.functions import variance
 
 
 @jitable
-def energy(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
+def energy(frame: Values, table: Floats, work: Values, out: Values) -> None:
     """The variance of each channel, and the mean square of its steps."""
-    remove_means(frame)
     for c in range(len(frame)):
-        line = frame[c]
-        squares = dot(line, line)
-        steps = 2 * (squares - dot(line[1:], line[:-1])) - line[0] ** 2 - line[-1] ** 2
-        out[2 * c] = squares / len(line)
-        out[2 * c + 1] = abs(steps) / (len(line) - 1)  # rounding may leave it just below zero
+        line, later, squares = frame[c], frame[c][1:], zero()
+        for t in each(len(later)):
+            step = later[t] - line[t]
+            squares = added(squares, step * step)
+        out[2 * c], out[2 * c + 1] = variance(line), squares / len(later)
 
 
 ENERGY = Feature(

@@ -1,11 +1,10 @@
 """Intensity: the bands of a three-axis sensor's magnitude, which stay the same when the sensor is turned."""
 
-import math
-
 from streamdet.arrays import Floats
-from streamdet.features.bands import BANDS, bands
+from streamdet.features.bands import BANDS, band_energies
 from streamdet.features.base import Feature
 from streamdet.jit import jitable
+from streamdet.simd import Values, each, sqrt
 
 
 def _columns(channels: int, span: int) -> list[tuple[int, ...]]:
@@ -13,10 +12,11 @@ def _columns(channels: int, span: int) -> list[tuple[int, ...]]:
 
 
 @jitable
-def intensity(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
-    for t in range(frame.shape[1]):
-        frame[0, t] = math.sqrt(frame[0, t] ** 2 + frame[1, t] ** 2 + frame[2, t] ** 2)
-    bands(frame[:1], table, work, out)
+def intensity(frame: Values, table: Floats, work: Values, out: Values) -> None:
+    x, y, z, lengths = frame[0], frame[1], frame[2], work[: frame.shape[1]]
+    for t in each(len(lengths)):
+        lengths[t] = sqrt(x[t] * x[t] + y[t] * y[t] + z[t] * z[t])
+    band_energies(lengths, table, work, out)
 
 
 INTENSITY = Feature(

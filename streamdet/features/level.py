@@ -1,12 +1,14 @@
 """Level: where a channel sits. It sees offsets, tilt, and process values that move."""
 
 from streamdet.arrays import Floats
-from streamdet.features.base import Feature, mean, per_channel, short_quarter
+from streamdet.features.base import Feature, per_channel, short_quarter
 from streamdet.jit import jitable
+from streamdet.simd import Values
+from streamdet.simd.functions import mean
 
 
 @jitable
-def level(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
+def level(frame: Values, table: Floats, work: Values, out: Values) -> None:
     for c in range(len(frame)):
         out[c] = mean(frame[c])
 

@@ -8,8 +8,10 @@ those stand among the channels, so the cost grows with the number of channels an
 import numpy as np
 
 from streamdet.arrays import Floats, Integers
-from streamdet.features.base import Feature, dot, mean, per_channel, short_quarter
-from streamdet.jit import inlined, jitable
+from streamdet.features.base import Feature, per_channel, short_quarter
+from streamdet.jit import jitable
+from streamdet.simd import Values, each
+from streamdet.simd.functions import mean, variance
 
 _MOST_INPUTS = 24
 _SAMPLES_PER_INPUT = 20  # With fewer, the residuals of new samples are clearly larger than the baseline's.
@@ -70,23 +72,23 @@ def _learn(frames: Floats) -> tuple[Integers, Floats]:
     return np.array(related, np.int64), table.reshape(len(related), 2 * table.shape[1])
 
 
-@inlined
-def _subtract(frame: Floats, channel: int, terms: Floats, residuals: Floats) -> None:
+@jitable
+def _subtract(frame: Values, channel: int, terms: Floats, residuals: Values) -> None:
     """The residuals of the frame's last samples: its first has none before it, unless it is alone."""
     channels, first = len(frame), frame.shape[1] - len(residuals)
     own = frame[channel][first:]
-    for t in range(len(residuals)):
+    for t in each(len(residuals)):
         residuals[t] = own[t]
     for at in range(0, len(terms) - 1, 2):
         source, weight = int(terms[at]), terms[at + 1]
         if weight != 0:
             line = frame[source % channels][first if source < channels else 0 :]
-            for t in range(len(residuals)):
-                residuals[t] -= weight * line[t]
+            for t in each(len(residuals)):
+                residuals[t] = residuals[t] - line[t] * weight
 
 
 @jitable
-def relations(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
+def relations(frame: Values, table: Floats, work: Values, out: Values) -> None:
     """The mean of each related channel's residual."""
     size, residuals = len(table) // len(out), work[: max(1, frame.shape[1] - 1)]
     for c in range(len(out)):
@@ -95,15 +97,12 @@ def relations(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
 
 
 @jitable
-def scatter(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
+def scatter(frame: Values, table: Floats, work: Values, out: Values) -> None:
     """The variance of each related channel's residual."""
     size, residuals = len(table) // len(out), work[: max(1, frame.shape[1] - 1)]
     for c in range(len(out)):
         _subtract(frame, c, table[c * size : (c + 1) * size], residuals)
-        level = mean(residuals)
-        for t in range(len(residuals)):
-            residuals[t] -= level
-        out[c] = dot(residuals, residuals) / len(residuals)
+        out[c] = variance(residuals)
 
 
 RELATIONS = Feature(

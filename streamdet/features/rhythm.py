@@ -1,28 +1,34 @@
 """Rhythm: the autocorrelation at a few lags, pooled over channels. It sees a change of speed or cadence."""
 
+import functools
+
 import numpy as np
 
 from streamdet.arrays import Floats
-from streamdet.features.base import QUIET, SPECTRAL, Feature, remove_means
+from streamdet.features.base import QUIET, SPECTRAL, Feature
 from streamdet.jit import jitable
+from streamdet.simd import Values, each, zero
+from streamdet.simd.functions import centre, dot
 
 
+@functools.cache
 def _lags(span: int) -> Floats:
     lags: Floats = np.unique(np.linspace(1, 0.6 * span, 8).round())
     return lags
 
 
-def lagged_sum(frame: Floats, lag: int) -> float:
-    """The sum over all channels of each sample times the one `lag` before it."""
-    return float((frame[:, lag:] * frame[:, : frame.shape[1] - lag]).sum())
-
-
 @jitable
-def rhythm(frame: Floats, lags: Floats, work: Floats, out: Floats) -> None:
-    remove_means(frame)
-    variance = lagged_sum(frame, 0) + QUIET * frame.size
-    for i in range(len(lags)):
-        out[i] = lagged_sum(frame, int(lags[i])) / variance
+def rhythm(frame: Values, lags: Floats, work: Values, out: Values) -> None:
+    line, squares = work[: frame.shape[1]], zero()
+    for i in each(len(lags)):
+        out[i] = zero()
+    for c in range(len(frame)):
+        centre(frame[c], line)
+        squares = squares + dot(line, line) + QUIET * len(line)
+        for i in range(len(lags)):
+            out[i] = out[i] + dot(line[int(lags[i]) :], line)
+    for i in each(len(lags)):
+        out[i] = out[i] / squares
 
 
 RHYTHM = Feature(
@@ -32,6 +38,7 @@ RHYTHM = Feature(
     span=lambda window: max(4, window // 2),
     columns=lambda channels, span: [tuple(range(channels))] * len(_lags(span)),
     table=_lags,
+    work=lambda channels, span: span,
     automatic_from=SPECTRAL,
     resolution=0.01,
 )

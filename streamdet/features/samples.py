@@ -1,10 +1,9 @@
 """Features whose rows are the samples themselves, or nearly: one row for every sample."""
 
-import math
-
 from streamdet.arrays import Floats
 from streamdet.features.base import Feature, per_channel
 from streamdet.jit import jitable
+from streamdet.simd import Values, added, each, indices, sqrt, zero
 
 _TAPS = 4
 
@@ -14,27 +13,27 @@ def _one_each(channels: int, span: int) -> list[tuple[int, ...]]:
 
 
 @jitable
-def side_by_side(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
-    channels, span = frame.shape
-    for c in range(channels):
-        for t in range(span):
+def side_by_side(frame: Values, table: Floats, work: Values, out: Values) -> None:
+    span = frame.shape[1]
+    for t in range(span):
+        for c in indices(len(frame)):
             out[c * span + t] = frame[c, t]
 
 
 @jitable
-def differences(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
+def differences(frame: Values, table: Floats, work: Values, out: Values) -> None:
     """The step from one sample to the next, which ignores a wandering offset."""
-    for c in range(len(frame)):
+    for c in each(len(frame)):
         out[c] = frame[c, 1] - frame[c, 0]
 
 
 @jitable
-def magnitude(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
+def magnitude(frame: Values, table: Floats, work: Values, out: Values) -> None:
     """The length of the sample as a vector, which ignores how the sensor is turned."""
-    squares = 0.0
-    for c in range(len(frame)):
-        squares += frame[c, 0] ** 2
-    out[0] = math.sqrt(squares)
+    squares = zero()
+    for c in each(len(frame)):
+        squares = added(squares, frame[c, 0] * frame[c, 0])
+    out[0] = sqrt(squares)
 
 
 RAW = Feature(

@@ -1,35 +1,39 @@
 """Shape: skewness and kurtosis. It sees impacts, clipping and a lopsided stroke."""
 
-import math
-
 from streamdet.arrays import Floats
-from streamdet.features.base import QUIET, SPECTRAL, Feature, dot, per_channel, quarter, remove_means
+from streamdet.features.base import QUIET, SPECTRAL, Feature, per_channel, quarter
 from streamdet.jit import inlined, jitable
+from streamdet.simd import Value, Values, added, each, sqrt, zero
+from streamdet.simd.functions import centre, log
 
 
 @inlined
-def _moments(line: Floats, squares: Floats) -> tuple[float, float]:
-    for t in range(len(line)):
-        squares[t] = line[t] * line[t]
-    variance = dot(line, line) / len(line) + QUIET
-    third, fourth = dot(squares, line) / len(line), dot(squares, squares) / len(line)
-    return third / (variance * math.sqrt(variance)), fourth / (variance * variance)
+def _moments(line: Values) -> tuple[Value, Value]:
+    """The skewness and the kurtosis, about zero."""
+    second = third = fourth = zero()
+    for t in each(len(line)):
+        square = line[t] * line[t]
+        second, third, fourth = (
+            added(second, square),
+            added(third, square * line[t]),
+            added(fourth, square * square),
+        )
+    variance = second / len(line) + QUIET
+    unit = 1 / (variance * variance * len(line))
+    return third * unit * sqrt(variance), fourth * unit
 
 
 @jitable
-def shape(frame: Floats, table: Floats, work: Floats, out: Floats) -> None:
+def shape(frame: Values, table: Floats, work: Values, out: Values) -> None:
     """For each channel: its skewness, the log of its kurtosis, and the skewness of its steps."""
-    channels, span = frame.shape
-    remove_means(frame)
-    steps = work[span : 2 * span - 1]
-    for c in range(channels):
-        line = frame[c]
-        skewness, kurtosis = _moments(line, work[:span])
-        for t in range(span - 1):
-            steps[t] = line[t + 1] - line[t]
-        out[3 * c] = skewness
-        out[3 * c + 1] = math.log(1 + kurtosis)
-        out[3 * c + 2] = _moments(steps, work[: span - 1])[0]
+    span = frame.shape[1]
+    line, later, steps = work[:span], work[1:span], work[span : 2 * span - 1]
+    for c in range(len(frame)):
+        centre(frame[c], line)
+        for t in each(len(steps)):
+            steps[t] = later[t] - line[t]
+        skewness, kurtosis = _moments(line)
+        out[3 * c], out[3 * c + 1], out[3 * c + 2] = skewness, log(kurtosis + 1), _moments(steps)[0]
 
 
 SHAPE = Feature(

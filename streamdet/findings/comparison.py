@@ -9,7 +9,7 @@ import numpy as np
 from streamdet.arrays import Floats
 from streamdet.engine.rows import rows_at
 from streamdet.findings.normal import Normal, NormalView
-from streamdet.kernels.sums import FAR
+from streamdet.simd.functions import FAR
 
 _SHARE = 0.5  # of the clearest channel's part, from which another is named too
 _MOST = 8  # views and channels

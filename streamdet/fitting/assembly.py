@@ -7,7 +7,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamdet.arrays import Floats
-from streamdet.engine.step import ADVANCE
 from streamdet.errors import FitError, InputError
 from streamdet.fitting import constants, reporting, sensors, sequential
 from streamdet.fitting.calibration import Calibrated, calibrate
@@ -199,8 +198,7 @@ def _added_to_report(
 
 
 def assemble(classes: list[Recordings], names: tuple[str, ...] | None, options: Options) -> Contents[Spec]:
-    options.progress("Preparing (the first run on a machine compiles for up to a minute)", 0.0)
-    ADVANCE.get()
+    options.progress("Preparing", 0.0)
     paired = _is_paired(classes, options)
     classes, left_out = _cleaned(classes, options)
     baseline = joined([each for each in classes if each.normal])

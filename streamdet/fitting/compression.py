@@ -7,7 +7,7 @@ from streamdet.fitting import constants
 from streamdet.fitting.options import Options
 from streamdet.fitting.scoring import distance, reference
 from streamdet.kernels import kernel_named
-from streamdet.kernels.means import kernel_means
+from streamdet.kernels.means import Points, kernel_means
 from streamdet.methods.base import Reference
 
 
@@ -26,7 +26,7 @@ def compress(points: Floats, sampled: bool, size: int, options: Options) -> tupl
     error = 2 * np.sqrt(max(0.0, 1 - whole.own_sum) / len(points)) if sampled else 0.0
     if len(points) > size:
         candidates = thinned(points, constants.CANDIDATES * size, options.random)
-        wanted = kernel_means(kernel, candidates, points, whole.values)
+        wanted = kernel_means(Points(kernel, candidates), Points(kernel, points), whole.values)
         covered, counts = np.zeros(len(candidates)), np.zeros(len(candidates))
         for step in range(1, size + 1):
             best = int(np.argmax(wanted * step - covered))

@@ -1,68 +1,79 @@
-"""Scoring rows during fitting, by the same sums that will decide."""
+"""Scoring rows during fitting."""
 
 from collections.abc import Iterator
 
-import msgspec
 import numpy as np
 
 from streamdet.arrays import Floats, Integers
-from streamdet.detector import Detector, Program
+from streamdet.engine.layout import view_layout
 from streamdet.errors import FitError
-from streamdet.kernels.means import kernel_means, own_sums
+from streamdet.kernels.means import Points, kernel_means, own_sum, own_sums
+from streamdet.methods import METHODS
 from streamdet.methods.base import Reference
-from streamdet.spec import Class, Frames, Spec, View, fixed_regime
+from streamdet.simd.functions import FAR
+from streamdet.spec import View
+
+_ROWS_AT_ONCE = 128
+
+
+def _shares(windows: Floats) -> tuple[Floats, Floats]:
+    """Windows × rows × columns with zeros for the missing rows, which were NaN, and each row's weight."""
+    present = ~np.isnan(windows[..., 0])
+    return windows if present.all() else np.nan_to_num(windows), present / present.sum(axis=1, keepdims=True)
 
 
 def score_windows(placed: tuple[View, Floats, Floats], windows: Floats) -> Floats:
-    """A two-class view's statistic for each window of rows; NaN where it has none."""
-    _, size, columns = windows.shape
-    as_they_are = Frames(
-        feature="raw",
-        channels=tuple(range(columns)),
-        span=1,
-        offset=np.zeros(columns),
-        gain=np.ones(columns),
-        predictor=np.zeros((columns, 0)),
-        floor=np.zeros(columns),
-    )
+    """A two-class view's statistic for each window of rows, by the test's own code; NaN where it has none.
+
+    That code runs uncompiled, so that the result is the same on a machine's first run as on any other.
+    """
     view, centre, scale = placed
-    alone = msgspec.structs.replace(view, frames=0, start=0, stop=columns)
-    spec = Spec(
-        channels=("",) * columns,
-        window=size,
-        hop=size,
-        frames=(as_they_are,),
-        classes=(Class(None, normal=True), Class(None, normal=False)),
-        contrast=fixed_regime([as_they_are], 0, [(alone, centre, scale)]),
-        threshold=1e300,
+    method, (record, normal, fault) = METHODS[view.method], view_layout(view)
+    scaled, weights = _shares(np.clip((windows - centre) * scale, -FAR, FAR))
+    rows = np.concatenate(scaled).T.astype(np.float32)
+    scores = np.zeros((3, rows.shape[1]))
+    with np.errstate(all="ignore"):
+        for start in range(0, rows.shape[1], _ROWS_AT_ONCE):
+            part = slice(start, start + _ROWS_AT_ONCE)
+            method.score_rows(record, rows[:, part], normal, fault, *scores[:, part])
+    counts, size = np.count_nonzero(weights, axis=1), weights.shape[1]
+    first, second = np.where(weights > 0, scores[:2].reshape(2, *weights.shape), 0.0).sum(axis=2)
+    later = (own_sums(view.kernel, scaled, weights) * counts - 1) * counts / 2 if method.gram else 0 * first
+    statistics = view.weight * np.array(
+        [
+            method.statistic(record, count, size, *sums)
+            for count, *sums in zip(counts, later, first, second, strict=True)
+        ]
     )
-    return np.array([each.statistic for each in Detector(Program(spec)).push(windows.reshape(-1, columns))])
+    return np.where(np.isfinite(statistics + later + first + second), statistics, np.nan)
 
 
 def window_distances(kernel: str, windows: Floats, ball: Reference) -> Floats:
     """The MMD from `ball` of each of windows × rows × columns, whose missing rows are NaN."""
-    present = ~np.isnan(windows[..., 0])
-    weights = present / present.sum(axis=1, keepdims=True)
-    rows = windows if present.all() else np.nan_to_num(windows)
-    cross = kernel_means(kernel, rows.reshape(-1, rows.shape[2]), ball.points, ball.values).reshape(
-        weights.shape
+    rows, weights = _shares(windows)
+    cross = kernel_means(
+        Points(kernel, rows.reshape(-1, rows.shape[2])), Points(kernel, ball.points), ball.values
     )
-    squared = own_sums(kernel, rows, weights) + ball.own_sum - 2 * (cross * weights).sum(axis=1)
+    squared = (
+        own_sums(kernel, rows, weights)
+        + ball.own_sum
+        - 2 * (cross.reshape(weights.shape) * weights).sum(axis=1)
+    )
     distances: Floats = np.sqrt(np.maximum(0, squared))
     return distances
 
 
 def reference(kernel: str, points: Floats, weights: Floats | None = None, radius: float = 0.0) -> Reference:
     weights = np.full(len(points), 1 / len(points)) if weights is None else weights
-    own_sum = float(weights @ kernel_means(kernel, points, points, weights))
-    if np.isnan(own_sum):
+    own = own_sum(Points(kernel, points), weights)
+    if np.isnan(own):
         raise FitError(f"the kernel {kernel!r} fails on these recordings")
-    return Reference(points=points, values=weights, own_sum=own_sum, radius=radius)
+    return Reference(points=points, values=weights, own_sum=own, radius=radius)
 
 
 def distance(kernel: str, a: Reference, b: Reference) -> float:
     """The MMD between two weighted sets of points."""
-    cross = a.values @ kernel_means(kernel, a.points, b.points, b.values)
+    cross = a.values @ kernel_means(Points(kernel, a.points), Points(kernel, b.points), b.values)
     return float(np.sqrt(max(0.0, a.own_sum + b.own_sum - 2 * cross)))
 
 

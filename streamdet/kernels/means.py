@@ -1,59 +1,102 @@
-"""Weighted kernel means of many rows at once, by the same sums that a detector uses."""
+"""Weighted kernel means of many rows at once, for fitting.
 
-from collections.abc import Callable
+They are matrix products in NumPy whether or not there is machine code, so that a model never depends on that.
+"""
+
+from typing import Any
 
 import numpy as np
 
-from streamdet import jit
-from streamdet.arrays import Floats, Singles
-from streamdet.kernels.definitions import BUILT_IN, kernel_code
-from streamdet.kernels.sums import FAR, LANES, kernel_sums, weighted
+from streamdet.arrays import Floats
+from streamdet.kernels.definitions import BUILT_IN, kernel_named
+from streamdet.kernels.sums import NEAR
+from streamdet.simd.functions import FAR
 
-_BATCH = 64  # bounds the Gram block that the uncompiled sums hold
-
-
-def _make_means(source: str) -> Callable[[int, int, Singles, Singles, Floats], None]:
-    def means(kernel: int, sets: int, rows: Singles, points: Singles, out: Floats) -> None:
-        """The rows and the points are each `sets` equal parts, and each part meets its own."""
-        _ = source  # Naming it makes it part of numba's cache key.
-        dims, count, size = len(rows) // len(out), len(out) // sets, len(points) // sets
-        for each in range(sets):
-            own = points[each * size : (each + 1) * size]
-            for at in range(each * count, (each + 1) * count, _BATCH):
-                stop = min(at + _BATCH, (each + 1) * count)
-                kernel_sums(kernel, rows[at * dims : stop * dims], own, out[at:stop])
-
-    return means
+_BLOCK = 2**16  # kernel values that are held at once, so that they stay in the cache
+_NEAR_IN_DOUBLES = 1e4  # as `NEAR`; the Laplacian's root makes a rounding error of 1e-12 one of 1e-6
 
 
-MEANS = jit.Routine(_make_means, 0, 0, np.zeros(1, np.float32), np.zeros(1, np.float32), np.zeros(1))
+class Points:
+    """Points that are already divided by the bandwidth, ready to meet others. Leading axes are separate sets.
+
+    With ‖x − z‖²/2 written as a product of two longer vectors, a Gram matrix is one matrix product. Points
+    too far out for that, and those of a plugin's kernel, are left to the kernel's definition.
+    """
+
+    def __init__(self, kernel: str, points: Floats) -> None:
+        self._kernel, self._points = kernel, points
+        halves = np.einsum("...c,...c->...", points, points) / -2
+        extent = -2 * halves.min()
+        self._expanded = kernel in BUILT_IN and extent <= _NEAR_IN_DOUBLES
+        if self._expanded:
+            kind = np.float32 if kernel == "gaussian" and extent <= NEAR else np.float64
+            self._left: Any = np.empty((*halves.shape, points.shape[-1] + 2), kind)
+            self._left[..., :-2], self._left[..., -2], self._left[..., -1] = points, halves, 1
+            self._right = self._left.swapaxes(-1, -2).copy()
+            self._right[..., -2, :], self._right[..., -1, :] = 1, halves
+
+    def __len__(self) -> int:
+        return len(self._points)
+
+    def _from_exponents(self, values: Floats) -> Floats:
+        if self._kernel != "gaussian":
+            values = -np.sqrt(abs(2 * values))
+        return np.exp(values, out=values)
+
+    def gram(self, rows: slice, other: "Points", first: int = 0) -> Floats:
+        """Between these `rows` and the points of `other` from `first` on."""
+        if self._expanded and other._expanded:
+            return self._from_exponents(self._left[rows] @ other._right[:, first:])
+        a, b = (np.clip(each, -FAR, FAR) for each in (self._points[rows], other._points[first:]))
+        return kernel_named(self._kernel)(a, b)
+
+    def own_grams(self, sets: slice) -> Floats:
+        if self._expanded:
+            return self._from_exponents(self._left[sets] @ self._right[sets])
+        return np.array(
+            [kernel_named(self._kernel)(each, each) for each in np.clip(self._points[sets], -FAR, FAR)]
+        )
 
 
-def _is_compiled(kernel: str) -> bool:
-    return jit.available() and kernel in BUILT_IN
+def _times(gram: Floats, weights: Floats) -> Floats:
+    """A wide kernel's values are all near 1. Added up in float32, their distances from 1 lose far less."""
+    gram -= 1
+    return np.asarray(gram @ weights.astype(gram.dtype) + weights.sum())
 
 
-def _singles(rows: Floats) -> Singles:
-    return np.ascontiguousarray(np.clip(rows, -FAR, FAR), np.float32)
+def _stretches(count: int, values_each: int) -> list[slice]:
+    step = max(4, _BLOCK // values_each)
+    return [slice(start, min(count, start + step)) for start in range(0, count, step)]
 
 
-def kernel_means(kernel: str, rows: Floats, points: Floats, weights: Floats) -> Floats:
-    """Σ_j weights[j]·k(rows[i], points[j]), for rows and points already divided by the bandwidth."""
-    if rows.shape[1:] != points.shape[1:] or not rows.size:
-        raise ValueError(f"rows of shape {rows.shape} do not fit points of shape {points.shape}")
-    out = np.empty(len(rows))
-    code, blocks = weighted(kernel_code(kernel), points, weights, _is_compiled(kernel))
-    MEANS.get(_is_compiled(kernel))(code, 1, _singles(rows).ravel(), blocks, out)
-    return out
+def kernel_means(rows: Points, points: Points, weights: Floats) -> Floats:
+    """Σ_j weights[j]·k(rows[i], points[j])."""
+    return np.concatenate(
+        [_times(rows.gram(part, points), weights) for part in _stretches(len(rows), len(points))]
+    )
+
+
+def own_sum(points: Points, weights: Floats) -> float:
+    """The weighted mean of the kernel over all pairs. Pairs of different stretches are worked out once."""
+    total = 0.0
+    for part in _stretches(len(points), len(points)):
+        twice = 2 * weights[part.start :]
+        twice[: part.stop - part.start] /= 2
+        total += float(weights[part] @ _times(points.gram(part, points, part.start), twice))
+    return total
 
 
 def own_sums(kernel: str, windows: Floats, weights: Floats) -> Floats:
     """For each of windows × rows × columns, the weighted mean of the kernel over all pairs of its rows."""
-    count, size, dims = windows.shape
-    rows, out = _singles(windows), np.empty(count * size)
-    table = np.zeros((count, -(-size // LANES) * LANES, dims + 1), np.float32)
-    table[:, :size, :-1], table[:, :size, -1] = rows, weights
-    blocks = table.reshape(-1, LANES, dims + 1).transpose(0, 2, 1).ravel()
-    MEANS.get(_is_compiled(kernel))(kernel_code(kernel), count, rows.ravel(), blocks, out)
-    sums: Floats = (out.reshape(count, size) * weights).sum(axis=1)
-    return sums
+    count, size, _ = windows.shape
+    if size**2 > _BLOCK:
+        return np.array(
+            [own_sum(Points(kernel, rows), own) for rows, own in zip(windows, weights, strict=True)]
+        )
+    points = Points(kernel, windows)
+    return np.concatenate(
+        [
+            (weights[part, None] @ points.own_grams(part) @ weights[part, :, None]).ravel()
+            for part in _stretches(count, size**2)
+        ]
+    )

@@ -1,25 +1,44 @@
-"""What a feature row gathers from a set of points. `compiled` holds the vectorised twin of each function.
+"""What feature rows gather from a set of points, in float32. `rows` are columns × rows.
 
 Points lie in blocks of `LANES`, coordinate by coordinate, followed by a line with one value per point:
 its weight, log-weight or offset. So a vector loop reads memory in order whatever the dimension.
 """
 
+import math
+
 import numpy as np
 
 from streamdet.arrays import Floats, Singles
-from streamdet.kernels.definitions import (
-    GAUSSIAN,
-    KERNELS,
-    gaussian_exponent,
-    laplacian_exponent,
-    squared_distances,
+from streamdet.jit import inlined, jitable
+from streamdet.kernels import plugin_sums
+from streamdet.kernels.definitions import BUILT_IN, GAUSSIAN
+from streamdet.simd import (
+    LANES,
+    Value,
+    Values,
+    accumulate,
+    across,
+    added,
+    added_products,
+    as_values,
+    each,
+    first_lanes,
+    fma,
+    indices,
+    inner,
+    least_across,
+    lowered,
+    outer,
+    splat,
+    sqrt,
 )
+from streamdet.simd.functions import exp2_negative
 
-LANES = 32
-FAR = 1e15  # Larger values are clipped: they are as far as can be, and their squares still fit a float32.
 LOG2_E = 1.4426950408889634
 EXPANDED = -1  # in place of a kernel's code: the Gaussian, on points laid out by `weighted`
-_NEAR = 60.0  # the largest squared norm at which the expansion stays within a few 1e-6
+NEAR = 60.0  # the largest squared norm at which the expansion stays within a few 1e-6
+_FIRST_PLUGIN = len(BUILT_IN)
+_TILE = 6144  # float32 values of the reference that stay in the first-level cache while the rows pass
 
 
 def blocked(points: Floats, values: Floats, padding: float) -> Singles:
@@ -30,59 +49,160 @@ def blocked(points: Floats, values: Floats, padding: float) -> Singles:
     return table.reshape(-1, LANES, table.shape[1]).transpose(0, 2, 1).ravel()
 
 
-def weighted(kernel: int, points: Floats, weights: Floats, compiled: bool) -> tuple[int, Singles]:
+def weighted(kernel: int, points: Floats, weights: Floats) -> tuple[int, Singles]:
     """The code and layout with which `kernel_sums` is fastest.
 
-    Near the origin, compiled code takes the Gaussian as exp(x·z − ‖x‖²/2) · exp(−‖z‖²/2), with the last
-    factor moved into the weight. That halves the work per coordinate, but cancels badly further out.
+    Near the origin, the Gaussian is taken as exp(x·z − ‖x‖²/2) · exp(−‖z‖²/2), with the last factor moved
+    into the weight. That halves the work per coordinate, but cancels badly further out.
     """
     norms = (points**2).sum(axis=1)
-    if compiled and kernel == GAUSSIAN and norms.max() <= _NEAR:
+    if kernel == GAUSSIAN and norms.max() <= NEAR:
         return EXPANDED, blocked(-LOG2_E * points, weights * np.exp(-norms / 2), 0.0)
     return kernel, blocked(points, weights, 0.0)
 
 
-def _lines(flat: Singles, width: int) -> Floats:
-    return flat.reshape(-1, width, LANES).transpose(0, 2, 1).reshape(-1, width).astype(np.float64)
+@inlined
+def _count(points: Singles, dims: int) -> int:
+    """The blocks in `points`."""
+    return len(points) // ((dims + 1) * LANES)
 
 
-def _unpack(rows: Singles, points: Singles, count: int) -> tuple[Floats, Floats, Floats]:
-    dims = len(rows) // count
-    table = _lines(points, dims + 1)
-    return rows.reshape(count, dims).astype(np.float64), table[:, :-1], table[:, -1]
+@inlined
+def _squared_distance(rows: Singles, row: int, blocks: Values, block: int) -> Value:
+    squares = splat(0.0)
+    for c in range(len(rows)):
+        difference = outer(rows[c], row) - blocks[block, c]
+        squares = fma(difference, difference, squares)
+    return squares
 
 
+@inlined
+def _kernel(kernel: int, squares: Value) -> Value:
+    return exp2_negative(squares * (LOG2_E / 2) if kernel == GAUSSIAN else sqrt(squares) * LOG2_E)
+
+
+@inlined
+def _half_norm(rows: Singles, row: int) -> Value:
+    squares = np.float64(0.0)
+    for c in range(len(rows)):
+        coordinate = np.float64(outer(rows[c], row))
+        squares = squares + coordinate * coordinate
+    return splat(squares * (LOG2_E / 2))
+
+
+@inlined
+def _expanded_sums(rows: Singles, tile: Values, out: Floats) -> None:
+    """Two rows at a time, which share each load and keep the multipliers busy. An odd one goes alone."""
+    dims, pairs = len(rows), len(out) // 2
+    for i in indices(pairs):
+        one, other = _half_norm(rows, i), _half_norm(rows, i + pairs)
+        first = second = splat(0.0)
+        for block in each(len(tile)):
+            a, b = one, other
+            for c in range(dims):
+                line = tile[block, c]
+                a, b = fma(outer(rows[c], i), line, a), fma(outer(rows[c], i + pairs), line, b)
+            first = added_products(first, exp2_negative(a), tile[block, dims])
+            second = added_products(second, exp2_negative(b), tile[block, dims])
+        out[i] += across(first)
+        out[i + pairs] += across(second)
+    if len(out) % 2:
+        last = len(out) - 1
+        one, first = _half_norm(rows, last), splat(0.0)
+        for block in each(len(tile)):
+            a = one
+            for c in range(dims):
+                a = fma(outer(rows[c], last), tile[block, c], a)
+            first = added_products(first, exp2_negative(a), tile[block, dims])
+        out[last] += across(first)
+
+
+@jitable
 def kernel_sums(kernel: int, rows: Singles, points: Singles, out: Floats) -> None:
     """out[i] = Σ weight · k(row i, point)."""
-    x, z, weights = _unpack(rows, points, len(out))
-    out[:] = (list(KERNELS.values())[kernel](x, z) * weights).sum(axis=1)
+    if kernel >= _FIRST_PLUGIN:
+        return plugin_sums.kernel_sums(kernel, rows, points, out)
+    dims = len(rows)
+    blocks = as_values(points, (_count(points, dims), dims + 1), LANES)
+    size = max(4, _TILE // ((dims + 1) * LANES))
+    for i in each(len(out)):
+        out[i] = 0.0
+    for start in range(0, len(blocks), size):
+        tile = blocks[start : start + size]
+        if kernel == EXPANDED:
+            _expanded_sums(rows, tile, out)
+            continue
+        for i in each(len(out)):
+            sums = splat(0.0)
+            for block in each(len(tile)):
+                values = _kernel(kernel, _squared_distance(rows, i, tile, block))
+                sums = added_products(sums, values, tile[block, dims])
+            out[i] += across(sums)
 
 
-def log_kernel_sums(kernel: int, rows: Singles, points: Singles, out: Floats) -> None:
+@inlined
+def _surprise(kernel: int, rows: Singles, row: int, blocks: Values, block: int) -> Value:
+    """−ln(weight · k)."""
+    squares = _squared_distance(rows, row, blocks, block)
+    return (squares * 0.5 if kernel == GAUSSIAN else sqrt(squares)) - blocks[block, len(rows)]
+
+
+@jitable
+def log_kernel_sums(kernel: int, rows: Singles, points: Singles, out: Floats, work: Floats) -> None:
     """out[i] = ln Σ exp(log-weight) · k(row i, point), which stays finite for a far outlier."""
-    x, z, log_weights = _unpack(rows, points, len(out))
-    terms = (gaussian_exponent if kernel == GAUSSIAN else laplacian_exponent)(x, z) + log_weights
-    peak = terms.max(axis=1)
-    out[:] = peak + np.log(np.exp(terms - peak[:, None]).sum(axis=1))
+    blocks = as_values(points, (_count(points, len(rows)), len(rows) + 1), LANES)
+    for i in each(len(out)):
+        least, sums = splat(math.inf), splat(0.0)
+        for block in each(len(blocks)):
+            least = lowered(least, _surprise(kernel, rows, i, blocks, block))
+        work[i] = least_across(least)
+        for block in each(len(blocks)):
+            above = _surprise(kernel, rows, i, blocks, block) - splat(outer(work, i))
+            sums = added(sums, exp2_negative(above * LOG2_E))
+        out[i] = across(sums)
+    for i in range(len(out)):
+        out[i] = math.log(out[i]) - work[i]
 
 
+@jitable
 def least_costs(slope: float, rows: Singles, points: Singles, out: Floats) -> None:
     """out[i] = min of offset + slope · ‖row i − point‖."""
-    x, z, offsets = _unpack(rows, points, len(out))
-    out[:] = (offsets + slope * np.sqrt(squared_distances(x, z))).min(axis=1)
+    blocks = as_values(points, (_count(points, len(rows)), len(rows) + 1), LANES)
+    for i in each(len(out)):
+        least = splat(math.inf)
+        for block in each(len(blocks)):
+            distance = sqrt(_squared_distance(rows, i, blocks, block))
+            least = lowered(least, fma(distance, splat(slope), blocks[block, len(rows)]))
+        out[i] = least_across(least)
 
 
-def weighted_distances(row: Singles, weights: Singles, points: Singles, out: Floats) -> None:
-    """out[j] += ‖weights · (row − point j)‖², for every lane. `points` has no line of values."""
-    out += (((_lines(points, len(row)) - row) * weights) ** 2).sum(axis=1)
+@jitable
+def weighted_distances(row: Singles, weights: Singles, points: Singles, out: Singles) -> None:
+    """out[j] = ‖weights · (row − point j)‖², for every lane. `points` has no line of values."""
+    count = len(out) // LANES
+    blocks, distances = as_values(points, (count, len(row)), LANES), as_values(out, (count,), LANES)
+    for block in range(count):
+        squares = splat(0.0)
+        for c in each(len(row)):
+            difference = (inner(row, c) - blocks[block, c]) * inner(weights, c)
+            squares = added(squares, difference * difference)
+        distances[block] = squares
 
 
-def credit_slots(kernel: int, row: Singles, slots: Singles, later: Floats, first: int, stop: int) -> None:
-    """later[s] += k(row, the row in slot s), for the slots of blocks `first` to `stop`, round the ring.
+@inlined
+def credit_slots(
+    kernel: int, rows: Singles, reaches: Floats, slots: Singles, later: Floats, first: int, count: int
+) -> None:
+    """later[s] += k(row i, the row in slot s), for each row in turn, and the slots that it reaches.
 
-    `slots` has no line of values. Slots that hold no live row gather rubbish, which nobody reads.
+    Those are the first `reaches[i]` of the `count` blocks from block `first` on, round the ring.
     """
-    blocks = np.arange(first, stop) % (len(later) // LANES)
-    earlier = _lines(slots.reshape(-1, len(row) * LANES)[blocks], len(row))
-    values = list(KERNELS.values())[kernel](row[None].astype(np.float64), earlier)
-    later.reshape(-1, LANES)[blocks] += values.reshape(-1, LANES)
+    if kernel >= _FIRST_PLUGIN:
+        return plugin_sums.credit_slots(kernel, rows, reaches, slots, later, first, count)
+    ring = len(later) // LANES
+    blocks = as_values(slots, (ring, len(rows)), LANES)
+    for i in each(len(reaches)):
+        for step in indices(count):
+            block = first + step - ring * (first + step >= ring)
+            values = _kernel(kernel, _squared_distance(rows, i, blocks, block))
+            accumulate(later, block, first_lanes(values, inner(reaches, i) - step * LANES))

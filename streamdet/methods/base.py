@@ -51,10 +51,11 @@ class Method(msgspec.Struct, frozen=True, kw_only=True):
 
     name: str
     title: str  # in a few words, for `fit` and `inspect`
-    # (kernel, points, values, compiled) to the kernel's code and the array that `score_rows` reads.
-    lay_out: Callable[[int, Floats, Floats, bool], tuple[int, Singles]]
-    # score_rows(view, rows, normal, fault, first, second) gives each row up to two scores.
-    score_rows: Callable[[Record, Singles, Singles, Singles, Floats, Floats], None]
+    # (kernel, points, values) to the kernel's code and the array that `score_rows` reads.
+    lay_out: Callable[[int, Floats, Floats], tuple[int, Singles]]
+    # score_rows(view, rows, normal, fault, first, second, work) gives each of the columns × rows up to two
+    # scores. `work` also has a place for each row.
+    score_rows: Callable[[Record, Singles, Singles, Singles, Floats, Floats, Floats], None]
     # statistic(view, rows, frames, later, first, second) takes the sums over the window's `rows` usable
     # slots, of `frames` in all.
     statistic: Callable[[Record, int, int, float, float, float], float]
@@ -69,7 +70,7 @@ class Method(msgspec.Struct, frozen=True, kw_only=True):
     rival: bool = False  # `test="auto"` tries it where `direct` leaves errors
 
 
-def with_offsets(kernel: int, points: Floats, offsets: Floats, compiled: bool) -> tuple[int, Singles]:
+def with_offsets(kernel: int, points: Floats, offsets: Floats) -> tuple[int, Singles]:
     """The layout for `least_costs`."""
     return kernel, blocked(points, offsets, np.inf)
 

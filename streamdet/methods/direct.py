@@ -11,7 +11,7 @@ from streamdet.methods.neyman_pearson import ball_distance
 
 @jitable
 def score_rows(
-    view: Record, rows: Singles, normal: Singles, fault: Singles, first: Floats, second: Floats
+    view: Record, rows: Singles, normal: Singles, fault: Singles, first: Floats, second: Floats, work: Floats
 ) -> None:
     kernel_sums(view["form0"], rows, normal, first)
     kernel_sums(view["form1"], rows, fault, second)

@@ -23,7 +23,7 @@ _PRIME = 2**31 - 1
 
 @jitable
 def score_rows(
-    view: Record, rows: Singles, normal: Singles, fault: Singles, first: Floats, second: Floats
+    view: Record, rows: Singles, normal: Singles, fault: Singles, first: Floats, second: Floats, work: Floats
 ) -> None:
     """φ of the row's symbol, or infinity for a symbol outside the alphabet."""
     least_costs(view["slope0"], rows, normal, first)

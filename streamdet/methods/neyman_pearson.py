@@ -26,7 +26,7 @@ def published_threshold(rows: int, alpha: float) -> float:
 
 @jitable
 def score_rows(
-    view: Record, rows: Singles, normal: Singles, fault: Singles, first: Floats, second: Floats
+    view: Record, rows: Singles, normal: Singles, fault: Singles, first: Floats, second: Floats, work: Floats
 ) -> None:
     kernel_sums(view["form0"], rows, normal, first)
 

@@ -8,16 +8,16 @@ from streamdet.kernels.sums import blocked, log_kernel_sums
 from streamdet.methods.base import Method, Problem, Record, Reference, Trained, summed
 
 
-def _lay_out(kernel: int, points: Floats, weights: Floats, compiled: bool) -> tuple[int, Singles]:
+def _lay_out(kernel: int, points: Floats, weights: Floats) -> tuple[int, Singles]:
     return kernel, blocked(points, np.log(np.maximum(weights, 1e-300)), -np.inf)
 
 
 @jitable
 def score_rows(
-    view: Record, rows: Singles, normal: Singles, fault: Singles, first: Floats, second: Floats
+    view: Record, rows: Singles, normal: Singles, fault: Singles, first: Floats, second: Floats, work: Floats
 ) -> None:
-    log_kernel_sums(view["kernel"], rows, normal, first)
-    log_kernel_sums(view["kernel"], rows, fault, second)
+    log_kernel_sums(view["kernel"], rows, normal, first, work)
+    log_kernel_sums(view["kernel"], rows, fault, second, work)
     for i in range(len(first)):
         first[i] = second[i] - first[i]
 

@@ -26,7 +26,7 @@ def inverse_loss(loss: int, cost: float) -> float:
 
 @jitable
 def score_rows(
-    view: Record, rows: Singles, normal: Singles, fault: Singles, first: Floats, second: Floats
+    view: Record, rows: Singles, normal: Singles, fault: Singles, first: Floats, second: Floats, work: Floats
 ) -> None:
     least_costs(view["slope0"], rows, normal, first)
     least_costs(view["slope1"], rows, fault, second)

@@ -1,0 +1,91 @@
+"""Where machine code is kept, and whether what is there can be trusted."""
+
+import atexit
+import functools
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from streamdet.jit import OPTIONS, Function
+
+# The modules and packages whose functions or constants end up in machine code.
+_HOT_PATH = ("jit", "simd", "alarms", "engine", "features", "kernels", "methods")
+
+
+def source_files() -> list[Path]:
+    root = Path(__file__).parents[1]
+    patterns = [pattern for name in _HOT_PATH for pattern in (f"{name}.py", f"{name}/**/*.py")]
+    return sorted(file for pattern in patterns for file in root.glob(pattern))
+
+
+def _digest(files: Iterable[Path]) -> str:
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+@functools.cache
+def source_digest() -> str:
+    return _digest(source_files())
+
+
+@functools.cache
+def _temporary_folder() -> str:
+    folder = tempfile.mkdtemp(prefix="streamdet-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+class CachedFunction:
+    """numba's dispatcher for `function`, and a checksum that vouches for its files, as numba checks nothing.
+
+    A power cut can leave them empty or half written. And numba writes its index first, so that after an
+    upgrade a failed write leaves the new index pointing at the old machine code.
+    """
+
+    def __init__(self, function: Function) -> None:
+        import numba
+
+        self.root: str = numba.config.CACHE_DIR  # NUMBA_CACHE_DIR, for a process that is to share the files
+        self.temporary = False
+        try:
+            self.dispatcher = numba.njit(cache=True, **OPTIONS)(function)
+        except RuntimeError:  # None of numba's folders is writable.
+            usual, self.root, self.temporary = self.root, _temporary_folder(), True
+            numba.config.CACHE_DIR = self.root
+            try:
+                self.dispatcher = numba.njit(cache=True, **OPTIONS)(function)
+            finally:
+                numba.config.CACHE_DIR = usual
+        self.folder = Path(self.dispatcher.stats.cache_path)
+        # numba names the files after the module and the function, less the brackets of "<locals>".
+        name = function.__qualname__.replace("<", "").replace(">", "")
+        self._stem = f"{Path(function.__code__.co_filename).stem}.{name}"
+        self._version = f"{numba.__version__} {source_digest()}"
+        self._checksum = self.folder / f"{self._stem}.sha256"
+
+    def _files(self) -> list[Path]:
+        return sorted(self.folder.glob(f"{self._stem}-*.nb[ic]"))
+
+    def _expected(self) -> bytes:
+        return f"{self._version} {_digest(self._files())}".encode()
+
+    def _is_sound(self) -> bool:
+        try:
+            return self._checksum.read_bytes() == self._expected()
+        except OSError:
+            return False
+
+    def load(self, signature: tuple[Any, ...]) -> Any:
+        """The machine code, if there is any and it is sound."""
+        # The public way first imports all of numba's compiler, and BLAS: 45 MB that running never uses.
+        load = self.dispatcher._cache._load_overload
+        return load(signature, self.dispatcher.targetctx) if self._is_sound() else None
+
+    def compile(self, signature: tuple[Any, ...]) -> None:
+        if not self._is_sound():
+            for file in self._files():
+                file.unlink(missing_ok=True)
+        self.dispatcher.compile(signature)
+        self._checksum.write_bytes(self._expected())
