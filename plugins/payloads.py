@@ -1,7 +1,9 @@
 """What gateways send, in JSON or MessagePack, as the daemon's messages. MQTT and HTTP share it."""
 
+import functools
 import math
-from collections.abc import Callable, Iterator
+from array import array
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -17,6 +19,53 @@ Fields = dict[str, Any]
 FieldNames = Annotated[list[str], msgspec.Meta(min_length=1)]
 _TIME_KEYS = ("time", "timestamp", "ts")
 _NO_CHANNELS = frozenset({"stream", "gap", "seq", "run", "sent", "quality"})
+_NUMBERS = (int, float, str)
+
+
+class _Codec(msgspec.Struct, frozen=True):
+    outline: Callable[[bytes], dict[str, msgspec.Raw] | list[msgspec.Raw]]
+    decode: Callable[[bytes], Any]
+    encode: Callable[[Any], bytes]
+
+
+_JSON, _PACKED = (
+    _Codec(
+        each.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw]).decode,
+        each.Decoder().decode,
+        each.Encoder().encode,
+    )
+    for each in (msgspec.json, msgspec.msgpack)
+)
+_walk_packed = msgspec.msgpack.Decoder(msgspec.Raw).decode
+
+
+class _Roles(msgspec.Struct, frozen=True):
+    """What each key of a reading is for. A gateway sends the same keys again and again."""
+
+    times: tuple[str, ...]
+    passed_on: tuple[str, ...]
+    channels: tuple[str, ...]
+    names: tuple[str, ...]  # of those channels
+    rate: str | None
+    quality: str | None
+    value: str | None  # of a tag
+
+
+@functools.lru_cache(maxsize=64)
+def _roles(keys: tuple[str, ...], time_keys: tuple[str, ...]) -> _Roles:
+    _check_keys(len(keys), max(map(len, keys), default=0))
+    times = tuple(key for key in keys if key.casefold() in time_keys)
+    by_name = {key.removeprefix("values."): key for key in keys if key not in times}
+    names = tuple(name for name in by_name if name.casefold() not in _NO_CHANNELS)
+    return _Roles(
+        times,
+        tuple(key for key in ("stream", "gap") if key in keys and key not in times),
+        tuple(by_name[name] for name in names),
+        names,
+        by_name.get("rate"),
+        by_name.get("quality", by_name.get("Quality")),
+        {key.casefold(): key for key in keys}.get("value"),
+    )
 
 
 def number(value: object) -> float | None:
@@ -28,7 +77,7 @@ def number(value: object) -> float | None:
     if value is None:
         return math.nan
     try:
-        return float(value) if isinstance(value, int | float | str) else None
+        return float(value) if isinstance(value, _NUMBERS) else None
     except (ValueError, OverflowError):
         return None
 
@@ -40,7 +89,10 @@ def unix_time(value: object) -> float | None:
     (1706792400.0, 1706792400.5, None)
     """
     if (count := number(value)) is not None:
-        return next((count / unit for unit in (1, 1e3, 1e6, 1e9) if is_date(count / unit)), None)
+        for unit in (1, 1e3, 1e6, 1e9):
+            if is_date(count / unit):
+                return count / unit
+        return None
     try:
         date = value if isinstance(value, datetime) else datetime.fromisoformat(str(value))
     except ValueError:
@@ -49,18 +101,18 @@ def unix_time(value: object) -> float | None:
     return time if is_date(time) else None
 
 
-def named_sample(values: dict[str, float]) -> Fields:
+def named_sample(names: Sequence[str], values: Sequence[float]) -> Fields:
     """One sample whose channels have names and no order."""
-    return {"samples": [list(values.values())], "channels": list(values), "in_order": False}
+    return {"samples": [values], "channels": names, "in_order": False}
 
 
-def encoded(payload: bytes, message: Fields) -> bytes:
-    """`message` in the encoding of its `payload`, as parts of that may be in it unread."""
-    return bytes(_codec(payload).encode(message))
+def encoder(payload: bytes) -> Callable[[Fields], bytes]:
+    """What encodes the messages of `payload`: its own encoding, as parts of it may be in them unread."""
+    return _codec(payload).encode
 
 
-def _codec(payload: bytes) -> Any:
-    return msgspec.json if payload.lstrip()[:1] in (b"{", b"[") else msgspec.msgpack
+def _codec(payload: bytes) -> _Codec:
+    return _JSON if payload.lstrip()[:1] in (b"{", b"[") else _PACKED
 
 
 class PayloadReader:
@@ -87,13 +139,16 @@ class PayloadReader:
             raise InputError(f"not samples or readings in JSON or MessagePack: {error!s:.200}") from None
 
     def _messages(self, payload: bytes) -> list[Fields]:
-        if (codec := _codec(payload)) is msgspec.json:
+        if (codec := _codec(payload)) is _JSON:
             payload = standard_json(payload)
-        # Walking it first shows a forged array length to be false, before memory is reserved for it.
-        codec.decode(payload, type=msgspec.Raw)
-        outline = codec.decode(payload, type=dict[str, msgspec.Raw] | list[msgspec.Raw])
+        else:
+            # Walking it first shows a forged array length to be false, before memory is reserved for it.
+            _walk_packed(payload)
+        outline = codec.outline(payload)
         if isinstance(outline, dict):
-            is_message = "samples" in outline or {"data", "dtype"} <= outline.keys() or "probe" in outline
+            is_message = (
+                "samples" in outline or "probe" in outline or ("data" in outline and "dtype" in outline)
+            )
             if is_message and not self._fields:
                 return [outline]
         found = codec.decode(payload)
@@ -109,44 +164,37 @@ class PayloadReader:
 
     def _tag_messages(self, payload: bytes, tag: str) -> list[Fields]:
         try:
-            found = msgspec.json.decode(payload)
+            found = _JSON.decode(payload)
         except msgspec.DecodeError:
-            if _codec(payload) is msgspec.json:
+            if _codec(payload) is _JSON:
                 raise
             found = payload.decode()  # Such as `unavailable`.
         messages = []
         for each in found if isinstance(found, list) else [found]:
             keys = _flattened(each) if isinstance(each, dict) else {"value": each}
-            folded = {key.casefold(): value for key, value in keys.items()}
-            if "value" not in folded:
+            roles = _roles(tuple(keys), self._time_keys)
+            if roles.value is None:
                 raise InputError(f"a tag's reading needs the key 'value', and has {listed(list(keys))}")
-            if (value := number(folded["value"])) is None:
+            if (value := number(keys[roles.value])) is None:
                 self._tell_once(
-                    "text", f"{listed([tag])} is {folded['value']!r:.60}: text is a missing value"
+                    "text", f"{listed([tag])} is {keys[roles.value]!r:.60}: text is a missing value"
                 )
-            if value is None or _is_bad(keys):
+            if value is None or _is_bad(keys, roles):
                 value = math.nan
-            messages.append(named_sample({tag: value}) | self._take_time(keys))
+            messages.append(self._timed(named_sample([tag], [value]), keys, roles))
         return messages
 
     def _reading(self, found: Fields) -> Fields:
         keys = _flattened(found)
+        roles = _roles(tuple(keys), self._time_keys)
         if self._fields:
-            sample = self._listed_fields(keys, self._fields)
-            return sample | self._take_time(keys)
-        message = self._take_time(keys) | {key: keys[key] for key in ("stream", "gap") if key in keys}
-        keys = {key.removeprefix("values."): value for key, value in keys.items()}
-        channels = {key: value for key, value in keys.items() if key.casefold() not in _NO_CHANNELS}
-        if columns := _columns(channels):
-            rate = {"rate": number(keys["rate"])} if "rate" in keys and "rate" not in columns else {}
-            rows = list(zip(*columns.values(), strict=True))
-            return message | rate | {"samples": rows, "channels": list(columns), "in_order": False}
-        values = {key: value for key, given in channels.items() if (value := number(given)) is not None}
-        if not values:
-            raise InputError(f"a reading has no number; its keys are {listed(list(keys))}")
-        return message | named_sample(dict.fromkeys(values, math.nan) if _is_bad(keys) else values)
+            return self._timed(self._listed_fields(keys, roles, self._fields), keys, roles)
+        message = self._timed(_samples(keys, roles), keys, roles)
+        for key in roles.passed_on:
+            message[key] = keys[key]
+        return message
 
-    def _listed_fields(self, keys: Fields, fields: list[str]) -> Fields:
+    def _listed_fields(self, keys: Fields, roles: _Roles, fields: list[str]) -> Fields:
         """A field that no payload has had yet is probably misspelt. A payload with none is no reading."""
         if self._unseen_fields:
             self._unseen_fields -= keys.keys()
@@ -156,20 +204,22 @@ class PayloadReader:
         values = [number(keys[name]) if name in keys else None for name in fields]
         if all(value is None for value in values):
             raise InputError(f"none of the fields is a number; the keys are {listed(list(keys))}")
-        return {"samples": [[None] * len(values) if _is_bad(keys) else values]}
+        return {"samples": [[None] * len(values) if _is_bad(keys, roles) else values]}
 
-    def _take_time(self, keys: Fields) -> Fields:
-        """The reading's `time`, if it has one. The keys for it are removed from `keys`."""
-        given = [keys.pop(key) for key in list(keys) if key.casefold() in self._time_keys]
+    def _timed(self, message: Fields, keys: Fields, roles: _Roles) -> Fields:
+        """`message`, with the reading's `time` if it has one."""
         if self._time_field == "":
-            return {}
-        if (time := next(filter(None, map(unix_time, given)), None)) is not None:
-            return {"time": time}
+            return message
+        for key in roles.times:
+            if time := unix_time(keys[key]):
+                message["time"] = time
+                return message
         if self._time_field:
             raise InputError(f"time_field: no ISO 8601 date or Unix time in {self._time_field!r}")
-        if given:
-            self._tell_once("time", f"{given[0]!r:.60} is no date, so such readings take the time of arrival")
-        return {}
+        if roles.times:
+            given = keys[roles.times[0]]
+            self._tell_once("time", f"{given!r:.60} is no date, so such readings take the time of arrival")
+        return message
 
     def _tell_once(self, subject: str, text: str) -> None:
         if subject not in self._told:
@@ -177,9 +227,27 @@ class PayloadReader:
             self._warn(text)
 
 
-def _is_bad(keys: Fields) -> bool:
+def _samples(keys: Fields, roles: _Roles) -> Fields:
+    """The sample of a reading, or the samples of a capture."""
+    names, given = roles.names, [keys[key] for key in roles.channels]
+    try:
+        values = array("d", given).tolist()
+    except (TypeError, OverflowError):  # Not all are plain numbers.
+        channels = dict(zip(names, given, strict=True))
+        if columns := _columns(channels):
+            rate = {"rate": number(keys[roles.rate])} if roles.rate and "rate" not in columns else {}
+            rows = list(zip(*columns.values(), strict=True))
+            return rate | {"samples": rows, "channels": list(columns), "in_order": False}
+        numbers = {name: value for name, each in channels.items() if (value := number(each)) is not None}
+        names, values = tuple(numbers), list(numbers.values())
+    if not values:
+        raise InputError(f"a reading has no number; its keys are {listed(list(keys))}")
+    return named_sample(names, [math.nan] * len(values) if _is_bad(keys, roles) else values)
+
+
+def _is_bad(keys: Fields, roles: _Roles) -> bool:
     """Whether the gateway marks this reading as bad, as OPC does."""
-    return str(keys.get("quality", keys.get("Quality"))).lstrip().casefold().startswith("bad")
+    return roles.quality is not None and str(keys[roles.quality]).lstrip().casefold().startswith("bad")
 
 
 def _columns(keys: Fields) -> dict[str, list[float | None]]:
@@ -199,19 +267,26 @@ def _flattened(found: Fields) -> Fields:
     >>> _flattened({"acc": {"x": 1}, "y": 2})
     {'acc.x': 1, 'y': 2}
     """
-
-    def leaves(within: dict[Any, Any], path: str) -> Iterator[tuple[str, Any]]:
-        for key, value in within.items():
-            if len(name := f"{path}{key}") > MAX_CHANNEL_NAME:
-                raise InputError(f"a key is longer than {MAX_CHANNEL_NAME:,} characters")
-            if isinstance(value, dict):
-                yield from leaves(value, f"{name}.")
-            else:
-                yield name, value
-
+    if dict not in map(type, found.values()):
+        return found
     keys = {}
-    for name, value in leaves(found, ""):
+    for name, value in _leaves(found, ""):
         keys[name] = value
-        if len(keys) > MAX_CHANNELS:
-            raise InputError(f"a reading has more than {MAX_CHANNELS:,} keys")
+        _check_keys(len(keys), 0)
     return keys
+
+
+def _leaves(within: dict[Any, Any], path: str) -> Iterator[tuple[str, Any]]:
+    for key, value in within.items():
+        _check_keys(0, len(name := f"{path}{key}"))
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{name}.")
+        else:
+            yield name, value
+
+
+def _check_keys(count: int, longest: int) -> None:
+    if count > MAX_CHANNELS:
+        raise InputError(f"a reading has more than {MAX_CHANNELS:,} keys")
+    if longest > MAX_CHANNEL_NAME:
+        raise InputError(f"a key is longer than {MAX_CHANNEL_NAME:,} characters")

@@ -1,27 +1,34 @@
 """The body of a request, as the daemon's messages."""
 
+import functools
 import re
 import time
 
 import msgspec
 
 from streamdet.errors import InputError
-from streamdet.wire.codec import check_name, decode
+from streamdet.wire.codec import MAX_BYTES, check_name, read_fields, to_message
 
-from ..payloads import PayloadReader, encoded, named_sample
-from .line_protocol import NANOSECONDS, Point, parse_line
+from ..payloads import PayloadReader, encoder, named_sample
+from .line_protocol import NANOSECONDS, parse_line, parse_series
 
 _MOST_BAD_LINES = 1000
 
 
 def json_frames(body: bytes, stream: str, reader: PayloadReader) -> list[bytes]:
     """All of the body's messages, or an `InputError`. `stream` is for those that name none."""
-    frames, arrival = [], time.time()
+    frames: list[bytes] = []
+    encode, known = encoder(body), {"stream": stream, "sent": time.time()}
     for message in reader.messages(body):
         if not (stream or "stream" in message):
             raise InputError("no stream is named: post to /samples/NAME, or give the key `stream`")
-        frames.append(encoded(body, {"stream": stream, "sent": arrival} | message))
-        decode(frames[-1])  # The daemon would refuse it too, but only after the answer has gone.
+        # The daemon would refuse it too, but only after the answer has gone.
+        fields = read_fields(frame := encode(known | message), MAX_BYTES)
+        if frames:
+            check_name(fields.stream)  # Several messages are readings, whose samples are sound.
+        else:
+            to_message(fields)
+        frames.append(frame)
     return frames
 
 
@@ -34,6 +41,7 @@ def line_frames(body: bytes, precision: str, stream_tags: list[str] | None) -> t
     except UnicodeError as error:
         raise InputError(f"the body is not UTF-8 text: {error}") from None
     frames, causes, arrival = [], [], time.time()
+    stream_of = functools.cache(lambda series: _stream(series, stream_tags))
     for place, line in enumerate(map(str.strip, lines), 1):
         if not line or line.startswith("#"):
             continue
@@ -41,8 +49,10 @@ def line_frames(body: bytes, precision: str, stream_tags: list[str] | None) -> t
             point = parse_line(line, precision)
             if not point.values:
                 raise InputError("none of its fields is a number")
-            message = {"stream": _stream(point, stream_tags), "time": point.time, "sent": arrival}
-            frames.append(msgspec.msgpack.encode(message | named_sample(point.values)))
+            message = named_sample(list(point.values), list(point.values.values()))
+            message["stream"] = stream_of(point.series)
+            message["time"], message["sent"] = point.time, arrival
+            frames.append(msgspec.msgpack.encode(message))
         except InputError as error:
             causes.append(f"line {place}: {error}")
             if len(causes) > _MOST_BAD_LINES:
@@ -57,13 +67,14 @@ def line_frames(body: bytes, precision: str, stream_tags: list[str] | None) -> t
     )
 
 
-def _stream(point: Point, stream_tags: list[str] | None) -> str:
+def _stream(series: str, stream_tags: list[str] | None) -> str:
+    measurement, tags = parse_series(series)
     if stream_tags is None:
-        parts = [point.measurement, *(value for _, value in sorted(point.tags.items()))]
-    elif lacking := [tag for tag in stream_tags if tag not in point.tags]:
+        parts = [measurement, *(value for _, value in sorted(tags.items()))]
+    elif lacking := [tag for tag in stream_tags if tag not in tags]:
         raise InputError(f"it lacks the tag {lacking[0]!r}, which names its stream")
     else:
-        parts = [point.tags[tag] for tag in stream_tags] or [point.measurement]
+        parts = [tags[tag] for tag in stream_tags] or [measurement]
     name = re.sub(r"\s", "_", "/".join(parts))
     check_name(name)
     return name

@@ -17,10 +17,16 @@ _LONGEST_LINE = 1 << 16
 # Possessive, so that the time to refuse a line grows only with its length.
 _KEY = r"(?:[^\\,= ]++|\\.)++"
 _VALUE = r'"(?:[^\\"]++|\\.)*+"|[^", ]++'
-_SERIES = re.compile(rf"((?:[^\\, ]++|\\.)++)((?:,{_KEY}=(?:[^\\, ]++|\\.)++)*+) ++")
+_MEASUREMENT = re.compile(r"(?:[^\\, ]++|\\.)++")
+# The series, and then as many fields as are well formed.
+_LINE = re.compile(
+    rf"({_MEASUREMENT.pattern}(?:,{_KEY}=(?:[^\\, ]++|\\.)++)*+) ++"
+    rf"({_KEY}=(?:{_VALUE})(?:,{_KEY}=(?:{_VALUE}))*+)?+"
+)
 _TAG = re.compile(rf",({_KEY})=((?:[^\\, ]++|\\.)++)")
-_FIELD = re.compile(rf"({_KEY})=({_VALUE})(,?)")
-_NUMBER = re.compile(r"(-?\d++)i|(\d++)u|([-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?)", re.ASCII)
+_NUMBER = r"-?[0-9]++(?=i)|[0-9]++(?=u)|[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?(?![iu])"
+_FIELD = re.compile(rf"({_KEY})=(?:({_NUMBER})[iu]?(?:,|\Z)|({_VALUE}),?)")
+_TIMESTAMP = re.compile(r" +[0-9]{1,19}")
 _BOOLEANS = dict.fromkeys(("t", "T", "true", "True", "TRUE"), 1.0) | dict.fromkeys(
     ("f", "F", "false", "False", "FALSE"), 0.0
 )
@@ -28,8 +34,8 @@ _unescaped = functools.partial(re.compile(r"\\([,= ])").sub, r"\1")
 
 
 class Point(msgspec.Struct, frozen=True):
-    measurement: str
-    tags: dict[str, str]
+    series: str
+    """The measurement and the tags, for `parse_series`."""
     values: dict[str, float]
     """The fields that are numbers, booleans, or numbers in quotes."""
     time: float | None
@@ -39,28 +45,35 @@ def parse_line(line: str, precision: str = "ns") -> Point:
     r"""The point on `line`, or an `InputError` with the cause.
 
     >>> parse_line(r'pump,hall=A\ 1 flow=8.5,starts=3i,note="a, b" 1706792400', "s")
-    Point(measurement='pump', tags={'hall': 'A 1'}, values={'flow': 8.5, 'starts': 3.0}, time=1706792400.0)
+    Point(series='pump,hall=A\\ 1', values={'flow': 8.5, 'starts': 3.0}, time=1706792400.0)
     """
     if len(line) > _LONGEST_LINE:
         raise InputError(f"it is longer than {_LONGEST_LINE:,} characters")
-    if not (series := _SERIES.match(line)):
+    if not (parts := _LINE.match(line)):
         raise InputError("it must begin with a measurement, any tags as ,key=value and then a space")
-    values, place, more = {}, series.end(), True
-    while more:
-        if not (field := _FIELD.match(line, place)):
-            raise InputError(f"expected a field, as key=value, at {line[place : place + 40]!r}")
-        if (value := _value(field[1], field[2])) is not None:
-            values[_unescaped(field[1])] = value
-        place, more = field.end(), bool(field[3])
-    tags = {_unescaped(key): _unescaped(value) for key, value in _TAG.findall(series[2])}
-    return Point(_unescaped(series[1]), tags, values, _time(line[place:], precision))
+    (series, fields), rest, values = parts.groups(), line[parts.end() :], {}
+    for key, digits, text in _FIELD.findall(fields or ""):
+        if (value := float(digits) if digits else _other_value(key, text)) is not None:
+            values[_unescaped(key) if "\\" in key else key] = value
+    if not fields or rest.startswith(","):
+        raise InputError(f"expected a field, as key=value, at {rest[bool(fields) :][:40]!r}")
+    return Point(series, values, _time(rest, precision))
 
 
-def _value(key: str, text: str) -> float | None:
+def parse_series(series: str) -> tuple[str, dict[str, str]]:
+    r"""
+    >>> parse_series(r"pump,hall=A\ 1")
+    ('pump', {'hall': 'A 1'})
+    """
+    measurement = _MEASUREMENT.match(series)
+    assert measurement
+    tags = _TAG.findall(series, measurement.end())
+    return _unescaped(measurement[0]), {_unescaped(key): _unescaped(value) for key, value in tags}
+
+
+def _other_value(key: str, text: str) -> float | None:
     if text.startswith('"'):
         return number(text[1:-1])
-    if found := _NUMBER.fullmatch(text):
-        return float(found[1] or found[2] or found[3])
     if text not in _BOOLEANS:
         raise InputError(
             f"the field {key[:40]!r} is {text[:40]!r}: give a number, a boolean or text in quotes"
@@ -71,7 +84,7 @@ def _value(key: str, text: str) -> float | None:
 def _time(text: str, precision: str) -> float | None:
     if not text:
         return None
-    if not re.fullmatch(r" +[0-9]{1,19}", text):
+    if not _TIMESTAMP.fullmatch(text):
         raise InputError(
             f"{text.strip()[:40]!r} is no timestamp: give a whole number of {precision} since 1970"
         )

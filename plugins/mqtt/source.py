@@ -5,8 +5,8 @@ import re
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -15,13 +15,14 @@ from streamdet.errors import InputError
 from streamdet.wire import stream_of
 from streamdet.wire.codec import MAX_BYTES
 
-from ..payloads import FieldNames, PayloadReader, encoded
+from ..payloads import FieldNames, PayloadReader, encoder
 from .broker import Broker, Client, topic_matches_sub
 
 _FILTER = re.compile(r"(([^/+#\0]*|\+)/)*([^/+#\0]*|\+|#)")
 # A shared subscription: what follows is the filter. `$queue` is the short form of some brokers.
 _SHARED = re.compile(r"^(\$share/[^/+#]+|\$queue)/")
 _MAX_STREAMS_HEARD = 100_000
+_TOPICS_KEPT, _LONGEST_TOPIC_KEPT = 16_384, 256
 _log = logging.getLogger("streamdet.mqtt")
 
 
@@ -30,6 +31,13 @@ class SourceOptions(Broker, frozen=True, kw_only=True):
     topic_per_tag: bool = False
     fields: FieldNames | None = None
     time_field: str | None = None
+
+
+class _Topic(NamedTuple):
+    is_wanted: bool
+    stream: str
+    """The levels that the filter's wildcards matched, or the last level if it has none."""
+    tag: str | None
 
 
 class MqttSource:
@@ -49,6 +57,7 @@ class MqttSource:
             raise InputError("topic_per_tag takes each channel's name from its topic, so give no fields")
         self._payloads = PayloadReader(given.fields, given.time_field, partial(_log.warning, "%s"))
         self._told_of_session = False
+        self._kept_topic = lru_cache(_TOPICS_KEPT)(self._read_topic)
         given.client()  # Raises now if a password or a certificate cannot be used.
 
     def run(self, deliver: Callable[[bytes], None], stopping: threading.Event) -> None:
@@ -70,11 +79,11 @@ class MqttSource:
 
         def received(client: Client, userdata: object, message: Any) -> None:
             # A kept session keeps its earlier subscriptions too, and MQTT has no way to list them.
-            if not topic_matches_sub(self._filter, message.topic):
-                self._tell_of_session(message.topic)
+            if not self._meaning(topic := message.topic).is_wanted:
+                self._tell_of_session(topic)
             # A retained message is an old one, which the broker repeats at every subscription.
             elif not message.retain:
-                for frame in self.frames(message.topic, message.payload, heard):
+                for frame in self.frames(topic, message.payload, heard):
                     deliver(frame)
 
         client.on_connect, client.on_subscribe, client.on_message = connected, subscribed, received
@@ -104,25 +113,29 @@ class MqttSource:
 
         `heard` has the streams of this connection: samples may have been lost before the first of each.
         """
-        levels = topic.split("/")
-        tag = levels.pop() if self._options.topic_per_tag else None
+        _, named, tag = self._meaning(topic)
         try:
             messages = self._payloads.messages(payload, tag)
         except InputError as error:
             log(logging.WARNING, "mqtt_refused", str(error), topic=topic[:200])
             return [payload if len(payload) > MAX_BYTES else b""]
-        known, frames = {"stream": self._stream(levels), "sent": time.time()}, []
+        encode, known, frames = encoder(payload), {"stream": named, "sent": time.time()}, []
         for message in messages:
-            frame = encoded(payload, known | message)
-            stream = stream_of(frame) if "stream" in message else str(known["stream"])
-            if "seq" not in message and stream not in heard:
-                if len(heard) < _MAX_STREAMS_HEARD:
-                    heard.add(stream)
-                frame = encoded(payload, known | message | {"gap": True})
+            frame = encode(known | message)
+            if "seq" not in message:
+                stream = stream_of(frame) if "stream" in message else named
+                if stream not in heard:
+                    if len(heard) < _MAX_STREAMS_HEARD:
+                        heard.add(stream)
+                    frame = encode(known | message | {"gap": True})
             frames.append(frame)
         return frames
 
-    def _stream(self, levels: list[str]) -> str:
-        """The levels that the filter's wildcards matched, or the last level if it has none."""
+    def _meaning(self, topic: str) -> _Topic:
+        return self._kept_topic(topic) if len(topic) <= _LONGEST_TOPIC_KEPT else self._read_topic(topic)
+
+    def _read_topic(self, topic: str) -> _Topic:
+        levels = topic.split("/")
+        tag = levels.pop() if self._options.topic_per_tag else None
         matched = [level for place, level in enumerate(levels) if place not in self._fixed_levels]
-        return "/".join(matched) or "".join(levels[-1:])
+        return _Topic(topic_matches_sub(self._filter, topic), "/".join(matched) or "".join(levels[-1:]), tag)

@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -50,10 +51,14 @@ _RELOADS = CounterMetric("reloads", "Reloads of the config and models.", "result
 # Stopping takes two seconds at most. These are the seconds from its start by which each stage must end.
 _STOP_READING_BY, _STOP_DECIDING_BY, _STOP_WRITING_BY = 0.5, 0.6, 1.3
 _PLUGINS_STOP_SECONDS = 0.3
+_SOURCES_GATHER_SECONDS = 0.001  # A busy source is looked at this often, rather than woken for each message.
+# The longest that another thread, such as the one that stores, keeps the interpreter from the serving loop.
+_SWITCH_SECONDS = 0.0002
 
 
 def serve(read_config: Callable[[], Config]) -> None:
     """Run the daemon on the main thread, until SIGTERM or Ctrl-C. SIGHUP calls `read_config` again."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
     with contextlib.ExitStack() as cleanup:
         Server(read_config, cleanup).run()
 
@@ -67,7 +72,7 @@ class Server:
         config = self._loaded.config
         logs.configure(config.log_format)
         self._health = Health()
-        self._stopping = False
+        self._stopping = self._is_reading = False
 
         self._endpoints = Endpoints(config, self._loaded.access, loop)
         cleanup.callback(self._endpoints.close)
@@ -178,7 +183,8 @@ class Server:
     def _turn(self) -> None:
         max_bytes = BATCH_BYTES if self._stopping else self._loaded.config.limits.queue_bytes
         # While the socket is not read, ZeroMQ holds the senders back.
-        if self._health.ready and self._pool.wants_more(max_bytes):
+        self._is_reading = self._health.ready and self._pool.wants_more(max_bytes)
+        if self._is_reading:
             self._loop.watch(self._endpoints.ingest, self._read_ingest)
         else:
             self._loop.forget(self._endpoints.ingest)
@@ -193,11 +199,11 @@ class Server:
 
     def _read_sources(self) -> None:
         # Sources may fill only half of the queue, so that they cannot shut out the senders.
-        if not (self._health.ready and self._pool.queued_bytes < self._loaded.config.limits.queue_bytes // 2):
-            self._loop.within(0.005, self._read_sources)
+        if not (self._is_reading and self._pool.queued_bytes < self._loaded.config.limits.queue_bytes // 2):
+            self._loop.within(0 if self._pool.can_dispatch else 0.005, self._read_sources)
         elif frames := self._plugins.take(self._pool.batch_messages):
             self._enqueue(frames)
-            self._loop.within(0, self._read_sources)
+            self._loop.within(0 if self._plugins.has_input else _SOURCES_GATHER_SECONDS, self._read_sources)
 
     def _enqueue(self, frames: list[bytes]) -> None:
         arrived = time.monotonic()

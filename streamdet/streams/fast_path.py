@@ -19,7 +19,7 @@ from streamdet.streams.stream import Stream
 from streamdet.wire.codec import MessageError, Samples, WireFields, to_message
 
 _MOST_READINGS = 4096  # for `hold`, where any number may fall on one sample
-_MOST_TAGS = 256
+_TAG_BYTES, _BYTES_PER_NAME = 1 << 17, 200  # for the names that a stream's readings have come with
 
 
 class Arrival(NamedTuple):
@@ -50,6 +50,7 @@ class FastPath:
         "_shape",
         "_shortest",
         "_stream",
+        "_tag_bytes",
         "_tags",
         "_time",
         "_times",
@@ -77,7 +78,7 @@ class FastPath:
         self._tags: dict[Any, tuple[tuple[int, int], ...]] | None = None
         """Under `hold`, what is used of each list of names that has come."""
         if stream.intake.is_reading(like, len(samples)):
-            self._tags, self.count, self._room = {}, 0, _MOST_READINGS
+            self._tags, self._tag_bytes, self.count = {}, 0, 0
         else:
             self._order = stream.intake.column_order(like)
             self._pack = struct.Struct(f"<{samples.shape[1]}d").pack
@@ -150,7 +151,8 @@ class FastPath:
         if not rows or len(rows) > 1 or not names or len(rows[0]) != len(names) or fields.data is not None:
             return False
         if (used := tags.get(names)) is None:
-            if len(tags) >= _MOST_TAGS:
+            self._tag_bytes += sum(map(len, names)) + _BYTES_PER_NAME * len(names)
+            if self._tag_bytes > _TAG_BYTES:
                 return False
             try:
                 to_message(fields)

@@ -23,7 +23,7 @@ def check_hold(seconds: float, rate: float | None, names: Names) -> None:
         raise MessageError("work", f"`hold` spans more than {_MAX_HELD_VALUES:,} values: make it shorter")
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=128)
 def _used(wanted: Names, given: Names) -> tuple[tuple[int, int], ...]:
     """Each of the `wanted` channels that a reading brings, with its column there."""
     columns = enumerate(columns_of(wanted, given))

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from streamdet_plugins.payloads import PayloadReader, encoded
+from streamdet_plugins.payloads import PayloadReader, encoder
 
 from streamdet.errors import InputError
 from streamdet.wire import decode
@@ -13,7 +13,7 @@ NOON, NAN = 1706788800, np.nan
 def read(payload, tag=None, fields=None, time_field=None, warn=print):
     payload = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
     messages = PayloadReader(fields, time_field, warn).messages(payload, tag)
-    return [decode(encoded(payload, {"stream": "a"} | message)) for message in messages]
+    return [decode(encoder(payload)({"stream": "a"} | message)) for message in messages]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import queue
 import threading
 import time
 from collections import Counter, deque
@@ -17,6 +16,7 @@ from streamdet.daemon.logs import log
 from streamdet.daemon.loop import Action
 from streamdet.daemon.plugins import EventRefusedError, Sink, Source, create_plugin
 from streamdet.daemon.transport.outbox import AlarmOutbox
+from streamdet.daemon.workers.backlog import BATCH_BYTES
 from streamdet.wire.events import AlarmEvent, Event, decode_event
 
 _QUEUE_BYTES = 16 << 20
@@ -58,14 +58,17 @@ class SourceRunner(_Runner):
     def __init__(self, settings: PluginConfig, source: Source) -> None:
         super().__init__(settings)
         self._source = source
-        self.queue: queue.Queue[bytes] = queue.Queue(settings.queue)
-        self._has_space = threading.Condition()
+        self._frames: deque[bytes] = deque()
         self._bytes = 0
+        self._lock = threading.Lock()
+        self._has_space = threading.Condition(self._lock)
+        self._is_awaited = True
+        """The loop found nothing when it last looked, and will not look again unless it is woken."""
         self.wake: Action = lambda: None
 
     @property
     def queued(self) -> int:
-        return self.queue.qsize()
+        return len(self._frames)
 
     def _run(self) -> None:
         pause = _FIRST_PAUSE_SECONDS
@@ -81,24 +84,32 @@ class SourceRunner(_Runner):
             self.stopping.wait(pause)
 
     def _deliver(self, frame: bytes) -> None:
-        if not isinstance(frame, bytes | bytearray | memoryview):
-            raise TypeError(f"deliver takes a wire message as bytes, not {type(frame).__name__}")
-        frame = bytes(frame)
-        with self._has_space:
-            while self.queue.full() or self._bytes > _QUEUE_BYTES:
+        if type(frame) is not bytes:
+            if not isinstance(frame, bytes | bytearray | memoryview):
+                raise TypeError(f"deliver takes a wire message as bytes, not {type(frame).__name__}")
+            frame = bytes(frame)
+        with self._lock:
+            while len(self._frames) >= self.settings.queue or self._bytes > _QUEUE_BYTES:
                 if self.stopping.is_set():
                     self.counts["dropped"] += 1
                     return
                 self._has_space.wait(0.1)
             self._bytes += len(frame)
-            self.queue.put_nowait(frame)
-            if self.queue.qsize() == 1:
+            self._frames.append(frame)
+            if self._is_awaited:
+                self._is_awaited = False
                 self.wake()
 
     def take(self, most: int) -> list[bytes]:
-        with self._has_space:
-            frames = [self.queue.get_nowait() for _ in range(min(most, self.queue.qsize()))]
-            self._bytes -= sum(map(len, frames))
+        """Up to a batch. After getting any, the caller must look again soon."""
+        with self._lock:
+            frames, size = [], 0
+            for _ in range(min(most, len(self._frames))):
+                frames.append(frame := self._frames.popleft())
+                if (size := size + len(frame)) >= BATCH_BYTES:
+                    break
+            self._bytes -= size
+            self._is_awaited = not frames
             self.counts["delivered"] += len(frames)
             self._has_space.notify_all()
         return frames
@@ -232,7 +243,7 @@ class RunningPlugins:
         self.running = kept + fresh
         self.sinks = [runner for runner in self.running if isinstance(runner, SinkRunner)]
         # A source that was stopped stays listed until all that it delivered has been taken.
-        self._sources = [old for old in self._sources if old.thread.is_alive() or not old.queue.empty()]
+        self._sources = [old for old in self._sources if old.thread.is_alive() or old.queued]
         for runner in fresh:
             if isinstance(runner, SourceRunner):
                 runner.wake = self._wake
@@ -250,6 +261,10 @@ class RunningPlugins:
             sink.settings.label: alarm for sink in self.alarm_sinks if (alarm := sink.outbox.last_done)
         }
         return {label: alarm for label, alarm in self._reported.items() if alarm is not before.get(label)}
+
+    @property
+    def has_input(self) -> bool:
+        return any(source.queued for source in self._sources)
 
     def take(self, most: int) -> list[bytes]:
         """Up to `most` messages from each source."""
