@@ -140,12 +140,12 @@ def two_workers(count=2000, rounds=3):
     return single / double
 
 
-def _share(times):
+def share(times):
     (ours, _), (limit, _) = times
     return f"{limit / ours:.0%} ({1 / ours:,.0f} a second against {1 / limit:,.0f})"
 
 
-def _multiple(ours, theirs):
+def multiple(ours, theirs):
     return f"{ours / theirs:.1f}× ({format_duration(ours)} against {format_duration(theirs)})"
 
 
@@ -158,25 +158,25 @@ def rows():
             "Daemon, one JSON reading a message, 100 streams, state on",
             "a bare pyzmq loop that only decodes them",
             "≥ 25% of its rate",
-            _share(single_readings(100)),
+            share(single_readings(100)),
         ),
         (
             "Daemon, one window a message, 1,000 streams",
             "`push` in process",
             "≥ 80%",
-            _share(whole_windows(1000)),
+            share(whole_windows(1000)),
         ),
         (
             "Daemon latency at 1,000 messages a second, p99",
             "a bare PULL-to-PUB relay",
             "≤ 3×",
-            _multiple(*latency(1000)[:, 1]),
+            multiple(*latency(1000)[:, 1]),
         ),
         (
             "2,000 streams raising an alarm at once",
             "the same windows, healthy",
             "≤ 3 times the CPU",
-            _multiple(*alarm_storm(2000)),
+            multiple(*alarm_storm(2000)),
         ),
         (
             "Daemon's peak memory, 1,000 streams",
@@ -188,7 +188,7 @@ def rows():
 
 
 def _rate_table(title, limit, cases):
-    lines = ((*case, _share(times), *(format_duration(cpu) for cpu in times[:, 1])) for *case, times in cases)
+    lines = ((*case, share(times), *(format_duration(cpu) for cpu in times[:, 1])) for *case, times in cases)
     table(title, ("Message", "Streams", f"Share of {limit}", "CPU a message", f"CPU of {limit}"), lines)
 
 
@@ -208,14 +208,14 @@ def print_windows():
 
 def print_latency():
     lines = (
-        (f"{streams:,}", f"{rate:,}", *(_multiple(*pair) for pair in latency(streams, rate).T))
+        (f"{streams:,}", f"{rate:,}", *(multiple(*pair) for pair in latency(streams, rate).T))
         for streams, rate in ((1000, 1000), (10_000, 1000), (10_000, 10_000))
     )
     table("Latency against a bare relay", ("Streams", "Messages a second", "Median", "p99"), lines)
 
 
 def print_alarms():
-    lines = ((f"{streams:,}", _multiple(*alarm_storm(streams, rounds=2))) for streams in (2000, 20_000))
+    lines = ((f"{streams:,}", multiple(*alarm_storm(streams, rounds=2))) for streams in (2000, 20_000))
     table("An alarm on every stream, against the same windows healthy", ("Streams", "CPU a stream"), lines)
 
 

@@ -1,14 +1,18 @@
-"""Simulated readings a second through each source of a real daemon, from the first sent to the last decided.
+"""Simulated samples a second through each source of a daemon, beside a bare program that only decodes them.
 
 python -m benchmarks.sources
 """
 
 import contextlib
+import getpass
 import http.client
+import itertools
 import json
 import os
 import pty
+import socket
 import tempfile
+import textwrap
 import time
 import tty
 from functools import partial
@@ -16,116 +20,190 @@ from pathlib import Path
 
 import numpy as np
 
-import streamdet
-from tests.client.commands import Started, at
-from tests.daemon.harness import Daemon, collect, free_port, wait_for
-from tests.plugins.test_mqtt import broker, client
+from benchmarks import traffic
+from benchmarks.daemon import HOLD, default_model, share
+from benchmarks.timing import format_duration, table
+from benchmarks.traffic import CHANNELS, RATE, START, WINDOW, bare, cpu_seconds, served, take
+from tests.client.commands import Started, at, server
+from tests.daemon.harness import free_port, wait_for
+from tests.daemon.signals import normal
+from tests.plugins.test_mqtt import MOSQUITTO, client
 
-START, WINDOW, BATCH = 1_700_000_000, 100, 1000
-CONFIG = """
-[[streams]]
-match = "tags*"
-model = "m.sdm"
-hold = "1min"
-[[streams]]
-model = "m.sdm"
-[[sources]]
-plugin = "mqtt"
-options = {{ port = {broker}, topic = "readings/+", qos = 0 }}
-[[sources]]
-plugin = "mqtt"
-name = "tags"
-options = {{ port = {broker}, topic = "tags/+/+", topic_per_tag = true, qos = 0 }}
-[[sources]]
-plugin = "http"
-options = {{ port = {http}, max_bytes_per_second = 1_000_000_000 }}
+STREAMS, ROUNDS = 10, 3
+# Each bare program decodes with msgspec, or only splits lines, and speaks once after each `count` payloads.
+_COUNTING = """
+import itertools
+counter = itertools.count(1)
+def decode(payload):
+    msgspec.json.decode(payload) if payload[:1] in b"[{{" else [line.split() for line in payload.splitlines()]
+    if next(counter) % {count} == 0:
+        send(b"decision.")
+"""
+_PAHO = """
+import paho.mqtt.client as paho
+client = paho.Client(paho.CallbackAPIVersion.VERSION2)
+client.on_message = lambda _, __, message: decode(message.payload)
+client.connect("127.0.0.1", {port})
+client.subscribe("bare/#")
+client.loop_forever()
+"""
+_WAITRESS = """
+import logging, waitress
+logging.disable()
+def answer(request, start_response):
+    decode(request["wsgi.input"].read())
+    start_response("204 No Content", [])
+    return [b""]
+waitress.serve(answer, host="127.0.0.1", port={port}, threads=1)
 """
 
 
-def batches(rows):
-    return (rows[start : start + BATCH] for start in range(0, len(rows), BATCH))
+def _bare(loop, port, count):
+    program = _COUNTING.format(count=count) + loop.format(port=port)
+    return bare(traffic.BARE.format(textwrap.indent(program, 8 * " ")))
 
 
-def post(port, path, body):
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as link:
-        while True:
-            link.request("POST", path, body)
-            answer = link.getresponse()
-            answer.read()
-            if answer.status != http.HTTPStatus.SERVICE_UNAVAILABLE:
-                return
+def _source(plugin, options):
+    return f'[[sources]]\nplugin = "{plugin}"\noptions = {{ {options} }}'
 
 
-def line_protocol(port, stream, rows):
-    for batch in batches(rows):
-        lines = (f"{stream} x={row['x']},y={row['y']},z={row['z']} {row['time']}" for row in batch)
-        post(port, "/write?precision=s", "\n".join(lines))
+def _is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def http_json(port, stream, rows):
-    for batch in batches(rows):
-        post(port, f"/samples/{stream}", json.dumps(batch))
+def _payloads(write, each):
+    """Pairs of a stream's name and what `write` makes of `each` of its readings, for the streams in turn."""
+    rows = normal(9973).round(4).tolist()
+    for first, stream in ((first, stream) for first in itertools.count(0, each) for stream in range(STREAMS)):
+        readings = [
+            dict(
+                zip(CHANNELS, rows[(place + 97 * stream) % len(rows)], strict=True), time=START + place / RATE
+            )
+            for place in range(first, first + each)
+        ]
+        yield from write(f"machine{stream}", readings)
 
 
-def mqtt_arrays(gateway, stream, rows):
-    for batch in batches(rows):
-        gateway.publish(f"readings/{stream}", json.dumps(batch))
+def as_json(stream, readings):
+    yield stream, json.dumps(readings if len(readings) > 1 else readings[0])
 
 
-def mqtt_tags(gateway, stream, rows):
-    for row in rows:
-        for tag in "xyz":
-            gateway.publish(f"tags/{stream}/{tag}", json.dumps({"time": row["time"], "value": row[tag]}))
+def as_tags(stream, readings):
+    [reading] = readings
+    for tag in CHANNELS:
+        yield f"{stream}/{tag}", json.dumps({"time": reading["time"], "value": reading[tag]})
 
 
-def serial_lines(device, _, rows):
-    device.writelines(f"{row['x']},{row['y']},{row['z']}\r\n" for row in rows)
-    device.flush()
+def as_lines(stream, readings):
+    lines = (f"{stream} x={one['x']},y={one['y']},z={one['z']} {one['time'] * 1000:.0f}" for one in readings)
+    yield stream, "\n".join(lines)
 
 
 @contextlib.contextmanager
-def serial_device(folder, daemon, stream):
+def _broker():
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        config, log = Path(folder) / "broker.conf", Path(folder) / "broker.log"
+        settings = "allow_anonymous true", "max_queued_messages 0", "log_type subscribe"
+        config.write_text(
+            "\n".join([f"user {getpass.getuser()}", f"listener {port} 127.0.0.1", *settings, ""])
+        )
+        with server(MOSQUITTO, "-c", config, log=log):
+            wait_for(lambda: _is_listening(port))
+            yield port, log
+
+
+def over_mqtt(write, each, samples):
+    """Seconds and CPU seconds a sample, through the daemon and through a bare paho-mqtt loop."""
+    by_tag, payloads = write is as_tags, _payloads(write, each)
+    count = samples // each * (3 if by_tag else 1)
+
+    def publish(prefix, some):
+        for topic, payload in some:
+            gateway.publish(f"{prefix}/{topic}", payload)
+        gateway.publish("end", qos=1).wait_for_publish()
+
+    with _broker() as (port, log), client(port) as gateway:
+        options = f'port = {port}, qos = 0, topic = "ours/#", topic_per_tag = {json.dumps(by_tag)}'
+        rule = f"{HOLD if by_tag else ''}\n{_source('mqtt', options)}"
+        with served(default_model(), rule) as (_, ours), _bare(_PAHO, port, count) as limit:
+            wait_for(lambda: "ours/#" in log.read_text() and "bare/#" in log.read_text())
+            if by_tag:  # A sample is complete only when the next begins.
+                publish("ours", take(payloads, 3 * STREAMS))
+            sides = (ours, samples // WINDOW, partial(publish, "ours")), (limit, 1, partial(publish, "bare"))
+            rounds = (take(payloads, count) for _ in range(ROUNDS))
+            turns = [[link.flood(some, events, send) for link, events, send in sides] for some in rounds]
+    return np.min(turns, axis=0) / samples
+
+
+def over_http(write, each, samples):
+    """The same, beside a bare waitress server. Each request waits for the answer to the one before."""
+    payloads, count, ports = _payloads(write, each), samples // each, (free_port(), free_port())
+
+    def post(link, port, events, some):
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+            cpu, began = cpu_seconds(link.process), time.perf_counter()
+            for stream, payload in some:
+                path, status = "/write?precision=ms" if write is as_lines else f"/samples/{stream}", None
+                while status != http.HTTPStatus.NO_CONTENT:
+                    assert status in (None, http.HTTPStatus.SERVICE_UNAVAILABLE)
+                    connection.request("POST", path, payload.encode())
+                    with connection.getresponse() as answer:
+                        _, status = answer.read(), answer.status
+        link.wait(events)
+        return time.perf_counter() - began, cpu_seconds(link.process) - cpu
+
+    rule = _source("http", f"port = {ports[0]}, max_bytes_per_second = 1_000_000_000")
+    with served(default_model(), rule) as (_, ours), _bare(_WAITRESS, ports[1], count) as limit:
+        wait_for(lambda: all(map(_is_listening, ports)))
+        sides = (ours, ports[0], samples // WINDOW), (limit, ports[1], 1)
+        rounds = (take(payloads, count) for _ in range(ROUNDS))
+        turns = [[post(*side, some) for side in sides] for some in rounds]
+    return np.min(turns, axis=0) / samples
+
+
+def over_serial(samples):
+    """Samples a second from a pseudo-terminal, which has no baud limit, through `streamdet send`."""
     device, port = pty.openpty()
     tty.setraw(port)
-    arguments = "send", os.ttyname(port), "--baud", 115200, "--stream", stream, *at(daemon)
-    with os.fdopen(device, "w") as file, os.fdopen(port), Started(folder, *arguments) as send:
-        send.says("115200 baud")
-        time.sleep(0.5)
-        yield file
+    lines = [f"{x},{y},{z}\r\n" for x, y, z in normal(samples + 1).round(4).tolist()]
+    with served(default_model()) as (daemon, link), os.fdopen(device, "w") as file, os.fdopen(port):
+        arguments = "send", os.ttyname(port), "--baud", 115200, "--stream", "serial", *at(daemon)
+        with Started(daemon.folder, *arguments) as send:
+            send.says("115200 baud")
+            time.sleep(0.5)
+            began = time.perf_counter()
+            file.writelines(lines)
+            file.flush()
+            link.wait(samples // WINDOW)
+            return samples / (time.perf_counter() - began)
 
 
-def measure(daemon, title, stream, count, send):
-    samples = np.random.default_rng(count).normal(size=(count + 1, 3)).round(4).tolist()
-    rows = [{"time": START + place, "x": x, "y": y, "z": z} for place, (x, y, z) in enumerate(samples)]
-    subscriber = daemon.subscriber(streams=[stream], topics=["decision"])
-    began = time.perf_counter()
-    send(stream, rows)
-    collect(subscriber, lambda event: event.end == count, timeout=30)
-    seconds = time.perf_counter() - began
-    print(f"{title:24} {count:7,} samples {seconds:6.2f} s {count / seconds:8,.0f} a second", flush=True)
+WAYS = {
+    "MQTT, one JSON reading a payload": (over_mqtt, as_json, 1, 3000),
+    "MQTT, a topic for each of three tags": (over_mqtt, as_tags, 1, 2000),
+    "MQTT, 1,000 JSON readings a payload": (over_mqtt, as_json, 1000, 20_000),
+    "HTTP, one JSON reading a request": (over_http, as_json, 1, 1000),
+    "HTTP, one line of line protocol a request": (over_http, as_lines, 1, 1000),
+    "HTTP, 1,000 JSON readings a request": (over_http, as_json, 1000, 20_000),
+    "HTTP, 1,000 lines a request": (over_http, as_lines, 1000, 20_000),
+}
+
+
+def _lines(scales):
+    for title, (measure, write, each, usual) in WAYS.items():
+        for samples in (scale * usual for scale in scales):
+            times = measure(write, each, samples)
+            yield title, f"{samples:,}", share(times), *map(format_duration, times[:, 1])
 
 
 def main():
-    ports = {"broker": free_port(), "http": free_port()}
-    with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        baseline = np.random.default_rng(0).normal(size=(10_000, 3))
-        streamdet.fit(baseline, window=WINDOW, rate=1, channels=["x", "y", "z"]).save(folder / "m.sdm")
-        stack.enter_context(broker(folder, ports["broker"], "allow_anonymous true\nmax_queued_messages 0"))
-        daemon = stack.enter_context(Daemon(folder, config=CONFIG.format(**ports)))
-        wait_for(lambda: (folder / "broker.log").read_text().count("Sending SUBACK") == 2)
-        gateway = stack.enter_context(client(ports["broker"]))
-        ways = {
-            "lines": ("HTTP, line protocol", partial(line_protocol, ports["http"])),
-            "json": ("HTTP, JSON arrays", partial(http_json, ports["http"])),
-            "arrays": ("MQTT, JSON arrays", partial(mqtt_arrays, gateway)),
-            "tags": ("MQTT, a topic a tag", partial(mqtt_tags, gateway)),
-        }
-        for count in (2000, 20_000):
-            for name, (title, send) in ways.items():
-                measure(daemon, title, f"{name}{count}", count, send)
-            with serial_device(folder, daemon, f"serial{count}") as device:
-                measure(daemon, "A pseudo-terminal", f"serial{count}", count, partial(serial_lines, device))
+    traffic.compile_first()
+    header = "Source", "Samples", "Share of a bare program", "CPU a sample", "CPU of the bare program"
+    table(f"Three channels, {STREAMS} streams, the default model", header, _lines((1, 10)))
+    rates = ((f"{samples:,}", f"{over_serial(samples):,.0f}") for samples in (20_000, 200_000))
+    table("`send --baud` on a pseudo-terminal", ("Samples", "A second"), rates)
 
 
 if __name__ == "__main__":

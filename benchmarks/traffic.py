@@ -19,7 +19,7 @@ from tests.daemon.harness import Daemon, free_port
 from tests.daemon.signals import normal
 
 WINDOW, RATE, START, CHANNELS = 100, 100, 1_700_000_000, ("x", "y", "z")
-_BARE = """
+BARE = """
 import sys, msgspec, zmq
 context = zmq.Context()
 incoming, outgoing = context.socket(zmq.PULL), context.socket(zmq.XPUB)
@@ -32,13 +32,13 @@ def loop(receive, send):
         {}
 loop(incoming.recv, outgoing.send)
 """
-RELAY = _BARE.format('send(b"decision." + receive()[:140])')
+RELAY = BARE.format('send(b"decision." + receive()[:140])')
 
 
 def decoder(encoding, count):
     """A program that only decodes, and speaks once after each `count` messages."""
     steps = f"decode = msgspec.{encoding}.Decoder().decode", f"for _ in range({count}): decode(receive())"
-    return _BARE.format("\n        ".join([*steps, 'send(b"decision.")']))
+    return BARE.format("\n        ".join([*steps, 'send(b"decision.")']))
 
 
 def fresh_blocks(length):
@@ -66,6 +66,11 @@ def readings(streams, keys=(), encoding="json", by_tag=False):
             yield pack({"stream": f"machine{stream}", "samples": [row[part]], **fields})
 
 
+def cpu_seconds(process):
+    """Of all its threads, also those that have ended."""
+    return time.clock_gettime(~process.pid << 3 | 2)  # Linux's number for the process's clock
+
+
 class Link:
     """A sender and a subscriber, both connected to `process`."""
 
@@ -76,28 +81,31 @@ class Link:
             socket.linger, socket.hwm, socket.rcvtimeo = 0, 0, 60_000
             socket.connect(endpoint)
 
-    def cpu_seconds(self):
-        """Of all the threads of the process, also those that have ended."""
-        return time.clock_gettime(~self.process.pid << 3 | 2)  # Linux's number for the process's clock
-
-    def flood(self, frames, events):
+    def flood(self, frames, events, send=None):
         """The seconds, and the CPU seconds, from `frames` to as many `events`.
 
-        The frames are queued while the process is paused, so that the sender is not what is measured.
+        The frames are queued while the process is paused, so that the sender is not what is measured. `send`
+        queues them in another way than by this link.
         """
         self.process.send_signal(signal.SIGSTOP)
+        (send or self._send)(frames)
+        cpu, began = cpu_seconds(self.process), time.perf_counter()
+        self.process.send_signal(signal.SIGCONT)
+        self.wait(events)
+        return time.perf_counter() - began, cpu_seconds(self.process) - cpu
+
+    def _send(self, frames):
         for frame in frames:
             self.push.send(frame)
-        cpu, began = self.cpu_seconds(), time.perf_counter()
-        self.process.send_signal(signal.SIGCONT)
-        # Asleep between bursts, to leave the cores to the process.
+
+    def wait(self, events):
+        """Asleep between bursts, to leave the cores to the process."""
         for left in range(events, 0, -1):
             try:
                 self.sub.recv(zmq.DONTWAIT)
             except zmq.Again:
                 time.sleep(0.002 if left > 200 else 0)
                 self.sub.recv()
-        return time.perf_counter() - began, self.cpu_seconds() - cpu
 
     def latencies(self, frames, rate):
         """Seconds from each send, at an even `rate`, to its event."""
@@ -142,7 +150,7 @@ def served(model, rule="", settings="", topics=("decision.",), **options):
 
 @contextlib.contextmanager
 def bare(program):
-    """A link to `RELAY`, or to a `decoder`."""
+    """A link to a program that is made from `BARE`, such as `RELAY` or a `decoder`."""
     endpoints = [f"tcp://127.0.0.1:{free_port()}" for _ in range(2)]
     with subprocess.Popen([sys.executable, "-c", program, *endpoints]) as process:
         try:
