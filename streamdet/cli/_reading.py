@@ -1,6 +1,8 @@
 """The options that every command which reads recordings has."""
 
+import atexit
 import functools
+import gc
 import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
@@ -62,6 +64,8 @@ def reads_recordings(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_options(**arguments: Any) -> None:
+        # Taking the large libraries apart, object by object, would be a quarter of a short command's time.
+        atexit.register(gc.freeze)
         values = {name: arguments.pop(name) for name in _OPTIONS}
         given = {name: value for name, value in values.items() if value is not None}
         command(**arguments, reading=_read_options(given))

@@ -18,6 +18,7 @@ from streamdet.recordings.types import Cells, RawBatch, RawTable, ReadOptions, T
 _SHORTEST_DROPOUT = 3
 _SUMMARY = re.compile(r'\n"?(?:totals?|sum|mean|average|min|max|count|std\w*)\b.*(?=\n)', re.IGNORECASE)
 _FOOT = 2000
+_LEAST_TO_HALVE = 1 << 14
 
 
 def open_delimited(first: str, blocks: Iterator[str], options: ReadOptions, tally: Tally) -> RawTable:
@@ -95,6 +96,11 @@ def _columns(text: str, dialect: Dialect, heading: Heading, tally: Tally) -> lis
             ),
         )
     except pa.ArrowInvalid:
+        # One row that was cut short must not send the whole block the slow way.
+        cut = text.find("\n", len(text) // 2, -1) + 1
+        if cut and len(text) > _LEAST_TO_HALVE and dialect.quote not in text:
+            halves = [_columns(half, dialect, heading, tally) for half in (text[:cut], text[cut:])]
+            return [pa.concat_arrays(pair) for pair in zip(*halves, strict=True)]
         return _ragged_columns(text, dialect, heading, tally)
     if f'{dialect.separator} "' in text[:1000]:  # Arrow would keep these quotes as part of the cell.
         return _ragged_columns(text, dialect, heading, tally)

@@ -55,11 +55,11 @@ class NumberColumn:
 
     def __init__(self, texts: list[str], given_mark: str | None, file_mark: str | None) -> None:
         self._mark = given_mark or decimal_mark(texts) or file_mark
-        self._padded = False  # Once a batch has failed to read as it is, spaces are trimmed from all.
         matches = [*map(NUMBER.fullmatch, texts)]
         affixes = Counter(match.group("name", "unit") for match in matches if match)
         name, unit = max(affixes, key=affixes.__getitem__, default=(None, None))
         self.prefix, self._suffix = name or "", unit or ""
+        self._padded = bool(name or unit)  # Plain numbers are trimmed only once a batch has needed it.
         numbers = sum(
             bool(match or NUMBER_LIKE.fullmatch(text)) for match, text in zip(matches, texts, strict=True)
         )
@@ -74,6 +74,8 @@ class NumberColumn:
                 raise InputError(f"a column of {cells.type} cannot be a channel: check --columns") from None
         if self._padded:
             cells = pc.utf8_trim_whitespace(cells)
+        if self.prefix or self._suffix:
+            cells = pc.replace_substring_regex(cells, rf"^\Q{self.prefix}\E|\Q{self._suffix}\E$", "")
         pointed = _swap_marks(cells) if self._mark == "," else cells
         with contextlib.suppress(pa.ArrowInvalid):
             return _floats(pointed), None
@@ -93,9 +95,6 @@ class NumberColumn:
 
     def _read_untidy(self, cells: Cells) -> tuple[Floats, Mask | None]:
         blank = pc.is_in(pc.utf8_lower(cells), pa.array(sorted(MISSING)))
-        if self.prefix or self._suffix:
-            affixes = rf"^\Q{self.prefix}\E|\Q{self._suffix}\E$"
-            cells = pc.replace_substring_regex(cells, affixes, "")
         cells = pc.replace_substring(cells, "−", "-")
         if self._mark is None:
             self._settle_mark(cells)

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from streamdet.errors import InputError
-from streamdet.recordings import text
+from streamdet.recordings import delimited, text
 from tests.recordings.shapes import SAMPLES, spelt, with_line
 
 CLEAN = spelt()
@@ -188,3 +188,15 @@ def test_random_damage_never_gives_a_traceback(read_text):
         except InputError:
             outcomes.append(False)
     assert sum(outcomes) > len(outcomes) / 2
+
+
+def test_damaged_rows_are_read_alike_wherever_a_block_is_halved(read_text, monkeypatch):
+    content = spelt()
+    for place, line in ((40, "0.79,1.5"), (41, ""), (150, "2.95,1,2,3,4"), (151, "  "), (304, "6.0,7")):
+        content = with_line(content, place, line)
+    whole = read_text(content)
+    monkeypatch.setattr(delimited, "_LEAST_TO_HALVE", 1)
+    halved = read_text(content)
+    assert_array_equal(halved.arrays, whole.arrays)
+    assert halved.notes == whole.notes
+    assert halved.notes[0].startswith("rows with too few cells: 2")
