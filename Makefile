@@ -28,7 +28,8 @@ test-minimums:
 	$(PYTHON) -m venv --clear .venv-minimums
 	$(PYTHON) .ci/minimums.py mqtt > .venv-minimums/lowest.txt
 	.venv-minimums/bin/pip install --quiet --constraint .venv-minimums/lowest.txt pytest psutil --editable '.[mqtt]'
-	.venv-minimums/bin/pytest tests/end_to_end/test_main_job.py tests/end_to_end/test_tutorial.py tests/plugins/test_mqtt.py
+	.venv-minimums/bin/pytest tests/end_to_end/test_main_job.py tests/end_to_end/test_tutorial.py tests/plugins/test_mqtt.py \
+		tests/fitting/programs/test_guarantees.py streamdet/fitting/programs
 	.venv-minimums/bin/pip install --quiet $$($(PYTHON) .ci/minimums.py river | grep ^river=) pandas scikit-learn --editable .
 	.venv-minimums/bin/pytest tests/plugins/test_river.py
 

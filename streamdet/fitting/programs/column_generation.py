@@ -7,10 +7,10 @@ any. So solve on some arcs, open those that the duals price as profitable, and r
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamdet.arrays import Floats, Integers
 from streamdet.fitting.programs.flows import SETUPS, Arcs, solve_flows
+from streamdet.fitting.programs.matching import Mask, lowest
 from streamdet.fitting.programs.transport import Candidate, TransportProblem, solve_hinge
 
 _MAX_ROUNDS = 20
@@ -35,7 +35,7 @@ def _rounds(
     matched = (solve_hinge(transport, budgets, full_plan, 1e-2)[1] > 0) | (full_plan > 0)
     # For each class, rows are its own points and columns the other's.
     costs, ends = [transport.costs, transport.costs.T], [transport.places, transport.places[::-1]]
-    opened = [matched | _lowest(costs[0], 4, axis=0), matched.T | _lowest(costs[1], 4, axis=0)]
+    opened = [matched | lowest(costs[0], 4, axis=0), matched.T | lowest(costs[1], 4, axis=0)]
     closed = [np.zeros_like(each) for each in opened]
     for setup in SETUPS:
         for _ in range(_MAX_ROUNDS):
@@ -51,12 +51,12 @@ def _rounds(
                     + found.prices[side] * costs[side]
                     - potentials[side, destinations]
                 )
-                promising = _lowest(reduced_cost, 4, axis=0) | _lowest(reduced_cost, 2, axis=1)
+                promising = lowest(reduced_cost, 4, axis=0) | lowest(reduced_cost, 2, axis=1)
                 grown |= bool((promising & ~opened[side] & (reduced_cost < 0)).any())
                 # Closing clearly unprofitable arcs keeps the solver's factors sparse. Each is closed only
                 # once, or the rounds could go in a circle.
                 margin = max(-0.5 * reduced_cost.min(), 1e-5)
-                useful = (reduced_cost < margin) | _lowest(reduced_cost, 1, axis=0)
+                useful = (reduced_cost < margin) | lowest(reduced_cost, 1, axis=0)
                 closing = opened[side] & ~useful & ~closed[side]
                 closed[side] |= closing
                 opened[side] = (opened[side] & ~closing) | (promising & useful)
@@ -64,7 +64,7 @@ def _rounds(
                 break
 
 
-def _arcs(opened: NDArray[np.bool_], costs: Floats, ends: list[Integers]) -> Arcs:
+def _arcs(opened: Mask, costs: Floats, ends: list[Integers]) -> Arcs:
     rows, columns = np.nonzero(opened & (costs > 0))
     return Arcs(ends[0][rows], ends[1][columns], costs[rows, columns])
 
@@ -74,12 +74,3 @@ def _neighbour_steps(transport: TransportProblem) -> Arcs:
     order = np.argsort(line)
     steps = np.diff(line[order]) / transport.unit
     return Arcs(np.r_[order[:-1], order[1:]], np.r_[order[1:], order[:-1]], np.r_[steps, steps])
-
-
-def _lowest(values: Floats, count: int, axis: int) -> NDArray[np.bool_]:
-    """A mask of the `count` lowest entries along `axis`."""
-    count = min(count, values.shape[axis])
-    order = np.argpartition(values, count - 1, axis=axis)
-    mask = np.zeros(values.shape, dtype=bool)
-    np.put_along_axis(mask, order.take(np.arange(count), axis), True, axis)
-    return mask

@@ -1,13 +1,11 @@
 """Optimal transport between the classes: their distance, and the hinge-loss program that reduces to it."""
 
-import warnings
-
 import msgspec
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from streamdet.arrays import Floats, Integers
-from streamdet.errors import FitError
+from streamdet.fitting.programs.matching import cheapest_plan, largest_matching, monotone_plan
 from streamdet.fitting.programs.points import check_size, checked_classes, gather, merge
 
 
@@ -59,20 +57,17 @@ def distance(x0: Floats, w0: Floats, x1: Floats, w1: Floats) -> float:
     2.5
     """
     transport = transport_problem(x0, w0, x1, w1)
-    return float(np.vdot(optimal_plan(transport, transport.costs)[0], transport.costs)) * transport.unit
+    return float(np.vdot(optimal_plan(transport), transport.costs)) * transport.unit
 
 
-def optimal_plan(transport: TransportProblem, costs: Floats) -> tuple[Floats, Floats, Floats]:
-    """The optimal plan between the classes under `costs`, and its two potentials."""
-    import ot
-
-    with warnings.catch_warnings():
-        # The failure that it warns of is raised below.
-        warnings.simplefilter("ignore", UserWarning)
-        plan, log = ot.emd(transport.w0, transport.w1, costs, numItermax=100_000_000, log=True)
-    if log["warning"]:
-        raise FitError(f"optimal transport failed ({log['warning']}): lower max_reference")
-    return plan, log["u"], log["v"]
+def optimal_plan(transport: TransportProblem) -> Floats:
+    """The cheapest way to move class 0 onto class 1."""
+    if transport.support.shape[1] > 1:
+        return cheapest_plan(transport.w0, transport.w1, transport.costs)
+    rows, columns = (np.argsort(transport.support[places, 0]) for places in transport.places)
+    plan = np.empty_like(transport.costs)
+    plan[np.ix_(rows, columns)] = monotone_plan(transport.w0[rows], transport.w1[columns])
+    return plan
 
 
 def solve_hinge(
@@ -80,26 +75,12 @@ def solve_hinge(
 ) -> tuple[Candidate, Floats]:
     """The hinge program and its matching, for radii whose sum is below the cost of `full_plan`.
 
-    Half its risk is the most mass that can be matched across the classes at a cost of θ0 + θ1. At a price λ,
-    transport under min(λ·cost, 1) gives the best partial matching. Two matchings that bracket the budget
-    suggest the next price, and their mixture spends the budget exactly.
+    Half its risk is the most mass that can be matched across the classes at a cost of θ0 + θ1.
     """
-    costs, budget = transport.costs, float(radii.sum())
-    # Two matchings, whose costs are under and over the budget.
-    under, over = np.zeros_like(costs), full_plan
-    for _ in range(100):
-        under_cost, over_cost = np.vdot(under, costs), np.vdot(over, costs)
-        price = max(0.0, (over.sum() - under.sum()) / (over_cost - under_cost))
-        plan, u, v = optimal_plan(transport, np.minimum(price * costs, 1))
-        plan[price * costs >= 1] = 0
-        cost = np.vdot(plan, costs)
-        if (plan.sum() - price * cost) - (under.sum() - price * under_cost) <= tolerance:
-            break
-        under, over = (plan, over) if cost <= budget else (under, plan)
-    share = (budget - np.vdot(under, costs)) / np.vdot(over - under, costs)
-    matching = under + share * (over - under)
-    a, b = 2 * (u.max() - u), 2 * (1 - u.max() - v)
-    return Candidate(*matched_pair(transport, matching, radii), a, b, np.full(2, 2 * price)), matching
+    budget = float(radii.sum())
+    found = largest_matching(transport.w0, transport.w1, transport.costs, budget, full_plan > 0, tolerance)
+    pair, spent = matched_pair(transport, found.plan, radii)
+    return Candidate(pair, spent, 2 * found.u, 2 * found.v, np.full(2, 2 * found.price)), found.plan
 
 
 def matched_pair(transport: TransportProblem, matching: Floats, radii: Floats) -> tuple[Floats, Floats]:

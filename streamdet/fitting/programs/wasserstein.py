@@ -12,6 +12,7 @@ from streamdet.arrays import Floats
 from streamdet.errors import FitError, InputError
 from streamdet.fitting.programs.column_generation import candidates
 from streamdet.fitting.programs.losses import LOSSES, LossFunctions
+from streamdet.fitting.programs.matching import EXACT
 from streamdet.fitting.programs.points import checked_radii
 from streamdet.fitting.programs.transport import (
     Candidate,
@@ -80,7 +81,7 @@ def robust_detector(
         raise InputError(f"unknown loss {loss!r}: choose one of {', '.join(LOSSES)}")
     transport = transport_problem(x0, w0, x1, w1)
     budgets = checked_radii(radii) / transport.unit
-    plan = optimal_plan(transport, transport.costs)[0]
+    plan = optimal_plan(transport)
     found: Iterable[Candidate]
     if budgets.sum() >= np.vdot(plan, transport.costs) * (1 - 1e-12):
         a, b = np.ones_like(transport.w0), np.ones_like(transport.w1)
@@ -91,7 +92,7 @@ def robust_detector(
             "give both classes a positive radius, or use the hinge or squared_hinge loss"
         )
     elif loss == "hinge":
-        found = [solve_hinge(transport, budgets, plan, 1e-10)[0]]
+        found = [solve_hinge(transport, budgets, plan, EXACT)[0]]
     else:
         found = candidates(transport, budgets, loss, plan)
     best = None

@@ -1,4 +1,3 @@
-import cvxpy as cp
 import numpy as np
 import pytest
 from scipy import sparse
@@ -6,7 +5,7 @@ from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
 
 from streamdet.errors import FitError, InputError
-from streamdet.fitting.programs import column_generation, distance, random_support, robust_detector
+from streamdet.fitting.programs import column_generation, distance, matching, random_support, robust_detector
 from streamdet.fitting.programs.flows import SolverSetup
 from tests.fitting.programs import plain
 from tests.fitting.programs.cases import LOSSES, TOLERANCES, each_vector, equally_weighted, phi, simulated
@@ -127,13 +126,38 @@ def test_an_unfinished_solution_is_refused(monkeypatch):
         robust_detector(*simulated(0), (0.1, 0.1))
 
 
-def test_a_solver_error_gets_a_remedy(monkeypatch):
-    def fail(*_, **__):
-        raise cp.SolverError
-
-    monkeypatch.setattr(cp.Problem, "solve", fail)
-    with pytest.raises(FitError, match="use larger radii, another loss"):
+def test_a_solver_that_gives_up_gets_a_remedy(monkeypatch):
+    monkeypatch.setattr(column_generation, "SETUPS", [SolverSetup(0.5, {"time_limit": 0.0})])
+    with pytest.raises(FitError, match=r"gap inf\): use larger radii, another loss"):
         robust_detector(*simulated(0), (0.1, 0.1))
+
+
+def test_an_unfinished_transport_is_refused(monkeypatch):
+    monkeypatch.setitem(matching._OPTIONS, "simplex_iteration_limit", 1)
+    with pytest.raises(FitError, match="optimal transport failed"):
+        distance(*simulated(0))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(24))
+def test_the_distance_equals_the_full_linear_program(seed):
+    """With ties, far outliers and weights over many orders of magnitude."""
+    random = np.random.default_rng(seed)
+    x0, w0, x1, w1 = simulated(seed, random.integers(1, 70, 2), 1 + seed % 3, random.choice([0, 1, 30]))
+    if seed % 2:
+        x0, x1 = x0.round(), x1.round()
+    if seed % 4 > 1:
+        x0[0] += 1000
+        w0, w1 = (each**8 / (each**8).sum() for each in (w0, w1))
+    sums = [
+        sparse.kron(sparse.eye(len(w0)), np.ones(len(w1))),
+        sparse.kron(np.ones(len(w0)), sparse.eye(len(w1))),
+    ]
+    precise = {"primal_feasibility_tolerance": 1e-10, "presolve": False}
+    full = linprog(
+        cdist(x0, x1).ravel(), A_eq=sparse.vstack(sums), b_eq=1000 * np.r_[w0, w1], options=precise
+    )
+    assert distance(x0, w0, x1, w1) == pytest.approx(full.fun / 1000, abs=1e-8)
 
 
 def test_unknown_loss():
