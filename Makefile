@@ -4,7 +4,7 @@ BIN := .venv/bin
 # More than the cores, as many tests wait for a process or a timer.
 TEST_PROCESSES ?= $(shell echo $$(($$(nproc) + 2)))
 
-.PHONY: demo test lint test-flink test-minimums
+.PHONY: demo test lint test-serving test-flink test-minimums
 
 demo: .venv/installed
 	$(BIN)/streamdet demo
@@ -16,6 +16,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Makes the install that only serves, with and without numba, checks its size and runs the main job in it.
+test-serving: .venv/installed-dev
+	$(BIN)/pytest tests/deploy/serving_install.py
 
 # Needs Java 17. Flink pins its own NumPy, and pip resolves those pins only in a single command.
 test-flink: .venv-flink/installed

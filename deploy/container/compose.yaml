@@ -18,6 +18,8 @@ services:
     build:
       context: ../..
       dockerfile: deploy/container/Containerfile
+      # Passed on from .env, if it is set there.
+      args: [INSTALL]
     # The owner of ./data, so that the daemon can read its secret key.
     user: "${STREAMDET_USER:?set it to UID:GID of the owner of ./data}"
     mem_limit: 1g

@@ -51,6 +51,12 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except StreamdetError as error:
         sys.exit(f"streamdet: {error}")
+    except ModuleNotFoundError as error:
+        package = (error.name or "").partition(".")[0]
+        sys.exit(
+            f"streamdet: this needs the package {package}, which an install that only serves lacks: "
+            f"run `{sys.executable} -m pip install .` in streamdet's checkout"
+        )
     except OSError as error:
         sys.exit(
             f"streamdet: {error.filename}: {error.strerror}" if error.filename else f"streamdet: {error}"

@@ -20,7 +20,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from streamdet.wire import Sender, Subscriber
 
-PATIENCE = 90
+PATIENCE = int(os.environ.get("STREAMDET_PATIENCE", 90))
+"""Seconds after which a test gives up waiting. An emulator needs more."""
 TOKEN = "0123456789abcdef"
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 _held_ports = contextlib.ExitStack()
@@ -68,11 +69,13 @@ class Daemon:
     """`with Daemon(folder, model_path) as daemon:` serves until the block ends.
 
     `config` is TOML text, written to `daemon.config`; `options` are further arguments of `serve`; `wrapper`
-    is a command to run it under. After `kill` or `stop`, `start` brings it back on the same endpoints.
-    Clients made by its methods are closed with it.
+    is a command to run it under, and `python` that of another install. After `kill` or `stop`, `start` brings
+    it back on the same endpoints. Clients made by its methods are closed with it.
     """
 
-    def __init__(self, folder, model=None, config=None, options=(), tcp=False, env=None, wrapper=()):
+    def __init__(
+        self, folder, model=None, config=None, options=(), tcp=False, env=None, wrapper=(), python=None
+    ):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.state, self.config = self.folder / "state", self.folder / "config.toml"
@@ -90,12 +93,13 @@ class Daemon:
             *(["--config", self.config] if config is not None else []),
         ]
         self.options, self.env, self.wrapper = list(options), env or {}, list(wrapper)
+        self.python = python or sys.executable
         self.process = self.url = None
         self._clients = []
 
     def launch(self):
         """Start the process without waiting for it."""
-        command = [*self.wrapper, sys.executable, "-m", "streamdet", "serve", *self.arguments]
+        command = [*self.wrapper, self.python, "-m", "streamdet", "serve", *self.arguments]
         command += ["--ingest", self.ingest, "--publish", self.publish, "--metrics", "127.0.0.1:0"]
         command += ["--log-format", "json", *(["--state", self.state] if self.state else []), *self.options]
         with self.log_path.open("wb") as log:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.install import SERVING
 from streamdet.wire import keys
 from tests.client.commands import ROOT, finished, pump_model, server
 from tests.daemon.harness import PATIENCE, free_port
@@ -91,5 +92,7 @@ def test_the_container_files_name_files_that_exist_and_publish_only_on_loopback(
     assert mounted
     assert re.findall(r"(?m)^ *restart: (.*)", compose) == ["always"]
     assert all(path.exists() for path in copied + mounted)
+    for text in (recipe, (ROOT / "docs" / "operations.md").read_text()):
+        assert SERVING in text  # The install that `make test-serving` tries.
     assert re.search(r"(?m)^USER [1-9]", recipe)
     assert set(re.findall(r'"([\d.:]*?)\d+:\d+"', compose)) == {"127.0.0.1:"}
