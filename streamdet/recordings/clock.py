@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamdet import units
@@ -73,7 +74,7 @@ class Clock:
         times = self._read(first, trial)
         self._order_unknown = trial.order_unknown
         known = times[np.isfinite(times)]
-        unread = filled(first[self.places[-1]].filter(~np.isfinite(times)), len(times))
+        unread = filled(first[self.places[-1]].filter(pa.array(~np.isfinite(times))), len(times))
         if len(unread) > len(known):
             spelling = f"that do not fit {self._format!r}" if self._format else "in an unknown spelling"
             raise InputError(

@@ -87,7 +87,7 @@ class NumberColumn:
         # Most often only a few cells are untidy, and the slow way is kept for them.
         plain = pc.match_substring_regex(pointed, _PLAIN)
         values, untidy = _floats(pc.if_else(plain, pointed, None)).copy(), ~as_mask(plain)
-        values[untidy], unreadable = self._read_untidy(cells.filter(untidy))
+        values[untidy], unreadable = self._read_untidy(cells.filter(pa.array(untidy)))
         if unreadable is None:
             return values, None
         untidy[untidy] = unreadable

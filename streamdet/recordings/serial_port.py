@@ -29,7 +29,7 @@ def _open_port(path: Path, baud: int) -> "Serial":
     try:
         from serial import Serial
     except ImportError:
-        raise InputError("a serial port needs an extra: pip install 'streamdet[serial]'") from None
+        raise InputError("a serial port needs an extra: pip install '.[serial]'") from None
     return Serial(str(path), baud, timeout=_QUIET_SECONDS, exclusive=True)
 
 

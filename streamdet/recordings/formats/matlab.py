@@ -36,7 +36,7 @@ def _read_hdf5(path: str) -> Any:
         import pymatreader
     except ImportError:
         raise InputError(
-            "MATLAB's format 7.3 needs an extra: pip install 'streamdet[matlab]', or save it with -v7"
+            "MATLAB's format 7.3 needs an extra: pip install '.[matlab]', or save it with -v7"
         ) from None
     sizes: list[int] = []
 
