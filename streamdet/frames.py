@@ -97,6 +97,7 @@ def detect(model: "Model", frame: Any, **reading: Any) -> Any:
     columns = {name: pa.array([getattr(d, name) for d in decisions], kind) for name, kind in kinds.items()}
     alarms = (", ".join(f"{alarm.kind} {alarm.state}" for alarm in d.alarms) or None for d in decisions)
     columns["alarms"] = pa.array(alarms, "string")
+    columns["health"] = pa.array([None if d.decision == "invalid" else d.health for d in decisions], "double")
     if reader.layout.time is not None:
         columns = {"time": _time_column(times, _time_zone(frame, reader.layout.time))} | columns
     if library == "polars":

@@ -51,6 +51,7 @@ def test_decisions_come_back_as_a_frame_with_their_times(convert):
     detector.gap()
     expected += detector.push(samples[150:])
     assert result["statistic"].tolist() == [d.statistic for d in expected]
+    assert result["health"].tolist() == [d.health for d in expected]
     assert result.index.tolist() == given.index[[d.end - 1 for d in expected]].tolist()
     assert str(result.index.tz) == "Europe/Berlin"
     assert result["alarms"].dropna().iloc[[0, -1]].tolist() == ["change raised", "change cleared"]

@@ -69,7 +69,7 @@ class MMDAnomaly(base.AnomalyDetector):
     def score_one(self, x: dict[Any, Any]) -> float:
         monitor = self._monitor
         if monitor.detector is None:
-            return float(monitor.wakes(x))
+            return float(monitor.leaves_constant(x))
         # A statistic depends on its window alone, so after a gap the detector scores any window afresh.
         monitor.detector.gap()
         decisions = monitor.detector.push(np.vstack([self._recent, monitor.row(x)]))

@@ -74,7 +74,7 @@ class MMDDrift(base.DriftAndWarningDetector):
         self._drift_detected = False
         if monitor.detector is None:
             self._warning_detected = False
-            self._drift_detected = monitor.wakes(x)
+            self._drift_detected = monitor.leaves_constant(x)
             monitor.learn(x)
             return
         if decisions := monitor.detector.push(monitor.row(x)[None]):

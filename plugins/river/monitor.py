@@ -45,13 +45,13 @@ class Monitor:
             return np.array(list(values.values()))
         return np.array([values.get(key, np.nan) for key in keys])
 
-    def wakes(self, x: Observation) -> bool:
+    def leaves_constant(self, x: Observation) -> bool:
         """Whether `x` departs from a baseline that never varied, for which there is no model."""
         return self._constant is not None and bool((np.abs(self.row(x) - self._constant) > 0).any())
 
     def learn(self, x: Observation) -> Floats | None:
         """Add `x` to the baseline. Returns the baseline when that has given a model."""
-        if self._constant is not None and not self.wakes(x):
+        if self._constant is not None and not self.leaves_constant(x):
             return None
         self._constant = None
         self._baseline.append(_numbers(x))

@@ -86,7 +86,7 @@ def progress(bar: bool = True) -> Iterator[Callable[[str, float], None]]:
 
     def report(stage: str, done: float) -> None:
         nonlocal last
-        if time.monotonic() - last > _SECONDS_BETWEEN_LINES:
+        if done < 1 and time.monotonic() - last > _SECONDS_BETWEEN_LINES:
             last = time.monotonic()
             say(f"{stage}: {done:.0%}")
 

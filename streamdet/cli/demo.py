@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamdet.cli._connecting import end_like_ctrl_c
+from streamdet.cli._signals import end_like_ctrl_c
 
 if TYPE_CHECKING:
     from streamdet.wire import Event

@@ -48,7 +48,6 @@ def command(
         progress(bar=not sys.stdout.isatty() and str(file) != "-") as report,
         Reader(file, reading, fitted, lambda done: report(f"reading {file.name}", done)) as reader,
     ):
-        report("preparing the detector", 0)
         detector = fitted.detector()
         rate = reader.layout.rate or fitted.rate
         printer = Printer(as_json, alarms, fitted.hop / rate if rate else None)

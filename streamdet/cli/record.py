@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from streamdet.cli._connecting import ConfigFile, Ingest, Key, Publish, ServerKey, stop_request
+from streamdet.cli._connecting import ConfigFile, Ingest, Key, Publish, ServerKey
+from streamdet.cli._signals import stop_request
 
 
 def command(

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamdet.cli._connecting import ConfigFile, Ingest, Key, Publish, ServerKey, end_like_ctrl_c
+from streamdet.cli._connecting import ConfigFile, Ingest, Key, Publish, ServerKey
 from streamdet.cli._reading import reads_recordings
+from streamdet.cli._signals import end_like_ctrl_c
 
 if TYPE_CHECKING:
     from streamdet.recordings import ReadOptions

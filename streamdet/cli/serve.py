@@ -63,8 +63,7 @@ def command(
 
     SIGHUP reloads the config and models. SIGTERM or Ctrl-C stops it.
     """
-    # Until the daemon takes these over it has nothing to save, and it may be seconds deep in the compiler.
-    # A check that is cut short has not passed.
+    # Until the daemon takes these over it has nothing to save. A check that is cut short has not passed.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: os._exit(1 if check else 0))
     signal.signal(signal.SIGHUP, signal.SIG_IGN)

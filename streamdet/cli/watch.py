@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from streamdet.cli._connecting import ConfigFile, Ingest, Key, Publish, ServerKey, end_like_ctrl_c
+from streamdet.cli._connecting import ConfigFile, Ingest, Key, Publish, ServerKey
+from streamdet.cli._signals import end_like_ctrl_c
 
 
 def command(

@@ -62,7 +62,7 @@ def serving(token: str, say: Say) -> Iterator[RunningDaemon]:
     """Fit a model and serve it, on free loopback ports and in a folder that goes when the block ends."""
     with tempfile.TemporaryDirectory(prefix="streamdet-demo-") as name:
         folder = Path(name)
-        say("Fitting a model to a simulated healthy pump (a first run also compiles).")
+        say("Fitting a model to a simulated healthy pump.")
         count = _BASELINE_ROUNDS * _ROUND
         model = streamdet.fit(
             pump(count, 10, speed=_speed(count, 0)), window=WINDOW, rate=RATE, channels=CHANNELS

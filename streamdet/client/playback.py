@@ -84,13 +84,12 @@ class Playback:
         """
         address = self._address
         with contextlib.ExitStack() as stack:
-            reader: Reader | SerialReader
-            if baud:
-                reader = stack.enter_context(
-                    contextlib.closing(SerialReader(file, baud, reading, model, self._say))
-                )
-            else:
-                reader = stack.enter_context(Reader(file, reading, model, self._note_share_read))
+            reader = (
+                SerialReader(file, baud, reading, model, self._say)
+                if baud
+                else Reader(file, reading, model, self._note_share_read)
+            )
+            stack.callback(reader.close)
             self._sender = Sender(address.ingest, address.publish, keys=address.keys, timeout=self._timeout)
             stack.callback(self._sender.close)
             await_daemon(self._sender.wait, self._address, self._timeout, self._say)

@@ -19,7 +19,7 @@ _MOST_GAPS = 30  # More would hide the signal.
 
 
 def chart(run: Run) -> Element:
-    total = run.stretches[-1].stop
+    total = run.spans[-1].stop
     blamed = [name for o in run.judgements.values() for i in o.trace.incidents for name in i.alarm.channels]
     shown = sorted(
         sorted(range(len(run.channels)), key=lambda c: -blamed.count(run.channels[c]))[:_MOST_CHANNELS]
@@ -50,7 +50,7 @@ def _strip(
     levels: Mapping[float, str] = {},
 ) -> Element:
     backdrop = [
-        bands([(s.start, s.stop) for s in run.stretches if s.truth == truth], total, truth)
+        bands([(s.start, s.stop) for s in run.spans if s.truth == truth], total, truth)
         for truth in ("fault", "unknown")
     ]
     drawn_gaps = run.gaps if len(run.gaps) <= _MOST_GAPS else []
@@ -101,12 +101,12 @@ def _statistic(run: Run, name: str, judgement: Judgement, total: int) -> Element
 def _health(run: Run, name: str, trace: Trace, total: int) -> Element:
     assert trace.healths is not None
     shapes, levels = health_shapes(*extremes(trace.ends * WIDTH / total, trace.healths))
-    spans = [
+    bars = [
         (alarm.end, incident.cleared or total, alarm.severity)
         for incident in trace.incidents
         for alarm in (incident.alarm, *incident.worsenings)
     ]
-    return _strip(run, "Health figure", name, [*shapes, *alarm_bars(spans, total)], total, "detector", levels)
+    return _strip(run, "Health figure", name, [*shapes, *alarm_bars(bars, total)], total, "detector", levels)
 
 
 def _axis(total: int, timeline: Timeline) -> Element:

@@ -118,10 +118,10 @@ def _events(run: Run) -> list[Element]:
     at = run.timeline.describe
 
     def delays(judgement: Judgement) -> list[str]:
-        seconds = delay_seconds(judgement, run.stretches, run.timeline)
+        seconds = delay_seconds(judgement, run.spans, run.timeline)
         return [_delay(*each, run, judgement) for each in zip(judgement.delays, seconds, strict=True)]
 
-    faults = [stretch for stretch in run.stretches if stretch.truth == "fault"]
+    faults = [span for span in run.spans if span.truth == "fault"]
     fault_rows = [
         [fault.label or "whole file", at(fault.start), at(fault.stop - 1), *caught]
         for fault, *caught in zip(faults, *map(delays, run.judgements.values()), strict=True)

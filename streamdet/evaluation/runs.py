@@ -10,13 +10,13 @@ import msgspec
 from streamdet.errors import FitError, InputError
 from streamdet.evaluation.baseline import ZScore, zscore_beside
 from streamdet.evaluation.extremes import BinnedExtremes
-from streamdet.evaluation.scores import Judgement, Score, Stretch, Truth, judge, score
+from streamdet.evaluation.scores import Judgement, LabelledSpan, Score, Truth, judge, score
 from streamdet.evaluation.timeline import Timeline
 from streamdet.evaluation.traces import Trace, Tracer
 from streamdet.model import Model
 from streamdet.names import listed
 from streamdet.recordings import Layout, Reader, ReadOptions
-from streamdet.recordings.classes import require_labels
+from streamdet.recordings.classes import given_labels, require_labels
 from streamdet.recordings.labels import canonical, runs, usual_normal
 from streamdet.recordings.ranges import numbered_range
 from streamdet.recordings.sources import RecordingFile, files_of
@@ -41,7 +41,7 @@ class Run(msgspec.Struct, frozen=True):
     timeline: Timeline
     extremes: BinnedExtremes
     gaps: list[int]
-    stretches: list[Stretch]
+    spans: list[LabelledSpan]
     judgements: dict[str, Judgement]
 
 
@@ -84,6 +84,7 @@ def evaluate(
         raise InputError("there is nothing to evaluate on: give labelled files, or --normal and --fault")
     if len(models) > 1 and any(str(source.path) == "-" for source in sources):
         raise InputError("standard input cannot be replayed through two models: save it as a file")
+    normal, faulty = given_labels(normal_labels, fault_labels)
     tally = Tally()
     first = next(iter(models.values()))
     detectors: dict[str, Model | ZScore] = dict(models)
@@ -119,7 +120,6 @@ def evaluate(
         for _, label in file.labels
         if stream.truth is None and file.layout.label
     }
-    normal, faulty = [*map(canonical, normal_labels)], [*map(canonical, fault_labels)]
     require_labels(normal + faulty, seen)
     truths = _truths(by_label, {*normal}, {*faulty}, first)
     all_runs = []
@@ -132,7 +132,7 @@ def evaluate(
         if not any(len(trace.ends) for trace in file.traces.values()):
             tally.add("files too short for one window", 1, file.layout.source)
     scores = [
-        score(name, [(run.judgements[name], run.stretches, run.timeline) for run in all_runs])
+        score(name, [(run.judgements[name], run.spans, run.timeline) for run in all_runs])
         for name in detectors
     ]
     if any(run.timeline.captures and not run.timeline.dated for run in all_runs):
@@ -193,8 +193,6 @@ def _replay(
 
 def _truths(labels: set[str], normal: set[str], faulty: set[str], model: Model) -> dict[str, Truth]:
     """What each label means. Rows left unlabelled are healthy only if no label says healthy."""
-    if both := normal & faulty:
-        raise InputError(f"label {listed(sorted(both))} is given as both normal and fault: choose one")
     named = [each for each in model.report["classes"] if each["name"]]
     modes = {canonical(each["name"]) for each in named if each["normal"]}
     faults = {canonical(each["name"]) for each in named if not each["normal"]} | {"1", "true"}
@@ -212,14 +210,12 @@ def _truths(labels: set[str], normal: set[str], faulty: set[str], model: Model) 
 
 def _judged(file: _Replayed, given: Truth | None, truths: Mapping[str, Truth], model: Model) -> Run:
     if given is not None:
-        stretches = [Stretch(0, file.labels[-1][0], "", given)]
+        spans = [LabelledSpan(0, file.labels[-1][0], "", given)]
     else:
         starts = [0, *(stop for stop, _ in file.labels)]
-        stretches = [
-            Stretch(start, stop, label, truths[label])
+        spans = [
+            LabelledSpan(start, stop, label, truths[label])
             for start, (stop, label) in zip(starts, file.labels, strict=False)
         ]
-    judgements = {name: judge(trace, stretches, file.gaps) for name, trace in file.traces.items()}
-    return Run(
-        file.layout.source, model.channels, file.timeline, file.extremes, file.gaps, stretches, judgements
-    )
+    judgements = {name: judge(trace, spans, file.gaps) for name, trace in file.traces.items()}
+    return Run(file.layout.source, model.channels, file.timeline, file.extremes, file.gaps, spans, judgements)

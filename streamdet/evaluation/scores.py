@@ -15,7 +15,7 @@ from streamdet.evaluation.traces import H0, H1, INVALID, Trace
 Truth = Literal["healthy", "fault", "unknown"]
 
 
-class Stretch(msgspec.Struct, frozen=True):
+class LabelledSpan(msgspec.Struct, frozen=True):
     """Samples `start` up to `stop` of a file, all with one label."""
 
     start: int
@@ -31,7 +31,7 @@ class Judgement(msgspec.Struct, frozen=True):
     truths: list[str]  # per window: a Truth, or "mixed"
     false: list[bool]  # per incident
     delays: list[int | None]  # per fault, in samples; None for a miss
-    healthy_samples: int  # less those of stretches too short for a window
+    healthy_samples: int  # less those of unbroken stretches too short for a window
 
 
 class Score(msgspec.Struct, frozen=True):
@@ -55,22 +55,22 @@ class Score(msgspec.Struct, frozen=True):
     invalid_windows: int
 
 
-def judge(trace: Trace, stretches: Sequence[Stretch], gaps: Sequence[int] = ()) -> Judgement:
+def judge(trace: Trace, spans: Sequence[LabelledSpan], gaps: Sequence[int] = ()) -> Judgement:
     """Windows that hold both healthy and faulty samples count for neither."""
     starts = trace.ends - trace.window
     truths = np.full(len(starts), "mixed", dtype=object)
     for truth in ("healthy", "fault", "unknown"):
-        truths[_count(stretches, truth, starts, trace.ends) == trace.window] = truth
+        truths[_count(spans, truth, starts, trace.ends) == trace.window] = truth
 
     raised = np.array([incident.alarm.end for incident in trace.incidents], dtype=np.int64)
     onsets = np.array([incident.alarm.onset for incident in trace.incidents], dtype=np.int64)
     onsets = np.minimum(onsets, raised - trace.window)
-    false = _count(stretches, "healthy", onsets, raised) == raised - onsets
+    false = _count(spans, "healthy", onsets, raised) == raised - onsets
 
     # An alarm about missing samples says nothing of the machine, and a false one was not raised for a fault.
     telling = ~false & np.array([each.alarm.reason != "missing" for each in trace.incidents], dtype=np.bool_)
 
-    def delay(fault: Stretch, follows_fault: bool) -> int | None:
+    def delay(fault: LabelledSpan, follows_fault: bool) -> int | None:
         # An alarm waits for several windows, so that of a short fault can come just after it.
         ends = raised[telling & (onsets < fault.stop) & (raised > fault.start)][:1].tolist()
         first = int(np.searchsorted(trace.ends, fault.start, side="right"))
@@ -82,41 +82,41 @@ def judge(trace: Trace, stretches: Sequence[Stretch], gaps: Sequence[int] = ()) 
         return min(ends) - fault.start if ends else None
 
     delays = [
-        delay(stretch, place > 0 and stretches[place - 1].truth == "fault")
-        for place, stretch in enumerate(stretches)
-        if stretch.truth == "fault"
+        delay(span, place > 0 and spans[place - 1].truth == "fault")
+        for place, span in enumerate(spans)
+        if span.truth == "fault"
     ]
-    edges = np.array([0, *gaps, stretches[-1].stop])
-    healthy = _count(stretches, "healthy", edges[:-1], edges[1:])[np.diff(edges) >= trace.window]
+    edges = np.array([0, *gaps, spans[-1].stop])
+    healthy = _count(spans, "healthy", edges[:-1], edges[1:])[np.diff(edges) >= trace.window]
     return Judgement(trace, truths.tolist(), false.tolist(), delays, int(healthy.sum()))
 
 
-def _count(stretches: Sequence[Stretch], truth: str, starts: Integers, stops: Integers) -> Integers:
-    """How many samples of each span have this `truth`."""
-    edges = [0, *(stretch.stop for stretch in stretches)]
-    before = np.cumsum([0, *((s.stop - s.start) * (s.truth == truth) for s in stretches)])
+def _count(spans: Sequence[LabelledSpan], truth: str, starts: Integers, stops: Integers) -> Integers:
+    """How many samples from each start to its stop have this `truth`."""
+    edges = [0, *(span.stop for span in spans)]
+    before = np.cumsum([0, *((s.stop - s.start) * (s.truth == truth) for s in spans)])
     return np.asarray(np.rint(np.interp(stops, edges, before) - np.interp(starts, edges, before)), np.int64)
 
 
-def _healthy_seconds(judgement: Judgement, stretches: Sequence[Stretch], timeline: Timeline) -> float | None:
+def _healthy_seconds(judgement: Judgement, spans: Sequence[LabelledSpan], timeline: Timeline) -> float | None:
     if not timeline.captures:
         return judgement.healthy_samples / timeline.rate if timeline.rate else None
-    spans = [timeline.elapsed(each.start, each.stop) for each in stretches if each.truth == "healthy"]
-    return None if None in spans else sum(span or 0.0 for span in spans)
+    seconds = [timeline.elapsed(each.start, each.stop) for each in spans if each.truth == "healthy"]
+    return None if None in seconds else sum(each or 0.0 for each in seconds)
 
 
 def delay_seconds(
-    judgement: Judgement, stretches: Sequence[Stretch], timeline: Timeline
+    judgement: Judgement, spans: Sequence[LabelledSpan], timeline: Timeline
 ) -> list[float | None]:
     """Each fault's delay by the recording's clock; None for a miss, or where there is no clock."""
-    faults = [stretch for stretch in stretches if stretch.truth == "fault"]
+    faults = [span for span in spans if span.truth == "fault"]
     return [
         None if delay is None else timeline.elapsed(fault.start, fault.start + delay)
         for fault, delay in zip(faults, judgement.delays, strict=True)
     ]
 
 
-def score(detector: str, streams: Sequence[tuple[Judgement, Sequence[Stretch], Timeline]]) -> Score:
+def score(detector: str, streams: Sequence[tuple[Judgement, Sequence[LabelledSpan], Timeline]]) -> Score:
     """Pool the judgements of all the streams."""
     judgements = [judgement for judgement, _, _ in streams]
     healthy = [_healthy_seconds(*stream) for stream in streams]

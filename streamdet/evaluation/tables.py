@@ -63,9 +63,9 @@ def _alarms(run: Run) -> Iterator[Row]:
 
 
 def _faults(run: Run) -> Iterator[Row]:
-    faults = [stretch for stretch in run.stretches if stretch.truth == "fault"]
+    faults = [span for span in run.spans if span.truth == "fault"]
     for name, judgement in run.judgements.items():
-        in_seconds = delay_seconds(judgement, run.stretches, run.timeline)
+        in_seconds = delay_seconds(judgement, run.spans, run.timeline)
         for fault, delay, seconds in zip(faults, judgement.delays, in_seconds, strict=True):
             caught = delay is not None
             yield _as_texts((run.name, name, fault.label, fault.start, fault.stop, caught, delay, seconds))

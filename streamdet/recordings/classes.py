@@ -34,9 +34,7 @@ def sort_classes(
     Where no labels are given, a file's rows go to the class it was given for; but if some of them are marked
     healthy (0, normal, ok) and some not, only those that suit the class.
     """
-    wanted = {"normal": [*map(canonical, normal_labels)], "fault": [*map(canonical, fault_labels)]}
-    if both := set(wanted["normal"]) & set(wanted["fault"]):
-        raise InputError(f"label {listed(sorted(both))} is given as both normal and fault: choose one")
+    wanted = dict(zip(("normal", "fault"), given_labels(normal_labels, fault_labels), strict=True))
     groups: dict[str, Groups] = {"normal": {}, "fault": {}}
     notes, seen = [], set()
     for side, (name, recording) in [*(("normal", n) for n in normal), *(("fault", f) for f in fault)]:
@@ -88,6 +86,14 @@ def rows_of_class(recording: Recording, normal: bool) -> tuple[list[Floats], lis
     left_out = sum(len(samples) for label, samples in stretches if label not in own)
     note = f"{left_out:,} rows labelled {listed(sorted(labels - own)) or 'nothing'} were left out"
     return [samples for label, samples in stretches if label in own], [note]
+
+
+def given_labels(normal: Sequence[str], fault: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The labels of --normal-label and --fault-label, spelt as those of a recording are."""
+    normal, fault = [*map(canonical, normal)], [*map(canonical, fault)]
+    if both := set(normal) & set(fault):
+        raise InputError(f"label {listed(sorted(both))} is given as both normal and fault: choose one")
+    return normal, fault
 
 
 def require_labels(wanted: Sequence[str], seen: set[str]) -> None:

@@ -99,7 +99,7 @@ class Clock:
     def _numeric(self) -> bool:
         return self._column is not None and len(self._column.values) > 0 and self._format is None
 
-    def tell_doubts(self, tally: Tally, rate_known: bool) -> None:
+    def note_doubts(self, tally: Tally, rate_known: bool) -> None:
         if not (self.in_seconds or self.rate or rate_known):
             tally.add(f"{self.title!r} has no unit, so the rate is unknown: give --time-unit or --rate")
         if self._order_unknown:

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Generator, Iterator
-from types import TracebackType
 from typing import Self
 
 import msgspec
@@ -18,7 +17,7 @@ from streamdet.recordings.labels import canonical, read_labels
 from streamdet.recordings.long import LongTable
 from streamdet.recordings.ranges import SampleRange, numbered_range
 from streamdet.recordings.roles import assign_roles, time_candidates
-from streamdet.recordings.sources import RecordingFile, Where, files_of, open_table
+from streamdet.recordings.sources import RecordingFile, Source, files_of, open_table
 from streamdet.recordings.tags import LongColumns, first_tag, long_columns, mixes_tags
 from streamdet.recordings.types import (
     Chunk,
@@ -53,7 +52,7 @@ class Reader:
 
     def __init__(
         self,
-        source: Where,
+        source: Source,
         options: ReadOptions = _DEFAULTS,
         like: HasChannels | None = None,
         progress: Callable[[float], None] | None = None,
@@ -77,13 +76,16 @@ class Reader:
             yield self._first.pop()
         yield from self._chunks
 
+    def close(self) -> None:
+        self._chunks.close()
+
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
-        self._chunks.close()
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
-    def _read_all(self, source: Where) -> Generator[Chunk, None, None]:
+    def _read_all(self, source: Source) -> Generator[Chunk, None, None]:
         with files_of(source, self._tally) as every_file:
             self.files = every_file[numbered_range("--files", self._options.files)]
             if not self.files:
@@ -143,13 +145,13 @@ class Reader:
         if times and table.channels is None and (long := long_columns(columns)):
             clock = Clock(table, columns, times, first.columns, options)
             if self._is_long(file, first, long, clock):
-                clock.tell_doubts(tally, rate_known=True)
+                clock.note_doubts(tally, rate_known=True)
                 return LongTable(columns, long, clock, options, tally).read(batches, file.title, like)
             if file.is_pipe:
                 batches = _refusing_more_tags(batches, long, clock)
         roles = assign_roles(columns, first.columns, options, like, tally)
         clock = Clock(table, columns, roles.times, first.columns, options)
-        clock.tell_doubts(tally, rate_known=bool(like and like.rate))
+        clock.note_doubts(tally, rate_known=bool(like and like.rate))
         return wide_layout(file.title, roles, clock), wide_blocks(batches, roles, clock, options, tally)
 
     def _is_long(self, file: RecordingFile, first: RawBatch, long: LongColumns, clock: Clock) -> bool:
@@ -208,7 +210,7 @@ def _selected(table: RawTable, conditions: tuple[str, ...]) -> Iterator[RawBatch
 
 
 def read(
-    source: Where,
+    source: Source,
     options: ReadOptions = _DEFAULTS,
     like: HasChannels | None = None,
     progress: Callable[[float], None] | None = None,

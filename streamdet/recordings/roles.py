@@ -67,14 +67,14 @@ def assign_roles(
         named = False
     if like is None and not options.columns:
         given = [*filters, *(times if options.time else ()), *([label] if options.label else ())]
-        _tell_guesses([column for place, column in enumerate(columns) if place not in given], tally)
+        _note_guesses([column for place, column in enumerate(columns) if place not in given], tally)
     times = [place for place in times if place not in channels]
     sessions = [place for place in _of_kind(columns, "session") if place not in channels]
     label = None if label in channels else label
     return Roles(columns, channels, tuple(own) if named else None, times, label, sessions)
 
 
-def _tell_guesses(columns: list[Column], tally: Tally) -> None:
+def _note_guesses(columns: list[Column], tally: Tally) -> None:
     """Name the numbers left out on anything less than a plain name, and the channels that may be clocks."""
     left_out = []
     for column in columns:

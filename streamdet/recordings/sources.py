@@ -23,7 +23,7 @@ from streamdet.recordings.formats.archive import check_gzip_size, is_archive, op
 from streamdet.recordings.formats.frame import open_frame
 from streamdet.recordings.jsonlines import json_start, open_json
 from streamdet.recordings.text import line_blocks, read_head
-from streamdet.recordings.types import RawTable, ReadOptions, Report, Tally
+from streamdet.recordings.types import Progress, RawTable, ReadOptions, Tally
 
 STANDARD_INPUT = Path("-")
 _TEXT_EXTENSIONS = ("csv", "tsv", "txt", "dat", "log", "jsonl", "ndjson", "json")
@@ -49,11 +49,11 @@ class RecordingFile(msgspec.Struct, frozen=True):
         )
 
 
-Where: TypeAlias = str | os.PathLike[str] | RecordingFile | Any  # The last is a pandas or Polars frame.
+Source: TypeAlias = str | os.PathLike[str] | RecordingFile | Any  # The last is a pandas or Polars frame.
 
 
 @contextlib.contextmanager
-def files_of(source: Where, tally: Tally) -> Iterator[list[RecordingFile]]:
+def files_of(source: Source, tally: Tally) -> Iterator[list[RecordingFile]]:
     """`source` itself, or the recordings in that folder or zip archive, with `run2` before `run10`."""
     if isinstance(source, RecordingFile):
         yield [source]
@@ -92,7 +92,9 @@ def _recordings(source: Path, names: list[str], tally: Tally) -> list[str]:
 
 
 @contextlib.contextmanager
-def open_table(file: RecordingFile, options: ReadOptions, tally: Tally, report: Report) -> Iterator[RawTable]:
+def open_table(
+    file: RecordingFile, options: ReadOptions, tally: Tally, report: Progress
+) -> Iterator[RawTable]:
     """Open `file` by what it holds, whatever it is called. `report` is told the share read so far."""
     if not isinstance(file.content, Path | zipfile.Path):
         yield open_frame(file.content)

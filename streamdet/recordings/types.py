@@ -16,7 +16,7 @@ from streamdet.names import find, listed
 Cells: TypeAlias = Any  # A pyarrow array; pyarrow ships no type information.
 Labels: TypeAlias = NDArray[np.object_]
 Mask: TypeAlias = NDArray[np.bool_]
-Report: TypeAlias = Callable[[float], None]  # is told the share read so far
+Progress: TypeAlias = Callable[[float], None]  # is told the share read so far
 
 BATCH_VALUES = 1 << 18
 MOST_COLUMNS = 1024
@@ -179,7 +179,7 @@ class OpenRequest(msgspec.Struct, frozen=True):
     path: Path
     options: ReadOptions
     tally: Tally
-    report: Report
+    report: Progress
 
     def choose_sheet(self, kind: str, names: Sequence[str], likely: Sequence[str]) -> str:
         """The one of `names` that --sheet gives, or else the only one `likely` to hold the samples."""

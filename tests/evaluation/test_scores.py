@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from streamdet.evaluation.scores import Stretch, judge, score
+from streamdet.evaluation.scores import LabelledSpan, judge, score
 from streamdet.evaluation.timeline import Timeline
 from streamdet.evaluation.traces import Incident, Trace
 
@@ -21,7 +21,7 @@ def trace(decisions, alarms=()):
 def stretches(*faults, total=200):
     edges = [0, *(edge for fault in faults for edge in fault), total]
     truths = ["healthy", "fault"] * len(edges)
-    return [Stretch(a, b, "", truth) for a, b, truth in zip(edges, edges[1:], truths, strict=False)]
+    return [LabelledSpan(a, b, "", truth) for a, b, truth in zip(edges, edges[1:], truths, strict=False)]
 
 
 def test_a_worked_example():
@@ -49,12 +49,16 @@ def test_an_alarm_that_was_already_open_catches_nothing():
 
 
 def test_one_alarm_serves_two_faults_that_run_into_each_other():
-    truth = [Stretch(0, 30, "", "healthy"), Stretch(30, 60, "a", "fault"), Stretch(60, 200, "b", "fault")]
+    truth = [
+        LabelledSpan(0, 30, "", "healthy"),
+        LabelledSpan(30, 60, "a", "fault"),
+        LabelledSpan(60, 200, "b", "fault"),
+    ]
     assert judge(trace("00011111111111111111", [(30, 50, None)]), truth).delays == [20, 10]
 
 
 def test_what_cannot_be_measured_is_none():
-    truth = [Stretch(0, 20, "", "unknown")]
+    truth = [LabelledSpan(0, 20, "", "unknown")]
     result = score("model", [(judge(trace("11", [(0, 20, None)]), truth), truth, Timeline(None))])
     assert result.false_alarms == result.faults == 0
     assert result.false_alarms_per_hour is result.false_alarm_rate is result.median_delay_samples is None

@@ -13,7 +13,7 @@ import pyarrow as pa
 from streamdet.errors import InputError
 from streamdet.recordings.formats import arrays, matlab, parquet, tdms, wav, workbook
 from streamdet.recordings.formats.archive import is_workbook
-from streamdet.recordings.types import OpenRequest, RawBatch, RawTable, ReadOptions, Report, Tally
+from streamdet.recordings.types import OpenRequest, Progress, RawBatch, RawTable, ReadOptions, Tally
 
 
 class FileFormat(msgspec.Struct, frozen=True):
@@ -46,7 +46,7 @@ _DAMAGE = (
 
 
 def open_binary(
-    path: Path | None, head: bytes, options: ReadOptions, tally: Tally, report: Report
+    path: Path | None, head: bytes, options: ReadOptions, tally: Tally, report: Progress
 ) -> RawTable | None:
     """The table in `path`, or None when `head` is not the start of one of these formats."""
     for each in FORMATS:

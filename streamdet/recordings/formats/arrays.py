@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamdet.errors import InputError
 from streamdet.names import find
 from streamdet.recordings.formats.archive import open_zip
-from streamdet.recordings.types import BATCH_VALUES, Cells, OpenRequest, RawBatch, RawTable, Report
+from streamdet.recordings.types import BATCH_VALUES, Cells, OpenRequest, Progress, RawBatch, RawTable
 
 Array = NDArray[Any]
 _RATE_NAMES = ("rate", "fs", "sample_rate", "sampling_rate", "sr")
@@ -63,7 +63,7 @@ def _signal_name(arrays: Mapping[str, Array], request: OpenRequest) -> str | Non
 def signal_table(
     signal: Array | None,
     beside: Mapping[str, Array],
-    report: Report,
+    report: Progress,
     names: Array | None = None,
     rate: float | None = None,
 ) -> RawTable:
@@ -91,7 +91,7 @@ def signal_table(
     return RawTable((*own, *beside), batches, (), rate, tuple(range(width)) if described else None, unit)
 
 
-def slices(captures: Sequence[Sequence[Any]], report: Report) -> Iterator[RawBatch]:
+def slices(captures: Sequence[Sequence[Any]], report: Progress) -> Iterator[RawBatch]:
     """Each capture is a list of columns: arrays, or anything that gives arrays when it is sliced."""
     for place, columns in enumerate(captures):
         length, step = min(map(len, columns)), max(BATCH_VALUES // len(columns), 1)
