@@ -20,7 +20,7 @@ LAYERS = {
     """,
     "streamdet.daemon": """
         server web controls control_socket learning schedule alarms loading transport workers journal storage
-        plugins config health children locks metrics logs loop systemd
+        plugins config health children channel locks metrics logs loop systemd
     """,
 }
 

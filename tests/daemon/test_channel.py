@@ -3,7 +3,7 @@ import socket
 import msgspec
 import pytest
 
-from streamdet.daemon.workers.channel import Channel
+from streamdet.daemon.channel import Channel
 from streamdet.daemon.workers.commands import ProcessMessages
 
 

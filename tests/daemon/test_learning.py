@@ -1,9 +1,15 @@
+import contextlib
+
 import numpy as np
+import psutil
 import pytest
 
 from benchmarks.simulated import duty_cycle, variable_machine
+from streamdet.daemon.config.schema import LearningOptions
 from streamdet.daemon.journal import load_clip, read_events
-from streamdet.daemon.learning.files import learned_models
+from streamdet.daemon.learning import learner
+from streamdet.daemon.learning.files import learned_models, learned_path, save_learned
+from streamdet.daemon.loop import Loop
 from tests.daemon.harness import Daemon, collect, wait_for
 from tests.daemon.signals import WINDOW, episode, normal, small_model
 
@@ -12,6 +18,15 @@ CONFIG = """
 learn = "40s"
 fit = { window = 20, rate = 100, features = "raw", max_reference = 64 }
 """
+
+
+def fitting(children):
+    """Those of these processes that fit."""
+    found = []
+    for child in children:
+        with contextlib.suppress(psutil.Error):  # It has just ended.
+            found += [child] if "streamdet.daemon.learning.fit" in child.cmdline() else []
+    return found
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -56,9 +71,7 @@ def test_a_killed_fit_and_a_damaged_model_never_make_the_present_fault_normal(tm
         sender, subscriber = daemon.sender(), daemon.subscriber(topics=["alarm"])
         sender.send("a", normal(4000, 1000))
         daemon.wait_for_log("fitting")
-        wait_for(lambda: [child for child in daemon.workers() if "learning.fit" in str(child.cmdline())])[
-            0
-        ].kill()
+        wait_for(lambda: fitting(daemon.workers()))[0].kill()
         assert "trying again" in daemon.wait_for_log("fit_failed")["message"]
         sender.send("a", normal(4000, 2) + 4)
         (alarm,) = collect(subscriber, bool)
@@ -71,6 +84,68 @@ def test_a_killed_fit_and_a_damaged_model_never_make_the_present_fault_normal(tm
         daemon.wait_for_metric("decisions_total", 200, decision="H1")
         (status,) = daemon.status()["streams"]
         assert (status["state"], status["model"], status["alarm"]["state"]) == ("H1", fingerprint, "raised")
+
+
+def test_one_child_fits_many_streams_and_ends_and_their_models_outlast_the_workers(tmp_path):
+    names, children = [f"s{number}" for number in range(6)], set()
+    with Daemon(tmp_path, config=CONFIG, options=["--workers", 2]) as daemon:
+        sender = daemon.sender()
+        sender.send("flat", np.zeros((4000, 3)))
+        for name in names:
+            sender.send(name, normal(4000, 1000))
+
+        def all_are_fitted():
+            children.update(fitting(daemon.workers()))
+            return daemon.metric("fits_total") == 1 + len(names)
+
+        wait_for(all_are_fitted)
+        assert len(children) == 1
+        assert daemon.metric("fits_total", result="failed") == 1
+        wait_for(lambda: not fitting(daemon.workers()), "the idle child to end")
+        sender.send(names[0], normal(WINDOW))
+        sender.flush()
+        for worker in daemon.workers():
+            worker.kill()
+        for name in names:
+            sender.send(name, normal(WINDOW, 1))
+        daemon.wait_for_metric("decisions_total", 1 + len(names))
+        models = {each["stream"]: each["model"] for each in daemon.status()["streams"]}
+        assert models == dict.fromkeys(names, small_model().fingerprint[:8]) | {"flat": None}
+
+
+def test_a_fit_that_hangs_is_reported_and_the_next_one_runs(tmp_path, monkeypatch):
+    loop, ended = Loop(), []
+    queue = learner.Learner(tmp_path, loop, lambda stream, failure: ended.append((stream, failure.cause)))
+    with contextlib.closing(queue), loop._wakeup_reader, loop._wakeup_writer:
+        with monkeypatch.context() as patch:
+            patch.setattr(learner, "_HUNG_SECONDS", 0.05)
+            queue.enqueue("hangs", LearningOptions())
+        wait_for(lambda: fitting(psutil.Process().children()))[0].suspend()
+        queue.enqueue("next", LearningOptions())
+        wait_for(lambda: loop.turn(wait=True) or len(ended) == 2)
+    assert [stream for stream, _ in ended] == ["hangs", "next"]
+    assert "had not ended" in ended[0][1]
+    assert "no daemon has kept state" in ended[1][1]  # which only a running child can say
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_an_evicted_streams_model_is_read_only_when_it_comes_back(tmp_path, workers, model):
+    daemon = Daemon(tmp_path, config=CONFIG, options=["--workers", workers])
+    daemon.state.mkdir(0o700)
+    for name in ("back", "damaged"):
+        save_learned(daemon.state, name, model)
+    learned_path(daemon.state, "damaged").write_bytes(b"not a model")
+    with daemon:
+        assert daemon.reload()
+        assert not daemon.logs("model_damaged")
+        sender, subscriber = daemon.sender(), daemon.subscriber(topics=["decision"])
+        sender.send("back", normal(WINDOW) + 4)
+        (decision,) = collect(subscriber, bool)
+        assert (decision.end, decision.decision, decision.model) == (WINDOW, "H1", model.fingerprint[:8])
+        sender.send("damaged", normal(4000) + 4)
+        assert daemon.wait_for_log("model_damaged")["stream"] == "damaged"
+        daemon.wait_for_metric("stream_stale_reason", 1, reason="model_damaged")
+        assert daemon.metric("fits_total", result="ok") == 0
 
 
 def test_a_variable_speed_fleet_alarms_only_for_an_imbalance(tmp_path):

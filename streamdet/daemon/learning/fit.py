@@ -1,19 +1,17 @@
-"""The child process that fits one stream's stored baseline. If it fails, it prints the cause."""
+"""The child process that fits streams' stored baselines, one after another."""
 
 import os
-import sys
 from pathlib import Path
 
 import msgspec
 
 import streamdet
+from streamdet.captures import capture_length
+from streamdet.daemon.children import answer_parent
 from streamdet.daemon.config.schema import CAPTURE, DEFAULT_WINDOW, LearningOptions
 from streamdet.daemon.learning.files import save_learned
 from streamdet.daemon.storage.baselines import read_baseline, read_channel_names
 from streamdet.errors import FitError, StreamdetError
-
-UNUSABLE_BASELINE = 3
-"""The exit status when the samples support no model, so that trying again is useless."""
 
 
 class FitJob(msgspec.Struct):
@@ -22,12 +20,19 @@ class FitJob(msgspec.Struct):
     options: LearningOptions
 
 
+class Failure(msgspec.Struct, frozen=True):
+    cause: str
+    is_final: bool = False
+    """The samples support no model, so that trying again is useless. Any other failure may pass."""
+
+
+class FitResult(msgspec.Struct):
+    failure: Failure | None = None
+
+
 def _window(options: LearningOptions, lengths: list[int]) -> int | str:
     if options.window != CAPTURE:
         return options.window or DEFAULT_WINDOW
-    # Only this child may load the file readers, and the daemon imports this module too.
-    from streamdet.captures import capture_length
-
     if (length := capture_length(lengths)) is None:
         raise FitError(
             f"the baseline has {len(lengths):,} captures of {min(lengths):,} to {max(lengths):,} samples, "
@@ -50,10 +55,14 @@ def _run(job: FitJob) -> None:
     save_learned(folder, job.stream, streamdet.fit(recordings, **options))
 
 
+def _answer(job: FitJob) -> FitResult:
+    try:
+        _run(job)
+    except (StreamdetError, OSError, ImportError) as error:
+        return FitResult(Failure(str(error), isinstance(error, FitError)))
+    return FitResult()
+
+
 if __name__ == "__main__":
     os.nice(10)
-    try:
-        _run(msgspec.json.decode(sys.argv[1], type=FitJob))
-    except (StreamdetError, OSError) as error:
-        print(error)
-        sys.exit(UNUSABLE_BASELINE if isinstance(error, FitError) else 1)
+    answer_parent(FitJob, _answer)

@@ -1,26 +1,23 @@
-"""The queue of baselines to fit, one at a time, each in a child process."""
+"""The queue of baselines to fit. One child process takes them in turn, and ends when none is left."""
 
 import logging
-import os
-import subprocess
+import time
+from collections import OrderedDict
 from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
-from streamdet.daemon.children import start_child
+from streamdet.daemon.children import ChildProcess
 from streamdet.daemon.config.schema import LearningOptions
 from streamdet.daemon.learning import fit
+from streamdet.daemon.learning.fit import Failure
 from streamdet.daemon.logs import log
 from streamdet.daemon.loop import Loop
 
-_OUTPUT_BYTES = 4096
-
-
-class Failure(msgspec.Struct, frozen=True):
-    cause: str
-    is_final: bool = False
-    """The samples support no model. Any other failure may pass."""
+# Starting the child costs as much as ten fits, and streams that began together end a moment apart.
+_IDLE_SECONDS = 3.0
+_HUNG_SECONDS = 3600.0
 
 
 class Learner:
@@ -28,60 +25,70 @@ class Learner:
 
     def __init__(self, folder: Path, loop: Loop, done: Callable[[str, Failure | None], None]) -> None:
         self._folder, self._loop, self._done = folder, loop, done
-        self._waiting: dict[str, LearningOptions] = {}
-        """In order. The first is the one being fitted."""
-        self._process: subprocess.Popen[bytes] | None = None
-        self._output = b""
+        self._waiting: OrderedDict[str, LearningOptions] = OrderedDict()
+        self._fitting: str | None = None
+        self._child: ChildProcess | None = None
+        self._deadline = 0.0
+        """When the child is ended: it has then been idle for long enough, or its fit hangs."""
 
     def enqueue(self, stream: str, options: LearningOptions) -> None:
-        self._waiting.setdefault(stream, options)
-        self._start_next()
+        if stream != self._fitting:
+            self._waiting.setdefault(stream, options)
+            self._start_next()
 
     def cancel(self, stream: str) -> None:
         """Give up the stream's fit, whether it waits or runs. `done` hears nothing of it."""
-        if self._process and self._process.stdout and stream == next(iter(self._waiting)):
-            self._loop.forget(self._process.stdout.fileno())
-            self.close()
-            self._process = None
         self._waiting.pop(stream, None)
-        self._start_next()
+        if stream == self._fitting:
+            self._fitting = None
+            self.close()
+            self._start_next()
 
     def _start_next(self) -> None:
-        if self._process or not self._waiting:
-            return
-        stream, options = next(iter(self._waiting.items()))
-        job = msgspec.json.encode(fit.FitJob(str(self._folder), stream, options)).decode()
-        log(logging.INFO, "fitting", "the baseline is complete", stream=stream)
-        try:
-            self._process = start_child(fit.__name__, job, stdout=subprocess.PIPE)
-        except OSError as error:
-            self._finish(Failure(f"cannot start the fit: {error}"))
-            return
-        assert self._process.stdout
-        self._output = b""
-        self._loop.watch(self._process.stdout.fileno(), self._read_output)
+        while self._waiting and self._fitting is None:
+            stream, options = self._waiting.popitem(last=False)
+            log(logging.INFO, "fitting", "the baseline is complete", stream=stream)
+            try:
+                self._child = self._child or ChildProcess(
+                    fit.__name__, self._loop, self._on_answer, self._on_end
+                )
+            except OSError as error:
+                self._done(stream, Failure(f"cannot start the fit: {error}"))
+                continue
+            self._fitting = stream
+            self._child.send(fit.FitJob(str(self._folder), stream, options))
+            self._end_child_in(_HUNG_SECONDS)
 
-    def _read_output(self) -> None:
-        process = self._process
-        assert process
-        assert process.stdout
-        if output := os.read(process.stdout.fileno(), _OUTPUT_BYTES):
-            self._output = (self._output + output)[-_OUTPUT_BYTES:]
-            return
-        self._loop.forget(process.stdout.fileno())
-        process.stdout.close()
-        status, self._process = process.wait(), None
-        cause = self._output.decode(errors="replace").strip() or f"the fit ended with status {status}"
-        self._finish(Failure(cause, status == fit.UNUSABLE_BASELINE) if status else None)
+    def _on_answer(self, body: bytearray) -> None:
+        self._end_child_in(_IDLE_SECONDS)
+        self._finish(msgspec.msgpack.decode(body, type=fit.FitResult).failure)
+
+    def _on_end(self) -> None:
+        assert self._child
+        process = self._child.process
+        self.close()
+        self._finish(Failure(f"the fit ended with status {process.returncode}"))
+
+    def _end_child_in(self, seconds: float) -> None:
+        self._deadline = time.monotonic() + seconds
+        self._loop.within(seconds, self._end_child_if_due)
+
+    def _end_child_if_due(self) -> None:
+        if (left := self._deadline - time.monotonic()) > 0:
+            self._loop.within(left, self._end_child_if_due)
+        else:
+            self.close()
+            self._finish(Failure(f"the fit had not ended after {_HUNG_SECONDS / 60:.0f} minutes"))
 
     def _finish(self, failure: Failure | None) -> None:
-        stream = next(iter(self._waiting))
-        del self._waiting[stream]
-        self._done(stream, failure)
-        self._start_next()
+        """End the fit in hand, if there is one."""
+        stream, self._fitting = self._fitting, None
+        if stream is not None:
+            self._done(stream, failure)
+            self._start_next()
 
     def close(self) -> None:
-        """Abandon the fit. Its baseline is stored, so the next daemon takes it up."""
-        if self._process:
-            self._process.kill()
-            self._process.communicate()
+        """End the child. The baseline of a fit in hand is stored, so the next daemon takes it up."""
+        if self._child:
+            self._child.close()
+            self._child = None

@@ -13,16 +13,18 @@ from streamdet import units
 from streamdet.counters import CounterMetric
 from streamdet.daemon.config.schema import Config, StreamRule
 from streamdet.daemon.learning.files import earlier_path, learned_models, learned_path
-from streamdet.daemon.learning.learner import Failure, Learner
+from streamdet.daemon.learning.fit import Failure
+from streamdet.daemon.learning.learner import Learner
 from streamdet.daemon.loading import LoadedConfig, read_model
 from streamdet.daemon.logs import log
 from streamdet.daemon.loop import Loop
 from streamdet.daemon.metrics import TOTALS
 from streamdet.daemon.storage.database import STORAGE_ERRORS
 from streamdet.daemon.storage.records import Checkpoint
-from streamdet.daemon.workers.commands import Configure, RestartBaseline, Route, clocks
+from streamdet.daemon.workers.commands import AdoptModel, Configure, RestartBaseline, Route, clocks
 from streamdet.daemon.workers.pool import Pool
 from streamdet.errors import InputError, StreamdetError
+from streamdet.wire.codec import stream_of
 
 _FITS = CounterMetric("fits", "Models fitted in place.", "result", ("ok", "failed"))
 
@@ -35,8 +37,11 @@ class LearnedModel(msgspec.Struct, frozen=True):
     content: bytes
 
 
-LearnedModels = dict[str, LearnedModel | None]
-"""By stream; None for one whose file is damaged."""
+class LearnedModels(msgspec.Struct, frozen=True):
+    loaded: dict[str, LearnedModel | None]
+    """By stream; None for one whose file is damaged."""
+    unread: set[str]
+    """The streams that were evicted and have a model file, which is read only if they come back."""
 
 
 class ModelRegistry:
@@ -45,37 +50,68 @@ class ModelRegistry:
     def __init__(self, folder: Path | None, pool: Pool, loop: Loop) -> None:
         self._folder, self._pool, self._loop = folder, pool, loop
         self._learner = Learner(folder, loop, self._fit_ended) if folder else None
-        self._learned: LearnedModels = {}
+        self._learned: dict[str, LearnedModel | None] = {}
+        self._unread: set[str] = set()
         self._failures: dict[str, int] = {}
         """How often in a row each stream's fit has failed. Each of these has its next try arranged."""
         self._relearning: set[str] = set()
         """The streams whose stored baseline may still be the one from before `relearn`."""
+        pool.before_batch = self._load_for_returning_streams
 
     def read_learned(self, config: Config, stored_streams: Iterable[str] = ()) -> LearnedModels:
         """The learned models that `config` has a use for. A damaged file raises if its model is in force."""
-        learned: LearnedModels = {}
-        paths = learned_models(self._folder, [*stored_streams, *self._learned]) if self._folder else {}
-        for stream, path in paths.items():
-            if (rule := config.rule_for(stream)) and rule.learn:
-                try:
-                    learned[stream] = LearnedModel(str(path), read_model(path))
-                except StreamdetError as error:
-                    if self._learned.get(stream):
-                        raise
-                    learned[stream] = None
-                    STORAGE_ERRORS.add(TOTALS, "damaged")
-                    log(logging.ERROR, "model_damaged", f"{error}; fitting its baseline again", stream=stream)
+        learned = LearnedModels({}, set())
+        present = {*stored_streams, *self._learned, *config.named_streams}
+        for stream in learned_models(self._folder, present | self._unread) if self._folder else ():
+            if not ((rule := config.rule_for(stream)) and rule.learn):
+                continue
+            if stream in present or self._pool.knows(stream):
+                learned.loaded[stream] = self._read(stream)
+            else:
+                learned.unread.add(stream)
         return learned
+
+    def _read(self, stream: str) -> LearnedModel | None:
+        assert self._folder
+        path = learned_path(self._folder, stream)
+        try:
+            return LearnedModel(str(path), read_model(path))
+        except StreamdetError as error:
+            if self._learned.get(stream):
+                raise
+            STORAGE_ERRORS.add(TOTALS, "damaged")
+            log(logging.ERROR, "model_damaged", f"{error}; fitting its baseline again", stream=stream)
+            return None
 
     def apply(self, loaded: LoadedConfig, learned: LearnedModels) -> None:
         """Put the workers under this config and these models."""
-        for stream in self._learned.keys() - learned.keys():
+        for stream in self._learned.keys() - learned.loaded.keys():
             self._failures.pop(stream, None)
-        self._loaded, self._learned = loaded, learned
+        self._loaded, self._learned, self._unread = loaded, learned.loaded, learned.unread
         self._configure()
-        for stream, model in learned.items():
+        for stream, model in self._learned.items():
             if model is None and stream not in self._failures:
                 self._fit(stream)
+
+    def _load_for_returning_streams(self, frames: list[bytes]) -> None:
+        """A worker that met such a stream before its model would take a new baseline."""
+        if self._unread:
+            for stream in self._unread.intersection(map(stream_of, frames)):
+                self._load(stream)
+
+    def _load(self, stream: str) -> None:
+        if model := self._read(stream):
+            self._adopt(stream, model)
+        else:
+            self._unread.discard(stream)
+            self._learned[stream] = None
+            self._configure()
+            self._fit(stream)
+
+    def _adopt(self, stream: str, model: LearnedModel) -> None:
+        self._unread.discard(stream)
+        self._learned[stream] = model
+        self._pool.broadcast(AdoptModel(*clocks(), stream, model.path, model.content))
 
     def _configure(self) -> None:
         config, workers = self._loaded.config, len(self._pool.workers)
@@ -103,7 +139,7 @@ class ModelRegistry:
     def fit_complete_baselines(self, stored: dict[str, Checkpoint | None]) -> None:
         """Start a fit for each of these streams whose baseline is now whole on disk."""
         for stream, checkpoint in stored.items():
-            if stream in self._learned:
+            if stream in self._learned or stream in self._unread:
                 continue
             if checkpoint and checkpoint.baseline_complete:
                 if stream not in self._failures:
@@ -125,6 +161,8 @@ class ModelRegistry:
         """Set the stream's model aside. No fit starts until `baseline_dropped` is called."""
         folder = self.require_learning(stream)
         path = learned_path(folder, stream)
+        if stream in self._unread:
+            self._load(stream)
         self._give_up_fit(stream)
         if self._learned.get(stream) and path.exists():
             path.replace(earlier_path(folder, stream))
@@ -143,8 +181,7 @@ class ModelRegistry:
         content = read_model(earlier)
         self._give_up_fit(stream)
         earlier.replace(path)
-        self._learned[stream] = LearnedModel(str(path), content)
-        self._configure()
+        self._adopt(stream, LearnedModel(str(path), content))
 
     def baseline_dropped(self, stream: str) -> None:
         self._relearning.discard(stream)
@@ -169,13 +206,12 @@ class ModelRegistry:
         path = learned_path(self._folder, stream)
         if failure is None:
             try:
-                self._learned[stream] = LearnedModel(str(path), read_model(path))
+                self._adopt(stream, LearnedModel(str(path), read_model(path)))
             except StreamdetError as error:
                 failure = Failure(str(error))
         _FITS.add(TOTALS, "failed" if failure else "ok")
         failures = self._failures.pop(stream, 0) + 1
         if failure is None:
-            self._configure()
             log(logging.INFO, "learned", "deciding from now on", stream=stream, model=str(path))
             return
         if failure.is_final and stream not in self._learned:

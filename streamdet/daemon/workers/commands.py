@@ -77,6 +77,14 @@ class Configure(Command):
     """The streams whose fit keeps failing."""
 
 
+class AdoptModel(Command):
+    """Give a stream its own model. Unlike a whole `Configure`, this costs the same however many there are."""
+
+    stream: str
+    path: str
+    content: bytes
+
+
 class Restore(Command):
     checkpoints: dict[str, Checkpoint]
     volatile: dict[str, Volatile] = {}
@@ -128,6 +136,7 @@ class QueryStatus(Command):
 
 AnyCommand = (
     Configure
+    | AdoptModel
     | Restore
     | Expect
     | ProcessMessages

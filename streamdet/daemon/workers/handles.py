@@ -1,21 +1,17 @@
 """A worker as the main process sees it: a table in this process, or one in a child that may die."""
 
-import socket
-import subprocess
 import time
 from collections import deque
 from collections.abc import Callable
 
 import msgspec
-import zmq
 
 from streamdet.counters import CounterMetric
-from streamdet.daemon.children import start_child
+from streamdet.daemon.children import ChildProcess
 from streamdet.daemon.loop import Loop
 from streamdet.daemon.storage.records import Checkpoint
 from streamdet.daemon.workers import commands
 from streamdet.daemon.workers.backlog import OVERHEAD_BYTES, Backlog
-from streamdet.daemon.workers.channel import Channel
 from streamdet.daemon.workers.commands import AnyCommand, LogLine, Reply, Volatile
 from streamdet.daemon.workers.table import StreamTable
 from streamdet.streams.counters import REJECTED
@@ -91,6 +87,8 @@ class ProcessHandle(_Handle):
         self._loop = loop
         self._settings: dict[type, AnyCommand] = {}
         """The last command of each kind that stays in force."""
+        self._adopted: dict[str, commands.AdoptModel] = {}
+        """By stream, the models that have come since that `Configure`."""
         self._checkpoints: dict[str, Checkpoint] = {}
         self._volatile: dict[str, Volatile] = {}
         self._replay: deque[_Submitted] = deque()
@@ -98,7 +96,7 @@ class ProcessHandle(_Handle):
         self._replay_bytes = 0
         self._in_flight: deque[_Submitted] = deque()
         """Those that the present process has been sent and has not answered."""
-        self._process: subprocess.Popen[bytes] | None = None
+        self._child: ChildProcess | None = None
         self._started = self._heard = 0.0
         self._owes_since = 0.0
         """When it last answered a new command, or was given one with none unanswered."""
@@ -106,7 +104,7 @@ class ProcessHandle(_Handle):
 
     @property
     def has_room(self) -> bool:
-        return len(self._in_flight) < _MAX_IN_FLIGHT and self._process is not None
+        return len(self._in_flight) < _MAX_IN_FLIGHT and self._child is not None
 
     @property
     def is_stalled(self) -> bool:
@@ -118,7 +116,7 @@ class ProcessHandle(_Handle):
             self._owes_since = time.monotonic()
         self.unanswered += 1
         self._replay.append(submitted)
-        if self._process:
+        if self._child:
             self._send(submitted)
         if isinstance(command, commands.ProcessMessages):
             self._replay_bytes += sum(map(len, command.frames)) + OVERHEAD_BYTES * len(command.frames)
@@ -144,65 +142,44 @@ class ProcessHandle(_Handle):
 
     def supervise(self) -> None:
         """Start a worker that is missing, or end one that hangs."""
-        if self._process is None:
+        if self._child is None:
             self._start()
         elif self._in_flight and time.monotonic() - self._heard > _HUNG_SECONDS:
-            self._process.kill()
+            self._child.process.kill()
 
     def close(self) -> None:
-        if self._process:
-            self._loop.forget(self._channel.socket.fileno())
-            self._channel.socket.close()
-            self._process.kill()
-            self._process.wait()
-            self._process = None
+        if self._child:
+            self._child.close()
+            self._child = None
 
     def _start(self) -> None:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            try:
-                self._process = start_child(
-                    "streamdet.daemon.workers.process", str(theirs.fileno()), pass_fds=[theirs.fileno()]
-                )
-            except OSError as error:
-                ours.close()
-                self._on_reply(Reply(log={"worker_died": LogLine("", f"cannot start a worker: {error}")}))
-                return
-        ours.setblocking(False)
-        self._channel = Channel(ours)
+        try:
+            self._child = ChildProcess(
+                "streamdet.daemon.workers.process", self._loop, self._on_answer, self._replace_worker
+            )
+        except OSError as error:
+            self._on_reply(Reply(log={"worker_died": LogLine("", f"cannot start a worker: {error}")}))
+            return
         self._started = time.monotonic()
         self._in_flight.clear()
         restore = commands.Restore(*commands.clocks(), self._checkpoints, self._volatile)
-        for command in [*self._settings.values(), restore]:
+        for command in [*self._settings.values(), *self._adopted.values(), restore]:
             self._send(_Submitted(command, answered=True))
         for submitted in self._replay:
             self._send(submitted)
 
     def _send(self, submitted: _Submitted) -> None:
+        assert self._child
         if not self._in_flight:
             self._heard = time.monotonic()
         self._in_flight.append(submitted)
-        self._channel.send(submitted.command)
-        self._watch()
+        self._child.send(submitted.command)
 
-    def _watch(self) -> None:
-        events = zmq.POLLIN | zmq.POLLOUT if self._channel.has_unsent else zmq.POLLIN
-        self._loop.watch(self._channel.socket.fileno(), self._exchange, events)
-
-    def _exchange(self) -> None:
-        if self._channel.has_unsent:
-            self._channel.flush()
-            self._watch()
-        try:
-            bodies = self._channel.receive()
-        except EOFError:
-            self._replace_worker()
-            return
-        for body in bodies:
-            self._heard = time.monotonic()
-            submitted = self._in_flight.popleft()
-            if not submitted.answered:
-                self._answer(submitted, _decode_reply(body))
+    def _on_answer(self, body: bytearray) -> None:
+        self._heard = time.monotonic()
+        submitted = self._in_flight.popleft()
+        if not submitted.answered:
+            self._answer(submitted, _decode_reply(body))
 
     def _answer(self, submitted: _Submitted, reply: Reply) -> None:
         submitted.answered = True
@@ -217,8 +194,12 @@ class ProcessHandle(_Handle):
     def _shorten_replay(self, last: _Submitted, reply: Reply) -> None:
         """Fold the commands up to `last`, a checkpoint, into what a replacement starts from."""
         while (submitted := self._replay.popleft()) is not last:
-            if isinstance(submitted.command, commands.Configure | commands.TapSamples):
-                self._settings[type(submitted.command)] = submitted.command
+            if isinstance(submitted.command, commands.Configure):
+                self._settings[commands.Configure], self._adopted = submitted.command, {}
+            elif isinstance(submitted.command, commands.TapSamples):
+                self._settings[commands.TapSamples] = submitted.command
+            elif isinstance(submitted.command, commands.AdoptModel):
+                self._adopted[submitted.command.stream] = submitted.command
             elif isinstance(submitted.command, commands.Restore):
                 self._checkpoints.update(submitted.command.checkpoints)
         self._volatile.update(reply.volatile)
@@ -230,8 +211,8 @@ class ProcessHandle(_Handle):
                 self._checkpoints[name] = checkpoint
 
     def _replace_worker(self) -> None:
-        assert self._process
-        process = self._process
+        assert self._child
+        process = self._child.process
         self.close()
         text = f"worker {process.pid} ended with status {process.returncode}"
         reply = Reply(log={"worker_died": LogLine("", text)})

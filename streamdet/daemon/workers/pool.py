@@ -31,6 +31,8 @@ class Pool:
         self.latency = Latency()
         self.batch_messages = BATCH_MESSAGES
         """How many messages to read together."""
+        self.before_batch: Callable[[list[bytes]], None] = lambda frames: None
+        """Sees each batch first, and may give the workers a command that the batch needs."""
         self._owners: dict[str, ProcessHandle] = {}
         _WORKERS.set(workers)
         _QUEUE_BYTES.set_function(lambda: self.queued_bytes)
@@ -95,6 +97,7 @@ class Pool:
             if worker.backlog.size and worker.has_room:
                 now, monotonic = commands.clocks()
                 frames, arrived = worker.backlog.take(monotonic)
+                self.before_batch(frames)
                 then = partial(self._batch_done, worker, arrived, monotonic, len(frames))
                 worker.submit(commands.ProcessMessages(now, monotonic, frames), then)
 

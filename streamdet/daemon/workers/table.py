@@ -47,6 +47,8 @@ class StreamTable:
                 self._take_checkpoints(command, reply)
             case commands.Configure():
                 self._configure(command, reply)
+            case commands.AdoptModel():
+                self._adopt(command, reply)
             case commands.Restore():
                 for name, checkpoint in command.checkpoints.items():
                     self._restore(name, checkpoint, command.volatile.get(name), command, reply)
@@ -131,14 +133,27 @@ class StreamTable:
                 continue
             has_new_model = self._roster.model(route) is not state.stream.model
             if has_new_model or route != state.route or config.limits != before.limits or name in affected:
-                # The stream moves to its new settings just as it would across a restart.
-                results.settle(state, config, reply)
-                state.clipper.finish(reply.changes.clips)
-                results.checkpoint(state, config, reply)
-                self._restore(name, state.checkpoint(), state.volatile(), config, reply)
-                self._roster.changed.add(name)
-                if has_new_model and name in self._roster.streams:
-                    reply.frames.append(encode_event(self._roster.streams[name].state_event()))
+                self._move(state, has_new_model, config, reply)
+
+    def _adopt(self, command: commands.AdoptModel, reply: Reply) -> None:
+        config, name = self._roster.config, command.stream
+        config.models[command.path], config.learned[name] = command.content, command.path
+        if name in config.damaged or name in config.failing:
+            config.damaged, config.failing = config.damaged - {name}, config.failing - {name}
+        self._roster.models[command.path] = _compiled_model(command.content)
+        if state := self._roster.streams.get(name):
+            self._move(state, True, command, reply)
+
+    def _move(self, state: StreamState, has_new_model: bool, command: Command, reply: Reply) -> None:
+        """Put the stream under its new settings, just as a restart would."""
+        name = state.stream.name
+        results.settle(state, command, reply)
+        state.clipper.finish(reply.changes.clips)
+        results.checkpoint(state, command, reply)
+        self._restore(name, state.checkpoint(), state.volatile(), command, reply)
+        self._roster.changed.add(name)
+        if has_new_model and name in self._roster.streams:
+            reply.frames.append(encode_event(self._roster.streams[name].state_event()))
 
     def _restore(
         self, name: str, checkpoint: Checkpoint, volatile: Volatile | None, command: Command, reply: Reply

@@ -1,4 +1,4 @@
-"""The connection between the main process and a worker: whole messages, each after its length.
+"""The connection between the main process and a child: whole messages, each after its length.
 
 `multiprocessing`'s connections block until a whole message is through, so one stalled worker would stop the
 main process. A ZeroMQ socket would need a path to guard, and would not tell of the worker's death.
