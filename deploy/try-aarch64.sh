@@ -1,15 +1,17 @@
 #!/bin/bash
-# Runs the main job (fit, serve, send, decisions) on aarch64 under emulation, with Debian's arm64 Python and
-# PyPI's aarch64 wheels. It needs a Debian host with qemu-user-static and pip, and no root: all that it
-# fetches is unpacked into the scratch folder, where a second run finds it again.
+# Tries streamdet on aarch64 under emulation, with Debian's arm64 Python and PyPI's aarch64 wheels: the tests of
+# `make test-serving`, and then `fit` and `detect` in a full install. It needs a Debian host with qemu-user-static,
+# and no root: all that it fetches is unpacked into the scratch folder.
 #
-#   deploy/try-aarch64.sh SCRATCH_FOLDER
+#   deploy/try-aarch64.sh SCRATCH_FOLDER [PYTEST_OPTION...]
 set -euo pipefail
 
 checkout=$(cd "$(dirname "$0")/.." && pwd)
-mkdir -p "${1:?give a scratch folder with 2 GB free}"
+mkdir -p "${1:?give a scratch folder with 3 GB free}"
 cd "$1"
 scratch=$PWD
+make -s -C "$checkout" .venv/installed-dev
+host=$checkout/.venv/bin/python
 step() { printf '\n== %4d s  %s\n' "$SECONDS" "$*"; }
 
 if [ ! -e root/unpacked ]; then
@@ -32,59 +34,52 @@ python=(qemu-aarch64-static -L "$scratch/root" "$scratch/root/usr/bin/python3")
 version=$("${python[@]}" -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 glibc=$("${python[@]}" -c 'import os; print(os.confstr("CS_GNU_LIBC_VERSION").split(".")[1])')
 
-step "streamdet and its aarch64 wheels"
-rm -rf source wheel site job
-mkdir source job
-cp -r "$checkout"/{pyproject.toml,README.md,LICENSE,streamdet,plugins} source
-python3 -m pip wheel --quiet --no-deps --wheel-dir wheel ./source
 platforms=(--platform manylinux2014_aarch64)
 for minor in $(seq 17 "$glibc"); do platforms+=(--platform "manylinux_2_${minor}_aarch64"); done
-python3 -m pip install --quiet --no-compile --target site --only-binary :all: --python-version "$version" \
-    "${platforms[@]}" wheel/*.whl
+rm -rf source venvs job
+mkdir -p source/deploy job
+cp -r "$checkout"/{pyproject.toml,README.md,LICENSE,streamdet,plugins} source
+cp -r "$checkout/deploy/serving" source/deploy
 
+# The host's pip fills the environment, as it would take minutes under the emulator.
+make_venv() {
+    local venv=$scratch/venvs/$1 site=$scratch/venvs/$1/lib/python$version/site-packages
+    (cd source && "$host" -m pip install --quiet --target "$site" --only-binary :all: \
+        --python-version "$version" "${platforms[@]}" "$2")
+    mv "$site/bin" "$venv"
+    echo "home = $scratch/root/usr/bin" > "$venv/pyvenv.cfg"
+    # With its own path as argv[0], it is also the Python that child processes are started with.
+    cat > "$venv/bin/python" <<SH
+#!/bin/sh
+exec qemu-aarch64-static -L "$scratch/root" -0 "$venv/bin/python" "$scratch/root/usr/bin/python3" "\$@"
+SH
+    chmod +x "$venv/bin/python"
+}
+
+step "the installs"
+make_venv serving './deploy/serving[numba,mqtt,http]'
+make_venv serving-without-numba './deploy/serving[mqtt,http]'
+make_venv full .
+du -sm venvs/*
+
+step "serving, with and without numba"
+(cd "$checkout" && STREAMDET_VENVS=$scratch/venvs STREAMDET_MACHINE=aarch64 STREAMDET_PATIENCE=1800 \
+    "$host" -m pytest --verbose tests/deploy/serving_install.py "${@:2}")
+
+step "fit and detect"
 cd job
-export PYTHONPATH=$scratch/site NUMBA_CACHE_DIR=$scratch/numba
-streamdet=("${python[@]}" -m streamdet)
-cat > streamdet.toml <<TOML
-ingest = "ipc://in"
-publish = "ipc://out"
-metrics = "off"
-state = "state"
-TOML
+export STREAMDET_NUMBA=0 # The machine code has been tried above, and would be compiled again.
+full=$scratch/venvs/full/bin/python
+"$full" -m streamdet demo --write .
+"$full" -m streamdet fit healthy.csv -o pump.sdm
+"$full" -m streamdet detect pump.sdm today.csv > decisions.jsonl
+grep -c '"H0"' decisions.jsonl
+grep -c '"H1"' decisions.jsonl
+"$full" - <<'PYTHON'
+import numpy as np
+from streamdet.fitting.programs import robust_detector
 
-step "fit, on $("${python[@]}" -c 'import platform; print(platform.machine())')"
-"${streamdet[@]}" demo --write .
-"${streamdet[@]}" fit healthy.csv -o pump.sdm
-
-step "serve"
-"${streamdet[@]}" serve pump.sdm --config streamdet.toml &
-daemon=$!
-trap 'kill $(jobs -p) 2> /dev/null || true' EXIT
-"${streamdet[@]}" detect pump.sdm today.csv > offline.jsonl
-"${streamdet[@]}" watch --config streamdet.toml --count "$(wc -l < offline.jsonl)" --for 20min \
-    > live.jsonl 2> watch.log &
-watcher=$!
-until grep -qs '^watching' watch.log; do kill -0 "$daemon" "$watcher"; sleep 1; done
-
-step "send"
-"${streamdet[@]}" send today.csv --config streamdet.toml --wait 10min
-wait "$watcher"
-kill "$daemon"
-wait "$daemon"
-"${streamdet[@]}" events --config streamdet.toml > alarms.jsonl
-
-step "decisions"
-"${python[@]}" - <<'PYTHON'
-import collections, json, platform
-from streamdet import jit
-
-files = ("offline", "live", "alarms")
-offline, events, alarms = ([json.loads(line) for line in open(f"{name}.jsonl")] for name in files)
-live = [event for event in events if event["event"] == "decision"]
-raised = [alarm for alarm in alarms if alarm["state"] == "raised"]
-counts = collections.Counter(event["decision"] for event in live)
-assert platform.machine() == "aarch64" and jit.available()
-assert [(e["end"], e["statistic"]) for e in live] == [(e["end"], e["statistic"]) for e in offline]
-assert counts["H0"] and counts["H1"] and raised
-print(f"aarch64, with numba: {dict(counts)}, equal to those of detect; alarms raised: {len(raised)}")
+one = np.ones(1)
+assert round(robust_detector(np.zeros((1, 2)), one, np.array([[0.0, 1.0]]), one, (0.1, 0.1)).risk, 4) == 1.2
 PYTHON
+step "passed"

@@ -1,7 +1,8 @@
 """The install that only serves, with and without numba.
 
-This needs pip's index, so `make test-serving` runs it and `make test` does not. `STREAMDET_VENV` names an
-environment with numba to try instead, and `STREAMDET_MACHINE` its processor, as deploy/try-aarch64.sh does.
+This needs pip's index, so `make test-serving` runs it and `make test` does not. deploy/try-aarch64.sh makes
+the environments itself, and gives their folder as `STREAMDET_VENVS` and their processor as
+`STREAMDET_MACHINE`.
 """
 
 import json
@@ -21,7 +22,8 @@ from streamdet.daemon.journal import read_events
 from tests.client.commands import ROOT, at, pump_file, pump_model
 from tests.daemon.harness import PATIENCE, Daemon, collect, free_port, wait_for
 
-GIVEN = os.environ.get("STREAMDET_VENV")
+GIVEN = os.environ.get("STREAMDET_VENVS")
+INSTALLS = {"serving": install.SERVING, "serving-without-numba": install.SERVING_WITHOUT_NUMBA}
 
 CLIENT = """
 import json, sys
@@ -57,14 +59,15 @@ class Venv:
         return self.run(*self.command, *arguments, status=status)
 
 
-@pytest.fixture(
-    scope="module", params=[install.SERVING] if GIVEN else [install.SERVING, install.SERVING_WITHOUT_NUMBA]
-)
+@pytest.fixture(scope="module", params=INSTALLS)
 def venv(request, tmp_path_factory):
-    folder = Path(GIVEN) if GIVEN else tmp_path_factory.mktemp("venv")
+    folder = Path(GIVEN or tmp_path_factory.mktemp("venvs"), request.param)
     if not GIVEN:
-        install.install(request.param, folder)
-    return Venv(folder, request.param)
+        install.install(INSTALLS[request.param], folder)
+    made = Venv(folder, INSTALLS[request.param])
+    # With numba it is the machine code that is to be tried. The other install tries the plain code.
+    subprocess.run([made.python, "-P", "-m", "streamdet.engine.warm"], check=True)
+    return made
 
 
 @pytest.fixture(autouse=True)
