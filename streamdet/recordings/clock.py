@@ -74,7 +74,7 @@ class Clock:
         times = self._read(first, trial)
         self._order_unknown = trial.order_unknown
         known = times[np.isfinite(times)]
-        unread = filled(first[self.places[-1]].filter(pa.array(~np.isfinite(times))), len(times))
+        unread = self.unreadable(first, times)
         if len(unread) > len(known):
             spelling = f"that do not fit {self._format!r}" if self._format else "in an unknown spelling"
             raise InputError(
@@ -136,6 +136,10 @@ class Clock:
     def read_afresh(self, columns: list[Cells]) -> Floats:
         """The times of any rows, as if they began the file."""
         return self._read(columns, StampParser(self._format))
+
+    def unreadable(self, columns: list[Cells], times: Floats) -> list[str]:
+        """The cells that hold something, but gave none of these `times`."""
+        return filled(columns[self.places[-1]].filter(pa.array(~np.isfinite(times))), len(times))
 
     def advance(self, columns: list[Cells]) -> tuple[Floats | None, Mask]:
         """The times of the next rows in seconds, and which of them follow a pause."""

@@ -66,6 +66,10 @@ def _converted(
     for batch in batches:
         samples = _samples(batch.columns, roles, row, tally)
         times, breaks = clock.advance(batch.columns)
+        if clock.places and times is not None and (unread := clock.unreadable(batch.columns, times)):
+            tally.add(
+                "times that cannot be read, so that gaps there go unseen", len(unread), repr(unread[0][:40])
+            )
         for place, before in sessions.items():
             values = read_labels(batch.columns[place])
             previous = np.concatenate([[before], values[:-1]])

@@ -185,6 +185,13 @@ def test_a_clock_without_a_unit_finds_pauses_but_gives_no_rate(read_text):
     assert read_text(content, like=with_unit).notes == ()
 
 
+def test_times_that_stop_fitting_their_format_are_counted(read_text):
+    content = spelt("{stamp},{x},{y},{z}", times=3600.0 * np.arange(ROWS), stamp=dated("%d/%m/%Y %H:%M"))
+    assert read_text(content, time_format="%d/%m/%Y %H:%M").notes == ()
+    [note] = read_text(content, time_format="%m/%d/%Y %H:%M").notes
+    assert note == "times that cannot be read, so that gaps there go unseen: 35 (first: '13/02/2024 00:59')"
+
+
 def test_unusable_clocks_are_refused(read_text):
     with pytest.raises(InputError, match="goes back and forth"):
         read_text(spelt(times=np.random.default_rng(0).permutation(TIMES)))
