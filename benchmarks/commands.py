@@ -15,6 +15,8 @@ import threading
 import time
 from pathlib import Path
 
+import numpy as np
+
 import streamdet
 from benchmarks import files
 from benchmarks.timing import format_duration, table
@@ -80,7 +82,6 @@ def _faulty(folder, count):
 def _starting(folder):
     model, small = _model(folder), files.write(folder, "plain.csv", files.machine(3000))
     yield "`--help`", _measure("--help")
-    yield "`inspect`", _measure("inspect", model)
     yield "`fit`, 3,000 rows", _measure("fit", small, "-o", folder / "small.sdm")
     yield "`detect`, 3,000 rows", _measure("detect", model, small)
     yield "`detect`, 3,000 rows, numba off", _measure("detect", model, small, STREAMDET_NUMBA="0")
@@ -92,6 +93,33 @@ def _fitting(folder):
         model, size = folder / "fitted.sdm", f"{sizes[0]:,} rows"
         yield f"`fit`, {title}", size, *(_measure("fit", path, "-o", model) for path in paths)
         yield f"`detect`, {title}", size, *(_measure("detect", model, path) for path in paths)
+
+
+def _formats(folder):
+    model = _model(folder)
+    for title, name in (
+        ("gzip", "plain.csv.gz"),
+        ("local times", "local.csv"),
+        ("folder of captures", "captures"),
+        ("JSON Lines", "flat.jsonl"),
+        ("Parquet", "plain.parquet"),
+        ("workbook", "plain.xlsx"),
+        ("WAV", "plain.wav"),
+        ("TDMS", "plain.tdms"),
+        ("MATLAB", "plain.mat"),
+        ("`.npy`", "plain.npy"),
+    ):
+        sizes = [count // 10 for count in _SIZES] if title == "workbook" else _SIZES
+        paths = (files.write(folder, name, files.machine(count)) for count in sizes)
+        yield f"`detect`, {title}", f"{sizes[0]:,} rows", *(_measure("detect", model, path) for path in paths)
+
+
+def _inspecting(folder):
+    def inspect(channels):
+        streamdet.fit(np.random.default_rng(0).normal(size=(3000, channels))).save(folder / "wide.sdm")
+        return _measure("inspect", folder / "wide.sdm")
+
+    yield "`inspect`", "30 channels", inspect(30), inspect(300)
 
 
 def _replaying(folder):
@@ -160,7 +188,14 @@ def _with_daemon(folder):
     yield "`events`, as a table", "10,000 events", *as_table
 
 
-_PARTS = {"fitting": _fitting, "replaying": _replaying, "recording": _recording, "daemon": _with_daemon}
+_PARTS = {
+    "fitting": _fitting,
+    "formats": _formats,
+    "inspecting": _inspecting,
+    "replaying": _replaying,
+    "recording": _recording,
+    "daemon": _with_daemon,
+}
 
 
 def _in_new_folder(*parts):
