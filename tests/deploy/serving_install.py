@@ -5,6 +5,7 @@ the environments itself, and gives their folder as `STREAMDET_VENVS` and their p
 `STREAMDET_MACHINE`.
 """
 
+import itertools
 import json
 import os
 import platform
@@ -19,7 +20,7 @@ import pytest
 from benchmarks import install
 from streamdet.client.simulation import pump
 from streamdet.daemon.journal import read_events
-from tests.client.commands import ROOT, at, pump_file, pump_model
+from tests.client.commands import ROOT, at, pump_file, pump_model, server
 from tests.daemon.harness import PATIENCE, Daemon, collect, free_port, wait_for
 
 GIVEN = os.environ.get("STREAMDET_VENVS")
@@ -118,6 +119,13 @@ def test_it_serves_a_model_and_raises_the_alarm(venv, tmp_path):
         assert len(venv.streamdet("events", "--actions", "--json", *state).splitlines()) == 2
         venv.streamdet("accept", alarm["id"], "--fault", "imbalance", *state)
         assert "imbalance" in venv.streamdet("inspect", "pump.sdm")
+
+        record = [*venv.command, "record", "fan", "-o", "fan.csv", "--samples", 3000, *at(daemon)]
+        with server(*record, log=tmp_path / "record.log") as recorder:
+            sender, seeds = daemon.sender(), itertools.count()
+            wait_for(lambda: sender.send("fan", pump(100, next(seeds))) or recorder.poll() is not None)
+        assert recorder.returncode == 0, (tmp_path / "record.log").read_text()
+        assert len((tmp_path / "fan.csv").read_text().splitlines()) >= 3000
         assert daemon.stop() == 0
 
 
@@ -160,6 +168,11 @@ def test_the_other_commands_of_a_device_work(venv, tmp_path):
 def test_a_command_that_reads_files_says_what_to_install(venv, tmp_path):
     np.savetxt("healthy.csv", pump(3000, 0), delimiter=",")
     model = pump_file(tmp_path)
-    for command in (["fit", "-o", "new.sdm"], ["detect", model], ["evaluate", model]):
+    for command in (
+        ["fit", "-o", "new.sdm"],
+        ["detect", model],
+        ["evaluate", model],
+        ["send", "--ingest", "ipc://in", "--publish", "ipc://out"],
+    ):
         said = venv.streamdet(*command, "healthy.csv", status=1)
         assert re.fullmatch(r"streamdet: this needs the package \w+, .* -m pip install \.`.*\n", said)
