@@ -35,6 +35,9 @@ class Cadence(msgspec.Struct, array_like=True, gc=False):
             self.pauses = ()  # This is no sensor that sleeps between captures.
         self.unix, self.monotonic = unix, monotonic
 
+    def copy(self) -> "Cadence":
+        return Cadence(self.unix, self.monotonic, self.steady_since, self.pauses)
+
     def timeout(self, interval: float) -> float:
         """The seconds to wait for what should happen every `interval`, or as seldom as it usually does."""
         usual = min(self.pauses) if len(self.pauses) == 2 else 0

@@ -5,7 +5,7 @@ import math
 from streamdet.alarms import CALM_WINDOWS
 from streamdet.model import Model
 from streamdet.streams.history import History
-from streamdet.streams.outcome import MessageOutcome
+from streamdet.streams.outcome import Events
 from streamdet.streams.records import Excerpt
 from streamdet.streams.stream import Stream
 from streamdet.wire.codec import Samples
@@ -73,11 +73,11 @@ class Clipper:
         self._calm = _calm_length(stream.model) if stream.model else 0
         self.open_clip: _OpenClip | None = None
 
-    def follow(self, samples: Samples, outcome: MessageOutcome, clips: dict[str, Excerpt]) -> None:
+    def follow(self, samples: Samples, gap: bool, events: Events, clips: dict[str, Excerpt]) -> None:
         """Call for each message that brings an alarm or comes while there is an `open_clip`."""
         if self.open_clip and len(samples):
-            self.open_clip.add(samples, outcome.gap)
-        for event in outcome.events:
+            self.open_clip.add(samples, gap)
+        for event in events:
             if isinstance(event, DecisionEvent):
                 if self.open_clip:
                     # A CUSUM can hold an alarm open on windows that are each H0.

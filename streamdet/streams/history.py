@@ -9,26 +9,27 @@ class History:
     __slots__ = ("_bytes", "_channels", "_dtype")
 
     def __init__(self) -> None:
-        self._bytes = bytearray()
+        self._bytes: bytes | bytearray = b""
         self._dtype = np.dtype("<f8")
         self._channels = 1
 
     def add(self, samples: Samples, keep: int) -> None:
         """Forget all but the last `keep` samples, then append `samples`."""
-        if keep:
-            del self._bytes[: -keep * self._channels * self._dtype.itemsize]
-        else:
-            self._bytes.clear()
-        if self._bytes and samples.dtype != self._dtype:
+        if not (keep and self._bytes):
+            self._bytes, self._dtype, self._channels = samples.tobytes(), samples.dtype, samples.shape[1]
+            return
+        kept = self._bytes if isinstance(self._bytes, bytearray) else bytearray(self._bytes)
+        del kept[: -keep * self._channels * self._dtype.itemsize]
+        if samples.dtype != self._dtype:
             # The sender has changed its type, and float64 holds every type of the wire exactly.
             if self._dtype != "<f8":
-                self._bytes = bytearray(np.frombuffer(self._bytes, self._dtype).astype("<f8").tobytes())
+                kept = bytearray(np.frombuffer(kept, self._dtype).astype("<f8").tobytes())
             samples = samples.astype("<f8")
-        self._dtype, self._channels = samples.dtype, samples.shape[1]
-        self._bytes += samples.tobytes()
+        kept += samples.tobytes()
+        self._bytes, self._dtype = kept, samples.dtype
 
     def clear(self) -> None:
-        self._bytes.clear()
+        self._bytes = b""
 
     def latest(self, count: int) -> Samples:
         """The last `count` samples, or as many as are kept."""

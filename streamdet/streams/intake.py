@@ -25,6 +25,19 @@ class Intake:
     a message begins a new capture unless it continues one, or its time can tell.
     """
 
+    __slots__ = (
+        "_bursts",
+        "_fixed",
+        "_max_samples",
+        "channels",
+        "clock",
+        "hold",
+        "names",
+        "rate",
+        "readings",
+        "sequencer",
+    )
+
     def __init__(
         self,
         rate: float | None,
@@ -156,7 +169,8 @@ class Intake:
         assert reading.channels
         used, time = self.readings.used(reading.channels), self.time_of(reading, 0, now)
         outcome.moves_clock = self.readings.gather(used, values[0].tolist(), time)
-        ticks, outcome.unused = self.readings.complete()
+        ticks = self.readings.complete()
+        outcome.unused = self.readings.newly_unused()
         if not ticks:
             return replace(reading, samples=np.empty((0, self.channels)), time=None, continues=True), None
         time, gap = float(ticks.times[0]), ticks.gap or reading.gap

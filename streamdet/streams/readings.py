@@ -14,6 +14,9 @@ from streamdet.wire.codec import MessageError
 # The reading that ends a silence completes every sample of it at once.
 _MAX_HELD_VALUES = 1 << 22
 
+Used = tuple[tuple[int, int], ...]
+"""Each of a stream's channels that a reading brings, with its column there."""
+
 
 def check_hold(seconds: float, rate: float | None, names: Names) -> None:
     """Refuse to hold readings for a model that cannot take them."""
@@ -24,8 +27,7 @@ def check_hold(seconds: float, rate: float | None, names: Names) -> None:
 
 
 @functools.lru_cache(maxsize=128)
-def _used(wanted: Names, given: Names) -> tuple[tuple[int, int], ...]:
-    """Each of the `wanted` channels that a reading brings, with its column there."""
+def _used(wanted: Names, given: Names) -> Used:
     columns = enumerate(columns_of(wanted, given))
     return tuple((channel, column) for channel, column in columns if column is not None)
 
@@ -51,10 +53,10 @@ class Readings:
         if not (_used(self._names, given) or self._has_begun):
             raise mismatch(self._names, given)
 
-    def used(self, given: Names) -> tuple[tuple[int, int], ...]:
+    def used(self, given: Names) -> Used:
         return _used(self._names, given)
 
-    def gather(self, used: tuple[tuple[int, int], ...], values: list[float], time: float) -> bool:
+    def gather(self, used: Used, values: list[float], time: float) -> bool:
         """Keep the `used` ones among a reading's `values`. True if they are later than all before."""
         self._unused += len(values) - len(used)
         for channel, column in used:
@@ -64,21 +66,26 @@ class Readings:
             return True
         return False
 
-    def complete(self) -> tuple[Ticks | None, int]:
-        """The samples that the gathered readings complete, and how many values they leave unused.
+    def complete(self) -> Ticks | None:
+        """The samples that the gathered readings complete.
 
         A reading that ends a stretch, by a silence or a clock that is set, must be the only one.
         """
-        unused, self._unused = self._unused, 0
         if not self._gathered:
-            return None, unused
+            return None
         (times, channels, values), self._gathered = np.array(self._gathered).reshape(-1, 3).T, array("d")
         hold, replaced, self._has_begun = self.hold, self.hold.replaced, True
         # Without this, one time in the future would stop the clock until that time had come.
         completed = hold.flush() if hold.is_long_past(times[0]) else []
         completed += hold.push(times, channels.astype(np.int64), values)
         self.latest = hold.latest
-        return completed[0] if completed else None, unused + hold.replaced - replaced
+        self._unused += hold.replaced - replaced
+        return completed[0] if completed else None
+
+    def newly_unused(self) -> int:
+        """The values since the last call that are in no sample."""
+        unused, self._unused = self._unused, 0
+        return unused
 
     def snapshot(self) -> ReadingsSnapshot | None:
         return ReadingsSnapshot(self._rate, self._names, self.hold.snapshot()) if self._has_begun else None

@@ -36,6 +36,24 @@ class Stream:
     also up to `lead` samples before those.
     """
 
+    __slots__ = (
+        "_decided",
+        "_keep_lead_until",
+        "_lead",
+        "_max_undecided",
+        "_missing",
+        "_offset",
+        "alarms",
+        "detector",
+        "fingerprint",
+        "history",
+        "intake",
+        "last_decision",
+        "model",
+        "name",
+        "position",
+    )
+
     def __init__(
         self,
         name: str,
@@ -83,7 +101,8 @@ class Stream:
             if self.intake.sequencer.gap_pending:
                 self.intake.sequencer.gap_pending = False
                 self._start_after_gap()
-            self.judge(message.samples, message, now, outcome, times=times)
+            outcome.events = self.judge(message.samples, message, now, times=times)
+            outcome.missing = self.newly_missing()
         return outcome
 
     def catch_up(self, held: HeldSamples, now: float) -> Iterator[tuple[Samples, MessageOutcome]]:
@@ -92,11 +111,18 @@ class Stream:
         for _, frame in held.frames:
             message = decode(frame, len(frame))
             assert message.samples is not None
-            outcome = MessageOutcome("accepted", gap=message.gap)
             if message.gap:
                 self._start_after_gap()
-            self.judge(message.samples, message, now, outcome)
-            yield message.samples, outcome
+            events = self.judge(message.samples, message, now)
+            yield (
+                message.samples,
+                MessageOutcome("accepted", events, message.gap, missing=self.newly_missing()),
+            )
+
+    def newly_missing(self) -> int:
+        """The samples with a missing value that were judged since the last call."""
+        before, self._missing = self._missing, self.detector.missing if self.detector else 0
+        return self._missing - before
 
     def _start_after_gap(self) -> None:
         self.history.clear()
@@ -104,15 +130,9 @@ class Stream:
             self.detector.gap()
 
     def judge(
-        self,
-        samples: Samples,
-        message: Stamped,
-        now: float,
-        outcome: MessageOutcome,
-        earlier: int = 0,
-        times: Floats | None = None,
-    ) -> None:
-        """Score admitted `samples` into `outcome`. All but the first `earlier` ones are of `message`.
+        self, samples: Samples, message: Stamped, now: float, earlier: int = 0, times: Floats | None = None
+    ) -> Events:
+        """Score admitted `samples`, of which all but the first `earlier` ones are of `message`.
 
         That dates their events, unless the samples have `times` of their own.
         """
@@ -120,16 +140,14 @@ class Stream:
         if detector is None:
             self.position += len(samples)
             self.intake.channels = samples.shape[1]
-            return
+            return []
         decisions = detector.push(samples)
         self.position += len(samples)
-        if (missing := detector.missing) != self._missing:
-            outcome.missing, self._missing = missing - self._missing, missing
         keep = start - self._decided
         if keep > self._max_undecided:  # A gap has left samples that will never be decided.
             keep = self._max_undecided
         self.history.add(samples, keep + self._lead if self._decided < self._keep_lead_until else keep)
-        events = outcome.events
+        events: Events = []
         for decision in decisions:
             end = self._decided = decision.end + self._offset
             index = end - start - 1
@@ -150,6 +168,7 @@ class Stream:
                 self._keep_lead_until = end + self._lead
             for alarm in decision.alarms:
                 events.append(self._alarm_event(alarm, event, message))
+        return events
 
     def _alarm_event(self, alarm: Alarm, decision: DecisionEvent, message: Stamped) -> AlarmEvent:
         raised = self.alarms.pop(alarm.kind, None)
@@ -240,17 +259,18 @@ class Stream:
         undecided = np.frombuffer(saved.undecided, saved.dtype).reshape(-1, saved.channels or 1)
         if saved.fingerprint == (self.model.fingerprint if self.model else None):
             self.detector = self.model.detector(saved.detector) if self.model else None
-            self._missing = self.detector.missing if self.detector else 0
+            self.newly_missing()  # Those were counted before the snapshot.
             intake.channels, self.last_decision = saved.channels, saved.last_decision
             self._decided = saved.last_decision.end if saved.last_decision else saved.offset
             if len(undecided):
                 self.history.add(undecided, 0)
             return []
-        outcome = MessageOutcome("accepted", self.clear_alarms("model_changed", now))
+        events = self.clear_alarms("model_changed", now)
         if intake.clock:
             intake.clock.wrong_rate = None
         taken_over = len(undecided) if saved.channels == intake.channels else 0
         self._offset = self._decided = self.position = self.position - taken_over
         if taken_over:
-            self.judge(undecided, Message(self.name, undecided), now, outcome)
-        return outcome.events
+            events += self.judge(undecided, Message(self.name, undecided), now)
+            self.newly_missing()
+        return events

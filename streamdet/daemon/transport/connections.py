@@ -4,10 +4,10 @@ import contextlib
 import logging
 import resource
 import socket
+import struct
 from pathlib import Path
 
 import zmq
-from zmq.utils.monitor import parse_monitor_message
 
 from streamdet.counters import CounterMetric
 from streamdet.daemon.logs import log
@@ -53,10 +53,11 @@ class Connections:
         """Call this to handle the connections that have been accepted so far."""
 
     def _note_event(self) -> None:
-        event = parse_monitor_message(self._monitor.recv_multipart())
-        if event["event"] == zmq.EVENT_DISCONNECTED:
+        # pyzmq's own parser would import asyncio, which takes memory.
+        event, descriptor = struct.unpack("=hi", self._monitor.recv_multipart()[0])
+        if event == zmq.EVENT_DISCONNECTED:
             _DISCONNECTS.add(TOTALS)
-        elif not is_affordable(descriptor := int(event["value"])):
+        elif not is_affordable(descriptor):
             self._end(descriptor)
 
     def end_all(self) -> None:

@@ -49,7 +49,10 @@ class MessageHandler:
                     fast_samples += fast.count
                     if fast.due > 0:
                         continue
-                    results.judge_gathered(state, fast, command, reply)
+                    samples, events = fast.judge(fields, command.now)
+                    if fast.tags is not None:
+                        fast_samples += len(samples)
+                    results.pass_on(state, samples, False, events, command, reply)
                 else:
                     self._receive(fields, state, command, reply)
             except Exception as error:
@@ -159,4 +162,4 @@ class MessageHandler:
             baselines.keep_samples(state, message, samples, outcome.gap, command, reply)
             baselines.trim_held(state, self._roster.config.limits, len(self._roster.learners), reply)
         else:
-            results.pass_on(state, samples, outcome, command, reply)
+            results.pass_on(state, samples, outcome.gap, outcome.events, command, reply)

@@ -3,8 +3,8 @@
 from streamdet.daemon.workers.commands import Command, Reply
 from streamdet.daemon.workers.state import StreamState
 from streamdet.streams.counters import MISSING_SAMPLES, SAMPLES, UNUSED_READINGS, WINDOWS
-from streamdet.streams.fast_path import FastPath
-from streamdet.streams.outcome import Events, MessageOutcome
+from streamdet.streams.fast_path import Arrival
+from streamdet.streams.outcome import Events
 from streamdet.wire.codec import Samples
 from streamdet.wire.events import DecisionEvent, encode_event
 
@@ -12,16 +12,16 @@ _WAIT_AFTER_IDLE_FAST_PATH = 8
 
 
 def pass_on(
-    state: StreamState, samples: Samples, outcome: MessageOutcome, command: Command, reply: Reply
+    state: StreamState, samples: Samples, gap: bool, events: Events, command: Command, reply: Reply
 ) -> None:
     """Follow up on `samples`, which the stream has just judged."""
     has_alarm = False
-    if outcome.events:
+    if events:
         state.staleness.note_progress(command)
-        if has_alarm := emit(state, outcome.events, reply):
+        if has_alarm := emit(state, events, reply):
             note_alarms(state, command, reply)
     if has_alarm or state.clipper.open_clip:
-        state.clipper.follow(samples, outcome, reply.changes.clips)
+        state.clipper.follow(samples, gap, events, reply.changes.clips)
 
 
 def emit(state: StreamState, events: Events, reply: Reply) -> bool:
@@ -54,16 +54,6 @@ def checkpoint(state: StreamState, command: Command, reply: Reply) -> None:
         reply.changes.baselines += state.baseline.hand_over()
 
 
-def judge_gathered(state: StreamState, fast_path: FastPath, command: Command, reply: Reply) -> None:
-    samples, outcome = fast_path.judge(command.now)
-    if not fast_path.count:
-        SAMPLES.add(reply.counts, amount=len(samples))
-        UNUSED_READINGS.add(reply.counts, amount=outcome.unused)
-    if outcome.missing:
-        MISSING_SAMPLES.add(reply.counts, amount=outcome.missing)
-    pass_on(state, samples, outcome, command, reply)
-
-
 def settle(state: StreamState, command: Command, reply: Reply) -> None:
     """End the stream's fast path. It is then as if each message had gone the whole way."""
     if (fast_path := state.fast_path) is None:
@@ -72,10 +62,15 @@ def settle(state: StreamState, command: Command, reply: Reply) -> None:
     if (arrival := fast_path.arrival) is None:
         state.fast_path_wait = _WAIT_AFTER_IDLE_FAST_PATH
         return
-    fast_path.close()
+    samples, stream = fast_path.close(command.now), state.stream
+    pass_on(state, samples, False, [], command, reply)
+    MISSING_SAMPLES.add(reply.counts, amount=stream.newly_missing())
     state.seen, state.silent_since = arrival
     state.staleness.heard = arrival.monotonic
-    if sampled := arrival if fast_path.count else fast_path.samples_arrival:
+    sampled: Arrival | None = arrival
+    if fast_path.tags and stream.intake.readings:
+        sampled = fast_path.tags.moved
+        SAMPLES.add(reply.counts, amount=len(samples))
+        UNUSED_READINGS.add(reply.counts, amount=stream.intake.readings.newly_unused())
+    if sampled:
         state.staleness.samples.note(*sampled)
-    if fast_path.has_gathered:
-        judge_gathered(state, fast_path, command, reply)

@@ -1,7 +1,5 @@
 """Whether a stream has gone without a decision for too long, and why."""
 
-import copy
-
 from streamdet.daemon.storage.records import Checkpoint
 from streamdet.daemon.workers.commands import Command
 from streamdet.streams.cadence import LEAST_TIMEOUT, Cadence
@@ -20,7 +18,7 @@ class Staleness:
         self.heard = command.monotonic
         """When any message last came."""
         self.samples = Cadence(command.now, command.monotonic, command.monotonic)
-        self.decisions = copy.copy(self.samples)
+        self.decisions = self.samples.copy()
         self.trouble: StaleReason | None = None
         """The last thing that went wrong since the last decision."""
         self._gaps = 0
@@ -82,7 +80,7 @@ class Staleness:
     def resume(self, checkpoint: Checkpoint, command: Command, restarted: bool) -> None:
         seen = Cadence(checkpoint.seen, 0, 0)
         self.samples, self.decisions = (
-            cadence.after_restart(command.now, command.monotonic) if restarted else copy.copy(cadence)
+            cadence.after_restart(command.now, command.monotonic) if restarted else cadence.copy()
             for cadence in (checkpoint.samples or seen, checkpoint.decisions or seen)
         )
         if restarted:

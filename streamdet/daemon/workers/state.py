@@ -1,6 +1,5 @@
 """A stream as a worker keeps it: with its timeouts, counters, recent statistics, clip and baseline."""
 
-import copy
 import math
 from array import array
 
@@ -143,8 +142,8 @@ class StreamState:
             baseline_seconds=baseline.seconds if baseline else 0.0,
             baseline_last_time=baseline.last_time if baseline else 0.0,
             held=list(self.held.frames) if self.held else [],
-            samples=copy.copy(self.staleness.samples),
-            decisions=copy.copy(self.staleness.decisions),
+            samples=self.staleness.samples.copy(),
+            decisions=self.staleness.decisions.copy(),
         )
 
     def volatile(self) -> Volatile:

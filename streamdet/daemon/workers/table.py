@@ -1,6 +1,5 @@
 """The streams of one worker. It executes commands, and touches no socket or file."""
 
-import copy
 import heapq
 from collections import Counter
 from itertools import islice
@@ -195,9 +194,9 @@ class StreamTable:
         elif stream.model and held.channels == stream.intake.channels:
             for samples, outcome in stream.catch_up(held, command.now):
                 MISSING_SAMPLES.add(reply.counts, amount=outcome.missing)
-                results.pass_on(state, samples, outcome, command, reply)
+                results.pass_on(state, samples, outcome.gap, outcome.events, command, reply)
             # Those samples may be old, and an alarm among them took a checkpoint halfway through.
-            state.staleness.decisions = copy.copy(state.staleness.samples)
+            state.staleness.decisions = state.staleness.samples.copy()
             results.checkpoint(state, command, reply)
         else:
             UNJUDGED_SAMPLES.add(reply.counts, amount=held.samples)
