@@ -65,9 +65,9 @@ class SampleAndHold:
         A reading that is older than one before it counts as made at that one's time.
         """
         times = np.maximum.accumulate(np.maximum(times, self.latest))
-        restarts = np.diff(times, prepend=self.latest) > self.longest_silence
+        restarts = times - np.concatenate([[self.latest], times[:-1]]) > self.longest_silence
         completed = []
-        for start, stop in itertools.pairwise(sorted({0, *np.flatnonzero(restarts).tolist(), len(times)})):
+        for start, stop in itertools.pairwise(sorted({0, *restarts.nonzero()[0].tolist(), len(times)})):
             if restarts[start]:
                 completed += self.flush()
                 self._origin, self._tick = float(times[start]), 0
@@ -105,11 +105,12 @@ class SampleAndHold:
         width = len(self._values)
         ticks = np.floor((times - self._origin) / self.period + _HALF).astype(np.int64) - self._tick
         # For each tick and channel, its latest reading among those already held and then the new ones.
-        latest = np.tile(np.arange(width), (ticks[-1] + 1, 1))
-        np.maximum.at(latest, (ticks, channels), width + np.arange(len(times)))
+        latest = np.empty((ticks[-1] + 1, width), np.int64)
+        latest[:] = np.arange(width)
+        np.maximum.at(latest.ravel(), ticks * width + channels, np.arange(width, width + len(times)))
         read = latest >= width
         read[0] |= self._read_this_tick
-        self.replaced += len(times) + int(self._read_this_tick.sum()) - int(read.sum())
+        self.replaced += len(times) + int(np.count_nonzero(self._read_this_tick) - np.count_nonzero(read))
         np.maximum.accumulate(latest, out=latest)
         read_at = np.concatenate([self._read_at, times])[latest]
         held = np.concatenate([self._values, values])[latest]
@@ -125,7 +126,8 @@ class SampleAndHold:
     def _emit(self, read_at: Floats, values: Floats) -> Ticks:
         times = self._origin + (self._tick + np.arange(len(values))) * self.period
         too_old = times[:, None] - read_at > self._max_ages
-        self.expired += too_old.sum(axis=0)
+        if np.count_nonzero(too_old):
+            self.expired += too_old.sum(axis=0)
         held = Ticks(times, np.where(too_old, np.nan, values), self._gap)
         self._tick, self._gap = self._tick + len(values), False
         return held

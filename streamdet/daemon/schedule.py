@@ -6,10 +6,9 @@ from streamdet.daemon.loop import Loop
 from streamdet.daemon.storage.checkpointer import Checkpointer
 from streamdet.daemon.workers.commands import Reply, TakeCheckpoints, clocks
 from streamdet.daemon.workers.handles import WorkerHandle
-from streamdet.daemon.workers.pool import Pool
+from streamdet.daemon.workers.pool import STEP_SECONDS, Pool
 
 _GATHER_SECONDS = 0.01  # so that one checkpoint serves the requests that come together
-_STEP_SECONDS = 0.001
 
 
 class CheckpointSchedule:
@@ -52,7 +51,7 @@ class CheckpointSchedule:
 
     def _step_taken(self, replies: list[Reply]) -> None:
         if any(reply.more for reply in replies):
-            self._loop.within(_STEP_SECONDS, self._take_step)
+            self._loop.within(STEP_SECONDS, self._take_step)
         else:
             self._write()
 

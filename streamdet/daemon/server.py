@@ -196,6 +196,7 @@ class Server:
     def _read_ingest(self) -> None:
         if frames := self._ingest.read(self._pool.batch_messages):
             self._enqueue(frames)
+            self._pool.dispatch()  # Now, so that they do not wait for the timers that are due.
 
     def _read_sources(self) -> None:
         # Sources may fill only half of the queue, so that they cannot shut out the senders.

@@ -11,8 +11,8 @@ import math
 import struct
 from array import array
 from itertools import starmap
-from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamdet.streams.channels import Names
@@ -28,7 +28,7 @@ _TAG_BYTES, _BYTES_PER_NAME = 1 << 17, 200  # for the names that a stream's read
 _row_format = functools.cache(lambda channels: struct.Struct(f"<{channels}d").pack)
 
 
-class Arrival(NamedTuple):
+class Arrival(msgspec.Struct, frozen=True, gc=False):
     unix: float
     monotonic: float
 
@@ -98,7 +98,7 @@ class FastPath:
             or fields.continues is not self._continues
             or fields.gap
             or fields.probe
-            or (arrival is not self.arrival and arrival.monotonic > self._until)
+            or arrival.monotonic > self._until
             or (fields.first is not None and (seq is None or self._run is None or fields.first > seq))
         ):
             return False
@@ -199,11 +199,13 @@ class _Tags:
         time = (
             fields.time if fields.time is not None else self._stream.intake.time_of(fields, 0, arrival.unix)
         )
-        values: Any = rows[0]
-        if not abs(time - readings.latest) < self._silence or None in values:
+        if not -self._silence < time - readings.latest < self._silence:
             return False
-        if readings.gather(used, values, time):
-            self.moved = arrival
+        try:
+            if readings.gather(used, rows[0], time):  # type: ignore[arg-type]
+                self.moved = arrival
+        except TypeError:  # a null
+            return False
         self.room = self.room - 1 if time < self._before else 0
         return True
 

@@ -14,8 +14,8 @@ from streamdet.wire.codec import MessageError
 # The reading that ends a silence completes every sample of it at once.
 _MAX_HELD_VALUES = 1 << 22
 
-Used = tuple[tuple[int, int], ...]
-"""Each of a stream's channels that a reading brings, with its column there."""
+Used = bytes
+"""For each column of a reading, the stream's channel or else -1, as native int16. Empty if it has none."""
 
 
 def check_hold(seconds: float, rate: float | None, names: Names) -> None:
@@ -28,8 +28,9 @@ def check_hold(seconds: float, rate: float | None, names: Names) -> None:
 
 @functools.lru_cache(maxsize=128)
 def _used(wanted: Names, given: Names) -> Used:
-    columns = enumerate(columns_of(wanted, given))
-    return tuple((channel, column) for channel, column in columns if column is not None)
+    channels = {column: channel for channel, column in enumerate(columns_of(wanted, given))}
+    used = [channels.get(column, -1) for column in range(len(given))]
+    return array("h", used).tobytes() if max(used) >= 0 else b""
 
 
 class Readings:
@@ -44,24 +45,27 @@ class Readings:
         self.latest = -math.inf
         """The time of the latest reading, gathered or held."""
         self._has_begun = False
-        self._gathered = array("d")
-        """The time, channel and value of each."""
+        self._times, self._channels, self._values = array("d"), bytearray(), array("d")
+        """Of each value that is gathered."""
         self._unused = 0
 
     def check(self, given: Names) -> None:
         """A machine has more tags than its model. They are an error until one of the model's comes."""
-        if not (_used(self._names, given) or self._has_begun):
+        if not (self.used(given) or self._has_begun):
             raise mismatch(self._names, given)
 
     def used(self, given: Names) -> Used:
         return _used(self._names, given)
 
     def gather(self, used: Used, values: list[float], time: float) -> bool:
-        """Keep the `used` ones among a reading's `values`. True if they are later than all before."""
-        self._unused += len(values) - len(used)
-        for channel, column in used:
-            self._gathered.fromlist([time, channel, values[column]])
-        if used and time > self.latest:
+        """Keep a reading. True if it is later than all before. A value of None raises `TypeError`."""
+        if not used:
+            self._unused += len(values)
+            return False
+        self._values.fromlist(values)
+        self._times.fromlist([time] * len(values))
+        self._channels += used
+        if time > self.latest:
             self.latest = time
             return True
         return False
@@ -71,15 +75,20 @@ class Readings:
 
         A reading that ends a stretch, by a silence or a clock that is set, must be the only one.
         """
-        if not self._gathered:
+        if not self._times:
             return None
-        (times, channels, values), self._gathered = np.array(self._gathered).reshape(-1, 3).T, array("d")
+        times, values = np.frombuffer(self._times), np.frombuffer(self._values)
+        channels = np.frombuffer(self._channels, np.int16).astype(np.int64)
+        self._times, self._channels, self._values = array("d"), bytearray(), array("d")
+        if unused := int(np.count_nonzero(channels < 0)):
+            kept = channels >= 0
+            times, channels, values = times[kept], channels[kept], values[kept]
         hold, replaced, self._has_begun = self.hold, self.hold.replaced, True
         # Without this, one time in the future would stop the clock until that time had come.
         completed = hold.flush() if hold.is_long_past(times[0]) else []
-        completed += hold.push(times, channels.astype(np.int64), values)
+        completed += hold.push(times, channels, values)
         self.latest = hold.latest
-        self._unused += hold.replaced - replaced
+        self._unused += unused + hold.replaced - replaced
         return completed[0] if completed else None
 
     def newly_unused(self) -> int:

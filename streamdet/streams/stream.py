@@ -5,6 +5,7 @@ Whatever feeds it the same messages, the daemon or a Flink operator, gets the sa
 
 import hashlib
 import math
+import sys
 from collections.abc import Iterator
 
 import msgspec
@@ -81,7 +82,7 @@ class Stream:
         self.last_decision: DecisionEvent | None = None
         self.history = History()
         self.detector = model.detector() if model else None
-        self.fingerprint = model.fingerprint[:8] if model else ""
+        self.fingerprint = sys.intern(model.fingerprint[:8]) if model else ""
         """The model's, as events give it."""
         self._max_undecided = max(model.window, model.hop) if model else 0
         self._lead = lead

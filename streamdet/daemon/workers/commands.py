@@ -107,7 +107,12 @@ class TakeCheckpoints(Command):
 
 
 class FindStale(Command):
-    """Mark streams without a recent decision as stale, and evict those that have long been silent."""
+    """Mark streams without a recent decision as stale, and evict those that have long been silent.
+
+    If `gradual`, it looks at a few: repeat it while the reply has `more`.
+    """
+
+    gradual: bool = False
 
 
 class TapSamples(Command):
@@ -175,5 +180,5 @@ class Reply(msgspec.Struct, omit_defaults=True):
     wants_checkpoint: bool = False
     """A sender or a fit is waiting for one."""
     more: bool = False
-    """A gradual `TakeCheckpoints` has streams left."""
+    """A gradual command has streams left."""
     overview: Overview | None = None

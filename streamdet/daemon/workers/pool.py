@@ -22,6 +22,7 @@ _QUEUE_BYTES = gauge("queue_bytes", "Messages that were read and wait for a work
 
 # A batch of quick messages may grow, so that they share its cost, until it keeps others waiting this long.
 _QUICK_BATCH_SECONDS, _LARGEST_BATCH = 0.002, 1024
+STEP_SECONDS = 0.001  # between the steps of a gradual command
 
 
 class Pool:
@@ -29,6 +30,7 @@ class Pool:
         self._processes = [ProcessHandle(on_reply, loop) for _ in range(workers)] if workers > 1 else []
         self.workers: list[WorkerHandle] = list(self._processes) or [LocalHandle(on_reply)]
         self.latency = Latency()
+        self._loop = loop
         self.batch_messages = BATCH_MESSAGES
         """How many messages to read together."""
         self.before_batch: Callable[[list[bytes]], None] = lambda frames: None
@@ -144,7 +146,15 @@ class Pool:
         """Look for stale streams, and for workers that hang or are yet to be replaced."""
         for process in self._processes:
             process.supervise()
-        self.broadcast(commands.FindStale(*commands.clocks()))
+        self._find_stale()
+
+    def _find_stale(self) -> None:
+        """In the main process it goes in steps, with decisions between. A child's commands must replay."""
+        self.broadcast(commands.FindStale(*commands.clocks(), gradual=not self._processes), self._stale_found)
+
+    def _stale_found(self, replies: list[Reply]) -> None:
+        if any(reply.more for reply in replies):
+            self._loop.within(STEP_SECONDS, self._find_stale)
 
     def forget_idle_streams(self) -> None:
         """This has most effect just after a checkpoint."""

@@ -65,12 +65,12 @@ def settle(state: StreamState, command: Command, reply: Reply) -> None:
     samples, stream = fast_path.close(command.now), state.stream
     pass_on(state, samples, False, [], command, reply)
     MISSING_SAMPLES.add(reply.counts, amount=stream.newly_missing())
-    state.seen, state.silent_since = arrival
-    state.staleness.heard = arrival.monotonic
+    state.seen = arrival.unix
+    state.silent_since = state.staleness.heard = arrival.monotonic
     sampled: Arrival | None = arrival
     if fast_path.tags and stream.intake.readings:
         sampled = fast_path.tags.moved
         SAMPLES.add(reply.counts, amount=len(samples))
         UNUSED_READINGS.add(reply.counts, amount=stream.intake.readings.newly_unused())
     if sampled:
-        state.staleness.samples.note(*sampled)
+        state.staleness.samples.note(sampled.unix, sampled.monotonic)

@@ -87,6 +87,18 @@ class Roster:
         reply.frames.append(encode_event(state.state_event(evicted=True)))
         EVICTIONS.add(reply.counts)
 
+    def look_at(self, state: StreamState, command: Command, reply: Reply) -> None:
+        """Find out whether the stream is stale, and hand over its windows for the trend."""
+        if state.untrended:
+            state.hand_over_windows(reply.windows)
+        if (reason := state.stale_reason(command.monotonic)) and state.fast_path:
+            results.settle(state, command, reply)
+            reason = state.stale_reason(command.monotonic)
+        if reason != state.stale:
+            self.set_stale(state, reason, reply)
+        if reason == "silent" and not state.is_named:
+            self.evictable.add(state.stream.name)
+
     def set_stale(self, state: StreamState, reason: StaleReason | None, reply: Reply) -> None:
         name, state.stale = state.stream.name, reason
         self.evictable.discard(name)

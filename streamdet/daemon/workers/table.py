@@ -19,8 +19,8 @@ from streamdet.streams.counters import MISSING_SAMPLES, UNJUDGED_SAMPLES
 from streamdet.streams.held import HeldSamples
 from streamdet.wire.events import encode_event, urgency
 
-# A gradual checkpoint takes at most this many steps, of at least this many streams.
-_CHECKPOINT_STEPS, _LEAST_STREAMS_PER_STEP = 250, 4
+# A gradual command takes at most this many steps, of at least so many streams: a fraction of a millisecond.
+_MOST_STEPS, _LEAST_CHECKPOINTS_PER_STEP, _LEAST_SWEPT_PER_STEP = 250, 4, 64
 # For a stored stream that no rule matches any more: it is restored only to be evicted.
 _NO_ROUTE = Route(match="", model_path=None, baseline_samples=0, stale_after=None)
 
@@ -31,6 +31,8 @@ class StreamTable:
         self._messages = MessageHandler(self._roster)
         self._checkpointing: set[str] = set()
         """The streams that a gradual checkpoint has yet to reach."""
+        self._sweeping: list[str] = []
+        """The same for a gradual `FindStale`, with the next one last."""
 
     def execute(self, command: commands.AnyCommand) -> Reply:
         reply = Reply()
@@ -38,8 +40,7 @@ class StreamTable:
             case commands.ProcessMessages():
                 self._messages.process(command, reply)
             case commands.FindStale():
-                self._find_stale(command, reply)
-                self._evict_silent(command, reply)
+                self._sweep(command, reply)
             case commands.Expect():
                 self._expect(command, reply)
             case commands.TakeCheckpoints():
@@ -65,7 +66,8 @@ class StreamTable:
                     self._roster.changed.add(command.stream)
                     results.checkpoint(learner, command, reply)
             case commands.QueryStatus():
-                self._find_stale(command, reply)
+                for state in self._roster.streams.values():
+                    self._roster.look_at(state, command, reply)
                 reply.overview = self._overview(command, reply)
         return reply
 
@@ -76,7 +78,7 @@ class StreamTable:
             self._roster.changed = set()
         count = len(self._checkpointing)
         if command.gradual:
-            count = min(count, max(_LEAST_STREAMS_PER_STEP, len(self._roster.streams) // _CHECKPOINT_STEPS))
+            count = min(count, max(_LEAST_CHECKPOINTS_PER_STEP, len(self._roster.streams) // _MOST_STEPS))
         for _ in range(count):
             self._checkpoint(self._checkpointing.pop(), command, reply)
         reply.more = bool(self._checkpointing)
@@ -94,27 +96,20 @@ class StreamTable:
                 self._roster.insert(state, reply)
                 self._roster.set_stale(state, "never_sent", reply)
 
-    def _find_stale(self, command: Command, reply: Reply) -> None:
-        for name, state in self._roster.streams.items():
-            if state.untrended:
-                state.hand_over_windows(reply.windows)
-            if (reason := state.stale_reason(command.monotonic)) and state.fast_path:
-                results.settle(state, command, reply)
-                reason = state.stale_reason(command.monotonic)
-            if reason != state.stale:
-                self._roster.set_stale(state, reason, reply)
-            if reason == "silent" and not state.is_named:
-                self._roster.evictable.add(name)
-
-    def _evict_silent(self, command: Command, reply: Reply) -> None:
-        before = command.monotonic - self._roster.config.evict_after
-        overdue = [
-            state
-            for state in self._roster.streams.values()
-            if state.stale and state.silent_since < before and not state.is_named
-        ]
-        for state in overdue:
-            self._roster.evict(state, command, reply)
+    def _sweep(self, command: commands.FindStale, reply: Reply) -> None:
+        roster = self._roster
+        if not (command.gradual and self._sweeping):
+            self._sweeping = list(reversed(roster.streams))
+        count = len(self._sweeping)
+        if command.gradual:
+            count = min(count, max(_LEAST_SWEPT_PER_STEP, len(roster.streams) // _MOST_STEPS))
+        silent_before = command.monotonic - roster.config.evict_after
+        for _ in range(count):
+            if state := roster.streams.get(self._sweeping.pop()):
+                roster.look_at(state, command, reply)
+                if state.stale and state.silent_since < silent_before and not state.is_named:
+                    roster.evict(state, command, reply)
+        reply.more = bool(self._sweeping)
 
     def _configure(self, config: commands.Configure, reply: Reply) -> None:
         before, self._roster.config = self._roster.config, config
