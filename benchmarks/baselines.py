@@ -42,7 +42,7 @@ def bare_loop(rows, count):
 
     from streamdet.jit import compiler
     from streamdet.simd import LANES, across, as_values, fma, splat
-    from streamdet.simd.functions import exp2_negative
+    from streamdet.simd.functions import scaled_exp2
 
     compiler.register_all()
 
@@ -54,7 +54,7 @@ def bare_loop(rows, count):
             half = splat((x[i, 0] ** 2 + x[i, 1] ** 2 + x[i, 2] ** 2) / 2)
             for at in range(len(blocks)):
                 value = fma(x2, blocks[at, 2], fma(x1, blocks[at, 1], fma(x0, blocks[at, 0], half)))
-                sums = fma(exp2_negative(value), blocks[at, 3], sums)
+                sums = fma(scaled_exp2(value), blocks[at, 3], sums)
             result += across(sums)
         return result
 

@@ -85,7 +85,7 @@ class Detector:
         self._program, self._width, self._hop = program, len(spec.channels), spec.hop
         self._state = np.zeros(1, STATE)
         spare = 0 if spec.hop >= spec.window else max(spec.hop, spec.window // 2)
-        self._history = np.empty((spec.window + spare, self._width))
+        self._history = np.empty((self._width, spec.window + spare))
         self._sensors = np.zeros(self._width, SENSOR_STATE)
         self._marks = np.zeros(len(layout.regimes), MARK)
         self._parts = np.zeros(len(layout.views))
@@ -177,7 +177,7 @@ class Detector:
     @property
     def _window(self) -> Floats:
         filled = self._state[0]["filled"]
-        return self._history[filled - self._program.spec.window : filled]
+        return self._history[:, filled - self._program.spec.window : filled].T
 
     def _alarms(self, events: int, decision: Decision) -> tuple[Alarm, ...]:
         alarms = []
@@ -234,7 +234,7 @@ class Detector:
             fingerprint=self._program.fingerprint,
             **{name: state[name] for name in COUNTERS},
             last=self._sensors["last"].tobytes(),
-            pending=self._history[state["filled"] - unfinished : state["filled"]].tobytes(),
+            pending=self._history[:, state["filled"] - unfinished : state["filled"]].T.tobytes(),
             open_alarms=[(alarm, state[f"{kind}_wait"]) for kind, alarm in self._open.items()],
             sensors=self._sensors.tobytes(),
         )
@@ -263,7 +263,7 @@ class Detector:
             self._sensors[:] = np.frombuffer(saved.sensors, SENSOR_STATE)
         else:  # Format 1 counted only the samples for which all channels stood still.
             self._sensors["run"], self._sensors["last_equal"] = saved.run, saved.position
-        self._history[:filled], self._sensors["last"] = pending, np.frombuffer(saved.last)
+        self._history[:, :filled], self._sensors["last"] = pending.T, np.frombuffer(saved.last)
         for name in COUNTERS:
             state[name] = getattr(saved, name)
         state["filled"], state["last_missing"] = filled, saved.since * np.isnan(pending).any()

@@ -239,7 +239,7 @@ class FlatSpec:
         for turn, index in enumerate(sorted(described, key=lambda index: frames[index]["cut"])):
             frames[turn]["in_turn"] = index
         work = OCTET * max((work_size(spec.frames[index]) for index in described), default=0)
-        sizes = [(view["capacity"] * view["dims"], SLOT_LINES * view["capacity"]) for view in views]
+        sizes = [(view["capacity"] * (view["dims"] + 1), SLOT_LINES * view["capacity"]) for view in views]
         if spec.hop >= spec.window:  # Nothing outlives a window, so the views take turns with the slots.
             slots, sums = (max(each, default=0) for each in ([a for a, _ in sizes], [b for _, b in sizes]))
             places = [(singles.reserve(slots), doubles.reserve(sums))] * len(views)
@@ -271,7 +271,7 @@ class FlatSpec:
             "sums_at": work,
             "means_at": doubles.reserve(columns),
             "scale_at": doubles.reserve(dims),
-            "reaches_at": doubles.reserve(LANES),
+            "reaches_at": singles.reserve(LANES),
             "ratios_at": doubles.reserve(len(spec.classes)),
             "distances_at": singles.reserve(_whole_blocks(max(fields["balls"] for fields in regimes))),
             "query_at": singles.reserve(2 * columns),

@@ -163,7 +163,16 @@ def _make_rows(source: str) -> Callable[..., Any]:
 _line, _table = np.zeros(1), np.zeros((1, 1))
 COMPILER = "streamdet.engine.warm"
 ROWS = Routine(
-    _make_rows, COMPILER, np.zeros(1, FRAMES), _line, np.zeros(1, SENSOR), _table, _table, 0, _line, _table
+    _make_rows,
+    COMPILER,
+    np.zeros(1, FRAMES),
+    _line,
+    np.zeros(1, SENSOR),
+    np.zeros((4, 4))[::2, ::2],  # samples in any order in memory
+    _table,
+    0,
+    _line,
+    _table,
 )
 
 
@@ -185,7 +194,7 @@ def rows_at(frames: Frames, samples: Floats, starts: Integers, sensors: Any = No
     (ROWS.call if compiled else ROWS.uncompiled)(
         *frames_layout(frames),
         np.zeros(samples.shape[1], SENSOR) if sensors is None else sensors,
-        np.ascontiguousarray(samples, np.float64),
+        np.asarray(samples, np.float64),
         batches,
         count,
         np.empty(size * lanes),

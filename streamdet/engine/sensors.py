@@ -9,6 +9,7 @@ from streamdet.arrays import Floats
 from streamdet.engine.layout import record_type
 from streamdet.jit import inlined, jitable
 from streamdet.methods.base import Record
+from streamdet.simd import each
 
 # Why a channel or a window cannot be judged. A channel's `fault` is a place here, counted from 1.
 REASONS = ("missing", "frozen", "unknown_symbol", "clipped", "repeating", "clipped")
@@ -39,7 +40,7 @@ SENSOR = np.dtype(
 def _digested(digest: int, value: float) -> int:
     bits = int(np.float64(value).view(np.int64))
     mixed = (bits >> 32 & 0x7FFFFFFF) * 1_597_334_677 + (bits & 0xFFFFFFFF) * 1_073_741_789
-    return (int(digest) & 2**60 - 1) << 2 ^ mixed & 2**62 - 1
+    return (digest & 2**60 - 1) << 2 ^ mixed & 2**62 - 1
 
 
 @jitable
@@ -56,19 +57,50 @@ def _meet_anchor(sensor: Record, window: int) -> None:
             return
 
 
-@inlined
-def _follow_repeats(sensor: Record, value: float, window: int) -> None:
-    digest = sensor["digest"] = _digested(sensor["digest"], value)
-    sensor["changes"] += 1
-    anchors, met = sensor["anchors"], False
-    for k in range(_ANCHORS):
-        met |= anchors[k] == digest
-    if met:
-        _meet_anchor(sensor, window)
+@jitable
+def _tend_anchors(sensor: Record, window: int) -> None:
+    _meet_anchor(sensor, window)
     k = 0
     while k < _ANCHORS and sensor["changes"] & (_FIRST_INTERVAL << 2 * k) - 1 == 0:
-        anchors[k] = digest
+        sensor["anchors"][k] = sensor["digest"]
         k += 1
+
+
+@inlined
+def _anchors(sensor: Record) -> tuple[int, int, int, int, int]:
+    anchors = sensor["anchors"]
+    return int(anchors[0]), int(anchors[1]), int(anchors[2]), int(anchors[3]), int(anchors[4])
+
+
+@inlined
+def _is_among(digest: int, anchors: tuple[int, int, int, int, int]) -> bool:
+    a, b, c, d, e = anchors
+    return (digest == a) | (digest == b) | (digest == c) | (digest == d) | (digest == e)
+
+
+@inlined
+def _follow(
+    sensor: Record, line: Floats, position: int, never_repeats: bool, window: int
+) -> tuple[int, bool]:
+    """Take in one channel's samples. Returns the place of the last change or −1, and if any is missing."""
+    last, run, changed_at, missing = float(sensor["last"]), int(sensor["run"]), -1, False
+    digest, changes, anchors = int(sensor["digest"]), int(sensor["changes"]), _anchors(sensor)
+    for t in range(len(line)):
+        value = float(line[t])
+        if value != last and abs(value) < math.inf:
+            last, run, changed_at = value, 1, t
+            if never_repeats:
+                digest, changes = _digested(digest, value), changes + 1
+                if not changes % _FIRST_INTERVAL or _is_among(digest, anchors):
+                    sensor["digest"], sensor["changes"] = digest, changes
+                    _tend_anchors(sensor, window)
+                    anchors = _anchors(sensor)
+        elif value == last:
+            run, sensor["last_equal"] = run + 1, position + t + 1
+        else:
+            missing = True
+    sensor["last"], sensor["run"], sensor["digest"], sensor["changes"] = last, run, digest, changes
+    return changed_at, missing
 
 
 @jitable
@@ -78,41 +110,52 @@ def _is_repeating(sensor: Record) -> bool:
     return bool(lately and 0 < sensor["period"] <= sensor["met_last"] - sensor["met_from"])
 
 
+@inlined
+def _copy(source: Floats, target: Floats) -> None:
+    """To the start of `target`, which may be an earlier part of the same line."""
+    for t in each(len(source)):
+        target[t] = source[t]
+
+
 @jitable
-def take(rule: Record, state: Record, reals: Floats, sensors: Any, samples: Floats, history: Floats) -> None:
-    """Append `samples`, which reach no further than the next decision, and follow each channel."""
-    window, count = rule["window"], len(samples)
-    if state["filled"] + min(count, window) > len(history):
-        keep = max(0, window - state["due"])
-        source = history[state["filled"] - keep :]
-        for t in range(keep):
-            for c in range(history.shape[1]):
-                history[t, c] = source[t, c]
-        state["filled"] = keep
-    varying, never_repeats = reals[rule["varying_at"] :], reals[rule["repeats_at"] :]
-    unused, filled, run = state["due"] - window, state["filled"], state["run"]
-    for t in range(count):
-        run += 1
+def _note_missing(state: Record, samples: Floats, kept: Floats) -> None:
+    """Count the samples that lack a value. In those that are `kept`, infinity becomes NaN."""
+    for t in range(len(samples)):
         complete = True
         for c in range(samples.shape[1]):
-            value, sensor = samples[t, c], sensors[c]
-            if not math.isfinite(value):
-                value, complete = math.nan, False
-            elif value == sensor["last"]:
-                sensor["run"] += 1
-                sensor["last_equal"] = state["position"] + t + 1
-            else:
-                sensor["last"], sensor["run"] = value, 1
-                run = 1 if varying[c] else run
-                if never_repeats[c]:
-                    _follow_repeats(sensor, value, window)
-            if t >= unused:
-                history[filled, c] = value
-        filled += t >= unused
+            complete &= math.isfinite(samples[t, c])
+            if t < kept.shape[1] and math.isinf(kept[c, t]):
+                kept[c, t] = math.nan
         if not complete:
             state["missing"] += 1
             state["last_missing"] = state["since"] + t + 1
-    state["filled"], state["run"] = filled, run
+
+
+@jitable
+def take(rule: Record, state: Record, reals: Floats, sensors: Any, samples: Floats, history: Floats) -> None:
+    """Follow each channel through `samples`, which reach no further than the next decision.
+
+    They are appended to `history`, which has a line for each channel, unless they precede that window.
+    """
+    window, count, filled = rule["window"], len(samples), state["filled"]
+    if filled + min(count, window) > history.shape[1]:
+        keep = max(0, window - state["due"])
+        for c in range(len(history)):
+            _copy(history[c][filled - keep : filled], history[c])
+        filled = keep
+    unused = min(count, max(0, state["due"] - window))
+    varying, never_repeats = reals[rule["varying_at"] :], reals[rule["repeats_at"] :]
+    moved_at, any_missing = -1, False
+    for c in range(len(history)):
+        _copy(samples[unused:, c], history[c][filled:])
+        changed_at, missing = _follow(
+            sensors[c], samples[:, c], state["position"], never_repeats[c] > 0, window
+        )
+        moved_at, any_missing = max(moved_at, changed_at if varying[c] else -1), any_missing or missing
+    state["run"] = count - moved_at if moved_at >= 0 else state["run"] + count
+    state["filled"] = filled + count - unused
+    if any_missing:
+        _note_missing(state, samples, history[:, filled : state["filled"]])
     state["position"] += count
     state["since"] += count
     state["due"] -= count

@@ -12,11 +12,12 @@ from streamdet.arrays import Floats, Singles
 from streamdet.engine.layout import SLOT_LINES
 from streamdet.engine.rows import first_new_frame, live_frames
 from streamdet.jit import inlined
-from streamdet.kernels.sums import credit_slots
+from streamdet.kernels.sums import NORM_FACTOR, credit_slots
 from streamdet.methods.base import Record
 from streamdet.simd import (
     LANES,
     OCTET,
+    added,
     as_table,
     as_values,
     each,
@@ -25,8 +26,9 @@ from streamdet.simd import (
     magnitude,
     store,
     where_positive,
+    zero,
 )
-from streamdet.simd.functions import clipped, fill
+from streamdet.simd.functions import EXP2_SCALE, clipped, fill
 
 # The lines of a view's sums, each with a place for every slot.
 _USABLE, _LATER, _FIRST, _SECOND = range(SLOT_LINES)
@@ -48,7 +50,7 @@ def _total(view: Record, sums: Floats, oldest: int, count: int) -> float:
                 second += seconds[i]
     if rows == 0 or 2 * rows < count or math.isnan(later + first + second):  # A plugin's kernel failed.
         return math.nan
-    statistic: float = methods.statistic(view["method"], view, rows, count, later, first, second)
+    statistic: float = methods.statistic(view["method"], view, rows, count, later / EXP2_SCALE, first, second)
     return statistic
 
 
@@ -74,22 +76,23 @@ def score_view(
     sums = as_table(doubles[view["sums_at"] :], (SLOT_LINES, capacity))
     usable_octets = as_values(sums[_USABLE], (capacity // OCTET,), OCTET)
     normal, fault = points[view["points_at"] : view["middle_at"]], points[view["middle_at"] : view["end_at"]]
-    head = oldest % capacity
+    head, place = oldest % capacity, index // OCTET % len(ring)
 
     while index < stop:  # The new rows of one block of slots at a time.
         count, unwrapped = min(stop - index, LANES - index % LANES), head + index - oldest
         slot = unwrapped - capacity if unwrapped >= capacity else unwrapped
-        block, lane = as_table(slots[slot // LANES * dims * LANES :], (dims, LANES)), slot % LANES
+        block, lane = as_table(slots[slot // LANES * (dims + 1) * LANES :], (dims + 1, LANES)), slot % LANES
         for at in range(lane - lane % OCTET, lane + count, OCTET):
-            octet = ring[(index - lane + at) // OCTET % len(ring)]
-            usable_octets[(slot - lane + at) // OCTET], columns = (
-                octet[frames["dims"]],
-                octet[view["start"] :],
-            )
+            columns, squares = ring[place][view["start"] :], zero()
             for c in each(dims):
                 value = clipped((columns[c] - inner(centre, c)) * inner(scale, c))
                 # A faulty sensor's column is NaN. It counts as usual, so that the others are still judged.
-                store(where_positive(magnitude(value), value), block, c, at)
+                value = where_positive(magnitude(value), value)
+                store(value, block, c, at)
+                squares = added(squares, value * value)
+            store(squares * NORM_FACTOR, block, dims, at)
+            usable_octets[(slot - lane + at) // OCTET] = ring[place, frames["dims"]]
+            place = place + 1 if place + 1 < len(ring) else 0
 
         rows, new = block[:, lane : lane + count], slice(slot, slot + count)
         usable, later, first, second = (
@@ -102,7 +105,7 @@ def score_view(
         methods.score_rows(view["method"], view, rows, normal, fault, first, second, later)
         fill(later, 0.0)
         if view["gram"]:
-            reaches, before = doubles[rule["reaches_at"] :][:count], unwrapped - head // LANES * LANES
+            reaches, before = singles[rule["reaches_at"] :][:count], unwrapped - head // LANES * LANES
             for i in indices(count):
                 reaches[i] = usable[i] * (before + i)
             blocks = (before + count - 2) // LANES + 1

@@ -231,7 +231,7 @@ def _make_advance(source: str) -> Callable[..., Any]:
             used += count
             if state["due"]:
                 break
-            window = history[state["filled"] - rule["window"] : state["filled"]]
+            window = history[:, state["filled"] - rule["window"] : state["filled"]].T
             outcome, statistic, faulty = _decide(rule, state, regimes, marks, sensors, window, work, arrays)
             verdict = verdicts[written]
             verdict["outcome"], verdict["statistic"], verdict["end"] = outcome, statistic, state["position"]

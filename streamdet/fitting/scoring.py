@@ -8,6 +8,7 @@ from streamdet.arrays import Floats, Integers
 from streamdet.engine.layout import view_layout
 from streamdet.errors import FitError
 from streamdet.kernels.means import Points, kernel_means, own_sum, own_sums
+from streamdet.kernels.sums import NORM_FACTOR
 from streamdet.methods import METHODS
 from streamdet.methods.base import Reference
 from streamdet.simd.functions import FAR
@@ -30,7 +31,8 @@ def score_windows(placed: tuple[View, Floats, Floats], windows: Floats) -> Float
     view, centre, scale = placed
     method, (record, normal, fault) = METHODS[view.method], view_layout(view)
     scaled, weights = _shares(np.clip((windows - centre) * scale, -FAR, FAR))
-    rows = np.concatenate(scaled).T.astype(np.float32)
+    columns = np.concatenate(scaled).T
+    rows = np.vstack([columns, (columns**2).sum(axis=0) * NORM_FACTOR]).astype(np.float32)
     scores = np.zeros((3, rows.shape[1]))
     with np.errstate(all="ignore"):
         for start in range(0, rows.shape[1], _ROWS_AT_ONCE):

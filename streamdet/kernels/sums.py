@@ -1,7 +1,8 @@
-"""What feature rows gather from a set of points, in float32. `rows` are columns × rows.
+"""What feature rows gather from a set of points, in float32.
 
 Points lie in blocks of `LANES`, coordinate by coordinate, followed by a line with one value per point:
 its weight, log-weight or offset. So a vector loop reads memory in order whatever the dimension.
+`rows` are lines of coordinates too, followed by one with each row's squared norm times `NORM_FACTOR`.
 """
 
 import math
@@ -21,6 +22,7 @@ from streamdet.simd import (
     added,
     added_products,
     as_values,
+    at_most,
     each,
     first_lanes,
     fma,
@@ -32,11 +34,14 @@ from streamdet.simd import (
     splat,
     sqrt,
 )
-from streamdet.simd.functions import exp2_negative
+from streamdet.simd.functions import EXP2_SCALE, fill, scaled_exp2
 
 LOG2_E = 1.4426950408889634
+NORM_FACTOR = LOG2_E / 2  # so that exp(−‖x‖²/2) is 2 to the power of −‖x‖²·NORM_FACTOR
 EXPANDED = -1  # in place of a kernel's code: the Gaussian, on points laid out by `weighted`
 NEAR = 60.0  # the largest squared norm at which the expansion stays within a few 1e-6
+_NEGLIGIBLE = 100.0  # 2 to the minus this is as good as zero, and larger exponents are cut down to it
+_NEAR_ROWS = 28.0  # in the line of norms: up to here, no exponent of the expansion passes `_NEGLIGIBLE`
 _FIRST_PLUGIN = len(BUILT_IN)
 _TILE = 6144  # float32 values of the reference that stay in the first-level cache while the rows pass
 
@@ -62,15 +67,15 @@ def weighted(kernel: int, points: Floats, weights: Floats) -> tuple[int, Singles
 
 
 @inlined
-def _count(points: Singles, dims: int) -> int:
+def _count(points: Singles, rows: Singles) -> int:
     """The blocks in `points`."""
-    return len(points) // ((dims + 1) * LANES)
+    return len(points) // (len(rows) * LANES)
 
 
 @inlined
 def _squared_distance(rows: Singles, row: int, blocks: Values, block: int) -> Value:
     squares = splat(0.0)
-    for c in range(len(rows)):
+    for c in range(len(rows) - 1):
         difference = outer(rows[c], row) - blocks[block, c]
         squares = fma(difference, difference, squares)
     return squares
@@ -78,42 +83,40 @@ def _squared_distance(rows: Singles, row: int, blocks: Values, block: int) -> Va
 
 @inlined
 def _kernel(kernel: int, squares: Value) -> Value:
-    return exp2_negative(squares * (LOG2_E / 2) if kernel == GAUSSIAN else sqrt(squares) * LOG2_E)
+    """Times `EXP2_SCALE`."""
+    exponent = squares * NORM_FACTOR if kernel == GAUSSIAN else sqrt(squares) * LOG2_E
+    return scaled_exp2(at_most(exponent, _NEGLIGIBLE))
 
 
 @inlined
-def _half_norm(rows: Singles, row: int) -> Value:
-    squares = np.float64(0.0)
-    for c in range(len(rows)):
-        coordinate = np.float64(outer(rows[c], row))
-        squares = squares + coordinate * coordinate
-    return splat(squares * (LOG2_E / 2))
+def _weighed(sums: Value, exponent: Value, weights: Value, far: bool) -> Value:
+    return added_products(sums, scaled_exp2(at_most(exponent, _NEGLIGIBLE) if far else exponent), weights)
 
 
 @inlined
-def _expanded_sums(rows: Singles, tile: Values, out: Floats) -> None:
+def _expanded_sums(rows: Singles, tile: Values, out: Floats, far: bool) -> None:
     """Two rows at a time, which share each load and keep the multipliers busy. An odd one goes alone."""
-    dims, pairs = len(rows), len(out) // 2
+    dims, pairs = len(rows) - 1, len(out) // 2
     for i in indices(pairs):
-        one, other = _half_norm(rows, i), _half_norm(rows, i + pairs)
         first = second = splat(0.0)
         for block in each(len(tile)):
-            a, b = one, other
+            a, b = splat(outer(rows[dims], i)), splat(outer(rows[dims], i + pairs))
             for c in range(dims):
                 line = tile[block, c]
                 a, b = fma(outer(rows[c], i), line, a), fma(outer(rows[c], i + pairs), line, b)
-            first = added_products(first, exp2_negative(a), tile[block, dims])
-            second = added_products(second, exp2_negative(b), tile[block, dims])
+            first, second = (
+                _weighed(first, a, tile[block, dims], far),
+                _weighed(second, b, tile[block, dims], far),
+            )
         out[i] += across(first)
         out[i + pairs] += across(second)
     if len(out) % 2:
-        last = len(out) - 1
-        one, first = _half_norm(rows, last), splat(0.0)
+        last, first = len(out) - 1, splat(0.0)
         for block in each(len(tile)):
-            a = one
+            a = splat(outer(rows[dims], last))
             for c in range(dims):
                 a = fma(outer(rows[c], last), tile[block, c], a)
-            first = added_products(first, exp2_negative(a), tile[block, dims])
+            first = _weighed(first, a, tile[block, dims], far)
         out[last] += across(first)
 
 
@@ -122,35 +125,41 @@ def kernel_sums(kernel: int, rows: Singles, points: Singles, out: Floats) -> Non
     """out[i] = Σ weight · k(row i, point)."""
     if kernel >= _FIRST_PLUGIN:
         return plugin_sums.kernel_sums(kernel, rows, points, out)
-    dims = len(rows)
-    blocks = as_values(points, (_count(points, dims), dims + 1), LANES)
-    size = max(4, _TILE // ((dims + 1) * LANES))
-    for i in each(len(out)):
-        out[i] = 0.0
+    dims = len(rows) - 1
+    blocks = as_values(points, (_count(points, rows), len(rows)), LANES)
+    size = max(4, _TILE // (len(rows) * LANES))
+    far = False
+    for i in range(len(out)):
+        far |= rows[dims, i] > _NEAR_ROWS
+    fill(out, 0.0)
     for start in range(0, len(blocks), size):
         tile = blocks[start : start + size]
-        if kernel == EXPANDED:
-            _expanded_sums(rows, tile, out)
-            continue
-        for i in each(len(out)):
-            sums = splat(0.0)
-            for block in each(len(tile)):
-                values = _kernel(kernel, _squared_distance(rows, i, tile, block))
-                sums = added_products(sums, values, tile[block, dims])
-            out[i] += across(sums)
+        if kernel == EXPANDED and far:  # With `far` spelt out, each case gets a loop of its own.
+            _expanded_sums(rows, tile, out, True)
+        elif kernel == EXPANDED:
+            _expanded_sums(rows, tile, out, False)
+        else:
+            for i in each(len(out)):
+                sums = splat(0.0)
+                for block in each(len(tile)):
+                    values = _kernel(kernel, _squared_distance(rows, i, tile, block))
+                    sums = added_products(sums, values, tile[block, dims])
+                out[i] += across(sums)
+    for i in each(len(out)):
+        out[i] *= 1 / EXP2_SCALE
 
 
 @inlined
 def _surprise(kernel: int, rows: Singles, row: int, blocks: Values, block: int) -> Value:
     """−ln(weight · k)."""
     squares = _squared_distance(rows, row, blocks, block)
-    return (squares * 0.5 if kernel == GAUSSIAN else sqrt(squares)) - blocks[block, len(rows)]
+    return (squares * 0.5 if kernel == GAUSSIAN else sqrt(squares)) - blocks[block, len(rows) - 1]
 
 
 @jitable
 def log_kernel_sums(kernel: int, rows: Singles, points: Singles, out: Floats, work: Floats) -> None:
     """out[i] = ln Σ exp(log-weight) · k(row i, point), which stays finite for a far outlier."""
-    blocks = as_values(points, (_count(points, len(rows)), len(rows) + 1), LANES)
+    blocks = as_values(points, (_count(points, rows), len(rows)), LANES)
     for i in each(len(out)):
         least, sums = splat(math.inf), splat(0.0)
         for block in each(len(blocks)):
@@ -158,21 +167,21 @@ def log_kernel_sums(kernel: int, rows: Singles, points: Singles, out: Floats, wo
         work[i] = least_across(least)
         for block in each(len(blocks)):
             above = _surprise(kernel, rows, i, blocks, block) - splat(outer(work, i))
-            sums = added(sums, exp2_negative(above * LOG2_E))
+            sums = added(sums, scaled_exp2(at_most(above * LOG2_E, _NEGLIGIBLE)))
         out[i] = across(sums)
     for i in range(len(out)):
-        out[i] = math.log(out[i]) - work[i]
+        out[i] = math.log(out[i] / EXP2_SCALE) - work[i]
 
 
 @jitable
 def least_costs(slope: float, rows: Singles, points: Singles, out: Floats) -> None:
     """out[i] = min of offset + slope · ‖row i − point‖."""
-    blocks = as_values(points, (_count(points, len(rows)), len(rows) + 1), LANES)
+    blocks = as_values(points, (_count(points, rows), len(rows)), LANES)
     for i in each(len(out)):
         least = splat(math.inf)
         for block in each(len(blocks)):
             distance = sqrt(_squared_distance(rows, i, blocks, block))
-            least = lowered(least, fma(distance, splat(slope), blocks[block, len(rows)]))
+            least = lowered(least, fma(distance, splat(slope), blocks[block, len(rows) - 1]))
         out[i] = least_across(least)
 
 
@@ -191,9 +200,9 @@ def weighted_distances(row: Singles, weights: Singles, points: Singles, out: Sin
 
 @inlined
 def credit_slots(
-    kernel: int, rows: Singles, reaches: Floats, slots: Singles, later: Floats, first: int, count: int
+    kernel: int, rows: Singles, reaches: Singles, slots: Singles, later: Floats, first: int, count: int
 ) -> None:
-    """later[s] += k(row i, the row in slot s), for each row in turn, and the slots that it reaches.
+    """later[s] += k(row i, the row in slot s)·`EXP2_SCALE`, for each row in turn and each slot it reaches.
 
     Those are the first `reaches[i]` of the `count` blocks from block `first` on, round the ring.
     """
@@ -201,8 +210,8 @@ def credit_slots(
         return plugin_sums.credit_slots(kernel, rows, reaches, slots, later, first, count)
     ring = len(later) // LANES
     blocks = as_values(slots, (ring, len(rows)), LANES)
-    for i in each(len(reaches)):
-        for step in indices(count):
-            block = first + step - ring * (first + step >= ring)
+    for step in indices(count):
+        block = first + step - ring * (first + step >= ring)
+        for i in each(len(reaches)):
             values = _kernel(kernel, _squared_distance(rows, i, blocks, block))
-            accumulate(later, block, first_lanes(values, inner(reaches, i) - step * LANES))
+            accumulate(later, block, first_lanes(values, inner(reaches, i) - np.float32(step * LANES)))

@@ -53,7 +53,7 @@ class Method(msgspec.Struct, frozen=True, kw_only=True):
     title: str  # in a few words, for `fit` and `inspect`
     # (kernel, points, values) to the kernel's code and the array that `score_rows` reads.
     lay_out: Callable[[int, Floats, Floats], tuple[int, Singles]]
-    # score_rows(view, rows, normal, fault, first, second, work) gives each of the columns × rows up to two
+    # score_rows(view, rows, normal, fault, first, second, work) gives each row up to two
     # scores. `work` also has a place for each row.
     score_rows: Callable[[Record, Singles, Singles, Singles, Floats, Floats, Floats], None]
     # statistic(view, rows, frames, later, first, second) takes the sums over the window's `rows` usable

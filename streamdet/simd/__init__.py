@@ -55,12 +55,12 @@ def splat(number: Any) -> Value:
 
 
 def inner(numbers: Any, index: Any) -> Value:
-    """A number for all lanes, by the index of the innermost loop over `each` or `indices`."""
+    """A number for all lanes, by the index of a loop over `each` or `indices`."""
     return numbers[index, None]
 
 
 def outer(numbers: Any, index: Any) -> Value:
-    """Likewise, by the index of the outer one of two such loops."""
+    """Likewise, by the index of the rows, where one such loop is over rows and another over blocks."""
     return numbers[index, None, None]
 
 
@@ -92,7 +92,7 @@ def lowered(least: Value, terms: Value) -> Value:
 
 
 def accumulate(doubles: Floats, block: Any, terms: Value) -> None:
-    """Within two loops, add to the `LANES` sums of the inner one's block, in the order of the outer one."""
+    """Within those two loops, add to the block's `LANES` sums, in the order of the rows."""
     blocks = doubles.reshape(-1, LANES)
     blocks[block] = np.add.reduce(np.concatenate([blocks[block][None], terms]), axis=0)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types, uintp
+from numba.core import cgutils
 
 from streamdet import simd
 from streamdet.jit.compiler import generated, twin
@@ -51,12 +52,17 @@ def _gathered(samples: Any, starts: Any, offset: Any, channel: Any) -> Any:
     """Eight plain loads, which beat most processors' gather instruction."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        row, column = (context.cast(builder, values[i], signature.args[i], types.intp) for i in (2, 3))
-        first, width = vectors.element(context, builder, samples, values[0], row, column)
+        array = context.make_array(samples)(context, builder, values[0])
+        down, along = cgutils.unpack_tuple(builder, array.strides)
+        first = cgutils.pointer_add(
+            builder, array.data, builder.add(builder.mul(values[2], down), builder.mul(values[3], along))
+        )
         result = starts.llvm()(None)
         for lane in map(INDEX, range(OCTET)):
-            start = builder.mul(builder.fptosi(builder.extract_element(values[1], lane), WORD), width)
-            result = builder.insert_element(result, builder.load(builder.gep(first, [start])), lane)
+            start = builder.mul(builder.fptosi(builder.extract_element(values[1], lane), WORD), down)
+            result = builder.insert_element(
+                result, builder.load(cgutils.pointer_add(builder, first, start)), lane
+            )
         return result
 
     return starts, generate
@@ -66,7 +72,8 @@ def _gathered(samples: Any, starts: Any, offset: Any, channel: Any) -> Any:
 def _store(value: Any, lines: Any, index: Any, at: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         narrow = builder.fptrunc(values[0], ir.VectorType(ir.FloatType(), OCTET))
-        address = vectors.element(context, builder, lines, *values[1:])[0]
+        array = context.make_array(lines)(context, builder, values[1])
+        address = cgutils.get_item_pointer(context, builder, lines, array, values[2:])
         builder.store(narrow, builder.bitcast(address, narrow.type.as_pointer()), align=4)
 
     return types.none, generate

@@ -20,20 +20,22 @@ from streamdet.simd import (
 
 FAR = 1e15  # Larger values are clipped: they are as far as can be, and their squares still fit a float32.
 _ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer in a float32's low bits.
-# The minimax polynomial for 2ˣ on [−½, ½] that is exactly 1 at 0, from the fifth power down.
-_C5, _C4, _C3, _C2, _C1 = np.array(
-    [0.00132647290958, 0.00967151263984, 0.0555073373725, 0.240222420855, 0.693146977603], np.float32
+# The minimax polynomial for 2ˣ on [−½, ½] that is exactly 1 at 0, from the fourth power down. It is divided by
+# the fifth power's coefficient, which saves a multiplication.
+_C4, _C3, _C2, _C1, _C0 = np.array(
+    np.array([0.00967151263984, 0.0555073373725, 0.240222420855, 0.693146977603, 1]) / 0.00132647290958,
+    np.float32,
 )
+EXP2_SCALE = float(_C0)
 
 
 @inlined
-def exp2_negative(value: Value) -> Value:
-    """2 to the power of −value in float32, within 2e-7, for value > −120."""
-    value = at_most(value, 90.0)  # as good as zero, and yet weighting it gives no slow denormal
+def scaled_exp2(value: Value) -> Value:
+    """`EXP2_SCALE` times 2 to the power of −value in float32, within 2e-7, for a value within ±110."""
     rounded = _ROUNDER - value
     fraction = (_ROUNDER - rounded) - value
-    power = fma(fraction, fma(fraction, fma(fraction, _C5, _C4), _C3), _C2)
-    return add_to_exponent(fma(fraction, fma(fraction, power, _C1), 1.0), rounded)
+    power = fma(fraction, fma(fraction, fraction + _C4, _C3), _C2)
+    return add_to_exponent(fma(fraction, fma(fraction, power, _C1), _C0), rounded)
 
 
 @jitable

@@ -107,13 +107,6 @@ def array_in(cells: Any, axes: int, dtype: Any) -> tuple[Any, Emit]:
     return kind, generate
 
 
-def element(context: Any, builder: Any, kind: Any, table: Any, row: Any, column: Any) -> tuple[Any, Any]:
-    """The address of an element of a contiguous table, and the table's width."""
-    array = context.make_array(kind)(context, builder, table)
-    width = builder.extract_value(array.shape, 1)
-    return builder.gep(array.data, [builder.add(builder.mul(row, width), column)]), width
-
-
 def _define(symbol: Any, emit: Emit) -> None:
     type_callable(symbol)(lambda _: lambda a, b: _kind((a, b)))
     for sides in ((_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)):
