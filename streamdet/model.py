@@ -49,6 +49,11 @@ class Contents(msgspec.Struct, Generic[StoredSpec], frozen=True, kw_only=True):
     fingerprint: str | None = None  # of the earlier format that this was read from
 
 
+class _StoredArray(msgspec.Struct, array_like=True):
+    shape: list[int]
+    data: bytes
+
+
 def _from_array(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
@@ -56,8 +61,8 @@ def _from_array(value: Any) -> Any:
 
 
 def _to_array(kind: type, value: Any) -> Array:
-    shape, data = msgspec.convert(value, tuple[list[int], bytes])
-    return np.frombuffer(data, "<f8").reshape(shape)
+    stored = msgspec.convert(value, _StoredArray)
+    return np.frombuffer(stored.data, "<f8").reshape(stored.shape)
 
 
 _encode = msgspec.msgpack.Encoder(enc_hook=_from_array).encode

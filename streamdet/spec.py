@@ -30,7 +30,7 @@ def _require(condition: Any, what: str) -> None:
 
 
 def _shaped(array: Array, *shape: int) -> bool:
-    return array.shape == shape and bool(np.isfinite(array).all())
+    return array.shape == shape and np.count_nonzero(np.isfinite(array)) == array.size
 
 
 class Frames(msgspec.Struct, frozen=True, kw_only=True):
@@ -57,10 +57,13 @@ class Frames(msgspec.Struct, frozen=True, kw_only=True):
         _require(_shaped(self.offset, width) and _shaped(self.gain, width), "channel scales")
         order = self.predictor.size // width
         _require(_shaped(self.predictor, width, order) and 2 * order <= self.span, "predictor")
-        dims = self.floor.size
-        _require(dims and _shaped(self.floor, dims) and len(self.columns()) == dims, "columns")
+        dims, feature = self.floor.size, feature_named(self.feature)
+        most = len(feature.columns(width, self.span))
+        _require(
+            _shaped(self.floor, dims) and (0 < dims <= most if feature.learn else 0 < dims == most), "columns"
+        )
         _require((self.floor > 0).all() or not self.floor.any(), "floors")
-        if feature_named(self.feature).learn:
+        if feature.learn:
             _require(_shaped(self.table, dims, self.table.size // dims), "learnt constants")
 
     def columns(self) -> list[tuple[int, ...]]:
@@ -68,7 +71,7 @@ class Frames(msgspec.Struct, frozen=True, kw_only=True):
         columns = feature_named(self.feature).columns(len(self.channels), self.span)
         if feature_named(self.feature).learn:
             columns = columns[: self.floor.size]
-        return [tuple(self.channels[c] for c in column) for column in columns]
+        return [tuple(map(self.channels.__getitem__, column)) for column in columns]
 
     def lead(self, window: int) -> int:
         """Shifts the grid so that a frame ends with the first window's last sample."""

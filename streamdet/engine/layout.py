@@ -1,6 +1,7 @@
 """A `Spec` flattened into a few arrays, since each argument of a compiled call costs time."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from streamdet.simd import LANES, OCTET
 from streamdet.simd.functions import FAR
 from streamdet.spec import Frames, Regime, Spec, View, first_columns
 
+COMPILER = "streamdet.engine.warm"  # the program that compiles the engine's routines
 SLOT_LINES = 4  # the numbers that `slots.py` keeps for each row
 
 
@@ -77,11 +79,12 @@ class _Pool:
         return self.size - size
 
     def add(self, *arrays: Any) -> int:
-        self.parts += map(np.ravel, arrays)
-        return self.reserve(sum(map(np.size, arrays)))
+        flat = [np.asarray(each).ravel() for each in arrays]
+        self.parts += flat
+        return self.reserve(sum(map(len, flat)))
 
 
-def _aligned(size: int, kind: type[np.floating]) -> Any:
+def aligned(size: int, kind: type[np.floating]) -> Any:
     """Zeros that start on a cache line, so that no vector load straddles two."""
     block = np.zeros(size + 16, kind)
     start = -block.ctypes.data % 64 // block.itemsize
@@ -89,7 +92,7 @@ def _aligned(size: int, kind: type[np.floating]) -> Any:
 
 
 def _records(kind: np.dtype[np.void], rows: list[dict[str, Any]]) -> Any:
-    return np.array([tuple(row.get(name, 0) for name in kind.names or ()) for row in rows], kind)
+    return np.array([tuple([row.get(name, 0) for name in kind.names or ()]) for row in rows], kind)
 
 
 def _whole_blocks(count: int) -> int:
@@ -115,7 +118,7 @@ def _frames_fields(frames: Frames, window: int, reals: _Pool) -> dict[str, Any]:
         "order": frames.predictor.shape[1],
         "dims": len(frames.floor),
         "table_size": table.size,
-        "channels_at": reals.add(np.column_stack([frames.channels, frames.offset, frames.gain])),
+        "channels_at": reals.add(np.array([frames.channels, frames.offset, frames.gain]).T),
         "predictor_at": reals.add(frames.predictor),
         "floors_at": reals.add(frames.floor),
         "table_at": reals.tables[key],
@@ -125,22 +128,37 @@ def _frames_fields(frames: Frames, window: int, reals: _Pool) -> dict[str, Any]:
     }
 
 
-def frames_layout(frames: Frames) -> tuple[Any, Floats]:
-    """The record and constants that cutting and describing frames need."""
+def _cut(frames: Frames) -> tuple[Any, ...]:
+    """All that the samples of a frame depend on."""
+    arrays = frames.offset, frames.gain, frames.predictor
+    return frames.channels, frames.span, frames.period, frames.count, *(each.tobytes() for each in arrays)
+
+
+def _all_frames_fields(
+    frames: Sequence[Frames], described: Sequence[int], window: int, reals: _Pool
+) -> list[dict[str, Any]]:
+    fields = [_frames_fields(each, window, reals) for each in frames]
+    for own, first in zip(fields, first_columns(frames), strict=False):
+        own["column"] = first
+    cuts: dict[tuple[Any, ...], int] = {}
+    for index in described:
+        fields[index]["cut"] = cuts.setdefault(_cut(frames[index]), len(cuts))
+    for turn, index in enumerate(sorted(described, key=lambda index: fields[index]["cut"])):
+        fields[turn]["in_turn"] = index
+    return fields
+
+
+def frames_layout(frames: Sequence[Frames]) -> tuple[Any, Floats]:
+    """The records and constants that cutting and describing these frames need."""
     reals = _Pool()
-    return _records(FRAMES, [_frames_fields(frames, frames.span, reals)]), np.concatenate(reals.parts)
+    fields = _all_frames_fields(frames, range(len(frames)), frames[0].span, reals)
+    return _records(FRAMES, fields), np.concatenate(reals.parts)
 
 
 def work_size(frames: Frames) -> int:
     """In values: two for `frames.cut`, the frame, and what the feature asks for."""
     width = len(frames.channels)
     return 2 + width * frames.span + feature_named(frames.feature).work(width, frames.span)
-
-
-def _cut(frames: Frames) -> tuple[Any, ...]:
-    """All that the samples of a frame depend on."""
-    arrays = frames.offset, frames.gain, frames.predictor
-    return frames.channels, frames.span, frames.period, frames.count, *(each.tobytes() for each in arrays)
 
 
 def _view_fields(view: View, frames: dict[str, Any], points: _Pool) -> dict[str, Any]:
@@ -217,27 +235,19 @@ class FlatSpec:
 
     def __init__(self, spec: Spec) -> None:
         reals, points, singles, doubles = _Pool(), _Pool(), _Pool(), _Pool()
-        *firsts, columns = first_columns(spec.frames)
-        frames = [_frames_fields(each, spec.window, reals) for each in spec.frames]
-        for fields, first in zip(frames, firsts, strict=True):
-            fields |= {
-                "column": first,
-                "ring_at": doubles.reserve(fields["octets"] * (fields["dims"] + 1) * OCTET),
-            }
+        columns, choice = first_columns(spec.frames)[-1], sum(len(each.centres) for each in spec.regimes) > 1
+        # With one ball there is nothing to search for, so only the views need rows.
+        viewed = sorted({view.frames for regime in spec.scored for view in regime.views})
+        described = range(len(spec.frames)) if choice else viewed
+        frames = _all_frames_fields(spec.frames, described, spec.window, reals)
+        for fields in frames:
+            fields["ring_at"] = doubles.reserve(fields["octets"] * (fields["dims"] + 1) * OCTET)
         views: list[dict[str, Any]] = []
         regimes = []
-        choice = sum(len(regime.centres) for regime in spec.regimes) > 1
         for regime in spec.scored:
             fields = _regime_fields(regime, choice and bool(regime.metric.any()), reals, points)
             regimes.append(fields | {"first_view": len(views), "stop_view": len(views) + len(regime.views)})
             views += [_view_fields(view, frames[view.frames], points) for view in regime.views]
-        # With one ball there is nothing to search for, so only the views need rows.
-        described = range(len(frames)) if choice else sorted({view["frames"] for view in views})
-        cuts: dict[tuple[Any, ...], int] = {}
-        for index in described:
-            frames[index]["cut"] = cuts.setdefault(_cut(spec.frames[index]), len(cuts))
-        for turn, index in enumerate(sorted(described, key=lambda index: frames[index]["cut"])):
-            frames[turn]["in_turn"] = index
         work = OCTET * max((work_size(spec.frames[index]) for index in described), default=0)
         sizes = [(view["capacity"] * (view["dims"] + 1), SLOT_LINES * view["capacity"]) for view in views]
         if spec.hop >= spec.window:  # Nothing outlives a window, so the views take turns with the slots.
@@ -281,12 +291,12 @@ class FlatSpec:
         self.rule, self.frames = _records(RULE, [rule]), _records(FRAMES, frames)
         self.views, self.regimes = _records(VIEW, views), _records(REGIME, regimes)
         self.reals: Floats = np.concatenate(reals.parts)
-        self.points: Singles = _aligned(points.size, np.float32)
+        self.points: Singles = aligned(points.size, np.float32)
         np.concatenate(points.parts or [self.points], out=self.points)
         # All streams take turns with it. It holds frames while they are described, and then sums of rows.
-        self.work: Floats = _aligned(work + OCTET * (dims + 1), np.float64)
+        self.work: Floats = aligned(work + OCTET * (dims + 1), np.float64)
         self._sizes = singles.size, doubles.size
 
     def scratch(self) -> tuple[Singles, Floats]:
         """The rings of rows, of scaled rows and of their sums, followed by a few small arrays."""
-        return _aligned(self._sizes[0], np.float32), _aligned(self._sizes[1], np.float64)
+        return aligned(self._sizes[0], np.float32), aligned(self._sizes[1], np.float64)

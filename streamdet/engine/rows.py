@@ -4,18 +4,12 @@ A stream keeps its rows in a ring of octets. Each holds a value for every column
 the rows that are usable and within the window.
 """
 
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from streamdet import features
-from streamdet.arrays import Floats, Integers
+from streamdet.arrays import Floats
 from streamdet.engine.frames import FRAMES_AT, STARTS, USABLE, cut
-from streamdet.engine.layout import FRAMES, frames_layout, work_size
-from streamdet.engine.sensors import SENSOR
 from streamdet.jit import inlined, jitable
-from streamdet.jit.routine import Routine
 from streamdet.methods.base import Record
 from streamdet.simd import (
     OCTET,
@@ -29,10 +23,8 @@ from streamdet.simd import (
     zero,
 )
 from streamdet.simd.functions import fill, log
-from streamdet.spec import Frames
 
 _FIRST_PLUGIN = len(features.BUILT_IN)
-_UNCOMPILED_WORK = 2**19  # float64 values: NumPy takes as many frames at once as fit in this
 
 
 @inlined
@@ -135,81 +127,3 @@ def update_rows(
         usable = _average(frames, ring, place, octets, sums, doubles[rule["means_at"] + frames["column"] :])
         enough &= usable > 0 and 2 * usable >= stop - oldest
     return enough
-
-
-def _make_rows(source: str) -> Callable[..., Any]:
-    def rows(
-        frames: Any,
-        reals: Floats,
-        sensors: Any,
-        samples: Floats,
-        starts: Floats,
-        count: int,
-        work: Floats,
-        out: Floats,
-    ) -> None:
-        """`starts` is batches × lanes, with `count` that are wanted. `out` has a line for each batch."""
-        _ = source  # Naming it makes it part of numba's cache key.
-        lanes = starts.shape[1]
-        for batch in range(len(starts)):
-            for lane in each(lanes):
-                work[STARTS * lanes :][lane] = starts[batch, lane]
-            cut(frames[0], reals, sensors, samples, True, work, lanes)
-            describe(frames[0], reals, work, lanes, 0, min(lanes, count - batch * lanes), out[batch])
-
-    return rows
-
-
-_line, _table = np.zeros(1), np.zeros((1, 1))
-COMPILER = "streamdet.engine.warm"
-ROWS = Routine(
-    _make_rows,
-    COMPILER,
-    np.zeros(1, FRAMES),
-    _line,
-    np.zeros(1, SENSOR),
-    np.zeros((4, 4))[::2, ::2],  # samples in any order in memory
-    _table,
-    0,
-    _line,
-    _table,
-)
-
-
-def rows_at(frames: Frames, samples: Floats, starts: Integers, sensors: Any = None) -> Floats:
-    """The rows of the frames that start at `starts`; NaN where too much of a frame is missing.
-
-    A missing sample must be NaN, not infinite. Without a detector's `sensors`, all are taken as sound.
-    """
-    count, dims, size = len(starts), len(frames.floor), work_size(frames)
-    if not count:
-        return np.empty((0, dims))
-    if not 0 <= starts.min() <= starts.max() <= len(samples) - frames.span:
-        raise IndexError("a frame lies outside the samples")
-    compiled = ROWS.prepare()
-    lanes = OCTET if compiled else max(OCTET, min(count, _UNCOMPILED_WORK // size))
-    batches = np.full((-(-count // lanes), lanes), float(starts[-1]))
-    batches.ravel()[:count] = starts
-    out = np.empty((len(batches), (dims + 1) * lanes))
-    (ROWS.call if compiled else ROWS.uncompiled)(
-        *frames_layout(frames),
-        np.zeros(samples.shape[1], SENSOR) if sensors is None else sensors,
-        np.asarray(samples, np.float64),
-        batches,
-        count,
-        np.empty(size * lanes),
-        out,
-    )
-    table = out.reshape(-1, dims + 1, lanes)
-    rows = table[:, :dims].transpose(0, 2, 1).reshape(-1, dims)[:count]
-    rows = np.ascontiguousarray(rows)
-    rows[table[:, dims].ravel()[:count] == 0] = np.nan
-    return rows
-
-
-def window_starts(frames: Frames, window: int) -> Integers:
-    """Where the frames of the first window start."""
-    grid = {"lead": frames.lead(window), "period": frames.period, "count": frames.count, "span": frames.span}
-    return np.array(
-        [frame_start(grid, index) for index in range(*live_frames(grid, window, window))], np.int64
-    )

@@ -14,8 +14,8 @@ from streamdet.alarms import update_alarms
 from streamdet.arrays import Floats, Singles
 from streamdet.engine.balls import find_nearest, score_regime
 from streamdet.engine.health import extent, out_of_bounds
-from streamdet.engine.layout import FRAMES, MARK, REGIME, RULE, STATE, VERDICT, VIEW
-from streamdet.engine.rows import COMPILER, update_rows
+from streamdet.engine.layout import COMPILER, FRAMES, MARK, REGIME, RULE, STATE, VERDICT, VIEW
+from streamdet.engine.rows import update_rows
 from streamdet.engine.sensors import MISSING, SENSOR, UNKNOWN_SYMBOL, check_sensors, take
 from streamdet.jit import inlined, jitable
 from streamdet.jit.routine import Routine

@@ -5,7 +5,7 @@ import os
 import sys
 
 from streamdet import jit
-from streamdet.engine.rows import ROWS
+from streamdet.engine.describer import ROWS
 from streamdet.engine.step import ADVANCE
 from streamdet.jit import background
 

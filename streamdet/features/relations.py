@@ -49,15 +49,18 @@ def _select(covariance: Floats, targets: int, count: int, steps: int) -> Integer
 def _learn(frames: Floats) -> tuple[Integers, Floats]:
     """A row of the table is pairs of an input and its weight. Input `channels` + c is c's sample before."""
     _, channels, span = frames.shape
-    pairs = np.concatenate([frames[..., 1:], frames[..., :-1]], axis=1) if span > 1 else frames
-    samples = pairs.transpose(0, 2, 1).reshape(-1, pairs.shape[1])
-    deviation = samples.std(axis=0) + 1e-12
-    standard = (samples - samples.mean(axis=0)) / deviation
-    covariance = standard.T @ standard / len(samples) + _RIDGE * np.eye(len(deviation))
+    lines = frames.transpose(1, 0, 2)
+    pairs = np.concatenate([lines[..., 1:], lines[..., :-1]]) if span > 1 else lines.copy()
+    samples = pairs.reshape(len(pairs), -1).T
+    samples -= samples.mean(axis=0)
+    products = samples.T @ samples / len(samples)
+    deviation = np.sqrt(products.diagonal()) + 1e-12
+    covariance = products / np.outer(deviation, deviation) + _RIDGE * np.eye(len(deviation))
     steps = min(_MOST_INPUTS, len(samples) // _SAMPLES_PER_INPUT)
     related, found = [], []
     for channel, padded in enumerate(_select(covariance, channels, len(samples), steps)):
-        inputs = np.unique(padded[padded >= 0])
+        if not len(inputs := np.unique(padded[padded >= 0])):
+            continue
         weights = np.linalg.solve(covariance[np.ix_(inputs, inputs)], covariance[inputs, channel])
         left = covariance[channel, channel] - weights @ covariance[inputs, channel]
         alone = 1 - covariance[channel, channel + channels] ** 2 if span > 1 else 1.0

@@ -7,7 +7,6 @@ import msgspec
 import numpy as np
 
 from streamdet.arrays import Floats
-from streamdet.engine.rows import rows_at
 from streamdet.findings.normal import Normal, NormalView
 from streamdet.simd.functions import FAR
 
@@ -56,7 +55,7 @@ class Comparison:
             normal = self.normal.view(index, place)
             view = normal.view
             if view.frames not in rows:
-                every = rows_at(normal.frames, self.window, self.normal.starts[view.frames], sensors)
+                every = self.normal.rows(view.frames, self.window, sensors)
                 missing = np.isnan(every)
                 rows[view.frames] = every[~missing.all(axis=1)] if np.count_nonzero(missing) else every
             if len(own := rows[view.frames][:, view.start : view.stop]):

@@ -2,12 +2,13 @@
 
 import functools
 import itertools
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from streamdet.arrays import Floats, Integers
-from streamdet.engine.rows import window_starts
+from streamdet.engine.describer import Describer, window_starts
 from streamdet.features import Feature, feature_named
 from streamdet.findings.vibration import Lines, lines_of
 from streamdet.spec import Frames, Spec, View, first_columns
@@ -29,6 +30,7 @@ class Normal:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self._views: dict[tuple[int, int], NormalView] = {}
+        self._describers: dict[int, tuple[Describer, Integers]] = {}
         self._lines: dict[tuple[int, int, int], Lines] = {}
 
     @functools.cached_property
@@ -36,10 +38,13 @@ class Normal:
         """Where each scored regime's views start among all, and where the last end."""
         return [0, *itertools.accumulate(len(regime.views) for regime in self.spec.scored)]
 
-    @functools.cached_property
-    def starts(self) -> list[Integers]:
-        """For each of the model's `Frames`, where they start in a window."""
-        return [window_starts(frames, self.spec.window) for frames in self.spec.frames]
+    def rows(self, index: int, window: Floats, sensors: Any) -> Floats:
+        """A window's rows by the model's `Frames` at this place."""
+        if index not in self._describers:
+            frames = self.spec.frames[index]
+            self._describers[index] = Describer([frames]), window_starts(frames, self.spec.window)
+        describer, starts = self._describers[index]
+        return describer.rows(window, starts, sensors)
 
     def view(self, regime: int, place: int) -> NormalView:
         if (regime, place) not in self._views:

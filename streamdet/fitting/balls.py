@@ -48,7 +48,7 @@ class Cover:
         self._least_spread = np.maximum(constants.LEAST_SPREAD * noise, neighbours.least_noise(columns))
         self._unit = np.hypot(noise, drift.allowance)
         self._points = (windows.means + drift.shifts) / self._unit
-        self._distances = neighbours.squared_distances(self._points, self._points)
+        self._distances = neighbours.rough_distances(self._points, self._points)
         reach = max(windows.length, (windows.clock[-1] + windows.length) / constants.FOLDS)
         self.size = self._best_size(reach)  # the windows in a ball
 
@@ -70,7 +70,9 @@ class Cover:
             self._points[later] - neighbours.mean_over(order[:, :size], self._points)
             for size in (*sizes, free)
         )
-        errors = np.array([np.log((miss**2).mean(axis=1) + 1e-9).mean() for miss in misses])
+        errors = np.array(
+            [np.log(np.einsum("wc,wc->w", miss, miss) / miss.shape[1] + 1e-9).mean() for miss in misses]
+        )
         as_good = errors <= errors.min() + constants.AS_GOOD / np.sqrt(self._windows.worth)
         return max(size for size, good in zip((*sizes, count), as_good, strict=True) if good)
 
@@ -118,6 +120,6 @@ class Cover:
         centres, spreads = np.empty((2, *self._points.shape))
         for held in np.array_split(np.arange(len(centres)), min(constants.FOLDS, len(centres))):
             made = self.balls(self.apart_from(held))
-            nearest = neighbours.squared_distances(self._points[held], made[0] / self._unit).argmin(axis=1)
+            nearest = neighbours.rough_distances(self._points[held], made[0] / self._unit).argmin(axis=1)
             centres[held], spreads[held] = (each[nearest] for each in made)
         return centres, spreads

@@ -48,6 +48,11 @@ def _row_variance(windows: Windows) -> Floats:
     return np.where(variance + windows.means.var(axis=0) > 0, variance, 1.0)
 
 
+def _total_variance(points: Floats) -> float:
+    centred = points - np.einsum("rc->c", points) / len(points)
+    return float(np.vdot(centred, centred)) / len(points)
+
+
 def _fit_view(
     place: ViewColumns, rows: Floats, linear_limit: float, radius: float, columns: Columns, options: Options
 ) -> tuple[View, Floats, dict[str, Any]]:
@@ -56,11 +61,14 @@ def _fit_view(
     summary = feature_named(frames.feature).summary
     size = options.max_reference or constants.REFERENCE_POINTS[summary]
     points = rows.reshape(-1, rows.shape[2])
-    points = thinned(points[~np.isnan(points[:, 0])], 4 * constants.CANDIDATES * size, options.random)
+    # Compressing costs the square of the rows that it looks at, in each view.
+    times = min(4.0, max(1.0, 4 * constants.THOROUGH_VIEWS / len(columns.views)))
+    complete = np.flatnonzero(~np.isnan(points[:, 0]))
+    points = points[thinned(complete, int(times * constants.CANDIDATES * size), options.random)]
     if options.bandwidth is not None:
         bandwidth = options.bandwidth
     elif summary:  # Wide enough that the limit stays far below the largest possible MMD.
-        bandwidth = max(2 * np.sqrt(2 * points.var(axis=0).sum()), constants.WIDE * linear_limit)
+        bandwidth = max(2 * np.sqrt(2 * _total_variance(points)), constants.WIDE * linear_limit)
     else:
         bandwidth = median_distance(points)
     reference, error = compress(points / bandwidth, False, size, options)
@@ -101,7 +109,7 @@ def calibrate(
     alpha: float,
     options: Options,
 ) -> Calibrated:
-    """The regime that `windows` show. Its owner and its metric are left for the caller to set."""
+    """The regime that `windows` show. The caller sets its owner, and a metric that all regimes share."""
     noise, signal = neighbours.noise(windows, columns), typical_signal(data, windows.starts, options.window)
     drift = Drift(np.zeros_like(windows.means), np.zeros_like(noise))
     if options.radius is None:

@@ -12,6 +12,11 @@ from streamdet.samples import as_numbers, column_names
 from streamdet.spec import MAX_CHANNELS
 
 
+def _end_to_end(arrays: Sequence[Floats]) -> Floats:
+    """Fitting mostly goes channel by channel, so each one's samples are kept together in memory."""
+    return np.concatenate(arrays, out=np.empty((sum(map(len, arrays)), arrays[0].shape[1]), order="F"))
+
+
 class Recordings(msgspec.Struct, frozen=True):
     """One class's recordings, end to end. Missing values are NaN."""
 
@@ -54,7 +59,7 @@ class Recordings(msgspec.Struct, frozen=True):
         """The samples of all pieces, end to end."""
         if self.lengths.sum() == len(self.samples):
             return self.samples
-        return np.concatenate([self.samples[start:stop] for start, stop in self.pieces])
+        return _end_to_end([self.samples[start:stop] for start, stop in self.pieces])
 
     def extremes(self) -> Floats:
         """2 × channels: the lowest and the highest values."""
@@ -90,7 +95,7 @@ def joined(classes: Sequence[Recordings]) -> Recordings:
     if len(classes) == 1:
         return classes[0]
     lengths = np.concatenate([each.lengths for each in classes])
-    return _from_lengths(None, True, np.concatenate([each.kept() for each in classes]), lengths)
+    return _from_lengths(None, True, _end_to_end([each.kept() for each in classes]), lengths)
 
 
 def _separate(recordings: Any) -> list[Any]:
@@ -122,8 +127,9 @@ def _read(name: str | None, normal: bool, parts: list[Any], names: Sequence[str]
                 f"{title} must be samples × channels, with the same channels throughout and at most "
                 f"{MAX_CHANNELS}, but has the shape {array.shape}: is it transposed?"
             )
-    samples = np.concatenate(arrays)
-    samples[abs(samples) > 1e100] = np.nan  # Their squares would overflow, and no sensor reads so high.
+    samples = _end_to_end(arrays)
+    for line in samples.T:
+        line[abs(line) > 1e100] = np.nan  # Their squares would overflow, and no sensor reads so high.
     return _from_lengths(name, normal, samples, map(len, arrays))
 
 

@@ -7,7 +7,7 @@ from streamdet.arrays import Floats, Integers
 from streamdet.fitting import constants, neighbours
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import Columns, Windows, calibration_windows
-from streamdet.fitting.framing import choose_frames
+from streamdet.fitting.framing import Framer
 from streamdet.fitting.options import Options
 from streamdet.fitting.quantiles import f_quantile
 
@@ -16,6 +16,7 @@ _CODES = [
     *(sign * (10.0**digits - last) for sign in (1, -1) for digits in range(2, 11) for last in (1, 0.1, 0.01)),
     *(code for bits in (7, 15, 16, 23, 24, 31, 32) for code in (2.0**bits - 1, 1 - 2.0**bits, -(2.0**bits))),
 ]
+_LEAST_CODE = min(map(abs, _CODES))
 _HUGE = 1e35  # and the ends of float types
 
 
@@ -29,7 +30,10 @@ class LeftOut(msgspec.Struct, frozen=True):
 
 def _placeholders(line: Floats) -> np.ndarray:
     """Codes far from all the channel's other values. Zero is one only in rare, single samples."""
-    zero, coded = line == 0, np.isin(line, _CODES) | (abs(line) >= _HUGE)
+    zero, coded = line == 0, abs(line) >= _LEAST_CODE
+    if not (zero.any() or coded.any()):
+        return np.zeros(len(line), bool)
+    coded[coded] = np.isin(line[coded], _CODES) | (abs(line[coded]) >= _HUGE)
     readings = line[~(zero | coded | np.isnan(line))]
     if not len(readings) or not (zero.any() or coded.any()):
         return np.zeros(len(line), bool)
@@ -44,7 +48,7 @@ def _placeholders(line: Floats) -> np.ndarray:
 
 
 def _without_placeholders(data: Recordings) -> tuple[Recordings, list[LeftOut]]:
-    marks = np.column_stack([_placeholders(line) for line in data.samples.T])
+    marks = np.array([_placeholders(line) for line in data.samples.T]).T
     if not marks.any():
         return data, []
     found = []
@@ -79,7 +83,7 @@ def _is_passage(points: Floats, windows: Windows, start: int, stop: int) -> bool
     first, last = np.searchsorted(windows.starts, [start - windows.length, stop], side="right")
     if first == 0 or last == len(points):
         return False
-    distances = neighbours.squared_distances(points[first - 1 : last + 1], points[[first - 1, last]])
+    distances = neighbours.rough_distances(points[first - 1 : last + 1], points[[first - 1, last]])
     return bool(distances.min(axis=1).max() < distances[0, 1])
 
 
@@ -89,7 +93,7 @@ def _oddness(points: Floats, windows: Windows, columns: Columns) -> tuple[Floats
     length = clock[-1] + windows.length
     count = max(1, int(min(2 * constants.NEIGHBOURS / windows.worth, 1 / 3) * len(points)))
     reach = max(windows.length, constants.BRIEF * length)
-    left = neighbours.residuals(points, neighbours.squared_distances(points, points), clock, reach, count)
+    left = neighbours.residuals(points, clock, reach, count)
     left /= np.maximum(1, neighbours.usual_size(left))
     distances = np.sqrt(columns.by_view(left**2) / columns.sizes)
     # Normal noise passes the first of these in one recording out of a hundred.
@@ -104,18 +108,28 @@ def _oddness(points: Floats, windows: Windows, columns: Columns) -> tuple[Floats
     return left, distances / limits
 
 
-def clean(data: Recordings, options: Options) -> tuple[Recordings, list[LeftOut]]:
-    """The recording without what must not be learnt, and a list of that in time order."""
+class Cleaned(msgspec.Struct, frozen=True):
+    data: Recordings  # without what must not be learnt
+    left_out: list[LeftOut] = []  # in time order
+    # The look that was taken for incidents. If there were none, it spares the later stages much work.
+    framer: Framer | None = None
+    columns: Columns | None = None
+    windows: Windows | None = None
+
+
+def clean(data: Recordings, options: Options) -> Cleaned:
     data, found = _without_placeholders(data)
     if not len(data.varying()):
-        return data, found
-    columns = Columns(choose_frames(data, options))
-    windows = calibration_windows(data, columns.frames, options)
+        return Cleaned(data, found)
+    framer = Framer(data, options)
+    columns = Columns(framer.frames())
+    windows = calibration_windows(data, columns, options)
+    whole = Cleaned(data, found, framer, columns, windows)
     points = windows.means / neighbours.noise(windows, columns)
     left, oddness = _oddness(points, windows, columns)
     odd = oddness.max(axis=1) > 1
     if not odd.any():
-        return data, found
+        return whole
     incidents = []
     for start, stop in data.covered(windows.starts[odd], options.window).tolist():
         worst = np.where((start <= windows.starts) & (windows.starts < stop), oddness.max(axis=1), 0).argmax()
@@ -125,7 +139,9 @@ def clean(data: Recordings, options: Options) -> tuple[Recordings, list[LeftOut]
             view = columns.views[oddness[worst].argmax()].columns
             channels = columns.behind[view.start + abs(left[worst, view]).argmax()]
             incidents.append(LeftOut(start, stop, "incident", channels))
-    cleaned = data.without(np.array([(each.start, each.stop) for each in incidents], np.int64).reshape(-1, 2))
+    if not incidents:
+        return whole
+    cleaned = data.without(np.array([(each.start, each.stop) for each in incidents]))
     if (cleaned.lengths // options.window).sum() < constants.LEAST_WINDOWS or not len(cleaned.varying()):
-        return data, found
-    return cleaned, sorted(found + incidents, key=lambda each: each.start)
+        return whole
+    return Cleaned(cleaned, sorted(found + incidents, key=lambda each: each.start))

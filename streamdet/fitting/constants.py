@@ -63,6 +63,7 @@ GRAVITY = (1.0, 9.81, 1000.0)  # derived: in g, m/s² and mg
 REFERENCE_POINTS = {True: 32, False: 1024}  # budget: by `Feature.summary`; 32 are one vector block
 PUBLISHED_POINTS = 20_000  # budget
 CANDIDATES = 4  # budget: rows that herding chooses from, per point kept
+THOROUGH_VIEWS = 256  # budget: with more views, each is compressed from a smaller sample of its rows
 WIDE = 10.0  # tuned: limits per bandwidth. The MMD then grows evenly to well past the limit
 SKEWNESS = 0.45  # tuned: of the distances of a view with many columns; one column has twice that
 SPENT = 0.5  # tuned: of alpha, on the oddest windows of a long recording

@@ -1,6 +1,7 @@
 """A recording's windows as rows of features."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,11 +9,11 @@ import msgspec
 import numpy as np
 
 from streamdet.arrays import Floats, Integers
-from streamdet.engine.rows import rows_at, window_starts
+from streamdet.engine.describer import Describer, window_starts
 from streamdet.engine.sensors import MISSING_SHARE
 from streamdet.errors import FitError
 from streamdet.features import feature_named
-from streamdet.fitting import constants
+from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.options import Options
 from streamdet.fitting.thresholds import independent_windows
@@ -34,8 +35,9 @@ class Columns:
     def __init__(self, frames: Sequence[Frames]) -> None:
         self.frames = tuple(frames)
         self.views: list[ViewColumns] = []
+        several = len({each.feature for each in frames}) > 1
         for index, (each, first) in enumerate(zip(frames, first_columns(frames), strict=False)):
-            if feature_named(each.feature).uneven and len({other.feature for other in frames}) > 1:
+            if feature_named(each.feature).uneven and several:
                 continue
             size = 1 if feature_named(each.feature).apart else len(each.floor)
             for start in range(0, len(each.floor), size):
@@ -43,16 +45,25 @@ class Columns:
                     ViewColumns(index, slice(start, start + size), slice(first + start, first + start + size))
                 )
         self.sizes = np.array([view.own.stop - view.own.start for view in self.views])
-        self.viewed = np.r_[tuple(view.columns for view in self.views)]
-        self.behind = [channels for each in frames for channels in each.columns()]
-        self.channel = np.array([channels[0] for channels in self.behind])
-        gains = [dict(zip(each.channels, each.gain, strict=True)) for each in frames]
-        self.gain = np.array(
-            [gain[c[0]] for gain, each in zip(gains, frames, strict=True) for c in each.columns()]
+        self.viewed = np.array(
+            [c for view in self.views for c in range(view.columns.start, view.columns.stop)]
         )
+        behind = [each.columns() for each in frames]
+        self.behind = [channels for own in behind for channels in own]
+        self.channel = np.array([channels[0] for channels in self.behind])
+        gains = [dict(zip(each.channels, each.gain.tolist(), strict=True)) for each in frames]
+        self.gain = np.array([gain[c[0]] for gain, own in zip(gains, behind, strict=True) for c in own])
         self.resolution, self.levels, self.summary = map(self._declared, ("resolution", "levels", "summary"))
         self.energies, self.uneven = self._declared("energies"), self._declared("uneven")
         self.own_level = self.levels & ~self._declared("learn").astype(bool)  # and not relative to others
+
+    @functools.cached_property
+    def grids(self) -> list[tuple[list[int], Describer]]:
+        """The `Frames` that cut a window up alike, by their places, and what describes them together."""
+        alike: dict[tuple[int, int, int], list[int]] = {}
+        for index, each in enumerate(self.frames):
+            alike.setdefault((each.span, each.period, each.count), []).append(index)
+        return [(places, Describer([self.frames[index] for index in places])) for places in alike.values()]
 
     def _declared(self, name: str) -> Any:
         values = [getattr(feature_named(each.feature), name) for each in self.frames]
@@ -103,8 +114,8 @@ class Windows(msgspec.Struct, frozen=True, dict=True):
 
 
 def samples_of(data: Recordings, starts: Integers, window: int) -> Floats:
-    """Windows × samples × channels."""
-    return np.asarray(data.samples[starts[:, None] + np.arange(window)])
+    """Windows × samples × channels. In memory, each channel's samples stay together."""
+    return data.samples.T.take(starts[:, None] + np.arange(window), axis=1).transpose(1, 2, 0)
 
 
 def spread_evenly(count: int, most: int) -> Integers:
@@ -121,43 +132,55 @@ def _candidate_starts(data: Recordings, window: int, most: int) -> Integers:
     return data.starts(window, min(step, window), most)
 
 
-def choose_windows(data: Recordings, frames: Sequence[Frames], options: Options) -> Integers:
+def choose_windows(data: Recordings, columns: Columns, window: int) -> Integers:
     """Where the windows that stand for the recording start. All are nearly complete."""
-    window = options.window
-    values = sum(len(window_starts(each, window)) * len(each.floor) for each in frames)
+    values = sum(
+        len(window_starts(columns.frames[places[0]], window))
+        * sum(len(columns.frames[i].floor) for i in places)
+        for places, _ in columns.grids
+    )
     most = min(
         constants.MOST_WINDOWS, max(constants.FEWEST_WINDOWS_SAMPLED, constants.WINDOW_VALUES // values)
     )
     starts = _candidate_starts(data, window, most)
-    for line in data.samples.T[np.isnan(data.samples).any(axis=0)]:
-        holes = np.flatnonzero(np.isnan(line))
+    for holes in filter(len, (np.isnan(line).nonzero()[0] for line in data.samples.T)):
         starts = starts[
             np.searchsorted(holes, starts + window) - np.searchsorted(holes, starts) <= MISSING_SHARE * window
         ]
     return starts
 
 
-def describe(samples: Floats, starts: Integers, frames: Sequence[Frames], window: int) -> Windows:
+def describe(samples: Floats, starts: Integers, columns: Columns, window: int) -> Windows:
     """The windows at `starts`, as a detector would describe them, less any that it could not judge."""
-    rows, means, usable = [], [], np.ones(len(starts), bool)
-    grids: dict[tuple[int, int, int], tuple[Integers, Integers]] = {}
-    for each in frames:
-        if (grid := (each.span, each.period, each.count)) not in grids:
-            places = starts[:, None] + window_starts(each, window)
-            distinct, order = np.unique(places, return_inverse=True)
-            grids[grid] = distinct, order.reshape(places.shape)
-        distinct, order = grids[grid]
-        rows.append(rows_at(each, samples, distinct)[order])
-        present = (~np.isnan(rows[-1][..., 0])).sum(axis=1)
-        usable &= 2 * present >= order.shape[1]
-        means.append(np.nansum(rows[-1], axis=1) / np.maximum(1, present)[:, None])
-    windows = Windows(window, starts, rows, np.hstack(means))
+    rows, means, usable = {}, {}, np.ones(len(starts), bool)
+    for places, describer in columns.grids:
+        frame_starts = starts[:, None] + window_starts(columns.frames[places[0]], window)
+        distinct, order = np.unique(frame_starts.ravel(), return_inverse=True)
+        if 2 * len(distinct) > len(order):  # Describing a few frames twice is quicker than copying all rows.
+            lines = describer.rows(samples, frame_starts.ravel()).T
+        else:
+            lines = describer.rows(samples, distinct).T.take(order, axis=1)
+        table = lines.reshape(len(lines), *frame_starts.shape).transpose(1, 2, 0)
+        mean = np.einsum("wrc->wc", table) / table.shape[1]
+        if np.isnan(mean).any():
+            usable &= (2 * np.isnan(table).sum(axis=1) <= table.shape[1]).all(axis=1)
+            mean = averages.mean(table, 1)
+        bounds = itertools.pairwise(first_columns([columns.frames[index] for index in places]))
+        for index, (first, stop) in zip(places, bounds, strict=True):
+            rows[index], means[index] = table[..., first:stop], mean[:, first:stop]
+    in_order = sorted(rows)
+    windows = Windows(
+        window,
+        starts,
+        [rows[i] for i in in_order],
+        np.ascontiguousarray(np.hstack([means[i] for i in in_order])),
+    )
     return windows if usable.all() else windows[usable]
 
 
-def calibration_windows(data: Recordings, frames: Sequence[Frames], options: Options) -> Windows:
+def calibration_windows(data: Recordings, columns: Columns, options: Options) -> Windows:
     """The described windows of a class. Refuses recordings that hold too few to calibrate on."""
-    windows = describe(data.samples, choose_windows(data, frames, options), frames, options.window)
+    windows = describe(data.samples, choose_windows(data, columns, options.window), columns, options.window)
     if options.calibrated and windows.worth < constants.LEAST_WINDOWS:
         count, width = data.samples.shape
         least = constants.LEAST_WINDOWS * options.window

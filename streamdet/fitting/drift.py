@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from streamdet.arrays import Floats, Integers
-from streamdet.fitting import constants
+from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import Columns, Windows, samples_of, spread_evenly
 
@@ -38,10 +38,14 @@ def typical_signal(data: Recordings, starts: Integers, window: int) -> Signal:
     length = min(max(window, 4), len(data.samples))
     most = max(8, 4 * constants.PROBED_VALUES // (length * data.samples.shape[1]))
     starts = np.minimum(starts[spread_evenly(len(starts), most)], len(data.samples) - length)
-    samples = np.ma.masked_invalid(samples_of(data, starts, length))
-    steps = samples[:, 1:] - samples[:, :-1]
-    each = samples.mean(axis=1), samples.var(axis=1), (steps**2).mean(axis=1) / 2
-    return Signal(*(np.median(values.filled(values.mean(axis=0).filled(0.0)), axis=0) for values in each))
+    samples = samples_of(data, starts, length)
+    each = (
+        averages.mean(samples, 1),
+        averages.variance(samples, 1),
+        averages.mean(np.diff(samples, axis=1) ** 2, 1) / 2,
+    )
+    filled = (np.where(np.isnan(values), np.nan_to_num(averages.mean(values, 0)), values) for values in each)
+    return Signal(*(averages.quantiles(values, 0.5) for values in filled))
 
 
 def _turning(data: Recordings, windows: Windows) -> Floats:
@@ -51,16 +55,17 @@ def _turning(data: Recordings, windows: Windows) -> Floats:
     """
     width = data.samples.shape[1]
     starts = windows.starts[spread_evenly(len(windows.starts), 256)]
-    means = np.array([np.nanmean(data.samples[start : start + windows.length], axis=0) for start in starts])
+    means = np.array([averages.mean(data.samples[start : start + windows.length], 0) for start in starts])
     spreads = np.zeros(width)
-    for first in range(width - 2):
-        axes = means[:, first : first + 3]
-        lengths, spread = np.linalg.norm(axes, axis=1), float(np.sqrt(axes.var(axis=0).sum()))
-        gravity = float(np.median(lengths))
-        if np.isclose(gravity, constants.GRAVITY, rtol=0.25).any() and spread > max(
-            0.2 * gravity, 3 * lengths.std()
-        ):
-            spreads[first : first + 3] = spread
+    if width >= 3:
+        axes = np.lib.stride_tricks.sliding_window_view(
+            means, 3, axis=1
+        )  # of each three neighbouring channels
+        lengths, spread = np.linalg.norm(axes, axis=2), np.sqrt(axes.var(axis=0).sum(axis=1))
+        gravity = averages.quantiles(lengths, 0.5)
+        turned = np.isclose(gravity[:, None], constants.GRAVITY, rtol=0.25).any(axis=1)
+        for first in np.flatnonzero(turned & (spread > np.maximum(0.2 * gravity, 3 * lengths.std(axis=0)))):
+            spreads[first : first + 3] = spread[first]
     return spreads
 
 

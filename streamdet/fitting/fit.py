@@ -6,7 +6,7 @@ from typing import Any, get_args
 import numpy as np
 
 from streamdet.errors import InputError
-from streamdet.fitting import assembly, options
+from streamdet.fitting import assembly, extension, options
 from streamdet.fitting.classes import joined, read_classes
 from streamdet.fitting.options import Options, Progress, is_word
 from streamdet.fitting.window import choose_window
@@ -141,4 +141,4 @@ def refit(
     normal, fault, _, _ = unpack_frames(normal, fault, model.rate, names)
     classes, _ = read_classes(normal, fault, names, len(model.channels))
     chosen = Options.of(model.contents.settings, progress, window=model.window, hop=model.hop)
-    return Model.sealed(assembly.extend(model.contents, classes, chosen))
+    return Model.sealed(extension.extend(model.contents, classes, chosen))

@@ -1,25 +1,29 @@
 """Choosing how each feature cuts up and scales the signal. All classes and balls share the result."""
 
+import itertools
 import math
 
 import msgspec
 import numpy as np
 
 from streamdet.arrays import Floats, Integers
-from streamdet.engine.rows import rows_at
+from streamdet.engine.describer import Describer
 from streamdet.errors import FitError
 from streamdet.features import Feature, feature_named
-from streamdet.fitting import constants
+from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
+from streamdet.fitting.describing import samples_of
 from streamdet.fitting.options import Options
-from streamdet.spec import Frames
+from streamdet.spec import Frames, first_columns
 
 
-class _Channel(msgspec.Struct, frozen=True):
-    offset: float
-    deviation: float
+class _Channels(msgspec.Struct, frozen=True):
+    """What is known of each channel, for frames of one span."""
+
+    offset: Floats
+    deviation: Floats
     predictor: Floats
-    slow: bool = False  # it moves between frames far more than within them
+    slow: np.ndarray  # it moves between frames far more than within them
 
 
 def _grid(feature: Feature, span: int, window: int, hop: int) -> tuple[int, int]:
@@ -43,18 +47,16 @@ def _groups(feature: Feature, channels: Integers) -> list[Integers]:
     return np.array_split(channels, math.ceil(len(channels) / size)) if len(channels) else []
 
 
-def _channel_groups(
-    feature: Feature, varying: Integers, models: list[_Channel], watched: bool
-) -> list[Integers]:
+def _channel_groups(feature: Feature, varying: Integers, models: _Channels, watched: bool) -> list[Integers]:
     """The channels of each of the feature's frames.
 
     A constant channel, and a slow one such as a speed beside vibration, has no spectrum or shape worth the
     name. It gets only the features that see it wake, in frames of its own, if any of those are `watched`.
     """
-    every = np.arange(len(models))
+    every = np.arange(len(models.offset))
     if not feature.summary or feature.learn:
         return _groups(feature, varying if feature.learn else every)
-    fast = np.array([c for c in varying if not models[c].slow] or varying, np.int64)
+    fast = varying if models.slow[varying].all() else varying[~models.slow[varying]]
     others = (
         (np.setdiff1d(varying, fast), np.setdiff1d(every, varying)) if feature.wakes or not watched else ()
     )
@@ -68,53 +70,69 @@ def _float_error(value: float) -> float:
     return apart + 1e-14 * abs(value) + 1e-20
 
 
-def _predictor(frames: Floats, order: int) -> Floats:
-    """Yule-Walker weights from mean-free frames; the ridge keeps them tame for a pure tone."""
-    lags = np.arange(order + 1)
-    covariance = np.array([np.vdot(frames[:, lag:], frames[:, : frames.shape[1] - lag]) for lag in lags])
-    matrix = covariance[abs(lags[:-1, None] - lags[:-1])] + (1e-6 * covariance[0] + 1e-300) * np.eye(order)
-    weights: Floats = np.asarray(np.linalg.solve(matrix, covariance[1:]), np.float64)
-    return weights
+def _predictors(frames: Floats, order: int) -> Floats:
+    """Yule-Walker weights from channels × mean-free frames; the ridge keeps them tame for a pure tone."""
+    lags, length = np.arange(order + 1), frames.shape[2]
+    covariance = np.array(
+        [np.einsum("cft,cft->c", frames[..., lag:], frames[..., : length - lag]) for lag in lags]
+    ).T
+    ridge = (1e-6 * covariance[:, :1, None] + 1e-300) * np.eye(order)
+    matrices = covariance[:, abs(lags[:-1, None] - lags[:-1])] + ridge
+    return np.asarray(np.linalg.solve(matrices, covariance[:, 1:, None])[..., 0], np.float64)
 
 
-def usual_mean(values: Floats) -> Floats:
-    """The mean along the first axis, with the rare largest values cut down unless there are no others."""
-    cut = np.minimum(values, np.quantile(values, constants.USUAL_STEPS, axis=0)).mean(axis=0)
-    return np.asarray(np.where(cut > 0, cut, values.mean(axis=0)))
+def _usual_mean(values: Floats) -> Floats:
+    """Each column's mean, with the rare largest values cut down unless there are no others."""
+    cut = averages.mean(averages.cut_down(values), 0)
+    return np.asarray(np.where(cut > 0, cut, averages.mean(values, 0)))
 
 
-def _channel_models(data: Recordings, span: int, within_frames: bool) -> list[_Channel]:
-    """Each channel's offset, its deviation and its predictor."""
+def _levels(data: Recordings) -> tuple[Floats, Floats]:
+    """Each channel's median and deviation."""
+    found = []
+    for line in data.kept().T:
+        present = line[~np.isnan(line)]
+        ordered = np.sort(present[:: 1 + len(present) // constants.PROBED_VALUES]) if len(present) else [0.0]
+        offset = float(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+        found.append(
+            (offset, 100 * _float_error(offset) if (present == offset).all() else (present - offset).std())
+        )
+    offsets, deviations = np.array(found).T
+    return offsets, deviations
+
+
+def _channel_models(
+    data: Recordings, varying: Integers, offset: Floats, deviation: Floats, span: int, within_frames: bool
+) -> _Channels:
     order, length = min(constants.PREDICTOR_ORDER, span // 3), max(4, span)
     starts = data.starts(length, length, max(8, constants.PROBED_VALUES // length))
-    models = []
-    for line, kept in zip(data.samples.T, data.kept().T, strict=True):
-        present = kept[~np.isnan(kept)]
-        offset = (
-            float(np.median(present[:: 1 + len(present) // constants.PROBED_VALUES])) if len(present) else 0.0
-        )
-        if (present == offset).all():
-            models.append(_Channel(offset, 100 * _float_error(offset), np.zeros(order)))
-            continue
-        frames = line[starts[:, None] + np.arange(length)] - offset
-        frames = frames[~np.isnan(frames).any(axis=1)]
-        frames -= frames.mean(axis=1, keepdims=True)
-        deviation = float((present - offset).std())
-        predictor = _predictor(frames / deviation, order) if order and len(frames) else np.zeros(order)
-        within = (
-            math.sqrt(usual_mean((frames**2).mean(axis=1))) if within_frames and frames.any() else deviation
-        )
-        models.append(_Channel(offset, within, predictor, within < constants.SLOW * deviation))
-    return models
+    places, predictor, within = (
+        starts[:, None] + np.arange(length),
+        np.zeros((len(offset), order)),
+        deviation.copy(),
+    )
+    step = max(1, constants.PROBED_VALUES // max(1, places.size))
+    for first in range(0, len(varying) if len(starts) else 0, step):
+        channels = varying[first : first + step]
+        frames = np.array([data.samples[:, c].take(places) - offset[c] for c in channels])
+        frames -= frames.mean(axis=2, keepdims=True)  # A frame that lacks a sample is now NaN throughout.
+        squares = np.einsum("cft,cft->fc", frames, frames) / length
+        frames[np.isnan(squares).T] = 0.0
+        predictor[channels] = _predictors(frames / deviation[channels, None, None], order)
+        if within_frames:
+            usual = _usual_mean(squares)
+            within[channels] = np.where(usual > 0, np.sqrt(usual), deviation[channels])
+    return _Channels(offset, within, predictor, within < constants.SLOW * deviation)
 
 
 def _frames(
-    feature: Feature, channels: Integers, models: list[_Channel], table: Floats, options: Options
+    feature: Feature, channels: Integers, models: _Channels, table: Floats, options: Options
 ) -> Frames:
     span = feature.span(options.window)
     offset, deviation, predictor = (
-        np.array([getattr(models[c], name) for c in channels])
-        for name in ("offset", "deviation", "predictor")
+        models.offset[channels],
+        models.deviation[channels],
+        models.predictor[channels],
     )
     if feature.vector:
         offset, deviation = np.zeros(len(channels)), np.full(len(channels), deviation.max())
@@ -134,56 +152,78 @@ def _frames(
 
 
 def _scaled_frames(
-    data: Recordings, channels: Integers, span: int, models: list[_Channel], options: Options
+    data: Recordings, channels: Integers, span: int, models: _Channels, options: Options
 ) -> Floats:
     """Complete frames × channels × samples to learn from. Short ones lose less to missing values."""
     length = min(span, 8)
     most = min(constants.PROBED_VALUES // 8, constants.WINDOW_VALUES // (4 * len(channels))) // length
-    frames = data.samples[data.starts(length, length, most, options.random)[:, None] + np.arange(length)]
-    frames = frames[..., channels] - [models[c].offset for c in channels]
-    blurred = 2 * np.nanmax(abs(frames), axis=(0, 1), initial=0) > constants.USUAL_STEP
+    frames = samples_of(data, data.starts(length, length, most, options.random), length)
+    frames = frames[..., channels]
+    frames -= models.offset[channels]
+    blurred = 2 * np.fmax.reduce(abs(frames), axis=(0, 1), initial=0) > constants.USUAL_STEP
     frames += blurred * constants.USUAL_STEP * options.random.uniform(-0.5, 0.5, frames.shape)
     if options.scale == "auto":
-        frames /= [models[c].deviation for c in channels]
-    complete: Floats = frames[~np.isnan(frames).any(axis=(1, 2))]
-    return complete.transpose(0, 2, 1)
+        frames /= models.deviation[channels]
+    missing = np.isnan(frames).any(axis=(1, 2))
+    return (frames[~missing] if missing.any() else frames).transpose(0, 2, 1)
 
 
-def _with_floors(frames: Frames, data: Recordings) -> Frames:
-    starts = data.starts(frames.span, frames.span, max(32, constants.PROBED_VALUES // (8 * frames.span)))
-    rows = rows_at(frames, data.samples, starts)
-    rows = rows[~np.isnan(rows).any(axis=1)]
-    if not rows.any():
-        return msgspec.structs.replace(frames, floor=np.full(len(frames.floor), constants.ENERGY_FLOOR**2))
-    quiet = np.maximum(np.quantile(rows, 0.25, axis=0), constants.ENERGY_FLOOR**2 * usual_mean(rows))
-    return msgspec.structs.replace(frames, floor=np.maximum(constants.ENERGY_FLOOR * quiet, 1e-12))
+def _with_floors(every: list[Frames], data: Recordings) -> list[Frames]:
+    """For all the `Frames` of one feature."""
+    span = every[0].span
+    starts = data.starts(span, span, max(32, constants.PROBED_VALUES // (8 * span)))
+    rows = Describer(every).rows(data.samples, starts)
+    rows = rows if len(rows) else np.zeros((1, rows.shape[1]))
+    quiet = np.maximum(averages.quantiles(rows, 0.25), constants.ENERGY_FLOOR**2 * _usual_mean(rows))
+    floors = np.maximum(constants.ENERGY_FLOOR * quiet, 1e-12)
+    found = []
+    for each, (first, stop) in zip(every, itertools.pairwise(first_columns(every)), strict=True):
+        silent = not (rows[:, first:stop] > 0).any()
+        floor = np.full(stop - first, constants.ENERGY_FLOOR**2) if silent else floors[first:stop]
+        found.append(msgspec.structs.replace(each, floor=floor))
+    return found
 
 
-def choose_frames(data: Recordings, options: Options) -> tuple[Frames, ...]:
-    """One per feature and group of channels."""
-    varying = data.varying()
-    features = [feature_named(name) for name in options.features]
-    watched = any(feature.wakes for feature in features)
-    models: dict[tuple[int, bool], list[_Channel]] = {}
-    learnt: dict[object, tuple[Integers, Floats]] = {}
-    chosen = []
-    for feature in features:
+class Framer:
+    """Chooses the frames for one recording. Only what features learn rests on random draws."""
+
+    def __init__(self, data: Recordings, options: Options) -> None:
+        self.data, self._options = data, options
+        self._varying, self._levels = data.varying(), _levels(data)
+        self._features = [feature_named(name) for name in options.features]
+        self._models: dict[tuple[int, bool], _Channels] = {}
+        self._fixed = {each.name: self._of_feature(each, {}) for each in self._features if not each.learn}
+
+    def _of_feature(self, feature: Feature, learnt: dict[object, tuple[Integers, Floats]]) -> list[Frames]:
+        data, options, own = self.data, self._options, []
         key = span, _ = feature.span(options.window), feature.summary
-        if key not in models:
-            models[key] = _channel_models(data, *key)
-        for channels in _channel_groups(feature, varying, models[key], watched):
+        if key not in self._models:
+            self._models[key] = _channel_models(data, self._varying, *self._levels, *key)
+        models, watched = self._models[key], any(each.wakes for each in self._features)
+        for channels in _channel_groups(feature, self._varying, models, watched):
             table = np.empty(0)
             if feature.learn:
                 if (feature.learn, span) not in learnt:
-                    examples = _scaled_frames(data, channels, span, models[key], options)
+                    examples = _scaled_frames(data, channels, span, models, options)
                     learnt[feature.learn, span] = (
-                        feature.learn(examples) if len(examples) else (varying[:0], table)
+                        feature.learn(examples) if len(examples) else (channels[:0], table)
                     )
                 first, table = learnt[feature.learn, span]
                 channels = np.r_[channels[first], np.delete(channels, first)]
             if len(table) if feature.learn else feature.columns(len(channels), span):
-                frames = _frames(feature, channels, models[key], table, options)
-                chosen.append(_with_floors(frames, data) if feature.energies else frames)
-    if not chosen:
-        raise FitError(f"the features {', '.join(options.features)} need more channels, or related ones")
-    return tuple(chosen)
+                own.append(_frames(feature, channels, models, table, options))
+        return _with_floors(own, data) if own and feature.energies else own
+
+    def frames(self) -> tuple[Frames, ...]:
+        """One per feature and group of channels. Those that learn nothing are the same objects each time."""
+        learnt: dict[object, tuple[Integers, Floats]] = {}
+        chosen = tuple(
+            frames
+            for each in self._features
+            for frames in (self._of_feature(each, learnt) if each.learn else self._fixed[each.name])
+        )
+        if not chosen:
+            raise FitError(
+                f"the features {', '.join(self._options.features)} need more channels, or related ones"
+            )
+        return chosen

@@ -3,16 +3,16 @@
 import numpy as np
 
 from streamdet.arrays import Floats, Integers
-from streamdet.fitting import constants
+from streamdet.fitting.averages import cut_down
 from streamdet.fitting.describing import Columns, Windows
 
+_PART = 256
 _CUT_NORMAL = 1.1  # restores the deviation of normal noise whose largest tenth was cut down
 
 
 def usual_size(values: Floats) -> Floats:
     """Each column's root mean square, which a few large values do not move."""
-    cut = np.minimum(abs(values), np.quantile(abs(values), constants.USUAL_STEPS, axis=0))
-    size: Floats = _CUT_NORMAL * np.sqrt((cut**2).mean(axis=0))
+    size: Floats = _CUT_NORMAL * np.sqrt((cut_down(abs(values)) ** 2).mean(axis=0))
     return size
 
 
@@ -32,14 +32,21 @@ def noise(windows: Windows, columns: Columns) -> Floats:
     )
 
 
-def squared_distances(a: Floats, b: Floats) -> Floats:
-    """By a matrix product, which is precise enough to rank neighbours."""
-    centre = np.median(b[:: 1 + len(b) // 64], axis=0)
-    a, b = a - centre, b - centre
-    distances: Floats = a @ (-2 * b.T)
-    distances += (a * a).sum(axis=1)[:, None]
-    distances += (b * b).sum(axis=1)
+def rough_distances(a: Floats, b: Floats) -> Floats:
+    """Their squares, by a matrix product, which is precise enough to rank neighbours."""
+    some = b[:: 1 + len(b) // 8]
+    centre = np.sort(some, axis=0)[len(some) // 2]  # Far from the origin, the product would cancel badly.
+    left, right = a - centre, b - centre
+    distances: Floats = left @ right.T
+    distances *= -2
+    distances += np.einsum("ij,ij->i", left, left)[:, None]
+    distances += np.einsum("ij,ij->i", right, right)
     return np.maximum(distances, 0, out=distances)
+
+
+def in_parts(count: int) -> list[slice]:
+    """Of so many windows, a few at a time, so that their distances from all the others take little memory."""
+    return [slice(start, start + _PART) for start in range(0, count, _PART)]
 
 
 def close_in_time(a: Integers, b: Integers, reach: float) -> np.ndarray:
@@ -59,17 +66,19 @@ def mean_over(members: Integers, values: Floats) -> Floats:
     return weights @ values
 
 
-def residuals(points: Floats, distances: Floats, clock: Integers, reach: float, count: int) -> Floats:
+def residuals(points: Floats, clock: Integers, reach: float, count: int) -> Floats:
     """How each window differs from the mean of its `count` nearest among those over `reach` away in time."""
-    near = close_in_time(clock, clock, reach)
-    others = (~near).sum(axis=1)
+    first, stop = np.searchsorted(clock, clock - reach, side="right"), np.searchsorted(clock, clock + reach)
+    others = len(points) - (stop - first)
     if count < others.min():
-        return points - mean_over(nearest(np.where(near, np.inf, distances), count), points)
+        usual = np.empty_like(points)
+        for part in in_parts(len(points)):
+            distances = rough_distances(points[part], points)
+            distances[close_in_time(clock[part], clock, reach)] = np.inf
+            usual[part] = mean_over(nearest(distances, count), points)
+        return points - usual
     sums = np.cumsum(np.vstack([np.zeros_like(points[:1]), points]), axis=0)
-    own = (
-        sums[np.searchsorted(clock, clock + reach)]
-        - sums[np.searchsorted(clock, clock - reach, side="right")]
-    )
+    own = sums[stop] - sums[first]
     rest: Floats = np.where(
         others[:, None] > 0, (sums[-1] - own) / np.maximum(1, others)[:, None], points.mean(axis=0)
     )

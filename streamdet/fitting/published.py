@@ -20,7 +20,7 @@ def one_ball(
     data: Recordings, columns: Columns, alpha: float, options: Options
 ) -> tuple[Regime, list[dict[str, Any]]]:
     """The class's only regime, and a report on each of its views."""
-    windows = calibration_windows(data, columns.frames, options)
+    windows = calibration_windows(data, columns, options)
     placed, reports = [], []
     for rows, share in zip(
         sample_rows(data, windows, columns, options), alpha_shares(columns, alpha), strict=True

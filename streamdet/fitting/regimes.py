@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamdet.arrays import Floats, Integers
 from streamdet.fitting import constants, neighbours
@@ -22,10 +23,14 @@ def _components(linked: np.ndarray, left: np.ndarray) -> Iterator[Integers]:
 def _dense_groups(windows: Windows, columns: Columns, weights: Floats, per_window: float) -> list[Integers]:
     """Windows that have close neighbours at other times, in groups that hang together."""
     points = windows.means * weights / neighbours.noise(windows, columns)
-    distances = neighbours.squared_distances(points, points)
+    distances = neighbours.rough_distances(points, points)
     rank = min(int(constants.LINKED_NEIGHBOUR * per_window), len(points) // 3)
-    overlapping = neighbours.close_in_time(windows.starts, windows.starts, windows.length)
-    to_neighbour = np.partition(np.where(overlapping, np.inf, distances), rank, axis=1)[:, rank]
+    to_neighbour = np.empty(len(points))
+    for part in neighbours.in_parts(len(points)):
+        overlapping = neighbours.close_in_time(windows.starts[part], windows.starts, windows.length)
+        to_neighbour[part] = np.partition(np.where(overlapping, np.inf, distances[part]), rank, axis=1)[
+            :, rank
+        ]
     # Where most windows are exactly alike, as at rest, one unit of noise still links them.
     link = constants.LINK**2 * max(1.0, float(np.median(to_neighbour)))
     return list(_components(distances <= link, to_neighbour <= link))
@@ -55,7 +60,7 @@ def find_regimes(windows: Windows, columns: Columns, weights: Floats) -> list[In
     regime is found beside a quiet one. Windows that are left over join the nearest, unless they are
     more like each other, as those of starts are: then they are a regime of their own, and blunt no other.
     """
-    count = len(windows.starts)
+    windows, count = replace(windows, rows=[]), len(windows.starts)  # Only the means are needed.
     per_window = count / windows.worth
     fewest = (constants.LEAST_WINDOWS - 1) * per_window + 1
     least = max(fewest, constants.BRIEF * count)
@@ -73,10 +78,10 @@ def find_regimes(windows: Windows, columns: Columns, weights: Floats) -> list[In
             break
         for group in groups:
             labels[rest[group]], found = found, found + 1
-    if not found:
+    if not found or (found == 1 and (labels < 0).sum() < fewest):
         return [np.arange(count)]
     points, rest = windows.means * weights / neighbours.noise(windows, columns), np.flatnonzero(labels < 0)
-    distances = neighbours.squared_distances(points[rest], points)
+    distances = neighbours.rough_distances(points[rest], points)
     to_regimes = np.where(labels >= 0, distances, np.inf)
     same_time = neighbours.close_in_time(windows.starts[rest], windows.starts[rest], 2 * windows.length)
     to_each_other = np.where(same_time, np.inf, distances[:, rest]).min(axis=1, initial=np.inf)

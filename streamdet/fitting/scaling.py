@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from streamdet.arrays import Floats, Integers
-from streamdet.engine.rows import rows_at
+from streamdet.engine.describer import Describer
 from streamdet.errors import FitError
 from streamdet.features import Feature, feature_named
 from streamdet.fitting import constants
@@ -59,7 +59,7 @@ def sample_rows(data: Recordings, windows: Windows, columns: Columns, options: O
         summary = feature_named(frames.feature).summary
         most = max(constants.SAMPLED_ROWS[summary], options.max_reference or 0)
         places = data.starts(frames.span, max(1, frames.span // 4) if summary else 1, most, options.random)
-        points = rows_at(frames, data.samples, places)
+        points = Describer([frames]).rows(data.samples, places)
         complete = ~np.isnan(points).any(axis=1)
         if not complete.any():
             raise FitError(

@@ -7,7 +7,7 @@ import numpy as np
 from streamdet.arrays import Floats, Integers
 from streamdet.engine.layout import view_layout
 from streamdet.errors import FitError
-from streamdet.kernels.means import Points, kernel_means, own_sum, own_sums
+from streamdet.kernels.means import Points, kernel_means, own_means, own_sums
 from streamdet.kernels.sums import NORM_FACTOR
 from streamdet.methods import METHODS
 from streamdet.methods.base import Reference
@@ -65,12 +65,19 @@ def window_distances(kernel: str, windows: Floats, ball: Reference) -> Floats:
     return distances
 
 
-def reference(kernel: str, points: Floats, weights: Floats | None = None, radius: float = 0.0) -> Reference:
-    weights = np.full(len(points), 1 / len(points)) if weights is None else weights
-    own = own_sum(Points(kernel, points), weights)
-    if np.isnan(own):
+def means_within(kernel: str, points: Floats, weights: Floats) -> Floats:
+    """Each point's weighted mean of the kernel over all the points."""
+    means = own_means(Points(kernel, points), weights)
+    if np.isnan(means).any():
         raise FitError(f"the kernel {kernel!r} fails on these recordings")
-    return Reference(points=points, values=weights, own_sum=own, radius=radius)
+    return means
+
+
+def reference(kernel: str, points: Floats, weights: Floats | None = None) -> Reference:
+    weights = np.full(len(points), 1 / len(points)) if weights is None else weights
+    return Reference(
+        points=points, values=weights, own_sum=float(weights @ means_within(kernel, points, weights))
+    )
 
 
 def distance(kernel: str, a: Reference, b: Reference) -> float:

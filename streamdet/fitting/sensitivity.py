@@ -1,5 +1,6 @@
 """Measuring the smallest changes that a model catches, by making them in held-out windows."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -17,38 +18,51 @@ from streamdet.spec import AlarmRule, Spec
 # The sizes that are tried, about a fifth apart: gains over 1, and shifts in deviations of the channel.
 _GAINS = np.geomspace(0.02, 100, 47)
 _SHIFTS = np.geomspace(0.02, 2000, 63)
+_USUAL_PLACE = 16  # among either: where the search begins
 _NO_ALARMS = AlarmRule(limit=np.inf, sudden=None)  # Working out their findings would take most of the time.
 
 
-def _smallest(sizes: Floats, caught: Callable[[float], bool]) -> float | None:
-    """By bisection. None if not even the largest is caught."""
-    missed, found = -1, len(sizes)
+def _least_caught(is_caught: Callable[[int], bool], missed: int, count: int, guess: int) -> int:
+    """The first place after `missed` that is caught, or `count`. The search spreads out from `guess`."""
+    found, step = count, 1
     while found - missed > 1:
-        middle = (missed + found) // 2
-        missed, found = (missed, middle) if caught(sizes[middle]) else (middle, found)
-    return float(sizes[found]) if found < len(sizes) else None
+        place = guess if missed < guess < found else (missed + found) // 2
+        missed, found, guess = (
+            (missed, place, place - step) if is_caught(place) else (place, found, place + step)
+        )
+        step *= 2
+    return found
+
+
+def _smallest(detector: Detector, windows: Floats, changes: Floats, sizes: Floats, guess: int) -> int:
+    """The place of the least of `sizes` at which enough windows are caught, with `changes` times that."""
+
+    def is_caught(window: Floats, change: Floats, place: int) -> bool:
+        detector.gap()
+        return detector.push(window + sizes[place] * change)[0].decision != "H0"
+
+    # A window matters only if it needs more than all but the few that may be missed.
+    hardest = [0] * (1 + int((1 - constants.CAUGHT) * len(windows) + 1e-9))
+    for window, change in zip(windows, np.broadcast_to(changes, windows.shape), strict=True):
+        least = min(hardest)
+        tried = functools.partial(is_caught, window, change)
+        hardest[hardest.index(least)] = _least_caught(tried, least - 1, len(sizes), least or guess)
+    return min(hardest)
 
 
 def _of_regime(
     detector: Detector, windows: Floats, deviations: Floats, names: tuple[str, ...]
 ) -> dict[str, Any]:
-    def caught(changed: Floats) -> bool:
-        spare = int((1 - constants.CAUGHT) * len(changed) + 1e-9)
-        for window in changed:
-            detector.gap()
-            spare -= detector.push(window)[0].decision == "H0"
-            if spare < 0:
-                return False
-        return True
-
+    windows = np.ascontiguousarray(windows)
     means = np.nanmean(windows, axis=1 if windows.shape[1] > 1 else 0, keepdims=True)
-    gain = _smallest(_GAINS, lambda size: caught(windows + size * (windows - means)))
-    levels = {}
+    place = _smallest(detector, windows, windows - means, _GAINS, _USUAL_PLACE)
+    amplitude, levels = round(1 + float(_GAINS[place]), 2) if place < len(_GAINS) else None, {}
     for channel in spread_evenly(len(names), constants.PROBED_CHANNELS):
         unit = deviations[channel] * (np.arange(len(names)) == channel)
-        size = _smallest(_SHIFTS, lambda size, unit=unit: caught(windows + size * unit))  # type: ignore[misc]
-        levels[names[channel]] = None if size is None else float(f"{size * deviations[channel]:.2g}")
-    return {"amplitude": None if gain is None else round(1 + gain, 2), "level": levels}
+        place = _smallest(detector, windows, unit, _SHIFTS, place)
+        size = _SHIFTS[place] * deviations[channel] if place < len(_SHIFTS) else None
+        levels[names[channel]] = None if size is None else float(f"{size:.2g}")
+    return {"amplitude": amplitude, "level": levels}
 
 
 def sensitivity(spec: Spec, normal: dict[int, tuple[Recordings, Calibrated]]) -> list[dict[str, Any]]:

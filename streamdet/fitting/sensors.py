@@ -1,5 +1,7 @@
 """Learning what sound sensors do, so that a stuck, clipped or repeating one can be told from them."""
 
+import itertools
+
 import numpy as np
 
 from streamdet.arrays import Floats, Integers
@@ -13,16 +15,22 @@ _DIGESTED = 31  # the changes of value that the detector's digest stands for
 _MULTIPLIER = 0x9E3779B97F4A7C15  # odd, so it has an inverse modulo 2⁶⁴
 
 
-def _runs(line: Floats) -> tuple[Floats, Integers]:
+Runs = tuple[Floats, Integers]
+
+
+def _runs(line: Floats) -> Runs:
     """The value and the length of each run of equal samples. A missing sample ends none."""
-    line = line[~np.isnan(line)]
-    starts = np.flatnonzero(np.diff(line, prepend=np.nan) != 0)
-    return line[starts], np.diff(starts, append=len(line))
+    if np.isnan(line).any():
+        line = line[~np.isnan(line)]
+    changes = np.ones(len(line) + 1, bool)
+    np.not_equal(line[1:], line[:-1], out=changes[1:-1])
+    edges = changes.nonzero()[0]
+    return line[edges[:-1]], edges[1:] - edges[:-1]
 
 
-def _rests(line: Floats) -> list[float]:
+def _rests(runs: Runs) -> list[float]:
     """The lowest and the highest value, each if the channel stays there far longer than anywhere between."""
-    values, lengths = _runs(line)
+    values, lengths = runs
     if not len(values):
         return [np.nan, np.nan]
     low, high = values.min(), values.max()
@@ -30,28 +38,33 @@ def _rests(line: Floats) -> list[float]:
     return [end if lengths[values == end].max() > 2 * between else np.nan for end in (low, high)]
 
 
-def _stuck_after(line: Floats, rests: Floats, window: int) -> int:
+def _stuck_after(runs: Runs, rests: Floats, count: int, window: int) -> int:
     """Zero for a channel that only rests or holds its values, as a setpoint does: it may do so for ever."""
-    values, lengths = _runs(line)
+    values, lengths = runs
     longest = int(lengths[(values != rests[0]) & (values != rests[1])].max(initial=0))
-    if not 0 < longest <= max(1, len(line) / constants.STRETCHES):
+    if not 0 < longest <= max(1, count / constants.STRETCHES):
         return 0
     return max(constants.STUCK_FACTOR * longest, constants.LEAST_RUN, window // 2)
 
 
 def _clipped_from(windows: Floats, rests: Floats) -> Floats:
-    moving = np.where((windows == rests[0]) | (windows == rests[1]), np.nan, windows)
     ends = (reduce(windows, axis=1, keepdims=True) for reduce in (np.fmin.reduce, np.fmax.reduce))
-    most = np.logical_or(*(moving == end for end in ends)).sum(axis=1).max(axis=0, initial=0)
+    moving = (np.where((end == rests[0]) | (end == rests[1]), np.nan, end) for end in ends)
+    most = np.logical_or(*(windows == end for end in moving)).sum(axis=1).max(axis=0, initial=0)
     least = max(constants.RAIL_SHARE * windows.shape[1], constants.LEAST_RUN)
     limits: Floats = np.maximum(least, 2.0 * most + 2)
     return limits
 
 
+def _distinct(values: np.ndarray) -> int:
+    ordered = np.sort(values)
+    return 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
+
+
 def _never_repeats(line: Floats) -> bool:
     """Whether the channel is rich enough in values, and no stretch of them comes twice."""
     values = _runs(line[: constants.PROBED_VALUES])[0]
-    if len(values) < 2 * _DIGESTED or len(np.unique(values)) < constants.DISTINCT:
+    if len(values) < 2 * _DIGESTED or _distinct(values) < constants.DISTINCT:
         return False
     powers, inverses = (
         np.cumprod(np.full(len(values), factor, np.uint64))
@@ -60,7 +73,7 @@ def _never_repeats(line: Floats) -> bool:
     bits = values.view(np.uint64)
     sums = np.cumsum((bits ^ bits >> np.uint64(32)) * powers)
     digests = (sums[_DIGESTED:] - sums[:-_DIGESTED]) * inverses[:-_DIGESTED]
-    return len(np.unique(digests)) == len(digests)
+    return _distinct(digests) == len(digests)
 
 
 def sensor_limits(
@@ -73,15 +86,17 @@ def sensor_limits(
         data.starts(window, window, max(8, 8 * constants.PROBED_VALUES // (window * samples.shape[1]))),
         window,
     )
-    rests = np.array([_rests(line) for line in samples.T]).T
-    if known:
-        rests = np.where(np.isnan(known.rests), rests, known.rests)
-    stuck, clipped = [], []
-    for step in (None, *steps):
-        lines, cut = (rounded(each, step) if step else each for each in (samples.T, windows))
-        stuck.append([_stuck_after(line, own, window) for line, own in zip(lines, rests.T, strict=True)])
-        clipped.append(_clipped_from(cut, rests))
-    stuck_after, clipped_from = np.array(stuck, float), np.array(clipped)
+    rests, stuck_after = np.empty((2, samples.shape[1])), np.empty((1 + len(steps), samples.shape[1]))
+    for c, line in enumerate(samples.T):
+        runs = _runs(line)
+        rests[:, c] = (
+            np.where(np.isnan(known.rests[:, c]), _rests(runs), known.rests[:, c]) if known else _rests(runs)
+        )
+        each = itertools.chain([runs], (_runs(rounded(line, step)) for step in steps))
+        stuck_after[:, c] = [_stuck_after(own, rests[:, c], len(line), window) for own in each]
+    clipped_from = np.array(
+        [_clipped_from(rounded(windows, step) if step else windows, rests) for step in (0, *steps)]
+    )
     never_repeats = np.array([_never_repeats(line) for line in samples.T], float)
     if known:
         stuck_after = np.maximum(stuck_after, known.stuck_after) * (stuck_after * known.stuck_after > 0)
@@ -97,6 +112,8 @@ def frozen_after(data: Recordings, varying: tuple[int, ...], steps: tuple[float,
     moved = np.zeros(len(samples) + 1, bool)
     moved[np.r_[0, np.cumsum(data.lengths)]] = True
     for channel in varying:
+        if moved.all():
+            break
         present = np.flatnonzero(~np.isnan(samples[:, channel]))
         line = rounded(samples[present, channel], steps[-1]) if steps else samples[present, channel]
         moved[present[1:][np.diff(line) != 0]] = True

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamdet.arrays import Floats, Integers
 from streamdet.fitting import constants
+from streamdet.fitting.averages import quantiles
 from streamdet.fitting.quantiles import t_quantile
 
 
@@ -21,30 +22,22 @@ def _quantile(share: Any, windows: float) -> Any:
     return t_quantile(share, constants.OVERLAP_WORTH * min(windows - 9 / windows, constants.MOST_BELIEVED))
 
 
-def _quantiles(ordered: Floats, shares: Any) -> Floats:
-    """Of each column of sorted values, its own quantile."""
-    place = np.broadcast_to(np.clip(shares, 0, 1) * (len(ordered) - 1), ordered.shape[1])
-    below, columns = place.astype(int), np.arange(ordered.shape[1])
-    low, high = ordered[below, columns], ordered[np.minimum(below + 1, len(ordered) - 1), columns]
-    return np.asarray(low + (place - below) * (high - low))
-
-
 def tail_limit(values: Floats, alpha: Any, windows: float, skewness: Any) -> Floats:
     """For each column, what a new window passes with probability `alpha`, by a Cornish-Fisher tail.
 
     One odd stretch of a recording would inflate the fitted spread, so it is only required to pass itself.
     """
-    ordered = np.sort(values, axis=0)
-    z, middle = _quantile(alpha, windows), _quantiles(ordered, 0.5)
+    z, middle = _quantile(alpha, windows), quantiles(values, 0.5)
     odd = middle + constants.ODD * np.median(abs(values - middle), axis=0)
-    usual = np.minimum(values, np.maximum(odd, _quantiles(ordered, 1 - 2 / windows)))
+    usual = np.minimum(values, np.maximum(odd, quantiles(values, 1 - 2 / windows)))
     # A longer recording is believed where it shows a heavier tail than `skewness`.
-    cubed = ((values - values.mean(axis=0)) ** 3).mean(axis=0) / (values.std(axis=0) ** 3 + 1e-300)
+    centred = values - values.mean(axis=0)
+    cubed = (centred * centred * centred).mean(axis=0) / (values.std(axis=0) ** 3 + 1e-300)
     skewness = skewness + np.maximum(0, np.minimum(2, cubed) - skewness) * max(
         0, 1 - constants.SHAPE_WINDOWS / windows
     )
     fitted = usual.mean(axis=0) + usual.std(axis=0) * (z + skewness * (np.maximum(z, 0) ** 2 - 1) / 6)
-    return np.asarray(np.maximum(fitted, _quantiles(ordered, 1 - np.maximum(alpha, 1 / windows))))
+    return np.asarray(np.maximum(fitted, quantiles(values, 1 - np.maximum(alpha, 1 / windows))))
 
 
 def distance_limits(distances: Floats, shares: Floats, windows: float, columns: Integers) -> Floats:

@@ -5,7 +5,7 @@ import numpy as np
 from streamdet.arrays import Floats
 from streamdet.captures import capture_length
 from streamdet.features.base import SPECTRAL
-from streamdet.fitting import constants
+from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import samples_of
 from streamdet.units import format_samples
@@ -22,8 +22,8 @@ def _periods(data: Recordings, length: int) -> Floats:
     starts = data.starts(
         length, length, max(4, constants.WINDOW_VALUES // (16 * length * data.samples.shape[1]))
     )
-    pieces = np.ma.masked_invalid(samples_of(data, starts, length)[..., data.varying()])
-    centred = (pieces - pieces.mean(axis=1, keepdims=True)).filled(0.0)
+    pieces = samples_of(data, starts, length)[..., data.varying()]
+    centred = np.nan_to_num(pieces - averages.mean(pieces, 1)[:, None])
     power = abs(np.fft.rfft(centred * np.hanning(length)[:, None], axis=1)[:, 1:]) ** 2
     # Each piece has an equal say, so that one knock or step does not decide.
     shares = np.cumsum((power / (power.sum(axis=1, keepdims=True) + 1e-300)).sum(axis=0), axis=0)

@@ -12,7 +12,7 @@ from streamdet.kernels.definitions import BUILT_IN, kernel_named
 from streamdet.kernels.sums import NEAR
 from streamdet.simd.functions import FAR
 
-_BLOCK = 2**16  # kernel values that are held at once, so that they stay in the cache
+_BLOCK = 2**15  # kernel values that are held at once, so that they stay in the cache
 _NEAR_IN_DOUBLES = 1e4  # as `NEAR`; the Laplacian's root makes a rounding error of 1e-12 one of 1e-6
 
 
@@ -30,10 +30,11 @@ class Points:
         self._expanded = kernel in BUILT_IN and extent <= _NEAR_IN_DOUBLES
         if self._expanded:
             kind = np.float32 if kernel == "gaussian" and extent <= NEAR else np.float64
-            self._left: Any = np.empty((*halves.shape, points.shape[-1] + 2), kind)
-            self._left[..., :-2], self._left[..., -2], self._left[..., -1] = points, halves, 1
-            self._right = self._left.swapaxes(-1, -2).copy()
-            self._right[..., -2, :], self._right[..., -1, :] = 1, halves
+            lines: Any = np.empty((2, *halves.shape[:-1], points.shape[-1] + 2, halves.shape[-1]), kind)
+            lines[..., :-2, :] = points.swapaxes(-1, -2)
+            lines[0, ..., -2, :] = lines[1, ..., -1, :] = halves
+            lines[0, ..., -1, :] = lines[1, ..., -2, :] = 1
+            self._left, self._right = lines[0].swapaxes(-1, -2), lines[1]
 
     def __len__(self) -> int:
         return len(self._points)
@@ -58,10 +59,9 @@ class Points:
         )
 
 
-def _times(gram: Floats, weights: Floats) -> Floats:
+def _less_one(gram: Floats) -> Floats:
     """A wide kernel's values are all near 1. Added up in float32, their distances from 1 lose far less."""
-    gram -= 1
-    return np.asarray(gram @ weights.astype(gram.dtype) + weights.sum())
+    return np.subtract(gram, 1, out=gram)
 
 
 def _stretches(count: int, values_each: int) -> list[slice]:
@@ -71,19 +71,21 @@ def _stretches(count: int, values_each: int) -> list[slice]:
 
 def kernel_means(rows: Points, points: Points, weights: Floats) -> Floats:
     """Σ_j weights[j]·k(rows[i], points[j])."""
-    return np.concatenate(
-        [_times(rows.gram(part, points), weights) for part in _stretches(len(rows), len(points))]
-    )
+    means = np.full(len(rows), weights.sum())
+    for part in _stretches(len(rows), len(points)):
+        gram = _less_one(rows.gram(part, points))
+        means[part] += gram @ weights.astype(gram.dtype)
+    return means
 
 
-def own_sum(points: Points, weights: Floats) -> float:
-    """The weighted mean of the kernel over all pairs. Pairs of different stretches are worked out once."""
-    total = 0.0
+def own_means(points: Points, weights: Floats) -> Floats:
+    """`kernel_means` of the points among themselves. Pairs of different stretches are worked out once."""
+    means = np.full(len(points), weights.sum())
     for part in _stretches(len(points), len(points)):
-        twice = 2 * weights[part.start :]
-        twice[: part.stop - part.start] /= 2
-        total += float(weights[part] @ _times(points.gram(part, points, part.start), twice))
-    return total
+        gram = _less_one(points.gram(part, points, part.start))
+        means[part] += gram @ weights[part.start :].astype(gram.dtype)
+        means[part.stop :] += weights[part].astype(gram.dtype) @ gram[:, part.stop - part.start :]
+    return means
 
 
 def own_sums(kernel: str, windows: Floats, weights: Floats) -> Floats:
@@ -91,7 +93,7 @@ def own_sums(kernel: str, windows: Floats, weights: Floats) -> Floats:
     count, size, _ = windows.shape
     if size**2 > _BLOCK:
         return np.array(
-            [own_sum(Points(kernel, rows), own) for rows, own in zip(windows, weights, strict=True)]
+            [own @ own_means(Points(kernel, rows), own) for rows, own in zip(windows, weights, strict=True)]
         )
     points = Points(kernel, windows)
     return np.concatenate(

@@ -20,8 +20,8 @@ from streamdet.simd import (
 
 FAR = 1e15  # Larger values are clipped: they are as far as can be, and their squares still fit a float32.
 _ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer in a float32's low bits.
-# The minimax polynomial for 2ˣ on [−½, ½] that is exactly 1 at 0, from the fourth power down. It is divided by
-# the fifth power's coefficient, which saves a multiplication.
+# The minimax polynomial for 2ˣ on [−½, ½] that is exactly 1 at 0, from the fourth power down. It is divided
+# by the fifth power's coefficient, which saves a multiplication.
 _C4, _C3, _C2, _C1, _C0 = np.array(
     np.array([0.00967151263984, 0.0555073373725, 0.240222420855, 0.693146977603, 1]) / 0.00132647290958,
     np.float32,

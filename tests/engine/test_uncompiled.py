@@ -5,7 +5,7 @@ import pytest
 
 import streamdet
 from streamdet import features, jit
-from streamdet.engine.rows import ROWS, rows_at
+from streamdet.engine.describer import ROWS, Describer
 from streamdet.engine.step import ADVANCE
 from streamdet.spec import Frames
 from tests.common import EXACT, noise, statistics
@@ -49,7 +49,7 @@ def test_rows_agree_to_the_last_bit(both_ways, name, window, count):
         floor=np.full(len(feature.columns(3, span)), 1e-9 * feature.energies),
     )
     starts = random.integers(window, size=count)
-    compiled, uncompiled = both_ways(lambda: rows_at(frames, samples, starts))
+    compiled, uncompiled = both_ways(lambda: Describer([frames]).rows(samples, starts))
     assert np.isfinite(compiled).mean() > 0.8
     assert np.array_equal(compiled, uncompiled, equal_nan=True)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from streamdet.engine.rows import rows_at
+from streamdet.engine.describer import Describer
 from streamdet.features import feature_named
 from streamdet.spec import Frames
 from tests.common import noise
@@ -23,7 +23,7 @@ def row(name, samples):
         predictor=np.zeros((width, 0)),
         floor=np.zeros(len(feature_named(name).columns(width, span))),
     )
-    return rows_at(frames, samples, np.array([0]))[0]
+    return Describer([frames]).rows(samples, np.array([0]))[0]
 
 
 @pytest.fixture(params=[5, 25, 64, 1000])

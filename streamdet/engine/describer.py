@@ -1,0 +1,116 @@
+"""The rows of any frames of a recording, for fitting and findings, by the code that a detector runs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamdet.arrays import Floats, Integers
+from streamdet.engine.frames import FRAMES_AT, STARTS, cut
+from streamdet.engine.layout import COMPILER, FRAMES, aligned, frames_layout, work_size
+from streamdet.engine.rows import describe, frame_start, live_frames
+from streamdet.engine.sensors import SENSOR
+from streamdet.jit.routine import Routine
+from streamdet.simd import OCTET, as_values, each
+from streamdet.spec import Frames, first_columns
+
+_UNCOMPILED_WORK = 2**19  # float64 values: NumPy takes as many frames at once as fit in this
+
+
+def _make_rows(source: str) -> Callable[..., Any]:
+    def rows(
+        every: Any,
+        reals: Floats,
+        sensors: Any,
+        samples: Floats,
+        starts: Floats,
+        count: int,
+        work: Floats,
+        batch_rows: Floats,
+        out: Floats,
+    ) -> None:
+        """`starts` is batches × lanes, of which `count` are wanted. `out` is columns × batches × lanes."""
+        _ = source  # Naming it makes it part of numba's cache key.
+        (batches, lanes), first = starts.shape, 0
+        while first < len(every):  # Those that share their frames go through all batches together.
+            leader, stop = every[every[first]["in_turn"]], first + 1
+            while stop < len(every) and every[every[stop]["in_turn"]]["cut"] == leader["cut"]:
+                stop += 1
+            for batch in range(batches):
+                as_values(work, (FRAMES_AT,), lanes)[STARTS] = as_values(starts[batch], (1,), lanes)[0]
+                cut(leader, reals, sensors, samples, True, work, lanes)
+                for turn in range(first, stop):
+                    frames = every[every[turn]["in_turn"]]
+                    describe(frames, reals, work, lanes, 0, min(lanes, count - batch * lanes), batch_rows)
+                    dims = frames["dims"]
+                    row = as_values(batch_rows, (dims + 1,), lanes)
+                    columns = as_values(out[frames["column"] * batches * lanes :], (dims, batches), lanes)
+                    one_or_nan = row[dims] / row[dims]  # A frame that is not usable has a 0 there.
+                    for c in each(dims):
+                        columns[c, batch] = row[c] * one_or_nan
+            first = stop
+
+    return rows
+
+
+_line, _table, _in_any_order = np.zeros(1), np.zeros((1, 1)), np.zeros((4, 4))[::2, ::2]
+ROWS = Routine(
+    _make_rows,
+    COMPILER,
+    np.zeros(1, FRAMES),
+    _line,
+    np.zeros(1, SENSOR),
+    _in_any_order,
+    _table,
+    0,
+    _line,
+    _line,
+    _line,
+)
+
+
+class Describer:
+    """Describes frames of one span by several `Frames` at once. A row has their columns side by side."""
+
+    def __init__(self, frames: Sequence[Frames]) -> None:
+        self._layout, self._span = frames_layout(frames), frames[0].span
+        self._work, self._columns = max(map(work_size, frames)), first_columns(frames)[-1]
+        self._channels = 1 + max(max(each.channels) for each in frames)
+
+    def rows(self, samples: Floats, starts: Integers, sensors: Any = None) -> Floats:
+        """The rows of the frames that start at `starts`; NaN where too much of a frame is missing.
+
+        A missing sample must be NaN, not infinite. Without a detector's `sensors`, all are taken as sound.
+        Each column lies together in memory.
+        """
+        if not (count := len(starts)):
+            return np.empty((0, self._columns))
+        if (
+            not 0 <= starts.min() <= starts.max() <= len(samples) - self._span
+            or samples.shape[1] < self._channels
+        ):
+            raise IndexError("a frame lies outside the samples")
+        compiled = ROWS.prepare()
+        lanes = OCTET if compiled else max(OCTET, min(count, _UNCOMPILED_WORK // self._work))
+        batches = np.full((-(-count // lanes), lanes), float(starts[-1]))
+        batches.ravel()[:count] = starts
+        out = np.empty(self._columns * batches.size)
+        (ROWS.call if compiled else ROWS.uncompiled)(
+            *self._layout,
+            np.zeros(samples.shape[1], SENSOR) if sensors is None else sensors,
+            np.asarray(samples, np.float64),
+            batches,
+            count,
+            aligned(self._work * lanes, np.float64),
+            np.empty((self._columns + 1) * lanes),
+            out,
+        )
+        return out.reshape(self._columns, -1)[:, :count].T
+
+
+def window_starts(frames: Frames, window: int) -> Integers:
+    """Where the frames of the first window start."""
+    grid = {"lead": frames.lead(window), "period": frames.period, "count": frames.count, "span": frames.span}
+    return np.array(
+        [frame_start(grid, index) for index in range(*live_frames(grid, window, window))], np.int64
+    )
