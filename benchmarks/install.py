@@ -19,7 +19,6 @@ _SOURCES = ("pyproject.toml", "README.md", "LICENSE", "streamdet", "plugins", "d
 def install(requirement: str, venv: Path) -> None:
     """Make `venv` by the steps of docs/operations.md."""
     subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-    pip = [venv / "bin" / "pip", "--quiet"]
     # From a copy, as setuptools leaves a build folder behind and would pack the old files in it.
     with tempfile.TemporaryDirectory() as source:
         leftovers = shutil.ignore_patterns("__pycache__", "build", "*.egg-info")
@@ -28,9 +27,7 @@ def install(requirement: str, venv: Path) -> None:
                 shutil.copytree(ROOT / name, Path(source, name), ignore=leftovers)
             else:
                 shutil.copy(ROOT / name, source)
-        subprocess.run([*pip, "install", requirement], cwd=source, check=True)
-    if requirement != FULL:
-        subprocess.run([*pip, "uninstall", "--yes", "setuptools"], check=True)
+        subprocess.run([venv / "bin" / "pip", "install", "--quiet", requirement], cwd=source, check=True)
 
 
 def megabytes(folder: Path) -> int:
