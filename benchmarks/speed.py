@@ -36,6 +36,8 @@ def main():
         "commands": commands.commands,
         "reading": lambda: _module("reading"),
         "daemon": lambda: _module("daemon"),
+        "daemon-features": lambda: _module("daemon_features"),
+        "sources": lambda: _module("sources"),
         "programs": lambda: _module("programs"),
     }
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
