@@ -1,6 +1,8 @@
 """The one `Detector` behind the library, the commands, the daemon and calibration. It has no I/O or clock."""
 
+import functools
 import math
+import struct
 import threading
 from typing import Any
 
@@ -51,6 +53,10 @@ class Program:
         self.lock = threading.Lock()  # Detectors on different threads share the work space.
         # Slots outlive a call only when windows overlap. Otherwise the streams take turns with one set.
         self.scratch = self.layout.scratch() if spec.hop >= spec.window else None
+        # Most pushes complete one window at most, and `struct` reads its verdict quicker than NumPy does.
+        cells = bytearray(VERDICT.itemsize)
+        self.verdict = np.frombuffer(cells, VERDICT)
+        self.read_verdict = functools.partial(struct.Struct("=qdqd").unpack, cells)
         self.normal = Normal(spec)
         unknown = "unknown" if any(each.name and not each.normal for each in spec.classes) else None
         self.outcomes: list[tuple[Any, str | None, str | None]] = [
@@ -71,7 +77,6 @@ class Detector:
         "_history",
         "_hop",
         "_marks",
-        "_one",
         "_open",
         "_parts",
         "_program",
@@ -89,7 +94,6 @@ class Detector:
         self._sensors = np.zeros(self._width, SENSOR_STATE)
         self._marks = np.zeros(len(layout.regimes), MARK)
         self._parts = np.zeros(len(layout.views))
-        self._one = np.zeros(1, VERDICT)
         self._open: dict[str, Alarm] = {}
         constants = layout.rule, layout.frames, layout.views, layout.regimes, layout.reals, layout.points
         self._arrays = (
@@ -118,14 +122,13 @@ class Detector:
         if samples.ndim != 2 or samples.shape[1] != self._width:
             samples = as_rows(samples, self._width)
         size, outcomes, threshold = len(samples), program.outcomes, program.spec.threshold
-        verdicts = self._one if size <= self._hop else np.empty(size // self._hop + 1, VERDICT)
+        verdicts = program.verdict if size <= self._hop else np.empty(size // self._hop + 1, VERDICT)
         decisions: list[Decision] = []
         while True:
             with program.lock:
                 count, used, events = ADVANCE.call(*self._arrays, samples, verdicts)
-            for outcome, statistic, end, health in (
-                (verdicts.item(0),) if count == 1 else verdicts[:count].tolist()
-            ):
+                found = (program.read_verdict(),) * count if size <= self._hop else verdicts[:count].tolist()
+            for outcome, statistic, end, health in found:
                 decision, reason, label = outcomes[outcome]
                 decisions.append(Decision(decision, statistic, threshold, end, reason, label, (), health))
             if not events:

@@ -9,7 +9,7 @@ from streamdet.arrays import Floats
 from streamdet.engine.layout import record_type
 from streamdet.jit import inlined, jitable
 from streamdet.methods.base import Record
-from streamdet.simd import each
+from streamdet.simd import bits_of, each
 
 # Why a channel or a window cannot be judged. A channel's `fault` is a place here, counted from 1.
 REASONS = ("missing", "frozen", "unknown_symbol", "clipped", "repeating", "clipped")
@@ -38,7 +38,7 @@ SENSOR = np.dtype(
 
 @inlined
 def _digested(digest: int, value: float) -> int:
-    bits = int(np.float64(value).view(np.int64))
+    bits = bits_of(value)
     mixed = (bits >> 32 & 0x7FFFFFFF) * 1_597_334_677 + (bits & 0xFFFFFFFF) * 1_073_741_789
     return (digest & 2**60 - 1) << 2 ^ mixed & 2**62 - 1
 

@@ -9,7 +9,7 @@ from streamdet.engine.describer import ROWS
 from streamdet.engine.step import ADVANCE
 from streamdet.jit import background
 
-_ROUTINES = (ROWS, ADVANCE)
+_ROUTINES = (ADVANCE, ROWS)
 _NICENESS = 5  # On a single core, the compiler then takes a quarter of the time that deciding could use.
 
 

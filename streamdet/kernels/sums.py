@@ -6,6 +6,7 @@ its weight, log-weight or offset. So a vector loop reads memory in order whateve
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -31,6 +32,8 @@ from streamdet.simd import (
     least_across,
     lowered,
     outer,
+    registers,
+    rows_at_once,
     splat,
     sqrt,
 )
@@ -88,36 +91,34 @@ def _kernel(kernel: int, squares: Value) -> Value:
     return scaled_exp2(at_most(exponent, _NEGLIGIBLE))
 
 
-@inlined
-def _weighed(sums: Value, exponent: Value, weights: Value, far: bool) -> Value:
-    return added_products(sums, scaled_exp2(at_most(exponent, _NEGLIGIBLE) if far else exponent), weights)
+def _make_expanded_sums(together: bool, far: bool) -> Callable[[Singles, Values, Floats], int]:
+    def expanded_sums(rows: Singles, tile: Values, out: Floats) -> int:
+        """Several rows at a time share each load, and keep the multipliers busy. Returns the rows done."""
+        dims, group = len(rows) - 1, rows_at_once() if together else 1
+        sums, exponents, count = registers(), registers(), len(out) // group
+        for i in indices(count):
+            for r in range(group):
+                sums[r] = splat(0.0)
+            for block in each(len(tile)):
+                for r in range(group):
+                    exponents[r] = splat(outer(rows[dims], i * group + r))
+                for c in range(dims):
+                    line = tile[block, c]
+                    for r in range(group):
+                        exponents[r] = fma(outer(rows[c], i * group + r), line, exponents[r])
+                for r in range(group):
+                    exponent = at_most(exponents[r], _NEGLIGIBLE) if far else exponents[r]
+                    sums[r] = added_products(sums[r], scaled_exp2(exponent), tile[block, dims])
+            for r in range(group):
+                out[i * group + r] += across(sums[r])
+        return count * group
+
+    expanded_sums.__qualname__ += f".{together}.{far}"  # numba links by name.
+    return jitable(expanded_sums)
 
 
-@inlined
-def _expanded_sums(rows: Singles, tile: Values, out: Floats, far: bool) -> None:
-    """Two rows at a time, which share each load and keep the multipliers busy. An odd one goes alone."""
-    dims, pairs = len(rows) - 1, len(out) // 2
-    for i in indices(pairs):
-        first = second = splat(0.0)
-        for block in each(len(tile)):
-            a, b = splat(outer(rows[dims], i)), splat(outer(rows[dims], i + pairs))
-            for c in range(dims):
-                line = tile[block, c]
-                a, b = fma(outer(rows[c], i), line, a), fma(outer(rows[c], i + pairs), line, b)
-            first, second = (
-                _weighed(first, a, tile[block, dims], far),
-                _weighed(second, b, tile[block, dims], far),
-            )
-        out[i] += across(first)
-        out[i + pairs] += across(second)
-    if len(out) % 2:
-        last, first = len(out) - 1, splat(0.0)
-        for block in each(len(tile)):
-            a = splat(outer(rows[dims], last))
-            for c in range(dims):
-                a = fma(outer(rows[c], last), tile[block, c], a)
-            first = _weighed(first, a, tile[block, dims], far)
-        out[last] += across(first)
+_near_groups, _far_groups = _make_expanded_sums(True, far=False), _make_expanded_sums(True, far=True)
+_one_by_one = _make_expanded_sums(False, far=True)
 
 
 @jitable
@@ -134,10 +135,10 @@ def kernel_sums(kernel: int, rows: Singles, points: Singles, out: Floats) -> Non
     fill(out, 0.0)
     for start in range(0, len(blocks), size):
         tile = blocks[start : start + size]
-        if kernel == EXPANDED and far:  # With `far` spelt out, each case gets a loop of its own.
-            _expanded_sums(rows, tile, out, True)
-        elif kernel == EXPANDED:
-            _expanded_sums(rows, tile, out, False)
+        if kernel == EXPANDED:
+            done = _far_groups(rows, tile, out) if far else _near_groups(rows, tile, out)
+            if done < len(out):
+                _one_by_one(rows[:, done:], tile, out[done:])
         else:
             for i in each(len(out)):
                 sums = splat(0.0)

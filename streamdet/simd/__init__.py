@@ -11,6 +11,7 @@ The functions here are the uncompiled meanings, and `compiled.py` holds their tw
 """
 
 import math
+import struct
 from collections.abc import Iterable
 from typing import Any
 
@@ -42,6 +43,21 @@ def each(count: int) -> Iterable[Any]:
 def indices(count: int) -> Iterable[Any]:
     """Like `each`, for a loop that calculates with its index."""
     return (np.arange(count),)
+
+
+def rows_at_once() -> int:
+    """How many blocks' worth of sums keep the processor busy, up to four. NumPy gains nothing by that."""
+    return 1
+
+
+def registers() -> Values:
+    """A place for each of those sums."""
+    return [None]
+
+
+def bits_of(number: float) -> int:
+    """A float64's bits, as a signed integer."""
+    return int.from_bytes(struct.pack("<d", number), "little", signed=True)
 
 
 def zero() -> Value:

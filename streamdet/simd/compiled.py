@@ -27,6 +27,31 @@ def _number(numbers: Any, index: int) -> Any:
     return numbers[uintp(index)]  # An unsigned index spares numba's check for a negative one.
 
 
+@generated(simd.rows_at_once)
+def _rows_at_once() -> Any:
+    """Eight vector registers' worth hide the delay of a multiply-add, and leave others for the rest."""
+
+    def generate(context: Any, *_: Any) -> Any:
+        features = context.codegen().magic_tuple()[2].split(",")
+        return WORD(4 if "+avx512f" in features else 2 if "+avx" in features else 1)
+
+    return types.int64, generate
+
+
+@generated(simd.registers)
+def _registers() -> Any:
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        places = cgutils.alloca_once(builder, ir.ArrayType(vectors.BLOCKS.llvm(), 4))
+        return builder.bitcast(places, vectors.BLOCKS.llvm().as_pointer())
+
+    return types.CPointer(vectors.BLOCKS), generate
+
+
+@generated(simd.bits_of)
+def _bits_of(number: Any) -> Any:
+    return types.int64, lambda context, builder, signature, values: builder.bitcast(values[0], WORD)
+
+
 @twin(simd.has_nan)
 def _has_nan(value: Any) -> bool:
     return math.isnan(simd.across(value))
