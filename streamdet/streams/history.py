@@ -1,8 +1,12 @@
 """The latest raw samples of a stream, kept as compactly as they came."""
 
+from typing import Any
+
 import numpy as np
 
 from streamdet.wire.codec import Samples
+
+_FLOAT64 = np.dtype("<f8")
 
 
 class History:
@@ -10,7 +14,7 @@ class History:
 
     def __init__(self) -> None:
         self._bytes: bytes | bytearray = b""
-        self._dtype = np.dtype("<f8")
+        self._dtype: np.dtype[Any] = _FLOAT64
         self._channels = 1
 
     def add(self, samples: Samples, keep: int) -> None:
@@ -29,7 +33,7 @@ class History:
         self._bytes, self._dtype = kept, samples.dtype
 
     def clear(self) -> None:
-        self._bytes = b""
+        self._bytes, self._dtype = b"", _FLOAT64
 
     def latest(self, count: int) -> Samples:
         """The last `count` samples, or as many as are kept."""

@@ -33,8 +33,8 @@ class Stream:
 
     Without a model it only keeps order and counts samples, as while it is learning its baseline. Then
     `rate`, `channels` and their `names` say what to expect, as far as that is known.
-    Its `history` holds the last message and the undecided samples before it; after a window that was not H0,
-    also up to `lead` samples before those.
+    Its `history` holds the last message and the undecided samples before it, while a clip may need them;
+    after a window that was not H0, also up to `lead` samples before those.
     """
 
     __slots__ = (
@@ -147,7 +147,8 @@ class Stream:
         keep = start - self._decided
         if keep > self._max_undecided:  # A gap has left samples that will never be decided.
             keep = self._max_undecided
-        self.history.add(samples, keep + self._lead if self._decided < self._keep_lead_until else keep)
+        if self._decided < self._keep_lead_until:
+            keep += self._lead
         events: Events = []
         for decision in decisions:
             end = self._decided = decision.end + self._offset
@@ -169,6 +170,10 @@ class Stream:
                 self._keep_lead_until = end + self._lead
             for alarm in decision.alarms:
                 events.append(self._alarm_event(alarm, event, message))
+        if self._keep_lead_until < self._decided == self.position and len(events) == len(decisions):
+            self.history.clear()  # All is decided and calm, so no clip will begin among these samples.
+        else:
+            self.history.add(samples, keep)
         return events
 
     def _alarm_event(self, alarm: Alarm, decision: DecisionEvent, message: Stamped) -> AlarmEvent:
