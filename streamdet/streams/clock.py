@@ -2,7 +2,6 @@
 
 import functools
 import math
-import statistics
 from array import array
 from typing import NamedTuple
 
@@ -130,7 +129,8 @@ class StreamClock:
         del self._periods[:-_STEPS_KEPT], self._counts[:-_STEPS_KEPT]
 
     def _usual_period(self) -> float:
-        return statistics.median_low(self._periods)
+        """The lower median."""
+        return sorted(self._periods)[(len(self._periods) - 1) // 2]
 
     def _sample_steps(self, usual: float) -> Floats:
         """The latest steps from sample to sample, as a file would show them."""

@@ -6,8 +6,8 @@ They share one file so that an alarm and the checkpoint of its stream are one tr
 import contextlib
 import os
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -222,7 +222,8 @@ class Database:
         if not self.path.exists():
             os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600))
         self._opened = self.path.stat()
-        connection = sqlite3.connect(self.path, timeout=1, check_same_thread=False)
+        # Each number of rows makes another statement, and many of those would take megabytes.
+        connection = sqlite3.connect(self.path, timeout=1, check_same_thread=False, cached_statements=16)
         try:
             _check_format(connection, self.path)
             connection.execute("PRAGMA journal_mode = WAL")
@@ -274,7 +275,7 @@ def _write_records(
     records: Mapping[str, Content | None],
 ) -> None:
     """Replace each stream's record, or delete it for None."""
-    rows = [(name, seal(envelope, name, record)) for name, record in records.items() if record is not None]
+    rows = ((name, seal(envelope, name, record)) for name, record in records.items() if record is not None)
     _insert(connection, table, rows, _REPLACE_RECORD.format("stream"))
     gone = [(name,) for name, record in records.items() if record is None]
     connection.executemany(f"DELETE FROM {table} WHERE stream = ?", gone)
@@ -331,7 +332,7 @@ def _alarms(rows: sqlite3.Cursor) -> list[AlarmEvent]:
 
 
 def _write_clips(connection: sqlite3.Connection, clips: dict[str, Excerpt], max_bytes: int) -> None:
-    rows = [(alarm_id, seal(EXCERPT, alarm_id, clip)) for alarm_id, clip in clips.items()]
+    rows = ((alarm_id, seal(EXCERPT, alarm_id, clip)) for alarm_id, clip in clips.items())
     _insert(connection, "clips", rows, _REPLACE_RECORD.format("id"))
     # Add up sizes from the newest clip back, each as a page at least, and delete those past the limit.
     connection.execute(
@@ -367,12 +368,12 @@ def _readable_rows(path: Path, table: str) -> Iterator[tuple[Any, ...]]:
 def _insert(
     connection: sqlite3.Connection,
     table: str,
-    rows: Sequence[tuple[Any, ...]],
+    rows: Iterable[tuple[Any, ...]],
     conflict: str = "ON CONFLICT DO NOTHING",
 ) -> None:
     # Many rows a statement: `executemany` takes the interpreter lock from the serving loop for each row.
-    for start in range(0, len(rows), _ROWS_PER_STATEMENT):
-        some = rows[start : start + _ROWS_PER_STATEMENT]
+    remaining = iter(rows)
+    while some := list(islice(remaining, _ROWS_PER_STATEMENT)):
         row_marks = "(" + ", ".join("?" for _ in some[0]) + ")"
         marks = ", ".join(row_marks for _ in some)
         statement = f"INSERT INTO {table} ({_COLUMNS[table]}) VALUES {marks} {conflict}"

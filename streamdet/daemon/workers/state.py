@@ -91,8 +91,8 @@ class StreamState:
         self.recent.append(math.nan if event.statistic is None else event.statistic)
         self.untrended.append(event.time)
         self.untrended.append(math.nan if event.health is None else event.health)
-        if len(self.recent) > 2 * _RECENT_STATISTICS:
-            del self.recent[:-_RECENT_STATISTICS]
+        if len(self.recent) > _RECENT_STATISTICS:
+            del self.recent[0]
 
     def hand_over_windows(self, windows: dict[str, bytes]) -> None:
         if self.untrended:
@@ -193,7 +193,7 @@ class StreamState:
 
     def status(self, with_history: bool) -> StreamStatus:
         event, last, baseline = self.state_event(), self.stream.last_decision, self.baseline
-        recent = self.recent[-_RECENT_STATISTICS:] if with_history else ()
+        recent = self.recent if with_history else ()
         return StreamStatus(
             stream=event.stream,
             state=self.state,
