@@ -1,7 +1,12 @@
 """The MMD of a window as one would write it without streamdet, and the bare loop that bounds ours."""
 
+import functools
+
 import numpy as np
 from scipy.spatial.distance import cdist
+
+from benchmarks.timing import in_turn
+from streamdet.engine.layout import aligned
 
 
 def plain_scipy(reference, bandwidth):
@@ -36,31 +41,38 @@ def tuned_numpy(reference, bandwidth, size):
     return distance
 
 
-def bare_loop(rows, count):
-    """The same arithmetic for three channels alone: no window, slots or loop over channels."""
+@functools.cache
+def bare_time(dims):
+    """The least time for one kernel value: the same arithmetic in a loop of its own, within the cache."""
     import numba
 
     from streamdet.jit import compiler
-    from streamdet.simd import LANES, across, as_values, fma, splat
+    from streamdet.simd import LANES, across, as_values, fma, registers, rows_at_once, splat
     from streamdet.simd.functions import scaled_exp2
 
     compiler.register_all()
+    count = max(4, 128 // (dims + 1))
 
     @numba.njit
     def loop(x, points):
-        result, blocks = 0.0, as_values(points, (len(points) // (4 * LANES), 4), LANES)
-        for i in range(len(x)):
-            sums, x0, x1, x2 = splat(0.0), splat(x[i, 0]), splat(x[i, 1]), splat(x[i, 2])
-            half = splat((x[i, 0] ** 2 + x[i, 1] ** 2 + x[i, 2] ** 2) / 2)
-            for at in range(len(blocks)):
-                value = fma(x2, blocks[at, 2], fma(x1, blocks[at, 1], fma(x0, blocks[at, 0], half)))
-                sums = fma(scaled_exp2(value), blocks[at, 3], sums)
-            result += across(sums)
+        result, blocks = 0.0, as_values(points, (count, dims + 1), LANES)
+        sums, exponents = registers(), registers()
+        for r in range(rows_at_once()):
+            sums[r] = splat(0.0)
+        for i in range(0, len(x), rows_at_once()):
+            for at in range(count):
+                for r in range(rows_at_once()):
+                    exponents[r] = splat(x[i + r, dims])
+                for c in range(dims):
+                    for r in range(rows_at_once()):
+                        exponents[r] = fma(x[i + r, c], blocks[at, c], exponents[r])
+                for r in range(rows_at_once()):
+                    sums[r] = fma(scaled_exp2(exponents[r]), blocks[at, dims], sums[r])
+        for r in range(rows_at_once()):
+            result += across(sums[r])
         return result
 
     random = np.random.default_rng(0)
-    count = -(-count // LANES) * LANES
-    block = random.normal(size=4 * count + 16).astype(np.float32)
-    start = -block.ctypes.data % 64 // 4
-    x, points = random.normal(size=(rows, 3)).astype(np.float32), block[start : start + 4 * count]
-    return (lambda: loop(x, points)), rows * count
+    x, points = random.random((2000, dims + 1), np.float32), aligned(count * (dims + 1) * LANES, np.float32)
+    points[:] = random.normal(size=len(points)) / dims
+    return in_turn(lambda: loop(x, points), rounds=25)[0] / (len(x) * count * LANES)

@@ -1,5 +1,6 @@
 """The speed of `push` and `fit`, beside SciPy, NumPy, the machine's limit and the peers."""
 
+import functools
 import itertools
 import time
 
@@ -28,7 +29,9 @@ def pusher(model, chunk, samples=None):
     return lambda: detector.push(next(chunks))
 
 
+@functools.cache
 def _against_baselines(size, count, dims, scipy):
+    """Our time, the others', the error, and the bare loop's time for as many kernel values."""
     reference, window, bandwidth = (
         random.normal(size=(count, dims)),
         random.normal(size=(size, dims)),
@@ -44,13 +47,11 @@ def _against_baselines(size, count, dims, scipy):
     assert abs(tuned(window) - plain(window)) < 1e-3
     calls = [lambda: detector.push(window), lambda: tuned(window), *[lambda: plain(window)] * scipy]
     ours, *others = in_turn(*calls, rounds=25 if scipy else 5)
-    return ours, others, error
+    return ours, others, error, baselines.bare_time(dims) * size * (count + size / 2)
 
 
 def standard():
-    ours, (tuned, plain), error = _against_baselines(100, 1000, 3, scipy=True)
-    loop, values = baselines.bare_loop(100, 1050)
-    bare = in_turn(loop, rounds=25)[0] * 105_000 / values
+    ours, (tuned, plain), error, bare = _against_baselines(100, 1000, 3, scipy=True)
     rows = [
         ("`push`", format_duration(ours), f"error {error:.0e}"),
         ("plain SciPy", format_duration(plain), f"{plain / ours:.1f}×"),
@@ -64,13 +65,21 @@ def standard():
     table("Standard case: n = 100, m = 1,000, d = 3", ("What", "A window", "Against `push`"), rows)
 
 
+_SIZES, _DIMS = list(itertools.product((20, 100, 1000), (200, 1000, 10_000))), (1, 3, 9, 20, 64)
+
+
+def _against_tuned(size, count, dims):
+    """How many times faster than tuned NumPy, and the share of the bare loop's speed."""
+    ours, (tuned,), _, bare = _against_baselines(size, count, dims, scipy=False)
+    return tuned / ours, bare / ours
+
+
 def sizes():
     def row(size, count):
-        timed = (_against_baselines(size, count, dims, scipy=False) for dims in (1, 3, 9, 20, 64))
-        return size, count, *(f"{others[0] / ours:.1f}×" for ours, others, _ in timed)
+        return size, count, *("{:.1f}× ({:.0%})".format(*_against_tuned(size, count, dims)) for dims in _DIMS)
 
-    rows = itertools.starmap(row, itertools.product((20, 100, 1000), (200, 1000, 10_000)))
-    table("Against tuned NumPy", ("n", "m", "d = 1", "d = 3", "d = 9", "d = 20", "d = 64"), rows)
+    header = "n", "m", *(f"d = {dims}" for dims in _DIMS)
+    table("Against tuned NumPy, and as a share of the bare loop", header, itertools.starmap(row, _SIZES))
 
 
 def linearity():
@@ -149,7 +158,8 @@ def shapes():
     table("The default model", header, itertools.starmap(row, cases))
 
 
-def regimes():
+@functools.cache
+def _regime_times():
     louder = [3.0**step * random.normal(size=(3000, 3)) for step in range(5)]
     varying = variable_machine(random, duty_cycle(random, 180_000, 100))
     models = {
@@ -158,8 +168,11 @@ def regimes():
         "five named modes": streamdet.fit({str(step): each for step, each in enumerate(louder)}),
     }
     pushers = [pusher(model, 100) for model in models.values()]
-    times = in_turn(*pushers, pusher(streamdet.fit(varying), 100, varying))
-    names = [*models, "a varying speed"]
+    return [*models, "a varying speed"], in_turn(*pushers, pusher(streamdet.fit(varying), 100, varying))
+
+
+def regimes():
+    names, times = _regime_times()
     rows = [
         (name, format_duration(each), f"{each / times[0]:.2f}×")
         for name, each in zip(names, times, strict=True)
@@ -167,11 +180,13 @@ def regimes():
     table("Several regimes", ("Model", "A decision", "Against one"), rows)
 
 
-def against_peers(alibi, frouros):
+@functools.cache
+def _against_adwin():
+    """For a sample: the default model, ADWIN, and the model again with all windows in one push."""
     from river.drift import ADWIN
 
-    normal, samples = random.normal(size=(1000, 3)), random.normal(size=(2200, 3))
-    axes, values = [ADWIN() for _ in range(3)], samples.tolist()
+    model, samples = streamdet.fit(random.normal(size=(1000, 3))), random.normal(size=(2400, 3))
+    axes, values, detector = [ADWIN() for _ in range(3)], samples.tolist(), model.detector()
 
     def adwin():
         a, b, c = axes
@@ -180,8 +195,14 @@ def against_peers(alibi, frouros):
             b.update(y)
             c.update(z)
 
-    ours, theirs = in_turn(pusher(streamdet.fit(normal), 100), adwin)
-    rows = [("default model, per sample", ours / 100, "ADWIN on three axes", theirs / len(values))]
+    ours, theirs, at_once = in_turn(pusher(model, 100), adwin, lambda: detector.push(samples))
+    return ours / 100, theirs / len(samples), at_once / len(samples)
+
+
+def against_peers(alibi, frouros):
+    normal, samples = random.normal(size=(1000, 3)), random.normal(size=(2200, 3))
+    ours, theirs, _ = _against_adwin()
+    rows = [("default model, per sample", ours, "ADWIN on three axes", theirs)]
     sliding = published(normal, 100, hop=1)
     for name, python, job in (("alibi-detect", alibi, "alibi_speed"), ("frouros", frouros, "frouros_speed")):
         if python:
@@ -204,3 +225,44 @@ def against_peers(alibi, frouros):
         for what, ours, peer, theirs in rows
     )
     table("Against the peers", ("What", "streamdet", "Peer", "Its time", "Ratio"), cells)
+
+
+def _sizes_row(what, target, dims):
+    found = np.array([_against_tuned(*size, each) for size in _SIZES for each in dims])
+    (least, low), (middle, share), (most, high) = np.percentile(found, [0, 50, 100], axis=0)
+    measured = f"{least:.1f} to {most:.1f}×, median {middle:.1f}×; {low:.0%} to {high:.0%} of the bare loop"
+    return what, "tuned NumPy", target, f"{measured}, median {share:.0%}"
+
+
+def _wide_fit():
+    samples = autoregressive(random, 3000, 0.5, 256)
+    model = streamdet.fit(samples)
+    return in_turn(lambda: streamdet.fit(samples), lambda: model.detector().push(samples), rounds=5)
+
+
+def rows():
+    """What is measured, against what, the target and the result."""
+    ours, (tuned, plain), _, bare = _against_baselines(100, 1000, 3, scipy=True)
+    yield (
+        "Standard case, `push` of a window",
+        "plain SciPy; tuned NumPy",
+        "20×; 5×",
+        f"{plain / ours:.1f}×; {tuned / ours:.1f}×; {bare / ours:.0%} of the bare loop",
+    )
+    yield _sizes_row("Other sizes, to d = 9", "≥ 4×", _DIMS[:3])
+    yield _sizes_row("Other sizes, d = 20 and 64", "≥ 2×", _DIMS[3:])
+    ours, theirs, at_once = _against_adwin()
+    measured = f"{theirs / ours:.1f}×; {at_once / ours:.0%} of its speed on many windows a push"
+    yield "The default model, per sample", "river's ADWIN on three axes", "≥ 3×", measured
+    one, regimes, modes, _ = _regime_times()[1]
+    yield (
+        "Five regimes; five named modes",
+        "one",
+        "≤ 1.5 times",
+        f"{regimes / one:.2f}; {modes / one:.2f} times",
+    )
+    fitting, pushing = _wide_fit()
+    measured = (
+        f"{fitting / pushing:.0f} times ({format_duration(fitting)} against {format_duration(pushing)})"
+    )
+    yield "`fit`, 3,000 × 256", "pushing the same rows", "≤ 40 times", measured

@@ -1,4 +1,4 @@
-"""Every speed figure: the library, the commands, the daemon and the convex programs. About ten minutes.
+"""Every figure of speed and size, beginning with those that have targets. About half an hour.
 
 python -m benchmarks.speed [--alibi PYTHON] [--frouros PYTHON] [--only PART...] [--without-avx512]
 """
@@ -8,7 +8,8 @@ import os
 import subprocess
 import sys
 
-from benchmarks import commands, library
+from benchmarks import commands, daemon, features, install, learning, library
+from benchmarks.timing import table
 
 # For numba, NumPy and OpenBLAS. Each reads its setting once, at import.
 WITHOUT_AVX512 = {
@@ -24,8 +25,14 @@ def _module(name, *arguments):
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments], check=True)
 
 
+def targets():
+    rows = (row for module in (library, commands, daemon, learning, install) for row in module.rows())
+    table("Speed and size", ("What", "Against", "Target", "Measured"), rows)
+
+
 def main():
     parts = {
+        "targets": targets,
         "standard": library.standard,
         "sizes": library.sizes,
         "linearity": library.linearity,
@@ -33,6 +40,7 @@ def main():
         "methods": library.methods,
         "shapes": library.shapes,
         "regimes": library.regimes,
+        "features": features.main,
         "commands": commands.commands,
         "reading": lambda: _module("reading"),
         "daemon": lambda: _module("daemon"),

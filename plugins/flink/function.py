@@ -16,6 +16,7 @@ from pyflink.common import Types
 from pyflink.datastream import KeyedProcessFunction
 from pyflink.datastream.state import ValueStateDescriptor
 
+from streamdet.engine.warm import compile_now
 from streamdet.errors import StorageError
 from streamdet.model import Model
 from streamdet.streams import counters
@@ -81,9 +82,10 @@ class DetectFunction(KeyedProcessFunction):  # type: ignore[misc]
     def open(self, context: Any) -> None:
         # Thread mode logs at DEBUG, where numba describes every instruction that it compiles.
         logging.getLogger("numba").setLevel(logging.WARNING)
+        compile_now()  # A job would rather wait once than begin slowly, on every task at the same time.
         self._models = {pattern: Model.from_bytes(data) for pattern, data in self._settings.models.items()}
         for model in self._models.values():
-            model.detector()  # Compile now, and let a model that cannot run here stop the job at its start.
+            model.detector()  # A model that cannot run here stops the job at its start.
         self._snapshot = _bytes_state(context, "snapshot")
         self._due = context.get_state(ValueStateDescriptor("eviction", Types.LONG()))
         self._counters = FlinkCounters(context.get_metrics_group())

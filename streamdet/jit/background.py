@@ -62,5 +62,6 @@ def see_to(cached: CachedFunction, program: str) -> None:
         return
     except OSError as error:
         return give_up(program, error)
+    logging.getLogger("streamdet").info("compiling in the background; deciding is slow until that ends")
     if cached.temporary:
         atexit.register(process.kill)

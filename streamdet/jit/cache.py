@@ -83,9 +83,10 @@ class CachedFunction:
         load = self.dispatcher._cache._load_overload
         return load(signature, self.dispatcher.targetctx) if self._is_sound() else None
 
-    def compile(self, signature: tuple[Any, ...]) -> None:
+    def compile(self, signature: tuple[Any, ...]) -> Any:
         if not self._is_sound():
             for file in self._files():
                 file.unlink(missing_ok=True)
         self.dispatcher.compile(signature)
         self._checksum.write_bytes(self._expected())
+        return self.dispatcher.overloads[signature]

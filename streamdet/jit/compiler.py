@@ -76,7 +76,7 @@ def _define_switch(call: Function, functions: Sequence[Function]) -> None:
 
 
 def _define_python_call(name: str, function: Function) -> None:
-    """The call is made in the terms of `routine.python_entry`, and what it raises is passed on."""
+    """The call is made in the terms of `routine._argument`, and what it raises is passed on."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         python = context.get_python_api(builder)

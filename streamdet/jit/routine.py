@@ -29,7 +29,7 @@ def _argument(described: Any) -> Any:
 
 
 @functools.cache  # which also keeps it alive
-def python_entry(name: str) -> Function:
+def _python_entry(name: str) -> Function:
     """What machine code calls for the `in_python` function of this name."""
     from llvmlite import binding
 
@@ -64,7 +64,7 @@ class Routine(Generic[F]):
     @functools.cached_property
     def cached(self) -> CachedFunction:
         for name in jit.IN_PYTHON:
-            python_entry(name)
+            _python_entry(name)
         return CachedFunction(self._make(source_digest()))
 
     @functools.cached_property
@@ -73,10 +73,13 @@ class Routine(Generic[F]):
 
         return tuple(map(numba.typeof, self._examples))
 
-    def _load(self) -> bool:
-        if not self.compiled and (code := self.cached.load(self._signature)):
+    def _use(self, code: Any) -> bool:
+        if code:
             self._code, self.call, self.compiled = code, code.entry_point, True
         return self.compiled
+
+    def _load(self) -> bool:
+        return self.compiled or self._use(self.cached.load(self._signature))
 
     def prepare(self) -> bool:
         """Load the machine code, or else see that it is being made. Returns whether it is loaded."""
@@ -97,6 +100,4 @@ class Routine(Generic[F]):
             from streamdet.jit import compiler
 
             compiler.register_all()
-            self.cached.compile(self._signature)
-            code = self.cached.dispatcher.overloads[self._signature]
-            self._code, self.call, self.compiled = code, code.entry_point, True
+            self._use(self.cached.compile(self._signature))

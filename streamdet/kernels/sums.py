@@ -118,7 +118,7 @@ def _make_expanded_sums(together: bool, far: bool) -> Callable[[Singles, Values,
 
 
 _near_groups, _far_groups = _make_expanded_sums(True, far=False), _make_expanded_sums(True, far=True)
-_one_by_one = _make_expanded_sums(False, far=True)
+_far_one_by_one = _make_expanded_sums(False, far=True)
 
 
 @jitable
@@ -138,7 +138,7 @@ def kernel_sums(kernel: int, rows: Singles, points: Singles, out: Floats) -> Non
         if kernel == EXPANDED:
             done = _far_groups(rows, tile, out) if far else _near_groups(rows, tile, out)
             if done < len(out):
-                _one_by_one(rows[:, done:], tile, out[done:])
+                _far_one_by_one(rows[:, done:], tile, out[done:])
         else:
             for i in each(len(out)):
                 sums = splat(0.0)
@@ -199,6 +199,34 @@ def weighted_distances(row: Singles, weights: Singles, points: Singles, out: Sin
         distances[block] = squares
 
 
+def _make_credit(together: bool) -> Callable[..., int]:
+    def credit(
+        kernel: int, rows: Singles, reaches: Singles, blocks: Values, later: Floats, first: int, count: int
+    ) -> int:
+        """Returns the rows done."""
+        group, squares = rows_at_once() if together else 1, registers()
+        for step in indices(count):
+            block = first + step - len(blocks) * (first + step >= len(blocks))
+            for i in indices(len(reaches) // group):
+                for r in range(group):
+                    squares[r] = splat(0.0)
+                for c in range(len(rows) - 1):
+                    line = blocks[block, c]
+                    for r in range(group):
+                        difference = outer(rows[c], i * group + r) - line
+                        squares[r] = fma(difference, difference, squares[r])
+                for r in range(group):
+                    reach = inner(reaches, i * group + r) - np.float32(step * LANES)
+                    accumulate(later, block, first_lanes(_kernel(kernel, squares[r]), reach))
+        return len(reaches) // group * group
+
+    credit.__qualname__ += f".{together}"
+    return jitable(credit)
+
+
+_credit_groups, _credit_one_by_one = _make_credit(True), _make_credit(False)
+
+
 @inlined
 def credit_slots(
     kernel: int, rows: Singles, reaches: Singles, slots: Singles, later: Floats, first: int, count: int
@@ -209,10 +237,7 @@ def credit_slots(
     """
     if kernel >= _FIRST_PLUGIN:
         return plugin_sums.credit_slots(kernel, rows, reaches, slots, later, first, count)
-    ring = len(later) // LANES
-    blocks = as_values(slots, (ring, len(rows)), LANES)
-    for step in indices(count):
-        block = first + step - ring * (first + step >= ring)
-        for i in each(len(reaches)):
-            values = _kernel(kernel, _squared_distance(rows, i, blocks, block))
-            accumulate(later, block, first_lanes(values, inner(reaches, i) - np.float32(step * LANES)))
+    blocks = as_values(slots, (len(later) // LANES, len(rows)), LANES)
+    done = _credit_groups(kernel, rows, reaches, blocks, later, first, count)
+    if done < len(reaches):
+        _credit_one_by_one(kernel, rows[:, done:], reaches[done:], blocks, later, first, count)
