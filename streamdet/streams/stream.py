@@ -142,7 +142,11 @@ class Stream:
             self.position += len(samples)
             self.intake.channels = samples.shape[1]
             return []
-        decisions = detector.push(samples)
+        try:
+            decisions = detector.push(samples)
+        except Exception:  # A plugin has failed at the end of a window, and the samples up to there are in.
+            self.position = self._offset + detector.position
+            raise
         self.position += len(samples)
         keep = start - self._decided
         if keep > self._max_undecided:  # A gap has left samples that will never be decided.

@@ -12,7 +12,9 @@ import pytest
 from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.workers import commands, messages
 from streamdet.daemon.workers.table import StreamTable
-from tests.daemon.signals import small_model
+from streamdet.detector import Detector
+from tests.daemon.bench import Bench
+from tests.daemon.signals import WINDOW, normal, small_model
 
 START = 1.7e9
 # Until a stream's gathered samples are judged, these do not show them.
@@ -145,3 +147,18 @@ def test_the_fast_path_changes_no_reply(seed, monkeypatch):
         assert ours == expected or msgspec.msgpack.decode(ours) == msgspec.msgpack.decode(expected)
     assert with_fast_path < 0.85 * (len(whole_way) - with_fast_path)
     assert msgspec.msgpack.decode(fast[-1])["counts"].keys() >= {"decisions:H0", "decisions:H1", "gaps"}
+
+
+def test_a_fault_at_a_decision_refuses_only_its_own_message(model, tmp_path, monkeypatch):
+    bench, totals, push = Bench(model, tmp_path), Counter(), Detector.push
+
+    def failing(detector, samples):
+        if push(detector, samples):
+            raise ZeroDivisionError
+        return []
+
+    monkeypatch.setattr(Detector, "push", failing)
+    for sample in normal(WINDOW + 5):
+        totals.update(bench.send("a", sample[None]).counts)
+    assert (totals["messages:accepted"], totals["rejected:internal"]) == (WINDOW + 4, 1)
+    assert bench.samples() == {"a": WINDOW + 5}

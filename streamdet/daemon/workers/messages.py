@@ -1,4 +1,4 @@
-"""A worker's way of a message: from its frame to its stream, by the fast path where it can."""
+"""What a worker does with a message: it takes it to its stream, by the fast path where it can."""
 
 import traceback
 from time import perf_counter, thread_time
@@ -45,20 +45,23 @@ class MessageHandler:
                 fields = read_fields(frame, max_bytes)
                 state = streams.get(fields.stream)
                 if state is not None and (fast := state.fast_path) is not None and fast.take(fields, arrival):
-                    fast_messages += 1
-                    fast_samples += fast.count
                     if fast.due > 0:
+                        fast_messages += 1
+                        fast_samples += fast.count
+                        began = 0.0  # Reading the clock would cost a tenth of such a message.
                         continue
+                    began = began or perf_counter()
                     samples, events = fast.judge(fields, command.now)
-                    if fast.tags is not None:
-                        fast_samples += len(samples)
+                    fast_messages += 1
+                    fast_samples += fast.count or len(samples)
                     results.pass_on(state, samples, False, events, command, reply)
                 else:
+                    began = began or perf_counter()
                     self._receive(fields, state, command, reply)
             except Exception as error:
                 self._reject_frame(error, frame, command, reply)
             ended = perf_counter()
-            if ended - began > _HEAVY_SECONDS:
+            if began and ended - began > _HEAVY_SECONDS:
                 # The system may only have run something else. CPU time tells, but is too dear to read for
                 # every message, so the quick ones since its last reading count as pure CPU time.
                 cpu_at_start = cpu + (began - cpu_read_at)
@@ -136,13 +139,16 @@ class MessageHandler:
             self._roster.evictable.discard(name)
             if not state.stale_reason(command.monotonic):
                 self._roster.set_stale(state, None, reply)
-        elif state.fast_path_wait:
-            state.fast_path_wait -= 1
         elif had_samples and outcome.disposition == "accepted" and as_sent is not None and not outcome.gap:
+            self._open_fast_path(state, fields, as_sent)
+
+    def _open_fast_path(self, state: StreamState, fields: WireFields, samples: Samples) -> None:
+        if state.fast_path_wait:
+            state.fast_path_wait -= 1
+        elif not self._is_tapped(fields.stream):
             # Within this time there is no pause, so only the last arrival matters to the stream's cadence.
             until = state.staleness.samples.monotonic + LEAST_PAUSE
-            if not self._is_tapped(name):
-                state.fast_path = open_fast_path(state.stream, fields, as_sent, until)
+            state.fast_path = open_fast_path(state.stream, fields, samples, until)
 
     def _is_tapped(self, name: str) -> bool:
         return bool(self.tapped) and f"{name} ".startswith(self.tapped)
