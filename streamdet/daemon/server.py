@@ -195,6 +195,7 @@ class Server:
 
     def _read_ingest(self) -> None:
         if frames := self._ingest.read(self._pool.batch_messages):
+            self._endpoints.io_threads.note_batch(len(frames))
             self._enqueue(frames)
             self._pool.dispatch()  # Now, so that they do not wait for the timers that are due.
 

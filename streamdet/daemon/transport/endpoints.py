@@ -1,9 +1,7 @@
 """Binding the two ZeroMQ endpoints."""
 
-import contextlib
 import errno
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,6 +12,7 @@ from streamdet.daemon.locks import lock
 from streamdet.daemon.loop import Loop
 from streamdet.daemon.transport.access import Access, Authenticator
 from streamdet.daemon.transport.connections import Connections, raise_file_limit
+from streamdet.daemon.transport.io_threads import IoThreads
 from streamdet.daemon.transport.relay import Relay
 from streamdet.errors import InputError
 from streamdet.wire.sockets import Socket, prepare
@@ -24,24 +23,6 @@ _QUEUE_PER_SENDER = 64
 _LINGER_MILLISECONDS = 250
 _HANDSHAKE_MILLISECONDS = 5000  # also how often a client whose key is refused tries again
 _BACKLOG = 1024
-
-
-@contextlib.contextmanager
-def _threads_that_wait_their_turn() -> Iterator[None]:
-    """A thread that starts in this block takes no core from another when it wakes, if the system allows.
-
-    ZeroMQ's would otherwise interrupt the serving loop to send each decision of a batch by itself.
-    """
-    is_changed = False
-    with contextlib.suppress(OSError, AttributeError):
-        if os.sched_getscheduler(0) == os.SCHED_OTHER:
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-            is_changed = True
-    try:
-        yield
-    finally:
-        if is_changed:
-            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
 
 class Endpoints:
@@ -56,8 +37,9 @@ class Endpoints:
         self._context.linger = 0
         self._paths: list[tuple[Path, BinaryIO]] = []
 
-        with _threads_that_wait_their_turn():
-            self.ingest: Socket = self._context.socket(zmq.PULL)  # The first socket starts ZeroMQ's threads.
+        self.io_threads = IoThreads()
+        with self.io_threads.starting():
+            self.ingest: Socket = self._context.socket(zmq.PULL)
         self.ingest.rcvhwm = _QUEUE_PER_SENDER
         # Past this ZeroMQ hangs up, and the messages behind are lost. Up to it, they are refused one by one.
         self.ingest.maxmsgsize = 4 * config.limits.message_bytes

@@ -9,8 +9,8 @@ BATCH_MESSAGES = 64
 BATCH_BYTES = 1 << 17
 OVERHEAD_BYTES = 128  # what a waiting frame costs in memory beside its bytes
 
-_Queue = deque[tuple[float, list[bytes]]]
-"""Lots of messages, none above a batch, each after the monotonic time of its arrival."""
+_Queue = deque[tuple[float, int, list[bytes]]]
+"""Lots of messages, none above a batch, each after the monotonic time of its arrival and its bytes."""
 
 
 def _size(frames: list[bytes]) -> int:
@@ -42,8 +42,8 @@ class Backlog:
 
     def add(self, frames: list[bytes], arrived: float) -> None:
         """Take messages that were read together, and so are no more than a batch."""
-        self._light.append((arrived, frames))
-        self.size += _size(frames)
+        self._light.append((arrived, size := _size(frames), frames))
+        self.size += size
 
     def take(self, now: float) -> tuple[list[bytes], float]:
         """The next batch, which is empty only if nothing waits, and when its first message arrived."""
@@ -66,13 +66,14 @@ class Backlog:
         frames: list[bytes] = []
         first, size = 0.0, 0
         while queue and len(frames) < count and size < BATCH_BYTES // 2:
-            arrived, lot = queue.popleft()
+            arrived, lot_size, lot = queue.popleft()
             if divert:
                 lot = [frame for frame in lot if not self._diverted(frame, arrived)]
+                lot_size = _size(lot)
             if lot:
                 first = first or arrived
                 frames += lot
-                size += _size(lot)
+                size += lot_size
         self.size -= size
         return frames, first
 
@@ -81,7 +82,7 @@ class Backlog:
             return False
         if not queue:
             self._turns.append(name)
-        queue.append((arrived, [frame]))
+        queue.append((arrived, _size([frame]), [frame]))
         return True
 
     def note_slow(self, slow: dict[str, float], now: float) -> None:
@@ -97,4 +98,4 @@ class Backlog:
             del self._heavy[name], self._batch_size[name]
 
     def __iter__(self) -> Iterator[bytes]:
-        return (frame for queue in (self._light, *self._heavy.values()) for _, lot in queue for frame in lot)
+        return (frame for queue in (self._light, *self._heavy.values()) for *_, lot in queue for frame in lot)

@@ -50,7 +50,7 @@ class Pool:
 
     @property
     def idle(self) -> bool:
-        return not any(worker.backlog.size or worker.unanswered for worker in self.workers)
+        return not [worker for worker in self.workers if worker.backlog.size or worker.unanswered]
 
     def knows(self, stream: str) -> bool:
         return any(stream in worker.open_alarms for worker in self.workers)
@@ -91,7 +91,7 @@ class Pool:
 
     @property
     def can_dispatch(self) -> bool:
-        return any(worker.backlog.size and worker.has_room for worker in self.workers)
+        return bool([worker for worker in self.workers if worker.backlog.size and worker.has_room])
 
     def dispatch(self) -> None:
         """Give a batch to each worker that can take one."""

@@ -20,7 +20,7 @@ from streamdet.streams.held import HeldSamples
 from streamdet.wire.events import encode_event, urgency
 
 # A gradual command takes at most this many steps, of at least so many streams: a fraction of a millisecond.
-_MOST_STEPS, _LEAST_CHECKPOINTS_PER_STEP, _LEAST_SWEPT_PER_STEP = 250, 4, 64
+_MOST_STEPS, _LEAST_CHECKPOINTS_PER_STEP, _LEAST_SWEPT_PER_STEP = 500, 2, 32
 # For a stored stream that no rule matches any more: it is restored only to be evicted.
 _NO_ROUTE = Route(match="", model_path=None, baseline_samples=0, stale_after=None)
 
