@@ -7,6 +7,7 @@ import numpy as np
 from streamdet.arrays import Floats
 
 RATE_TOLERANCE = 1.25
+LONGEST_PACKET_SECONDS = 3.0
 PAUSE_STEPS = 12.5
 """A step of more than this many usual ones is not a few dropped samples."""
 
@@ -28,7 +29,7 @@ def longest_regular_step(usual: float) -> float:
 
 def longest_packet_step(steps: Floats) -> float:
     """The longest step that is no pause because it is common, as when a radio delivers in packets."""
-    return min(3 * float(np.quantile(steps, 0.97, method="lower")), 3.0)
+    return min(3 * float(np.quantile(steps, 0.97, method="lower")), LONGEST_PACKET_SECONDS)
 
 
 def longest_step(steps: Floats, in_seconds: bool = True) -> float:

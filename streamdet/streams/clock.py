@@ -85,7 +85,10 @@ class StreamClock:
         expected = count * usual
         limit = _longest_step(usual, count)
         step = abs(elapsed - expected + usual)
-        is_gap = step > limit and step > timing.longest_packet_step(self._sample_steps(usual))
+        is_gap = step > limit and (
+            step > timing.LONGEST_PACKET_SECONDS
+            or step > timing.longest_packet_step(self._sample_steps(usual))
+        )
         if self._rate and not stated_rate:
             # The sleep between two captures, or a clock being set, says nothing about the rate.
             is_jump = is_gap and not 0 < elapsed <= timing.PAUSE_STEPS * expected
