@@ -19,7 +19,7 @@ from streamdet.wire.sockets import Socket, prepare
 
 # ZeroMQ queues this many messages for each sender, whatever their size. It must not change while senders are
 # connected: libzmq can then stop reading one for good.
-_QUEUE_PER_SENDER = 64
+_QUEUE_PER_SENDER = 128
 _LINGER_MILLISECONDS = 250
 _HANDSHAKE_MILLISECONDS = 5000  # also how often a client whose key is refused tries again
 _BACKLOG = 1024
