@@ -80,4 +80,11 @@ def describe(loaded: LoadedConfig) -> str:
 
 
 def _describe_learning(rule: StreamRule) -> str:
-    return f"learned from its first {units.format_samples(rule.baseline_samples, rule.fit.rate)}"
+    length = rule.baseline_length
+    if length.captures:
+        extent = f"{length.captures:,} captures"
+    elif length.seconds:
+        extent = units.format_seconds(length.seconds)
+    else:
+        extent = units.format_samples(rule.baseline_samples, rule.fit.rate)
+    return f"learned from its first {extent}"

@@ -7,7 +7,7 @@ from streamdet.daemon.config.markers import ConfigTable, changes_needing_restart
 from streamdet.daemon.config.reading import read_config
 from streamdet.daemon.config.schema import Config, SinkConfig
 from streamdet.daemon.learning.files import learned_path
-from streamdet.daemon.loading import load_config
+from streamdet.daemon.loading import describe, load_config
 from streamdet.daemon.storage.folder import state_folder
 from streamdet.errors import StreamdetError
 
@@ -52,6 +52,21 @@ def test_a_bad_config_is_refused_with_its_key(model_file, text, message):
     (path := model_file.with_name("config.toml")).write_text(text)
     with pytest.raises(StreamdetError, match=message):
         load_config(read_config(path))
+
+
+@pytest.mark.parametrize(
+    ("rule", "baseline"),
+    [
+        ("learn = 5000", "5,000 samples"),
+        ("learn = '10min'\nfit = {rate = 50}", "30,000 samples (10 min)"),
+        ("learn = '10min'", "10 min"),
+        ("learn = '7d'\nbursts = true\nfit = {rate = 25600}", "7 d"),
+        ("learn = '60 captures'", "60 captures"),
+    ],
+)
+def test_a_check_gives_the_length_of_each_kind_of_baseline(tmp_path, rule, baseline):
+    (path := tmp_path / "config.toml").write_text(f"[[streams]]\n{rule}")
+    assert describe(load_config(read_config(path))).endswith(f"* -> learned from its first {baseline}")
 
 
 def test_paths_follow_the_file_and_options_override_it(tmp_path):
