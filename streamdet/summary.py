@@ -50,8 +50,10 @@ def _where(
         text = f"{format_time(place['start_time'], decimals)} to {format_time(place['end_time'], decimals)}"
     else:
         text = f"samples {place['start'] + 1:,} to {place['end']:,}"
-    several = any(each["recordings"] > 1 for each in model.report["classes"] if each["name"] == name)
-    return f"{text} of recording {place['recording'] + 1}" if several else text
+    # A baseline and a fault may both lack a name.
+    own = (each for each in model.report["classes"] if (each["name"], each["normal"]) == (name, normal))
+    several = any(each["recordings"] > 1 for each in own)
+    return f"{text} of stretch {place['recording'] + 1}" if several else text
 
 
 def _telling_channels(regimes: list[dict[str, Any]]) -> list[int]:
@@ -126,11 +128,11 @@ def _lines(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:
     yield "window", format_samples(model.window, model.rate) + reason
     yield "hop", format_samples(model.hop, model.rate)
     for each in report["classes"]:
-        pieces = f" in {each['recordings']:,} recordings" * (each["recordings"] > 1)
+        stretches = f" in {each['recordings']:,} stretches" * (each["recordings"] > 1)
         name = f"{each['name']}: " if each["name"] else ""
         yield (
             "baseline" if each["normal"] else "fault",
-            f"{name}{format_samples(each['samples'], model.rate)}{pieces}",
+            f"{name}{format_samples(each['samples'], model.rate)}{stretches}",
         )
     yield from _regimes(model, locate)
     yield from _left_out(model, locate)

@@ -27,10 +27,8 @@ def evidence(model: Model, samples: Floats, blamed: Sequence[str]) -> list[Eleme
 
 def _normal_range(model: Model, samples: Floats) -> tuple[Floats, Floats]:
     """Each channel's lowest and highest normal value, in the way of running that is most like `samples`."""
-    abnormal = {each["name"] for each in model.report["classes"] if not each["normal"]}
-    regimes = [each for each in model.report.get("regimes", ()) if each["class"] not in abnormal]
     levels, deviations = model.moments[0]
-    if regimes:
+    if regimes := model.report.get("regimes"):
         levels, deviations = (np.array([each[name] for each in regimes]) for name in ("level", "deviation"))
         present = np.ma.masked_invalid(samples)
         misfit = np.hypot(levels - present.mean(axis=0), deviations - present.std(axis=0))

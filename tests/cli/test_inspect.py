@@ -2,14 +2,30 @@ import json
 
 import pytest
 
+import streamdet
 from streamdet.errors import StorageError
 from streamdet.summary import describe
-from tests.evaluation.machine import model, run, save_model
+from tests.evaluation.machine import healthy, model, run, save_model, shaking
 
 
 def test_it_prints_the_description(tmp_path):
     printed = run("inspect", save_model(tmp_path / "m.sdm")).stdout
     assert all(label in printed and text in printed for label, text in describe(model()))
+
+
+@pytest.mark.parametrize(
+    ("later", "baseline", "place"),
+    [
+        ([], "3,000 samples", "samples 8 to 8:"),
+        ([healthy(1000, 1)], "4,000 samples in 2 stretches", "samples 8 to 8 of stretch 1:"),
+    ],
+)
+def test_a_place_names_its_stretch_only_where_its_own_class_has_several(later, baseline, place):
+    first = healthy(3000)
+    first[7, 0] = -9999
+    lines = dict(describe(streamdet.fit([first, *later], [shaking(1000), shaking(1000, 1)])))
+    assert (lines["baseline"], lines["fault"]) == (baseline, "2,000 samples in 2 stretches")
+    assert lines["left out"].startswith(place)
 
 
 def test_json(tmp_path):

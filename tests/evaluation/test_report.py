@@ -4,9 +4,11 @@ import shutil
 import numpy as np
 import pytest
 
+import streamdet
+from streamdet.charts.evidence import evidence
 from streamdet.evaluation import EvaluationInput, evaluate
 from streamdet.evaluation.report import render
-from tests.evaluation.machine import episode, healthy, model, save
+from tests.evaluation.machine import episode, healthy, model, save, shaking
 
 SCRIPT = "<script>alert(1)</script>"
 IMAGE = '"><img src=x onerror=alert(2)>'
@@ -66,6 +68,16 @@ def test_short_dead_and_missing_signals_are_drawn(tmp_path):
     assert "no complete window" in page
     assert "no values" in page
     assert " nan" not in page
+
+
+@pytest.mark.parametrize("fault", [None, shaking(2000)], ids=["alone", "with a fault"])
+def test_the_normal_range_is_that_of_the_nearest_way_of_running(fault):
+    resting = 0.01 * healthy(3000, 1)
+    fitted = streamdet.fit(np.concatenate([healthy(3000), resting]), fault)
+    for samples, deviation in ((healthy(200, 2), 1), (resting[:200], 0.01)):
+        signal = "".join(evidence(fitted, samples, ["0"])[0].find(".//small").itertext())
+        ends = re.search("normal is (.*) to (.*)", signal).groups()
+        assert list(map(float, ends)) == pytest.approx([-3 * deviation, 3 * deviation], rel=0.1)
 
 
 @pytest.mark.parametrize(
