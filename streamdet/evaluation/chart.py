@@ -99,7 +99,6 @@ def _statistic(run: Run, name: str, judgement: Judgement, total: int) -> Element
 
 
 def _health(run: Run, name: str, trace: Trace, total: int) -> Element:
-    assert trace.healths is not None
     shapes, levels = health_shapes(*extremes(trace.ends * WIDTH / total, trace.healths))
     bars = [
         (alarm.end, incident.cleared or total, alarm.severity)

@@ -41,7 +41,7 @@ class Trace(msgspec.Struct, frozen=True):
     thresholds: Floats
     decisions: NDArray[np.int8]  # places in DECISIONS
     incidents: list[Incident]
-    healths: Floats | None = None
+    healths: Floats
 
 
 class Tracer:

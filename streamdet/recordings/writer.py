@@ -23,8 +23,8 @@ def as_text(cell: str) -> str:
 class Writer:
     """Appends samples to an open text file, which the caller flushes and closes.
 
-    The columns are the time in seconds (if `timed`, or a `rate` is given), the number of the unbroken
-    stretch, and the channels.
+    The columns are the time in seconds (if there is a `rate`), the number of the unbroken stretch, and
+    the channels.
 
     >>> import sys
     >>> writer = Writer(sys.stdout, ["x", "y"], rate=2)
@@ -35,19 +35,16 @@ class Writer:
     9.0,1,5.0,6.0
     """
 
-    def __init__(
-        self, file: TextIO, channels: Sequence[str], rate: float | None = None, timed: bool = False
-    ) -> None:
+    def __init__(self, file: TextIO, channels: Sequence[str], rate: float | None = None) -> None:
         self._file = file
         self._width = len(channels)
         self._rate = rate
-        self._timed = timed or rate is not None
         self._segment = 0
         self._after_gap = False
         self._origin, self._since_origin = 0.0, 0
         self.samples = 0
         header = [SEGMENT_COLUMN, *map(as_text, channels)]
-        if self._timed:
+        if rate is not None:
             header.insert(0, "time")
         # Some spreadsheets split on semicolons and tabs too, which would lay bare a formula behind one.
         plain = not any(mark in name for name in header for mark in ";\t")
@@ -59,29 +56,22 @@ class Writer:
         """No window may span this point."""
         self._after_gap = self.samples > 0
 
-    def write(self, samples: ArrayLike, times: ArrayLike | None = None, start: float | None = None) -> None:
-        """Append samples × channels, with each one's time or that of the first. The rate gives the rest."""
+    def write(self, samples: ArrayLike, start: float | None = None) -> None:
+        """Append samples × channels, the first of them taken at `start`, or else just after the last."""
         rows = np.asarray(samples, dtype=np.float64)
         if rows.ndim != 2 or rows.shape[1] != self._width:
             raise InputError(f"expected samples of shape (n, {self._width}), not {rows.shape}")
         if not len(rows):
             return
-        if times is None:
-            if start is not None:
-                self._origin, self._since_origin = start, 0
-            times = np.full(len(rows), np.nan)
-            if self._rate is not None:
-                times = self._origin + (self._since_origin + np.arange(len(rows))) / self._rate
-            elif start is not None:
-                times[0] = start
-        stamps = np.asarray(times, dtype=np.float64)
-        if stamps.shape != (len(rows),):
-            raise InputError(f"expected {len(rows)} times, one a sample, not shape {stamps.shape}")
+        if start is not None:
+            self._origin, self._since_origin = start, 0
         if self._after_gap:
             self._segment += 1
             self._after_gap = False
-        line = ("%r," if self._timed else "") + str(self._segment) + ",%r" * self._width + "\n"
-        values = np.column_stack([stamps, rows]) if self._timed else rows
+        line, values = str(self._segment) + ",%r" * self._width + "\n", rows
+        if self._rate is not None:
+            times = self._origin + (self._since_origin + np.arange(len(rows))) / self._rate
+            line, values = f"%r,{line}", np.column_stack([times, rows])
         self._file.write((line * len(rows)) % tuple(values.ravel().tolist()))
         self.samples += len(rows)
         self._since_origin += len(rows)

@@ -15,7 +15,8 @@ def trace(decisions, alarms=()):
         Incident(SimpleNamespace(onset=onset, end=end, reason=None), cleared)
         for onset, end, cleared in alarms
     ]
-    return Trace(10, np.arange(1, len(codes) + 1) * 10, codes * 1.0, codes * 0 + 0.5, codes, incidents)
+    ends, statistics = np.arange(1, len(codes) + 1) * 10, codes * 1.0
+    return Trace(10, ends, statistics, codes * 0 + 0.5, codes, incidents, healths=2 * statistics)
 
 
 def stretches(*faults, total=200):

@@ -20,7 +20,7 @@ def test_what_is_written_reads_back_exactly(read_text, seed):
     for piece in pieces:
         piece[random.random(piece.shape) < 0.2] = random.choice([np.nan, np.inf])
     file = io.StringIO()
-    writer = Writer(file, names, rate, timed=seed % 4 == 0)
+    writer = Writer(file, names, rate)
     for piece in pieces:
         writer.gap()
         for part in np.array_split(piece, 3):
