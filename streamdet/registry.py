@@ -1,4 +1,4 @@
-"""Finding plugins by their entry points."""
+"""Finding built-in parts by their files and plugins by their entry points, and calling a plugin safely."""
 
 import importlib
 import logging

@@ -126,9 +126,7 @@ class Regime(msgspec.Struct, frozen=True, kw_only=True):
     scales: Array  # balls × columns; they include each view's bandwidth
     metric: Array  # zero throughout for a regime that judges every window
     rounding: Array  # for each of `Spec.steps`, how far that rounding moves each column
-    longest_stay: Annotated[int, msgspec.Meta(ge=0, le=2**50)] = (
-        0  # samples, for a passing state such as a start
-    )
+    longest_stay: Annotated[int, msgspec.Meta(ge=0, le=2**50)] = 0  # samples, for a passing regime
     spectra: NormalSpectra | None = None
     contrasted: bool = False  # `Spec.contrast` was trained against it
 
@@ -192,9 +190,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     randomised: bool = False  # the statistic is the probability of H1
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
     varying: tuple[int, ...] = ()  # the channels that vary in the baseline
-    extremes: tuple[
-        float, ...
-    ] = ()  # each channel's lowest value in the baseline, and then each one's highest
+    extremes: tuple[float, ...] = ()  # the channels' lowest values in the baseline, and then their highest
     frozen_after: Count | None = None  # this many equal samples on all of them are a frozen sensor
     sensors: SensorLimits | None = None
     alarms: AlarmRule = AlarmRule()

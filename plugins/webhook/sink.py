@@ -26,12 +26,8 @@ from ..credentials import read_secret
 
 _LONGEST_PAUSE = 60.0
 _TRY_LATER = (408, 425, 429)
-_BAD_EVENT = (
-    400,
-    409,
-    413,
-    422,
-)  # These are about the event. Others, such as 401 and 404, are about the set-up.
+# These are about the event. Others, such as 401 and 404, are about the set-up.
+_BAD_EVENT = (400, 409, 413, 422)
 _Seconds = Annotated[float, msgspec.Meta(gt=0, le=3600)]
 
 

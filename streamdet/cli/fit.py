@@ -51,7 +51,7 @@ def command(
         bool, typer.Option("--cusum", help="Raise alarms from a running sum, to catch small lasting changes.")
     ] = False,
     test: Annotated[str, _method("NAME", "auto, np, direct, smoothing, finite or wasserstein.")] = "auto",
-    features: Annotated[str, _method("A,B,...", "auto, raw, or feature views by name.")] = "auto",
+    features: Annotated[str, _method("A,B,...", "auto, raw, or other features by name.")] = "auto",
     scale: Annotated[str, _method("HOW", "auto or none.")] = "auto",
     kernel: Annotated[str, _method("NAME", "gaussian, laplacian, or a plugin's.")] = "gaussian",
     bandwidth: Annotated[str, _method("SIGMA", "auto, or the kernel's width.")] = "auto",

@@ -90,6 +90,6 @@ def command(
         print(describe(load_config(read_settings())))
         return
     serve(read_settings)
-    # All is closed. A plugin's stray thread, or unloading the compiler, must not hold up the exit.
+    # All is closed. A plugin's stray thread, or unloading numba, must not hold up the exit.
     sys.stdout.flush()
     os._exit(0)

@@ -148,7 +148,7 @@ class Server:
         self._pool.expect(config.named_streams)
         for number in (signal.SIGTERM, signal.SIGINT):
             self._loop.on_signal(number, self._ask_to_stop)
-        # A worker answers this only when it has compiled its models and restored its streams.
+        # A worker answers this only when it has loaded its models and restored its streams.
         self._pool.broadcast(FindStale(*clocks()), lambda _: self._become_ready())
         self._supervise()
 

@@ -31,9 +31,7 @@ LINK = 1.75  # tuned: usual distances between neighbours, up to which windows ar
 LINKED_NEIGHBOUR = 3  # derived: as `OCCASIONS`
 APART = 1.5  # tuned: by which left-over windows must be nearer to each other than to any regime
 UNEVEN = 6.0  # tuned: median deviations of `bursts`, from which a window holds a switch
-PASSING = (
-    16  # tuned: windows; an erratic regime that never lasted longer may last only twice as long as it did
-)
+PASSING = 16  # tuned: windows; an erratic regime that never lasted longer is a passing one
 ERRATIC = 1.25  # tuned: times the spread of the commonest regime
 NEIGHBOURS = 4  # tuned: the fewest windows that a ball is made from
 AS_GOOD = 0.5  # tuned: larger balls are taken while their log error is within this/√windows of the least

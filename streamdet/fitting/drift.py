@@ -58,9 +58,8 @@ def _turning(data: Recordings, windows: Windows) -> Floats:
     means = np.array([averages.mean(data.samples[start : start + windows.length], 0) for start in starts])
     spreads = np.zeros(width)
     if width >= 3:
-        axes = np.lib.stride_tricks.sliding_window_view(
-            means, 3, axis=1
-        )  # of each three neighbouring channels
+        # Any three neighbouring channels may be the axes of one sensor.
+        axes = np.lib.stride_tricks.sliding_window_view(means, 3, axis=1)
         lengths, spread = np.linalg.norm(axes, axis=2), np.sqrt(axes.var(axis=0).sum(axis=1))
         gravity = averages.quantiles(lengths, 0.5)
         turned = np.isclose(gravity[:, None], constants.GRAVITY, rtol=0.25).any(axis=1)

@@ -53,7 +53,7 @@ class Reporter:
         return self.health.ready and self.healthy()
 
     def healthy(self) -> bool:
-        """A daemon that is starting may be compiling, with its loop at rest."""
+        """A daemon that is starting may be restoring thousands of streams, with its loop at rest."""
         is_stuck = time.monotonic() - self._loop.last_turn > _STUCK_SECONDS or self._pool.stalled > 0
         return not (self.health.ready and is_stuck)
 
