@@ -58,6 +58,7 @@ _NOT_DAMAGE = ("FULL", "IOERR", "CANTOPEN", "BUSY", "LOCKED", "PERM", "READONLY_
 # Before 3.35, SQLite needs to be told which column conflicts.
 _REPLACE_RECORD = "ON CONFLICT ({}) DO UPDATE SET record = excluded.record"
 _ROWS_PER_STATEMENT = 128
+_CLIP_SIZE = "max(length(record), 4096)"  # Each counts as a page at least.
 
 
 @contextlib.contextmanager
@@ -111,6 +112,8 @@ class Database:
         self._connection: sqlite3.Connection | None = None
         self._with_baseline: set[str] = set()
         self._opened: os.stat_result | None = None
+        self._clip_bytes: int | None = None
+        """The size of all clips, once it has been added up."""
 
     @property
     def is_gone(self) -> bool:
@@ -198,6 +201,7 @@ class Database:
             and not (checkpoint and (checkpoint.baseline_gathered or checkpoint.baseline_kept))
         }
         without_baseline.update(changes.dropped_baselines)
+        clip_bytes = self._clip_bytes
         with connection:
             _write_records(connection, "checkpoints", CHECKPOINT, changes.checkpoints)
             _write_records(connection, "controls", CONTROLS, changes.controls)
@@ -211,8 +215,8 @@ class Database:
                 _write_journal(connection, changes.alarms, limits.journal_events)
             _write_deliveries(connection, changes.delivered)
             if changes.clips:
-                _write_clips(connection, changes.clips, limits.clip_bytes)
-        self._with_baseline = with_baseline - without_baseline
+                clip_bytes = _write_clips(connection, changes.clips, clip_bytes, limits.clip_bytes)
+        self._with_baseline, self._clip_bytes = with_baseline - without_baseline, clip_bytes
 
     def _open(self) -> sqlite3.Connection:
         assert self.path
@@ -265,7 +269,7 @@ class Database:
     def close(self) -> None:
         if self._connection is not None:
             self._connection.close()
-            self._connection = None
+            self._connection = self._clip_bytes = None
 
 
 def _write_records(
@@ -331,16 +335,27 @@ def _alarms(rows: sqlite3.Cursor) -> list[AlarmEvent]:
     return [alarm for (text,) in rows if (alarm := parse_row(text, AlarmEvent))]
 
 
-def _write_clips(connection: sqlite3.Connection, clips: dict[str, Excerpt], max_bytes: int) -> None:
-    rows = ((alarm_id, seal(EXCERPT, alarm_id, clip)) for alarm_id, clip in clips.items())
-    _insert(connection, "clips", rows, _REPLACE_RECORD.format("id"))
-    # Add up sizes from the newest clip back, each as a page at least, and delete those past the limit.
-    connection.execute(
-        "DELETE FROM clips WHERE number <= (SELECT number FROM (SELECT number, "
-        "sum(max(length(record), 4096)) OVER (ORDER BY number DESC) AS total FROM clips) "
-        "WHERE total > ? LIMIT 1)",
-        [max_bytes],
-    )
+def _write_clips(
+    connection: sqlite3.Connection, clips: dict[str, Excerpt], total: int | None, max_bytes: int
+) -> int:
+    """Store `clips` and delete the oldest that are too many. Takes and returns the `total` size of all."""
+    sizes = f"SELECT total({_CLIP_SIZE}) FROM clips"
+    if total is None:
+        total = int(connection.execute(sizes).fetchone()[0])
+    remaining = iter(clips)
+    while ids := list(islice(remaining, _ROWS_PER_STATEMENT)):
+        of_these = f"{sizes} WHERE id IN ({', '.join('?' for _ in ids)})"
+        total -= int(connection.execute(of_these, ids).fetchone()[0])
+        rows = ((alarm_id, seal(EXCERPT, alarm_id, clips[alarm_id])) for alarm_id in ids)
+        _insert(connection, "clips", rows, _REPLACE_RECORD.format("id"))
+        total += int(connection.execute(of_these, ids).fetchone()[0])
+    last = None
+    with contextlib.closing(connection.cursor()) as oldest:
+        oldest.execute(f"SELECT number, {_CLIP_SIZE} FROM clips ORDER BY number")
+        while total > max_bytes and (row := oldest.fetchone()):
+            last, total = row[0], total - row[1]
+    connection.execute("DELETE FROM clips WHERE number <= ?", [last])
+    return total
 
 
 def _error_name(error: BaseException) -> str:
