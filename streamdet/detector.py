@@ -128,12 +128,15 @@ class Detector:
             with program.lock:
                 count, used, events = ADVANCE.call(*self._arrays, samples, verdicts)
                 found = (program.read_verdict(),) * count if size <= self._hop else verdicts[:count].tolist()
+                if events:
+                    moments = self._arrays[-1][program.layout.moments].copy()
             for outcome, statistic, end, health in found:
                 decision, reason, label = outcomes[outcome]
                 decisions.append(Decision(decision, statistic, threshold, end, reason, label, (), health))
             if not events:
                 return decisions
-            decisions[-1] = msgspec.structs.replace(decisions[-1], alarms=self._alarms(events, decisions[-1]))
+            alarms = self._alarms(events, decisions[-1], moments)
+            decisions[-1] = msgspec.structs.replace(decisions[-1], alarms=alarms)
             samples = samples[used:]
 
     def gap(self) -> None:
@@ -164,37 +167,30 @@ class Detector:
         """The open alarm. Where both kinds are open, the sensor's."""
         return self._open.get("sensor") or self._open.get("change")
 
-    def comparison(self) -> Comparison:
-        """The window that was decided last, beside normal. It holds only until the next push."""
-        state = self._state[0]
-        regime, window = int(state["regime"]), self._window
-        return Comparison(
-            self._program.normal,
-            regime,
-            int(self._marks[regime]["nearest"]),
-            self._parts,
-            window,
-            self._sensors,
-        )
+    @property
+    def nearest(self) -> tuple[int, int]:
+        """The normal regime, and its ball, that were nearest to the last window."""
+        regime = int(self._state["regime"][0])
+        return regime, int(self._marks["nearest"][regime])
 
     @property
     def _window(self) -> Floats:
-        filled = self._state[0]["filled"]
+        filled = int(self._state["filled"][0])
         return self._history[:, filled - self._program.spec.window : filled].T
 
-    def _alarms(self, events: int, decision: Decision) -> tuple[Alarm, ...]:
+    def _alarms(self, events: int, decision: Decision, moments: Floats) -> tuple[Alarm, ...]:
         alarms = []
-        for bit, kind, make in (
-            (SENSOR, "sensor", self._sensor_alarm),
-            (CHANGE, "change", self._change_alarm),
-        ):
+        for bit, kind in ((SENSOR, "sensor"), (CHANGE, "change")):
             if events & bit and kind in self._open:
                 alarms.append(
                     msgspec.structs.replace(self._open.pop(kind), state="cleared", end=decision.end)
                 )
             elif events & bit or (events & WORSE and kind == "change"):
-                self._open[kind] = make(decision)
-                alarms.append(self._open[kind])
+                alarm = (
+                    self._sensor_alarm(decision) if bit == SENSOR else self._change_alarm(decision, moments)
+                )
+                self._open[kind] = alarm
+                alarms.append(alarm)
         return tuple(alarms)
 
     def _sensor_alarm(self, decision: Decision) -> Alarm:
@@ -213,8 +209,9 @@ class Detector:
             severity="warning",
         )
 
-    def _change_alarm(self, decision: Decision) -> Alarm:
-        state, comparison, earlier = self._state[0], self.comparison(), self._open.get("change")
+    def _change_alarm(self, decision: Decision, moments: Floats) -> Alarm:
+        state, earlier = self._state[0], self._open.get("change")
+        comparison = Comparison(self._program.normal, *self.nearest, self._parts, moments, self._window)
         return Alarm(
             state="raised",
             kind="change",

@@ -97,6 +97,18 @@ def test_a_tone_is_named_with_its_frequency_and_size(model):
     assert tone.text.startswith("y: the tone at 2")
 
 
+@pytest.mark.parametrize("channel", range(8))
+def test_a_tone_is_named_on_whichever_of_many_channels_has_it(channel):
+    def machine(seed, count):
+        return noise(seed, count, 8) + 2 * np.sin(0.4 * np.arange(count))[:, None]
+
+    samples = machine(1, 1000)
+    samples[:, channel] += 5 * np.sin(2 * np.pi * 35 / RATE * np.arange(1000))
+    findings = raised(streamdet.fit(machine(0, 5000), rate=RATE), samples)[0].findings
+    tone = next(each for each in findings if each.kind == "tone")
+    assert (int(tone.channel), tone.frequency) == (channel, pytest.approx(35, abs=1))
+
+
 def test_a_level_is_named_in_the_sensors_units(model):
     first = raised(model, pump(1, 1000) - np.array([0, 0, 2.5]))[0].findings[0]
     assert (first.channel, first.kind, first.frequency) == ("z", "level", None)

@@ -1,4 +1,4 @@
-"""The rows of any frames of a recording, for fitting and findings, by the code that a detector runs."""
+"""The rows of any frames of a recording, for fitting, by the code that a detector runs."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -77,11 +77,10 @@ class Describer:
         self._work, self._columns = max(map(work_size, frames)), first_columns(frames)[-1]
         self._channels = 1 + max(max(each.channels) for each in frames)
 
-    def rows(self, samples: Floats, starts: Integers, sensors: Any = None) -> Floats:
+    def rows(self, samples: Floats, starts: Integers) -> Floats:
         """The rows of the frames that start at `starts`; NaN where too much of a frame is missing.
 
-        A missing sample must be NaN, not infinite. Without a detector's `sensors`, all are taken as sound.
-        Each column lies together in memory.
+        A missing sample must be NaN, not infinite. Each column lies together in memory.
         """
         if not (count := len(starts)):
             return np.empty((0, self._columns))
@@ -97,7 +96,7 @@ class Describer:
         out = np.empty(self._columns * batches.size)
         (ROWS.call if compiled else ROWS.uncompiled)(
             *self._layout,
-            np.zeros(samples.shape[1], SENSOR) if sensors is None else sensors,
+            np.zeros(samples.shape[1], SENSOR),  # All are taken as sound.
             np.asarray(samples, np.float64),
             batches,
             count,

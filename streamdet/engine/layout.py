@@ -279,7 +279,7 @@ class FlatSpec:
                 [math.inf if c in measured else 0.0 for c in range(len(spec.classes))]
             ),
             "sums_at": work,
-            "means_at": doubles.reserve(columns),
+            "means_at": doubles.reserve(2 * columns),  # and variances
             "scale_at": doubles.reserve(dims),
             "reaches_at": singles.reserve(LANES),
             "ratios_at": doubles.reserve(len(spec.classes)),
@@ -295,6 +295,8 @@ class FlatSpec:
         np.concatenate(points.parts or [self.points], out=self.points)
         # All streams take turns with it. It holds frames while they are described, and then sums of rows.
         self.work: Floats = aligned(work + OCTET * (dims + 1), np.float64)
+        self.moments = slice(rule["means_at"], rule["means_at"] + 2 * columns)
+        """Where the scratch doubles hold the means and variances of the last window with a change alarm."""
         self._sizes = singles.size, doubles.size
 
     def scratch(self) -> tuple[Singles, Floats]:

@@ -74,6 +74,12 @@ def describe(
 
 
 @inlined
+def _live_octets(frames: Record, oldest: int, stop: int) -> tuple[int, int]:
+    """The place in the ring of the octet with the `oldest` row, and how many reach from there to `stop`."""
+    return oldest // OCTET % frames["octets"], (stop - 1) // OCTET - oldest // OCTET + 1
+
+
+@inlined
 def _average(frames: Record, ring: Values, place: int, octets: int, sums: Values, means: Floats) -> float:
     """Write the mean of the usable rows in so many octets from `place` on, and return their number."""
     dims = frames["dims"]
@@ -121,9 +127,31 @@ def update_rows(
             out, end = cells[first // OCTET % len(ring)], min(OCTET, stop - first)
             describe(frames, reals, work, OCTET, max(0, new - first), end, out)
             fill(out[dims * OCTET + end :], 0.0)
-        place, octets = oldest // OCTET % len(ring), (stop - 1) // OCTET - oldest // OCTET + 1
+        place, octets = _live_octets(frames, oldest, stop)
         fill(cells[place][dims * OCTET :][: oldest % OCTET], 0.0)
         sums = as_values(work[rule["sums_at"] :], (dims + 1,), OCTET)
         usable = _average(frames, ring, place, octets, sums, doubles[rule["means_at"] + frames["column"] :])
         enough &= usable > 0 and 2 * usable >= stop - oldest
     return enough
+
+
+@jitable
+def write_variances(rule: Record, every: Any, since: int, doubles: Floats, work: Floats) -> None:
+    """Put each column's variance within the latest window after the means, for an alarm's findings."""
+    for turn in range(rule["described"]):
+        frames = every[every[turn]["in_turn"]]
+        dims, means = frames["dims"], doubles[rule["means_at"] + frames["column"] :]
+        ring = as_values(doubles[frames["ring_at"] :], (frames["octets"], dims + 1), OCTET)
+        sums, usable = as_values(work[rule["sums_at"] :], (dims,), OCTET), 0.0
+        oldest, stop = live_frames(frames, since, rule["window"])
+        place, octets = _live_octets(frames, oldest, stop)
+        for c in each(dims):
+            sums[c] = zero()
+        for step in range(octets):
+            row = ring[(place + step) % len(ring)]
+            usable += across(row[dims])
+            for c in each(dims):
+                deviation = row[c] - inner(means, c)
+                sums[c] = sums[c] + where_positive(row[dims], deviation * deviation)
+        for c in each(dims):
+            means[rule["columns"] :][c] = across(sums[c]) / usable

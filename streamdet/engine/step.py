@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.alarms import update_alarms
+from streamdet.alarms import CHANGE, WORSE, update_alarms
 from streamdet.arrays import Floats, Singles
 from streamdet.engine.balls import find_nearest, score_regime
 from streamdet.engine.health import extent, out_of_bounds
 from streamdet.engine.layout import COMPILER, FRAMES, MARK, REGIME, RULE, STATE, VERDICT, VIEW
-from streamdet.engine.rows import update_rows
+from streamdet.engine.rows import update_rows, write_variances
 from streamdet.engine.sensors import MISSING, SENSOR, UNKNOWN_SYMBOL, check_sensors, take
 from streamdet.jit import inlined, jitable
 from streamdet.jit.routine import Routine
@@ -241,6 +241,8 @@ def _make_advance(source: str) -> Callable[..., Any]:
                 rule, state, regimes, marks, sensors, window, statistic, changed, arrays
             )
             events = update_alarms(rule, state, statistic, ratio, verdict["health"], changed, faulty)
+            if events & (CHANGE | WORSE):
+                write_variances(rule, frames, state["since"], doubles, work)
             state["due"] = rule["hop"]
             if rule["hop"] >= rule["window"]:
                 # The next window shares nothing with this one, so its frames are laid out afresh.

@@ -5,7 +5,7 @@ from typing import Any
 from streamdet.alarms import Finding
 from streamdet.findings import sentences
 from streamdet.findings.comparison import Comparison
-from streamdet.findings.normal import Normal
+from streamdet.findings.normal import Normal, kept_spectra
 from streamdet.findings.spectrum import Spectra, amplitudes, frequencies
 from streamdet.findings.vibration import vibration
 from streamdet.samples import as_numbers, as_rows
@@ -21,7 +21,7 @@ def findings(comparison: Comparison, rate: float | None) -> tuple[Finding, ...]:
     found: dict[tuple[str, str, str], Finding] = {}
     names, by_spectrum = comparison.normal.spec.channels, _vibration(comparison, rate)
     for moved in comparison.moved:
-        sized = [sentences.sized(moved, each, names[each], comparison.window) for each in moved.channels]
+        sized = [sentences.sized(comparison, moved.normal, each, names[each]) for each in moved.channels]
         for channel in () if moved.normal.feature.levels else moved.channels:
             sized += by_spectrum.pop(channel, ())
         for each in filter(None, sized):
@@ -29,7 +29,7 @@ def findings(comparison: Comparison, rate: float | None) -> tuple[Finding, ...]:
     explained = {each.channel for each in found.values()}
     for moved in comparison.moved:
         # A view that pools channels cannot say which of them changed, so it speaks only if nothing else does.
-        if not (explained and any(len(channels) > 1 for channels in moved.normal.behind)):
+        if not (explained and moved.normal.pools):
             for name in [names[channel] for channel in moved.channels if names[channel] not in explained]:
                 found.setdefault((name, moved.normal.feature.name, ""), sentences.general(moved, name))
     return tuple(found.values())[:MOST_FINDINGS]
@@ -37,14 +37,14 @@ def findings(comparison: Comparison, rate: float | None) -> tuple[Finding, ...]:
 
 def _vibration(comparison: Comparison, rate: float | None) -> dict[int, list[Finding]]:
     """The impacts and tones of the first few channels that have moved in more than their level."""
-    normal, regime, ball = comparison.normal, comparison.regime, comparison.ball
-    named = [each for moved in comparison.moved if not moved.normal.feature.levels for each in moved.channels]
-    if not named or normal.amplitudes(regime, ball) is None:
+    # A view that pools channels names them all, which must not crowd out the one that has changed.
+    views = sorted(comparison.moved, key=lambda moved: moved.normal.pools)
+    named = [each for moved in views if not moved.normal.feature.levels for each in moved.channels]
+    channels = tuple(dict.fromkeys(named))[:_ANALYSED]
+    if not (channels and (lines := comparison.normal.lines(comparison.regime, comparison.ball, channels))):
         return {}
-    channels = list(dict.fromkeys(named))[:_ANALYSED]
-    names = [normal.spec.channels[channel] for channel in channels]
-    lines = [normal.lines(regime, ball, channel) for channel in channels]
-    found = vibration(names, comparison.window.take(channels, axis=1), lines, rate)
+    names = [comparison.normal.spec.channels[channel] for channel in channels]
+    found = vibration(names, comparison.window.T.take(channels, 0), lines, rate)
     return dict(zip(channels, found, strict=True))
 
 
@@ -58,7 +58,8 @@ def spectra(model: Any, samples: Any) -> Spectra | None:
         return None
     detector, first = model.detector(), (len(samples) - model.window) // 2
     detector.push(samples[first : first + model.window])
-    nearest = detector.comparison()
-    if (normal := nearest.normal.amplitudes(nearest.regime, nearest.ball)) is None:
+    regime, ball = detector.nearest
+    if not (kept := kept_spectra(model.contents.spec, regime)):
         return None
+    normal = kept.amplitudes[kept.of_ball[ball]]
     return Spectra(frequencies(model.window) * (model.rate or 1), amplitudes(samples, model.window), normal)

@@ -2,49 +2,60 @@
 
 import functools
 import itertools
-from typing import Any
 
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
-from streamdet.engine.describer import Describer, window_starts
+from streamdet.arrays import Floats
 from streamdet.features import Feature, feature_named
 from streamdet.findings.vibration import Lines, lines_of
-from streamdet.spec import Frames, Spec, View, first_columns
+from streamdet.spec import Frames, NormalSpectra, Spec, View, first_columns
+
+_KEPT_LINES = 128
 
 
 class NormalView(msgspec.Struct, frozen=True):
-    """A view and its reference. The lists are by its columns."""
+    """A view and its reference."""
 
     view: View
     frames: Frames
     feature: Feature
     columns: slice  # in a regime's arrays
-    behind: list[tuple[int, ...]]  # the channels
-    means: list[float]
-    deviations: list[float]
+    moments: Floats  # the means and the deviations, in bandwidths, as 2 × columns
+    first_columns: dict[int, int]  # for each channel behind the view
+    pools: bool  # some column is of several channels
+    adding: Floats  # adds up the squares of how far `moments` have moved: see `_adding`
+
+
+def _adding(behind: list[tuple[int, ...]], channels: list[int]) -> Floats:
+    """A matrix that gives the sum over the means, the sum over all, and each channel's part of that.
+
+    A change of deviation counts half as much as one of the mean, and a column that pools channels counts
+    for less in each of them.
+    """
+    places = {channel: place for place, channel in enumerate(channels, 2)}
+    matrix = np.zeros((2, len(behind), 2 + len(channels)))
+    matrix[0, :, :2] = 1
+    for column, pooled in enumerate(behind):
+        matrix[0, column, [places[channel] for channel in pooled]] = 1 / len(pooled) ** 2
+    matrix[1, :, 1:] = matrix[0, :, 1:] / 4
+    return matrix.reshape(2 * len(behind), -1)
+
+
+def kept_spectra(spec: Spec, regime: int) -> NormalSpectra | None:
+    return spec.regimes[regime].spectra if regime < len(spec.regimes) else None
 
 
 class Normal:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self._views: dict[tuple[int, int], NormalView] = {}
-        self._describers: dict[int, tuple[Describer, Integers]] = {}
-        self._lines: dict[tuple[int, int, int], Lines] = {}
+        self._lines: dict[tuple[int, int, tuple[int, ...]], Lines] = {}
 
     @functools.cached_property
     def first_views(self) -> list[int]:
         """Where each scored regime's views start among all, and where the last end."""
         return [0, *itertools.accumulate(len(regime.views) for regime in self.spec.scored)]
-
-    def rows(self, index: int, window: Floats, sensors: Any) -> Floats:
-        """A window's rows by the model's `Frames` at this place."""
-        if index not in self._describers:
-            frames = self.spec.frames[index]
-            self._describers[index] = Describer([frames]), window_starts(frames, self.spec.window)
-        describer, starts = self._describers[index]
-        return describer.rows(window, starts, sensors)
 
     def view(self, regime: int, place: int) -> NormalView:
         if (regime, place) not in self._views:
@@ -52,26 +63,29 @@ class Normal:
             frames, reference = self.spec.frames[view.frames], view.references[0]
             first = first_columns(self.spec.frames)[view.frames]
             weights = reference.values if view.method == "np" else None
+            behind, firsts = frames.columns()[view.start : view.stop], dict[int, int]()
+            for column, channels in enumerate(behind):
+                for channel in channels:
+                    firsts.setdefault(channel, column)
             self._views[regime, place] = NormalView(
                 view,
                 frames,
                 feature_named(frames.feature),
                 slice(first + view.start, first + view.stop),
-                frames.columns()[view.start : view.stop],
-                np.average(reference.points, axis=0, weights=weights).tolist(),
-                reference.points.std(axis=0).tolist(),
+                np.array([np.average(reference.points, 0, weights), reference.points.std(axis=0)]),
+                firsts,
+                any(len(channels) > 1 for channels in behind),
+                _adding(behind, list(firsts)),
             )
         return self._views[regime, place]
 
-    def amplitudes(self, regime: int, ball: int) -> Floats | None:
-        """The ball's spectrum, as channels × frequencies, if the model keeps one."""
-        spectra = self.spec.regimes[regime].spectra if regime < len(self.spec.regimes) else None
-        return spectra.amplitudes[spectra.of_ball[ball]] if spectra else None
-
-    def lines(self, regime: int, ball: int, channel: int) -> Lines:
-        """One channel of that spectrum."""
-        spectra = self.spec.regimes[regime].spectra
-        assert spectra
-        if (key := (regime, spectra.of_ball[ball], channel)) not in self._lines:
-            [self._lines[key]] = lines_of(spectra.amplitudes[spectra.of_ball[ball], channel][None] ** 2)
-        return self._lines[key]
+    def lines(self, regime: int, ball: int, channels: tuple[int, ...]) -> Lines | None:
+        """Some channels of the ball's spectrum, if the model keeps one."""
+        if not (spectra := kept_spectra(self.spec, regime)):
+            return None
+        key = regime, spectra.of_ball[ball], channels
+        if (lines := self._lines.get(key)) is None:
+            if len(self._lines) >= _KEPT_LINES:
+                self._lines.clear()
+            self._lines[key] = lines = lines_of(spectra.amplitudes[spectra.of_ball[ball], channels] ** 2)
+        return lines

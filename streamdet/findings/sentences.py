@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from streamdet.alarms import Finding
-from streamdet.arrays import Floats
-from streamdet.findings.comparison import Moved
+from streamdet.findings.comparison import Comparison, Moved
+from streamdet.findings.normal import NormalView
 from streamdet.findings.spectrum import FAR_READING
 from streamdet.findings.vibration import times
 
@@ -39,25 +39,25 @@ def _deviation(name: str, value: float, normal: float, relative: bool) -> Findin
     )
 
 
-def sized(moved: Moved, channel: int, name: str, window: Floats) -> Finding | None:
+def sized(comparison: Comparison, view: NormalView, channel: int, name: str) -> Finding | None:
     """The channel's change in the sensor's units, if this view can tell that."""
-    feature, frames, behind = moved.normal.feature, moved.normal.frames, moved.normal.behind
+    feature, frames = view.feature, view.frames
     if not (feature.levels or feature.variance_every):
         return None
-    at = frames.channels.index(channel)
-    column = next(place for place, channels in enumerate(behind) if channel in channels)
-    mean, centre = moved.means[column], moved.centre[column]
+    at, column = frames.channels.index(channel), view.first_columns[channel]
+    mean, centre = comparison.beside_normal(view, column)
     gain, offset = float(frames.gain[at]), float(frames.offset[at])
     if not abs(mean - centre) > 0:  # or it is NaN
         return None
     if feature.levels:
-        level = float(np.nanmean(np.clip(window[:, channel], -FAR_READING, FAR_READING)))
+        level = float(np.nanmean(np.clip(comparison.window[:, channel], -FAR_READING, FAR_READING)))
         if feature.learn:
-            return _relation(name, level, level - (mean - centre) / gain)
+            implied = level - (mean - centre) / gain
+            return None if implied == level else _relation(name, level, implied)
         if feature.summary and level != offset + centre / gain:
             return _level(name, level, offset + centre / gain)
     if feature.variance_every and abs(mean - centre) > 2 * math.log(1.05):
-        floor = float(frames.floor[moved.normal.view.start + column])
+        floor = float(frames.floor[view.view.start + column])
         now, usual = (math.sqrt(max(0.0, math.exp(each) - floor)) / gain for each in (mean, centre))
         return _deviation(name, now, usual * (usual * gain > 1e-6), bool(feature.learn))
     return None

@@ -26,8 +26,8 @@ def frequencies(window: int) -> Floats:
 
 def centred(samples: Floats) -> Floats:
     """With a mean of zero, and missing samples as zero."""
-    if np.abs(samples).max(initial=0) <= FAR_READING:  # and none is NaN
-        return np.asarray(samples - samples.sum(axis=-1, keepdims=True) / samples.shape[-1])
+    if np.maximum.reduce(abs(samples), None, initial=0) <= FAR_READING:  # and none is NaN
+        return np.asarray(samples - np.add.reduce(samples, -1, keepdims=True) / samples.shape[-1])
     present = np.isfinite(samples)
     zeroed = np.where(present, np.clip(samples, -FAR_READING, FAR_READING), 0.0)
     means = zeroed.sum(axis=-1, keepdims=True) / np.maximum(1, present.sum(axis=-1, keepdims=True))
@@ -60,15 +60,21 @@ def amplitudes(samples: Floats, window: int) -> Floats:
     return np.sqrt(mean_powers(samples, window))
 
 
-def peaks(power: Floats, around: Floats) -> list[int]:
-    """The lines that stand out from those `around` and top their neighbours, the strongest first."""
-    last = len(power) - 1
-    found = [
-        line
-        for line in (power > STANDS_OUT**2 * around).nonzero()[0].tolist()
-        if (line == 0 or power[line] > power[line - 1]) and (line == last or power[line] >= power[line + 1])
-    ]
-    return sorted(found, key=lambda line: -power[line])
+def peaks(power: Floats, around: Floats) -> list[list[int]]:
+    """For each spectrum, the lines that stand out from those `around` and top their neighbours.
+
+    The strongest come first.
+    """
+    found: list[list[int]] = [[] for _ in range(len(power))]
+    rows, lines = (power > STANDS_OUT**2 * around).nonzero()
+    for row, line in zip(rows.tolist(), lines.tolist(), strict=True):
+        own = power[row]
+        if (line == 0 or own[line] > own[line - 1]) and (line == len(own) - 1 or own[line] >= own[line + 1]):
+            found[row].append(line)
+    for row, some in enumerate(found):
+        if len(some) > 1:
+            some.sort(key=power[row].item, reverse=True)
+    return found
 
 
 def refined(power: Floats, peak: int) -> float:

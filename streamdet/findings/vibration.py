@@ -1,52 +1,52 @@
 """Tones and repeating impacts, from a window's spectrum beside the normal one."""
 
 import functools
+import math
 
 import msgspec
 import numpy as np
 
 from streamdet.alarms import Finding
-from streamdet.arrays import Floats
+from streamdet.arrays import Floats, Integers
 from streamdet.findings import spectrum
+from streamdet.spec import spectrum_length
 
 _MOST = 2  # tones, and rates of impacts, per channel
 _CHANGED = 1.3  # the factor in amplitude from which a tone is worth naming
 _IMPULSIVE = 3.6  # kurtosis; normal noise has 3, and tones that beat have less
 _FEWEST_IMPACTS = 4  # in a window
-_FIVE_LINES = np.ones(5) / 5
 
 
 class Lines(msgspec.Struct, frozen=True):
-    """One channel's spectrum."""
+    """The spectra of some channels. The arrays are channels × frequencies."""
 
     power: Floats
     surroundings: Floats
-    peaks: list[int]
+    peaks: list[list[int]]
 
-    def tone(self, line: int) -> float:
+    def tone(self, channel: int, line: int) -> float:
         """The amplitude of a tone at this line. A tapered tone covers three."""
-        return float((sum(self.power[max(0, line - 1) : line + 2].tolist()) / 1.5) ** 0.5)
+        return math.sqrt(sum(self.power[channel, max(0, line - 1) : line + 2].tolist()) / 1.5)
 
 
-def lines_of(powers: Floats) -> list[Lines]:
-    """For channels × frequencies."""
-    pairs = zip(powers, spectrum.surroundings(powers), strict=True)
-    return [Lines(power, around, spectrum.peaks(power, around)) for power, around in pairs]
+def lines_of(power: Floats) -> Lines:
+    around = spectrum.surroundings(power)
+    return Lines(power, around, spectrum.peaks(power, around))
 
 
-def vibration(
-    names: list[str], window: Floats, normal: list[Lines], rate: float | None
-) -> list[list[Finding]]:
-    """For each channel of `window`, which is samples × channels, its impacts and then its tones."""
-    observed = lines_of(spectrum.mean_powers(window, len(window)))
-    analytic = _what_is_new(window, observed, normal)
-    squares = analytic.real**2
-    seconds, fourths = squares.sum(axis=1).tolist(), (squares * squares).sum(axis=1).tolist()
+def vibration(names: list[str], window: Floats, normal: Lines, rate: float | None) -> list[list[Finding]]:
+    """For each channel of `window`, which is channels × samples, its impacts and then its tones."""
+    length, centred = window.shape[1], spectrum.centred(window)
+    in_one_piece = length == spectrum_length(length)
+    observed = lines_of(spectrum.powers(centred) if in_one_piece else spectrum.mean_powers(window.T, length))
+    new = np.fft.rfft(centred) * _what_is_new(observed, normal, length)
+    squares = np.fft.irfft(new, length) ** 2
+    seconds, fourths = np.add.reduce(squares, 1).tolist(), np.add.reduce(squares * squares, 1).tolist()
     found = []
     for place, name in enumerate(names):
-        is_impulsive = seconds[place] and fourths[place] * len(window) >= _IMPULSIVE * seconds[place] ** 2
-        impacts = _impacts(name, abs(analytic[place]), rate) if is_impulsive else []
-        found.append(impacts + _tones(name, observed[place], normal[place], rate))
+        is_impulsive = seconds[place] and fourths[place] * length >= _IMPULSIVE * seconds[place] ** 2
+        impacts = _impacts(name, new[place], length, rate) if is_impulsive else []
+        found.append(impacts + _tones(name, place, observed, normal, rate))
     return found
 
 
@@ -67,18 +67,18 @@ def _at(cycles: float, rate: float | None) -> tuple[float | None, str]:
     return frequency, f"at {frequency:,.0f} Hz" if frequency >= 100 else f"at {frequency:.3g} Hz"
 
 
-def _tones(name: str, observed: Lines, normal: Lines, rate: float | None) -> list[Finding]:
+def _tones(name: str, channel: int, observed: Lines, normal: Lines, rate: float | None) -> list[Finding]:
     """The tones that have grown or shrunk most."""
     changes = []
     for side in (observed, normal):
-        for peak in side.peaks:
-            value, was = observed.tone(peak), normal.tone(peak)
+        for peak in side.peaks[channel]:
+            value, was = observed.tone(channel, peak), normal.tone(channel, peak)
             if value > _CHANGED * was if side is observed else was > _CHANGED * value:
-                changes.append((peak, side.power, value, was))
+                changes.append((peak, side.power[channel], value, was))
     found = []
     for peak, power, value, was in sorted(changes, key=lambda each: -abs(each[2] - each[3]))[:_MOST]:
         frequency, where = _at(spectrum.refined(power, peak) / (2 * len(power)), rate)
-        if any(abs(peak - other) <= 1 for other in normal.peaks):
+        if any(abs(peak - other) <= 1 for other in normal.peaks[channel]):
             sizes = f"{value:.2g} against {was:.2g}"
             text = f"{name}: the tone {where} is {times(value / was)} its normal size ({sizes})"
         else:
@@ -90,29 +90,33 @@ def _tones(name: str, observed: Lines, normal: Lines, rate: float | None) -> lis
 
 
 @functools.lru_cache(maxsize=16)
-def _cycles(window: int) -> tuple[Floats, Floats]:
-    """The frequencies of a whole window's transform, and those of its spectrum."""
-    return np.asarray(np.fft.fftfreq(window), np.float64), spectrum.frequencies(window)
+def _smoothing(window: int) -> tuple[Integers, Floats]:
+    """Six lines of the spectrum for each frequency of a whole window's transform, and their weights.
+
+    They interpolate between two means of five lines. Frequency zero and the highest one get nothing.
+    """
+    lines, cycles = spectrum.frequencies(window), np.fft.rfftfreq(window)
+    past, below = np.modf(np.interp(cycles, lines, np.arange(len(lines))))
+    members = below.astype(np.int64) + np.arange(-2, 4)[:, None]
+    weights = np.array([1 - past, *np.ones((4, len(cycles))), past]) / 5
+    counted = (members >= 0) & (members < len(lines)) & (cycles >= lines[0]) & (cycles < 0.5)
+    return members.clip(0, len(lines) - 1), weights * counted
 
 
-def _what_is_new(window: Floats, observed: list[Lines], normal: list[Lines]) -> np.ndarray:
-    """The analytic signal of each channel, filtered to where its spectrum lies above the normal one."""
-    now, now_around, usual, usual_around = np.array(
-        [
-            (one.power, one.surroundings, other.power, other.surroundings)
-            for one, other in zip(observed, normal, strict=True)
-        ]
-    ).swapaxes(0, 1)
-    new = np.maximum(2 - 2 * usual_around / (now_around + 1e-300), 0) * (now > usual)
-    cycles, lines = _cycles(len(window))
-    weights = [np.interp(cycles, lines, np.correlate(each, _FIVE_LINES, "same"), left=0) for each in new]
-    return np.fft.ifft(np.fft.fft(spectrum.centred(window.T)) * weights)
+def _what_is_new(observed: Lines, normal: Lines, window: int) -> Floats:
+    """For each channel, a filter that passes where its spectrum lies above the normal one."""
+    share = np.maximum(1 - normal.surroundings / (observed.surroundings + 1e-300), 0)
+    members, weights = _smoothing(window)
+    passed: Floats = np.add.reduce((share * (observed.power > normal.power)).take(members, 1) * weights, 1)
+    return passed
 
 
-def _impacts(name: str, envelope: Floats, rate: float | None) -> list[Finding]:
+def _impacts(name: str, transform: np.ndarray, length: int, rate: float | None) -> list[Finding]:
     """The rates at which knocks repeat, from the spectrum of their envelope."""
-    [lines] = lines_of(spectrum.powers(spectrum.centred(envelope[None]))[:, : len(envelope) // 4])
-    power, peaks = lines.power, [peak for peak in lines.peaks if peak + 1 >= _FEWEST_IMPACTS]
+    # Without its negative frequencies a signal is analytic, and half as large.
+    envelope = np.asarray(2 * abs(np.fft.ifft(transform, length)), np.float64)
+    lines = lines_of(spectrum.powers(spectrum.centred(envelope[None]))[:, : length // 4])
+    power, peaks = lines.power[0], [peak for peak in lines.peaks[0] if peak + 1 >= _FEWEST_IMPACTS]
     # A harmonic may be stronger than its rate, so the slowest of the strong peaks go first.
     strong = sorted(peak for peak in peaks if power[peak] >= power[peaks[0]] / spectrum.STANDS_OUT)
     rates: list[tuple[float, int]] = []
@@ -122,7 +126,7 @@ def _impacts(name: str, envelope: Floats, rate: float | None) -> list[Finding]:
             rates.append((place, peak))
     found = []
     for place, _ in sorted(rates, key=lambda each: -power[each[1]])[:_MOST]:
-        frequency, where = _at(place / len(envelope), rate)
+        frequency, where = _at(place / length, rate)
         size = float(envelope.max())
         text = f"{name}: impacts repeat {where}, with peaks of {size:.2g}"
         found.append(
