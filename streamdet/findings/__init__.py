@@ -37,9 +37,10 @@ def findings(comparison: Comparison, rate: float | None) -> tuple[Finding, ...]:
 
 def _vibration(comparison: Comparison, rate: float | None) -> dict[int, list[Finding]]:
     """The impacts and tones of the first few channels that have moved in more than their level."""
-    # A view that pools channels names them all, which must not crowd out the one that has changed.
-    views = sorted(comparison.moved, key=lambda moved: moved.normal.pools)
-    named = [each for moved in views if not moved.normal.feature.levels for each in moved.channels]
+    views = [moved for moved in comparison.moved if not moved.normal.feature.levels]
+    # A view that pools channels names the sound ones too, where a peak of noise could pass for a tone.
+    views = [moved for moved in views if not moved.normal.pools] or views
+    named = [channel for moved in views for channel in moved.channels]
     channels = tuple(dict.fromkeys(named))[:_ANALYSED]
     if not (channels and (lines := comparison.normal.lines(comparison.regime, comparison.ball, channels))):
         return {}
