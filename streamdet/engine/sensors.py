@@ -148,9 +148,9 @@ def take(rule: Record, state: Record, reals: Floats, sensors: Any, samples: Floa
     moved_at, any_missing = -1, False
     for c in range(len(history)):
         _copy(samples[unused:, c], history[c][filled:])
-        changed_at, missing = _follow(
-            sensors[c], samples[:, c], state["position"], never_repeats[c] > 0, window
-        )
+        # The copy lies together in memory, while a column of many channels overflows the cache.
+        line = samples[:, c] if unused else history[c][filled : filled + count]
+        changed_at, missing = _follow(sensors[c], line, state["position"], never_repeats[c] > 0, window)
         moved_at, any_missing = max(moved_at, changed_at if varying[c] else -1), any_missing or missing
     state["run"] = count - moved_at if moved_at >= 0 else state["run"] + count
     state["filled"] = filled + count - unused

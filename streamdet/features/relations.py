@@ -58,9 +58,10 @@ def _learn(frames: Floats) -> tuple[Integers, Floats]:
     covariance = products / np.outer(deviation, deviation) + _RIDGE * np.eye(len(deviation))
     steps = min(_MOST_INPUTS, len(samples) // _SAMPLES_PER_INPUT)
     related, found = [], []
-    for channel, padded in enumerate(_select(covariance, channels, len(samples), steps)):
-        if not len(inputs := np.unique(padded[padded >= 0])):
-            continue
+    chosen = _select(covariance, channels, len(samples), steps)
+    of_others = (chosen >= 0) & (chosen % channels != np.arange(channels)[:, None])
+    for channel in np.flatnonzero(of_others.any(axis=1)).tolist():
+        inputs = np.unique(chosen[channel][chosen[channel] >= 0])
         weights = np.linalg.solve(covariance[np.ix_(inputs, inputs)], covariance[inputs, channel])
         left = covariance[channel, channel] - weights @ covariance[inputs, channel]
         alone = 1 - covariance[channel, channel + channels] ** 2 if span > 1 else 1.0

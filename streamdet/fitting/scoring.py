@@ -40,7 +40,9 @@ def score_windows(placed: tuple[View, Floats, Floats], windows: Floats) -> Float
             method.score_rows(record, rows[:, part], normal, fault, *scores[:, part])
     counts, size = np.count_nonzero(weights, axis=1), weights.shape[1]
     first, second = np.where(weights > 0, scores[:2].reshape(2, *weights.shape), 0.0).sum(axis=2)
-    later = (own_sums(view.kernel, scaled, weights) * counts - 1) * counts / 2 if method.gram else 0 * first
+    later = 0 * first
+    if method.gram:
+        later = (own_sums(Points(view.kernel, columns.T), weights) * counts - 1) * counts / 2
     statistics = view.weight * np.array(
         [
             method.statistic(record, count, size, *sums)
@@ -53,14 +55,9 @@ def score_windows(placed: tuple[View, Floats, Floats], windows: Floats) -> Float
 def window_distances(kernel: str, windows: Floats, ball: Reference) -> Floats:
     """The MMD from `ball` of each of windows × rows × columns, whose missing rows are NaN."""
     rows, weights = _shares(windows)
-    cross = kernel_means(
-        Points(kernel, rows.reshape(-1, rows.shape[2])), Points(kernel, ball.points), ball.values
-    )
-    squared = (
-        own_sums(kernel, rows, weights)
-        + ball.own_sum
-        - 2 * (cross.reshape(weights.shape) * weights).sum(axis=1)
-    )
+    points = Points(kernel, rows.reshape(-1, rows.shape[2]))
+    cross = kernel_means(points, Points(kernel, ball.points), ball.values).reshape(weights.shape)
+    squared = own_sums(points, weights) + ball.own_sum - 2 * (cross * weights).sum(axis=1)
     distances: Floats = np.sqrt(np.maximum(0, squared))
     return distances
 

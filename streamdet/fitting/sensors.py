@@ -24,6 +24,8 @@ def _runs(line: Floats) -> Runs:
         line = line[~np.isnan(line)]
     changes = np.ones(len(line) + 1, bool)
     np.not_equal(line[1:], line[:-1], out=changes[1:-1])
+    if changes.all():
+        return line, np.ones(len(line), np.int64)
     edges = changes.nonzero()[0]
     return line[edges[:-1]], edges[1:] - edges[:-1]
 
@@ -41,7 +43,8 @@ def _rests(runs: Runs) -> list[float]:
 def _stuck_after(runs: Runs, rests: Floats, count: int, window: int) -> int:
     """Zero for a channel that only rests or holds its values, as a setpoint does: it may do so for ever."""
     values, lengths = runs
-    longest = int(lengths[(values != rests[0]) & (values != rests[1])].max(initial=0))
+    moving = lengths if np.isnan(rests).all() else lengths[(values != rests[0]) & (values != rests[1])]
+    longest = int(moving.max(initial=0))
     if not 0 < longest <= max(1, count / constants.STRETCHES):
         return 0
     return max(constants.STUCK_FACTOR * longest, constants.LEAST_RUN, window // 2)
@@ -64,8 +67,10 @@ def _distinct(values: np.ndarray) -> int:
 def _never_repeats(line: Floats) -> bool:
     """Whether the channel is rich enough in values, and no stretch of them comes twice."""
     values = _runs(line[: constants.PROBED_VALUES])[0]
-    if len(values) < 2 * _DIGESTED or _distinct(values) < constants.DISTINCT:
+    if len(values) < 2 * _DIGESTED or (distinct := _distinct(values)) < constants.DISTINCT:
         return False
+    if len(values) - distinct < _DIGESTED:  # Too few values come twice to make up such a stretch.
+        return True
     powers, inverses = (
         np.cumprod(np.full(len(values), factor, np.uint64))
         for factor in (_MULTIPLIER, pow(_MULTIPLIER, -1, 2**64))

@@ -1,4 +1,4 @@
-"""The kernels in plain NumPy: the plugin contract, the oracle for tests, and what runs without numba."""
+"""The kernels in plain NumPy: the plugin contract, and the oracle for tests."""
 
 from typing import Protocol
 

@@ -17,7 +17,7 @@ _NEAR_IN_DOUBLES = 1e4  # as `NEAR`; the Laplacian's root makes a rounding error
 
 
 class Points:
-    """Points that are already divided by the bandwidth, ready to meet others. Leading axes are separate sets.
+    """Points that are already divided by the bandwidth, ready to meet others.
 
     With ‖x − z‖²/2 written as a product of two longer vectors, a Gram matrix is one matrix product. Points
     too far out for that, and those of a plugin's kernel, are left to the kernel's definition.
@@ -25,16 +25,16 @@ class Points:
 
     def __init__(self, kernel: str, points: Floats) -> None:
         self._kernel, self._points = kernel, points
-        halves = np.einsum("...c,...c->...", points, points) / -2
+        halves = np.einsum("rc,rc->r", points, points) / -2
         extent = -2 * halves.min()
         self._expanded = kernel in BUILT_IN and extent <= _NEAR_IN_DOUBLES
         if self._expanded:
             kind = np.float32 if kernel == "gaussian" and extent <= NEAR else np.float64
-            lines: Any = np.empty((2, *halves.shape[:-1], points.shape[-1] + 2, halves.shape[-1]), kind)
-            lines[..., :-2, :] = points.swapaxes(-1, -2)
-            lines[0, ..., -2, :] = lines[1, ..., -1, :] = halves
-            lines[0, ..., -1, :] = lines[1, ..., -2, :] = 1
-            self._left, self._right = lines[0].swapaxes(-1, -2), lines[1]
+            lines: Any = np.empty((2, points.shape[1] + 2, len(points)), kind)
+            lines[:, :-2] = points.T
+            lines[0, -2] = lines[1, -1] = halves
+            lines[0, -1] = lines[1, -2] = 1
+            self._left, self._right = lines[0].T, lines[1]
 
     def __len__(self) -> int:
         return len(self._points)
@@ -51,12 +51,20 @@ class Points:
         a, b = (np.clip(each, -FAR, FAR) for each in (self._points[rows], other._points[first:]))
         return kernel_named(self._kernel)(a, b)
 
-    def own_grams(self, sets: slice) -> Floats:
+    def part(self, rows: slice) -> "Points":
+        return Points(self._kernel, self._points[rows])
+
+    def own_grams(self, sets: slice, size: int) -> Floats:
+        """Within each of these `sets`, where every `size` points in turn make a set."""
         if self._expanded:
-            return self._from_exponents(self._left[sets] @ self._right[sets])
-        return np.array(
-            [kernel_named(self._kernel)(each, each) for each in np.clip(self._points[sets], -FAR, FAR)]
-        )
+            dims = len(self._right)
+            left, right = (
+                self._left.reshape(-1, size, dims),
+                self._right.reshape(dims, -1, size).swapaxes(0, 1),
+            )
+            return self._from_exponents(left[sets] @ right[sets])
+        points = np.clip(self._points.reshape(-1, size, self._points.shape[1])[sets], -FAR, FAR)
+        return np.array([kernel_named(self._kernel)(each, each) for each in points])
 
 
 def _less_one(gram: Floats) -> Floats:
@@ -88,17 +96,18 @@ def own_means(points: Points, weights: Floats) -> Floats:
     return means
 
 
-def own_sums(kernel: str, windows: Floats, weights: Floats) -> Floats:
-    """For each of windows × rows × columns, the weighted mean of the kernel over all pairs of its rows."""
-    count, size, _ = windows.shape
+def own_sums(rows: Points, weights: Floats) -> Floats:
+    """For each window, the weighted mean of the kernel over all pairs of its rows.
+
+    `weights` is windows × rows, and `rows` holds the windows one after another.
+    """
+    count, size = weights.shape
     if size**2 > _BLOCK:
-        return np.array(
-            [own @ own_means(Points(kernel, rows), own) for rows, own in zip(windows, weights, strict=True)]
-        )
-    points = Points(kernel, windows)
+        windows = (rows.part(slice(at * size, (at + 1) * size)) for at in range(count))
+        return np.array([own @ own_means(window, own) for window, own in zip(windows, weights, strict=True)])
     return np.concatenate(
         [
-            (weights[part, None] @ points.own_grams(part) @ weights[part, :, None]).ravel()
+            (weights[part, None] @ rows.own_grams(part, size) @ weights[part, :, None]).ravel()
             for part in _stretches(count, size**2)
         ]
     )
