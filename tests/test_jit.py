@@ -69,7 +69,8 @@ def run(tmp_path):
             program.write_text(text)
         done = subprocess.run(
             [sys.executable, program, *arguments],
-            env=os.environ | {"NUMBA_CACHE_DIR": str(cache), "XDG_CACHE_HOME": str(cache)},
+            env=os.environ
+            | {"NUMBA_CACHE_DIR": str(cache), "XDG_CACHE_HOME": str(cache), "TMPDIR": str(tmp_path)},
             cwd=tmp_path,
             capture_output=True,
             text=True,
@@ -119,9 +120,12 @@ def test_a_failed_write_after_an_upgrade_is_reported_and_never_runs_the_old_code
     assert run(22, "wait") == LATER | {"answer": 22}
 
 
-def test_with_no_folder_for_the_cache_each_process_has_its_code_made(run, tmp_path):
-    (tmp_path / "__pycache__").touch()  # Even root cannot make a folder where a file is.
-    assert run(1, "wait", cache=tmp_path / "__pycache__") == LATER
+def test_with_no_folder_for_the_cache_a_private_temporary_one_is_shared(run, tmp_path):
+    (blocked := tmp_path / "__pycache__").touch()  # Even root cannot make a folder where a file is.
+    assert run(1, "wait", cache=blocked) == LATER
+    assert run(1, cache=blocked) == AT_ONCE
+    (tmp_path / f"streamdet-cache-{os.getuid()}").chmod(0o777)
+    assert run(1, cache=blocked) == {"answer": 1, "at_once": False, "warned": True}
 
 
 def test_compiled_code_counts_no_references():

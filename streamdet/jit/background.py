@@ -1,6 +1,5 @@
 """Compiling in a process of its own, which nobody waits for and whose memory is given back."""
 
-import atexit
 import logging
 import os
 import subprocess
@@ -50,7 +49,7 @@ def see_to(cached: CachedFunction, program: str) -> None:
     try:
         with lock(cached, wait=False) as held:
             # With a session of its own, it outlives a short command, and the next one finds its work.
-            process = _started[program] = subprocess.Popen(
+            _started[program] = subprocess.Popen(
                 [sys.executable, "-P", "-m", program, STARTED_FOR_ANOTHER],
                 stdin=held,
                 stdout=subprocess.DEVNULL,
@@ -63,5 +62,3 @@ def see_to(cached: CachedFunction, program: str) -> None:
     except OSError as error:
         return give_up(program, error)
     logging.getLogger("streamdet").info("compiling in the background; deciding is slow until that ends")
-    if cached.temporary:
-        atexit.register(process.kill)

@@ -1,9 +1,9 @@
 """Where machine code is kept, and whether what is there can be trusted."""
 
-import atexit
 import functools
 import hashlib
-import shutil
+import os
+import stat
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -30,11 +30,14 @@ def source_digest() -> str:
     return _digest(source_files())
 
 
-@functools.cache
 def _temporary_folder() -> str:
-    folder = tempfile.mkdtemp(prefix="streamdet-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
+    """One that all this user's processes share. numba runs what it finds there, so no one else may write."""
+    folder = Path(tempfile.gettempdir(), f"streamdet-cache-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.lstat()
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o022:
+        raise PermissionError(f"{folder} is not this user's alone")
+    return str(folder)
 
 
 class CachedFunction:
@@ -48,11 +51,10 @@ class CachedFunction:
         import numba
 
         self.root: str = numba.config.CACHE_DIR  # NUMBA_CACHE_DIR, for a process that is to share the files
-        self.temporary = False
         try:
             self.dispatcher = numba.njit(cache=True, **OPTIONS)(function)
         except RuntimeError:  # None of numba's folders is writable.
-            usual, self.root, self.temporary = self.root, _temporary_folder(), True
+            usual, self.root = self.root, _temporary_folder()
             numba.config.CACHE_DIR = self.root
             try:
                 self.dispatcher = numba.njit(cache=True, **OPTIONS)(function)
