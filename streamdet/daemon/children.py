@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 import zmq
 
+from streamdet.daemon import logs
 from streamdet.daemon.channel import Channel
 from streamdet.daemon.loop import Loop
 
@@ -71,6 +72,7 @@ class ChildProcess:
 
 def answer_parent(kind: Any, answer: Callable[[Any], msgspec.Struct]) -> None:
     """The child's side: answer each message, which is of the type `kind`, until the parent has gone."""
+    logs.configure_as_parent()
     decoder = msgspec.msgpack.Decoder(kind)
     # A copy, so that the channel stays open until the process exits. The parent kills a child whose channel
     # closes, which would cut off its traceback.

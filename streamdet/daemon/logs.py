@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import sys
 import time
 from collections import OrderedDict
@@ -10,6 +11,7 @@ from datetime import UTC, datetime
 from streamdet.escaping import printable
 
 _logger = logging.getLogger("streamdet")
+_FORMAT_FOR_CHILDREN = "_STREAMDET_LOG_FORMAT"
 _PERIOD_SECONDS = 10
 _LINES_PER_PERIOD = 5
 _periods: dict[str, tuple[float, int]] = {}
@@ -39,11 +41,17 @@ class _Formatter(logging.Formatter):
 
 def configure(log_format: str) -> None:
     """Send the log, with the warnings of plugins and libraries, to standard error."""
+    os.environ[_FORMAT_FOR_CHILDREN] = log_format
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter(log_format == "json"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     _logger.setLevel(logging.INFO)
+
+
+def configure_as_parent() -> None:
+    """For a child process: log in the format that the daemon had when it started this one."""
+    configure(os.environ.get(_FORMAT_FOR_CHILDREN, "text"))
 
 
 def log(level: int, event: str, message: str, **fields: object) -> None:

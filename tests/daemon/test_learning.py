@@ -166,3 +166,15 @@ def test_a_variable_speed_fleet_alarms_only_for_an_imbalance(tmp_path):
         alarms = wait_for(lambda: read_events(daemon.state), "the alarm")
         assert {(alarm.stream, alarm.state) for alarm in alarms} == {("pump2", "raised")}
         assert 241_000 <= alarms[0].end <= 241_400
+
+
+def test_the_warnings_of_child_processes_are_logged_in_the_daemons_format(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys, warnings, streamdet\n"
+        "if 'streamdet.daemon.learning.fit' in sys.orig_argv:\n"
+        "    fit = streamdet.fit\n"
+        "    streamdet.fit = lambda *data, **options: warnings.warn('odd') or fit(*data, **options)\n"
+    )
+    with Daemon(tmp_path, config=CONFIG, env={"PYTHONPATH": str(tmp_path)}) as daemon:
+        daemon.sender().send("a", normal(4000))
+        assert "odd" in daemon.wait_for_log("py.warnings")["message"]
