@@ -14,7 +14,8 @@ def sample_frames(
     stream: Stream, message: Message, samples: Samples, gap: bool, now: float
 ) -> Iterator[bytes]:
     """The frames that pass the samples of the message just accepted on to recorders."""
-    model = stream.model
+    model, intake = stream.model, stream.intake
+    names = (model.channels if model.named else None) if model else intake.names or None
     step = max(1, _TAP_BYTES // (samples.shape[1] * samples.itemsize))
     for index in range(0, len(samples), step):
         piece = samples[index : index + step]
@@ -23,9 +24,9 @@ def sample_frames(
                 stream.name,
                 stream.position - len(samples) + index,
                 gap and index == 0,
-                stream.intake.time_of(message, index, now),
-                model.rate if model else None,
-                model.channels if model and model.named else None,
+                intake.time_of(message, index, now),
+                intake.rate,
+                names,
                 (len(piece), piece.shape[1]),
                 piece.dtype.str,
                 piece.tobytes(),

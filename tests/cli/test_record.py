@@ -41,6 +41,20 @@ def test_beside_a_daemon_it_records_exactly_with_gaps_names_and_rate(tmp_path):
     assert "in 2 stretches" in record.stdout
 
 
+def test_a_stream_that_is_still_learning_is_recorded_with_its_names_and_rate(tmp_path):
+    output = tmp_path / "pump.csv"
+    config = '[[streams]]\nlearn = 4000\nfit = { rate = 50, channels = ["x", "y", "z"] }'
+    with (
+        Daemon(tmp_path, config=config) as daemon,
+        Started(tmp_path, "record", "pump1", "-o", output, "--samples", "500", *at(daemon)) as record,
+    ):
+        record.says("recording from the daemon")
+        daemon.sender().send("pump1", SAMPLES[:500])
+        record.ends()
+    layout = read(output).layout
+    assert (layout.channels, layout.rate) == (("x", "y", "z"), pytest.approx(50, rel=1e-3))
+
+
 def test_without_a_daemon_it_acknowledges_checks_and_keeps_names_harmless(tmp_path):
     flawed = np.column_stack([SAMPLES[:, 0].clip(-0.3, 0.3), np.ones(3000), SAMPLES[:, 2]])
     folder = tmp_path / "deep" / "takes"
