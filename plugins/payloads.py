@@ -11,8 +11,9 @@ import msgspec
 
 from streamdet.errors import InputError
 from streamdet.names import listed
+from streamdet.samples import MAX_CHANNELS
 from streamdet.units import is_date
-from streamdet.wire.codec import MAX_BYTES, MAX_CHANNEL_NAME, MAX_CHANNELS, standard_json
+from streamdet.wire.codec import MAX_BYTES, MAX_CHANNEL_NAME, standard_json
 
 Fields = dict[str, Any]
 """The keys of one message of docs/protocol.md."""

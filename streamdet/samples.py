@@ -9,6 +9,8 @@ from streamdet.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.names import are_positions, find, listed
 
+MAX_CHANNELS = 1024
+
 
 def _keys(samples: Any) -> list[Any]:
     return list(getattr(samples, "column_names", getattr(samples, "columns", ())))

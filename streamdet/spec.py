@@ -15,8 +15,8 @@ from streamdet.features import feature_named
 from streamdet.kernels import kernel_named
 from streamdet.methods import METHODS
 from streamdet.methods.base import Reference
+from streamdet.samples import MAX_CHANNELS
 
-MAX_CHANNELS = 1024
 MAX_WINDOW_VALUES = 2**24  # samples × channels
 
 Array = np.ndarray  # float64; msgspec decodes only a plain class

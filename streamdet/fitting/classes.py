@@ -8,8 +8,7 @@ import numpy as np
 
 from streamdet.arrays import Floats, Integers
 from streamdet.errors import InputError
-from streamdet.samples import as_numbers, column_names
-from streamdet.spec import MAX_CHANNELS
+from streamdet.samples import MAX_CHANNELS, as_numbers, column_names
 
 
 def _end_to_end(arrays: Sequence[Floats]) -> Floats:

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamdet.errors import InputError
+from streamdet.samples import MAX_CHANNELS
 
 MAX_BYTES = 1 << 20
-MAX_CHANNELS = 1024
 MAX_NAME = 128
 MAX_CHANNEL_NAME = 1024
 # The end of the year 9999, the last that can be written as a date. Milliseconds sent by mistake lie past it.

@@ -87,7 +87,7 @@ class AlarmEvent(msgspec.Struct, frozen=True, gc=False):
 
 
 class StateEvent(msgspec.Struct, frozen=True, gc=False):
-    """Where a stream stands: its last decision or why it has none, and its open alarm."""
+    """Where a stream stands: its last decision or why it has none, and its open alarms."""
 
     topic: ClassVar[str] = "state"
     stream: str

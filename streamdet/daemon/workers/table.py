@@ -114,9 +114,7 @@ class StreamTable:
     def _configure(self, config: commands.Configure, reply: Reply) -> None:
         before, self._roster.config = self._roster.config, config
         self._roster.models = {
-            path: self._roster.models[path]
-            if before.models.get(path) == content
-            else _compiled_model(content)
+            path: self._roster.models[path] if before.models.get(path) == content else _ready_model(content)
             for path, content in config.models.items()
         }
         affected = (config.named ^ before.named) | (config.damaged ^ before.damaged)
@@ -134,7 +132,7 @@ class StreamTable:
         config.models[command.path], config.learned[name] = command.content, command.path
         if name in config.damaged or name in config.failing:
             config.damaged, config.failing = config.damaged - {name}, config.failing - {name}
-        self._roster.models[command.path] = _compiled_model(command.content)
+        self._roster.models[command.path] = _ready_model(command.content)
         if state := self._roster.streams.get(name):
             self._move(state, True, command, reply)
 
@@ -226,8 +224,8 @@ class StreamTable:
         )
 
 
-def _compiled_model(content: bytes) -> Model:
-    """The model with its code compiled, so that its first stream does not wait for that."""
+def _ready_model(content: bytes) -> Model:
+    """The model, laid out and with any machine code loaded, so that its first stream does not wait."""
     model = Model.from_bytes(content)
     warm_up()
     model.detector()
