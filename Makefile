@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # More than the cores, as many tests wait for a process or a timer.
-TEST_PROCESSES ?= $(shell echo $$(($$(nproc) + 2)))
+TEST_PROCESSES ?= $(shell echo $$(($$(nproc) + 1)))
 
 .PHONY: demo test lint test-serving test-flink test-minimums
 

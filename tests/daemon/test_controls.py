@@ -123,7 +123,8 @@ def test_a_silence_holds_alarms_back_across_a_crash_and_sends_on_the_one_that_ou
     assert (subscriber.read("alarm")["id"], subscriber.open) == (heard, set())
     assert FirstReleaseSubscriber(daemon, "quiet").open == set()
     metric = daemon.metrics()
-    assert (metric("stream_silenced"), metric("silenced_alarms_total"), metric("alarms_total")) == (1, 2, 0)
+    assert metric("stream_silenced", stream="quiet") == 1
+    assert (metric("silenced_alarms_total"), metric("alarms_total")) == (2, 0)
 
     command(daemon, "silence", "quiet", "--for", "0.1s")
     assert subscriber.read("alarm")["after_silence"]

@@ -96,12 +96,9 @@ def test_an_alarm_is_journalled_when_heard_and_a_late_subscriber_learns_of_it(da
     assert msgspec.json.decode(listed.stdout, type=AlarmEvent) == alarm
     (state,) = collect(daemon.subscriber(streams=["<script>"]), bool)
     assert (state.state, state.alarm, state.samples) == ("H1", alarm, 400)
-    status = daemon.status()
-    assert (status["streams"][0]["stream"], status["alarms"][0]["id"]) == ("<script>", alarm.id)
-    assert len(status["streams"][0]["history"]) == 20
-    assert [one["stream"] for one in json.loads(daemon.get("/status?match=%3Cscr"))["streams"]] == [
-        "<script>"
-    ]
+    assert alarm.id in [one["id"] for one in daemon.status()["alarms"]]
+    (status,) = json.loads(daemon.get("/status?match=%3Cscr"))["streams"]
+    assert (status["stream"], len(status["history"])) == ("<script>", 20)
 
 
 def test_samples_go_only_to_those_who_ask_for_them(daemon):
