@@ -45,6 +45,7 @@ def main():
         "reading": lambda: _module("reading"),
         "daemon": lambda: _module("daemon"),
         "daemon-features": lambda: _module("daemon_features"),
+        "learning": lambda: _module("learning", "--streams", "1000"),
         "sources": lambda: _module("sources"),
         "programs": lambda: _module("programs"),
     }
