@@ -14,7 +14,7 @@ from streamdet.methods.base import Reference
 from streamdet.simd.functions import FAR
 from streamdet.spec import View
 
-_ROWS_AT_ONCE = 128
+_PAIRS_AT_ONCE = 2**16  # of a row and a reference point, so that their arrays stay in the cache
 
 
 def _shares(windows: Floats) -> tuple[Floats, Floats]:
@@ -34,9 +34,10 @@ def score_windows(placed: tuple[View, Floats, Floats], windows: Floats) -> Float
     columns = np.concatenate(scaled).T
     rows = np.vstack([columns, (columns**2).sum(axis=0) * NORM_FACTOR]).astype(np.float32)
     scores = np.zeros((3, rows.shape[1]))
+    step = max(32, _PAIRS_AT_ONCE // max(len(each.points) for each in view.references))
     with np.errstate(all="ignore"):
-        for start in range(0, rows.shape[1], _ROWS_AT_ONCE):
-            part = slice(start, start + _ROWS_AT_ONCE)
+        for start in range(0, rows.shape[1], step):
+            part = slice(start, start + step)
             method.score_rows(record, rows[:, part], normal, fault, *scores[:, part])
     counts, size = np.count_nonzero(weights, axis=1), weights.shape[1]
     first, second = np.where(weights > 0, scores[:2].reshape(2, *weights.shape), 0.0).sum(axis=2)

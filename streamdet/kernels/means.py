@@ -40,8 +40,8 @@ class Points:
         return len(self._points)
 
     def _from_exponents(self, values: Floats) -> Floats:
-        if self._kernel != "gaussian":
-            values = -np.sqrt(abs(2 * values))
+        if self._kernel != "gaussian":  # Only the product needed float64, in which `exp` is far slower.
+            values = -np.sqrt(abs(np.multiply(values, 2, dtype=np.float32)))
         return np.exp(values, out=values)
 
     def gram(self, rows: slice, other: "Points", first: int = 0) -> Floats:
