@@ -1,4 +1,4 @@
-"""Every figure of speed and size, beginning with those that have targets. About half an hour.
+"""Every figure of speed and size, beginning with those that have targets. About 25 minutes.
 
 python -m benchmarks.speed [--alibi PYTHON] [--frouros PYTHON] [--only PART...] [--without-avx512]
 """
