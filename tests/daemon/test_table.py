@@ -9,12 +9,15 @@ import pytest
 
 from streamdet.client.simulation import pump
 from streamdet.client.teaching import abnormal_stretches
+from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.journal import load_clip, read_events
 from streamdet.daemon.storage.baselines import read_baseline
-from streamdet.daemon.storage.database import FILE
+from streamdet.daemon.storage.changes import Changes
+from streamdet.daemon.storage.database import FILE, Database, read_only
 from streamdet.daemon.workers import commands
 from streamdet.errors import InputError, StorageError
 from streamdet.streams.counters import REJECTED
+from streamdet.streams.records import Excerpt
 from tests.client.commands import pump_model
 from tests.daemon.bench import Bench
 from tests.daemon.bench import events as published
@@ -75,6 +78,23 @@ def test_the_journal_and_the_clips_are_bounded(bench, tmp_path):
         load_clip(tmp_path, events[0].id)
     with pytest.raises(InputError, match="no alarm has the id"):
         load_clip(tmp_path, "%")
+
+
+def test_the_newest_clips_that_fit_are_kept_however_they_grow_and_across_restarts(tmp_path):
+    random, database, sizes = np.random.default_rng(0), Database(tmp_path), {}
+    for _ in range(60):
+        # In steps of 10,000, so that the few bytes around each clip decide nothing.
+        written = {str(random.integers(12)): 10_000 * int(random.integers(1, 4)) for _ in range(3)}
+        clips = {key: Excerpt("a", 0, 1, "<f8", bytes(size)) for key, size in written.items()}
+        database.write(Changes(clips=clips), Limits(clip_bytes=95_000))
+        sizes |= written
+        while sum(sizes.values()) > 95_000:
+            del sizes[next(iter(sizes))]
+        with read_only(tmp_path) as stored:
+            assert [key for (key,) in stored.execute("SELECT id FROM clips ORDER BY number")] == list(sizes)
+        if random.random() < 0.2:
+            database.close()
+    database.close()
 
 
 def test_a_baseline_outlasts_a_restart_and_is_split_at_gaps(bench, tmp_path):
