@@ -13,12 +13,6 @@ _ROUTINES = (ADVANCE, ROWS)
 _NICENESS = 5  # On a single core, the compiler then takes a quarter of the time that deciding could use.
 
 
-def warm_up() -> None:
-    """Load the machine code, or have it made in the background."""
-    for routine in _ROUTINES:
-        routine.prepare()
-
-
 def compile_now(locked: bool = False) -> None:
     """Wait for a process that is compiling, and then compile whatever is missing."""
     if jit.available():

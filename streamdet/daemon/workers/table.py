@@ -12,7 +12,6 @@ from streamdet.daemon.workers.messages import MessageHandler
 from streamdet.daemon.workers.roster import Roster
 from streamdet.daemon.workers.state import StreamState
 from streamdet.daemon.workers.status import Overview, is_match
-from streamdet.engine.warm import warm_up
 from streamdet.errors import StorageError
 from streamdet.model import Model
 from streamdet.streams.counters import MISSING_SAMPLES, UNJUDGED_SAMPLES
@@ -227,6 +226,5 @@ class StreamTable:
 def _ready_model(content: bytes) -> Model:
     """The model, laid out and with any machine code loaded, so that its first stream does not wait."""
     model = Model.from_bytes(content)
-    warm_up()
     model.detector()
     return model
