@@ -46,11 +46,17 @@ def kept_spectra(spec: Spec, regime: int) -> NormalSpectra | None:
     return spec.regimes[regime].spectra if regime < len(spec.regimes) else None
 
 
+def _lines(spec: Spec, regime: int, spectrum: int, channels: tuple[int, ...]) -> Lines:
+    spectra = kept_spectra(spec, regime)
+    assert spectra
+    return lines_of(spectra.amplitudes[spectrum, channels] ** 2)
+
+
 class Normal:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self._views: dict[tuple[int, int], NormalView] = {}
-        self._lines: dict[tuple[int, int, tuple[int, ...]], Lines] = {}
+        self._lines = functools.lru_cache(_KEPT_LINES)(functools.partial(_lines, spec))
 
     @functools.cached_property
     def first_views(self) -> list[int]:
@@ -81,11 +87,5 @@ class Normal:
 
     def lines(self, regime: int, ball: int, channels: tuple[int, ...]) -> Lines | None:
         """Some channels of the ball's spectrum, if the model keeps one."""
-        if not (spectra := kept_spectra(self.spec, regime)):
-            return None
-        key = regime, spectra.of_ball[ball], channels
-        if (lines := self._lines.get(key)) is None:
-            if len(self._lines) >= _KEPT_LINES:
-                self._lines.clear()
-            self._lines[key] = lines = lines_of(spectra.amplitudes[spectra.of_ball[ball], channels] ** 2)
-        return lines
+        spectra = kept_spectra(self.spec, regime)
+        return self._lines(regime, spectra.of_ball[ball], channels) if spectra else None
