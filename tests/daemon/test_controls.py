@@ -33,6 +33,13 @@ def daemon(tmp_path_factory):
         yield running
 
 
+@pytest.fixture
+def own_daemon(tmp_path):
+    """For a test of what the whole daemon shows, which other tests' streams would change."""
+    with Daemon(tmp_path, pump_file(tmp_path)) as running:
+        yield running
+
+
 def send(daemon, stream, *pieces):
     with daemon.sender() as sender:
         sender.send(stream, np.concatenate(pieces))
@@ -104,7 +111,8 @@ def test_an_alarm_that_worsens_keeps_its_id_and_clip_and_needs_acknowledging_aga
     assert (subscriber.read("alarm")["state"], subscriber.open) == ("cleared", set())
 
 
-def test_a_silence_holds_alarms_back_across_a_crash_and_sends_on_the_one_that_outlasts_it(daemon):
+def test_a_silence_holds_alarms_back_across_a_crash_and_sends_on_the_one_that_outlasts_it(own_daemon):
+    daemon = own_daemon
     send(daemon, "quiet", SEVERE)
     (heard,) = FirstReleaseSubscriber(daemon, "quiet").open
     assert "silenced for 2 h" in command(daemon, "silence", "quiet", "--for", "2h")
@@ -123,8 +131,7 @@ def test_a_silence_holds_alarms_back_across_a_crash_and_sends_on_the_one_that_ou
     assert (subscriber.read("alarm")["id"], subscriber.open) == (heard, set())
     assert FirstReleaseSubscriber(daemon, "quiet").open == set()
     metric = daemon.metrics()
-    assert metric("stream_silenced", stream="quiet") == 1
-    assert (metric("silenced_alarms_total"), metric("alarms_total")) == (2, 0)
+    assert (metric("stream_silenced"), metric("silenced_alarms_total"), metric("alarms_total")) == (1, 2, 0)
 
     command(daemon, "silence", "quiet", "--for", "0.1s")
     assert subscriber.read("alarm")["after_silence"]

@@ -45,6 +45,13 @@ def daemon(model, tmp_path_factory):
         yield daemon
 
 
+@pytest.fixture
+def own_daemon(model_file, tmp_path):
+    """For a test of what the whole daemon shows, which other tests' streams would change."""
+    with Daemon(tmp_path, model_file) as daemon:
+        yield daemon
+
+
 def test_plain_pyzmq_gets_the_librarys_decisions_in_both_encodings(daemon, model):
     results, push, samples = daemon.socket(zmq.SUB), daemon.socket(), episode()
     for topic in ("decision.json ", "decision.packed ", "welcome.test "):
@@ -88,7 +95,8 @@ def test_bad_messages_are_counted_logged_sparingly_and_touch_no_stream(daemon, m
     assert after("received_total") == after("messages_total") + after("rejected_total")
 
 
-def test_an_alarm_is_journalled_when_heard_and_a_late_subscriber_learns_of_it(daemon):
+def test_an_alarm_is_journalled_when_heard_and_a_late_subscriber_learns_of_it(own_daemon):
+    daemon = own_daemon
     subscriber = daemon.subscriber(streams=["<script>"], topics=["alarm"])
     daemon.socket().send(encode(Message("<script>", episode()[:400])))
     (alarm,) = collect(subscriber, bool)
@@ -96,9 +104,12 @@ def test_an_alarm_is_journalled_when_heard_and_a_late_subscriber_learns_of_it(da
     assert msgspec.json.decode(listed.stdout, type=AlarmEvent) == alarm
     (state,) = collect(daemon.subscriber(streams=["<script>"]), bool)
     assert (state.state, state.alarm, state.samples) == ("H1", alarm, 400)
-    assert alarm.id in [one["id"] for one in daemon.status()["alarms"]]
-    (status,) = json.loads(daemon.get("/status?match=%3Cscr"))["streams"]
-    assert (status["stream"], len(status["history"])) == ("<script>", 20)
+    status = daemon.status()
+    assert (status["streams"][0]["stream"], status["alarms"][0]["id"]) == ("<script>", alarm.id)
+    assert len(status["streams"][0]["history"]) == 20
+    assert [one["stream"] for one in json.loads(daemon.get("/status?match=%3Cscr"))["streams"]] == [
+        "<script>"
+    ]
 
 
 def test_samples_go_only_to_those_who_ask_for_them(daemon):
