@@ -29,7 +29,7 @@ from streamdet.wire.codec import Message, decode, encode
 from streamdet.wire.events import AlarmEvent, DecisionEvent, decode_event, encode_event
 from tests.plugins.flink_rig import Job, Subtask, committed, wait_for
 from tests.stored import scenario
-from tests.stored.test_release import EXPECTED, RELEASE, assert_same
+from tests.stored.test_release import assert_same, every_release, expected_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:(pyflink|httplib2)")
 needs_java = pytest.mark.skipif(not shutil.which("java"), reason="Java is absent")
@@ -317,8 +317,9 @@ def test_a_failed_job_gives_its_first_cause(tmp_path, monkeypatch):
         run(environment)
 
 
-def test_the_state_of_release_0_1_0_goes_on():
-    subtask = Subtask({"*": streamdet.load(RELEASE / "pump.sdm")})
-    subtask.snapshots["pump-worn"] = (RELEASE / "flink.state").read_bytes()
+@every_release
+def test_the_state_of_a_release_goes_on(release):
+    subtask = Subtask({"*": streamdet.load(release / "pump.sdm")})
+    subtask.snapshots["pump-worn"] = (release / "flink.state").read_bytes()
     events = [decode_event(line.encode()) for line in subtask.send(scenario.message("pump-worn", 1))]
-    assert_same(scenario.facts(events), EXPECTED["flink"])
+    assert_same(scenario.facts(events), expected_of(release)["flink"])

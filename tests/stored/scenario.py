@@ -117,7 +117,7 @@ def store(target):
         model.save("pump.sdm")
         with daemon_in(name) as daemon:
             _serve_until_the_stop(daemon)
-            ignored = shutil.ignore_patterns("daemon.*", "config.toml", "lock")
+            ignored = shutil.ignore_patterns("daemon.*", "config.toml", "lock", "*.sock")
             shutil.copytree(name, target, ignore=ignored)
             expected = go_on(daemon.start())
     subtask = Subtask({"*": model})

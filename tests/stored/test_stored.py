@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import streamdet
+from tests.stored.models import later_signal
 
 HERE = Path(__file__).parent
 
@@ -26,3 +27,18 @@ def test_a_model_and_its_snapshot(expected):
     statistics = [decision.statistic for decision in detector.push(signal()[detector.position :])]
     assert model.fingerprint == expected["fingerprint"]
     assert statistics == pytest.approx(expected["statistics"], rel=1e-3, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(HERE.glob("*/models/*.sdm")), ids=lambda path: f"{path.parts[-3]} {path.stem}"
+)
+def test_a_model_decides_as_it_did_on_either_side_of_its_limits(path):
+    expected = json.loads(path.with_suffix(".json").read_text())
+    for model in (streamdet.load(path), streamdet.Model.from_bytes(streamdet.load(path).to_bytes())):
+        detector = model.detector(path.with_suffix(".snapshot").read_bytes())
+        found = detector.push(later_signal(path.stem)[detector.position :])
+        assert model.fingerprint == expected["fingerprint"]
+        assert [[each.decision, each.statistic] for each in found] == [
+            [decision, pytest.approx(statistic, rel=1e-3, abs=1e-3, nan_ok=True)]
+            for decision, statistic in expected["decisions"]
+        ]
