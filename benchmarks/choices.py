@@ -1,8 +1,7 @@
 """How well the tuned constants carry over to a data set that had no say in them.
 
-Each constant is tried at a lower and a higher value. For each data set in turn, the value is chosen on all
-the other sets, and scored on that one. The score is the share of faults caught, less five times any false
-alarms beyond 2%; SKAB's F1 has its own allowance.
+Each constant is tried at a lower and a higher value. For each set of the board in turn, every value is chosen
+on the other sets alone, and the set is then scored with all those choices together.
 
 python -m benchmarks.choices DATA
 """
@@ -13,58 +12,59 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks.protocols import PROTOCOLS
-from benchmarks.quality import measured, ours, pooled
+from benchmarks import board
 from benchmarks.timing import table
 from streamdet.fitting import constants
 
-# Of each set, every so many cases are used. The steps are odd where a set's protocols take turns.
-SETS = {"phone": 1, "wrist": 1, "skab": 1, "plant": 1, "water": 2, "varying": 7, "drift": 4, "setpoints": 3}
 TRIED = {
-    "INCIDENT_FACTOR": (2.0, 3.5),
-    "LINK": (1.5, 2.0),
-    "NEIGHBOURS": (3, 8),
-    "AS_GOOD": (0.25, 1.0),
-    "FOLDS": (6, 16),
-    "CREEP": (1.0, 2.0),
-    "WANDER": (50.0, 400.0),
-    "UNSETTLED": (2.0, 4.0),
-    "SKEWNESS": (0.3, 0.6),
-    "ODD": (3.5, 6.0),
+    "ENERGY_CHANGE": (0.25, 0.5),
+    "PART_CHANGE": (0.7, 1.4),
+    "CORRELATION_CHANGE": (0.05, 0.12),
+    "LEVEL_CHANGE": (0.2, 0.5),
+    "LEVEL_DRIFT": (8.0, 18.0),
+    "OTHER_DRIFT": (1.0, 3.0),
+    "MARGIN": (1.15, 1.45),
+    "NEIGHBOURS": (64, 256),
+    "FOLDS": (6, 12),
+    "USUAL_STEPS": (0.6, 0.9),
+    "FAR": (3.0, 6.0),
+    "BRIEF": (0.03, 0.08),
+    "STUCK_FACTOR": (5, 20),
+    "PROCESS_WINDOW": (16, 36),
+    "ENOUGH_WINDOWS": (12, 32),
 }
+OF_THE_WINDOW = ("PROCESS_WINDOW", "ENOUGH_WINDOWS")
+POINTS = np.array([-300, 100, 0])  # A percent of false alarms costs as much as three percent of the faults.
 
 
-def score(cases):
-    caught, excess = [], [0.0]
-    for (protocol, figure), windows in pooled(cases, ours).items():
-        value, false_alarms = measured(figure, *windows)
-        if value is not None:
-            caught.append(value)
-        if false_alarms is not None and "sitting" not in figure:
-            excess.append(false_alarms - {"skab": 0.135, "skab, anomaly-free": 0.05}.get(protocol, 0.02))
-    return 100 * (np.mean(caught) - 5 * max(excess))
+def measured(method, sets, **values):
+    with mock.patch.multiple(constants, **values):
+        return board.measure(method, sets)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that docs/quality.md describes")
-    folder = parser.parse_args().data
-    sets = [[c for c in PROTOCOLS[name](folder) if c.fault is None][::step] for name, step in SETS.items()]
-    shipped = [score(cases) for cases in sets]
-
-    def row(name):
-        values, scores = [getattr(constants, name), *TRIED[name]], [shipped]
-        for value in TRIED[name]:
-            with mock.patch.object(constants, name, value):
-                scores.append([score(cases) for cases in sets])
-        scores = np.array(scores)
+    sets = board.load(parser.parse_args().data)
+    shipped = {method: board.measure(method, sets) for method in (board.given_window, board.automatic_window)}
+    rows, choices = [], {name: {} for name in sets}
+    for name, others in TRIED.items():
+        method = board.automatic_window if name in OF_THE_WINDOW else board.given_window
+        values = getattr(constants, name), *others
+        scores = np.array([shipped[method], *(measured(method, sets, **{name: v}) for v in others)]) @ POINTS
         chosen = (scores.sum(axis=1, keepdims=True) - scores).argmax(axis=0)
-        lost = scores[0] - scores[chosen, np.arange(len(sets))]
-        worst = f"{lost.max():.1f} ({list(SETS)[lost.argmax()]})" if lost.max() > 0 else "0"
-        return f"`{name}`", values[0], f"{(chosen == 0).sum()} of {len(sets)}", f"{lost.mean():.1f}", worst
-
-    header = "Constant", "Value", "Chosen without a set", "Mean points lost on that set", "Most"
-    table("Leaving one data set out", header, map(row, TRIED))
+        for own, place in zip(choices.values(), chosen, strict=True):
+            own[name] = values[place]
+        counts = ", ".join(f"{values[at]:g}: {np.count_nonzero(chosen == at)}" for at in np.argsort(values))
+        means = ", ".join(f"{scores[at].mean():.1f}" for at in np.argsort(values))
+        rows.append((f"`{name}`", values[0], counts, means))
+    table("Leaving one set out", ("Constant", "Value", "Times chosen", "Mean points"), rows)
+    found = np.concatenate([measured(board.given_window, {n: sets[n]}, **choices[n]) for n in sets])
+    table(
+        "Each set, with the values that the others chose",
+        ("Over sets", "False alarms, faults caught, area"),
+        (("Mean", board.cell(found.mean(axis=0))), ("Median", board.cell(np.median(found, axis=0)))),
+    )
 
 
 if __name__ == "__main__":

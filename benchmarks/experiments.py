@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import streamdet
-from benchmarks.protocols import wrist
+from benchmarks.board import load
 from streamdet.kernels import mmd
 
 RAW = {"features": "raw", "scale": "none"}
@@ -136,10 +136,9 @@ def _hotelling_alarms(normal, stream, limits, size=10):
 
 def sequential(data):
     """Per subject, 1,000 held-out walking samples and then jogging. Each method's limit is swept."""
-    cases = [case for case in wrist(data) if case.fault is None]
     found = {}
-    for case in cases:
-        walking, jogging = case.tests[0][1], case.tests[1][1]
+    for case in load(data, ["wrist"])["wrist"]:
+        walking, jogging = (samples for samples, _ in case.later[:2])
         stream = np.concatenate([walking, jogging[600:]])
         for name, features in (
             ("Wasserstein CUSUM, raw", "raw"),
@@ -151,11 +150,11 @@ def sequential(data):
                 "threshold": "bound",
                 "max_reference": 100,
             }
-            model = streamdet.fit(case.normal, jogging[:600], 1 + (features != "raw"), 1, **options)
+            model = streamdet.fit(case.baseline, jogging[:600], 1 + (features != "raw"), 1, **options)
             scores = [0.0] * (model.window - 1) + [d.statistic for d in model.detector().push(stream)]
             found.setdefault(name, []).append([_cusum_alarms(scores, h) for h in np.geomspace(0.5, 100, 16)])
         found.setdefault("Hotelling's T²", []).append(
-            _hotelling_alarms(case.normal, stream, np.geomspace(5, 3000, 16))
+            _hotelling_alarms(case.baseline, stream, np.geomspace(5, 3000, 16))
         )
     curves = {}
     for name, subjects in found.items():
@@ -182,7 +181,7 @@ def _draw(axes, title, sizes, curves):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder with wisdm685/ and wrist/")
+    parser.add_argument("data", type=Path, help="the folder with wisdm685/ and board/")
     parser.add_argument("--out", type=Path, default=Path("docs/images"))
     options, random = parser.parse_args(), np.random.default_rng(0)
     options.out.mkdir(parents=True, exist_ok=True)

@@ -9,17 +9,6 @@ from pathlib import Path
 import numpy as np
 
 
-def alibi_decisions(cases):
-    """`MMDDrift` at p = 0.01 with its default 100 permutations, on each given window."""
-    from alibi_detect.cd import MMDDrift
-
-    decisions = []
-    for case in cases:
-        test = MMDDrift(np.float32(case["normal"]), backend="pytorch", p_val=0.01)
-        decisions.append([int(test.predict(np.float32(w))["data"]["is_drift"]) for w in case["windows"]])
-    return decisions
-
-
 def peak_memory(process="self"):
     """In bytes. Unlike `getrusage`, this does not inherit the parent's peak."""
     return 1024 * int(Path(f"/proc/{process}/status").read_text().split("VmHWM:")[1].split()[0])

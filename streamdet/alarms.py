@@ -1,4 +1,4 @@
-"""Alarms: one per episode, however the decisions flicker within it, raised again when it gets worse.
+"""Alarms: one per episode, however its decisions flicker, raised again when it gets worse or changes.
 
 Evidence is a sum that never falls below zero. An H1 adds how far it is past the threshold, and an H0 takes a
 little away; in CUSUM mode the statistic itself is added. Passing a limit raises the alarm, and the last zero
@@ -13,13 +13,19 @@ import numpy as np
 
 from streamdet.decisions import AlarmKind, Severity
 from streamdet.jit import jitable
-from streamdet.spec import AlarmRule, Cusum
+from streamdet.spec import Cusum
 
 CALM_WINDOWS = 4  # lengths of a window with no evidence that clear an alarm
 WARNING, DANGER = 1.7, 3.0  # the health from which a change is so called
 _CLEARLY_WORSE = 1.15  # the factor by which health must pass the next of those, to raise an alarm again
 _MARGINAL = 1.5  # an alarm that is raised by windows less far past the threshold is taken to hover there
-CHANGE, SENSOR, WORSE = 1, 2, 4  # bits that say which alarms were raised or cleared, or raised again
+_EVIDENCE = 2.9  # must be passed, per window: that takes two clear H1 windows, or three marginal ones
+_HEAVIEST = 2.0  # an H1 adds its ratio to the threshold, up to this
+_RELIEF = 0.4  # an H0 takes this away, so that a fault in every third window still adds up
+_SUDDEN = 5.0  # the health at which one window is enough
+_MOST_DOUBLINGS = 3  # of the calm that an alarm needs to clear, and of the evidence for a further change
+# Bits for which alarms were raised or cleared, and for an open change alarm that is worse or has a new part.
+CHANGE, SENSOR, WORSE, NEW = 1, 2, 4, 8
 ALARM_FIELDS: list[Any] = [
     ("evidence", np.float64),
     ("onset", np.int64),
@@ -28,6 +34,8 @@ ALARM_FIELDS: list[Any] = [
     ("relapses", np.int64),  # each doubles the calm that the open change alarm needs
     ("severity", np.int64),  # of the open change alarm: a place in `SEVERITIES`
     ("worse_for", np.int64),  # decisions in a row that were clearly worse than that
+    ("novelty", np.float64),  # the evidence for a change that the open alarm has not told
+    ("retold", np.int64),  # how often that has passed its limit, which doubles each time
 ]
 
 
@@ -37,7 +45,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     channel: str
     frequency: float | None = None  # in Hz, for a tone or impacts where the sample rate is known
     text: str
-    kind: str  # "level", "variation", "tone", "impacts", "relation" or "scatter"; else a feature's name
+    kind: str  # "level", "variation", "tone", "impacts", "relation", "scatter" or "reading"; else a feature
     value: float
     normal: float
 
@@ -59,7 +67,7 @@ class Alarm(msgspec.Struct, frozen=True, kw_only=True):
     findings: tuple[Finding, ...] = ()
 
 
-def alarm_settings(window: int, hop: int, rule: AlarmRule, cusum: Cusum | None) -> dict[str, float]:
+def alarm_settings(window: int, hop: int, cusum: Cusum | None) -> dict[str, float]:
     """Windows that overlap count as parts of one."""
     overlap = -(-window // hop)
     return {
@@ -68,12 +76,7 @@ def alarm_settings(window: int, hop: int, rule: AlarmRule, cusum: Cusum | None) 
         "cusum": cusum is not None,
         "allowance": cusum.allowance if cusum else 0.0,
         "gain": cusum.gain if cusum else 0.0,
-        "limit": cusum.limit if cusum else rule.limit * overlap,
-        "heaviest": rule.heaviest,
-        "relief": rule.relief,
-        "sudden": rule.sudden or math.inf,
-        "escalates": rule.escalates,
-        "most_relapses": rule.most_relapses,
+        "limit": cusum.limit if cusum else _EVIDENCE * overlap,
     }
 
 
@@ -87,23 +90,37 @@ def _follow_open_alarm(rule: Any, state: Any, trouble: bool, health: float) -> b
     """Count down to clearing. Returns whether the alarm has got worse."""
     calm_for = (rule["calm"] << state["relapses"]) - state["change_wait"]
     if trouble and calm_for >= rule["overlap"]:
-        state["relapses"] = min(state["relapses"] + 1, rule["most_relapses"])
+        state["relapses"] = min(state["relapses"] + 1, _MOST_DOUBLINGS)
     state["change_wait"] = rule["calm"] << state["relapses"] if trouble else state["change_wait"] - 1
-    worse = rule["escalates"] and _severity(health / _CLEARLY_WORSE) > state["severity"]
+    worse = _severity(health / _CLEARLY_WORSE) > state["severity"]
     state["worse_for"] = state["worse_for"] + 1 if worse else 0
-    if not worse or (state["worse_for"] <= rule["overlap"] and health < rule["sudden"]):
+    if not worse or (state["worse_for"] <= rule["overlap"] and health < _SUDDEN):
         return False
     state["severity"], state["worse_for"] = _severity(health), 0
     return True
 
 
 @jitable
-def _weigh(rule: Any, state: Any, statistic: float, ratio: float, health: float, changed: bool) -> int:
+def _evidence(ratio: float, changed: bool) -> float:
+    return min(max(1.0, ratio), _HEAVIEST) if changed else -_RELIEF
+
+
+@jitable
+def _has_new_part(rule: Any, state: Any, untold: float) -> bool:
+    """A further change needs the evidence of a first one. One that spreads on and on needs ever more."""
+    state["novelty"] = max(0.0, state["novelty"] + _evidence(untold, untold > 1))
+    if state["worse_for"] or state["novelty"] <= _EVIDENCE * (rule["overlap"] << state["retold"]):
+        return False
+    state["retold"] = min(state["retold"] + 1, _MOST_DOUBLINGS)
+    return True
+
+
+@jitable
+def _weigh(
+    rule: Any, state: Any, statistic: float, ratio: float, health: float, untold: float, changed: bool
+) -> int:
     was_open = state["change_wait"] > 0
-    if rule["cusum"]:
-        step = rule["gain"] * (statistic - rule["allowance"])
-    else:
-        step = min(max(1.0, ratio), rule["heaviest"]) if changed else -rule["relief"]
+    step = rule["gain"] * (statistic - rule["allowance"]) if rule["cusum"] else _evidence(ratio, changed)
     if state["evidence"] == 0 and not was_open:
         state["onset"] = state["position"] - min(rule["hop"], rule["window"])
     evidence = state["evidence"] + step
@@ -113,29 +130,42 @@ def _weigh(rule: Any, state: Any, statistic: float, ratio: float, health: float,
             rule, state, evidence > rule["limit"] / 2 if rule["cusum"] else changed, health
         )
         if state["change_wait"]:
-            return WORSE * worse
-        state["evidence"], state["relapses"], state["worse_for"] = 0.0, 0, 0
+            # A window that is calmer than the alarm says has nothing to add to it.
+            is_calmer = _severity(health * _CLEARLY_WORSE) < state["severity"]
+            return WORSE if worse else NEW * _has_new_part(rule, state, 0.0 if is_calmer else untold)
+        state["evidence"] = state["novelty"] = 0.0
+        state["relapses"] = state["worse_for"] = state["retold"] = 0
         return CHANGE
-    if evidence <= rule["limit"] and health < rule["sudden"] and ratio < math.inf:
+    if evidence <= rule["limit"] and health < _SUDDEN and ratio < math.inf:
         return 0
     hovering = ratio < _MARGINAL and not rule["cusum"]
-    state["relapses"], state["severity"] = min(2 * hovering, rule["most_relapses"]), _severity(health)
+    state["relapses"], state["severity"] = 2 * hovering, _severity(health)
     state["change_wait"] = rule["calm"] << state["relapses"]
     return CHANGE
 
 
 @jitable
 def update_alarms(
-    rule: Any, state: Any, statistic: float, ratio: float, health: float, changed: bool, faulty: bool
+    rule: Any,
+    state: Any,
+    statistic: float,
+    ratio: float,
+    health: float,
+    untold: float,
+    changed: bool,
+    faulty: bool,
 ) -> int:
     """Take in one decision, and return the bits of the alarms that it changed.
 
     The statistic is NaN for an invalid window. `ratio` is 1 at the threshold, and infinite for a change
-    beyond doubt. `faulty` says that a sensor is at fault, which it may be in an H1 window too.
+    beyond doubt. `untold` is the like ratio for what the open alarm has not told. `faulty` says that a sensor
+    is at fault, which it may be in an H1 window too.
     """
     was_open = state["sensor_wait"] > 0
     state["sensor_wait"] = rule["calm"] if faulty else max(0, state["sensor_wait"] - 1)
     events = SENSOR if was_open != (state["sensor_wait"] > 0) else 0
     return (
-        events if math.isnan(statistic) else events | _weigh(rule, state, statistic, ratio, health, changed)
+        events
+        if math.isnan(statistic)
+        else events | _weigh(rule, state, statistic, ratio, health, untold, changed)
     )

@@ -10,3 +10,5 @@ ALARM_KINDS: tuple[AlarmKind, ...] = get_args(AlarmKind)
 
 Severity = Literal["notice", "warning", "danger"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+NEW_FINDINGS = "new_findings"
+"""The reason of a change alarm that is raised again, no worse, because something else has changed too."""

@@ -9,15 +9,16 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamdet.alarms import CHANGE, SENSOR, WORSE, Alarm
+from streamdet.alarms import CHANGE, NEW, SENSOR, WARNING, WORSE, Alarm
 from streamdet.arrays import Floats
-from streamdet.decisions import SEVERITIES, DecisionName
+from streamdet.decisions import NEW_FINDINGS, SEVERITIES, DecisionName
 from streamdet.engine.layout import MARK, STATE, VERDICT, FlatSpec
+from streamdet.engine.moves import GROWTH
 from streamdet.engine.sensors import FROZEN, REASONS
 from streamdet.engine.sensors import SENSOR as SENSOR_STATE
 from streamdet.engine.step import ADVANCE
 from streamdet.errors import StorageError
-from streamdet.findings import Comparison, Normal, findings
+from streamdet.findings import Comparison, Normal, findings, tells_more
 from streamdet.samples import as_numbers, as_rows
 from streamdet.snapshot import COUNTERS, Snapshot, seal, unseal
 from streamdet.spec import Spec
@@ -44,11 +45,16 @@ class Program:
     """What all detectors of one model share."""
 
     def __init__(
-        self, spec: Spec, fingerprint: str = "", named: bool = False, rate: float | None = None
+        self,
+        spec: Spec,
+        fingerprint: str = "",
+        named: bool = False,
+        rate: float | None = None,
+        alarms: bool = True,
     ) -> None:
         self.spec, self.fingerprint, self.rate = spec, fingerprint, rate
         self.names = spec.channels if named else None
-        self.layout = FlatSpec(spec)
+        self.layout = FlatSpec(spec, alarms)
         ADVANCE.prepare()  # Loading machine code now keeps the first push quick.
         self.lock = threading.Lock()  # Detectors on different threads share the work space.
         # Slots outlive a call only when windows overlap. Otherwise the streams take turns with one set.
@@ -77,8 +83,8 @@ class Detector:
         "_history",
         "_hop",
         "_marks",
+        "_notes",
         "_open",
-        "_parts",
         "_program",
         "_sensors",
         "_state",
@@ -93,7 +99,7 @@ class Detector:
         self._history = np.empty((self._width, spec.window + spare))
         self._sensors = np.zeros(self._width, SENSOR_STATE)
         self._marks = np.zeros(len(layout.regimes), MARK)
-        self._parts = np.zeros(len(layout.views))
+        self._notes = np.zeros(layout.told.stop + len(spec.faint))
         self._open: dict[str, Alarm] = {}
         constants = layout.rule, layout.frames, layout.views, layout.regimes, layout.reals, layout.points
         self._arrays = (
@@ -103,7 +109,7 @@ class Detector:
             self._sensors,
             self._marks,
             self._history,
-            self._parts,
+            self._notes,
             *(program.scratch or layout.scratch()),
         )
         self.gap()
@@ -144,7 +150,7 @@ class Detector:
         state = self._state[0]
         state["since"] = state["filled"] = state["described"] = state["last_missing"] = state["run"] = 0
         state["due"] = self._program.spec.window
-        state["epoch"], state["stay"] = state["epoch"] + 1, 0
+        state["epoch"] += 1
         self._sensors[:] = _UNSEEN
 
     @property
@@ -169,9 +175,8 @@ class Detector:
 
     @property
     def nearest(self) -> tuple[int, int]:
-        """The normal regime, and its ball, that were nearest to the last window."""
-        regime = int(self._state["regime"][0])
-        return regime, int(self._marks["nearest"][regime])
+        """The normal regime, and its ball, in which the machine was running during the last window."""
+        return int(self._state["regime"][0]), int(self._state["point"][0])
 
     @property
     def _window(self) -> Floats:
@@ -185,12 +190,16 @@ class Detector:
                 alarms.append(
                     msgspec.structs.replace(self._open.pop(kind), state="cleared", end=decision.end)
                 )
-            elif events & bit or (events & WORSE and kind == "change"):
+            elif events & bit or (events & (WORSE | NEW) and kind == "change"):
                 alarm = (
                     self._sensor_alarm(decision) if bit == SENSOR else self._change_alarm(decision, moments)
                 )
-                self._open[kind] = alarm
-                alarms.append(alarm)
+                if bit == SENSOR or not events & NEW or tells_more(alarm.findings, self._open[kind].findings):
+                    self._open[kind] = alarm
+                    is_new_part = kind == "change" and events & NEW
+                    alarms.append(
+                        msgspec.structs.replace(alarm, reason=NEW_FINDINGS) if is_new_part else alarm
+                    )
         return tuple(alarms)
 
     def _sensor_alarm(self, decision: Decision) -> Alarm:
@@ -211,25 +220,35 @@ class Detector:
 
     def _change_alarm(self, decision: Decision, moments: Floats) -> Alarm:
         state, earlier = self._state[0], self._open.get("change")
-        comparison = Comparison(self._program.normal, *self.nearest, self._parts, moments, self._window)
+        program, (regime, ball) = self._program, self.nearest
+        told, moved = self._notes[program.layout.told], abs(moments[2 * len(moments) // 3 :])
+        # At first `told` holds the moves of the first H1 window. Later, what is new goes before the rest.
+        urgency = np.maximum(moved - GROWTH * told, moved / 1e6) if earlier else moved + told
+        harmed = int(state["harmed"]) if decision.health >= WARNING else -1
+        parts = self._notes[: program.layout.told.start]
+        comparison = Comparison(program.normal, regime, ball, parts, moments, urgency, harmed, self._window)
+        told[:] = np.maximum(told * bool(earlier), moved * comparison.stirred)
+        state["novelty"] = 0.0
+        found = findings(comparison, program.rate, int(state["faint"]))
         return Alarm(
             state="raised",
             kind="change",
             onset=int(state["onset"]),
             end=decision.end,
             raised_at=earlier.raised_at if earlier else decision.end,
-            channels=comparison.channels(),
+            channels=comparison.channels(int(state["faint"])),
             views=comparison.features(),
             label=decision.label,
             severity=SEVERITIES[state["severity"]],
             health=decision.health,
-            findings=findings(comparison, self._program.rate),
+            findings=found,
         )
 
     def snapshot(self) -> bytes:
         """The stream's whole state, for `Model.detector`. It holds less than one window of samples."""
         state = dict(zip(STATE.names or (), self._state.item(0), strict=True))
         unfinished = max(0, self._program.spec.window - state["due"])
+        told = self._program.layout.told
         saved = Snapshot(
             fingerprint=self._program.fingerprint,
             **{name: state[name] for name in COUNTERS},
@@ -237,6 +256,8 @@ class Detector:
             pending=self._history[:, state["filled"] - unfinished : state["filled"]].T.tobytes(),
             open_alarms=[(alarm, state[f"{kind}_wait"]) for kind, alarm in self._open.items()],
             sensors=self._sensors.tobytes(),
+            told=self._notes[told].tobytes() if state["evidence"] or state["change_wait"] else b"",
+            faint=self._notes[told.stop :].tobytes(),
         )
         return seal(saved)
 
@@ -247,6 +268,9 @@ class Detector:
             raise StorageError(
                 f"the snapshot is of model {saved.fingerprint!r}, not {self._program.fingerprint!r}"
             )
+        _, told, counts = np.split(
+            self._notes, [self._program.layout.told.start, self._program.layout.told.stop]
+        )
         filled, first_end = max(0, spec.window - saved.due), saved.since + saved.due - spec.window
         if not (
             0 < saved.due <= max(spec.window, spec.hop)
@@ -254,6 +278,7 @@ class Detector:
             and first_end % spec.hop == 0
             and (len(saved.last), len(saved.pending)) == (8 * self._width, 8 * self._width * filled)
             and len(saved.sensors) in (0, self._sensors.nbytes)
+            and (len(saved.told), len(saved.faint)) in ((0, counts.nbytes), (told.nbytes, counts.nbytes))
             and 0 <= saved.evidence < np.inf
             and all(wait for _, wait in saved.open_alarms)
         ):
@@ -264,6 +289,7 @@ class Detector:
         else:  # Format 1 counted only the samples for which all channels stood still.
             self._sensors["run"], self._sensors["last_equal"] = saved.run, saved.position
         self._history[:, :filled], self._sensors["last"] = pending.T, np.frombuffer(saved.last)
+        told[:], counts[:] = np.frombuffer(saved.told) if saved.told else 0.0, np.frombuffer(saved.faint)
         for name in COUNTERS:
             state[name] = getattr(saved, name)
         state["filled"], state["last_missing"] = filled, saved.since * np.isnan(pending).any()

@@ -1,12 +1,9 @@
-"""Model format 1, in which each class has one ball and each view its own frames."""
+"""The earlier formats of a model. In format 1 each class has one ball, and each view its own frames."""
 
 import msgspec
 
 from streamdet.methods.base import Reference
-from streamdet.spec import AlarmRule, Array, Class, Count, Cusum, Frames, Loss, Spec, View, fixed_regime
-
-# An H1 adds one and an H0 takes one away, so that a stored stream's alarms go on exactly as they would have.
-_COUNTING = AlarmRule(limit=1.0, heaviest=1.0, relief=1.0, sudden=None, escalates=False, most_relapses=0)
+from streamdet.spec import Array, Class, Count, Cusum, Frames, Loss, Spec, View, fixed_regime
 
 
 class FramesFormat1(msgspec.Struct, frozen=True, kw_only=True):
@@ -52,8 +49,6 @@ class ViewFormat1(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class SpecFormat1(msgspec.Struct, frozen=True, kw_only=True):
-    """The order of the fields is part of the fingerprint."""
-
     channels: tuple[str, ...]
     window: Count
     hop: Count
@@ -88,6 +83,13 @@ class SpecFormat1(msgspec.Struct, frozen=True, kw_only=True):
             classes=self.balls,
             regimes=tuple(regimes.values()),
             contrast=contrast,
-            alarms=_COUNTING,
+            vibrating=self.varying,
             **unchanged,
         )
+
+
+class SpecFormat2(Spec, frozen=True):
+    """It does not say which channels vibrate."""
+
+    def upgraded(self) -> Spec:
+        return msgspec.structs.replace(Spec(**msgspec.structs.asdict(self)), vibrating=self.varying)

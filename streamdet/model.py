@@ -16,12 +16,13 @@ from streamdet.detector import Detector, Program
 from streamdet.envelope import Envelope, sha256
 from streamdet.errors import InputError, StorageError
 from streamdet.files import write_atomically
-from streamdet.migration import SpecFormat1
+from streamdet.memory import Memory
+from streamdet.migration import SpecFormat1, SpecFormat2
 from streamdet.spec import Array, Spec
 
 MAX_BYTES = 2**30
 _MAGIC = b"STREAMDET\n"
-StoredSpec = TypeVar("StoredSpec", Spec, SpecFormat1)
+StoredSpec = TypeVar("StoredSpec", Spec, SpecFormat1, SpecFormat2)
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
@@ -47,6 +48,7 @@ class Contents(msgspec.Struct, Generic[StoredSpec], frozen=True, kw_only=True):
     moments: Array
     report: dict[str, Any]
     fingerprint: str | None = None  # of the earlier format that this was read from
+    memory: tuple[Memory, ...] = ()
 
 
 class _StoredArray(msgspec.Struct, array_like=True):
@@ -69,19 +71,27 @@ _encode = msgspec.msgpack.Encoder(enc_hook=_from_array).encode
 _decode = msgspec.msgpack.Decoder(Contents[Spec], dec_hook=_to_array).decode
 
 
-def _fingerprint(spec: Spec | SpecFormat1) -> str:
-    return hashlib.sha256(_encode(spec)).hexdigest()[:8]
+def _fingerprint(encoded_spec: bytes | msgspec.Raw) -> str:
+    return hashlib.sha256(encoded_spec).hexdigest()[:8]
 
 
-def _read_format_1(body: bytes) -> "Model":
+def _read_earlier(kind: Any, body: bytes) -> "Model":
     """The model keeps its fingerprint, by which snapshots and journals name it, even if saved again."""
-    stored = msgspec.msgpack.decode(body, type=Contents[SpecFormat1], dec_hook=_to_array)
-    upgraded: dict[str, Any] = {"spec": stored.spec.upgraded(), "fingerprint": _fingerprint(stored.spec)}
+    stored = msgspec.msgpack.decode(body, type=kind, dec_hook=_to_array)
+    encoded_spec = msgspec.msgpack.decode(body, type=dict[str, msgspec.Raw])["spec"]
+    upgraded = {
+        "spec": stored.spec.upgraded(),
+        "fingerprint": stored.fingerprint or _fingerprint(encoded_spec),
+    }
     return Model(Contents(**msgspec.structs.asdict(stored) | upgraded))
 
 
-_FILE = Envelope(
-    readers={1: _read_format_1, 2: lambda body: Model(_decode(body))},
+_FILE = Envelope["Model"](
+    readers={
+        1: functools.partial(_read_earlier, Contents[SpecFormat1]),
+        2: functools.partial(_read_earlier, Contents[SpecFormat2]),
+        3: lambda body: Model(_decode(body)),
+    },
     checksum=sha256,
     magic=_MAGIC,
     format_bytes=2,
@@ -106,7 +116,8 @@ class Model:
         self.report: Mapping[str, Any] = MappingProxyType(contents.report)
         # Over the baseline's windows, the [mean, deviation] of each channel's [mean, deviation].
         self.moments: Floats = contents.moments
-        self.fingerprint: str = contents.fingerprint or _fingerprint(spec)  # equal for equal decisions
+        # Models with equal fingerprints give equal decisions.
+        self.fingerprint: str = contents.fingerprint or _fingerprint(_encode(spec))
 
     @classmethod
     def sealed(cls, contents: Contents[Spec]) -> "Model":

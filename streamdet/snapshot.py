@@ -23,6 +23,11 @@ COUNTERS = (
     "relapses",
     "worse_for",
     "stay",
+    "novelty",
+    "retold",
+    "noted_at",
+    "noted_harm",
+    "earlier_harm",
 )
 
 
@@ -43,11 +48,19 @@ class Snapshot(msgspec.Struct, array_like=True):
     relapses: Annotated[int, msgspec.Meta(ge=0, le=16)] = 0
     worse_for: Counter = 0
     stay: Counter = 0
+    # Format 3 adds what follows.
+    novelty: float = 0.0
+    retold: Annotated[int, msgspec.Meta(ge=0, le=16)] = 0
+    noted_at: Counter = 0
+    noted_harm: float = 1.0
+    earlier_harm: float = 1.0
+    told: bytes = b""  # each column's move, while there is evidence or an alarm
+    faint: bytes = b""  # the counts of faint samples
 
 
 _decode = msgspec.msgpack.Decoder(Snapshot).decode
 _ENVELOPE = Envelope(
-    readers={1: _decode, 2: _decode}, checksum=lambda data: crc32(data, "little"), checksum_last=True
+    readers=dict.fromkeys((1, 2, 3), _decode), checksum=lambda data: crc32(data, "little"), checksum_last=True
 )
 
 

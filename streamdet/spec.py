@@ -73,6 +73,11 @@ class Frames(msgspec.Struct, frozen=True, kw_only=True):
             columns = columns[: self.floor.size]
         return [tuple(map(self.channels.__getitem__, column)) for column in columns]
 
+    def variances(self) -> np.ndarray:
+        """Which columns are the log of a channel's variance, or of its residual's."""
+        every = feature_named(self.feature).variance_every
+        return np.asarray((np.arange(self.floor.size) % max(1, every) == 0) & (every > 0))
+
     def lead(self, window: int) -> int:
         """Shifts the grid so that a frame ends with the first window's last sample."""
         return (self.span - window) % self.period
@@ -154,23 +159,21 @@ class SensorLimits(msgspec.Struct, frozen=True, kw_only=True):
     never_repeats: Array  # 1 where a stretch of samples that comes again is a fault
 
 
+class Faint(msgspec.Struct, frozen=True):
+    """A channel that rests at a value. To linger within `reach` of it, for `after` samples, is a change."""
+
+    channel: int
+    rest: float
+    reach: float
+    after: Count
+
+
 class Cusum(msgspec.Struct, frozen=True):
     """S ← max(0, S + gain·(statistic − allowance)); an alarm is raised when S passes `limit`."""
 
     allowance: float
     gain: float
     limit: float
-
-
-class AlarmRule(msgspec.Struct, frozen=True, kw_only=True):
-    """How decisions add up to an alarm. Two clear H1 windows raise one, or three marginal ones."""
-
-    limit: float = 2.9  # the evidence that must be passed, per window
-    heaviest: float = 2.0  # an H1 adds its ratio to the threshold, up to this
-    relief: float = 0.4  # an H0 takes this away, so that a fault in every third window still adds up
-    sudden: float | None = 5.0  # the health at which one window is enough
-    escalates: bool = True  # an alarm that gets worse is raised again
-    most_relapses: Annotated[int, msgspec.Meta(ge=0, le=16)] = 3
 
 
 class Spec(msgspec.Struct, frozen=True, kw_only=True):
@@ -190,10 +193,11 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     randomised: bool = False  # the statistic is the probability of H1
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
     varying: tuple[int, ...] = ()  # the channels that vary in the baseline
+    vibrating: tuple[int, ...] = ()  # those of them whose loudness is a measure of harm
     extremes: tuple[float, ...] = ()  # the channels' lowest values in the baseline, and then their highest
     frozen_after: Count | None = None  # this many equal samples on all of them are a frozen sensor
     sensors: SensorLimits | None = None
-    alarms: AlarmRule = AlarmRule()
+    faint: tuple[Faint, ...] = ()
     cusum: Cusum | None = None
 
     def __post_init__(self) -> None:
@@ -201,7 +205,8 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         _require(0 < width <= MAX_CHANNELS and self.window * width <= MAX_WINDOW_VALUES, "window")
         _require(self.frames and self.classes and self.classes[0].normal, "classes")
         _require(len(self.classes) > 1 if self.contrast else self.regimes, "classes")
-        _require(all(0 <= c < width for c in self.varying), "varying channels")
+        listed = *self.varying, *self.vibrating, *(each.channel for each in self.faint)
+        _require(all(0 <= c < width for c in listed), "channels")
         _require(np.isfinite([self.threshold, self.inside]).all(), "threshold")
         _require(len(self.extremes) in (0, 2 * width), "extremes")
         _require(all(0 < step < np.inf for step in self.steps), "rounding")

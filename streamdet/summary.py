@@ -70,7 +70,8 @@ def _catches(found: Mapping[str, Any]) -> str:
     gain, levels = found["amplitude"], list(found["level"].items())
     amplitude = f"{gain:g} times the amplitude" if gain else "no growth in amplitude up to 100 times"
     shifts = [f"{size:g} in {name}" if size else f"none in {name}" for name, size in levels[:_NAMED]]
-    return f"{amplitude}; a rise in level of {', '.join(shifts)}{', ...' if len(levels) > _NAMED else ''}"
+    which = " (the least watched)" * (len(levels) > _NAMED)
+    return f"{amplitude}; a rise in level of {', '.join(shifts)}{which}"
 
 
 def _regimes(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:

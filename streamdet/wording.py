@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from streamdet.alarms import Finding
+from streamdet.decisions import NEW_FINDINGS
 
 _REASONS = {
     "missing": "values are missing",
@@ -46,6 +47,8 @@ def explain(reason: str | None) -> str:
 def step(alarm: AnyAlarm) -> str:
     """What this event did to its alarm."""
     name = "sensor alarm" if alarm.kind == "sensor" else "alarm"
+    if alarm.reason == NEW_FINDINGS:
+        return f"{name} has new findings"
     has_worsened = alarm.state == "raised" and alarm.end != alarm.raised_at
     return f"{name} {'worsened' if has_worsened else alarm.state}"
 

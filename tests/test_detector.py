@@ -9,7 +9,7 @@ from tests.common import alarms, noise, said, share, statistics
 
 @pytest.fixture(scope="module", params=[100, 20])
 def model(request):
-    return streamdet.fit(noise(0, 3000), hop=request.param, channels=["x", "y", "z"])
+    return streamdet.fit(noise(0, 3000), window=100, hop=request.param, channels=["x", "y", "z"])
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def test_fit_takes_the_rate_the_gaps_and_the_healthy_rows(convert):
     given = frame(np.vstack([healthy(6000), shaking(500)]), 2950, anomaly=[0] * 6000 + [1] * 500)
     with pytest.warns(UserWarning, match="500 rows labelled '1' were left out"):
         fitted = streamdet.fit(convert(given), window="2s")
-    expected = streamdet.fit(np.split(healthy(6000), [2950]), rate=50, channels="xyz")
+    expected = streamdet.fit(np.split(healthy(6000), [2950]), window=100, rate=50, channels="xyz")
     assert (fitted.channels, fitted.rate, fitted.fingerprint) == (("x", "y", "z"), 50, expected.fingerprint)
 
 

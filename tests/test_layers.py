@@ -14,9 +14,9 @@ LAYERS = {
     "streamdet": """
         __main__ cli checks client daemon streams wire evaluation charts trend wording
         fitting frames recordings summary model
-        migration detector snapshot findings engine alarms spec methods features kernels simd samples hold
-        names registry jit units files timing envelope escaping counters decisions addresses arrays captures
-        errors
+        migration memory detector snapshot findings engine alarms spec methods features kernels simd samples
+        hold names registry jit units files timing envelope escaping counters decisions addresses arrays
+        captures errors
     """,
     "streamdet.daemon": """
         server web controls control_socket learning schedule alarms loading transport workers journal storage

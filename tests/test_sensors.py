@@ -11,7 +11,7 @@ from tests.common import alarms, noise, said, share
 
 @pytest.fixture(scope="module", params=[100, 20])
 def model(request):
-    return streamdet.fit(noise(0, 6000), hop=request.param, channels=["x", "y", "z"])
+    return streamdet.fit(noise(0, 6000), window=100, hop=request.param, channels=["x", "y", "z"])
 
 
 def stuck(line):
@@ -79,7 +79,7 @@ def test_the_sound_channels_are_still_judged(model, spoil):
     assert np.mean([d.decision == "invalid" for d in decisions if 1000 <= d.end <= 2000]) >= 0.95
     assert {d.decision for d in decisions if d.end >= 2100} == {"H1"}
     changes = [a for d in decisions for a in d.alarms if a.kind == "change" and a.end > 2000]
-    assert [a.channels for a in changes] == [("z",)]
+    assert {(a.channels, a.raised_at) for a in changes} == {(("z",), changes[0].end)}
 
 
 @pytest.mark.parametrize("spoil", [stuck, clipped, resent(40)])

@@ -38,7 +38,7 @@ def command(
     window: Annotated[
         str,
         typer.Option(metavar="N", help="Samples per decision, a duration such as 2s, 'capture' or 'auto'."),
-    ] = "100",
+    ] = "auto",
     hop: Annotated[
         str | None,
         typer.Option(metavar="N", help="From one decision to the next.", show_default="the window"),
@@ -55,7 +55,9 @@ def command(
     scale: Annotated[str, _method("HOW", "auto or none.")] = "auto",
     kernel: Annotated[str, _method("NAME", "gaussian, laplacian, or a plugin's.")] = "gaussian",
     bandwidth: Annotated[str, _method("SIGMA", "auto, or the kernel's width.")] = "auto",
-    radius: Annotated[str, _method("THETA", "auto, one radius, or NORMAL,FAULT.")] = "auto",
+    radius: Annotated[
+        str, _method("THETA", "auto, 0 for the sharpest test, one radius, or NORMAL,FAULT.")
+    ] = "auto",
     threshold: Annotated[str, _method("HOW", "calibrated, bound, or a number.")] = "calibrated",
     max_reference: Annotated[int | None, _method("N", "The most reference points kept.")] = None,
     support: Annotated[

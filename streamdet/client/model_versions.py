@@ -47,7 +47,7 @@ def restore_earlier_model(path: Path) -> tuple[Model, Path]:
         )
     _write_like(path, undone, path.read_bytes())
     latest.replace(path)
-    _successor_file(latest).unlink(missing_ok=True)
+    _successor_file(latest).unlink()
     return restored, undone
 
 
@@ -61,12 +61,7 @@ def _digest(content: bytes) -> bytes:
 
 
 def _was_changed_into(kept: Path, path: Path) -> bool:
-    if _successor_file(kept).exists():
-        return _successor_file(kept).read_bytes() == _digest(path.read_bytes())
-    # Release 0.1.0 kept no digest. Its `accept` added to a model's classes, and left the baseline as it was.
-    earlier, present = load(kept), load(path)
-    has_grown = len(present.report["classes"]) > len(earlier.report["classes"])
-    return has_grown and present.moments.tobytes() == earlier.moments.tobytes()
+    return _successor_file(kept).exists() and _successor_file(kept).read_bytes() == _digest(path.read_bytes())
 
 
 def _earlier_versions(path: Path) -> dict[int, Path]:

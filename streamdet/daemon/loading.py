@@ -5,6 +5,7 @@ import stat
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from streamdet import units
 from streamdet.addresses import METRICS
@@ -13,7 +14,7 @@ from streamdet.daemon.storage.folder import state_folder
 from streamdet.daemon.transport.access import Access, read_access
 from streamdet.daemon.transport.runners import Runners, create_runners
 from streamdet.errors import InputError
-from streamdet.model import load
+from streamdet.model import Model, load
 
 
 class LoadedConfig(msgspec.Struct, frozen=True):
@@ -42,9 +43,9 @@ def _read_token(path: Path) -> bytes:
 
 
 def read_model(path: Path) -> bytes:
-    """The content of a model file, which has been found sound."""
+    """The content of a model file, which has been found sound, less the memory that only lessons need."""
     try:
-        return load(path).to_bytes()
+        return Model(replace(load(path).contents, memory=())).to_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
 

@@ -7,7 +7,7 @@ from streamdet.arrays import Floats
 from streamdet.engine.sensors import OVERDRIVEN
 from streamdet.jit import jitable
 from streamdet.methods.base import Record
-from streamdet.simd import as_table, as_values, gathered, has_nan, indices
+from streamdet.simd import as_table, as_values, each, gathered, has_nan, indices, inner, zero
 from streamdet.simd.functions import clipped, fill, total
 
 # The work space begins with two values: where each frame starts, and 1 if it is usable. Then come the frames.
@@ -68,6 +68,7 @@ def cut(
     frame = as_values(work[FRAMES_AT * lanes :], (frames["width"], frames["span"]), lanes)
     starts = as_values(work, (FRAMES_AT,), lanes)[STARTS]
     channels = reals[frames["channels_at"] :]
+    is_one = frames["span"] == len(samples)  # Every lane then has the same frame, and a load beats a gather.
     for c in range(len(frame)):
         line, channel, offset, gain = (
             frame[c],
@@ -75,8 +76,12 @@ def cut(
             channels[3 * c + 1],
             channels[3 * c + 2],
         )
-        for t in indices(len(line)):
-            line[t] = clipped((gathered(samples, starts, t, channel) - offset) * gain)
+        if is_one:
+            for t in each(len(line)):
+                line[t] = clipped(zero() + (inner(samples[:, channel], t) - offset) * gain)
+        else:
+            for t in indices(len(line)):
+                line[t] = clipped((gathered(samples, starts, t, channel) - offset) * gain)
     fill(work[USABLE * lanes : FRAMES_AT * lanes], 1.0)
     if damaged:
         _mend(frames, reals, sensors, work, lanes)

@@ -1,81 +1,156 @@
-"""How bad a change is. An MMD has a ceiling, so this looks at the signal's own loudness and level."""
+"""How bad a change is. A test says only how sure it is, so this looks at the signal's own loudness and level.
+
+A harm figure is 1 for no harm. It is *steady* if most of the window shows it, so that one reading or one step
+cannot produce it. Any other counts only once a second window has shown it too.
+"""
 
 import math
 from typing import Any
 
+from streamdet.alarms import CALM_WINDOWS
 from streamdet.arrays import Floats
 from streamdet.engine.rows import live_frames
+from streamdet.features.base import SPECTRAL
 from streamdet.jit import inlined, jitable
 from streamdet.methods.base import Record
 from streamdet.simd import OCTET, as_table
+from streamdet.simd.functions import FAR
 
-_USUAL = 2.0  # spreads of a ball by which a healthy window may be louder than its centre
+# In the log of a variance. Part of any wider tolerance is loudness that the baseline showed.
+_USUAL = 0.5
+_TURNS = (360.0, 2 * math.pi)
+
+
+@jitable
+def turn_of(value: float, low: float, high: float) -> float:
+    """What to add to an angle that has passed north, to bring it beside its recorded range; otherwise 0."""
+    reach = 2 * (high - low)
+    for turn in _TURNS:
+        back = turn if value < low else -turn
+        if 4 * reach < turn and low - reach <= value + back <= high + reach:
+            lowest, highest = min(low, value), max(high, value)
+            if (lowest >= 0 and highest <= turn) or (lowest >= -turn / 2 and highest <= turn / 2):
+                return back
+    return 0.0
+
+
+@jitable
+def _swings(line: Floats, normal_level: float, low: float, high: float) -> bool:
+    """Whether the line's variance is vibration, and not a step, a ramp, or the noise of a far other level."""
+    early = late = squares = 0.0
+    count = 0
+    for t in range(len(line)):
+        if not math.isnan(line[t]):
+            if not low <= line[t] <= high and turn_of(line[t], low, high):
+                return False
+            value = min(max(line[t] - normal_level, -FAR), FAR)
+            early, late = (early + value, late) if 2 * t < len(line) else (early, late + value)
+            squares, count = squares + value * value, count + 1
+    shift, step = (early + late) / count, 2 * (late - early) / count
+    return (
+        max(shift * shift / 100, step * step * min(4.0, len(line) / SPECTRAL))
+        < squares / count - shift * shift
+    )
 
 
 @inlined
 def _loudness(
-    frames: Record, column: int, loudest_usual: float, live: tuple[int, int], doubles: Floats
-) -> float:
-    """The RMS of a channel's frames over the loudest that is usual. The rows hold the log of a variance."""
+    frames: Record, column: int, usual: float, live: tuple[int, int], doubles: Floats
+) -> tuple[float, float]:
+    """The harmonic mean and the root mean square of the frames' amplitudes, over the usual amplitude."""
     ring = as_table(doubles[frames["ring_at"] :], (frames["octets"], frames["dims"] + 1, OCTET))
-    total, usable = 0.0, 0
+    inverses, squares, usable = 0.0, 0.0, 0
     for index in range(live[0], live[1]):
         row = ring[index // OCTET % len(ring), :, index % OCTET]
         if row[frames["dims"]]:
-            total, usable = total + math.exp(min(row[column] - loudest_usual, 100.0)), usable + 1
-    return math.sqrt(total / usable)
+            ratio = math.exp(min(max(row[column] - usual, -100.0), 100.0) / 2)
+            inverses, squares, usable = inverses + 1 / ratio, squares + ratio * ratio, usable + 1
+    return usable / inverses if usable > 1 else 1.0, math.sqrt(squares / usable)
+
+
+@inlined
+def _note(state: Record, channel: int, steady: float, brief: float) -> None:
+    if max(steady, brief) > max(state["steady_harm"], state["brief_harm"]):
+        state["harmed"] = channel
+    state["steady_harm"], state["brief_harm"] = (
+        max(state["steady_harm"], steady),
+        max(state["brief_harm"], brief),
+    )
 
 
 @jitable
-def extent(
+def note_loudness(
     rule: Record,
+    state: Record,
     regime: Record,
-    ball: int,
-    since: int,
     frames: Any,
     views: Any,
     reals: Floats,
-    parts: Floats,
     doubles: Floats,
-) -> float:
-    """The larger of two figures, each 1 at the edge of normal, in the views that are past their limits.
-
-    One is how many times louder than usual the loudest channel is. The other is the root of how many limits
-    a level has moved. Growing quieter counts for neither.
-    """
-    centres = reals[regime["centres_at"] + ball * rule["columns"] :]
-    scales = reals[regime["scales_at"] + ball * rule["columns"] :]
-    worst = 1.0
+    window: Floats,
+) -> None:
+    """How many times louder the vibrating channels are than at this operating point. Quieter is no harm."""
+    centres = reals[regime["centres_at"] + state["point"] * rule["columns"] :]
+    scales = reals[regime["scales_at"] + state["point"] * rule["columns"] :]
+    moved, extremes = doubles[rule["moved_at"] :], reals[rule["extremes_at"] :]
     for v in range(regime["first_view"], regime["stop_view"]):
         view = views[v]
         own = frames[view["frames"]]
-        for c in range(view["dims"] if parts[v] > rule["inside"] else 0):
-            at, figure = view["column"] + c, 0.0
-            if own["levels"]:
-                shift = abs(doubles[rule["means_at"] + at] - centres[at]) * scales[at]
-                figure = math.sqrt(shift * view["weight"] / rule["inside"])
-            elif own["variance_every"] and (view["start"] + c) % own["variance_every"] == 0:
-                usual = centres[at] + _USUAL / (scales[at] * view["bandwidth"])
-                figure = _loudness(
-                    own, view["start"] + c, usual, live_frames(own, since, rule["window"]), doubles
-                )
-            if figure > worst:  # and not NaN, as for a faulty sensor
-                worst = figure
-    return worst
+        for column in range(view["start"], view["start"] + view["dims"] * (own["variance_every"] > 0)):
+            at, facts = (
+                own["column"] + column,
+                reals[own["channels_at"] + 3 * (column // own["variance_every"]) :],
+            )
+            channel, root = int(facts[0]), math.sqrt(view["dims"])
+            if (
+                column % own["variance_every"]
+                or not moved[at] * root > 1
+                or not reals[rule["vibrating_at"] + channel]
+            ):
+                continue
+            tolerance = rule["inside"] / (scales[at] * view["weight"] * root)
+            usual = centres[at] + max(0.0, tolerance - _USUAL) / 2
+            steady, brief = _loudness(
+                own, column, usual, live_frames(own, state["since"], len(window)), doubles
+            )
+            if _swings(window[:, channel], facts[1], extremes[channel], extremes[rule["channels"] + channel]):
+                _note(state, channel, steady if len(window) >= SPECTRAL else 1.0, brief)
 
 
 @jitable
-def out_of_bounds(window: Floats, extremes: Floats, sensors: Any) -> bool:
-    """Whether a sound channel lies further outside the baseline's range than that range is wide.
+def note_levels(rule: Record, state: Record, reals: Floats, sensors: Any, window: Floats) -> bool:
+    """How many of its `harm_units` each sound channel lies beyond its recorded range.
 
-    It must do so for two samples in a row, so that one wild reading does not count.
+    Returns whether one is beyond doubt: two samples in a row lie further out than that range is wide. One
+    sample a whole unit out is enough too, unless the channel vibrates about zero, where it may be a knock.
     """
-    width = window.shape[1]
-    for c in range(width):
-        low, high = extremes[c], extremes[width + c]
-        outside = 0
-        for t in range(len(window) if high > low and not sensors[c]["fault"] else 0):
-            outside = outside + 1 if window[t, c] < 2 * low - high or window[t, c] > 2 * high - low else 0
-            if outside > 1:
-                return True
-    return False
+    certain = False
+    for c in range(rule["channels"]):
+        low, high = reals[rule["extremes_at"] + c], reals[rule["extremes_at"] + rule["channels"] + c]
+        if sensors[c]["fault"] or not reals[rule["harm_units_at"] + c]:
+            continue
+        unit, knocks = reals[rule["harm_units_at"] + c], reals[rule["vibrating_at"] + c] and low < 0 < high
+        inverses, in_a_row = 0.0, 0
+        for t in range(len(window)):
+            value = window[t, c]
+            if not (value < low or value > high):
+                inverses, in_a_row = inverses + 1, 0
+                continue
+            value += turn_of(value, low, high)
+            beyond = min(max(low - value, value - high, 0.0), FAR * unit)
+            inverses, in_a_row = inverses + unit / (unit + beyond), in_a_row + 1 if beyond > high - low else 0
+            certain = certain or (in_a_row > 1 and high > low) or (beyond > unit and not knocks)
+        harm = len(window) / inverses  # One wild reading among three or more leaves this mean below 1.5.
+        _note(state, c, harm if len(window) > 2 else 1.0, harm)
+    return certain
+
+
+@inlined
+def confirmed_harm(rule: Record, state: Record) -> float:
+    """The window's harm. A brief one counts as far as the last separate H1 window showed one too."""
+    since = state["position"] - state["noted_at"]
+    if since >= rule["window"]:
+        is_recent = since <= CALM_WINDOWS * max(rule["window"], rule["hop"])
+        state["earlier_harm"] = state["noted_harm"] if is_recent else 1.0
+        state["noted_harm"], state["noted_at"] = state["brief_harm"], state["position"]
+    return float(max(state["steady_harm"], min(state["brief_harm"], state["earlier_harm"])))

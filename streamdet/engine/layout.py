@@ -4,11 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from streamdet.alarms import ALARM_FIELDS, alarm_settings
 from streamdet.arrays import Floats, Singles
 from streamdet.features import feature_code, feature_named
+from streamdet.features.rhythm import RHYTHM
 from streamdet.kernels.definitions import kernel_code
 from streamdet.kernels.sums import blocked
 from streamdet.methods import METHODS
@@ -35,32 +37,36 @@ FRAMES = record_type(
     " table_size work channels_at predictor_at floors_at table_at capacity octets ring_at"
 )
 VIEW = record_type(
-    "frames start column dims method gram kernel form0 form1 loss"
-    " points_at middle_at end_at capacity slots_at sums_at",
+    "frames start column dims method gram centred kernel form0 form1 loss"
+    " points_at middle_at end_at capacity slots_at sums_at scored_at",
     "weight bandwidth own_sum0 own_sum1 radius0 radius1 slope0 slope1",
 )
 REGIME = record_type(
     "owner contrasted first_view stop_view balls searched longest_stay"
-    " centres_at scales_at metric_at rounding_at search_at"
+    " centres_at scales_at metric_at point_metric_at rounding_at search_at"
 )
 RULE = record_type(
     "window hop channels columns described classes regimes paired randomised seed frozen_after roundings"
-    " cusum calm overlap escalates most_relapses"
+    " cusum calm overlap alarming faints bounded"
     " varying_at normal_at unmeasured_at steps_at stuck_at clipped_at rests_at repeats_at extremes_at"
-    " sums_at means_at scale_at reaches_at distances_at ratios_at query_at",
-    "threshold cut inside allowance gain limit heaviest relief sudden",
+    " vibrating_at harm_units_at faints_at told_at counts_at"
+    " sums_at means_at moved_at scale_at reaches_at distances_at ratios_at query_at",
+    "threshold cut inside allowance gain limit",
 )
 # `since` counts samples from the last gap; `described` and `last_missing` are values of it. `epoch` goes up
 # whenever the rows in the rings are discarded. `rounding` and `regime` are those of the last decision.
-# `stay` counts the samples for which the nearest regime has been a passing one.
+# `stay` counts the samples for which the nearest regime has been a passing one. `point` is the ball of that
+# regime in which the machine was running, and `faint` a channel or −1. The rest belongs to `health.py`.
 STATE = np.dtype(
     record_type(
-        "position since due filled described last_missing missing run epoch rounding regime stay"
+        "position since due filled described last_missing missing run epoch rounding regime stay point faint"
+        " harmed noted_at",
+        "steady_harm brief_harm noted_harm earlier_harm",
     ).descr
     + ALARM_FIELDS
 )
 # For each regime, the ball that is nearest to the latest window, and what its views' slots were scored for.
-MARK = record_type("nearest epoch ball rounding scored", "distance")
+MARK = record_type("nearest epoch ball rounding", "distance")
 VERDICT = np.dtype(
     [("outcome", np.int64), ("statistic", np.float64), ("end", np.int64), ("health", np.float64)]
 )
@@ -173,6 +179,8 @@ def _view_fields(view: View, frames: dict[str, Any], points: _Pool) -> dict[str,
         "dims": view.stop - view.start,
         "method": list(METHODS).index(view.method),
         "gram": method.gram,
+        # Its reference is the ball's centre alone, so its statistic has a bound that is quick to work out.
+        "centred": (view.method, view.kernel) == ("np", "gaussian") and not view.references[0].points.any(),
         "kernel": kernel,
         "loss": LOSSES.index(view.loss),
         "weight": view.weight,
@@ -197,7 +205,9 @@ def view_layout(view: View) -> tuple[Any, Singles, Singles]:
     return record, normal, fault
 
 
-def _regime_fields(regime: Regime, searched: bool, reals: _Pool, points: _Pool) -> dict[str, Any]:
+def _regime_fields(
+    regime: Regime, searched: bool, telling: Floats, reals: _Pool, points: _Pool
+) -> dict[str, Any]:
     centres = np.clip(regime.centres, -FAR, FAR)
     lines = blocked(centres, np.zeros(len(centres)), 0.0).reshape(-1, centres.shape[1] + 1, LANES)
     return {
@@ -209,9 +219,25 @@ def _regime_fields(regime: Regime, searched: bool, reals: _Pool, points: _Pool) 
         "centres_at": reals.add(regime.centres),
         "scales_at": reals.add(regime.scales),
         "metric_at": reals.add(regime.metric),
+        # Levels and the rhythm tell the operating point. Faults change the rest, which only break ties.
+        "point_metric_at": reals.add(regime.metric * np.where(telling, 1, 0.02)),
         "rounding_at": reals.add(regime.rounding),
         "search_at": points.add(lines[:, :-1]) if searched else 0,
     }
+
+
+def _harm_units(extremes: Floats) -> Floats:
+    """For each channel, the move of its level that counts as one step of harm.
+
+    It is twice the recorded range, and at least a quarter of the channel's size. A channel takes the size of
+    a neighbour that is about as steady, as a level axis shares gravity with the upright one. A channel that
+    was always zero has no unit.
+    """
+    ranges, sizes = np.ptp(extremes, axis=0), abs(extremes).max(axis=0)
+    near = np.clip(np.arange(len(ranges)) + np.arange(-2, 3)[:, None], 0, len(ranges) - 1)
+    alike = (ranges[near] < 10 * ranges) & (ranges < 10 * ranges[near])
+    alike[2] = True  # the channel itself, which may be constant
+    return np.asarray(np.maximum(2 * ranges, (sizes[near] * alike).max(axis=0) / 4))
 
 
 def _sensor_fields(spec: Spec, reals: _Pool) -> dict[str, Any]:
@@ -225,6 +251,10 @@ def _sensor_fields(spec: Spec, reals: _Pool) -> dict[str, Any]:
         "rests_at": reals.add(limits.rests if limits else off),
         "repeats_at": reals.add(limits.never_repeats if limits else off),
         "extremes_at": reals.add(spec.extremes or off),
+        "vibrating_at": reals.add(np.isin(np.arange(width), spec.vibrating)),
+        "harm_units_at": reals.add(_harm_units(np.reshape(spec.extremes or off[:2], (2, width)))),
+        "faints": len(spec.faint),
+        "faints_at": reals.add([msgspec.structs.astuple(each) for each in spec.faint]),
         "roundings": len(spec.steps),
         "steps_at": reals.add(spec.steps),
     }
@@ -233,7 +263,7 @@ def _sensor_fields(spec: Spec, reals: _Pool) -> dict[str, Any]:
 class FlatSpec:
     """The constant arrays of one model, and the sizes of a stream's scratch arrays."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, alarming: bool) -> None:
         reals, points, singles, doubles = _Pool(), _Pool(), _Pool(), _Pool()
         columns, choice = first_columns(spec.frames)[-1], sum(len(each.centres) for each in spec.regimes) > 1
         # With one ball there is nothing to search for, so only the views need rows.
@@ -242,10 +272,14 @@ class FlatSpec:
         frames = _all_frames_fields(spec.frames, described, spec.window, reals)
         for fields in frames:
             fields["ring_at"] = doubles.reserve(fields["octets"] * (fields["dims"] + 1) * OCTET)
+        telling = np.repeat(
+            [feature_named(each.feature).levels or each.feature == RHYTHM.name for each in spec.frames],
+            np.diff(first_columns(spec.frames)),
+        )
         views: list[dict[str, Any]] = []
         regimes = []
         for regime in spec.scored:
-            fields = _regime_fields(regime, choice and bool(regime.metric.any()), reals, points)
+            fields = _regime_fields(regime, choice and bool(regime.metric.any()), telling, reals, points)
             regimes.append(fields | {"first_view": len(views), "stop_view": len(views) + len(regime.views)})
             views += [_view_fields(view, frames[view.frames], points) for view in regime.views]
         work = OCTET * max((work_size(spec.frames[index]) for index in described), default=0)
@@ -256,7 +290,7 @@ class FlatSpec:
         else:
             places = [(singles.reserve(slots), doubles.reserve(sums)) for slots, sums in sizes]
         for view, place in zip(views, places, strict=True):
-            view["slots_at"], view["sums_at"] = place
+            view["slots_at"], view["sums_at"], view["scored_at"] = *place, doubles.reserve(1)
         dims = max(fields["dims"] for fields in frames)
         measured = {regime.owner for regime in spec.regimes}
         rule = {
@@ -280,13 +314,18 @@ class FlatSpec:
             ),
             "sums_at": work,
             "means_at": doubles.reserve(2 * columns),  # and variances
+            "moved_at": doubles.reserve(columns),
+            "told_at": len(views),
+            "counts_at": len(views) + columns,
+            "alarming": alarming,
+            "bounded": any(view["centred"] for view in views),
             "scale_at": doubles.reserve(dims),
             "reaches_at": singles.reserve(LANES),
             "ratios_at": doubles.reserve(len(spec.classes)),
             "distances_at": singles.reserve(_whole_blocks(max(fields["balls"] for fields in regimes))),
             "query_at": singles.reserve(2 * columns),
             **_sensor_fields(spec, reals),
-            **alarm_settings(spec.window, spec.hop, spec.alarms, spec.cusum),
+            **alarm_settings(spec.window, spec.hop, spec.cusum),
         }
         self.rule, self.frames = _records(RULE, [rule]), _records(FRAMES, frames)
         self.views, self.regimes = _records(VIEW, views), _records(REGIME, regimes)
@@ -295,8 +334,11 @@ class FlatSpec:
         np.concatenate(points.parts or [self.points], out=self.points)
         # All streams take turns with it. It holds frames while they are described, and then sums of rows.
         self.work: Floats = aligned(work + OCTET * (dims + 1), np.float64)
-        self.moments = slice(rule["means_at"], rule["means_at"] + 2 * columns)
-        """Where the scratch doubles hold the means and variances of the last window with a change alarm."""
+        self.moments = slice(rule["means_at"], rule["means_at"] + 3 * columns)
+        """Where the scratch doubles hold the means, variances and moves of a window with a change alarm."""
+        self.told = slice(len(views), len(views) + columns)
+        """Where a stream's notes hold the moves that its alarm has told. Each view's statistic comes before,
+        and the counts of faint samples after."""
         self._sizes = singles.size, doubles.size
 
     def scratch(self) -> tuple[Singles, Floats]:

@@ -137,7 +137,7 @@ def update_rows(
 
 @jitable
 def write_variances(rule: Record, every: Any, since: int, doubles: Floats, work: Floats) -> None:
-    """Put each column's variance within the latest window after the means, for an alarm's findings."""
+    """Put each column's variance within the latest window after the means."""
     for turn in range(rule["described"]):
         frames = every[every[turn]["in_turn"]]
         dims, means = frames["dims"], doubles[rule["means_at"] + frames["column"] :]

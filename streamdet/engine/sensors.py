@@ -256,3 +256,19 @@ def check_sensors(
         if fault and (not first or fault < first):
             first = fault
     return first, changed
+
+
+@jitable
+def faint_channel(rule: Record, reals: Floats, window: Floats, counts: Floats) -> int:
+    """A channel that has lingered next to its resting value for too long, or −1.
+
+    Its count goes up with each sample there, stands still at rest, and ends with a sample of the usual size.
+    """
+    found = -1
+    for k in range(rule["faints"]):
+        channel, rest, reach, after = reals[rule["faints_at"] + 4 * k :][:4]
+        for t in range(max(0, len(window) - rule["hop"]), len(window)):
+            apart = abs(window[t, int(channel)] - rest)
+            counts[k] = 0.0 if apart > reach else counts[k] + (apart > 0)
+        found = int(channel) if counts[k] >= after else found
+    return found

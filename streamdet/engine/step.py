@@ -10,19 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.alarms import CHANGE, WORSE, update_alarms
+from streamdet.alarms import CHANGE, NEW, WARNING, WORSE, update_alarms
 from streamdet.arrays import Floats, Singles
-from streamdet.engine.balls import find_nearest, score_regime
-from streamdet.engine.health import extent, out_of_bounds
+from streamdet.engine.balls import find_nearest, operating_point, score_regime
+from streamdet.engine.health import confirmed_harm, note_levels, note_loudness
 from streamdet.engine.layout import COMPILER, FRAMES, MARK, REGIME, RULE, STATE, VERDICT, VIEW
+from streamdet.engine.moves import write_moves
 from streamdet.engine.rows import update_rows, write_variances
-from streamdet.engine.sensors import MISSING, SENSOR, UNKNOWN_SYMBOL, check_sensors, take
+from streamdet.engine.sensors import MISSING, SENSOR, UNKNOWN_SYMBOL, check_sensors, faint_channel, take
 from streamdet.jit import inlined, jitable
 from streamdet.jit.routine import Routine
 from streamdet.methods import finite
 from streamdet.methods.base import Record
 
-# frames, views, reals, points, parts, singles and doubles, as `score_regime` takes them
+# frames, views, reals, points, notes, singles and doubles, as `score_regime` takes them
 Arrays = tuple[Any, ...]
 
 
@@ -144,8 +145,9 @@ def _decide(
     arrays: Arrays,
 ) -> tuple[int, float, bool]:
     """The outcome, the statistic, and whether a sensor is at fault. Such a window is H1 or invalid."""
-    frames, _, reals, _, _, _, doubles = arrays
+    frames, _, reals, _, notes, _, doubles = arrays
     unknown = rule["classes"]
+    state["faint"] = faint_channel(rule, reals, window, notes[rule["counts_at"] :])
     fault, changed = check_sensors(rule, state, reals, sensors, window)
     if changed:
         _discard_rows(state)
@@ -156,9 +158,15 @@ def _decide(
     state["described"] = state["since"]
     if not usable:
         return unknown + MISSING, math.nan, True
+    if rule["bounded"]:
+        write_variances(rule, frames, state["since"], doubles, work)
     outcome, statistic = _judge(rule, state, regimes, marks, fault > 0, arrays)
-    if fault and outcome < unknown and reals[rule["normal_at"] + outcome]:
-        return unknown + fault, math.nan, True
+    state["point"] = marks[state["regime"]]["nearest"]
+    if outcome < unknown and reals[rule["normal_at"] + outcome]:
+        if fault:
+            return unknown + fault, math.nan, True
+        if state["faint"] >= 0:
+            return unknown, rule["threshold"] + rule["inside"], False
     return outcome, statistic, fault > 0 or outcome > unknown
 
 
@@ -167,36 +175,39 @@ def _gauge(
     rule: Record,
     state: Record,
     regimes: Any,
-    marks: Any,
     sensors: Any,
     window: Floats,
     statistic: float,
     changed: bool,
     arrays: Arrays,
-) -> tuple[float, float]:
-    """The ratio that `update_alarms` takes, and the window's health."""
-    frames, views, reals, _, parts, _, doubles = arrays
+) -> tuple[float, float, float]:
+    """The ratio, the health and the untold ratio that `update_alarms` takes."""
+    frames, views, reals, points, notes, singles, doubles = arrays
     if math.isnan(statistic):
-        return math.nan, math.nan
+        return math.nan, math.nan, 0.0
     if rule["paired"] or rule["threshold"] <= 0:  # The statistic has a spread near 1, and no natural zero.
         ratio = math.exp(min(statistic - rule["threshold"], 5.0) / 2)
     else:
         ratio = statistic / rule["threshold"]
-    if not changed:
-        return ratio, min(ratio, 1.0)
-    # A change of pattern alone, however sure, says little about harm, and so never reaches danger.
-    health = 1 + math.log(max(1.0, min(ratio, 50.0))) / 3
+    # A CUSUM may raise an alarm on windows that are each H0, and its findings need their moves.
+    if not rule["alarming"] or not (changed or rule["cusum"]):
+        return ratio, min(ratio, 1.0), 0.0
+    state["steady_harm"] = state["brief_harm"] = 1.0
+    certain, untold = note_levels(rule, state, reals, sensors, window), 0.0
     if state["regime"] < rule["regimes"]:
-        ball = marks[state["regime"]]["nearest"]
-        health = max(
-            health,
-            extent(
-                rule, regimes[state["regime"]], ball, state["since"], frames, views, reals, parts, doubles
-            ),
-        )
-    if out_of_bounds(window, reals[rule["extremes_at"] :], sensors):
-        ratio = math.inf
-    return ratio, health
+        regime, told = regimes[state["regime"]], notes[rule["told_at"] : rule["counts_at"]]
+        state["point"] = operating_point(rule, regime, state, reals, points, singles, doubles)
+        untold = write_moves(rule, state, regime, views, reals, doubles, told)
+        note_loudness(rule, state, regime, frames, views, reals, doubles, window)
+        if state["evidence"] == 0 and not state["change_wait"]:  # Findings lead with what changed first.
+            for c in range(len(told)):
+                told[c] = abs(doubles[rule["moved_at"] + c])
+    if not changed:
+        return ratio, min(ratio, 1.0), 0.0
+    # A change of pattern alone, however sure, says little about harm, and so is never more than a notice.
+    health = max(1.5 - 0.5 / max(1.0, ratio), confirmed_harm(rule, state))
+    # Every column of a much louder machine scatters more, which is no news.
+    return math.inf if certain else ratio, health, untold / max(1.0, state["steady_harm"] / WARNING)
 
 
 def _make_advance(source: str) -> Callable[..., Any]:
@@ -212,7 +223,7 @@ def _make_advance(source: str) -> Callable[..., Any]:
         sensors: Any,
         marks: Any,
         history: Floats,
-        parts: Floats,
+        notes: Floats,
         singles: Singles,
         doubles: Floats,
         samples: Floats,
@@ -220,10 +231,10 @@ def _make_advance(source: str) -> Callable[..., Any]:
     ) -> tuple[int, int, int]:
         """Decide until the samples end or an alarm changes: (verdicts written, samples used, alarm events).
 
-        `parts` holds each view's part in the last decision.
+        `notes` holds each view's part in the last decision, and what `FlatSpec.told` describes.
         """
         _ = source  # Naming it makes it part of numba's cache key.
-        rule, state, arrays = rules[0], states[0], (frames, views, reals, points, parts, singles, doubles)
+        rule, state, arrays = rules[0], states[0], (frames, views, reals, points, notes, singles, doubles)
         written = used = events = 0
         while used < len(samples) and not events:
             count = min(state["due"], len(samples) - used)
@@ -237,11 +248,11 @@ def _make_advance(source: str) -> Callable[..., Any]:
             verdict["outcome"], verdict["statistic"], verdict["end"] = outcome, statistic, state["position"]
             written += 1
             changed = outcome >= rule["classes"] or not reals[rule["normal_at"] + outcome]
-            ratio, verdict["health"] = _gauge(
-                rule, state, regimes, marks, sensors, window, statistic, changed, arrays
-            )
-            events = update_alarms(rule, state, statistic, ratio, verdict["health"], changed, faulty)
-            if events & (CHANGE | WORSE):
+            ratio, health, untold = _gauge(rule, state, regimes, sensors, window, statistic, changed, arrays)
+            verdict["health"] = health
+            if rule["alarming"]:
+                events = update_alarms(rule, state, statistic, ratio, health, untold, changed, faulty)
+            if events & (CHANGE | WORSE | NEW) and not rule["bounded"]:
                 write_variances(rule, frames, state["since"], doubles, work)
             state["due"] = rule["hop"]
             if rule["hop"] >= rule["window"]:

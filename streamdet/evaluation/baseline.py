@@ -14,7 +14,6 @@ from streamdet.arrays import Floats
 from streamdet.detector import Decision
 from streamdet.errors import FitError
 from streamdet.model import Model
-from streamdet.spec import AlarmRule
 
 _VALUES_AT_ONCE = 1 << 20
 _KINDS: dict[int, Literal["change", "sensor"]] = {SENSOR: "sensor", CHANGE: "change"}
@@ -92,7 +91,7 @@ class ZScoreDetector:
         self._position = 0
         self._next_end = baseline.window
         window, hop = baseline.window, baseline.hop
-        self._rule = alarm_settings(window, hop, AlarmRule(), None) | {"window": window, "hop": hop}
+        self._rule = alarm_settings(window, hop, None) | {"window": window, "hop": hop}
         self._state = {name: 0 for name, _ in ALARM_FIELDS}
         self._open: dict[int, Alarm] = {}
 
@@ -116,7 +115,7 @@ class ZScoreDetector:
         threshold = self._baseline.threshold
         self._state["position"] = end
         ratio, invalid = statistic / threshold, math.isnan(statistic)
-        flipped = update_alarms(self._rule, self._state, statistic, ratio, 1.0, ratio > 1, invalid)
+        flipped = update_alarms(self._rule, self._state, statistic, ratio, 1.0, 0.0, ratio > 1, invalid)
         alarms = tuple(self._flip(bit, end) for bit in _KINDS if flipped & bit)
         if invalid:
             return Decision("invalid", statistic, threshold, end, "missing", alarms=alarms)

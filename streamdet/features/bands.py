@@ -105,5 +105,4 @@ BANDS = Feature(
     work=lambda channels, span: 5 * transform_size(span) // 2,
     automatic_from=SPECTRAL,
     energies=True,
-    resolution=0.02,
 )

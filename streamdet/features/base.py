@@ -49,14 +49,11 @@ class Feature(msgspec.Struct, frozen=True, kw_only=True):
     energies: bool = False  # the columns are compared on a log scale
     levels: bool = False  # a column moves with the level of its channel
     variance_every: int = 0  # every so many columns, from the first, is the variance of a channel
-    # A high column marks a window within which the way of running changes. Beside other features it helps
-    # to find the nearest ball, and has no view.
-    uneven: bool = False
+    correlations: bool = False  # the columns are ratios with no unit, of about the size of a correlation
     wakes: bool = False  # it also watches channels that are constant in the baseline
     vector: bool = False  # the channels are the axes of one vector, so they keep their zero and share a unit
     group: int | None = 4  # the most channels in one frame
     apart: bool = False  # each column is a view of its own
-    resolution: float = 0.0  # variation of a column, from window to window, that is too small to matter
 
 
 def quarter(window: int) -> int:

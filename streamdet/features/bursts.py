@@ -5,7 +5,7 @@ other features average to the same.
 """
 
 from streamdet.arrays import Floats
-from streamdet.features.base import QUIET, SPECTRAL, Feature, per_channel
+from streamdet.features.base import QUIET, Feature, per_channel
 from streamdet.jit import jitable
 from streamdet.simd import Values, magnitude, sqrt, zero
 from streamdet.simd.functions import log, variance
@@ -31,7 +31,5 @@ BURSTS = Feature(
     describe=bursts,
     span=lambda window: max(2 * _PARTS, window),
     columns=lambda channels, span: per_channel(channels, 1),
-    automatic_from=SPECTRAL,
-    uneven=True,
-    resolution=0.05,
+    correlations=True,
 )

@@ -41,5 +41,5 @@ COUPLING = Feature(
     work=lambda channels, span: channels * (span + 1),
     automatic_from=SPECTRAL,
     group=64,
-    resolution=0.01,
+    correlations=True,
 )

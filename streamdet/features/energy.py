@@ -24,9 +24,8 @@ ENERGY = Feature(
     describe=energy,
     span=quarter,
     columns=lambda channels, span: per_channel(channels, 2),
-    automatic_from=8,
+    automatic_from=4,
     energies=True,
     variance_every=2,
     wakes=True,
-    resolution=0.02,
 )

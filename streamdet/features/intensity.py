@@ -27,8 +27,6 @@ INTENSITY = Feature(
     columns=_columns,
     table=BANDS.table,
     work=BANDS.work,
-    automatic_from=BANDS.automatic_from,
     energies=True,
     vector=True,
-    resolution=0.02,
 )

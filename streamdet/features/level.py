@@ -24,5 +24,4 @@ LEVEL = Feature(
     wakes=True,
     group=None,
     apart=True,
-    resolution=0.01,
 )

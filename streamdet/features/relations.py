@@ -1,7 +1,7 @@
 """Relations: how far each channel lies from what the others, and the sample before, imply.
 
 They see a sensor that disagrees with the rest of a plant, and a control loop or a link that has changed.
-A channel gets them only where the other channels really predict it. Each leans on a few others, wherever
+A channel gets them only where other channels help to predict it. Each leans on a few others, wherever
 those stand among the channels, so the cost grows with the number of channels and not with its square.
 """
 
@@ -13,21 +13,23 @@ from streamdet.jit import jitable
 from streamdet.simd import Values, each
 from streamdet.simd.functions import mean, variance
 
-_MOST_INPUTS = 24
-_SAMPLES_PER_INPUT = 20  # With fewer, the residuals of new samples are clearly larger than the baseline's.
-_LEAST_GAIN = 4.0  # the factor by which other channels must shrink the variance that its own past leaves
-_RIDGE = 1e-4  # of each input's variance, so that no relation rests on the last digits of a reading
+_MOST_INPUTS = 24  # a budget
+_SAMPLES_PER_INPUT = (
+    20  # The residuals of new samples then have at most a tenth more variance than the baseline's.
+)
+_PRECISION = 0.01  # Few sensors are more accurate, so no relation rests on a smaller part of a channel.
+_RIDGE = _PRECISION**2
 
 
 def _select(covariance: Floats, targets: int, count: int, steps: int) -> Integers:
     """Forward selection for all targets at once: the inputs of each, padded with −1.
 
-    An input is taken while it explains more than the best of so many would by chance.
+    An input is taken while it explains 1% of what is left, and more than the best of so many would by chance.
     """
     every, inputs = np.arange(targets), len(covariance)
     cross, variance = covariance[:targets].copy(), np.tile(covariance.diagonal(), (targets, 1))
     chosen, factors = np.full((targets, steps), -1), np.zeros((targets, steps, inputs), np.float32)
-    chance = 3 * np.log(inputs) / count
+    chance = max(_PRECISION, 3 * np.log(inputs) / count)
     for step in range(steps):
         gain = cross**2 / np.maximum(variance, _RIDGE / 2)
         gain[every, every] = 0
@@ -63,11 +65,8 @@ def _learn(frames: Floats) -> tuple[Integers, Floats]:
     for channel in np.flatnonzero(of_others.any(axis=1)).tolist():
         inputs = np.unique(chosen[channel][chosen[channel] >= 0])
         weights = np.linalg.solve(covariance[np.ix_(inputs, inputs)], covariance[inputs, channel])
-        left = covariance[channel, channel] - weights @ covariance[inputs, channel]
-        alone = 1 - covariance[channel, channel + channels] ** 2 if span > 1 else 1.0
-        if alone > _LEAST_GAIN * left and covariance[channel, channel] > 0.5:
-            related.append(channel)
-            found.append((inputs, weights * deviation[channel] / deviation[inputs]))
+        related.append(channel)
+        found.append((inputs, weights * deviation[channel] / deviation[inputs]))
     place = np.argsort([*related, *np.setdiff1d(np.arange(channels), related)])
     table = np.zeros((len(related), max((len(inputs) for inputs, _ in found), default=0), 2))
     for row, (inputs, weights) in zip(table, found, strict=True):
@@ -121,7 +120,6 @@ RELATIONS = Feature(
     levels=True,
     group=None,
     apart=True,
-    resolution=0.001,
 )
 SCATTER = Feature(
     name="scatter",
@@ -131,10 +129,9 @@ SCATTER = Feature(
     columns=RELATIONS.columns,
     work=RELATIONS.work,
     learn=_learn,
-    automatic_from=8,
+    automatic_from=4,
     energies=True,
     variance_every=1,
     group=None,
     apart=True,
-    resolution=0.02,
 )

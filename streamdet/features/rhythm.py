@@ -40,5 +40,5 @@ RHYTHM = Feature(
     table=_lags,
     work=lambda channels, span: span,
     automatic_from=SPECTRAL,
-    resolution=0.01,
+    correlations=True,
 )

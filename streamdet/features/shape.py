@@ -1,7 +1,7 @@
 """Shape: skewness and kurtosis. It sees impacts, clipping and a lopsided stroke."""
 
 from streamdet.arrays import Floats
-from streamdet.features.base import QUIET, SPECTRAL, Feature, per_channel, quarter
+from streamdet.features.base import QUIET, Feature, per_channel, quarter
 from streamdet.jit import inlined, jitable
 from streamdet.simd import Value, Values, added, each, sqrt, zero
 from streamdet.simd.functions import centre, log
@@ -43,6 +43,5 @@ SHAPE = Feature(
     span=quarter,
     columns=lambda channels, span: per_channel(channels, 3),
     work=lambda channels, span: 2 * span,
-    automatic_from=SPECTRAL,
-    resolution=0.01,
+    correlations=True,
 )

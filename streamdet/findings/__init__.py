@@ -1,5 +1,7 @@
 """What changed in a window, in the sensor's own units. This is worked out only when an alarm is raised."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 from streamdet.alarms import Finding
@@ -10,29 +12,50 @@ from streamdet.findings.spectrum import Spectra, amplitudes, frequencies
 from streamdet.findings.vibration import vibration
 from streamdet.samples import as_numbers, as_rows
 
-__all__ = ["Comparison", "Finding", "Normal", "Spectra", "findings", "spectra"]
+__all__ = ["Comparison", "Finding", "Normal", "Spectra", "findings", "spectra", "tells_more"]
 
 MOST_FINDINGS = 8
 _ANALYSED = 3  # channels whose spectrum is looked at
 
 
-def findings(comparison: Comparison, rate: float | None) -> tuple[Finding, ...]:
-    """Most important first: by how far each view is past its limit, with a channel's tones beside it."""
+def findings(comparison: Comparison, rate: float | None, faint: int) -> tuple[Finding, ...]:
+    """In the order of the views, with a channel's tones before its first. A `faint` channel leads."""
     found: dict[tuple[str, str, str], Finding] = {}
     names, by_spectrum = comparison.normal.spec.channels, _vibration(comparison, rate)
-    for moved in comparison.moved:
-        sized = [sentences.sized(comparison, moved.normal, each, names[each]) for each in moved.channels]
-        for channel in () if moved.normal.feature.levels else moved.channels:
-            sized += by_spectrum.pop(channel, ())
+    blamed = dict.fromkeys(
+        channel for moved in comparison.moved if not moved.normal.pools for channel in moved.channels
+    )
+    lone = {channel: sentences.lone_reading(comparison, channel, names[channel]) for channel in blamed}
+    if faint >= 0:
+        found[names[faint], "level", ""] = sentences.faint(comparison, faint)
+    for moved in comparison.moved if faint < 0 or comparison.moved[0].size > 1 else ():
+        sized: list[Finding | None] = []
+        for channel in moved.channels:
+            if not (moved.normal.feature.levels or lone.get(channel)):
+                sized += by_spectrum.pop(channel, ())
+            sized.append(
+                lone.get(channel) or sentences.sized(comparison, moved.normal, channel, names[channel])
+            )
         for each in filter(None, sized):
             found.setdefault((each.channel, each.kind, each.text * (each.kind in ("tone", "impacts"))), each)
     explained = {each.channel for each in found.values()}
-    for moved in comparison.moved:
+    for moved in comparison.moved if faint < 0 else ():
         # A view that pools channels cannot say which of them changed, so it speaks only if nothing else does.
         if not (explained and moved.normal.pools):
             for name in [names[channel] for channel in moved.channels if names[channel] not in explained]:
                 found.setdefault((name, moved.normal.feature.name, ""), sentences.general(moved, name))
     return tuple(found.values())[:MOST_FINDINGS]
+
+
+def tells_more(found: Sequence[Finding], earlier: Sequence[Finding]) -> bool:
+    """Whether any finding is of another channel, kind or frequency than the `earlier` ones."""
+
+    def same(a: Finding, b: Finding) -> bool:
+        return (a.channel, a.kind) == (b.channel, b.kind) and math.isclose(
+            a.frequency or 0, b.frequency or 0, rel_tol=0.1
+        )
+
+    return bool(earlier) and not all(any(same(each, other) for other in earlier) for each in found)
 
 
 def _vibration(comparison: Comparison, rate: float | None) -> dict[int, list[Finding]]:

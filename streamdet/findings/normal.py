@@ -6,7 +6,7 @@ import itertools
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.arrays import Floats, Integers
 from streamdet.features import Feature, feature_named
 from streamdet.findings.vibration import Lines, lines_of
 from streamdet.spec import Frames, NormalSpectra, Spec, View, first_columns
@@ -27,18 +27,29 @@ class NormalView(msgspec.Struct, frozen=True):
     adding: Floats  # adds up the squares of how far `moments` have moved: see `_adding`
 
 
-def _adding(behind: list[tuple[int, ...]], channels: list[int]) -> Floats:
-    """A matrix that gives the sum over the means, the sum over all, and each channel's part of that.
+class RegimeViews(msgspec.Struct, frozen=True):
+    columns: Integers  # those of all its views, in order
+    sizes: Integers
+    of_samples: np.ndarray
+    relative: np.ndarray  # of a channel's relation to others, which a change in any of them upsets
+
+    def lengths(self, values: Floats) -> Floats:
+        """Of each view's part of `values`, which has an entry for each column."""
+        return np.sqrt(np.add.reduceat(values[self.columns] ** 2, np.cumsum(self.sizes) - self.sizes))
+
+
+def _adding(behind: list[tuple[int, ...]], channels: list[int], has_spread: bool) -> Floats:
+    """A matrix that gives the sum over all columns, and each channel's part of that.
 
     A change of deviation counts half as much as one of the mean, and a column that pools channels counts
     for less in each of them.
     """
-    places = {channel: place for place, channel in enumerate(channels, 2)}
-    matrix = np.zeros((2, len(behind), 2 + len(channels)))
-    matrix[0, :, :2] = 1
+    places = {channel: place for place, channel in enumerate(channels, 1)}
+    matrix = np.zeros((2, len(behind), 1 + len(channels)))
+    matrix[0, :, 0] = 1
     for column, pooled in enumerate(behind):
         matrix[0, column, [places[channel] for channel in pooled]] = 1 / len(pooled) ** 2
-    matrix[1, :, 1:] = matrix[0, :, 1:] / 4
+    matrix[1] = has_spread * matrix[0] / 4
     return matrix.reshape(2 * len(behind), -1)
 
 
@@ -56,12 +67,40 @@ class Normal:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self._views: dict[tuple[int, int], NormalView] = {}
+        self._regimes: dict[int, RegimeViews] = {}
         self._lines = functools.lru_cache(_KEPT_LINES)(functools.partial(_lines, spec))
 
     @functools.cached_property
     def first_views(self) -> list[int]:
         """Where each scored regime's views start among all, and where the last end."""
         return [0, *itertools.accumulate(len(regime.views) for regime in self.spec.scored)]
+
+    @functools.cached_property
+    def channel(self) -> Integers:
+        """For each column that is a channel's own level or variance, that channel; for the others −2."""
+        return np.concatenate(
+            [
+                np.where(
+                    not feature.learn and each.variances() | feature.levels,
+                    [own[0] for own in each.columns()],
+                    -2,
+                )
+                for each in self.spec.frames
+                for feature in [feature_named(each.feature)]
+            ]
+        )
+
+    def views_of(self, regime: int) -> RegimeViews:
+        if regime not in self._regimes:
+            views, firsts = self.spec.regimes[regime].views, first_columns(self.spec.frames)
+            features = [feature_named(self.spec.frames[each.frames].feature) for each in views]
+            self._regimes[regime] = RegimeViews(
+                np.concatenate([firsts[each.frames] + np.arange(each.start, each.stop) for each in views]),
+                np.array([each.stop - each.start for each in views]),
+                np.array([not each.summary for each in features]),
+                np.array([each.learn is not None for each in features]),
+            )
+        return self._regimes[regime]
 
     def view(self, regime: int, place: int) -> NormalView:
         if (regime, place) not in self._views:
@@ -81,7 +120,7 @@ class Normal:
                 np.array([np.average(reference.points, 0, weights), reference.points.std(axis=0)]),
                 firsts,
                 any(len(channels) > 1 for channels in behind),
-                _adding(behind, list(firsts)),
+                _adding(behind, list(firsts), len(reference.points) > 1),
             )
         return self._views[regime, place]
 

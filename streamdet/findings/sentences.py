@@ -5,20 +5,25 @@ import math
 import numpy as np
 
 from streamdet.alarms import Finding
+from streamdet.engine.health import turn_of
 from streamdet.findings.comparison import Comparison, Moved
 from streamdet.findings.normal import NormalView
 from streamdet.findings.spectrum import FAR_READING
 from streamdet.findings.vibration import times
 
+_ALONE = 10.0  # how much further out than any other a reading must lie, to be told as a lone one
 
-def _level(name: str, value: float, normal: float) -> Finding:
-    change = value - normal
+
+def _level(name: str, value: float, normal: float, turn: float) -> Finding:
+    """`turn` brings an angle that has passed north back beside its normal."""
+    change = value + turn - normal or turn
     digits = min(15, 2 + max(0, math.ceil(math.log10(max(abs(value), abs(normal)) / abs(change)))))
     side = "above" if change > 0 else "below"
     now, usual = (
         np.format_float_positional(each, digits, fractional=False, trim="-") for each in (value, normal)
     )
     text = f"{name}: the level is {now}, which is {abs(change):.2g} {side} its normal {usual}"
+    text += ", if it is an angle" * bool(turn)
     return Finding(channel=name, text=text, kind="level", value=value, normal=normal)
 
 
@@ -39,6 +44,33 @@ def _deviation(name: str, value: float, normal: float, relative: bool) -> Findin
     )
 
 
+def _recorded(comparison: Comparison, channel: int) -> tuple[float, float]:
+    """The channel's lowest and highest value in the baseline, where the model knows them."""
+    extremes, width = comparison.normal.spec.extremes, comparison.window.shape[1]
+    return (extremes[channel], extremes[width + channel]) if extremes else (-math.inf, math.inf)
+
+
+def lone_reading(comparison: Comparison, channel: int, name: str) -> Finding | None:
+    """One reading far outside the recorded range. It explains whatever else has moved in its channel."""
+    line, (low, high) = comparison.window[:, channel], _recorded(comparison, channel)
+    beyond = np.fmax(np.maximum(low - line, line - high), 0.0)
+    if len(line) < 2 or not beyond.max() > max(high - low, _ALONE * np.partition(beyond, -2)[-2]):
+        return None
+    value = line.item(beyond.argmax())
+    text = f"{name}: one reading is {value:.6g}, and the baseline lay between {low:.4g} and {high:.4g}"
+    return Finding(channel=name, text=text, kind="reading", value=value, normal=min(max(value, low), high))
+
+
+def faint(comparison: Comparison, channel: int) -> Finding:
+    name, high = comparison.normal.spec.channels[channel], _recorded(comparison, channel)[1]
+    value = float(np.fmax.reduce(comparison.window[:, channel]))
+    text = (
+        f"{name}: it has long been neither at rest nor at its usual size "
+        f"({value:.3g}, against up to {high:.4g}), as after a change of units"
+    )
+    return Finding(channel=name, text=text, kind="level", value=value, normal=high)
+
+
 def sized(comparison: Comparison, view: NormalView, channel: int, name: str) -> Finding | None:
     """The channel's change in the sensor's units, if this view can tell that."""
     feature, frames = view.feature, view.frames
@@ -55,7 +87,9 @@ def sized(comparison: Comparison, view: NormalView, channel: int, name: str) -> 
             implied = level - (mean - centre) / gain
             return None if implied == level else _relation(name, level, implied)
         if feature.summary and level != offset + centre / gain:
-            return _level(name, level, offset + centre / gain)
+            return _level(
+                name, level, offset + centre / gain, turn_of(level, *_recorded(comparison, channel))
+            )
     if feature.variance_every and abs(mean - centre) > 2 * math.log(1.05):
         floor = float(frames.floor[view.view.start + column])
         now, usual = (math.sqrt(max(0.0, math.exp(each) - floor)) / gain for each in (mean, centre))

@@ -1,11 +1,14 @@
 """Averages that skip missing values, quietly, and take little longer than plain ones when there are none."""
 
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.fitting import constants
+
+LEAST_SIZE = 1e-3  # of a scaled column, so that one which never moved can still be divided by
 
 
 def mean(values: Floats, axis: int) -> Floats:
@@ -34,6 +37,16 @@ def quantiles(values: Floats, shares: Any) -> Floats:
     return np.asarray(low + (place - below) * (high - low))
 
 
-def cut_down(values: Floats) -> Floats:
-    """A table with the rare largest values of each column lowered to the level of the usual ones."""
-    return np.minimum(values, quantiles(values, constants.USUAL_STEPS))
+def usual_mean(values: Floats) -> Floats:
+    """Each column's mean, with the rare largest values cut down unless there are no others."""
+    cut = mean(np.minimum(values, quantiles(values, 1 - 2 * constants.BRIEF)), 0)
+    return np.where(cut > 0, cut, mean(values, 0))
+
+
+def root_mean_square(values: Floats) -> Floats:
+    return np.asarray(np.sqrt((values**2).mean(axis=0) + LEAST_SIZE**2))
+
+
+def usual_size(values: Floats, share: float) -> Floats:
+    """Each column's deviation about zero, from the quantile that holds this share of normal noise."""
+    return quantiles(abs(values), share) / NormalDist().inv_cdf((1 + share) / 2)

@@ -35,17 +35,13 @@ class Recordings(msgspec.Struct, frozen=True):
     ) -> Integers:
         """Where stretches of `length` start, every `step` samples, none spanning two pieces.
 
-        More than `most` are thinned: evenly, or by `random` where a period in the signal might alias.
+        More than `most` are thinned evenly, and jittered by `random` where a period might alias.
         """
         counts = np.maximum(0, (self.lengths - length) // step + 1)
         before = np.concatenate([[0], np.cumsum(counts)])
         total = int(before[-1])
-        if total <= most:
-            chosen = np.arange(total)
-        elif random is None:
-            chosen = np.arange(most) * total // most
-        else:
-            chosen = np.sort(random.choice(total, most, replace=False))
+        bounds = np.arange(min(total, most) + 1) * total // max(1, min(total, most))
+        chosen = bounds[:-1] if random is None else random.integers(bounds[:-1], bounds[1:])
         piece = np.searchsorted(before, chosen, side="right") - 1
         starts: Integers = self.pieces[piece, 0] + (chosen - before[piece]) * step
         return starts
@@ -79,7 +75,7 @@ class Recordings(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(self, pieces=self.covered(starts, length))
 
     def without(self, stretches: Integers) -> "Recordings":
-        """`stretches` are starts and stops in order, and each lies within one piece."""
+        """`stretches` are starts and stops, and each lies within one piece."""
         starts, stops = (np.sort(np.r_[self.pieces[:, side], stretches[:, 1 - side]]) for side in (0, 1))
         return msgspec.structs.replace(self, pieces=np.column_stack([starts, stops])[starts < stops])
 
@@ -95,6 +91,10 @@ def joined(classes: Sequence[Recordings]) -> Recordings:
         return classes[0]
     lengths = np.concatenate([each.lengths for each in classes])
     return _from_lengths(None, True, _end_to_end([each.kept() for each in classes]), lengths)
+
+
+def baseline_of(classes: Sequence[Recordings]) -> Recordings:
+    return joined([each for each in classes if each.normal])
 
 
 def _separate(recordings: Any) -> list[Any]:

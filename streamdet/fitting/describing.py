@@ -16,8 +16,8 @@ from streamdet.features import feature_named
 from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.options import Options
-from streamdet.fitting.thresholds import independent_windows
-from streamdet.spec import Frames, first_columns
+from streamdet.methods.base import Reference
+from streamdet.spec import Frames, View, first_columns
 from streamdet.units import format_samples
 
 
@@ -28,34 +28,37 @@ class ViewColumns(msgspec.Struct, frozen=True):
     own: slice
     columns: slice
 
+    def view(self, method: str, kernel: str, bandwidth: Any, references: tuple[Reference, ...]) -> View:
+        place = {"frames": self.frames, "start": self.own.start, "stop": self.own.stop}
+        return View(**place, method=method, kernel=kernel, bandwidth=float(bandwidth), references=references)
+
 
 class Columns:
-    """What is known of each column of a mean row, which is the columns of all frames side by side."""
+    """What is known of each column of a summary, which has the columns of all frames side by side."""
 
-    def __init__(self, frames: Sequence[Frames]) -> None:
+    def __init__(self, frames: Sequence[Frames], window: int) -> None:
         self.frames = tuple(frames)
         self.views: list[ViewColumns] = []
-        several = len({each.feature for each in frames}) > 1
         for index, (each, first) in enumerate(zip(frames, first_columns(frames), strict=False)):
-            if feature_named(each.feature).uneven and several:
-                continue
             size = 1 if feature_named(each.feature).apart else len(each.floor)
             for start in range(0, len(each.floor), size):
                 self.views.append(
                     ViewColumns(index, slice(start, start + size), slice(first + start, first + start + size))
                 )
         self.sizes = np.array([view.own.stop - view.own.start for view in self.views])
-        self.viewed = np.array(
-            [c for view in self.views for c in range(view.columns.start, view.columns.stop)]
-        )
+        counts = [len(window_starts(each, window)) for each in frames]
+        self.rows = np.array([counts[view.frames] for view in self.views])  # of each view in a window
         behind = [each.columns() for each in frames]
         self.behind = [channels for own in behind for channels in own]
         self.channel = np.array([channels[0] for channels in self.behind])
         gains = [dict(zip(each.channels, each.gain.tolist(), strict=True)) for each in frames]
         self.gain = np.array([gain[c[0]] for gain, own in zip(gains, behind, strict=True) for c in own])
-        self.resolution, self.levels, self.summary = map(self._declared, ("resolution", "levels", "summary"))
-        self.energies, self.uneven = self._declared("energies"), self._declared("uneven")
-        self.own_level = self.levels & ~self._declared("learn").astype(bool)  # and not relative to others
+        self.levels, self.summary, self.energies = map(self._declared, ("levels", "summary", "energies"))
+        self.correlations, self.relative = self._declared("correlations"), self._declared("learn")
+        self.spectral = self.energies & ~self._declared("variance_every")
+        self.variances = np.concatenate([each.variances() for each in frames])
+        # The mean over several frames is hardly moved by a knock in one of them.
+        self.loudness = self.variances & ~self.relative & (np.repeat(self.rows, self.sizes) > 1)
 
     @functools.cached_property
     def grids(self) -> list[tuple[list[int], Describer]]:
@@ -66,18 +69,19 @@ class Columns:
         return [(places, Describer([self.frames[index] for index in places])) for places in alike.values()]
 
     def _declared(self, name: str) -> Any:
-        values = [getattr(feature_named(each.feature), name) for each in self.frames]
+        values = [bool(getattr(feature_named(each.feature), name)) for each in self.frames]
         return np.repeat(values, [len(each.floor) for each in self.frames])
 
-    def by_view(self, values: Floats) -> Floats:
-        """The sum over each view's columns, which are the last axis."""
-        return np.add.reduceat(values[..., self.viewed], np.cumsum(self.sizes) - self.sizes, axis=-1)
+    def distances(self, values: Floats) -> Floats:
+        """The root mean square over each view's columns, which are the last axis."""
+        sums = np.add.reduceat(values**2, np.cumsum(self.sizes) - self.sizes, axis=-1)
+        return np.asarray(np.sqrt(sums / self.sizes))
 
-    def by_column(self, values: Any, otherwise: float) -> Floats:
-        """Each view's value for each of its columns, and `otherwise` for the columns of no view."""
-        spread = np.full(len(self.channel), otherwise)
-        spread[self.viewed] = np.repeat(values, self.sizes)
-        return spread
+    def deviations(self, summary: Floats) -> Floats:
+        """For each level or relation, its deviation within the window, as far as a column tells that."""
+        quantity, found = 2 * self.channel + self.relative, np.zeros(2 * self.channel.max() + 2)
+        found[quantity[self.variances]] = np.exp(summary[self.variances] / 2) / self.gain[self.variances]
+        return np.asarray(found[quantity] * self.gain)
 
 
 class Windows(msgspec.Struct, frozen=True, dict=True):
@@ -87,30 +91,29 @@ class Windows(msgspec.Struct, frozen=True, dict=True):
     starts: Integers
     rows: list[Floats]  # for each `Frames`, windows × rows × columns; a row with too much missing is NaN
     means: Floats  # windows × the columns of all frames
+    spreads: Floats  # likewise, the deviation over the window's rows
 
-    def __getitem__(self, chosen: Any) -> "Windows":
-        return Windows(
-            self.length, self.starts[chosen], [each[chosen] for each in self.rows], self.means[chosen]
-        )
+    def at(self, starts: Integers) -> "Windows":
+        """Those that begin at `starts`."""
+        if (chosen := np.isin(self.starts, starts)).all():
+            return self
+        rows = [each[chosen] for each in self.rows]
+        return Windows(self.length, self.starts[chosen], rows, self.means[chosen], self.spreads[chosen])
 
     @functools.cached_property
-    def worth(self) -> float:
-        """How many separate windows their samples would make."""
-        return independent_windows(self.starts, self.length)
+    def effective(self) -> float:
+        """The effective sample size: how many separate windows their samples would make."""
+        return float(self.clock[-1] / self.length + 1) if len(self.starts) else 0.0
+
+    def holding(self, count: int) -> int:
+        """How many of these overlapping windows stand for `count` separate ones."""
+        return max(1, int(count * len(self.starts) / self.effective))
 
     @functools.cached_property
     def clock(self) -> Integers:
         """Their starts, with the time taken out that none of them stands for."""
         steps = np.diff(self.starts)
         return np.asarray(np.r_[0, np.cumsum(np.minimum(steps, self.length))])
-
-    def successions(self) -> tuple[Integers, Integers]:
-        """Pairs of a window and the one that follows it without overlap, directly where any do."""
-        following = np.searchsorted(self.starts, self.starts + self.length)
-        earlier = np.flatnonzero(following < len(self.starts))
-        direct = self.starts[following[earlier]] - self.starts[earlier] < 2 * self.length
-        earlier = earlier[direct] if direct.any() else earlier
-        return earlier, following[earlier]
 
 
 def samples_of(data: Recordings, starts: Integers, window: int) -> Floats:
@@ -124,25 +127,18 @@ def spread_evenly(count: int, most: int) -> Integers:
     return (2 * np.arange(most) + 1) * count // (2 * most)
 
 
-def _candidate_starts(data: Recordings, window: int, most: int) -> Integers:
-    """Overlapping windows of a short recording, or of a long one, pairs of neighbours to show its noise."""
-    step = max(1, window // 4, -(-int(data.lengths.sum()) // most))
-    if step > window and len(pairs := data.starts(2 * window, 2 * window, most // 2)) >= most // 4:
-        return np.sort(np.r_[pairs, pairs + window])
-    return data.starts(window, min(step, window), most)
+def probed_samples(data: Recordings, starts: Integers, window: int) -> Floats:
+    """`samples_of` as many of `starts` as are quick to look at."""
+    most = max(constants.AVERAGED_SPECTRA, 4 * constants.PROBED_VALUES // (window * data.samples.shape[1]))
+    return samples_of(data, starts[spread_evenly(len(starts), most)], window)
 
 
-def choose_windows(data: Recordings, columns: Columns, window: int) -> Integers:
-    """Where the windows that stand for the recording start. All are nearly complete."""
-    values = sum(
-        len(window_starts(columns.frames[places[0]], window))
-        * sum(len(columns.frames[i].floor) for i in places)
-        for places, _ in columns.grids
-    )
-    most = min(
-        constants.MOST_WINDOWS, max(constants.FEWEST_WINDOWS_SAMPLED, constants.WINDOW_VALUES // values)
-    )
-    starts = _candidate_starts(data, window, most)
+def _choose_windows(data: Recordings, columns: Columns, window: int, random: np.random.Generator) -> Integers:
+    """The starts of nearly complete windows that stand for the recording. In a short one they overlap."""
+    affordable = constants.WINDOW_VALUES // int(columns.rows @ columns.sizes)
+    most = min(constants.MOST_WINDOWS, max(constants.FEWEST_WINDOWS_SAMPLED, affordable))
+    step = min(window, max(1, window // 4, -(-int(data.lengths.sum()) // most)))
+    starts = data.starts(window, step, most, random)
     for holes in filter(len, (np.isnan(line).nonzero()[0] for line in data.samples.T)):
         starts = starts[
             np.searchsorted(holes, starts + window) - np.searchsorted(holes, starts) <= MISSING_SHARE * window
@@ -152,7 +148,7 @@ def choose_windows(data: Recordings, columns: Columns, window: int) -> Integers:
 
 def describe(samples: Floats, starts: Integers, columns: Columns, window: int) -> Windows:
     """The windows at `starts`, as a detector would describe them, less any that it could not judge."""
-    rows, means, usable = {}, {}, np.ones(len(starts), bool)
+    rows, moments, usable = {}, {}, np.ones(len(starts), bool)
     for places, describer in columns.grids:
         frame_starts = starts[:, None] + window_starts(columns.frames[places[0]], window)
         distinct, order = np.unique(frame_starts.ravel(), return_inverse=True)
@@ -161,27 +157,22 @@ def describe(samples: Floats, starts: Integers, columns: Columns, window: int) -
         else:
             lines = describer.rows(samples, distinct).T.take(order, axis=1)
         table = lines.reshape(len(lines), *frame_starts.shape).transpose(1, 2, 0)
-        mean = np.einsum("wrc->wc", table) / table.shape[1]
-        if np.isnan(mean).any():
-            usable &= (2 * np.isnan(table).sum(axis=1) <= table.shape[1]).all(axis=1)
-            mean = averages.mean(table, 1)
+        usable &= (2 * np.isnan(table).sum(axis=1) <= table.shape[1]).all(axis=1)
+        both = np.stack([averages.mean(table, 1), np.sqrt(averages.variance(table, 1))])
         bounds = itertools.pairwise(first_columns([columns.frames[index] for index in places]))
         for index, (first, stop) in zip(places, bounds, strict=True):
-            rows[index], means[index] = table[..., first:stop], mean[:, first:stop]
-    in_order = sorted(rows)
-    windows = Windows(
-        window,
-        starts,
-        [rows[i] for i in in_order],
-        np.ascontiguousarray(np.hstack([means[i] for i in in_order])),
-    )
-    return windows if usable.all() else windows[usable]
+            rows[index], moments[index] = table[..., first:stop], both[..., first:stop]
+    # The model remembers summaries as float32, and must follow from what it remembers.
+    summaries = np.concatenate([moments[index] for index in sorted(rows)], axis=2).astype(np.float32)
+    means, spreads = np.ascontiguousarray(summaries, np.float64)
+    return Windows(window, starts, [rows[index] for index in sorted(rows)], means, spreads).at(starts[usable])
 
 
 def calibration_windows(data: Recordings, columns: Columns, options: Options) -> Windows:
     """The described windows of a class. Refuses recordings that hold too few to calibrate on."""
-    windows = describe(data.samples, choose_windows(data, columns, options.window), columns, options.window)
-    if options.calibrated and windows.worth < constants.LEAST_WINDOWS:
+    starts = _choose_windows(data, columns, options.window, np.random.default_rng(options.seed))
+    windows = describe(data.samples, starts, columns, options.window)
+    if options.calibrated and windows.effective < constants.LEAST_WINDOWS:
         count, width = data.samples.shape
         least = constants.LEAST_WINDOWS * options.window
         hint = "Record for longer, or choose a shorter window"

@@ -1,73 +1,49 @@
 """Adding classes to a fitted model, whose own classes stay as they are."""
 
-from typing import Any
-
-import numpy as np
 from msgspec.structs import replace
 
-from streamdet.fitting import sensors
+from streamdet.fitting import constants, reporting
+from streamdet.fitting.building import memories
 from streamdet.fitting.classes import Recordings
+from streamdet.fitting.cleaning import clean
 from streamdet.fitting.describing import Columns
+from streamdet.fitting.one_class import common_unit, fit_regimes, weighted
 from streamdet.fitting.options import Options
-from streamdet.fitting.stages import Fitted, added_to_report, clean_all, finished, fit_class
+from streamdet.fitting.published import one_ball
+from streamdet.fitting.sensors import widened_checks
+from streamdet.memory import bounded
 from streamdet.model import Contents
-from streamdet.spec import Class, Regime, Spec, first_columns
-
-
-def _within_all_frames(fitted: Fitted, used: list[int], spec: Spec) -> Fitted:
-    """What was fitted on the frames `used`, with its columns placed among those of all frames."""
-    firsts = first_columns(spec.frames)
-    columns = np.concatenate([np.arange(firsts[index], firsts[index + 1]) for index in used])
-
-    def placed(regime: Regime) -> Regime:
-        arrays: dict[str, Any] = {}
-        for name in ("centres", "scales", "metric", "rounding"):
-            own = getattr(regime, name)
-            arrays[name] = np.zeros((*own.shape[:-1], firsts[-1]))
-            arrays[name][..., columns] = own
-        return replace(
-            regime, views=tuple(replace(view, frames=used[view.frames]) for view in regime.views), **arrays
-        )
-
-    calibrated = fitted.calibrated and replace(
-        fitted.calibrated, without_probes=placed(fitted.calibrated.without_probes)
-    )
-    return replace(fitted, regime=placed(fitted.regime), calibrated=calibrated)
+from streamdet.spec import Class, Spec
 
 
 def extend(contents: Contents[Spec], classes: list[Recordings], options: Options) -> Contents[Spec]:
-    """`contents` with balls for each of `classes`, on the rows that its baseline's balls use."""
-    spec = contents.spec
-    first, firsts = spec.scored[0], first_columns(spec.frames)
-    searched = [index for index in range(len(spec.frames)) if first.metric[firsts[index]]]
-    used = searched or sorted({view.frames for view in first.views})
-    columns = Columns([spec.frames[index] for index in used])
-    cleaned = clean_all(classes, options)
-    classes = [each.data for each in cleaned]
-    fitted = [
-        _within_all_frames(regime, used, spec)
-        for owner, own in enumerate(cleaned, len(spec.classes))
-        for regime in fit_class(own, owner, columns, spec.steps, options.alpha, options)
-    ]
-    metric = next((regime.metric for regime in spec.regimes if regime.metric.any()), None)
-    spec = replace(
-        spec,
-        classes=(*spec.classes, *(Class(each.name, each.normal) for each in classes)),
-        regimes=(*spec.regimes, *(finished(each, metric, spec.inside) for each in fitted)),
-    )
-    for data in (each for each in classes if each.normal):
-        if spec.frozen_after:
-            own = sensors.frozen_after(data, spec.varying, spec.steps, options.window)
-            spec = replace(spec, frozen_after=max(spec.frozen_after, own))
-        if spec.extremes:
-            both = np.vstack([np.reshape(spec.extremes, (2, -1)), data.extremes()])
-            spec = replace(spec, extremes=(*both.min(axis=0).tolist(), *both.max(axis=0).tolist()))
-        if spec.sensors:
-            spec = replace(
-                spec, sensors=sensors.sensor_limits(data, spec.steps, options.window, spec.sensors)
-            )
-    added = added_to_report(spec, cleaned, fitted, options)
+    """`contents` with balls for each of `classes`, on the frames that it has."""
+    spec, first = contents.spec, len(contents.spec.classes)
+    columns = Columns(spec.frames, options.window)
+    spec = replace(spec, classes=(*spec.classes, *(Class(each.name, each.normal) for each in classes)))
+    cleaned = []
+    if options.calibrated:
+        cleaned = clean(classes, lambda _: columns, options)[0]
+        classes = [each.data for each in cleaned]
+        unit = next((1 / each.metric for each in spec.regimes if each.metric.all()), common_unit(cleaned))
+        fitted = [
+            each
+            for owner, own in enumerate(cleaned, first)
+            for each in fit_regimes(own, owner, columns, unit, spec.steps, options)
+        ]
+        spec = replace(spec, regimes=spec.regimes + weighted([each.regime for each in fitted], spec.inside))
+        added = reporting.of_classes(spec, cleaned, fitted, options)
+    else:
+        added = {"views": []}
+        for owner, each in enumerate(classes, first):
+            regime, reports = one_ball(each, owner, columns, options)
+            spec = replace(spec, regimes=spec.regimes + weighted([regime], spec.inside))
+            added["views"] += reporting.of_views(reports, spec.regimes[-1], spec)
+    for each in classes:
+        spec = widened_checks(spec, each) if each.normal else spec
+    added["classes"] = [reporting.of_class(each) for each in classes]
     report = contents.report | {
         key: [*contents.report.get(key, ()), *entries] for key, entries in added.items()
     }
-    return replace(contents, spec=spec, report=report, fingerprint=None)
+    memory = bounded(contents.memory + memories(cleaned, first), constants.MOST_WINDOWS)
+    return replace(contents, spec=spec, report=report, memory=memory, fingerprint=None)

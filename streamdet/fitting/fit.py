@@ -1,28 +1,47 @@
 """`fit` and `refit`: from recordings to a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, get_args
 
 import numpy as np
 
-from streamdet.errors import InputError
-from streamdet.fitting import assembly, extension, options
-from streamdet.fitting.classes import joined, read_classes
+from streamdet.errors import FitError, InputError
+from streamdet.fitting import extension, options
+from streamdet.fitting.building import is_pair
+from streamdet.fitting.classes import Recordings, baseline_of, read_classes
+from streamdet.fitting.one_class import build_one_class
 from streamdet.fitting.options import Options, Progress, is_word
+from streamdet.fitting.published import build_published
+from streamdet.fitting.two_class import build_two_classes
 from streamdet.fitting.window import choose_window
 from streamdet.frames import unpack_frames
 from streamdet.kernels import definitions
 from streamdet.methods import METHODS
-from streamdet.model import Model, Settings
+from streamdet.model import Contents, Model, Settings
 from streamdet.samples import as_numbers, as_rows
-from streamdet.spec import MAX_WINDOW_VALUES, Loss
+from streamdet.spec import MAX_WINDOW_VALUES, Loss, Spec
 from streamdet.units import sample_count
+
+
+def _builder(classes: list[Recordings], options: Options) -> Callable[..., Contents[Spec]]:
+    if method := METHODS.get(options.test):
+        if method.train and not is_pair(classes, options):
+            raise InputError(f"the test {options.test!r} needs exactly one baseline and one fault recording")
+        if not method.plugin_kernels and options.kernel not in definitions.BUILT_IN:
+            raise InputError(f"the test {options.test!r} needs the kernel gaussian or laplacian")
+    if not options.calibrated:
+        return build_published
+    if not len(baseline_of(classes).varying()):
+        raise FitError(
+            "no channel varies in the baseline: check that the sensor was on, and the columns chosen"
+        )
+    return build_two_classes if is_pair(classes, options) else build_one_class
 
 
 def fit(
     normal: Any,
     fault: Any = None,
-    window: int | str = 100,
+    window: int | str = "auto",
     hop: int | str | None = None,
     alpha: float = 0.01,
     *,
@@ -48,8 +67,8 @@ def fit(
 
     `normal` and `fault` are each an array (samples × channels), a data frame, a list of separate recordings,
     or a mapping from names to any of those. `window`, `hop` and `false_alarm_every` are numbers of samples,
-    or durations such as "2s" when `rate` is given; `window="auto"` chooses one. docs/library.md describes the
-    other options.
+    or durations such as "2s" when `rate` is given. By default the window is chosen from the baseline.
+    docs/library.md describes the other options.
 
     >>> exact = dict(features="raw", scale="none", threshold="bound", bandwidth=1.0, radius=0.1)
     >>> model = fit([[0.0], [1.0]], window=2, **exact)
@@ -59,11 +78,15 @@ def fit(
     rate = None if rate is None else options.number("rate", rate, 0)
     normal, fault, rate, channels = unpack_frames(normal, fault, rate, channels)
     classes, titles = read_classes(normal, fault, channels)
-    reason = None
+    if not classes[0].normal:
+        raise InputError("there is no baseline: give a recording of healthy running")
+    reason, hop = None, None if hop is None else sample_count("hop", hop, rate)
     if is_word(window, "auto"):
-        window, reason = choose_window(joined([each for each in classes if each.normal] or classes), rate)
+        window, reason = choose_window(baseline_of(classes), rate)
+        if hop and hop > window:
+            window, reason = hop, "a window shorter than the hop would leave samples unjudged"
     window = sample_count("window", window, rate)
-    hop = window if hop is None else sample_count("hop", hop, rate)
+    hop = hop or window
     every = None if false_alarm_every is None else sample_count("false_alarm_every", false_alarm_every, rate)
     alpha = options.number("alpha", alpha, 0, 1)
     if every and not cusum:
@@ -73,7 +96,11 @@ def fit(
     if not published and not is_word(threshold, "calibrated"):
         given = options.number("threshold", threshold, words='"calibrated", "bound" or ')
     # A tiny window has nothing to summarise, so options that spell out a published test mean its samples.
-    automatic = is_word(threshold, "calibrated") and is_word(bandwidth, "auto") and is_word(radius, "auto")
+    automatic = (
+        is_word(threshold, "calibrated")
+        and is_word(bandwidth, "auto")
+        and options.radii(radius) in (None, (0, 0))
+    )
     spelt_out = not automatic or support is not None or bool(method and method.train)
     names = options.feature_names(
         features, window, bool(method and method.symbols) or (window < 8 and spelt_out)
@@ -121,7 +148,9 @@ def fit(
         loss=options.choice("loss", loss, get_args(Loss)),
         prior=options.number("prior", prior, 0, 1),
     )
-    contents = assembly.assemble(classes, titles, chosen)
+    chosen.progress("Preparing", 0.0)
+    contents = _builder(classes, chosen)(classes, titles, chosen)
+    chosen.progress("Done", 1.0)
     if reason:
         contents.report["window_chosen"] = reason
     return Model.sealed(contents)

@@ -1,6 +1,6 @@
 """Choosing how each feature cuts up and scales the signal. All classes and balls share the result."""
 
-import itertools
+import functools
 import math
 
 import msgspec
@@ -12,7 +12,7 @@ from streamdet.errors import FitError
 from streamdet.features import Feature, feature_named
 from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
-from streamdet.fitting.describing import samples_of
+from streamdet.fitting.describing import Columns, samples_of
 from streamdet.fitting.options import Options
 from streamdet.spec import Frames, first_columns
 
@@ -81,24 +81,19 @@ def _predictors(frames: Floats, order: int) -> Floats:
     return np.asarray(np.linalg.solve(matrices, covariance[:, 1:, None])[..., 0], np.float64)
 
 
-def _usual_mean(values: Floats) -> Floats:
-    """Each column's mean, with the rare largest values cut down unless there are no others."""
-    cut = averages.mean(averages.cut_down(values), 0)
-    return np.asarray(np.where(cut > 0, cut, averages.mean(values, 0)))
-
-
-def _levels(data: Recordings) -> tuple[Floats, Floats]:
-    """Each channel's median and deviation."""
+def _levels(data: Recordings) -> Floats:
+    """Each channel's median, its deviation, and the usual gap between two of its values."""
     found = []
     for line in data.kept().T:
         present = line[~np.isnan(line)]
-        ordered = np.sort(present[:: 1 + len(present) // constants.PROBED_VALUES]) if len(present) else [0.0]
+        step = 1 + len(present) // constants.PROBED_VALUES
+        ordered = np.sort(present[::step]) if len(present) else np.zeros(1)
         offset = float(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
-        found.append(
-            (offset, 100 * _float_error(offset) if (present == offset).all() else (present - offset).std())
-        )
-    offsets, deviations = np.array(found).T
-    return offsets, deviations
+        gaps = np.diff(ordered)
+        is_constant = (present == offset).all()
+        deviation = _float_error(offset) / averages.LEAST_SIZE if is_constant else (present - offset).std()
+        found.append((offset, deviation, np.median(gaps[gaps > 0]) if gaps.any() else 0.0))
+    return np.array(found).T
 
 
 def _channel_models(
@@ -106,11 +101,8 @@ def _channel_models(
 ) -> _Channels:
     order, length = min(constants.PREDICTOR_ORDER, span // 3), max(4, span)
     starts = data.starts(length, length, max(8, constants.PROBED_VALUES // length))
-    places, predictor, within = (
-        starts[:, None] + np.arange(length),
-        np.zeros((len(offset), order)),
-        deviation.copy(),
-    )
+    places = starts[:, None] + np.arange(length)
+    predictor, within = np.zeros((len(offset), order)), deviation.copy()
     step = max(1, constants.PROBED_VALUES // max(1, places.size))
     for first in range(0, len(varying) if len(starts) else 0, step):
         channels = varying[first : first + step]
@@ -120,20 +112,16 @@ def _channel_models(
         frames[np.isnan(squares).T] = 0.0
         predictor[channels] = _predictors(frames / deviation[channels, None, None], order)
         if within_frames:
-            usual = _usual_mean(squares)
+            usual = averages.usual_mean(squares)
             within[channels] = np.where(usual > 0, np.sqrt(usual), deviation[channels])
-    return _Channels(offset, within, predictor, within < constants.SLOW * deviation)
+    return _Channels(offset, within, predictor, within**2 < constants.PRECISION * deviation**2)
 
 
 def _frames(
     feature: Feature, channels: Integers, models: _Channels, table: Floats, options: Options
 ) -> Frames:
     span = feature.span(options.window)
-    offset, deviation, predictor = (
-        models.offset[channels],
-        models.deviation[channels],
-        models.predictor[channels],
-    )
+    offset, deviation = models.offset[channels], models.deviation[channels]
     if feature.vector:
         offset, deviation = np.zeros(len(channels)), np.full(len(channels), deviation.max())
     period, count = _grid(feature, span, options.window, options.hop)
@@ -145,7 +133,7 @@ def _frames(
         count=count,
         offset=offset,
         gain=1 / deviation if options.scale == "auto" else np.ones(len(channels)),
-        predictor=predictor,
+        predictor=models.predictor[channels],
         floor=np.zeros(len(table) or len(feature.columns(len(channels), span))),
         table=table,
     )
@@ -157,73 +145,54 @@ def _scaled_frames(
     """Complete frames × channels × samples to learn from. Short ones lose less to missing values."""
     length = min(span, 8)
     most = min(constants.PROBED_VALUES // 8, constants.WINDOW_VALUES // (4 * len(channels))) // length
-    frames = samples_of(data, data.starts(length, length, most, options.random), length)
+    frames = samples_of(data, data.starts(length, length, most, np.random.default_rng(options.seed)), length)
     frames = frames[..., channels]
     frames -= models.offset[channels]
-    blurred = 2 * np.fmax.reduce(abs(frames), axis=(0, 1), initial=0) > constants.USUAL_STEP
-    frames += blurred * constants.USUAL_STEP * options.random.uniform(-0.5, 0.5, frames.shape)
     if options.scale == "auto":
         frames /= models.deviation[channels]
     missing = np.isnan(frames).any(axis=(1, 2))
     return (frames[~missing] if missing.any() else frames).transpose(0, 2, 1)
 
 
-def _with_floors(every: list[Frames], data: Recordings) -> list[Frames]:
-    """For all the `Frames` of one feature."""
-    span = every[0].span
+def _with_floors(every: list[Frames], data: Recordings, gaps: Floats) -> list[Frames]:
+    """For all the `Frames` of one feature. Below its floor, the log of an energy would magnify mere noise.
+
+    The floor is a small part of a quiet frame's energy, plus that of a flicker between neighbouring values.
+    """
+    span, found = every[0].span, []
     starts = data.starts(span, span, max(32, constants.PROBED_VALUES // (8 * span)))
     rows = Describer(every).rows(data.samples, starts)
     rows = rows if len(rows) else np.zeros((1, rows.shape[1]))
-    quiet = np.maximum(averages.quantiles(rows, 0.25), constants.ENERGY_FLOOR**2 * _usual_mean(rows))
-    floors = np.maximum(constants.ENERGY_FLOOR * quiet, 1e-12)
-    found = []
-    for each, (first, stop) in zip(every, itertools.pairwise(first_columns(every)), strict=True):
-        silent = not (rows[:, first:stop] > 0).any()
-        floor = np.full(stop - first, constants.ENERGY_FLOOR**2) if silent else floors[first:stop]
-        found.append(msgspec.structs.replace(each, floor=floor))
+    quiet = np.maximum(averages.quantiles(rows, 0.25), constants.PRECISION**2 * averages.usual_mean(rows))
+    floors = constants.PRECISION * np.where(quiet > 1e-10, quiet, constants.PRECISION)
+    for each, floor in zip(every, np.split(floors, first_columns(every)[1:-1]), strict=True):
+        own = np.array([each.channels.index(channels[0]) for channels in each.columns()])
+        flicker = (gaps[list(each.channels)] * each.gain)[own] ** 2 / np.bincount(own)[own]
+        found.append(msgspec.structs.replace(each, floor=floor + flicker))
     return found
 
 
-class Framer:
-    """Chooses the frames for one recording. Only what features learn rests on random draws."""
-
-    def __init__(self, data: Recordings, options: Options) -> None:
-        self.data, self._options = data, options
-        self._varying, self._levels = data.varying(), _levels(data)
-        self._features = [feature_named(name) for name in options.features]
-        self._models: dict[tuple[int, bool], _Channels] = {}
-        self._fixed = {each.name: self._of_feature(each, {}) for each in self._features if not each.learn}
-
-    def _of_feature(self, feature: Feature, learnt: dict[object, tuple[Integers, Floats]]) -> list[Frames]:
-        data, options, own = self.data, self._options, []
-        key = span, _ = feature.span(options.window), feature.summary
-        if key not in self._models:
-            self._models[key] = _channel_models(data, self._varying, *self._levels, *key)
-        models, watched = self._models[key], any(each.wakes for each in self._features)
-        for channels in _channel_groups(feature, self._varying, models, watched):
+def columns_of(data: Recordings, options: Options) -> Columns:
+    """One `Frames` for each feature and group of channels."""
+    features, varying = [feature_named(name) for name in options.features], data.varying()
+    offsets, deviations, gaps = _levels(data)
+    models_for = functools.cache(functools.partial(_channel_models, data, varying, offsets, deviations))
+    learnt: dict[object, tuple[Integers, Floats]] = {}
+    chosen = []
+    for feature in features:
+        span, own = feature.span(options.window), []
+        models = models_for(span, feature.summary)
+        for channels in _channel_groups(feature, varying, models, any(each.wakes for each in features)):
             table = np.empty(0)
             if feature.learn:
-                if (feature.learn, span) not in learnt:
+                if (key := (feature.learn, span)) not in learnt:
                     examples = _scaled_frames(data, channels, span, models, options)
-                    learnt[feature.learn, span] = (
-                        feature.learn(examples) if len(examples) else (channels[:0], table)
-                    )
-                first, table = learnt[feature.learn, span]
+                    learnt[key] = feature.learn(examples) if len(examples) else (channels[:0], table)
+                first, table = learnt[key]
                 channels = np.r_[channels[first], np.delete(channels, first)]
             if len(table) if feature.learn else feature.columns(len(channels), span):
                 own.append(_frames(feature, channels, models, table, options))
-        return _with_floors(own, data) if own and feature.energies else own
-
-    def frames(self) -> tuple[Frames, ...]:
-        """One per feature and group of channels. Those that learn nothing are the same objects each time."""
-        learnt: dict[object, tuple[Integers, Floats]] = {}
-        chosen = tuple(
-            frames
-            for each in self._features
-            for frames in (self._of_feature(each, learnt) if each.learn else self._fixed[each.name])
-        )
-        if not chosen:
-            raise FitError(
-                f"the features {', '.join(self._options.features)} need more channels, or related ones"
-            )
-        return chosen
+        chosen += _with_floors(own, data, gaps) if own and feature.energies else own
+    if not chosen:
+        raise FitError(f"the features {', '.join(options.features)} need more channels, or related ones")
+    return Columns(chosen, options.window)

@@ -4,33 +4,43 @@ import math
 from statistics import NormalDist
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from streamdet.fitting import constants, thresholds
-from streamdet.fitting.calibration import Calibrated
+from streamdet.arrays import Floats
+from streamdet.engine.describer import window_starts
+from streamdet.fitting import averages, constants
+from streamdet.fitting.balls import Balls
 from streamdet.fitting.classes import Recordings
-from streamdet.fitting.cleaning import LeftOut
+from streamdet.fitting.cleaning import Cleaned, LeftOut
+from streamdet.fitting.contrast import Contrast
+from streamdet.fitting.describing import probed_samples
 from streamdet.fitting.options import Options
-from streamdet.fitting.two_class import Contrast
+from streamdet.fitting.quantiles import t_quantile
+from streamdet.fitting.sensitivity import sensitivity
 from streamdet.methods import METHODS
-from streamdet.spec import Regime
+from streamdet.spec import Regime, Spec
 from streamdet.units import format_samples
 
 _ERRORS = (0.1, 0.01, 0.001)
-_HEADLINE = (
-    "radius",
-    "bandwidth",
-    "compression_error",
-    "separation",
-    "risk",
-    "miss_exponent",
-    "loss",
-    "symbols",
-)
+_PER_VIEW = ("feature", "channels", "rows", "reference", "test", "class", "weight")
 
 
-def _headline(view: dict[str, Any]) -> dict[str, Any]:
-    return {key: view[key] for key in _HEADLINE if key in view}
+class Fitted(msgspec.Struct, frozen=True):
+    """One calibrated regime of the class `data`."""
+
+    data: Recordings
+    regime: Regime
+    view_reports: list[dict[str, Any]]
+    balls: Balls
+    held_out: Floats  # each window's largest ratio of distance to limit
+
+
+def headline(views: list[dict[str, Any]], by: str) -> dict[str, Any]:
+    """The figures of the view in which one of them is largest."""
+    return {
+        key: value for key, value in max(views, key=lambda view: view[by]).items() if key not in _PER_VIEW
+    }
 
 
 def _windows_for(decay: float, rows: int, window: int) -> dict[str, int]:
@@ -47,16 +57,18 @@ def _guarantees(contrast: Contrast, options: Options) -> dict[str, Any]:
     )
 
 
-def of_contrast(contrast: Contrast, threshold: float, options: Options) -> dict[str, Any]:
-    clearest = max(contrast.view_reports, key=lambda view: view["separation"])
-    report = _headline(clearest) | contrast.choice
-    if len(contrast.placed) == 1 and (threshold == 0 or options.calibrated):
+def of_contrast(
+    contrast: Contrast, spec: Spec, other_views: list[dict[str, Any]], options: Options
+) -> dict[str, Any]:
+    views, threshold = of_views(contrast.view_reports, spec.scored[-1], spec), spec.threshold
+    report = headline(views, "separation") | contrast.choice | {"views": views + other_views}
+    if len(views) == 1 and (threshold == 0 or options.calibrated):
         report |= _guarantees(contrast, options)
     if options.calibrated:
         normal, fault = contrast.held_out
-        report["held_out_false_alarms"] = float(np.mean(normal > threshold))
-        report["held_out_misses"] = float(np.mean(fault <= threshold))
-        report["held_out_error"] = (report["held_out_false_alarms"] + report["held_out_misses"]) / 2
+        false_alarms, misses = float(np.mean(normal > threshold)), float(np.mean(fault <= threshold))
+        report["held_out_false_alarms"], report["held_out_misses"] = false_alarms, misses
+        report["held_out_error"] = (false_alarms + misses) / 2
         # The distance between the classes, in deviations, grows with the square root of the window.
         apart = (fault.mean() - normal.mean()) / (normal.std() + fault.std() + 1e-300)
         if apart > 0:
@@ -67,18 +79,30 @@ def of_contrast(contrast: Contrast, threshold: float, options: Options) -> dict[
     return report
 
 
-def of_balls(view_reports: list[dict[str, Any]], regimes: list[Calibrated]) -> dict[str, Any]:
-    report = _headline(max(view_reports, key=lambda view: view["radius"]))
-    if regimes:
-        rate = float(np.mean(np.concatenate([each.held_out for each in regimes]) > 1))
-        report["held_out_false_alarms"] = report["held_out_error"] = rate
-    return report
+def of_balls(normal: list[Fitted]) -> dict[str, Any]:
+    rate = float(np.mean(np.concatenate([each.held_out for each in normal]) > 1))
+    views = [
+        each | {"bandwidth": view.bandwidth}
+        for each, view in zip(normal[0].view_reports, normal[0].regime.views, strict=True)
+    ]
+    return headline(views, "radius") | {"held_out_false_alarms": rate, "held_out_error": rate}
 
 
-def of_views(view_reports: list[dict[str, Any]], regime: Regime) -> list[dict[str, Any]]:
-    pairs = zip(view_reports, regime.views, strict=True)
+def of_views(view_reports: list[dict[str, Any]], regime: Regime, spec: Spec) -> list[dict[str, Any]]:
+    behind = [(frames.columns(), len(window_starts(frames, spec.window))) for frames in spec.frames]
     return [
-        each | {"test": view.method, "class": regime.owner, "weight": view.weight} for each, view in pairs
+        {
+            "feature": spec.frames[view.frames].feature,
+            "channels": sorted(set().union(*behind[view.frames][0][view.start : view.stop])),
+            "rows": behind[view.frames][1],
+            "reference": sum(len(each.points) for each in view.references),
+            "bandwidth": view.bandwidth,
+            "test": view.method,
+            "class": regime.owner,
+            "weight": view.weight,
+        }
+        | report
+        for report, view in zip(view_reports, regime.views, strict=True)
     ]
 
 
@@ -90,35 +114,53 @@ def _place(data: Recordings, start: int, stop: int, rate: float | None) -> dict[
     return {"recording": recording, "start": start, "end": stop, **seconds}
 
 
-def of_regime(
-    data: Recordings, regime: Calibrated, every: list[tuple[Recordings, Calibrated]], options: Options
-) -> dict[str, Any]:
-    starts = regime.windows.starts
+def _of_regime(own: Fitted, cleaned: Cleaned, options: Options) -> dict[str, Any]:
+    data, starts, every = own.data, own.balls.windows.starts, cleaned.windows.starts
     # A long recording is only sampled, so a stretch goes on for as long as no other regime's window comes.
-    others = [other.windows.starts for own, other in every if own is data and other is not regime]
-    runs = np.searchsorted(np.sort(np.concatenate([data.edges, *others])), starts, side="right")
+    runs = np.searchsorted(np.union1d(data.edges, np.setdiff1d(every, starts)), starts, side="right")
     longest = starts[runs == np.bincount(runs).argmax()]
+    length = min(max(options.window, 4), len(data.samples))  # Even one sample is taken with its neighbours.
+    samples = probed_samples(data, np.minimum(starts, len(data.samples) - length), length)
     return {
         "class": data.name,
-        "share": len(starts) / sum(len(other.windows.starts) for own, other in every if own is data),
-        "balls": len(regime.regime.centres),
-        "longest_stay": regime.regime.longest_stay or None,
-        "level": regime.signal.level.tolist(),
-        "deviation": np.sqrt(regime.signal.variance).tolist(),
+        "share": len(starts) / sum(len(each.starts) for each in cleaned.regimes),
+        "balls": len(own.regime.centres),
+        "longest_stay": own.regime.longest_stay or None,
+        "level": averages.quantiles(averages.mean(samples, 1), 0.5).tolist(),
+        "deviation": np.sqrt(averages.quantiles(averages.variance(samples, 1), 0.5)).tolist(),
         "example": _place(data, longest[0], longest[-1] + options.window, options.rate),
     }
 
 
-def of_left_out(
-    found: LeftOut, data: Recordings, channels: tuple[str, ...], rate: float | None
-) -> dict[str, Any]:
+def _of_left_out(found: LeftOut, data: Recordings, spec: Spec, rate: float | None) -> dict[str, Any]:
     return {
         "class": data.name,
         "normal": data.normal,
         **_place(data, found.start, found.stop, rate),
         "reason": found.reason,
-        "channels": [channels[c] for c in found.channels],
+        "channels": [spec.channels[c] for c in found.channels],
         **({} if found.value is None else {"value": found.value}),
+    }
+
+
+def of_classes(spec: Spec, cleaned: list[Cleaned], fitted: list[Fitted], options: Options) -> dict[str, Any]:
+    """The entries for the last classes of `spec`, whose regimes are its last."""
+    options.progress("Measuring what it catches", 0.9)
+    placed = list(enumerate(fitted, len(spec.regimes) - len(fitted)))
+    normal = [(place, each) for place, each in placed if each.data.normal]
+    return {
+        "views": [
+            entry
+            for place, each in placed
+            for entry in of_views(each.view_reports, spec.regimes[place], spec)
+        ],
+        "regimes": [
+            _of_regime(each, cleaned[each.regime.owner - len(spec.classes)], options) for _, each in normal
+        ],
+        "left_out": [
+            _of_left_out(each, own.data, spec, options.rate) for own in cleaned for each in own.left_out
+        ],
+        "sensitivity": [sensitivity(spec, place, each.data, each.balls) for place, each in normal],
     }
 
 
@@ -142,17 +184,14 @@ def notes(data: Recordings, options: Options) -> list[str]:
     if short := int((np.diff(data.edges) < options.window).sum()):
         found.append(f"{title} has {short:,} pieces shorter than a window, which are not used.")
     if data.normal:
-        windows = max(
-            constants.LEAST_WINDOWS,
-            float(data.lengths[data.lengths >= options.window].sum() / options.window),
-        )
-        if (gain := thresholds.shortness(options.alpha / 6, windows)) > 0.05:
+        usable = int(data.lengths[data.lengths >= options.window].sum())
+        windows, tail = max(constants.LEAST_WINDOWS, usable / options.window), options.alpha / 20
+        if (gain := 1 - t_quantile(tail, 4 * windows) / t_quantile(tail, windows)) > 0.05:
             longer = format_samples(4 * len(data.samples), options.rate)
             found.append(
                 f"{title} is short, which widens the threshold: {longer} would narrow it by about {gain:.0%}."
             )
-        needed = 3 * (every or options.window / options.alpha)
-        if every and len(data.samples) < needed:
+        if every and len(data.samples) < (needed := 3 * every):
             found.append(
                 f"{title} cannot vouch for one false alarm in {format_samples(every, options.rate)}: "
                 f"that takes {format_samples(needed, options.rate)}. The threshold is extrapolated, "

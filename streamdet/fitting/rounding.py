@@ -4,6 +4,7 @@ The allowance applies only to a window whose samples are all rounded, so it cost
 """
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from streamdet.engine.sensors import off_grid
 from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import Columns, Windows, describe, samples_of, spread_evenly
+from streamdet.fitting.options import Options
 
 
 def rounded(samples: Floats, step: float) -> Floats:
@@ -26,24 +28,29 @@ def rounding_steps(data: Recordings) -> tuple[float, ...]:
     deviations = np.sqrt(np.nan_to_num(averages.variance(samples, 0)))
     if not deviations.any():
         return ()
-    least, most = deviations[deviations > 0].min() / 200, min(1.0, 2 * deviations.max())
+    least, most = constants.PRECISION * deviations[deviations > 0].min(), min(1.0, 2 * deviations.max())
     steps = [10.0**power for power in range(-12, 1) if least <= 10.0**power <= most]
-    return tuple(step for step in steps if any(off_grid(line, step).any() for line in samples.T))[
-        -constants.ROUNDINGS :
-    ]
+    coarser = [step for step in steps if any(off_grid(line, step).any() for line in samples.T)]
+    return tuple(coarser[-constants.ROUNDINGS :])
 
 
 def rounding_effects(
-    data: Recordings, windows: Windows, columns: Columns, steps: tuple[float, ...]
+    data: Recordings,
+    windows: Windows,
+    columns: Columns,
+    steps: tuple[float, ...],
+    limits: Floats,
+    options: Options,
 ) -> Floats:
-    """For each step, how far rounding to it moves each column of a mean row."""
-    chosen = spread_evenly(len(windows.starts), min(constants.ROUNDED_WINDOWS, math.ceil(windows.worth)))
+    """For each step, how far rounding to it moves each column of a mean row. `limits` will multiply this."""
+    most = max(4 * constants.PROBES, constants.PROBED_VALUES // (8 * windows.length * data.samples.shape[1]))
+    chosen = spread_evenly(len(windows.starts), min(most, math.ceil(windows.effective)))
     samples = samples_of(data, windows.starts[chosen], windows.length).reshape(-1, data.samples.shape[1])
     starts = np.arange(len(chosen)) * windows.length
     effects = np.zeros((len(steps), windows.means.shape[1]))
     for effect, step in zip(effects, steps, strict=True):
-        moved = (
-            describe(rounded(samples, step), starts, columns, windows.length).means - windows.means[chosen]
-        )
-        effect[:] = constants.ROUNDING_MARGIN * np.sqrt((moved**2).mean(axis=0))
-    return effects
+        means = describe(rounded(samples, step), starts, columns, windows.length).means
+        effect[:] = np.sqrt(((means - windows.means[chosen]) ** 2).mean(axis=0))
+    # What rounding does to a level is bounded, so it needs no more than the limit of one normal column.
+    normal = NormalDist().inv_cdf(1 - options.alpha / 2)
+    return effects * np.where(columns.levels, normal / limits, 1) * (options.scale == "auto")

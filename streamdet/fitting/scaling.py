@@ -4,7 +4,6 @@ Those are the published tests and the two-class tests.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -47,10 +46,6 @@ class Rows(msgspec.Struct, frozen=True):
         kept = self.points[rows], self.places[rows], self.sampled, self.windows[windows], self.starts[windows]
         return Rows(self.place, self.frames, *kept)
 
-    def report(self) -> dict[str, Any]:
-        channels = {channel for behind in self.frames.columns()[self.place.own] for channel in behind}
-        return {"feature": self.frames.feature, "channels": sorted(channels), "rows": self.windows.shape[1]}
-
 
 def sample_rows(data: Recordings, windows: Windows, columns: Columns, options: Options) -> list[Rows]:
     """Each view's rows, from anywhere in `data`."""
@@ -85,17 +80,8 @@ class Scaling(msgspec.Struct, frozen=True):
         return (rows - self.centre) * self.scale
 
     def placed(self, rows: Rows, method: str, references: tuple[Reference, ...], options: Options) -> Placed:
-        view = View(
-            frames=rows.place.frames,
-            start=rows.place.own.start,
-            stop=rows.place.own.stop,
-            method=method,
-            kernel=options.kernel,
-            loss=options.loss,
-            bandwidth=self.bandwidth,
-            references=references,
-        )
-        return view, self.centre, self.scale
+        view = rows.place.view(method, options.kernel, self.bandwidth, references)
+        return msgspec.structs.replace(view, loss=options.loss), self.centre, self.scale
 
 
 def _variance(rows: Rows, window: int) -> Floats:
@@ -104,7 +90,7 @@ def _variance(rows: Rows, window: int) -> Floats:
     if rows.feature.summary:
         between = np.nanmean(rows.windows, axis=1).var(axis=0) if len(rows.starts) > 1 else 0.0
         variance = between + 0.5 * variance * rows.frames.span / window
-    return variance + rows.feature.resolution**2
+    return variance + rows.feature.summary * constants.PRECISION**2
 
 
 def median_distance(points: Floats) -> float:
@@ -119,7 +105,7 @@ def _wide_bandwidth(classes: list[Floats]) -> float:
     """Wide enough that the threshold, about four deviations out, stays far below the largest possible MMD."""
     spread = np.sqrt(2 * sum(points.var(axis=0).sum() for points in classes) / len(classes))
     apart = np.linalg.norm(classes[0].mean(axis=0) - classes[-1].mean(axis=0))
-    return float(max(2 * spread, constants.CONTRAST_WIDE * (np.sqrt(classes[0].shape[1]) + 4), apart))
+    return float(max(2 * spread, 2 * (np.sqrt(classes[0].shape[1]) + 4), apart))
 
 
 def choose_scaling(classes: Sequence[Rows], options: Options) -> Scaling:

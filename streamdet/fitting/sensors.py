@@ -1,19 +1,22 @@
-"""Learning what sound sensors do, so that a stuck, clipped or repeating one can be told from them."""
+"""Learning what sound sensors do, so that a stuck, clipped, repeating or faint one can be told from them."""
 
 import itertools
+from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamdet.arrays import Floats, Integers
-from streamdet.fitting import constants
-from streamdet.fitting.classes import Recordings
-from streamdet.fitting.describing import samples_of
+from streamdet.engine.sensors import MISSING_SHARE
+from streamdet.fitting import averages, constants
+from streamdet.fitting.classes import Recordings, baseline_of
+from streamdet.fitting.describing import probed_samples, samples_of
+from streamdet.fitting.options import Options
 from streamdet.fitting.rounding import rounded
-from streamdet.spec import SensorLimits
+from streamdet.spec import Faint, SensorLimits, Spec
 
+PROCESS_RATE = 2.0  # Hz: no machine turns so slowly that this would sample its vibration
 _DIGESTED = 31  # the changes of value that the detector's digest stands for
-_MULTIPLIER = 0x9E3779B97F4A7C15  # odd, so it has an inverse modulo 2⁶⁴
-
 
 Runs = tuple[Floats, Integers]
 
@@ -45,58 +48,42 @@ def _stuck_after(runs: Runs, rests: Floats, count: int, window: int) -> int:
     values, lengths = runs
     moving = lengths if np.isnan(rests).all() else lengths[(values != rests[0]) & (values != rests[1])]
     longest = int(moving.max(initial=0))
-    if not 0 < longest <= max(1, count / constants.STRETCHES):
+    if not 0 < longest <= max(1, constants.BRIEF * count):
         return 0
-    return max(constants.STUCK_FACTOR * longest, constants.LEAST_RUN, window // 2)
+    return max(constants.STUCK_FACTOR * longest, window // 2)
 
 
 def _clipped_from(windows: Floats, rests: Floats) -> Floats:
     ends = (reduce(windows, axis=1, keepdims=True) for reduce in (np.fmin.reduce, np.fmax.reduce))
     moving = (np.where((end == rests[0]) | (end == rests[1]), np.nan, end) for end in ends)
     most = np.logical_or(*(windows == end for end in moving)).sum(axis=1).max(axis=0, initial=0)
-    least = max(constants.RAIL_SHARE * windows.shape[1], constants.LEAST_RUN)
+    least = max(MISSING_SHARE * windows.shape[1], constants.STUCK_FACTOR)
     limits: Floats = np.maximum(least, 2.0 * most + 2)
     return limits
-
-
-def _distinct(values: np.ndarray) -> int:
-    ordered = np.sort(values)
-    return 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
 
 
 def _never_repeats(line: Floats) -> bool:
     """Whether the channel is rich enough in values, and no stretch of them comes twice."""
     values = _runs(line[: constants.PROBED_VALUES])[0]
-    if len(values) < 2 * _DIGESTED or (distinct := _distinct(values)) < constants.DISTINCT:
+    if len(values) < 2 * _DIGESTED or len(np.unique(values)) < constants.DISTINCT:
         return False
-    if len(values) - distinct < _DIGESTED:  # Too few values come twice to make up such a stretch.
-        return True
-    powers, inverses = (
-        np.cumprod(np.full(len(values), factor, np.uint64))
-        for factor in (_MULTIPLIER, pow(_MULTIPLIER, -1, 2**64))
-    )
-    bits = values.view(np.uint64)
-    sums = np.cumsum((bits ^ bits >> np.uint64(32)) * powers)
-    digests = (sums[_DIGESTED:] - sums[:-_DIGESTED]) * inverses[:-_DIGESTED]
-    return _distinct(digests) == len(digests)
+    digests = np.convolve(values - values[0], np.sin(np.arange(1, _DIGESTED + 1) ** 2), "valid")
+    return len(np.unique(digests)) == len(digests)
 
 
-def sensor_limits(
+def _sensor_limits(
     data: Recordings, steps: tuple[float, ...], window: int, known: SensorLimits | None = None
 ) -> SensorLimits:
     """The limits that `data` keeps to, and whatever the `known` ones were learnt from."""
     samples = data.kept()
-    windows = samples_of(
-        data,
-        data.starts(window, window, max(8, 8 * constants.PROBED_VALUES // (window * samples.shape[1]))),
-        window,
-    )
+    most = max(8, 8 * constants.PROBED_VALUES // (window * samples.shape[1]))
+    windows = samples_of(data, data.starts(window, window, most), window)
     rests, stuck_after = np.empty((2, samples.shape[1])), np.empty((1 + len(steps), samples.shape[1]))
     for c, line in enumerate(samples.T):
         runs = _runs(line)
-        rests[:, c] = (
-            np.where(np.isnan(known.rests[:, c]), _rests(runs), known.rests[:, c]) if known else _rests(runs)
-        )
+        rests[:, c] = _rests(runs)
+        if known:
+            rests[:, c] = np.where(np.isnan(known.rests[:, c]), rests[:, c], known.rests[:, c])
         each = itertools.chain([runs], (_runs(rounded(line, step)) for step in steps))
         stuck_after[:, c] = [_stuck_after(own, rests[:, c], len(line), window) for own in each]
     clipped_from = np.array(
@@ -111,9 +98,11 @@ def sensor_limits(
     )
 
 
-def frozen_after(data: Recordings, varying: tuple[int, ...], steps: tuple[float, ...], window: int) -> int:
+def frozen_after(data: Recordings, steps: tuple[float, ...], window: int) -> int | None:
     """A whole window, and clearly longer than all channels ever stood still together, however rounded."""
-    samples = data.kept()
+    samples, varying = data.kept(), data.varying()
+    if not len(varying):
+        return None
     moved = np.zeros(len(samples) + 1, bool)
     moved[np.r_[0, np.cumsum(data.lengths)]] = True
     for channel in varying:
@@ -123,8 +112,71 @@ def frozen_after(data: Recordings, varying: tuple[int, ...], steps: tuple[float,
         line = rounded(samples[present, channel], steps[-1]) if steps else samples[present, channel]
         moved[present[1:][np.diff(line) != 0]] = True
     longest = int(np.diff(np.flatnonzero(moved)).max())
-    return max(
-        window,
-        min(constants.STUCK_FACTOR * longest, 2 * longest + constants.LEAST_RUN + window),
-        constants.LEAST_RUN,
+    return max(window, min(constants.STUCK_FACTOR * longest, 2 * longest + constants.STUCK_FACTOR + window))
+
+
+def _faint_after(line: Floats, rest: float, reach: float, window: int) -> int:
+    """Clearly more samples than were ever near `rest`, but not at it, between two of the usual size."""
+    apart = abs(line - rest)
+    longest = np.bincount(np.cumsum(apart > reach), (apart > 0) & (apart <= reach)).max()
+    return int(max(constants.FAR * longest, constants.STUCK_FACTOR, window))
+
+
+def _faint_limits(data: Recordings, window: int) -> tuple[Faint, ...]:
+    """For each channel that often rests at, or next to, its lowest value."""
+    found, (lows, highs) = [], data.extremes()
+    for channel, line in enumerate(data.kept().T):
+        reach = constants.PRECISION * (highs[channel] - lows[channel])
+        values, counts = np.unique(line[line < lows[channel] + reach], return_counts=True)
+        if counts.max(initial=0) > constants.BRIEF * len(line):
+            rest = float(values[counts.argmax()])
+            found.append(Faint(channel, rest, reach, _faint_after(line, rest, reach, window)))
+    return tuple(found)
+
+
+def _vibrating(data: Recordings, options: Options) -> tuple[int, ...]:
+    """The channels that swing within a window, more than their level moves."""
+    length = max(4, options.window)
+    samples = probed_samples(data, data.starts(length, length, constants.MOST_WINDOWS), length)
+    if not len(samples) or (options.rate or np.inf) <= PROCESS_RATE:
+        return ()
+    early, late = (averages.mean(half, 1) for half in np.array_split(samples, 2, axis=1))
+    moves = np.maximum(
+        averages.usual_mean((late - early) ** 2), constants.PRECISION * averages.variance(early, 0)
+    )
+    return tuple(np.flatnonzero(averages.usual_mean(averages.variance(samples, 1)) > moves).tolist())
+
+
+def _recorded(data: Recordings) -> Floats:
+    """2 × channels: the lowest and highest values, with those of incidents."""
+    return np.array([np.fmin.reduce(data.samples), np.fmax.reduce(data.samples)])
+
+
+def sensor_checks(classes: list[Recordings], steps: tuple[float, ...], options: Options) -> dict[str, Any]:
+    """The fields of a `Spec` that describe the baseline's channels."""
+    baseline, ends = baseline_of(classes), np.vstack([_recorded(each) for each in classes if each.normal])
+    return {
+        "steps": steps,
+        "extremes": (*ends.min(axis=0).tolist(), *ends.max(axis=0).tolist()),
+        "vibrating": _vibrating(baseline, options),
+        "frozen_after": frozen_after(baseline, steps, options.window),
+        "sensors": _sensor_limits(baseline, steps, options.window),
+        "faint": _faint_limits(baseline, options.window),
+    }
+
+
+def widened_checks(spec: Spec, data: Recordings) -> Spec:
+    """`spec`, with checks that `data` passes too."""
+    ends = np.vstack([np.reshape(spec.extremes, (-1, len(spec.channels))), _recorded(data)])
+    still = frozen_after(data, spec.steps, spec.window) or 2 * len(data.samples)
+    return replace(
+        spec,
+        extremes=spec.extremes and (*ends.min(axis=0).tolist(), *ends.max(axis=0).tolist()),
+        frozen_after=spec.frozen_after and max(spec.frozen_after, still),
+        sensors=spec.sensors and _sensor_limits(data, spec.steps, spec.window, spec.sensors),
+        faint=tuple(
+            each
+            for each in spec.faint
+            if _faint_after(data.samples[:, each.channel], each.rest, each.reach, 0) <= each.after
+        ),
     )

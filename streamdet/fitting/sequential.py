@@ -8,8 +8,9 @@ import math
 
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
-from streamdet.fitting.thresholds import independent_windows
+from streamdet.arrays import Floats
+from streamdet.fitting.describing import Windows
+from streamdet.fitting.options import Options
 from streamdet.spec import Cusum
 
 
@@ -18,11 +19,9 @@ def proved(risk: float, rows: int, decisions: float) -> Cusum:
     return Cusum(allowance=rows * math.log(risk / 2), gain=1.0, limit=math.log(max(decisions, 2.0)))
 
 
-def calibrated(
-    normal: Floats, starts: Integers, fault_mean: float, window: int, hop: int, every: int
-) -> Cusum:
+def calibrated(normal: Floats, held_out: Windows, fault_mean: float, options: Options) -> Cusum:
     """From the statistics of held-out windows, in units of their deviation. One window is one block."""
-    windows = independent_windows(starts, window)
+    windows, window, hop = held_out.effective, options.window, options.hop
     mean, deviation = float(normal.mean()), max(float(normal.std()), 1e-3 * abs(float(normal.mean())), 1e-9)
     scores = (normal - mean) / deviation
     apart = max(1, round(len(scores) / windows))
@@ -40,7 +39,7 @@ def calibrated(
     if log_moment(rate) > 0:  # The tail is heavier than a normal one.
         unit = rate / 2**30
         rate = unit * bisect.bisect(range(2**30), 0.0, lo=1, key=lambda count: log_moment(count * unit))
-    limit = math.log(max(every / max(window, hop), 2.0)) / rate
+    limit = math.log(max((options.false_alarm_every or 0) / max(window, hop), 2.0)) / rate
     return Cusum(
         allowance=mean + (margin + doubt) * deviation, gain=min(1, hop / window) / deviation, limit=limit
     )

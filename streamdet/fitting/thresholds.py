@@ -1,76 +1,36 @@
-"""From the statistics of held-out windows to thresholds and error estimates."""
+"""From the statistics of held-out windows to limits and error estimates."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
-from streamdet.fitting import constants
-from streamdet.fitting.averages import quantiles
-from streamdet.fitting.quantiles import t_quantile
+from streamdet.arrays import Floats
+from streamdet.fitting import averages, constants
+from streamdet.fitting.quantiles import f_quantile, t_quantile
 
 
-def independent_windows(starts: Integers, window: int) -> float:
-    """How many windows' worth of distinct samples overlapping windows cover."""
-    return float(np.minimum(np.diff(starts), window).sum() / window + min(1, len(starts)))
+def normal_limits(alpha: float, dimensions: Floats, windows: float) -> Floats:
+    """What normal noise passes in any view with chance `alpha`, if so many windows gave its deviation.
 
-
-def _quantile(share: Any, windows: float) -> Any:
-    """Student's quantile, which widens a short recording's threshold."""
-    windows = max(windows, constants.LEAST_WINDOWS - 1)
-    return t_quantile(share, constants.OVERLAP_WORTH * min(windows - 9 / windows, constants.MOST_BELIEVED))
-
-
-def tail_limit(values: Floats, alpha: Any, windows: float, skewness: Any) -> Floats:
-    """For each column, what a new window passes with probability `alpha`, by a Cornish-Fisher tail.
-
-    One odd stretch of a recording would inflate the fitted spread, so it is only required to pass itself.
+    A view's distance is the root mean square of its columns, of which `dimensions` are independent.
     """
-    z, middle = _quantile(alpha, windows), quantiles(values, 0.5)
-    odd = middle + constants.ODD * np.median(abs(values - middle), axis=0)
-    usual = np.minimum(values, np.maximum(odd, quantiles(values, 1 - 2 / windows)))
-    # A longer recording is believed where it shows a heavier tail than `skewness`.
-    centred = values - values.mean(axis=0)
-    cubed = (centred * centred * centred).mean(axis=0) / (values.std(axis=0) ** 3 + 1e-300)
-    skewness = skewness + np.maximum(0, np.minimum(2, cubed) - skewness) * max(
-        0, 1 - constants.SHAPE_WINDOWS / windows
-    )
-    fitted = usual.mean(axis=0) + usual.std(axis=0) * (z + skewness * (np.maximum(z, 0) ** 2 - 1) / 6)
-    return np.asarray(np.maximum(fitted, quantiles(values, 1 - np.maximum(alpha, 1 / windows))))
+    freedom = max(constants.LEAST_WINDOWS - 1, round(windows))
+    distinct, place = np.unique_inverse(dimensions.round())
+    squares = [f_quantile(alpha / len(dimensions), each, each * freedom) for each in distinct]
+    # Each column has a deviation of its own, so the mean square is that of Student's t and not of this F.
+    return np.sqrt(squares * (freedom - 2 / distinct) / (freedom - 2))[place]
 
 
-def distance_limits(distances: Floats, shares: Floats, windows: float, columns: Integers) -> Floats:
-    """The limit of each view, from windows × views of distances and each view's share of alpha.
+def limits(distances: Floats, dimensions: Floats, alpha: float, windows: float) -> Floats:
+    """The limit of each view, from windows × views of held-out distances in units of their noise.
 
-    A long recording has a few windows, such as those of a start, that are extreme in every view at once.
-    Letting them all pass would blunt every view, so part of alpha is spent on them.
+    It is that of normal noise, or a multiple of the view's own quantile if that is higher. The multiple is
+    the least at which only a share `alpha` of the windows pass any limit.
     """
-    spent = int(constants.SPENT * shares.sum() * windows) / windows
-    if spent:
-        oddness = (distances / (np.quantile(distances, constants.USUAL_STEPS, axis=0) + 1e-300)).max(axis=1)
-        distances = distances[oddness <= np.quantile(oddness, 1 - spent)]
-    # A distance is skewed like a chi variable: the more so, the fewer its columns.
-    skewness = constants.SKEWNESS * (1 + 1 / np.sqrt(columns))
-    return tail_limit(distances, shares * (1 - spent / shares.sum()), windows, skewness)
-
-
-def correction(ratios: Floats, alpha: float, windows: float) -> float:
-    """The factor on all limits, given each held-out window's largest ratio of distance to limit.
-
-    The fitted tails are raised where the recording itself shows them too low, and lowered only as far as
-    it holds enough windows to vouch for that.
-    """
-    seen = float(np.quantile(ratios, max(0.0, 1 - max(0.8 * alpha, 2 / windows))))
-    trust = max(0.0, 1 - 2 / (alpha * windows)) if seen < 1 else 1.0
-    return max(0.5, 1 + trust * (seen - 1))
-
-
-def shortness(alpha: float, windows: float) -> float:
-    """How much the threshold's margin over a typical window would shrink with four times the recording."""
-    return (
-        float(1 - (_quantile(alpha, 4 * windows) / _quantile(alpha, windows)) ** 1.5) if alpha < 0.25 else 0.0
-    )
+    shown = max(alpha, min(0.01, 1 / windows))  # A rarer tail than the recording can show is extrapolated.
+    normal, own = normal_limits(shown, dimensions, windows), averages.quantiles(distances, 1 - shown) + 1e-9
+    multiple = max(1.0, np.quantile((distances * (distances > normal) / own).max(axis=1), 1 - shown))
+    return np.asarray(np.maximum(1, multiple * own / normal) * normal_limits(alpha, dimensions, windows))
 
 
 def expected_errors(normal: Floats, fault: Floats, thresholds: Floats | float) -> tuple[Floats, Floats]:
@@ -84,9 +44,9 @@ def expected_errors(normal: Floats, fault: Floats, thresholds: Floats | float) -
 
 def two_class_threshold(normal: Floats, fault: Floats, alpha: float, windows: float, prior: float) -> float:
     """The threshold with the least expected error among those that keep `alpha`."""
-    # A difference of distances has a floor, on the baseline's far side, and so a long upper tail.
+    tail = constants.MARGIN * t_quantile(alpha, max(windows, constants.LEAST_WINDOWS) - 1)
     lowest = math.nextafter(
-        tail_limit(normal[:, None], alpha, windows, 1.5 * constants.SKEWNESS)[0], math.inf
+        max(normal.mean() + tail * normal.std(), np.quantile(normal, 1 - alpha)), math.inf
     )
     candidates = np.linspace(lowest, max(lowest, fault.mean()), 201)
     alarms, misses = expected_errors(normal, fault, candidates)

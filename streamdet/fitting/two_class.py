@@ -1,209 +1,67 @@
-"""Fitting a test between a baseline and a fault: a weighted sum of the views' statistics."""
+"""A calibrated test between a baseline and one fault, beside balls that watch for any other change."""
 
 from typing import Any
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from streamdet.arrays import Floats, Integers
-from streamdet.errors import FitError, InputError
-from streamdet.fitting import constants, thresholds
-from streamdet.fitting.classes import Recordings
-from streamdet.fitting.compression import thinned
-from streamdet.fitting.describing import Columns, Windows
+from streamdet.fitting import reporting, sequential
+from streamdet.fitting.building import contents_of, spec_of
+from streamdet.fitting.classes import Recordings, joined
+from streamdet.fitting.cleaning import Cleaned, clean
+from streamdet.fitting.contrast import fit_contrast
+from streamdet.fitting.describing import calibration_windows
+from streamdet.fitting.framing import columns_of
+from streamdet.fitting.one_class import common_unit, fit_regimes
 from streamdet.fitting.options import Options
-from streamdet.fitting.pairs import Overlap, Pair
-from streamdet.fitting.scaling import Placed, Rows, choose_scaling, sample_rows
-from streamdet.fitting.scoring import folds, score_windows
-from streamdet.kernels import definitions
+from streamdet.fitting.reporting import Fitted
+from streamdet.fitting.rounding import rounding_steps
+from streamdet.fitting.sensors import frozen_after, sensor_checks
 from streamdet.methods import METHODS
-
-BothRows = tuple[Rows, Rows]
-
-
-class Contrast(msgspec.Struct, frozen=True):
-    test: str
-    placed: list[Placed]
-    held_out: tuple[Floats, Floats]  # the statistic on held-out windows of each class
-    starts: Integers  # of the baseline's
-    threshold: float
-    view_reports: list[dict[str, Any]]
-    choice: dict[str, Any]
+from streamdet.model import Contents
+from streamdet.spec import Spec
 
 
-class _Trial(msgspec.Struct, frozen=True):
-    """One test's weights for the views, and how it did on held-out windows."""
-
-    test: str
-    weights: dict[int, float]
-    held_out: tuple[Floats, Floats]
-    threshold: float
-    error: float
+def _most_like(fault: Cleaned, fitted: list[Fitted]) -> int:
+    """The place of the normal regime that is nearest to a typical window of the fault."""
+    typical = np.median(fault.windows.means, axis=0)
+    apart = [(each.regime.centres - typical) * each.regime.metric for each in fitted if each.data.normal]
+    return int(np.argmin([np.linalg.norm(each, axis=1).min() for each in apart]))
 
 
-def _size(test: str, summary: bool, options: Options) -> int:
-    """The most points that are kept of each class."""
-    if test == "direct":
-        whole = not summary and not options.calibrated
-        return options.max_reference or (
-            constants.PUBLISHED_POINTS if whole else constants.CONTRAST_POINTS[summary]
-        )
-    usual = constants.SOLVED_POINTS[summary] if options.calibrated else constants.SOLVED_EXACTLY
-    return min(options.max_reference or usual, constants.SOLVED_EXACTLY)
-
-
-def _train(test: str, pair: BothRows, options: Options, final: bool) -> tuple[Placed, dict[str, Any]]:
-    method, frames = METHODS[test], pair[0].frames
-    scaling, size = choose_scaling(pair, options), _size(test, pair[0].feature.summary, options)
-    normal, fault = (scaling(rows.points) for rows in pair)
-    radii, support = options.radius, options.support
-    if not final and not method.symbols:
-        normal, fault = (
-            thinned(points, size if test == "direct" else 8 * size, options.random)
-            for points in (normal, fault)
-        )
-    if not final and radii:
-        radii = (min(radii),) * 2  # What one radius has over the other comes on top of the threshold.
-    if isinstance(support, np.ndarray):
-        if frames.feature != "raw" or support.shape[1] != len(frames.channels):
-            raise InputError(
-                f'support points are raw samples: give features="raw" and {len(frames.channels)} columns'
-            )
-        support = scaling((support - frames.offset) * frames.gain)
-    problem = Pair(
-        points=(normal, fault),
-        sampled=(pair[0].sampled, pair[1].sampled),
-        size=size,
-        bandwidth=scaling.bandwidth,
-        radii=radii,
-        support=support,
-        options=options,
-        thorough=final and not pair[0].feature.summary,
-    )
-    assert method.train
-    references, report = method.train(problem)
-    report |= {"bandwidth": scaling.bandwidth, "reference": sum(len(each.points) for each in references)}
-    return scaling.placed(pair[0], test, references, options), pair[0].report() | report
-
-
-def _held_out(test: str, pair: BothRows, options: Options) -> list[Floats]:
-    scores: list[list[Floats]] = [[], []]
-    count = min(constants.FOLDS, *(len(rows.starts) for rows in pair))
-    for blocks in zip(*(folds(rows.starts, options.window, count) for rows in pair), strict=True):
-        normal, fault = (
-            rows.without(start, stop, options.window)
-            for rows, (_, start, stop) in zip(pair, blocks, strict=True)
-        )
-        placed = _train(test, (normal, fault), options, final=False)[0]
-        for side, (rows, block) in enumerate(zip(pair, blocks, strict=True)):
-            scores[side].append(score_windows(placed, rows.windows[block[0]]))
-    return [np.concatenate(side) for side in scores]
-
-
-def _weights(normal: Floats, fault: Floats) -> Floats:
-    """Fisher's discriminant over the views' scores, kept positive and shrunk against short recordings.
-
-    The weighted sum has a spread of about 1 within a class.
-    """
-    from scipy.optimize import nnls
-
-    gap = fault.mean(axis=0) - normal.mean(axis=0)
-    spread = np.sqrt((normal.var(axis=0) + fault.var(axis=0)) / 2 + (0.02 * gap) ** 2) + 1e-12
-    centred = (
-        np.concatenate([(side - side.mean(axis=0)) / np.sqrt(2 * len(side)) for side in (normal, fault)])
-        / spread
-    )
-    covariance = (centred.T @ centred + np.eye(len(gap))) / 2
-    factor = np.linalg.cholesky(covariance)
-    weights: Floats = nnls(factor.T, np.linalg.solve(factor, gap / spread))[0]
-    weights[weights < 0.05 * weights.max()] = 0
-    return weights / spread / np.sqrt(weights @ covariance @ weights) if weights.any() else weights
-
-
-def _try(test: str, pairs: dict[int, BothRows], alpha: float, options: Options) -> _Trial:
-    scores, overlaps = {}, []
-    for done, (index, pair) in enumerate(pairs.items()):
-        options.progress(f"Trying {test}", done / len(pairs))
-        try:
-            scores[index] = _held_out(test, pair, options)
-        except Overlap as overlap:  # This view cannot tell the classes apart; another may.
-            overlaps.append(overlap)
-    if not scores:
-        raise max(overlaps, key=lambda overlap: overlap.largest)
-    tables = (np.column_stack(side) for side in zip(*scores.values(), strict=True))
-    normal, fault = (table[~np.isnan(table).any(axis=1)] for table in tables)
-    if min(len(normal), len(fault)) < constants.LEAST_WINDOWS:
-        raise FitError(
-            "too few held-out windows are valid: they have missing values or, for `finite`, rare symbols"
-        )
-    weights = np.ones(1) if len(options.features) == len(pairs) == 1 else _weights(normal, fault)
-    if not weights.any():
-        raise FitError(
-            "no view tells the fault from the baseline: check the recordings, or fit without the fault"
-        )
-    held_out = normal @ weights, fault @ weights
-    windows = thresholds.independent_windows(next(iter(pairs.values()))[0].starts, options.window)
-    threshold = thresholds.two_class_threshold(*held_out, alpha, windows, options.prior)
-    alarms, misses = thresholds.expected_errors(*held_out, threshold)
-    error = float((1 - options.prior) * alarms + options.prior * misses)
-    return _Trial(
-        test, {i: w for i, w in zip(scores, weights.tolist(), strict=True) if w}, held_out, threshold, error
-    )
-
-
-def _choose(test: str | None, pairs: dict[int, BothRows], alpha: float, options: Options) -> list[_Trial]:
-    """The trials made, the chosen one first."""
-    if test == "direct" or (test and len(pairs) <= constants.RIVAL_VIEWS):
-        return [_try(test, pairs, alpha, options)]
-    trials = [_try("direct", pairs, alpha, options)]
-    best = sorted(trials[0].weights, key=trials[0].weights.__getitem__)[-constants.RIVAL_VIEWS :]
-    chosen = {index: pairs[index] for index in sorted(best)}
-    if test:
-        return [_try(test, chosen, alpha, options)]
-    # A given radius is an MMD, which means nothing to the Wasserstein test; a plugin kernel has no logarithm.
-    if (
-        trials[0].error > constants.CLEARLY
-        and options.radius is None
-        and options.kernel in definitions.BUILT_IN
-    ):
-        for rival in (name for name, method in METHODS.items() if method.rival):
-            try:
-                trials.append(_try(rival, chosen, alpha, options))
-            except FitError:  # An uncertified program is no candidate.
-                continue
-    return sorted(trials, key=lambda trial: trial.error + constants.CLEARLY * (trial.test != "direct"))
-
-
-def _reason(trials: list[_Trial]) -> str:
-    errors = ", ".join(f"{trial.test} {trial.error:.1%}" for trial in trials)
-    if len(trials) == 1:
-        return f"expected error on held-out windows: {errors}; no other test was tried"
-    return f"expected errors on held-out windows: {errors}; direct is kept unless beaten by a point"
-
-
-def fit_contrast(
-    classes: tuple[Recordings, Recordings],
-    windows: tuple[Windows, Windows],
-    columns: Columns,
-    alpha: float,
-    options: Options,
-) -> Contrast:
-    """The test that the options name, or else the one with the least held-out error."""
-    normal, fault = (sample_rows(*each, columns, options) for each in zip(classes, windows, strict=True))
-    pairs = dict(enumerate(zip(normal, fault, strict=True)))
-    test, choice = None if options.test == "auto" else options.test, {}
-    if options.calibrated:
-        trial, *_ = trials = _choose(test, pairs, alpha, options)
-        if test is None:
-            choice = {"candidates": {each.test: each.error for each in trials}, "why": _reason(trials)}
+def build_two_classes(
+    classes: list[Recordings], names: tuple[str, ...] | None, options: Options
+) -> Contents[Spec]:
+    """A single feature, or a given threshold, stands for the two-class test alone."""
+    watched = len(options.features) > 1 and options.threshold is None
+    if options.test in METHODS and METHODS[options.test].symbols:
+        # A rare symbol is no incident or sensor fault.
+        columns, steps = columns_of(joined(classes), options), tuple[float, ...]()
+        cleaned = [Cleaned(each, [], calibration_windows(each, columns, options), []) for each in classes]
+        fields: dict[str, Any] = {"frozen_after": frozen_after(classes[0], steps, options.window)}
     else:
-        test, weights = test or "direct", dict.fromkeys(pairs, 1 / len(pairs))
-        trial = _Trial(test, weights, (np.empty(0), np.empty(0)), METHODS[test].threshold, 0.0)
-    placed: list[Placed] = []
-    reports = []
-    for index, weight in trial.weights.items():
-        options.progress(f"Training {trial.test}", len(placed) / len(trial.weights))
-        (view, centre, scale), report = _train(trial.test, pairs[index], options, final=True)
-        placed.append((msgspec.structs.replace(view, weight=weight), centre, scale))
-        reports.append(report)
-    return Contrast(trial.test, placed, trial.held_out, windows[0].starts, trial.threshold, reports, choice)
+        # Without balls, a channel that wakes only in the fault needs its features.
+        cleaned, columns = clean(
+            classes, lambda kept: columns_of(kept[0] if watched else joined(kept), options), options
+        )
+        classes = [each.data for each in cleaned]
+        fields = sensor_checks(classes, steps := rounding_steps(classes[0]), options)
+    normal, windows, fitted = classes[0], cleaned[0].windows, list[Fitted]()
+    if watched:
+        # An unnamed fault needs no balls, as it has no label to give.
+        for owner, own in enumerate(cleaned if classes[1].name else cleaned[:1]):
+            fitted += fit_regimes(own, owner, columns, common_unit(cleaned), steps, options)
+        place = _most_like(cleaned[1], fitted)
+        fitted[place] = replace(fitted[place], regime=replace(fitted[place].regime, contrasted=True))
+        if len(cleaned[0].regimes) > 1:
+            windows = fitted[place].balls.windows
+            normal = normal.only(windows.starts, options.window)
+    contrast = fit_contrast([normal, classes[1]], [windows, cleaned[1].windows], columns, options)
+    fields |= contrast.fields(columns, len(steps))
+    if options.cusum:
+        held_out, fault = contrast.held_out
+        fields["cusum"] = sequential.calibrated(held_out, windows, float(fault.mean()), options)
+    spec = spec_of(classes, names, columns, options, regimes=tuple(each.regime for each in fitted), **fields)
+    report = reporting.of_classes(spec, cleaned, fitted, options)
+    report |= reporting.of_contrast(contrast, spec, report["views"], options)
+    return contents_of(spec, contrast.test, classes, names, report, options, cleaned)

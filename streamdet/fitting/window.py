@@ -1,4 +1,4 @@
-"""`window="auto"`: the shortest window that holds the signal's slower oscillations several times over."""
+"""`window="auto"`: several of the signal's oscillations, or a short window for process values."""
 
 import numpy as np
 
@@ -8,50 +8,70 @@ from streamdet.features.base import SPECTRAL
 from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import samples_of
+from streamdet.fitting.sensors import PROCESS_RATE
 from streamdet.units import format_samples
 
-_CYCLES = 8  # in a window, so that each of its frames holds two
-_SLOWER = 0.1  # the share of a channel's energy that may be slower than those cycles
+_CYCLES = 4  # in a window, so that each of its frames holds one
 _LEAST_SECONDS = 0.1  # a turn of a shaft at 600 rpm, which faults of gears and bearings repeat with
-_PROCESS_RATE = 2.0  # Hz: nothing that is sampled more slowly is vibration
+_DAYS = (24, 48, 96, 144, 288, 1440)  # the samples in a day, at the intervals that loggers use
 _LONGEST = 2**14
 
 
 def _periods(data: Recordings, length: int) -> Floats:
-    """For each varying channel, the period of its slower oscillations; infinite where it only wanders."""
+    """For each varying channel, the period that halves its energy; infinite where it only wanders."""
     starts = data.starts(
-        length, length, max(4, constants.WINDOW_VALUES // (16 * length * data.samples.shape[1]))
+        length, length // 2, max(4, constants.WINDOW_VALUES // (16 * length * data.samples.shape[1]))
     )
     pieces = samples_of(data, starts, length)[..., data.varying()]
     centred = np.nan_to_num(pieces - averages.mean(pieces, 1)[:, None])
     power = abs(np.fft.rfft(centred * np.hanning(length)[:, None], axis=1)[:, 1:]) ** 2
-    # Each piece has an equal say, so that one knock or step does not decide.
-    shares = np.cumsum((power / (power.sum(axis=1, keepdims=True) + 1e-300)).sum(axis=0), axis=0)
-    slower, middle = ((shares < share * shares[-1]).sum(axis=0) + 1 for share in (_SLOWER, 0.5))
-    return np.where(middle > 2, length / slower, np.inf)
+    shares = np.cumsum(power, axis=1)
+    # The median over the pieces keeps a knock, a step or a rest from deciding.
+    low, middle, high = (
+        np.median((shares < part * shares[:, -1:]).sum(axis=1) + 1, axis=0) for part in (0.25, 0.5, 0.75)
+    )
+    # A slow oscillation is a narrow line, and wandering is not.
+    return np.where(
+        (middle > 2) & ((length / middle < 2 * SPECTRAL) | (high < 2 * low)), length / middle, np.inf
+    )
+
+
+def _follows_the_day(data: Recordings, day: int) -> bool:
+    """Whether some channel has a sharp and fairly strong line at one cycle in `day` samples."""
+    start, stop = data.pieces[data.lengths.argmax()]
+    days = min(int(stop - start), constants.WINDOW_VALUES // (16 * data.samples.shape[1])) // day
+    if days < constants.LEAST_WINDOWS:
+        return False
+    samples = data.samples[start : start + days * day]
+    power = abs(np.fft.rfft(np.nan_to_num(samples - averages.mean(samples, 0)), axis=0)) ** 2
+    beside = power[[days - 2, days - 1, days + 1, days + 2]].max(axis=0)
+    return bool(
+        (power[days] > np.maximum(constants.FAR**2 * beside, constants.BRIEF * power.sum(axis=0))).any()
+    )
 
 
 def choose_window(data: Recordings, rate: float | None) -> tuple[int, str]:
     """The window, and the reason for it as a sentence."""
-    if (length := capture_length(data.lengths.tolist())) and SPECTRAL <= length <= 4 * _LONGEST:
-        return length, "the recording is separate captures, and each is one window"
-    enough = int(data.lengths.sum()) // constants.ENOUGH_WINDOWS
-    longest = max(1, min(enough, int(np.median(data.lengths)), _LONGEST))
-    periods = _periods(data, longest) if longest >= SPECTRAL and len(data.varying()) else np.array([np.inf])
-    if (rate is not None and rate <= _PROCESS_RATE) or np.isinf(periods).mean() > 0.5:
-        window = min(longest, constants.PROCESS_WINDOW)
-        short = (
-            "the recording is too short for more"
-            if window < constants.PROCESS_WINDOW
-            else "a short one reacts soonest"
-        )
-        return window, f"the channels move as process values do, and {short}"
-    period = float(np.median(periods[np.isfinite(periods)]))
-    wanted = 2 ** int(np.ceil(np.log2(max(SPECTRAL, _CYCLES * period, _LEAST_SECONDS * (rate or 0)))))
-    why = f"the signal's slower oscillations take {format_samples(period, rate)}"
-    if wanted > longest:
-        return (
-            longest,
-            f"{why}, but a longer window would leave fewer than {constants.ENOUGH_WINDOWS} to learn from",
-        )
-    return wanted, f"{why}, and a window holds at least {_CYCLES} of them"
+    stretch, is_slow = min(int(np.median(data.lengths)), _LONGEST), (rate or np.inf) <= PROCESS_RATE
+    longest = max(1, min(int(data.lengths.sum()) // constants.ENOUGH_WINDOWS, stretch))
+    for day in [round(86_400 * rate)] * is_slow if rate else _DAYS:
+        if day >= _DAYS[0] and _follows_the_day(data, day):
+            why = (
+                f"the signal has a daily cycle of {day:,} samples, and a window is at most a quarter of that"
+            )
+            return min(longest, constants.PROCESS_WINDOW, day // 4), why
+    periods = _periods(data, stretch) if stretch >= SPECTRAL and len(data.varying()) else np.array([np.inf])
+    wanted, capture = _LEAST_SECONDS * (rate or 0), capture_length(data.lengths.tolist()) or 0
+    # A few long runs, or bouts of only roughly one length, are no captures.
+    alike = np.count_nonzero(np.isclose(data.lengths, np.median(data.lengths), rtol=constants.PRECISION))
+    if is_slow or np.isinf(periods).mean() > 0.5:
+        window, why = max(constants.PROCESS_WINDOW, int(wanted)), "the channels move as process values do"
+    elif SPECTRAL <= capture <= 4 * _LONGEST and alike >= 2 * constants.LEAST_WINDOWS:
+        return capture, "the recording is separate captures, and each is one window"
+    else:
+        period = float(np.median(periods[np.isfinite(periods)]))
+        window = 2 ** int(np.ceil(np.log2(max(_CYCLES * period, _CYCLES * SPECTRAL, wanted))))
+        why = f"the signal oscillates, with a period of about {format_samples(period, rate)}"
+    return (
+        (window, why) if window <= longest else (longest, f"{why}, and the recording is too short for more")
+    )

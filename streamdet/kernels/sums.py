@@ -187,15 +187,19 @@ def least_costs(slope: float, rows: Singles, points: Singles, out: Floats) -> No
 
 
 @jitable
-def weighted_distances(row: Singles, weights: Singles, points: Singles, out: Singles) -> None:
-    """out[j] = ‖weights · (row − point j)‖², for every lane. `points` has no line of values."""
+def weighted_distances(row: Singles, weights: Singles, points: Singles, cap: float, out: Singles) -> None:
+    """out[j] = ‖weights · (row − point j)‖², for every lane. `points` has no line of values.
+
+    With a finite `cap`, a square counts for only a hundredth beyond that.
+    """
     count = len(out) // LANES
     blocks, distances = as_values(points, (count, len(row)), LANES), as_values(out, (count,), LANES)
     for block in range(count):
         squares = splat(0.0)
         for c in each(len(row)):
             difference = (inner(row, c) - blocks[block, c]) * inner(weights, c)
-            squares = added(squares, difference * difference)
+            square = difference * difference
+            squares = added(squares, square if cap == math.inf else at_most(square, cap) + square * 0.01)
         distances[block] = squares
 
 

@@ -30,8 +30,8 @@ def lead_length(model: Model, windows: int) -> int:
 
 
 def clip_key(alarm: AlarmEvent) -> str:
-    """An alarm's clip is kept under its id. Each time that it gets worse, a short one is kept beside that."""
-    return f"{alarm.id} {alarm.severity}" if alarm.worsened else alarm.id
+    """An alarm's clip is kept under its id. Each time that it is raised again, a short one joins it."""
+    return f"{alarm.id} {alarm.stage}" if alarm.worsened else alarm.id
 
 
 def _calm_length(model: Model) -> int:

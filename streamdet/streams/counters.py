@@ -3,7 +3,7 @@
 from typing import get_args
 
 from streamdet.counters import CounterMetric, Counts
-from streamdet.decisions import ALARM_KINDS, DECISIONS, SEVERITIES
+from streamdet.decisions import ALARM_KINDS, DECISIONS, NEW_FINDINGS, SEVERITIES
 from streamdet.streams.outcome import Disposition, MessageOutcome
 from streamdet.wire.codec import Message, RejectionReason
 from streamdet.wire.events import AlarmEvent
@@ -53,5 +53,5 @@ def count_alarm(counts: Counts, alarm: AlarmEvent) -> None:
     """An alarm counts as raised once, however often it gets worse."""
     if alarm.is_new:
         ALARMS.add(counts, alarm.kind)
-    elif alarm.worsened:
+    elif alarm.worsened and alarm.reason != NEW_FINDINGS:
         WORSENED.add(counts, alarm.severity)

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from streamdet.alarms import Finding
-from streamdet.decisions import SEVERITIES, DecisionName, Severity
+from streamdet.decisions import NEW_FINDINGS, SEVERITIES, DecisionName, Severity
 from streamdet.wire.codec import Run, Samples
 
 State = Literal[DecisionName, "waiting", "learning", "stale"]
@@ -49,7 +49,7 @@ class DecisionEvent(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class AlarmEvent(msgspec.Struct, frozen=True, gc=False):
-    """An alarm is raised, raised again as it gets worse, or cleared. All its events have the same `id`."""
+    """An alarm is raised, raised again as it gets worse or changes, or cleared. Its events share one `id`."""
 
     topic: ClassVar[str] = "alarm"
     stream: str
@@ -83,7 +83,13 @@ class AlarmEvent(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def worsened(self) -> bool:
+        """It is raised again, with a higher severity or with new findings."""
         return self.state == "raised" and self.end != self.raised_at
+
+    @property
+    def stage(self) -> str:
+        """What tells this event from the others that raised its alarm."""
+        return f"{self.severity} at {self.end}" if self.reason == NEW_FINDINGS else self.severity
 
 
 class StateEvent(msgspec.Struct, frozen=True, gc=False):

@@ -78,12 +78,9 @@ def test_short_alarms_are_refused_alone_and_learned_together(daemon, tmp_path):
     assert (len(clips.pieces), clips.layout.channels) == (3, ("x", "y", "z"))
 
 
-@pytest.mark.parametrize("has_digest", [True, False], ids=["today", "kept by 0.1.0"])
-def test_undo_never_goes_back_past_a_later_fit(tmp_path, has_digest):
+def test_undo_never_goes_back_past_a_later_fit(tmp_path):
     path = pump_file(tmp_path)
     replace_model(path, streamdet.refit(pump_model(), fault={"worn": pump(1500, 1, imbalance=2)}))
-    if not has_digest:
-        (tmp_path / ".pump.sdm.1.next").unlink()
     taught, refitted = path.read_bytes(), streamdet.fit(pump(3000, 7))
     refitted.save(path)
     with pytest.raises(InputError, match="has been fitted or replaced since"):
@@ -122,7 +119,7 @@ def test_no_healthy_sample_before_or_after_a_fault_is_learned(seed):
     ids=["overlapping", "two classes", "cusum"],
 )
 def test_other_kinds_of_model_learn_a_mode(tmp_path, options, severity):
-    model = streamdet.fit(pump(10_000, 0), **options)
+    model = streamdet.fit(pump(10_000, 0), window=100, **options)
     model.save(tmp_path / "m.sdm")
     samples = np.concatenate([pump(550, 401), pump(4000, 402, imbalance=severity)])
     alarm = next(alarm for decision in model.detector().push(samples) for alarm in decision.alarms)

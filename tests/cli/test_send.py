@@ -51,7 +51,9 @@ def test_columns_go_in_the_order_of_the_daemons_model(daemon, tmp_path):
 
 
 def test_a_model_of_a_file_without_a_header_takes_any_names_by_position(tmp_path):
-    streamdet.fit(pump(3000, 0), channels=["column 2", "column 3", "column 4"]).save(tmp_path / "m.sdm")
+    streamdet.fit(pump(3000, 0), window=100, channels=["column 2", "column 3", "column 4"]).save(
+        tmp_path / "m.sdm"
+    )
     with Daemon(tmp_path, tmp_path / "m.sdm") as daemon:
         events, _ = decisions(daemon, "a", save(tmp_path / "a.csv", SAMPLES))
     expected = streamdet.load(tmp_path / "m.sdm").detector().push(SAMPLES)

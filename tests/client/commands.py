@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 
 @functools.cache
 def pump_model():
-    return streamdet.fit(pump(10_000, 0), rate=RATE, channels=CHANNELS)
+    return streamdet.fit(pump(10_000, 0), window=100, rate=RATE, channels=CHANNELS)
 
 
 def pump_file(folder):

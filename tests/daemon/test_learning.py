@@ -162,7 +162,7 @@ def test_a_variable_speed_fleet_alarms_only_for_an_imbalance(tmp_path):
             for part in np.split(variable_machine(random, speed, imbalance, rpm=number == 1), 244):
                 sender.send(f"pump{number}", part)
         sender.flush()
-        daemon.wait_for_metric("decisions_total", 3 * 640)
+        daemon.wait_for_metric("decisions_total", 3 * 500)  # The window that is chosen has 128 samples.
         alarms = wait_for(lambda: read_events(daemon.state), "the alarm")
         assert {(alarm.stream, alarm.state) for alarm in alarms} == {("pump2", "raised")}
         assert 241_000 <= alarms[0].end <= 241_400

@@ -15,7 +15,7 @@ def test_a_daemon_tells_a_real_phones_jogging_from_its_walking(tmp_path):
         activity = "jogging" if name == "jogging" else "walking"
         with np.load(Path(os.environ["STREAMDET_DATA"]) / "wisdm685" / f"u685_{activity}.npz") as phone:
             save(tmp_path / f"{name}.csv", phone["x"][rows], times=phone["t"][rows])
-    finished("fit", "baseline.csv", "-o", "phone.sdm", cwd=tmp_path)
+    finished("fit", "baseline.csv", "--window", 100, "-o", "phone.sdm", cwd=tmp_path)
     with (
         Daemon(tmp_path, tmp_path / "phone.sdm", tcp=True) as daemon,
         Started(tmp_path, "watch", "--count", 36 + 14, *at(daemon)) as watch,

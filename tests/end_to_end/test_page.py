@@ -33,7 +33,9 @@ pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not installed"
 
 @pytest.fixture
 def daemon(tmp_path):
-    streamdet.fit(pump(6000, 0), channels=["x", "<b>y</b>", "z"], rate=100).save(tmp_path / "m.sdm")
+    streamdet.fit(pump(6000, 0), window=100, channels=["x", "<b>y</b>", "z"], rate=100).save(
+        tmp_path / "m.sdm"
+    )
     with Daemon(tmp_path, config=with_token(tmp_path) + CONFIG, tcp=True) as running:
         yield running
 

@@ -107,7 +107,7 @@ def test_plain_numpy_decides_alike_and_learning_needs_nothing_more(tmp_path):
 
 
 def test_a_missing_row_of_one_view_leaves_nothing_behind_for_another():
-    options = {"test": "wasserstein", "features": ["raw", "energy"], "max_reference": 20}
+    options = {"window": 100, "test": "wasserstein", "features": ["raw", "energy"], "max_reference": 20}
     model = streamdet.fit(noise(0, 1500), 1.5 * noise(1, 1500) + 1, **options)
     clean, holed = noise(2, 100), noise(3, 100)
     holed[:9] = np.nan

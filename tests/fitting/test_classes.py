@@ -24,7 +24,7 @@ def test_a_known_fault_is_caught_where_one_class_misses_it(test):
     heaviest = max(
         (view for view in model.report["views"] if view["test"] != "np"), key=lambda view: view["weight"]
     )
-    assert heaviest["feature"] in ("energy", "bands", "intensity")
+    assert heaviest["feature"] in ("energy", "variation", "bands")
 
 
 def test_two_classes_keep_alpha_where_the_fault_is_faint():

@@ -15,8 +15,11 @@ def test_alpha_is_kept_on_dependent_samples(phi, alpha):
     rates = []
     for seed in range(6):
         samples = autoregressive(np.random.default_rng(seed), 43_000, phi)
-        rates.append(1 - share(streamdet.fit(samples[:3000], alpha=alpha), samples[3000:], "H0"))
-    assert alpha / 20 <= np.mean(rates) <= 1.2 * alpha
+        models = (streamdet.fit(samples[:3000], None, 100, alpha=alpha, radius=each) for each in ("auto", 0))
+        rates.append([1 - share(model, samples[3000:], "H0") for model in models])
+    default, sharpest = np.mean(rates, axis=0)
+    assert default <= sharpest
+    assert alpha / 20 <= sharpest <= 1.2 * alpha
 
 
 def test_alpha_is_kept_with_heavy_tails_and_a_long_baseline():
@@ -26,12 +29,12 @@ def test_alpha_is_kept_with_heavy_tails_and_a_long_baseline():
 
 def test_steady_drift_is_allowed_and_a_sudden_change_is_not():
     creep = {"speed": 0.05, "level": 0.2, "offset": 1.0}
-    healthy = creeping_machine(np.random.default_rng(0), 18_000, **creep)
+    runs = [creeping_machine(np.random.default_rng(seed), 18_000, **creep) for seed in (0, 2, 3, 4)]
     failing = creeping_machine(np.random.default_rng(1), 18_000, **creep, imbalance=0.8)
-    model = streamdet.fit(healthy[:6000])
-    assert share(model, healthy[6000:]) <= 0.02
-    assert share(model, failing[12_000:]) == 1
-    assert share(streamdet.fit(healthy[:6000], radius=0), healthy[6000:]) > 0.2
+    models = [streamdet.fit(each[:6000], window=100) for each in runs]
+    assert np.mean([share(model, each[6000:]) for model, each in zip(models, runs, strict=True)]) <= 0.02
+    assert all(share(model, failing[12_000:]) == 1 for model in models)
+    assert share(streamdet.fit(runs[0][:6000], window=100, radius=0), runs[0][6000:]) > 0.2
 
 
 def test_a_change_of_frequency_at_equal_level_is_caught():
@@ -136,13 +139,14 @@ def test_cusum_keeps_its_time_between_false_alarms_and_finds_a_faint_change(phi)
 @pytest.mark.parametrize(
     ("normal", "options", "message"),
     [
-        (noise(0, 300), {"rate": 50}, r"too short.*500 samples \(10 s\)"),
+        (noise(0, 300), {"window": 100, "rate": 50}, r"too short.*500 samples \(10 s\)"),
         (noise(0, 900).T, {}, "transposed"),
         (noise(0, 3000).T, {}, "transposed"),
         (np.ones((3000, 3)), {}, "no channel varies"),
         (np.empty((0, 3)), {}, "no samples"),
         (noise(0, 900) * [1, np.nan, 1], {}, "channel 1.*no values"),
-        (np.split(noise(0, 3000), 60), {}, "too few whole windows"),
+        (noise(0, 4), {}, "too short"),
+        (np.split(noise(0, 3000), 60), {"window": 100}, "too few whole windows"),
         (pd.DataFrame({"x": [1.0], "who": ["me"]}), {"channels": ["x", "who"]}, "'who'.*no values"),
         (noise(0, 900), {"window": 0}, "window"),
         (noise(0, 900), {"window": "2s"}, "rate"),

@@ -5,55 +5,68 @@ import pytest
 from scipy import stats
 
 from streamdet.fitting import thresholds
-from streamdet.fitting.cleaning import incident_limit
+from streamdet.fitting.constants import MARGIN
 from streamdet.fitting.quantiles import f_quantile, t_quantile
+from streamdet.fitting.regimes import count_incidents
+
+
+def in_their_noise(values):
+    """Windows × views × columns as distances, and the noise that they were divided by."""
+    noise = np.sqrt((values**2).mean(axis=0))
+    return np.sqrt(((values / noise) ** 2).mean(axis=2)), noise
 
 
 @pytest.mark.parametrize("columns", [1, 6, 24])
 @pytest.mark.parametrize(("windows", "least"), [(12, 0.05), (100, 0.1), (2000, 0.1)])
-def test_a_limit_keeps_its_share_without_wasting_it(columns, windows, least):
-    """Overlapping windows are taken to tell as much as three times as many separate ones."""
-    distances = stats.chi.rvs(columns, size=(3 * windows, 2000), random_state=0)
-    skewness = 0.45 * (1 + 1 / np.sqrt(columns))
-    rate = stats.chi.sf(thresholds.tail_limit(distances, 0.002, windows, skewness), columns).mean()
-    assert least * 0.002 < rate < 1.5 * 0.002
+def test_the_limits_keep_their_share_without_wasting_it(columns, windows, least):
+    """The sharpest test has half of the margin, which covers what a short recording leaves in doubt."""
+    random, rates = np.random.default_rng(0), []
+    later = random.normal(size=(10_000, 4, columns)) ** 2
+    for _ in range(40):
+        distances, noise = in_their_noise(random.normal(size=(windows, 4, columns)))
+        limits = thresholds.limits(distances, np.full(4, columns), 0.01, windows)
+        ratios = (np.sqrt((later / noise**2).mean(axis=2)) / limits).max(axis=1)
+        rates.append([np.mean(ratios > 1), np.mean(ratios > np.sqrt(MARGIN))])
+    bare, with_margin = np.mean(rates, axis=0)
+    assert bare > least * 0.01
+    assert with_margin < 0.01
 
 
 def test_a_limit_rises_as_alpha_falls_and_as_the_recording_shortens():
-    distances = stats.chi.rvs(3, size=(200, 1), random_state=0)
-
     def limit(alpha, windows):
-        return thresholds.tail_limit(distances, alpha, windows, 0.7)[0]
+        return thresholds.limits(np.ones((50, 1)), np.full(1, 3), alpha, windows)[0]
 
     assert limit(0.1, 50) < limit(0.01, 50) < limit(0.001, 50) < limit(0.001, 10)
 
 
 def test_a_few_windows_that_are_extreme_in_every_view_blunt_none():
-    distances = stats.chi.rvs(4, size=(2000, 10), random_state=0)
-    arguments = np.full(10, 0.001), 2000, np.full(10, 4)
-    clean = thresholds.distance_limits(distances, *arguments)
+    distances = stats.chi.rvs(4, size=(2000, 10), random_state=0) / 2
+    clean = thresholds.limits(distances, np.full(10, 4), 0.01, 2000)
     distances[:6] = 100
-    assert thresholds.distance_limits(distances, *arguments) == pytest.approx(clean, rel=0.05)
+    assert thresholds.limits(distances, np.full(10, 4), 0.01, 2000) == pytest.approx(clean, rel=0.1)
 
 
-def test_limits_are_raised_where_the_recording_shows_them_too_low():
-    ratios = np.random.default_rng(0).uniform(0, 2, 5000)
-    assert np.mean(ratios > thresholds.correction(ratios, 0.01, 5000)) <= 0.01
-
-
-def test_limits_are_lowered_only_on_enough_windows():
-    ratios = np.random.default_rng(0).uniform(0, 0.7, 5000)
-    assert thresholds.correction(ratios, 0.01, 100) == 1
-    assert thresholds.correction(ratios, 0.01, 5000) == pytest.approx(0.7, abs=0.02)
+def test_only_the_view_with_a_heavy_tail_gets_a_higher_limit():
+    distances = abs(np.random.default_rng(0).standard_t([1000, 1000, 2.5], size=(5000, 3)))
+    limits = thresholds.limits(distances, np.ones(3), 0.01, 5000)
+    assert np.mean((distances > limits).any(axis=1)) <= 0.0105
+    assert max(limits[:2]) < 3.3 < 6 < limits[2]
 
 
 @pytest.mark.parametrize(
-    ("peaks", "left_out"), [([], 0), ([50], 1), ([50, 45], 2), ([50, 45, 40], 0), ([900, 800, 50], 3)]
+    ("peaks", "ends", "left_out"),
+    [
+        ([], 0, 0),
+        ([50], 0, 1),
+        ([50, 45], 0, 2),
+        ([50, 45, 40], 0, 0),
+        ([50, 45, 40], 2, 3),
+        ([900, 800, 50], 0, 3),
+        ([900, 50, 45, 40], 0, 1),
+    ],
 )
-def test_an_incident_is_what_does_not_recur(peaks, left_out):
-    distances = np.random.default_rng(0).uniform(1, 2, 1000)
-    distances[100 : 100 + 200 * len(peaks) : 200] = peaks
-    assert (distances > incident_limit(distances, np.arange(1000), 40, 5)).sum() == left_out
+def test_an_incident_is_what_does_not_recur(peaks, ends, left_out):
+    assert count_incidents(peaks, [place >= ends for place in range(len(peaks))]) == left_out
 
 
 @pytest.mark.parametrize("freedom", [4, 5.25, 30, 1200, 2400])

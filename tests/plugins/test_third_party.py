@@ -43,7 +43,7 @@ def test_broken_plugins_fail_them():
 
 
 def test_a_failing_plugin_makes_a_window_invalid_and_detection_goes_on(caplog):
-    model = streamdet.fit(noise(0, 1500), features=["peaks", "level"], kernel="cauchy")
+    model = streamdet.fit(noise(0, 1500), window=100, features=["peaks", "level"], kernel="cauchy")
     samples = noise(1, 300)
     samples[100:200] *= 1e9
     samples[200:] *= 3

@@ -19,7 +19,7 @@ from streamdet.wire.codec import MAX_BYTES, check_name
 
 OFF = "off"
 MAX_BASELINE = 2_000_000
-DEFAULT_WINDOW = 100
+_USUAL_HOP = 100  # stands in for one that the baseline has yet to decide
 CAPTURE = "capture"
 _LEAST_WINDOWS = 10
 _MAX_PORT = 65535
@@ -65,6 +65,7 @@ class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
     window: int | str | None = None
     hop: int | str | None = None
     alpha: Annotated[float, Meta(gt=0, lt=1)] | None = None
+    radius: Annotated[float, Meta(ge=0, le=2)] | Literal["auto"] | None = None
     rate: Annotated[float, Meta(gt=0, le=1e9)] | None = None
     channels: list[str] | None = None
     features: str | list[str] | None = None
@@ -76,15 +77,15 @@ class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
     @property
     def window_samples(self) -> int | None:
         """None where the baseline decides it."""
-        if self.window in ("auto", CAPTURE):
+        if self.window is None or self.window in ("auto", CAPTURE):
             return None
-        return units.sample_count("window", DEFAULT_WINDOW if self.window is None else self.window, self.rate)
+        return units.sample_count("window", self.window, self.rate)
 
     @property
     def hop_samples(self) -> int:
         """As far as it is known before the fit."""
         if self.hop is None:
-            return self.window_samples or DEFAULT_WINDOW
+            return self.window_samples or _USUAL_HOP
         return units.sample_count("hop", self.hop, self.rate)
 
     def check(self) -> None:

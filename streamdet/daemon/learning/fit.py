@@ -8,7 +8,7 @@ import msgspec
 import streamdet
 from streamdet.captures import capture_length
 from streamdet.daemon.children import answer_parent
-from streamdet.daemon.config.schema import CAPTURE, DEFAULT_WINDOW, LearningOptions
+from streamdet.daemon.config.schema import CAPTURE, LearningOptions
 from streamdet.daemon.learning.files import save_learned
 from streamdet.daemon.storage.baselines import read_baseline, read_channel_names
 from streamdet.errors import FitError, StreamdetError
@@ -32,7 +32,7 @@ class FitResult(msgspec.Struct):
 
 def _window(options: LearningOptions, lengths: list[int]) -> int | str:
     if options.window != CAPTURE:
-        return options.window or DEFAULT_WINDOW
+        return options.window or "auto"
     if (length := capture_length(lengths)) is None:
         raise FitError(
             f"the baseline has {len(lengths):,} captures of {min(lengths):,} to {max(lengths):,} samples, "

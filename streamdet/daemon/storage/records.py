@@ -123,5 +123,5 @@ def parse_row(text: Any, kind: type[Content]) -> Content | None:
 def journal_state(alarm: AlarmEvent) -> str:
     """What tells this event from its alarm's others, so that a replay does not journal it twice."""
     if alarm.after_silence:
-        return f"released as {alarm.severity}"
-    return f"worsened to {alarm.severity}" if alarm.worsened else alarm.state
+        return f"released as {alarm.stage}"
+    return f"worsened to {alarm.stage}" if alarm.worsened else alarm.state

@@ -1,0 +1,127 @@
+"""The board: one protocol on fourteen real and public machines, beside a textbook detector.
+
+python -m benchmarks.board DATA [SET ...]
+"""
+
+import argparse
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import rankdata
+
+import streamdet
+from benchmarks.textbook import Mahalanobis
+from benchmarks.timing import table
+
+
+@dataclass
+class Case:
+    baseline: list  # separate recordings
+    later: list  # (samples, labels), where a sample's label is 0 if healthy, 1 if faulty and −1 if unscored
+    window: int
+    rate: float | None
+
+
+def load(folder, names=()):
+    """The cases of each set."""
+    sets = {}
+    for name, entries in json.loads((folder / "board" / "cases.json").read_text()).items():
+        entries = [entry for entry in entries if "alone" in entry["protocols"]]
+        if not entries or (names and name not in names):
+            continue
+        with np.load(folder / "board" / f"{name}.npz") as stored:
+            cuts, rate = stored["ends"][:-1], float(stored["rate"]) if "rate" in stored else None
+            samples, labels = np.split(stored["x"].astype(np.float64), cuts), np.split(stored["label"], cuts)
+        sets[name] = [
+            Case(
+                [samples[at] for first, stop in entry["train"] for at in range(first, stop)],
+                [(samples[at], labels[at]) for first, stop in entry["test"] for at in range(first, stop)],
+                entry["window"],
+                rate,
+            )
+            for entry in entries
+        ]
+    return sets
+
+
+def fitted(case, **options):
+    return streamdet.fit(
+        [each for each in case.baseline if len(each) >= case.window], window=case.window, **options
+    )
+
+
+def _scorer(model):
+    """Scores pass 1 just where the decision is not H0, so an invalid window counts as flagged."""
+
+    def scores(samples):
+        decisions = model.detector().push(samples)
+        ratios = np.nan_to_num([each.statistic / each.threshold for each in decisions])
+        return np.where(
+            [each.decision == "H0" for each in decisions], ratios.clip(max=1), ratios.clip(min=1.001)
+        )
+
+    return model.window, scores
+
+
+def given_window(case):
+    return _scorer(fitted(case))
+
+
+def automatic_window(case):
+    return _scorer(streamdet.fit(case.baseline, rate=case.rate))
+
+
+def textbook(case):
+    return case.window, Mahalanobis(case.baseline, case.window).scores
+
+
+def figures(method, case):
+    """The shares of healthy and of faulty windows that are flagged, and the area under the ROC curve.
+
+    A window is healthy if all its samples are, and faulty if at least half are.
+    """
+    window, scores_of = method(case)
+    healthy, faulty = [], []
+    for samples, labels in (each for each in case.later if len(each[0]) >= window):
+        scores = scores_of(samples)
+        labels = labels[: len(scores) * window].reshape(-1, window)
+        healthy.extend(scores[(labels == 0).all(axis=1)])
+        faulty.extend(scores[(labels == 1).mean(axis=1) >= 0.5])
+    wins = rankdata([*faulty, *healthy])[: len(faulty)].sum() - len(faulty) * (len(faulty) + 1) / 2
+    return np.mean(np.greater(healthy, 1)), np.mean(np.greater(faulty, 1)), wins / len(faulty) / len(healthy)
+
+
+def measure(method, sets):
+    """Sets × the three figures. A set's figure is the mean over its cases."""
+    return np.array([np.mean([figures(method, case) for case in cases], axis=0) for cases in sets.values()])
+
+
+def cell(figures):
+    false_alarms, caught, area = figures
+    return f"{100 * false_alarms:.1f}%, {100 * caught:.1f}%, {area:.3f}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that docs/quality.md describes")
+    parser.add_argument("sets", nargs="*")
+    options = parser.parse_args()
+    sets = load(options.data, options.sets)
+    methods = {"streamdet": given_window, 'With `window="auto"`': automatic_window, "Textbook": textbook}
+    found = np.stack([measure(method, sets) for method in methods.values()], axis=1)
+    rows = {
+        **dict(zip(sets, found, strict=True)),
+        "**Mean**": found.mean(axis=0),
+        "**Median**": np.median(found, axis=0),
+    }
+    table(
+        "False alarms, faults caught, area",
+        ("Set", *methods),
+        ((name, *map(cell, row)) for name, row in rows.items()),
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+"""What every kind of model has, whichever builder makes it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streamdet.arrays import Floats
+from streamdet.fitting import averages, reporting
+from streamdet.fitting.classes import Recordings, baseline_of
+from streamdet.fitting.cleaning import Cleaned
+from streamdet.fitting.describing import Columns, probed_samples
+from streamdet.fitting.options import Options
+from streamdet.memory import Memory
+from streamdet.model import Contents
+from streamdet.spec import Class, Spec
+
+
+def is_pair(classes: list[Recordings], options: Options) -> bool:
+    """Whether one test weighs the baseline against one fault, rather than each class having its balls."""
+    return [each.normal for each in classes] == [True, False] and options.test != "np"
+
+
+def spec_of(
+    classes: list[Recordings],
+    names: tuple[str, ...] | None,
+    columns: Columns,
+    options: Options,
+    **fields: Any,
+) -> Spec:
+    if options.threshold is not None:
+        fields["threshold"] = options.threshold
+    return Spec(
+        channels=names or tuple(map(str, range(classes[0].samples.shape[1]))),
+        window=options.window,
+        hop=options.hop,
+        frames=columns.frames,
+        classes=tuple(Class(each.name, each.normal) for each in classes),
+        seed=options.seed,
+        varying=tuple(baseline_of(classes).varying().tolist()),
+        **fields,
+    )
+
+
+def memories(cleaned: Sequence[Cleaned], first: int) -> tuple[Memory, ...]:
+    """Of the classes from number `first` on."""
+    return tuple(
+        Memory.of(owner, each.windows.starts, each.windows.means, each.windows.spreads)
+        for owner, each in enumerate(cleaned, first)
+    )
+
+
+def _moments(data: Recordings, window: int) -> Floats:
+    length = min(window, int(data.lengths.max()))
+    windows = probed_samples(data, data.starts(length, max(1, length // 4), 2**14), length)
+    each = np.stack([averages.mean(windows, 1), np.sqrt(averages.variance(windows, 1))], axis=1)
+    moments: Floats = np.stack([averages.mean(each, 0), np.sqrt(averages.variance(each, 0))])
+    return np.nan_to_num(moments)
+
+
+def contents_of(
+    spec: Spec,
+    test: str,
+    classes: list[Recordings],
+    names: tuple[str, ...] | None,
+    report: dict[str, Any],
+    options: Options,
+    cleaned: Sequence[Cleaned] = (),
+) -> Contents[Spec]:
+    report = {
+        "test": test,
+        "threshold": spec.threshold,
+        "calibrated": options.calibrated,
+        "classes": [reporting.of_class(each) for each in classes],
+        "regimes": [],
+        "left_out": [],
+        "sensitivity": [],
+        "notes": [note for each in classes for note in reporting.notes(each, options)],
+        **({"false_alarm_every": options.false_alarm_every} if options.false_alarm_every else {}),
+    } | report
+    return Contents(
+        spec=spec,
+        test=test,
+        named=names is not None,
+        settings=options.settings,
+        moments=_moments(classes[0], options.window),
+        report=report,
+        memory=memories(cleaned, 0),
+    )

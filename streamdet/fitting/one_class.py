@@ -1,0 +1,95 @@
+"""The default model: each class is a union of balls, and a window is judged by the one nearest to it."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamdet.arrays import Floats
+from streamdet.fitting import reporting, sequential
+from streamdet.fitting.balls import largest_balls, step_noise
+from streamdet.fitting.building import contents_of, spec_of
+from streamdet.fitting.classes import Recordings, baseline_of
+from streamdet.fitting.cleaning import Cleaned, clean
+from streamdet.fitting.describing import Columns
+from streamdet.fitting.framing import columns_of
+from streamdet.fitting.options import Options
+from streamdet.fitting.reporting import Fitted
+from streamdet.fitting.rounding import rounding_effects, rounding_steps
+from streamdet.fitting.sensors import sensor_checks
+from streamdet.fitting.spectra import normal_spectra
+from streamdet.fitting.tolerances import find_tolerances
+from streamdet.fitting.views import fit_views
+from streamdet.model import Contents
+from streamdet.spec import Cusum, Regime, Spec
+
+
+def common_unit(cleaned: list[Cleaned]) -> Floats:
+    """One measure of nearness for all balls. By its own tolerance, a wide ball would claim every fault."""
+    each = [step_noise(own.windows) for own in cleaned if own.data.normal == cleaned[0].data.normal]
+    return np.asarray(np.sqrt(np.mean(np.square(each), axis=0)))
+
+
+def fit_regimes(
+    cleaned: Cleaned, owner: int, columns: Columns, unit: Floats, steps: tuple[float, ...], options: Options
+) -> list[Fitted]:
+    data, ranges, fitted = cleaned.data, np.ptp(cleaned.data.extremes(), axis=0), list[Fitted]()
+    for group in cleaned.regimes:
+        options.progress(f"Calibrating {data.title}", 0.3 + 0.6 * len(fitted) / len(cleaned.regimes))
+        balls = largest_balls(cleaned.windows.at(group.starts), unit)
+        tolerances = find_tolerances(balls, columns, ranges, options)
+        views = fit_views(balls.windows, tolerances, columns, data.normal, options)
+        regime = Regime(
+            owner=owner,
+            views=tuple(views.views),
+            centres=balls.centres,
+            scales=1 / (views.units * np.repeat([view.bandwidth for view in views.views], columns.sizes)),
+            metric=1 / unit,
+            rounding=rounding_effects(data, balls.windows, columns, steps, tolerances.limits, options),
+            longest_stay=group.longest_stay,
+            spectra=normal_spectra(data, balls) if data.normal else None,
+        )
+        fitted.append(Fitted(data, regime, views.reports, balls, views.held_out.max(axis=1)))
+    return fitted
+
+
+def weighted(regimes: list[Regime], inside: float) -> tuple[Regime, ...]:
+    """The regimes, with statistics that are `inside` at their limits."""
+    return tuple(
+        replace(each, views=tuple(replace(view, weight=view.weight * inside) for view in each.views))
+        for each in regimes
+    )
+
+
+def _cusum(fitted: list[Fitted], inside: float, options: Options) -> Cusum:
+    each = [
+        sequential.calibrated(own.held_out * inside, own.balls.windows, -np.inf, options) for own in fitted
+    ]
+    return Cusum(max(c.allowance for c in each), min(c.gain for c in each), max(c.limit for c in each))
+
+
+def build_one_class(
+    classes: list[Recordings], names: tuple[str, ...] | None, options: Options
+) -> Contents[Spec]:
+    cleaned, columns = clean(classes, lambda kept: columns_of(baseline_of(kept), options), options)
+    classes = [each.data for each in cleaned]
+    unit, steps = common_unit(cleaned), rounding_steps(baseline_of(classes))
+    fitted = [
+        each
+        for owner, own in enumerate(cleaned)
+        for each in fit_regimes(own, owner, columns, unit, steps, options)
+    ]
+    normal = [each for each in fitted if each.data.normal]
+    # One view keeps the scale of its MMD. Several are each divided by their limit.
+    inside = 1 / fitted[0].regime.views[0].weight if len(columns.views) == 1 else 1.0
+    spec = spec_of(
+        classes,
+        names,
+        columns,
+        options,
+        regimes=weighted([each.regime for each in fitted], inside),
+        threshold=inside,
+        inside=inside,
+        cusum=_cusum(normal, inside, options) if options.cusum else None,
+        **sensor_checks(classes, steps, options),
+    )
+    report = reporting.of_classes(spec, cleaned, fitted, options) | reporting.of_balls(normal)
+    return contents_of(spec, "np", classes, names, report, options, cleaned)

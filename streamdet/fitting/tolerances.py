@@ -1,0 +1,90 @@
+"""How far a healthy window may lie from its ball: the noise of held-out windows, and the radius on top."""
+
+import msgspec
+import numpy as np
+
+from streamdet.arrays import Floats, Integers
+from streamdet.fitting import averages, constants, thresholds
+from streamdet.fitting.balls import Balls, nearest
+from streamdet.fitting.describing import Columns, Windows
+from streamdet.fitting.options import Options
+
+
+class Tolerances(msgspec.Struct, frozen=True):
+    """A window is H0 while each view's residuals, over their tolerances, have a root mean square below 1."""
+
+    total: Floats  # balls × columns
+    radius: Floats  # balls × columns: the part of `total` that is not noise
+    limits: Floats  # by column: the multiple of the noise that goes into `total`
+    residuals: Floats  # windows × columns, each from a ball that was made without it
+    ball: Integers  # for each window, that ball
+
+
+def _furthest(residuals: Floats, blocks: int) -> Floats:
+    """By column, the largest mean residual of any of so many blocks of time."""
+    parts = np.array_split(residuals, min(blocks, len(residuals)))
+    return np.asarray(np.max([abs(each.mean(axis=0)) for each in parts], axis=0))
+
+
+def _drift(balls: Balls, residuals: Floats, columns: Columns) -> Floats:
+    """By column, how far the regime will move, from how far each half lies from the other half's balls."""
+    # A steady drift shows in short blocks too, in proportion. One step to another setpoint does not.
+    steady = _furthest(residuals, constants.FOLDS) * constants.FOLDS / 2
+    furthest = np.minimum(_furthest(balls.held_out(2)[0], 2), steady)
+    by_chance = 2 * averages.root_mean_square(residuals) / np.sqrt(balls.windows.effective / 2)
+    factors = np.where(columns.levels, constants.LEVEL_DRIFT, constants.OTHER_DRIFT)
+    return np.asarray(factors * np.sqrt(np.maximum(0, furthest**2 - by_chance**2)))
+
+
+def _least_change(windows: Windows, columns: Columns, ranges: Floats) -> Floats:
+    """By column, the least change that matters. Rows of samples have none, and nor have a plugin's."""
+    deviations = columns.deviations(averages.quantiles(windows.means, 0.5))
+    level = constants.LEVEL_CHANGE * np.maximum(np.ptp(windows.means, axis=0), deviations)
+    level = np.maximum(level, constants.PRECISION * ranges * columns.relative)
+    kinds = columns.levels, columns.spectral | columns.relative, columns.energies, columns.correlations
+    sizes = level, constants.PART_CHANGE, constants.ENERGY_CHANGE, constants.CORRELATION_CHANGE
+    # A short baseline has shown less of the machine, so this widens as the limits do.
+    short, long = (
+        thresholds.normal_limits(0.01, np.ones(len(columns.views)), count)[0]
+        for count in (windows.effective, constants.MOST_WINDOWS)
+    )
+    return np.asarray(np.select(kinds, sizes) * columns.summary * short / long)
+
+
+def _dimensions(residuals: Floats, windows: float) -> float:
+    """How many independent columns would vary as these do. They are in units of their noise."""
+    clipped, size = np.clip(residuals, -constants.FAR, constants.FAR), residuals.shape[1]
+    clipped /= np.linalg.norm(clipped, axis=0) + 1e-9
+    # Satterthwaite's formula, less the correlations that so few windows show by chance.
+    return float(size**2 / max(size, ((clipped.T @ clipped) ** 2).sum() - size * (size - 1) / windows))
+
+
+def find_tolerances(balls: Balls, columns: Columns, ranges: Floats, options: Options) -> Tolerances:
+    """`ranges` are those of the channels, in the sensors' units."""
+    windows, ranges = balls.windows, ranges[columns.channel] * columns.gain
+    residuals, ball = balls.held_out(constants.FOLDS)
+    around = nearest(balls.distances(), windows.holding(constants.NEIGHBOURS))
+    around /= around[0].sum()
+    noise = np.maximum(averages.root_mean_square(residuals), np.sqrt(around @ residuals**2))
+    scaled = residuals / noise[ball]
+    dimensions = [
+        1.0 if size == 1 else _dimensions(scaled[:, view.columns], windows.effective)
+        for view, size in zip(columns.views, columns.sizes, strict=True)
+    ]
+    limits = thresholds.limits(
+        columns.distances(scaled), np.array(dimensions), options.alpha, windows.effective
+    )
+    # Half of the margin covers the error of these estimates, and the other half belongs to the radius.
+    limits = np.repeat(limits, columns.sizes) * constants.MARGIN ** (1 if options.radius is None else 0.5)
+    total = noise * limits
+    if options.radius is None:
+        # Where windows are sparse, as at the end of a range of speeds, a ball is wide and must hold its own.
+        own = np.where(columns.levels, 0, 2 * constants.MARGIN * balls.deviations)
+        total = np.maximum(np.maximum(total, own), _least_change(windows, columns, ranges))
+        total = np.hypot(total, _drift(balls, residuals, columns))
+    # Even the wide kernel notices rows that scatter by ten tolerances, so healthy ones may scatter by five.
+    total = np.maximum(total, columns.summary * np.sqrt(around @ windows.spreads**2) / 5)
+    widest = np.maximum(constants.WIDEST * ranges, limits * averages.LEAST_SIZE)
+    total = np.minimum(total, np.where(columns.levels & ~columns.relative, widest, np.inf))
+    radius = np.sqrt(np.maximum(0, total**2 - (noise * limits) ** 2))
+    return Tolerances(total, radius, limits, residuals, ball)

@@ -1,0 +1,90 @@
+"""One regime's `np` tests: a kernel, a reference and a limit for each view, from its tolerances."""
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from streamdet.arrays import Floats
+from streamdet.fitting import averages, constants, thresholds
+from streamdet.fitting.compression import compress, thinned
+from streamdet.fitting.describing import Columns, Windows
+from streamdet.fitting.options import Options
+from streamdet.fitting.scaling import median_distance
+from streamdet.fitting.scoring import distance, window_distances
+from streamdet.fitting.tolerances import Tolerances
+from streamdet.methods.base import Reference, Report
+from streamdet.spec import View
+
+
+class Views(msgspec.Struct, frozen=True):
+    views: list[View]  # each is 1 at its limit
+    units: Floats  # balls × columns: what rows are divided by, besides the bandwidth
+    held_out: Floats  # windows × views: each one's statistic
+    reports: list[Report]
+
+
+def _wide(tolerances: Tolerances, columns: Columns) -> Views:
+    """With a Gaussian kernel far wider than the tolerance, the MMD is the mean row's distance."""
+    views = []
+    for place in columns.views:
+        limits = tolerances.limits[place.columns]
+        centre = Reference(points=np.zeros((1, len(limits))), values=np.ones(1), own_sum=1.0)
+        bandwidth = constants.WIDE * np.linalg.norm(limits)
+        views.append(replace(place.view("np", "gaussian", bandwidth, (centre,)), weight=constants.WIDE))
+    radii = columns.distances(tolerances.radius / tolerances.total).mean(axis=0) / constants.WIDE
+    held_out = columns.distances(tolerances.residuals / tolerances.total[tolerances.ball])
+    reports = [{"radius": radius, "compression_error": 0.0} for radius in radii]
+    return Views(views, tolerances.total / tolerances.limits, held_out, reports)
+
+
+def _measured(
+    windows: Windows, tolerances: Tolerances, columns: Columns, radius: float, options: Options
+) -> Views:
+    """Any other kernel, and rows of samples, need a reference of real rows and limits from their MMDs."""
+    # Samples are compared as distributions, so their unit is at least their own deviation, if they have one.
+    of_samples = np.hypot(tolerances.total, averages.root_mean_square(windows.spreads))
+    of_samples[:, ~windows.spreads.any(axis=0) & (np.ptp(windows.means, axis=0) == 0)] = 1.0
+    units = np.where(columns.summary, tolerances.total / tolerances.limits, of_samples)
+    if options.scale == "none":
+        units = np.ones_like(units)
+    views, seen, reports, reachable = [], [], [], []
+    for place in columns.views:
+        own, summary = place.columns, bool(columns.summary[place.columns.start])
+        offsets = (tolerances.residuals[:, own] - windows.means[:, own])[:, None]
+        rows = (windows.rows[place.frames][..., place.own] + offsets) / units[tolerances.ball, None, own]
+        size, points = options.max_reference or constants.REFERENCE_POINTS[summary], np.concatenate(rows)
+        points = thinned(points[~np.isnan(points[:, 0])], constants.CANDIDATES**2 * size, options.random)
+        least = summary * np.sqrt(constants.WIDE) * float(np.linalg.norm(tolerances.limits[own]))
+        bandwidth = options.bandwidth or max(median_distance(points), least)
+        reference, error = compress(points / bandwidth, False, size, options)
+        ceiling = np.sqrt(reference.own_sum + 1 / rows.shape[1])  # the MMD of far and scattered rows
+        if options.radius is None:
+            shift = np.median(tolerances.radius[:, own] / units[:, own], axis=0) / bandwidth
+            moved = replace(reference, points=reference.points + shift)
+            radius = min(distance(options.kernel, reference, moved), ceiling / 2)
+        # A window is part of the reference that it is measured against, which draws a narrow kernel closer.
+        others = 1.0 if summary else 1 - 1 / windows.effective
+        seen.append(window_distances(options.kernel, rows / bandwidth, reference) / others)
+        views.append(
+            place.view("np", options.kernel, bandwidth, (replace(reference, radius=radius + error),))
+        )
+        reports.append({"radius": radius + error, "compression_error": error})
+        reachable.append(max(ceiling - radius - error, seen[-1].max(), constants.LEAST_LIMIT))
+    distances = np.column_stack(seen)
+    noise = averages.root_mean_square(distances)
+    freedom = 2 * noise**4 / (distances**2).var(axis=0).clip(1e-300)  # of a χ² that varies as much
+    dimensions = np.clip(freedom, 1, columns.sizes * columns.rows)
+    limits = thresholds.limits(distances / noise, dimensions, options.alpha, windows.effective)
+    limits = np.clip(np.sqrt(constants.MARGIN) * noise * limits, constants.LEAST_LIMIT, reachable)
+    views = [replace(view, weight=1 / limit) for view, limit in zip(views, limits, strict=True)]
+    return Views(views, units, distances / limits, reports)
+
+
+def fit_views(
+    windows: Windows, tolerances: Tolerances, columns: Columns, normal: bool, options: Options
+) -> Views:
+    radius = options.radius[not normal] if options.radius else 0.0
+    is_default = (options.kernel, options.bandwidth, options.scale, radius) == ("gaussian", None, "auto", 0)
+    if is_default and columns.summary.all():
+        return _wide(tolerances, columns)
+    return _measured(windows, tolerances, columns, radius, options)
