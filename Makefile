@@ -1,5 +1,7 @@
 # Each target sets up what it needs, in a virtual environment inside the checkout.
 PYTHON ?= python3
+# The lowest Python that is supported, and the only one for Flink. pyenv offers it only when it is named.
+OLDEST_PYTHON ?= PYENV_VERSION=3.13 python3.13
 BIN := .venv/bin
 # More than the cores, as many tests wait for a process or a timer.
 TEST_PROCESSES ?= $(shell echo $$(($$(nproc) + 1)))
@@ -25,17 +27,16 @@ test-serving: .venv/installed-dev
 test-flink: .venv-flink/installed
 	.venv-flink/bin/pytest tests/plugins/test_flink.py
 
-# The main job on the lowest release of each dependency. River comes second, as it needs a later NumPy.
+# The main job on the lowest Python, and the lowest release of each dependency.
 # Another release of numba would replace the machine code that is cached in the checkout.
 test-minimums: export NUMBA_CACHE_DIR := $(CURDIR)/.venv-minimums/numba
 test-minimums:
-	$(PYTHON) -m venv --clear .venv-minimums
-	$(PYTHON) .ci/minimums.py mqtt > .venv-minimums/lowest.txt
-	.venv-minimums/bin/pip install --quiet --constraint .venv-minimums/lowest.txt pytest psutil --editable '.[mqtt]'
+	$(OLDEST_PYTHON) -m venv --clear .venv-minimums
+	$(PYTHON) .ci/minimums.py mqtt river > .venv-minimums/lowest.txt
+	.venv-minimums/bin/pip install --quiet --constraint .venv-minimums/lowest.txt pytest psutil pandas scikit-learn \
+		--editable '.[mqtt,river]'
 	.venv-minimums/bin/pytest tests/end_to_end/test_main_job.py tests/end_to_end/test_tutorial.py tests/plugins/test_mqtt.py \
-		tests/fitting/programs/test_guarantees.py streamdet/fitting/programs
-	.venv-minimums/bin/pip install --quiet $$($(PYTHON) .ci/minimums.py river | grep ^river=) pandas scikit-learn --editable .
-	.venv-minimums/bin/pytest tests/plugins/test_river.py
+		tests/plugins/test_river.py tests/fitting/programs/test_guarantees.py streamdet/fitting/programs
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -47,6 +48,6 @@ test-minimums:
 	touch $@
 
 .venv-flink/installed: pyproject.toml
-	$(PYTHON) -m venv .venv-flink
-	.venv-flink/bin/pip install --quiet 'apache-flink~=2.3.0' pytest psutil --editable .
+	$(OLDEST_PYTHON) -m venv .venv-flink
+	.venv-flink/bin/pip install --quiet 'apache-flink~=2.4.0' pytest psutil --editable .
 	touch $@

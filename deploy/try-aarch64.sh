@@ -1,7 +1,7 @@
 #!/bin/bash
 # Tries streamdet on aarch64 under emulation, with Debian's arm64 Python and PyPI's aarch64 wheels: the tests of
-# `make test-serving`, and then `fit` and `detect` in a full install. It needs a Debian host with qemu-user-static,
-# and no root: all that it fetches is unpacked into the scratch folder.
+# `make test-serving`, and then `fit` and `detect` in a full install. It needs Debian 13 or later with
+# qemu-user-static, and no root: all that it fetches is unpacked into the scratch folder.
 #
 #   deploy/try-aarch64.sh SCRATCH_FOLDER [PYTEST_OPTION...]
 set -euo pipefail

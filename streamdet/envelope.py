@@ -4,11 +4,9 @@ import hashlib
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 from streamdet.errors import StorageError
-
-Content = TypeVar("Content")
 
 
 def crc32(data: bytes, byteorder: Literal["big", "little"] = "big") -> bytes:
@@ -20,7 +18,7 @@ def sha256(data: bytes) -> bytes:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Envelope(Generic[Content]):
+class Envelope[Content]:
     """One kind of stored data: the magic bytes, the format number, the body's checksum and the body.
 
     >>> notes = Envelope(readers={1: bytes.decode})

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -22,7 +22,6 @@ from streamdet.spec import Array, Spec
 
 MAX_BYTES = 2**30
 _MAGIC = b"STREAMDET\n"
-StoredSpec = TypeVar("StoredSpec", Spec, SpecFormat1, SpecFormat2)
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
@@ -40,7 +39,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     seed: int
 
 
-class Contents(msgspec.Struct, Generic[StoredSpec], frozen=True, kw_only=True):
+class Contents[StoredSpec: (Spec, SpecFormat1, SpecFormat2)](msgspec.Struct, frozen=True, kw_only=True):
     spec: StoredSpec
     test: str
     named: bool

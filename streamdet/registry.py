@@ -5,17 +5,15 @@ import logging
 import pkgutil
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
 
-Declared = TypeVar("Declared")
 
-
-def declared(package: str, kind: type[Declared]) -> list[Declared]:
+def declared[Declared](package: str, kind: type[Declared]) -> list[Declared]:
     """Each `kind` that a module of `package` defines. So adding a file is all that registers one."""
     names = sorted(each.name for each in pkgutil.iter_modules(sys.modules[package].__path__))
     modules = [importlib.import_module(f"{package}.{name}") for name in names]

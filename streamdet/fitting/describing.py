@@ -155,7 +155,7 @@ def describe(samples: Floats, starts: Integers, columns: Columns, window: int) -
         if 2 * len(distinct) > len(order):  # Describing a few frames twice is quicker than copying all rows.
             lines = describer.rows(samples, frame_starts.ravel()).T
         else:
-            lines = describer.rows(samples, distinct).T.take(order, axis=1)
+            lines = np.asarray(describer.rows(samples, distinct).T.take(order, axis=1))
         table = lines.reshape(len(lines), *frame_starts.shape).transpose(1, 2, 0)
         usable &= (2 * np.isnan(table).sum(axis=1) <= table.shape[1]).all(axis=1)
         both = np.stack([averages.mean(table, 1), np.sqrt(averages.variance(table, 1))])

@@ -18,7 +18,7 @@ def normal_limits(alpha: float, dimensions: Floats, windows: float) -> Floats:
     distinct, place = np.unique_inverse(dimensions.round())
     squares = [f_quantile(alpha / len(dimensions), each, each * freedom) for each in distinct]
     # Each column has a deviation of its own, so the mean square is that of Student's t and not of this F.
-    return np.sqrt(squares * (freedom - 2 / distinct) / (freedom - 2))[place]
+    return np.asarray(np.sqrt(squares * (freedom - 2 / distinct) / (freedom - 2))[place])
 
 
 def limits(distances: Floats, dimensions: Floats, alpha: float, windows: float) -> Floats:

@@ -12,10 +12,9 @@ import functools
 import importlib.util
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 Function = Callable[..., Any]
-F = TypeVar("F", bound=Function)
 
 # Nothing on the hot path allocates, so numba's reference counting, an atomic operation per slice, is off.
 OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -25,19 +24,19 @@ SWITCHES: dict[Function, Sequence[Function]] = {}
 IN_PYTHON: dict[str, Function] = {}  # by the name under which machine code finds them
 
 
-def jitable(function: F) -> F:
+def jitable[F: Function](function: F) -> F:
     """Let compiled code call `function`, which must not allocate."""
     JITABLE[function] = False
     return function
 
 
-def inlined(function: F) -> F:
+def inlined[F: Function](function: F) -> F:
     """Like `jitable`, for what runs once per row: passing its arrays would cost more than its work."""
     JITABLE[function] = True
     return function
 
 
-def in_python(function: F) -> F:
+def in_python[F: Function](function: F) -> F:
     """Let compiled code call `function` in the interpreter, with integers and arrays, and for no result."""
     IN_PYTHON[f"{function.__module__}.{function.__name__}"] = function
     return function

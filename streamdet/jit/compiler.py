@@ -12,10 +12,10 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, overload, register_jitable
 
 from streamdet import jit
-from streamdet.jit import OPTIONS, F, Function
+from streamdet.jit import OPTIONS, Function
 
 
-def twin(original: Function) -> Callable[[F], F]:
+def twin[F: Function](original: Function) -> Callable[[F], F]:
     """Make compiled code call the decorated function in place of `original`."""
 
     def register(function: F) -> F:
@@ -37,7 +37,7 @@ def _define(original: Function, result_of: Function, generate: Function) -> None
     lower_builtin(original, types.VarArg(types.Any))(generate)
 
 
-def generated(original: Function) -> Callable[[F], F]:
+def generated[F: Function](original: Function) -> Callable[[F], F]:
     """Like `twin`, for a function from the arguments' types to the result's type and a code generator."""
 
     def register(function: F) -> F:

@@ -5,12 +5,12 @@ import functools
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 
 from streamdet import jit
-from streamdet.jit import F, Function, background
+from streamdet.jit import Function, background
 from streamdet.jit.cache import CachedFunction, source_digest
 
 _SECONDS_BETWEEN_LOOKS = 0.5
@@ -25,7 +25,7 @@ def _argument(described: Any) -> Any:
     address, size, *sizes = described
     axes = len(sizes) // 2
     kind = np.float32 if size == 4 else np.float64
-    return np.ndarray(sizes[:axes], kind, _MEMORY.from_address(address), strides=sizes[axes:])  # type: ignore[arg-type]
+    return np.ndarray(sizes[:axes], kind, _MEMORY.from_address(address), strides=sizes[axes:])
 
 
 @functools.cache  # which also keeps it alive
@@ -40,7 +40,7 @@ def _python_entry(name: str) -> Function:
     return entry
 
 
-class Routine(Generic[F]):
+class Routine[F: Function]:
     """`call` runs the function. Machine code checks no types: pass exactly those of the `examples`.
 
     numba notices a change only in the file of the outermost function, but also keys its cache by the

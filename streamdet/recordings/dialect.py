@@ -5,7 +5,6 @@ import io
 import itertools
 import re
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -13,8 +12,6 @@ from msgspec.structs import replace
 from streamdet.errors import InputError
 from streamdet.recordings.numbers import NUMBER
 from streamdet.recordings.types import ReadOptions
-
-Row = TypeVar("Row")
 
 _HEAD_LINES = 600
 _SAMPLE_LINES = 40
@@ -82,7 +79,7 @@ def first_lines(text: str) -> tuple[str, str]:
     return text[: len(text) - len(rest)], rest
 
 
-def later_ones(rows: Sequence[Row], wanted: Callable[[Row], object]) -> list[Row]:
+def later_ones[Row](rows: Sequence[Row], wanted: Callable[[Row], object]) -> list[Row]:
     """Some of the later half of the `wanted` rows. They show the layout, as titles above a table do not."""
     last = list(itertools.islice(filter(wanted, reversed(rows)), 2 * _SAMPLE_LINES))[::-1]
     return last[len(last) // 2 :]

@@ -85,7 +85,7 @@ class Reader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _read_all(self, source: Source) -> Generator[Chunk, None, None]:
+    def _read_all(self, source: Source) -> Generator[Chunk]:
         with files_of(source, self._tally) as every_file:
             self.files = every_file[numbered_range("--files", self._options.files)]
             if not self.files:

@@ -137,7 +137,7 @@ class SerialReader:
     def close(self) -> None:
         self._chunks.close()
 
-    def _read_all(self, port: "Serial") -> Generator[Chunk, None, None]:
+    def _read_all(self, port: "Serial") -> Generator[Chunk]:
         while True:
             self._say(f"reading {self._path} at {self._baud} baud")
             connection = _Connection(port, self._header, self._encoding, self._say)

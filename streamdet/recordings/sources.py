@@ -12,7 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 
@@ -49,7 +49,7 @@ class RecordingFile(msgspec.Struct, frozen=True):
         )
 
 
-Source: TypeAlias = str | os.PathLike[str] | RecordingFile | Any  # The last is a pandas or Polars frame.
+type Source = str | os.PathLike[str] | RecordingFile | Any  # The last is a pandas or Polars frame.
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
@@ -13,10 +13,10 @@ from streamdet.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.names import find, listed
 
-Cells: TypeAlias = Any  # A pyarrow array; pyarrow ships no type information.
-Labels: TypeAlias = NDArray[np.object_]
-Mask: TypeAlias = NDArray[np.bool_]
-Progress: TypeAlias = Callable[[float], None]  # is told the share read so far
+type Cells = Any  # A pyarrow array; pyarrow ships no type information.
+type Labels = NDArray[np.object_]
+type Mask = NDArray[np.bool_]
+type Progress = Callable[[float], None]  # is told the share read so far
 
 BATCH_VALUES = 1 << 18
 MOST_COLUMNS = 1024

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 import numpy as np
@@ -42,7 +42,6 @@ _Run = Annotated[str, msgspec.Meta(max_length=MAX_NAME)] | int | float
 MAX_RATE = 1e9
 _Time = Annotated[float, msgspec.Meta(ge=0, le=LATEST_TIME)]
 Rows = list[list[float | None]]
-_Samples = TypeVar("_Samples")
 
 
 class MessageError(InputError):
@@ -72,11 +71,11 @@ class Message(msgspec.Struct, frozen=True, gc=False):
     """Whether the columns are in the model's order, for when their names cannot be matched."""
 
 
-class Fields(msgspec.Struct, Generic[_Samples], omit_defaults=True, gc=False):
+class Fields[Rows](msgspec.Struct, omit_defaults=True, gc=False):
     """The keys of a message as they came. Each has its type and range, but they may not fit together."""
 
     stream: str
-    samples: _Samples | None = None
+    samples: Rows | None = None
     data: bytes | None = None
     shape: tuple[_Count, _Count] | None = None
     dtype: Dtype | None = None

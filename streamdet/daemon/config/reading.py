@@ -5,7 +5,7 @@ import difflib
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 import msgspec
 from msgspec.structs import replace
@@ -13,8 +13,6 @@ from msgspec.structs import replace
 from streamdet.daemon.config.markers import Checked, ConfigTable, IsPath
 from streamdet.daemon.config.schema import OFF, Config, StreamRule
 from streamdet.errors import InputError
-
-_Table = TypeVar("_Table", bound=ConfigTable)
 
 
 def read_config(
@@ -49,7 +47,7 @@ def _errors_at(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}" if place else str(error)) from None
 
 
-def _read_table(kind: type[_Table], written: object, place: str, folder: Path) -> _Table:
+def _read_table[Table: ConfigTable](kind: type[Table], written: object, place: str, folder: Path) -> Table:
     fields = {field.name: field for field in msgspec.structs.fields(kind)}
     with _errors_at(place):
         if not isinstance(written, dict):

@@ -30,7 +30,7 @@ from streamdet.daemon.storage.records import (
     seal,
     unseal,
 )
-from streamdet.envelope import Content, Envelope
+from streamdet.envelope import Envelope
 from streamdet.errors import InputError, StorageError
 from streamdet.streams.records import Excerpt
 from streamdet.wire.events import AlarmEvent
@@ -156,7 +156,9 @@ class Database:
         trends = self._records("trends", TREND, "the trend of {} is damaged: it starts afresh")
         return Stored(checkpoints, recent, undelivered, actions, controls, trends)
 
-    def _records(self, table: str, envelope: Envelope[Content], if_damaged: str) -> dict[str, Content]:
+    def _records[Content](
+        self, table: str, envelope: Envelope[Content], if_damaged: str
+    ) -> dict[str, Content]:
         """A table's record for each stream. Damaged ones are reported and deleted."""
         connection, records = self._open(), {}
         for name, sealed in connection.execute(f"SELECT stream, record FROM {table}").fetchall():
@@ -272,7 +274,7 @@ class Database:
             self._connection = self._clip_bytes = None
 
 
-def _write_records(
+def _write_records[Content](
     connection: sqlite3.Connection,
     table: str,
     envelope: Envelope[Content],

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from streamdet.envelope import Content, Envelope
+from streamdet.envelope import Envelope
 from streamdet.errors import StorageError
 from streamdet.streams.cadence import Cadence
 from streamdet.streams.records import Excerpt
@@ -98,11 +98,11 @@ CONTROLS = Envelope(readers={2: msgspec.msgpack.Decoder(StreamControls).decode},
 TREND = Envelope(readers={2: msgspec.msgpack.Decoder(bytes).decode}, format_bytes=0)
 
 
-def seal(envelope: Envelope[Content], key: str, record: Content) -> bytes:
+def seal[Content](envelope: Envelope[Content], key: str, record: Content) -> bytes:
     return envelope.seal(msgspec.msgpack.encode(record), key.encode())
 
 
-def unseal(envelope: Envelope[Content], key: object, sealed: object) -> Content | None:
+def unseal[Content](envelope: Envelope[Content], key: object, sealed: object) -> Content | None:
     """The record of a row, or None if it is damaged. Damage can change even the types of a row's values."""
     if not isinstance(key, str) or not isinstance(sealed, bytes):
         return None
@@ -112,7 +112,7 @@ def unseal(envelope: Envelope[Content], key: object, sealed: object) -> Content 
         return None
 
 
-def parse_row(text: Any, kind: type[Content]) -> Content | None:
+def parse_row[Content](text: Any, kind: type[Content]) -> Content | None:
     """The alarm event or action of a journal row, which is JSON; None if it is damaged."""
     try:
         return msgspec.json.decode(text, type=kind)
