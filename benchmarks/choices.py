@@ -20,18 +20,18 @@ TRIED = {
     "ENERGY_CHANGE": (0.25, 0.5),
     "PART_CHANGE": (0.7, 1.4),
     "CORRELATION_CHANGE": (0.05, 0.12),
-    "LEVEL_CHANGE": (0.2, 0.5),
+    "LEVEL_CHANGE": (0.13, 0.3),
     "LEVEL_DRIFT": (8.0, 18.0),
     "OTHER_DRIFT": (1.0, 3.0),
     "MARGIN": (1.15, 1.45),
-    "NEIGHBOURS": (64, 256),
+    "NEIGHBOURS": (32, 128),
     "FOLDS": (6, 12),
     "USUAL_STEPS": (0.6, 0.9),
     "FAR": (3.0, 6.0),
     "BRIEF": (0.03, 0.08),
     "STUCK_FACTOR": (5, 20),
-    "PROCESS_WINDOW": (16, 36),
-    "ENOUGH_WINDOWS": (12, 32),
+    "PROCESS_WINDOW": (24, 54),
+    "ENOUGH_WINDOWS": (8, 20),
 }
 OF_THE_WINDOW = ("PROCESS_WINDOW", "ENOUGH_WINDOWS")
 POINTS = np.array([-300, 100, 0])  # A percent of false alarms costs as much as three percent of the faults.

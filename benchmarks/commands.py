@@ -70,7 +70,9 @@ def _terminal():
 
 def _model(folder, name="model.sdm", **options):
     samples = files.machine(30_000, seed=1)[files.CHANNELS].to_numpy()
-    streamdet.fit(samples, rate=files.RATE, channels=files.CHANNELS, **options).save(folder / name)
+    streamdet.fit(samples, window=100, rate=files.RATE, channels=files.CHANNELS, **options).save(
+        folder / name
+    )
     return folder / name
 
 

@@ -89,7 +89,7 @@ def _row(what, baseline, options, later):
     for count in (20_000, 200_000):
         normal, samples = baseline(count), (later or baseline)(count)
         start = time.perf_counter()
-        model = streamdet.fit(normal, **options)
+        model = streamdet.fit(normal, **{"window": 100} | options)
         cells.append(format_duration(time.perf_counter() - start))
         [seconds] = in_turn(lambda model=model, samples=samples: model.detector().push(samples), rounds=2)
         cells.append(format_duration(seconds * model.hop / count))

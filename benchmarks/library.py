@@ -118,7 +118,7 @@ def methods():
             if "finite" in options.values()
             else [normal, fault]
         )
-        model, seconds = _fit_time(data[0], data[1] if "test" in options else None, **options)
+        model, seconds = _fit_time(data[0], data[1] if "test" in options else None, 100, **options)
         each = in_turn(pusher(model, 100, data[0]), rounds=3)[0]
         return (
             ", ".join(f"`{key}={value}`" for key, value in options.items()),
@@ -163,12 +163,13 @@ def _regime_times():
     louder = [3.0**step * random.normal(size=(3000, 3)) for step in range(5)]
     varying = variable_machine(random, duty_cycle(random, 180_000, 100))
     models = {
-        "one regime": streamdet.fit(louder[0]),
-        "five regimes": streamdet.fit(np.concatenate(louder)),
-        "five named modes": streamdet.fit({str(step): each for step, each in enumerate(louder)}),
+        "one regime": streamdet.fit(louder[0], window=100),
+        "five regimes": streamdet.fit(np.concatenate(louder), window=100),
+        "five named modes": streamdet.fit({str(step): each for step, each in enumerate(louder)}, window=100),
     }
     pushers = [pusher(model, 100) for model in models.values()]
-    return [*models, "a varying speed"], in_turn(*pushers, pusher(streamdet.fit(varying), 100, varying))
+    pushers.append(pusher(streamdet.fit(varying, window=100), 100, varying))
+    return [*models, "a varying speed"], in_turn(*pushers)
 
 
 def regimes():
@@ -185,7 +186,7 @@ def _against_adwin():
     """For a sample: the default model, ADWIN, and the model again with all windows in one push."""
     from river.drift import ADWIN
 
-    model, samples = streamdet.fit(random.normal(size=(1000, 3))), random.normal(size=(2400, 3))
+    model, samples = streamdet.fit(random.normal(size=(1000, 3)), window=100), random.normal(size=(2400, 3))
     axes, values, detector = [ADWIN() for _ in range(3)], samples.tolist(), model.detector()
 
     def adwin():
@@ -215,7 +216,7 @@ def against_peers(alibi, frouros):
                 rows += [
                     (
                         "calibrated `fit`, m = 1,000",
-                        in_turn(lambda: streamdet.fit(normal))[0],
+                        in_turn(lambda: streamdet.fit(normal, window=100))[0],
                         name,
                         peer["set_up"],
                     )
@@ -236,8 +237,9 @@ def _sizes_row(what, target, dims):
 
 def _wide_fit():
     samples = autoregressive(random, 3000, 0.5, 256)
-    model = streamdet.fit(samples)
-    return in_turn(lambda: streamdet.fit(samples), lambda: model.detector().push(samples), rounds=5)
+    fit = functools.partial(streamdet.fit, samples, window=100)
+    model = fit()
+    return in_turn(fit, lambda: model.detector().push(samples), rounds=5)
 
 
 def rows():

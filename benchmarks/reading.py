@@ -157,7 +157,7 @@ def _file_rows(folder, names, rows):
 
 
 def _frame_rows(rows):
-    model = streamdet.fit(files.dated(files.machine(30_000, seed=1)))
+    model = streamdet.fit(files.dated(files.machine(30_000, seed=1)), window=100)
     for title, convert in (
         ("pandas", lambda frame: frame.to_pandas().set_index("time")),
         ("Polars", lambda frame: frame),

@@ -3,14 +3,18 @@
 from streamdet.arrays import Floats
 from streamdet.features.base import Feature, per_channel
 from streamdet.jit import jitable
-from streamdet.simd import Values
-from streamdet.simd.functions import variance
+from streamdet.simd import Values, added, each, zero
 
 
 @jitable
 def variation(frame: Values, table: Floats, work: Values, out: Values) -> None:
+    """One pass is twice as quick as two. Sums about the first sample do not cancel badly."""
     for c in range(len(frame)):
-        out[c] = variance(frame[c])
+        line, moves, squares = frame[c], zero(), zero()
+        for t in each(len(line)):
+            move = line[t] - line[0]
+            moves, squares = added(moves, move), added(squares, move * move)
+        out[c] = (squares - moves * moves / len(line)) / len(line)
 
 
 VARIATION = Feature(

@@ -22,8 +22,8 @@ FAR = 4.0  # the factor by which one thing must exceed another, to be of another
 BRIEF = 0.05  # the share of a recording up to which something is brief or rare
 STUCK_FACTOR = 10  # times the longest run of equal samples, from which a sensor is stuck
 # Tuned: `window="auto"`
-PROCESS_WINDOW = 24  # samples, for signals that do not oscillate
-ENOUGH_WINDOWS = 20  # a longer window is not taken if the baseline would then have fewer
+PROCESS_WINDOW = 36  # samples, for signals that do not oscillate
+ENOUGH_WINDOWS = 12  # a longer window is not taken if the baseline would then have fewer
 
 # Derived
 LEAST_WINDOWS = 5  # four degrees of freedom are the fewest whose Student tail is not wild

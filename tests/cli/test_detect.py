@@ -116,6 +116,6 @@ def test_a_real_phone_walking_and_jogging(tmp_path):
     run("fit", as_csv("baseline.csv", "walking", slice(2400)), "-o", tmp_path / "m.sdm")
     walking = lines(tmp_path / "m.sdm", as_csv("walking.csv", "walking", slice(2400, None)))
     jogging = lines(tmp_path / "m.sdm", as_csv("jogging.csv", "jogging", slice(None)))
-    assert len(walking) == 30  # of the 120 samples that are a twentieth of the baseline
-    assert sum(line["decision"] == "H0" for line in walking) >= 29
-    assert [line["decision"] for line in jogging] == ["H1"] * 12
+    assert len(walking) == 28  # windows of 128
+    assert sum(line["decision"] == "H0" for line in walking) >= 27
+    assert [line["decision"] for line in jogging] == ["H1"] * 11

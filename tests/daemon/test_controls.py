@@ -111,6 +111,29 @@ def test_an_alarm_that_worsens_keeps_its_id_and_clip_and_needs_acknowledging_aga
     assert (subscriber.read("alarm")["state"], subscriber.open) == ("cleared", set())
 
 
+def test_new_findings_at_one_severity_are_each_journalled_with_a_clip(daemon):
+    send(daemon, "spreading", CALM)
+    samples = pump(9000, 4) + np.array([0, 0, 0.2])
+    samples[3000:, 0] += 0.2
+    samples[6000:, 1] += 0.2
+    subscriber, before = FirstReleaseSubscriber(daemon, "spreading"), daemon.metrics()
+    send(daemon, "spreading", samples)
+    heard = [subscriber.read("alarm") for _ in range(3)]
+    assert [each["findings"][0]["channel"] for each in heard] == ["z", "x", "y"]
+    assert [each["reason"] for each in heard] == [None, "new_findings", "new_findings"]
+    assert {(each["id"], each["severity"]) for each in heard} == {(heard[0]["id"], "notice")}
+    assert daemon.metric("alarms_total") - before("alarms_total") == 1
+
+    journalled = read_events(daemon.state, "spreading")
+    assert [each.end for each in journalled] == [each["end"] for each in heard]
+    for each in journalled[1:]:
+        clip = load_clip_at(daemon.state, each)
+        assert len(clip.samples) >= 100
+        assert np.array_equal(clip.samples, samples[clip.start - len(CALM) : each.end - len(CALM)])
+    send(daemon, "spreading", CALM)
+    assert subscriber.read("alarm")["state"] == "cleared"
+
+
 def test_a_silence_holds_alarms_back_across_a_crash_and_sends_on_the_one_that_outlasts_it(own_daemon):
     daemon = own_daemon
     send(daemon, "quiet", SEVERE)
