@@ -26,7 +26,7 @@ TRIED = {
     "MARGIN": (1.15, 1.45),
     "NEIGHBOURS": (32, 128),
     "FOLDS": (6, 12),
-    "USUAL_STEPS": (0.6, 0.9),
+    "USUAL_STEPS": (0.5, 0.75),
     "FAR": (3.0, 6.0),
     "BRIEF": (0.03, 0.08),
     "STUCK_FACTOR": (5, 20),

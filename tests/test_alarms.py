@@ -1,7 +1,5 @@
 """When alarms are raised, how bad they say a change is, and what they say changed."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -135,8 +133,10 @@ def test_a_channel_that_disagrees_with_the_others_is_named():
         return np.column_stack([speed, 2 * speed * (1 - leak)]) + 0.3 * noise(seed + 1, 3000, 2)
 
     model = streamdet.fit(plant(0, 0), window=10, channels=["speed", "flow"])
-    texts = [each.text for each in raised(model, plant(2, 0.12))[0].findings[:2]]
-    assert any(re.fullmatch("flow is 1[12]% below what the other channels imply", text) for text in texts)
+    (flow,) = (each for each in raised(model, plant(2, 0.12))[0].findings[:2] if each.channel == "flow")
+    leak = 1 - flow.value / flow.normal
+    assert leak == pytest.approx(0.12, abs=0.01)
+    assert flow.text == f"flow is {leak:.0%} below what the other channels imply"
 
 
 def test_spectra_show_a_stretch_beside_normal(model):

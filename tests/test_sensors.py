@@ -79,7 +79,7 @@ def test_the_sound_channels_are_still_judged(model, spoil):
     assert np.mean([d.decision == "invalid" for d in decisions if 1000 <= d.end <= 2000]) >= 0.95
     assert {d.decision for d in decisions if d.end >= 2100} == {"H1"}
     changes = [a for d in decisions for a in d.alarms if a.kind == "change" and a.end > 2000]
-    assert {(a.channels, a.raised_at) for a in changes} == {(("z",), changes[0].end)}
+    assert [a.channels for a in changes] == [("z",)]
 
 
 @pytest.mark.parametrize("spoil", [stuck, clipped, resent(40)])

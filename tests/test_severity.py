@@ -73,14 +73,18 @@ def test_a_standby_pump_that_runs_as_it_did_in_the_baseline_is_a_notice_at_most(
 
 
 @pytest.mark.parametrize("rpm", [False, True])
-@pytest.mark.parametrize("speed", [0.6, 0.75, 0.9, 1.1])
-def test_a_fourfold_imbalance_at_any_speed_is_a_danger_and_its_tone_is_sized_rightly(speed, rpm):
-    random = np.random.default_rng(1)
-    model = streamdet.fit(variable_machine(random, duty_cycle(random, 180_000, 100, 5), rpm=rpm), rate=100)
-    last = raised(model, variable_machine(random, np.full(4000, speed), 4, rpm))[-1]
-    tone = next(each for each in last.findings if each.kind == "tone")
-    assert last.severity == "danger"
-    assert (tone.frequency, tone.value / tone.normal) == pytest.approx((12 * speed, 4), rel=0.3)
+@pytest.mark.parametrize("holding", [5, 60])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fourfold_imbalance_at_any_speed_is_a_danger_and_its_tone_is_sized_rightly(seed, holding, rpm):
+    random = np.random.default_rng(seed)
+    model = streamdet.fit(
+        variable_machine(random, duty_cycle(random, 180_000, 100, holding), rpm=rpm), rate=100
+    )
+    for speed in (0.6, 0.65, 0.75, 0.9, 1.1):
+        last = raised(model, variable_machine(random, np.full(4000, speed), 4, rpm))[-1]
+        tone = next(each for each in last.findings if each.kind == "tone")
+        assert last.severity == "danger"
+        assert (tone.frequency, tone.value / tone.normal) == pytest.approx((12 * speed, 4), rel=0.3)
 
 
 @pytest.mark.parametrize("hop", [100, 20])

@@ -205,8 +205,18 @@ def view_layout(view: View) -> tuple[Any, Singles, Singles]:
     return record, normal, fault
 
 
+def _point_metric(frames: Sequence[Frames], metric: Floats) -> Floats:
+    """Levels and the rhythm tell the operating point. Faults change the rest, which only break ties.
+
+    All lags count alike, in tenths of a correlation: the long ones are the noisiest, but tell the speed best.
+    """
+    features, sizes = [feature_named(each.feature) for each in frames], np.diff(first_columns(frames))
+    weights = np.repeat([1 if each.levels and not each.learn else 0.02 for each in features], sizes)
+    return np.where(np.repeat([each is RHYTHM for each in features], sizes), 10.0, metric * weights)
+
+
 def _regime_fields(
-    regime: Regime, searched: bool, telling: Floats, reals: _Pool, points: _Pool
+    regime: Regime, searched: bool, frames: Sequence[Frames], reals: _Pool, points: _Pool
 ) -> dict[str, Any]:
     centres = np.clip(regime.centres, -FAR, FAR)
     lines = blocked(centres, np.zeros(len(centres)), 0.0).reshape(-1, centres.shape[1] + 1, LANES)
@@ -219,8 +229,7 @@ def _regime_fields(
         "centres_at": reals.add(regime.centres),
         "scales_at": reals.add(regime.scales),
         "metric_at": reals.add(regime.metric),
-        # Levels and the rhythm tell the operating point. Faults change the rest, which only break ties.
-        "point_metric_at": reals.add(regime.metric * np.where(telling, 1, 0.02)),
+        "point_metric_at": reals.add(_point_metric(frames, regime.metric)),
         "rounding_at": reals.add(regime.rounding),
         "search_at": points.add(lines[:, :-1]) if searched else 0,
     }
@@ -272,14 +281,10 @@ class FlatSpec:
         frames = _all_frames_fields(spec.frames, described, spec.window, reals)
         for fields in frames:
             fields["ring_at"] = doubles.reserve(fields["octets"] * (fields["dims"] + 1) * OCTET)
-        telling = np.repeat(
-            [feature_named(each.feature).levels or each.feature == RHYTHM.name for each in spec.frames],
-            np.diff(first_columns(spec.frames)),
-        )
         views: list[dict[str, Any]] = []
         regimes = []
         for regime in spec.scored:
-            fields = _regime_fields(regime, choice and bool(regime.metric.any()), telling, reals, points)
+            fields = _regime_fields(regime, choice and bool(regime.metric.any()), spec.frames, reals, points)
             regimes.append(fields | {"first_view": len(views), "stop_view": len(views) + len(regime.views)})
             views += [_view_fields(view, frames[view.frames], points) for view in regime.views]
         work = OCTET * max((work_size(spec.frames[index]) for index in described), default=0)

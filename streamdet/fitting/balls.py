@@ -81,13 +81,17 @@ class Balls(msgspec.Struct, frozen=True):
         return residuals * self.unit, chosen
 
 
-def largest_balls(windows: Windows, unit: Floats) -> Balls:
-    """Balls overlap by half, and are split only while that clearly lessens some column's held-out error."""
+def largest_balls(windows: Windows, unit: Floats, change: Floats) -> Balls:
+    """Balls overlap by half, and are split only while that clearly lessens some column's held-out error.
+
+    An error that is far below the least `change` that matters is not worth lessening.
+    """
     count, smallest = len(windows.starts), windows.holding(2)
     distances = from_anchors(windows.means / unit, min(constants.MOST_BALLS, 2 * count // smallest))
     sizes = [size for doubling in range(count.bit_length()) if 2 * (size := smallest << doubling) < count]
     covers = [np.ones((1, count)), *(nearest(distances[: 2 * count // size], size) for size in sizes[::-1])]
     tried = [Balls(windows, unit, members) for members in covers]
     errors = np.array([averages.root_mean_square(each.held_out(constants.FOLDS)[0]) for each in tried])
+    errors = np.hypot(errors, change / constants.FAR)
     worst = (errors / errors.min(axis=0)).max(axis=1)
     return tried[int(np.argmax(worst <= max(constants.MARGIN, worst.min())))]

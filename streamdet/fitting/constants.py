@@ -16,7 +16,7 @@ OTHER_DRIFT = 2.0  # the same for any other column
 MARGIN = 1.3  # the factor on every limit, as the future holds more than the baseline does
 NEIGHBOURS = 64  # the windows around a ball whose errors give its noise
 FOLDS = 8  # the blocks of time that are held out in turn
-USUAL_STEPS = 0.75  # the share of steps between windows that is noise, and no change of regime
+USUAL_STEPS = 0.6  # the share of steps between windows that is noise, and no change of regime
 # Tuned: sorting the baseline
 FAR = 4.0  # the factor by which one thing must exceed another, to be of another kind
 BRIEF = 0.05  # the share of a recording up to which something is brief or rare

@@ -16,7 +16,7 @@ from streamdet.fitting.reporting import Fitted
 from streamdet.fitting.rounding import rounding_effects, rounding_steps
 from streamdet.fitting.sensors import sensor_checks
 from streamdet.fitting.spectra import normal_spectra
-from streamdet.fitting.tolerances import find_tolerances
+from streamdet.fitting.tolerances import find_tolerances, least_change
 from streamdet.fitting.views import fit_views
 from streamdet.model import Contents
 from streamdet.spec import Cusum, Regime, Spec
@@ -31,19 +31,22 @@ def common_unit(cleaned: list[Cleaned]) -> Floats:
 def fit_regimes(
     cleaned: Cleaned, owner: int, columns: Columns, unit: Floats, steps: tuple[float, ...], options: Options
 ) -> list[Fitted]:
-    data, ranges, fitted = cleaned.data, np.ptp(cleaned.data.extremes(), axis=0), list[Fitted]()
+    data, fitted = cleaned.data, list[Fitted]()
+    ranges = np.ptp(data.extremes(), axis=0)[columns.channel] * columns.gain
     for group in cleaned.regimes:
         options.progress(f"Calibrating {data.title}", 0.3 + 0.6 * len(fitted) / len(cleaned.regimes))
-        balls = largest_balls(cleaned.windows.at(group.starts), unit)
-        tolerances = find_tolerances(balls, columns, ranges, options)
-        views = fit_views(balls.windows, tolerances, columns, data.normal, options)
+        windows = cleaned.windows.at(group.starts)
+        change = least_change(windows, columns, ranges) * (options.radius is None)
+        balls = largest_balls(windows, unit, change)
+        tolerances = find_tolerances(balls, columns, ranges, change, options)
+        views = fit_views(windows, tolerances, columns, data.normal, options)
         regime = Regime(
             owner=owner,
             views=tuple(views.views),
             centres=balls.centres,
             scales=1 / (views.units * np.repeat([view.bandwidth for view in views.views], columns.sizes)),
             metric=1 / unit,
-            rounding=rounding_effects(data, balls.windows, columns, steps, tolerances.limits, options),
+            rounding=rounding_effects(data, windows, columns, steps, tolerances.limits, options),
             longest_stay=group.longest_stay,
             spectra=normal_spectra(data, balls) if data.normal else None,
         )

@@ -36,7 +36,7 @@ def _drift(balls: Balls, residuals: Floats, columns: Columns) -> Floats:
     return np.asarray(factors * np.sqrt(np.maximum(0, furthest**2 - by_chance**2)))
 
 
-def _least_change(windows: Windows, columns: Columns, ranges: Floats) -> Floats:
+def least_change(windows: Windows, columns: Columns, ranges: Floats) -> Floats:
     """By column, the least change that matters. Rows of samples have none, and nor have a plugin's."""
     deviations = columns.deviations(averages.quantiles(windows.means, 0.5))
     level = constants.LEVEL_CHANGE * np.maximum(np.ptp(windows.means, axis=0), deviations)
@@ -59,9 +59,11 @@ def _dimensions(residuals: Floats, windows: float) -> float:
     return float(size**2 / max(size, ((clipped.T @ clipped) ** 2).sum() - size * (size - 1) / windows))
 
 
-def find_tolerances(balls: Balls, columns: Columns, ranges: Floats, options: Options) -> Tolerances:
-    """`ranges` are those of the channels, in the sensors' units."""
-    windows, ranges = balls.windows, ranges[columns.channel] * columns.gain
+def find_tolerances(
+    balls: Balls, columns: Columns, ranges: Floats, change: Floats, options: Options
+) -> Tolerances:
+    """By column, `ranges` holds the scaled range of its channel, and `change` the least that matters."""
+    windows = balls.windows
     residuals, ball = balls.held_out(constants.FOLDS)
     around = nearest(balls.distances(), windows.holding(constants.NEIGHBOURS))
     around /= around[0].sum()
@@ -80,8 +82,7 @@ def find_tolerances(balls: Balls, columns: Columns, ranges: Floats, options: Opt
     if options.radius is None:
         # Where windows are sparse, as at the end of a range of speeds, a ball is wide and must hold its own.
         own = np.where(columns.levels, 0, 2 * constants.MARGIN * balls.deviations)
-        total = np.maximum(np.maximum(total, own), _least_change(windows, columns, ranges))
-        total = np.hypot(total, _drift(balls, residuals, columns))
+        total = np.hypot(np.maximum(np.maximum(total, own), change), _drift(balls, residuals, columns))
     # Even the wide kernel notices rows that scatter by ten tolerances, so healthy ones may scatter by five.
     total = np.maximum(total, columns.summary * np.sqrt(around @ windows.spreads**2) / 5)
     widest = np.maximum(constants.WIDEST * ranges, limits * averages.LEAST_SIZE)

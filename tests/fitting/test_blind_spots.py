@@ -93,9 +93,14 @@ def inverter(seed, days, per_day, night_noise):
     return (5000 * sun * clouds + night_noise * abs(random.normal(size=len(sun))))[:, None]
 
 
-@pytest.mark.parametrize("night_noise", [0, 2])
 @pytest.mark.parametrize(
-    ("per_day", "window"), [(24, "auto"), (96, "auto"), (288, "auto"), (96, 4), (288, 100)]
+    ("per_day", "window", "night_noise"),
+    [
+        *((per_day, "auto", noisy) for per_day in (24, 96, 288) for noisy in (0, 2)),
+        *((288, 100, noisy) for noisy in (0, 2)),
+        (96, 4, 0),
+        (96, 1, 0),
+    ],
 )
 def test_kilowatts_for_watts_raise_a_change_alarm_though_nights_are_zero(per_day, window, night_noise):
     model = streamdet.fit(inverter(0, 60, per_day, night_noise), window=window)

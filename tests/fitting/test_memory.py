@@ -13,11 +13,11 @@ from tests.common import noise
 
 def test_the_balls_follow_from_the_memory_alone():
     random = np.random.default_rng(0)
-    fitted = streamdet.fit(variable_machine(random, 0.9 + 0.2 * np.sin(np.arange(40_000) / 500)))
+    fitted = streamdet.fit(variable_machine(random, 0.9 + 0.2 * np.sin(np.arange(40_000) / 500)), radius=0)
     model = streamdet.Model.from_bytes(fitted.to_bytes())
     ((regime,), (memory,)) = model.contents.spec.regimes, model.contents.memory
     starts, means, spreads = memory.unpacked()
-    balls = largest_balls(Windows(model.window, starts, [], means, spreads), 1 / regime.metric)
+    balls = largest_balls(Windows(model.window, starts, [], means, spreads), 1 / regime.metric, 0.0)
     assert len(regime.centres) > 10
     assert balls.centres == pytest.approx(regime.centres)
 

@@ -22,9 +22,7 @@ def test_a_second_way_of_running_hides_no_fault():
     assert resting["deviation"] == pytest.approx([0.02] * 3, rel=0.1)
     assert share(model, machine(2, 10_000), "H0") >= 0.97
     assert share(model, 0.02 * noise(3, 10_000), "H0") >= 0.97
-    alone = streamdet.fit(machine(0, 6000), window=100)
-    assert share(model, machine(4, 3000, 0.4)) >= share(alone, machine(4, 3000, 0.4)) > 0.95
-    assert share(model, 0.3 * machine(5, 3000)) == 1
+    assert share(model, machine(4, 3000, 0.4)) == share(model, 0.3 * machine(5, 3000)) == 1
     assert share(model, 0.04 * noise(6, 3000)) == 1
 
 

@@ -42,3 +42,10 @@ def test_a_model_decides_as_it_did_on_either_side_of_its_limits(path):
             [decision, pytest.approx(statistic, rel=1e-3, abs=1e-3, nan_ok=True)]
             for decision, statistic in expected["decisions"]
         ]
+
+
+def test_a_model_of_format_3_keeps_its_memory():
+    (memory,) = streamdet.load(HERE / "3-memory.sdm").contents.memory
+    starts, means, spreads = memory.unpacked()
+    assert means.shape == spreads.shape == (len(starts), 12)
+    assert np.isfinite([means, spreads]).all()
