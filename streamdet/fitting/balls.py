@@ -76,7 +76,8 @@ class Balls(msgspec.Struct, frozen=True):
                 barred, left = slice(0), sizes
             usable = np.flatnonzero(left)
             centres = (sums[usable] - self.members[usable, barred] @ points[barred]) / left[usable, None]
-            best = rough_distances(points[block], centres).argmin(axis=1)
+            # Balls may differ only in barred windows. The first then wins, and not the luckiest in rounding.
+            best = (rough_distances(points[block], centres) + 1e-7 * usable).argmin(axis=1)
             residuals[block], chosen[block] = points[block] - centres[best], usable[best]
         return residuals * self.unit, chosen
 
