@@ -13,6 +13,7 @@ Locate = Callable[[str | None, bool, Mapping[str, Any]], str | None]
 """From a class's name, whether it is normal, and a stretch of the report, to where that lies in a file."""
 
 _LISTED = 12  # stretches that were left out
+_STEADY = 6.0  # the most that the balls of a steady regime lie apart, in units of noise
 _NAMED = 3  # channels in one line
 _BLUNT = 3.0  # a regime in which a smaller gain passes gets a warning
 _FIGURES = {
@@ -76,12 +77,14 @@ def _catches(found: Mapping[str, Any]) -> str:
 
 def _regimes(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:
     regimes = model.report.get("regimes", [])
-    channels = _telling_channels(regimes) if regimes else []
+    channels, spec = _telling_channels(regimes) if regimes else [], model.contents.spec
+    normal = (each for each in spec.regimes if spec.classes[each.owner].normal)
+    varies = [(np.ptp(each.centres, axis=0) * each.metric).max() > _STEADY for each in normal]
     for number, (regime, found) in enumerate(
         zip(regimes, model.report.get("sensitivity", ()), strict=True), 1
     ):
         whole = repr(regime["class"]) if regime["class"] else "the baseline"
-        manner = "steady" if regime["balls"] == 1 else f"varying ({regime['balls']:,} balls)"
+        manner = f"varying ({regime['balls']:,} balls)" if varies[number - 1] else "steady"
         if stay := regime["longest_stay"]:
             manner = f"passing, and a change if it lasts {format_samples(stay, model.rate)}"
         where = _where(model, regime["class"], True, regime["example"], locate)

@@ -148,3 +148,9 @@ def test_a_known_fault_beside_a_mixed_baseline():
     assert min(share(model, gain * noise(3, 10_000), "H0") for gain in (0.02, 1)) >= 0.97
     assert share(model, 1.25 * noise(4, 5000)) >= 0.85
     assert share(model, 0.2 * noise(5, 2000)) == 1
+
+
+def test_the_summary_tells_a_steady_machine_from_a_varying_one():
+    sweeping = variable_machine(np.random.default_rng(0), 0.9 + 0.2 * np.sin(np.arange(20_000) / 500))
+    assert "; steady;" in dict(describe(streamdet.fit(machine(0, 20_000), window=100)))["regime 1"]
+    assert "; varying" in dict(describe(streamdet.fit(sweeping, window=100)))["regime 1"]
