@@ -143,6 +143,20 @@ def skab(folder):
     yield "pump, by its authors' protocol", f"F1 = {score:.3f} at {flagged[~changed].mean():.1%}"
 
 
+def unseen(folder):
+    """Recordings that had no say in any constant. They have no target."""
+    runs = {path.name: _signal(path)[:, 1:2] for path in sorted((folder / "bearing").glob("*.npz"))}
+    normal = runs.pop("1797_normal_12k.npz")
+    faults = [(each[:25600] - each[:25600].mean()) / each[:25600].std() for each in runs.values()]
+    trial = streamdet.fit(normal[:16384], window=256), normal[16384:]
+    rescaled = np.concatenate(faults) * normal.std() + normal.mean()
+    yield "bearing, at the fan end, with faults rescaled to normal loudness", _caught_at([(*trial, rescaled)])
+    run = _signal(folder / "skab" / "anomaly-free.npz")
+    parts = (run[start : start + 1200] for start in range(0, len(run) - 1200, 1200))
+    flagged = [said(streamdet.fit(each[:400], window=20), each[400:]) != "H0" for each in parts]
+    yield "pump, a healthy run: 800 s after each 400 s of baseline", f"{np.mean(flagged):.1%} of false alarms"
+
+
 def moved_channels(case):
     """For each varying channel, moved up and down by ten times its range, the windows that stay H0."""
     model, ranges = board.fitted(case), np.ptp(np.concatenate(case.baseline), axis=0)
@@ -252,7 +266,7 @@ def alarms(folder):
 
 GUARDS = {
     each.__name__: each
-    for each in (spoilt, varying, dependent, water, skab, unwatched, units, wearout, findings, alarms)
+    for each in (spoilt, varying, dependent, water, skab, unwatched, units, wearout, findings, alarms, unseen)
 }
 
 
