@@ -1,4 +1,4 @@
-"""Change detection for sensor streams that keeps its false-alarm rate.
+"""Change detection for sensor streams, with a calibrated false-alarm rate.
 
 >>> import numpy as np, streamdet
 >>> noise = np.random.default_rng(1).normal(size=(3400, 3))

@@ -70,7 +70,7 @@ class Comparison:
             views = normal.views_of(regime)
             # Rows of samples can change with no move of their mean.
             own = np.maximum(views.lengths(moves), own * views.of_samples)
-            self.stirred[views.columns] = np.repeat(own > 0.5, views.sizes)
+            self.stirred[views.columns] = (own > 0.5).repeat(views.sizes)
             urgent = views.lengths(urgency * (1 + FAR * (normal.channel == harmed)))
             order = np.where(views.of_samples, own, urgent / np.where(views.relative, _ECHO, 1))
             # A relation that has moved less than some channel itself tells nothing more.

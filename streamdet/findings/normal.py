@@ -30,12 +30,13 @@ class NormalView(msgspec.Struct, frozen=True):
 class RegimeViews(msgspec.Struct, frozen=True):
     columns: Integers  # those of all its views, in order
     sizes: Integers
+    starts: Integers  # of each view among `columns`
     of_samples: np.ndarray
     relative: np.ndarray  # of a channel's relation to others, which a change in any of them upsets
 
     def lengths(self, values: Floats) -> Floats:
         """Of each view's part of `values`, which has an entry for each column."""
-        return np.sqrt(np.add.reduceat(values[self.columns] ** 2, np.cumsum(self.sizes) - self.sizes))
+        return np.sqrt(np.add.reduceat(values[self.columns] ** 2, self.starts))
 
 
 def _adding(behind: list[tuple[int, ...]], channels: list[int], has_spread: bool) -> Floats:
@@ -94,9 +95,11 @@ class Normal:
         if regime not in self._regimes:
             views, firsts = self.spec.regimes[regime].views, first_columns(self.spec.frames)
             features = [feature_named(self.spec.frames[each.frames].feature) for each in views]
+            sizes = np.array([each.stop - each.start for each in views])
             self._regimes[regime] = RegimeViews(
                 np.concatenate([firsts[each.frames] + np.arange(each.start, each.stop) for each in views]),
-                np.array([each.stop - each.start for each in views]),
+                sizes,
+                np.cumsum(sizes) - sizes,
                 np.array([not each.summary for each in features]),
                 np.array([each.learn is not None for each in features]),
             )

@@ -53,10 +53,13 @@ def _recorded(comparison: Comparison, channel: int) -> tuple[float, float]:
 def lone_reading(comparison: Comparison, channel: int, name: str) -> Finding | None:
     """One reading far outside the recorded range. It explains whatever else has moved in its channel."""
     line, (low, high) = comparison.window[:, channel], _recorded(comparison, channel)
-    beyond = np.fmax(np.maximum(low - line, line - high), 0.0)
-    if len(line) < 2 or not beyond.max() > max(high - low, _ALONE * np.partition(beyond, -2)[-2]):
+    ordered = np.sort(line[line == line]).tolist()
+    # The two that lie furthest out are among the two lowest and the two highest.
+    ends = ordered if len(ordered) < 5 else ordered[:2] + ordered[-2:]
+    beyond = sorted((max(low - each, each - high, 0.0), each) for each in ends)
+    if len(beyond) < 2 or not beyond[-1][0] > max(high - low, _ALONE * beyond[-2][0]):
         return None
-    value = line.item(beyond.argmax())
+    value = beyond[-1][1]
     text = f"{name}: one reading is {value:.6g}, and the baseline lay between {low:.4g} and {high:.4g}"
     return Finding(channel=name, text=text, kind="reading", value=value, normal=min(max(value, low), high))
 
@@ -82,7 +85,9 @@ def sized(comparison: Comparison, view: NormalView, channel: int, name: str) -> 
     if not abs(mean - centre) > 0:  # or it is NaN
         return None
     if feature.levels:
-        level = float(np.nanmean(np.clip(comparison.window[:, channel], -FAR_READING, FAR_READING)))
+        line = comparison.window[:, channel]
+        line = np.minimum(np.maximum(line[line == line], -FAR_READING), FAR_READING)
+        level = line.sum().item() / len(line)
         if feature.learn:
             implied = level - (mean - centre) / gain
             return None if implied == level else _relation(name, level, implied)

@@ -15,6 +15,7 @@ _CYCLES = 4  # in a window, so that each of its frames holds one
 _LEAST_SECONDS = 0.1  # a turn of a shaft at 600 rpm, which faults of gears and bearings repeat with
 _DAYS = (24, 48, 96, 144, 288, 1440)  # the samples in a day, at the intervals that loggers use
 _LONGEST = 2**14
+_MOST_DAYS = 64  # a budget
 
 
 def _periods(data: Recordings, length: int) -> Floats:
@@ -39,7 +40,8 @@ def _periods(data: Recordings, length: int) -> Floats:
 def _follows_the_day(data: Recordings, day: int) -> bool:
     """Whether some channel has a sharp and fairly strong line at one cycle in `day` samples."""
     start, stop = data.pieces[data.lengths.argmax()]
-    days = min(int(stop - start), constants.WINDOW_VALUES // (16 * data.samples.shape[1])) // day
+    count = min(int(stop - start), constants.WINDOW_VALUES // (16 * data.samples.shape[1]))
+    days = min(_MOST_DAYS, count // day)
     if days < constants.LEAST_WINDOWS:
         return False
     samples = data.samples[start : start + days * day]
