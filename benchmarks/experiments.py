@@ -138,7 +138,7 @@ def sequential(data):
     """Per subject, 1,000 held-out walking samples and then jogging. Each method's limit is swept."""
     found = {}
     for case in load(data, ["wrist"])["wrist"]:
-        walking, jogging = (samples for samples, _ in case.later[:2])
+        (baseline,), walking, jogging = case.baseline, case.later[0][0], case.later[1][0]
         stream = np.concatenate([walking, jogging[600:]])
         for name, features in (
             ("Wasserstein CUSUM, raw", "raw"),
@@ -150,11 +150,11 @@ def sequential(data):
                 "threshold": "bound",
                 "max_reference": 100,
             }
-            model = streamdet.fit(case.baseline, jogging[:600], 1 + (features != "raw"), 1, **options)
+            model = streamdet.fit(baseline, jogging[:600], 1 + (features != "raw"), 1, **options)
             scores = [0.0] * (model.window - 1) + [d.statistic for d in model.detector().push(stream)]
             found.setdefault(name, []).append([_cusum_alarms(scores, h) for h in np.geomspace(0.5, 100, 16)])
         found.setdefault("Hotelling's T²", []).append(
-            _hotelling_alarms(case.baseline, stream, np.geomspace(5, 3000, 16))
+            _hotelling_alarms(baseline, stream, np.geomspace(5, 3000, 16))
         )
     curves = {}
     for name, subjects in found.items():

@@ -37,7 +37,8 @@ def fit_regimes(
         options.progress(f"Calibrating {data.title}", 0.3 + 0.6 * len(fitted) / len(cleaned.regimes))
         windows = cleaned.windows.at(group.starts)
         change = least_change(windows, columns, ranges) * (options.radius is None)
-        balls = largest_balls(windows, unit, change)
+        # Rows of samples are compared as distributions, so their mean matters only beside their deviation.
+        balls = largest_balls(windows, unit, np.where(columns.summary, change, windows.spreads.mean(axis=0)))
         tolerances = find_tolerances(balls, columns, ranges, change, options)
         views = fit_views(windows, tolerances, columns, data.normal, options)
         regime = Regime(

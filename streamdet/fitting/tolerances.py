@@ -32,7 +32,7 @@ def _drift(balls: Balls, residuals: Floats, columns: Columns) -> Floats:
     steady = _furthest(residuals, constants.FOLDS) * constants.FOLDS / 2
     furthest = np.minimum(_furthest(balls.held_out(2)[0], 2), steady)
     by_chance = 2 * averages.root_mean_square(residuals) / np.sqrt(balls.windows.effective / 2)
-    factors = np.where(columns.levels, constants.LEVEL_DRIFT, constants.OTHER_DRIFT)
+    factors = np.where(columns.levels & columns.summary, constants.LEVEL_DRIFT, constants.OTHER_DRIFT)
     return np.asarray(factors * np.sqrt(np.maximum(0, furthest**2 - by_chance**2)))
 
 
