@@ -50,18 +50,18 @@ def _spoilings(random, clean, fault):
     yield "2% fault", samples
 
 
-def _to_spoil(folder):
-    """(name, baseline, window, later healthy samples, faulty samples)."""
-    runs = {path.name: _signal(path)[:, :1] for path in sorted((folder / "bearing").glob("*.npz"))}
+def _bearing(folder, channel):
+    """A baseline, later healthy samples, and the faults at the normal mean and deviation."""
+    runs = {path.name: _signal(path)[:, [channel]] for path in sorted((folder / "bearing").glob("*.npz"))}
     normal = runs.pop("1797_normal_12k.npz")
     faults = [(each[:25600] - each[:25600].mean()) / each[:25600].std() for each in runs.values()]
-    yield (
-        "bearing",
-        normal[:16384],
-        256,
-        normal[16384:],
-        np.concatenate(faults) * normal.std() + normal.mean(),
-    )
+    return normal[:16384], normal[16384:], np.concatenate(faults) * normal.std() + normal.mean()
+
+
+def _to_spoil(folder):
+    """(name, baseline, window, later healthy samples, faulty samples)."""
+    baseline, healthy, faulty = _bearing(folder, 0)
+    yield "bearing", baseline, 256, healthy, faulty
     for name in ("bearing_1_1", "bearing_3_2"):
         captures = np.load(folder / "wearout" / f"{name}.npz")["captures"].astype(np.float64)
         # Every second capture is held out, since a bearing that runs in does not stay as it was.
@@ -145,12 +145,9 @@ def skab(folder):
 
 def unseen(folder):
     """Recordings that had no say in any constant. They have no target."""
-    runs = {path.name: _signal(path)[:, 1:2] for path in sorted((folder / "bearing").glob("*.npz"))}
-    normal = runs.pop("1797_normal_12k.npz")
-    faults = [(each[:25600] - each[:25600].mean()) / each[:25600].std() for each in runs.values()]
-    trial = streamdet.fit(normal[:16384], window=256), normal[16384:]
-    rescaled = np.concatenate(faults) * normal.std() + normal.mean()
-    yield "bearing, at the fan end, with faults rescaled to normal loudness", _caught_at([(*trial, rescaled)])
+    baseline, healthy, faulty = _bearing(folder, 1)
+    trial = streamdet.fit(baseline, window=256), healthy, faulty
+    yield "bearing, at the fan end, with faults rescaled to normal loudness", _caught_at([trial])
     run = _signal(folder / "skab" / "anomaly-free.npz")
     parts = (run[start : start + 1200] for start in range(0, len(run) - 1200, 1200))
     flagged = [said(streamdet.fit(each[:400], window=20), each[400:]) != "H0" for each in parts]

@@ -190,16 +190,17 @@ class Detector:
                 alarms.append(
                     msgspec.structs.replace(self._open.pop(kind), state="cleared", end=decision.end)
                 )
-            elif events & bit or (events & (WORSE | NEW) and kind == "change"):
-                alarm = (
-                    self._sensor_alarm(decision) if bit == SENSOR else self._change_alarm(decision, moments)
-                )
-                if bit == SENSOR or not events & NEW or tells_more(alarm.findings, self._open[kind].findings):
-                    self._open[kind] = alarm
-                    is_new_part = kind == "change" and events & NEW
-                    alarms.append(
-                        msgspec.structs.replace(alarm, reason=NEW_FINDINGS) if is_new_part else alarm
-                    )
+            elif events & bit and kind == "sensor":
+                self._open[kind] = self._sensor_alarm(decision)
+                alarms.append(self._open[kind])
+            elif events & (CHANGE | WORSE) and kind == "change":
+                self._open[kind] = self._change_alarm(decision, moments)
+                alarms.append(self._open[kind])
+        if events & NEW:
+            alarm = self._change_alarm(decision, moments)
+            if tells_more(alarm.findings, self._open["change"].findings):
+                self._open["change"] = alarm
+                alarms.append(msgspec.structs.replace(alarm, reason=NEW_FINDINGS))
         return tuple(alarms)
 
     def _sensor_alarm(self, decision: Decision) -> Alarm:

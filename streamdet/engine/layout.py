@@ -33,7 +33,7 @@ def record_type(integers: str, reals: str = "") -> np.dtype[np.void]:
 # Features that have the same `cut` describe the same frames. The nth record's `in_turn` is the one that is
 # described nth, so that those follow each other.
 FRAMES = record_type(
-    "feature cut in_turn summary levels variance_every width span period count lead order dims column"
+    "feature cut in_turn summary variance_every width span period count lead order dims column"
     " table_size work channels_at predictor_at floors_at table_at capacity octets ring_at"
 )
 VIEW = record_type(
@@ -114,7 +114,6 @@ def _frames_fields(frames: Frames, window: int, reals: _Pool) -> dict[str, Any]:
     return {
         "feature": feature_code(frames.feature),
         "summary": feature.summary,
-        "levels": feature.levels and feature.summary,
         "variance_every": 0 if feature.learn else feature.variance_every,
         "width": len(frames.channels),
         "span": frames.span,

@@ -14,9 +14,7 @@ from streamdet.simd import Values, each
 from streamdet.simd.functions import mean, variance
 
 _MOST_INPUTS = 24  # a budget
-_SAMPLES_PER_INPUT = (
-    20  # The residuals of new samples then have at most a tenth more variance than the baseline's.
-)
+_SAMPLES_PER_INPUT = 20  # New samples' residuals then have at most a tenth more variance than the baseline's.
 _PRECISION = 0.01  # Few sensors are more accurate, so no relation rests on a smaller part of a channel.
 _RIDGE = _PRECISION**2
 

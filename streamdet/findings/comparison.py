@@ -60,7 +60,7 @@ class Comparison:
         harmed: int,
         window: Floats,
     ) -> None:
-        self.normal, self.regime, self.ball, self.harmed, self.window = normal, regime, ball, harmed, window
+        self.normal, self.regime, self.ball, self.window = normal, regime, ball, window
         spec, firsts = normal.spec, normal.first_views
         self._means, variances, moves = moments.reshape(3, -1)
         self.stirred: Floats = np.zeros(len(moves))

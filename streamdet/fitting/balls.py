@@ -1,5 +1,6 @@
 """Covering a regime's windows with balls, and measuring how far held-out windows lie from them."""
 
+import functools
 import math
 
 import msgspec
@@ -8,6 +9,7 @@ import numpy as np
 from streamdet.arrays import Floats, Integers
 from streamdet.fitting import averages, constants
 from streamdet.fitting.describing import Windows
+from streamdet.fitting.scoring import folds
 
 
 def step_noise(windows: Windows) -> Floats:
@@ -41,14 +43,14 @@ def from_anchors(points: Floats, count: int) -> Floats:
     return rows
 
 
-class Balls(msgspec.Struct, frozen=True):
+class Balls(msgspec.Struct, frozen=True, dict=True):
     """Each ball is the windows that are nearest to one anchor, and its centre is their mean."""
 
     windows: Windows
     unit: Floats  # of distance, by column
     members: Floats  # balls × windows: 1 where the window is in the ball
 
-    @property
+    @functools.cached_property
     def centres(self) -> Floats:
         return np.asarray(self.members @ self.windows.means / self.members.sum(axis=1, keepdims=True))
 
@@ -58,6 +60,7 @@ class Balls(msgspec.Struct, frozen=True):
         squares = self.members @ self.windows.means**2 / self.members.sum(axis=1, keepdims=True)
         return np.asarray(np.sqrt(np.maximum(0, squares - self.centres**2)))
 
+    @functools.cached_property
     def distances(self) -> Floats:
         """Balls × windows, squared."""
         return rough_distances(self.centres / self.unit, self.windows.means / self.unit)
@@ -67,10 +70,8 @@ class Balls(msgspec.Struct, frozen=True):
         points, starts, length = self.windows.means / self.unit, self.windows.starts, self.windows.length
         sums, sizes = self.members @ points, self.members.sum(axis=1)
         residuals, chosen = np.empty_like(points), np.empty(len(points), np.int64)
-        for block in np.array_split(np.arange(len(points)), min(blocks, len(points))):
-            barred = slice(
-                *np.searchsorted(starts, [starts[block[0]] - length + 1, starts[block[-1]] + length])
-            )
+        for block, first, stop in folds(starts, length, min(blocks, len(points))):
+            barred = slice(*np.searchsorted(starts, [first - length + 1, stop]))
             left = sizes - self.members[:, barred].sum(axis=1)
             if not left.any():  # In the briefest regimes, all other windows overlap the block.
                 barred, left = slice(0), sizes

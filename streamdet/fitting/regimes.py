@@ -47,7 +47,7 @@ def _oddness(windows: Windows, columns: Columns) -> tuple[Floats, Integers]:
     unit, share = step_noise(windows), 2 * constants.BRIEF
     size = max(windows.holding(constants.LEAST_WINDOWS - 1), int(share * len(windows.starts)))
     balls = Balls(windows, unit, nearest(from_anchors(windows.means / unit, round(2 / share)), size))
-    residuals = windows.means - balls.centres[balls.distances().argmin(axis=0)]
+    residuals = windows.means - balls.centres[balls.distances.argmin(axis=0)]
     residuals /= np.hypot(averages.usual_size(residuals, 1 - share), constants.PRECISION)
     limits = thresholds.normal_limits(constants.BRIEF, np.sqrt(columns.sizes), windows.effective)
     oddness = (columns.distances(residuals) / limits).max(axis=1)

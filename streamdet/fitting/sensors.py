@@ -147,17 +147,18 @@ def _vibrating(data: Recordings, options: Options) -> tuple[int, ...]:
     return tuple(np.flatnonzero(averages.usual_mean(averages.variance(samples, 1)) > moves).tolist())
 
 
-def _recorded(data: Recordings) -> Floats:
-    """2 × channels: the lowest and highest values, with those of incidents."""
-    return np.array([np.fmin.reduce(data.samples), np.fmax.reduce(data.samples)])
+def _extremes(tables: list[Floats]) -> tuple[float, ...]:
+    """Each channel's lowest value in any of these, and then its highest. Incidents count too."""
+    low, high = (reduce([reduce(each) for each in tables]) for reduce in (np.fmin.reduce, np.fmax.reduce))
+    return (*low.tolist(), *high.tolist())
 
 
 def sensor_checks(classes: list[Recordings], steps: tuple[float, ...], options: Options) -> dict[str, Any]:
     """The fields of a `Spec` that describe the baseline's channels."""
-    baseline, ends = baseline_of(classes), np.vstack([_recorded(each) for each in classes if each.normal])
+    baseline = baseline_of(classes)
     return {
         "steps": steps,
-        "extremes": (*ends.min(axis=0).tolist(), *ends.max(axis=0).tolist()),
+        "extremes": _extremes([each.samples for each in classes if each.normal]),
         "vibrating": _vibrating(baseline, options),
         "frozen_after": frozen_after(baseline, steps, options.window),
         "sensors": _sensor_limits(baseline, steps, options.window),
@@ -167,11 +168,10 @@ def sensor_checks(classes: list[Recordings], steps: tuple[float, ...], options: 
 
 def widened_checks(spec: Spec, data: Recordings) -> Spec:
     """`spec`, with checks that `data` passes too."""
-    ends = np.vstack([np.reshape(spec.extremes, (-1, len(spec.channels))), _recorded(data)])
     still = frozen_after(data, spec.steps, spec.window) or 2 * len(data.samples)
     return replace(
         spec,
-        extremes=spec.extremes and (*ends.min(axis=0).tolist(), *ends.max(axis=0).tolist()),
+        extremes=spec.extremes and _extremes([np.reshape(spec.extremes, (2, -1)), data.samples]),
         frozen_after=spec.frozen_after and max(spec.frozen_after, still),
         sensors=spec.sensors and _sensor_limits(data, spec.steps, spec.window, spec.sensors),
         faint=tuple(

@@ -21,7 +21,7 @@ def normal_spectra(data: Recordings, balls: Balls) -> NormalSpectra | None:
     )
     powers = []
     # The first balls lie far apart.
-    for near in nearest(balls.distances()[:count], windows.holding(constants.AVERAGED_SPECTRA)):
+    for near in nearest(balls.distances[:count], windows.holding(constants.AVERAGED_SPECTRA)):
         starts = windows.starts[near > 0][:: windows.holding(1)]
         powers.append(np.mean([mean_powers(data.samples[at : at + length], length) for at in starts], axis=0))
     return NormalSpectra(

@@ -65,7 +65,7 @@ def find_tolerances(
     """By column, `ranges` holds the scaled range of its channel, and `change` the least that matters."""
     windows = balls.windows
     residuals, ball = balls.held_out(constants.FOLDS)
-    around = nearest(balls.distances(), windows.holding(constants.NEIGHBOURS))
+    around = nearest(balls.distances, windows.holding(constants.NEIGHBOURS))
     around /= around[0].sum()
     noise = np.maximum(averages.root_mean_square(residuals), np.sqrt(around @ residuals**2))
     scaled = residuals / noise[ball]

@@ -48,9 +48,10 @@ def build_two_classes(
         fields = sensor_checks(classes, steps := rounding_steps(classes[0]), options)
     normal, windows, fitted = classes[0], cleaned[0].windows, list[Fitted]()
     if watched:
+        unit = common_unit(cleaned)
         # An unnamed fault needs no balls, as it has no label to give.
         for owner, own in enumerate(cleaned if classes[1].name else cleaned[:1]):
-            fitted += fit_regimes(own, owner, columns, common_unit(cleaned), steps, options)
+            fitted += fit_regimes(own, owner, columns, unit, steps, options)
         place = _most_like(cleaned[1], fitted)
         fitted[place] = replace(fitted[place], regime=replace(fitted[place].regime, contrasted=True))
         if len(cleaned[0].regimes) > 1:

@@ -62,11 +62,12 @@ def choose_window(data: Recordings, rate: float | None) -> tuple[int, str]:
                 f"the signal has a daily cycle of {day:,} samples, and a window is at most a quarter of that"
             )
             return min(longest, constants.PROCESS_WINDOW, day // 4), why
-    periods = _periods(data, stretch) if stretch >= SPECTRAL and len(data.varying()) else np.array([np.inf])
+    may_oscillate = not is_slow and stretch >= SPECTRAL and len(data.varying())
+    periods = _periods(data, stretch) if may_oscillate else np.array([np.inf])
     wanted, capture = _LEAST_SECONDS * (rate or 0), capture_length(data.lengths.tolist()) or 0
     # A few long runs, or bouts of only roughly one length, are no captures.
     alike = np.count_nonzero(np.isclose(data.lengths, np.median(data.lengths), rtol=constants.PRECISION))
-    if is_slow or np.isinf(periods).mean() > 0.5:
+    if np.isinf(periods).mean() > 0.5:
         window, why = max(constants.PROCESS_WINDOW, int(wanted)), "the channels move as process values do"
     elif SPECTRAL <= capture <= 4 * _LONGEST and alike >= 2 * constants.LEAST_WINDOWS:
         return capture, "the recording is separate captures, and each is one window"
