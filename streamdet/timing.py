@@ -1,4 +1,4 @@
-"""Where a gap is, and when two sample rates differ: one rule for files and for messages."""
+"""What is a gap, a hole or a late sample, and when two rates differ: one rule for files and for messages."""
 
 import math
 
@@ -10,6 +10,12 @@ RATE_TOLERANCE = 1.25
 LONGEST_PACKET_SECONDS = 3.0
 PAUSE_STEPS = 12.5
 """A step of more than this many usual ones is not a few dropped samples."""
+HOLE_STEPS = 1.5
+"""A step of more than this many usual ones leaves room for a sample that is yet to come."""
+LATE_STEPS, LATE_SECONDS = 64, 3.0
+"""A sample that is late by up to so many steps, or so many seconds, is put in its place."""
+REPEATS_KNOWN = 1024
+"""A repeat is known as one among so many messages or rows: more than gateways put in a batch by default."""
 
 
 def rates_differ(one: float, other: float) -> bool:

@@ -51,7 +51,7 @@ class Clock:
     ) -> None:
         self.places = _time_columns(columns, candidates, first)
         self.title = " and ".join(columns[place].title for place in self.places) or None
-        self.rate = options.rate or table.rate
+        self.rate = self._given_rate = options.rate or table.rate
         self.newest_first = self.shuffled = False
         self.written_here = SEGMENT_COLUMN in table.names
         self._column = columns[self.places[0]] if self.places else None
@@ -87,8 +87,7 @@ class Clock:
         self.shuffled = min(back, forward) > max(len(steps) / 4, 8)
         if self._unit is None and self._given_limit is not None:
             raise InputError(f"--gap needs the unit of {self.title!r}: give --time-unit")
-        if self._unit is not None:
-            self.rate = self.rate or sample_rate(-steps if self.newest_first else steps)
+        self.measure_rate(known)
 
     @property
     def in_seconds(self) -> bool:
@@ -141,17 +140,25 @@ class Clock:
         """The cells that hold something, but gave none of these `times`."""
         return filled(columns[self.places[-1]].filter(pa.array(~np.isfinite(times))), len(times))
 
-    def advance(self, columns: list[Cells]) -> tuple[Floats | None, Mask]:
-        """The times of the next rows in seconds, and which of them follow a pause."""
-        pauses = np.zeros(len(columns[0]), dtype=np.bool_)
-        if not self.places:
-            rows, self._rows = self._rows, self._rows + len(pauses)
-            if self._start is None or self.rate is None:
-                return None, pauses
-            return self._start + np.arange(rows, self._rows) / self.rate, pauses
-        times = self.read(columns)
-        finite = np.isfinite(times)
-        if finite.any() and not self.written_here:
+    def advance(self, columns: list[Cells]) -> Floats | None:
+        """The times of the next rows: in seconds if `in_seconds`, and None if nothing tells them."""
+        if self.places:
+            return self.read(columns)
+        rows, self._rows = self._rows, self._rows + len(columns[0])
+        if self._start is None or self.rate is None:
+            return None
+        return self._start + np.arange(rows, self._rows) / self.rate
+
+    def measure_rate(self, first_times: Floats) -> None:
+        """From the first rows. It is measured again once they are in order."""
+        steps = np.diff(first_times[np.isfinite(first_times)])
+        if self.in_seconds and not self._given_rate:
+            self.rate = sample_rate(-steps if self.newest_first else steps)
+
+    def pauses(self, times: Floats) -> Mask:
+        """Which of the next rows follow a pause."""
+        pauses, finite = np.zeros(len(times), dtype=np.bool_), np.isfinite(times)
+        if finite.any():
             known = slice(None) if finite.all() else finite
             steps = np.diff(times[known], prepend=self._last)
             self._last = times[known][-1]
@@ -160,7 +167,7 @@ class Clock:
                 self._steps = np.concatenate([self._steps, forwards])[:_STEPS_TO_LEARN]
                 self._limit = longest_step(self._steps, self.in_seconds)
             pauses[known] = np.abs(steps) > (self._given_limit or self._limit)
-        return (times if self.in_seconds else None), pauses
+        return pauses
 
 
 def _time_columns(columns: list[Column], candidates: list[int], first: list[Cells]) -> list[int]:

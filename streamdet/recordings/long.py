@@ -18,6 +18,7 @@ from streamdet.recordings.column_names import locate, words
 from streamdet.recordings.columns import LABEL_NAME, Column
 from streamdet.recordings.labels import read_labels
 from streamdet.recordings.numbers import as_mask, is_text, refuse_misspelt
+from streamdet.recordings.repeated_hours import Span, fold, repeated_spans, unfold
 from streamdet.recordings.roles import choose_channels
 from streamdet.recordings.tags import JOINT, LongColumns, read_tags
 from streamdet.recordings.types import (
@@ -50,13 +51,21 @@ class _Series:
         if labels is not None:
             self._labels.frombytes(labels.astype(np.intc).tobytes())
 
-    def sort(self) -> None:
+    def finish(self) -> None:
+        """No more readings will come. A tag that runs newest first is turned round."""
         self.times, self.values = np.frombuffer(self._times), np.frombuffer(self._values)
         self.labels = np.frombuffer(self._labels, np.intc)
+        steps = self.first_steps()
+        if (steps < 0).sum() > (steps > 0).sum():
+            self._reorder(slice(None, None, -1))
+
+    def sort(self) -> None:
         if (self.times[1:] < self.times[:-1]).any():
-            order = np.argsort(self.times, kind="stable")
-            for column in (self.times, self.values, self.labels):
-                column[:] = column[order] if len(column) else column
+            self._reorder(np.argsort(self.times, kind="stable"))
+
+    def _reorder(self, order: slice | Integers) -> None:
+        for column in (self.times, self.values, self.labels):
+            column[:] = column[order] if len(column) else column
 
     def first_steps(self) -> Floats:
         return np.diff(self.times[:_VALUES_AT_ONCE])
@@ -71,6 +80,7 @@ class LongTable:
         self._columns, self._long, self._clock = columns, long, clock
         self._options, self._tally = options, tally
         self._label_codes: dict[str, int] = {}
+        self._repeated: list[Span] = []
         if options.label is None:
             self._label = next((place for place, c in enumerate(columns) if c.kind == "label"), None)
         else:
@@ -139,6 +149,12 @@ class LongTable:
             if len(found) > _MOST_TAGS:
                 raise InputError(f"there are over {_MOST_TAGS:,} tags: choose rows with --where")
         for series in found.values():
+            series.finish()
+        self._repeated = repeated_spans((series.times, series.values) for series in found.values())
+        for span in self._repeated:
+            self._tally.add("spans of time that come twice, read one after the other", 1, _describe(span))
+        for series in found.values():
+            unfold(series.times, self._repeated)
             series.sort()
         return dict(zip(_channel_names(list(found)), found.values(), strict=True))
 
@@ -197,7 +213,7 @@ class LongTable:
             breaks = np.zeros(len(held.times), dtype=np.bool_)
             breaks[0] = held.gap
             labels = None if labelled is None else self._labels_at(labelled, held.times + hold.period / 2)
-            yield SampleBlock(held.samples, breaks, held.times, labels)
+            yield SampleBlock(held.samples, breaks, fold(held.times, self._repeated), labels)
         if hold.expired.any():
             example = repr(list(chosen)[int(np.flatnonzero(hold.expired)[0])])
             self._tally.add(
@@ -213,6 +229,11 @@ class LongTable:
         else:
             labels = np.array(list(self._label_codes), dtype=object)[series.labels[rows]]
         return np.where(rows >= 0, labels, "")
+
+
+def _describe(span: Span) -> str:
+    start = units.format_time(span.start) if units.is_date(span.start) else f"{span.start:,.0f} s"
+    return f"{units.format_seconds(span.length)} from {start}"
 
 
 def _channel_names(tags: list[str]) -> list[str]:

@@ -152,7 +152,8 @@ class Reader:
         roles = assign_roles(columns, first.columns, options, like, tally)
         clock = Clock(table, columns, roles.times, first.columns, options)
         clock.note_doubts(tally, rate_known=bool(like and like.rate))
-        return wide_layout(file.title, roles, clock), wide_blocks(batches, roles, clock, options, tally)
+        blocks = wide_blocks(batches, roles, clock, options, tally, file.is_pipe)
+        return wide_layout(file.title, roles, clock), blocks
 
     def _is_long(self, file: RecordingFile, first: RawBatch, long: LongColumns, clock: Clock) -> bool:
         if (

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdet.arrays import Floats
+from streamdet.arrays import Floats, Integers
 from streamdet.errors import InputError
 from streamdet.names import find, listed
 
@@ -143,13 +143,33 @@ class SampleBlock(msgspec.Struct, frozen=True):
     labels: Labels | None
     empty: Mask | None = None  # the cells with nothing in them, as opposed to NaN or a word; None if none
 
-    def rows(self, which: slice | Mask, breaks: Mask | None = None) -> "SampleBlock":
+    def rows(self, which: slice | Mask | Integers, breaks: Mask | None = None) -> "SampleBlock":
         return SampleBlock(
             self.samples[which],
             self.breaks[which] if breaks is None else breaks,
             None if self.times is None else self.times[which],
             None if self.labels is None else self.labels[which],
             None if self.empty is None else self.empty[which],
+        )
+
+    def followed_by(self, later: "SampleBlock") -> "SampleBlock":
+        """Both as one. They must be of the same table."""
+        both, empty = (self, later), None
+        if self.empty is not None or later.empty is not None:
+            empty = np.concatenate(
+                [
+                    np.zeros(each.samples.shape, np.bool_) if each.empty is None else each.empty
+                    for each in both
+                ]
+            )
+        return SampleBlock(
+            np.concatenate([self.samples, later.samples]),
+            np.concatenate([self.breaks, later.breaks]),
+            None if self.times is None or later.times is None else np.concatenate([self.times, later.times]),
+            None
+            if self.labels is None or later.labels is None
+            else np.concatenate([self.labels, later.labels]),
+            empty,
         )
 
 

@@ -1,8 +1,10 @@
 """Wide tables: a row for each sample, and a column for each channel."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamdet import units
 from streamdet.arrays import Floats
@@ -13,6 +15,7 @@ from streamdet.recordings.clock import Clock
 from streamdet.recordings.labels import read_labels
 from streamdet.recordings.numbers import are_empty, refuse_misspelt
 from streamdet.recordings.roles import Roles
+from streamdet.recordings.row_order import in_order
 from streamdet.recordings.types import (
     SEGMENT_COLUMN,
     Cells,
@@ -45,11 +48,18 @@ def wide_layout(source: str, roles: Roles, clock: Clock) -> Layout:
 
 
 def wide_blocks(
-    batches: Iterable[RawBatch], roles: Roles, clock: Clock, options: ReadOptions, tally: Tally
+    batches: Iterable[RawBatch], roles: Roles, clock: Clock, options: ReadOptions, tally: Tally, is_pipe: bool
 ) -> Iterator[SampleBlock]:
+    """This reads the first rows at once, to give `clock` its rate."""
     if clock.shuffled:
         raise InputError(f"{clock.title!r} goes back and forth: sort the rows by time, or give --time none")
     blocks = _converted(batches, roles, clock, tally)
+    if clock.places and not clock.written_here:
+        blocks = in_order(blocks, clock.newest_first, clock.in_seconds, is_pipe, tally)
+        first = next(blocks)
+        assert first.times is not None
+        clock.measure_rate(first.times)
+        blocks = _with_pauses(itertools.chain([first], blocks), clock)
     if clock.newest_first:
         tally.add("the newest row comes first, so the rows are read from last to first")
         blocks = _reversed(blocks)
@@ -65,8 +75,13 @@ def _converted(
     row, sessions = 0, dict.fromkeys(roles.sessions, "")
     for batch in batches:
         samples = _samples(batch.columns, roles, row, tally)
-        times, breaks = clock.advance(batch.columns)
-        if clock.places and times is not None and (unread := clock.unreadable(batch.columns, times)):
+        times, breaks = clock.advance(batch.columns), np.zeros(len(samples), dtype=np.bool_)
+        if (
+            clock.places
+            and times is not None
+            and clock.in_seconds
+            and (unread := clock.unreadable(batch.columns, times))
+        ):
             tally.add(
                 "times that cannot be read, so that gaps there go unseen", len(unread), repr(unread[0][:40])
             )
@@ -82,6 +97,13 @@ def _converted(
         if np.isnan(samples).any():
             empty = np.column_stack([are_empty(batch.columns[place]) for place in roles.channels])
         yield SampleBlock(samples, breaks, times, labels, empty)
+
+
+def _with_pauses(blocks: Iterable[SampleBlock], clock: Clock) -> Iterator[SampleBlock]:
+    for block in blocks:
+        assert block.times is not None
+        breaks = block.breaks | clock.pauses(block.times)
+        yield replace(block, breaks=breaks, times=block.times if clock.in_seconds else None)
 
 
 def _samples(columns: list[Cells], roles: Roles, row: int, tally: Tally) -> Floats:
