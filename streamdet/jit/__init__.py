@@ -1,7 +1,7 @@
 """Optional compilation. The hot path is plain Python that numba compiles where it is installed.
 
-This module holds the marks that the hot path's functions wear, and does not import numba. `routine.py` hands
-out machine code, `cache.py` keeps it, and `compiler.py` is imported only to make it.
+This module holds the marks that the hot path's functions wear, and imports numba only when asked whether it
+can. `routine.py` hands out machine code, `cache.py` keeps it, and `compiler.py` is imported only to make it.
 
 Three things in this package are not in numba's public interface: the option `_nrt`, loading from the cache
 without the compiler, and calling machine code by its entry point. pyproject.toml therefore caps numba's
@@ -10,6 +10,7 @@ version, and tests/test_jit.py fails if one of them changes.
 
 import functools
 import importlib.util
+import logging
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -54,6 +55,19 @@ def switch(functions: Sequence[Function]) -> Function:
 
 @functools.cache
 def available() -> bool:
-    """Whether numba is installed and `STREAMDET_NUMBA=0` has not switched it off."""
+    """Whether numba can be imported, and `STREAMDET_NUMBA=0` has not switched it off."""
     wanted = os.environ.get("STREAMDET_NUMBA") != "0" and os.environ.get("NUMBA_DISABLE_JIT", "0") == "0"
-    return wanted and importlib.util.find_spec("numba") is not None
+    return wanted and importlib.util.find_spec("numba") is not None and _imports()
+
+
+def _imports() -> bool:
+    try:
+        importlib.import_module("numba")
+    except Exception as error:  # It refuses a NumPy that is too new, and a broken install raises anything.
+        logging.getLogger("streamdet").warning(
+            "numba cannot be imported (%s), so deciding is several hundred times slower: "
+            "install streamdet again, to get releases of numba and NumPy that fit each other",
+            error,
+        )
+        return False
+    return True
