@@ -4,6 +4,7 @@ python -m benchmarks.crashes --kills 100
 """
 
 import argparse
+import json
 import random
 import sys
 import tempfile
@@ -16,12 +17,14 @@ import numpy as np
 
 import streamdet
 from streamdet.daemon.journal import read_events
-from streamdet.wire import AlarmEvent
+from streamdet.wire import AlarmEvent, DecisionEvent
+from tests.daemon.gateways import HttpGateway, MqttGateway
 from tests.daemon.harness import Daemon, wait_for
 from tests.daemon.signals import WINDOW, normal, small_model, verdicts
 
 STREAMS = [*(f"machine{index}" for index in range(7)), "learner"]
-BASELINE = 4000
+BASELINE, START = 4000, 1.7e9
+_NOISE = normal(99_991)
 FIT = {"window": WINDOW, "hop": WINDOW // 2, "rate": 100, "features": "raw", "max_reference": 64}
 # The learner's samples wait for a fit that the kills keep ending, so they get room.
 CONFIG = f"""
@@ -57,6 +60,42 @@ def _send(sender, done):
     return rounds
 
 
+def _post(gateway, stream, done):
+    """Timed messages that nobody resends once they are acknowledged. Returns how many samples they had."""
+    sent = 0
+    while not done.is_set():
+        parts = (gateway_samples(first, first + 5) for first in range(sent, sent + 100, 5))
+        messages = (
+            {"time": START + (sent + 5 * place) / 100, "samples": part.tolist()}
+            for place, part in enumerate(parts)
+        )
+        gateway.send(stream, [json.dumps(message) for message in messages])
+        sent += 100
+        done.wait(0.02)
+    return sent
+
+
+def gateway_samples(start, stop):
+    return _NOISE.take(range(start, stop), axis=0, mode="wrap")
+
+
+def _compare_gateway(model, sent, position, published):
+    """A kill loses what was not checkpointed. So each window must be an unbroken part of what was sent."""
+    decisions, detector, wrong = {e for e in published if isinstance(e, DecisionEvent)}, model.detector(), 0
+    for decision in decisions:
+        stop = round((decision.time - START) * 100) + 1
+        detector.gap()
+        wrong += (
+            abs(detector.push(gateway_samples(stop - WINDOW, stop))[0].statistic - decision.statistic) > 1e-4
+        )
+    return {
+        "samples sent by gateways": sent,
+        "of those, lost in kills": sent - position,
+        "their windows heard": len(decisions),
+        "wrong windows, across a loss": wrong + (position > sent),
+    }
+
+
 def _listen(subscriber, done):
     events = []
     while (event := subscriber.receive(0.3)) or not done.is_set():
@@ -71,12 +110,18 @@ def run(kills, folder, seed=0):
     model.save(folder / "model.sdm")
     sent, heard = threading.Event(), threading.Event()
     with (
-        Daemon(folder, folder / "model.sdm", CONFIG, ["--workers", 2], tcp=True) as daemon,
+        MqttGateway(folder) as mqtt,
+        HttpGateway(folder) as http,
+        Daemon(
+            folder, folder / "model.sdm", CONFIG + mqtt.config() + http.config(), ["--workers", 2], tcp=True
+        ) as daemon,
         ThreadPoolExecutor() as threads,
     ):
         sender = daemon.sender(buffer=1 << 20)
         listening = threads.submit(_listen, daemon.subscriber(topics=["decision", "alarm"]), heard)
         sending = threads.submit(_send, sender, sent)
+        mqtt.wait()
+        posting = {each.plugin: threads.submit(_post, each, each.plugin, sent) for each in (mqtt, http)}
         try:
             for kill in range(kills):
                 time.sleep(chance.uniform(0.05, 0.7))
@@ -90,8 +135,9 @@ def run(kills, folder, seed=0):
                     print(f"\r{kill + 1} of {kills} kills", end="", file=sys.stderr, flush=True)
             daemon.url = daemon.wait_for_log("ready")["http"]
             sent.set()
-            rounds = sending.result()
+            rounds, posted = sending.result(), {name: each.result() for name, each in posting.items()}
             wait_for(lambda: daemon.metric("streams", state="learning") == 0, "the learner's model")
+            time.sleep(5)  # for the broker's backlog, and for the wait after the last loss
         finally:
             sent.set()
             heard.set()
@@ -100,10 +146,14 @@ def run(kills, folder, seed=0):
         daemon.stop()
         journal = read_events(daemon.state)
     figures = {"kills": kills, "messages resent": sender.resent}
-    for stream in STREAMS:
+    for stream in [*STREAMS, *posted]:
         published = [event for event in events if event.stream == stream]
         journalled = [event for event in journal if event.stream == stream]
-        for name, count in _compare(model, stream, rounds, positions[stream], published, journalled).items():
+        if stream in posted:
+            found = _compare_gateway(model, posted[stream], positions[stream], published)
+        else:
+            found = _compare(model, stream, rounds, positions[stream], published, journalled)
+        for name, count in found.items():
             figures[name] = figures.get(name, 0) + count
     return figures
 
@@ -145,7 +195,7 @@ def main():
         figures = run(arguments.kills, Path(folder), arguments.seed)
     print()
     for name, count in figures.items():
-        print(f"{name:<26}{count:>12,}")
+        print(f"{name:<30}{count:>12,}")
     sys.exit(any(count for name, count in figures.items() if name.startswith("wrong")))
 
 

@@ -29,6 +29,7 @@ from streamdet.daemon.workers.table import StreamTable
 from streamdet.errors import StreamdetError
 from streamdet.streams.stream import Stream
 from streamdet.wire import Message, encode
+from tests.daemon.gateways import HttpGateway, MqttGateway
 from tests.daemon.harness import Daemon, collect, wait_for
 from tests.daemon.signals import WINDOW, episode, normal, small_model, verdicts
 
@@ -39,6 +40,10 @@ CONFIG = """
 match = "victim1?"
 learn = 2000
 fit = { window = 20, rate = 100, features = "raw", max_reference = 64 }
+[[streams]]
+match = "tags*"
+model = "tags.sdm"
+hold = "10s"
 """
 KEYS = (
     "stream",
@@ -143,6 +148,11 @@ def fuzzed_message(chance):
     fields = {"stream": f"victim{chance.randrange(20)}", "seq": seq, "run": chance.choice("abcdefg")}
     if chance.random() < 0.5:
         fields |= {"first": chance.randint(0, seq), "time": 1e9}
+    elif chance.random() < 0.5:
+        fields = {
+            "stream": fields["stream"],
+            "time": 1e9 + chance.randrange(-30, 300) * chance.choice([0.1, 60]),
+        }
     packed = chance.random() < 0.6
     if packed and chance.random() < 0.7:
         dtype = chance.choice(["<f4", "<f8", "<i2", "<i4"])
@@ -159,29 +169,65 @@ def fuzzed_message(chance):
     return frame if by_field else mutate(frame, chance)
 
 
+def fuzzed_readings(chance, as_lines):
+    """What gateways send, for streams under `hold`, at times that go back and forth."""
+    name, time = f"tags{chance.randrange(3)}", 10**9 + chance.randrange(200)
+    values = {
+        key: chance.choice(ODD) if chance.random() < 0.1 else chance.random()
+        for key in chance.sample("xyzw", 2)
+    }
+    fields = ",".join(f"{key}={value}" for key, value in values.items())
+    text = (
+        f"{name} {fields} {time}" if as_lines else json.dumps([values | {"stream": name, "time": time}] * 2)
+    )
+    return mutate(text.encode(), chance) if chance.random() < 0.3 else text.encode()
+
+
 def fuzz_messages(count, folder, seed=0, workers=1):
-    """Figures for `count` fuzzed messages, among which a healthy stream must notice nothing."""
+    """Figures for `count` fuzzed messages, among which a healthy stream must notice nothing.
+
+    Of each hundred, two more go through a broker, and two over HTTP.
+    """
     chance, model = random.Random(seed), small_model()
     model.save(folder / "model.sdm")
     healthy = normal(WINDOW * (count // 100))
     wrapper = ["prlimit", f"--data={MEMORY_CAP}"]
-    with Daemon(folder, folder / "model.sdm", CONFIG, ["--workers", workers], wrapper=wrapper) as daemon:
+    small_model(channels=["x", "y", "z"]).save(folder / "tags.sdm")
+    with (
+        MqttGateway(folder) as mqtt,
+        HttpGateway(folder) as http,
+        Daemon(
+            folder,
+            folder / "model.sdm",
+            CONFIG + mqtt.config() + http.config(),
+            ["--workers", workers],
+            wrapper=wrapper,
+        ) as daemon,
+    ):
+        mqtt.wait()
+        answers = Counter()
         subscriber, socket = daemon.subscriber(streams=["healthy"], topics=["decision"]), daemon.socket()
         process, peak = psutil.Process(daemon.process.pid), 0
         for seq, window in enumerate(np.split(healthy, count // 100)):
             socket.send(encode(Message("healthy", window, seq)))
             for _ in range(100):
                 socket.send(fuzzed_message(chance))
+            mqtt.send("victim", [fuzzed_message(chance), fuzzed_readings(chance, as_lines=False)])
+            answers[http.post("/samples/victim", fuzzed_message(chance))] += 1
+            answers[http.post("/write?precision=s", fuzzed_readings(chance, as_lines=True))] += 1
             peak = max(peak, process.memory_info().rss)
         events = collect(subscriber, lambda event: event.end == len(healthy))
         sent = 101 * (count // 100)
-        daemon.wait_for_metric("received_total", sent)
+        mqtt.send("last", [b"[[0, 0, 0]]"])
+        wait_for(lambda: '"last"' in daemon.get("/status?match=last"), "the broker's last message")
+        wait_for(lambda: daemon.metric("received_total") - daemon.metric("plugin_events_total") >= sent)
         wait_for(lambda: daemon.metric("lag_seconds") == 0)
         metric = daemon.metrics()
         daemon.status()
         status = daemon.stop()
         return {
             "fuzzed messages": sent - count // 100,
+            "more through MQTT and HTTP": 4 * (count // 100),
             "refused": int(metric("rejected_total")),
             "peak of the main process, MB": peak // 10**6,
             "fits": int(metric("fits_total")),
@@ -190,6 +236,9 @@ def fuzz_messages(count, folder, seed=0, workers=1):
                 metric("received_total") - metric("messages_total") - metric("rejected_total")
             ),
             "wrong: internal errors": int(metric("rejected_total", reason="internal")),
+            "wrong: faults after a wait": len(daemon.logs("rejected_internal")),
+            "wrong: sources failed": int(metric("plugin_events_total", outcome="failed")),
+            "wrong: answers of HTTP": sum(answers.values()) - answers[204] - answers[400],
             "wrong: storage errors": int(metric("storage_errors_total")),
             "wrong: workers died": int(metric("worker_restarts_total")),
             "wrong: healthy stream changed": int(

@@ -4,6 +4,7 @@ python -m benchmarks.soak --windows 20000000
 """
 
 import argparse
+import json
 import statistics
 import sys
 import tempfile
@@ -15,11 +16,13 @@ import numpy as np
 import psutil
 
 from streamdet.wire import Message, encode
+from tests.daemon.gateways import HttpGateway, MqttGateway
 from tests.daemon.harness import PATIENCE, Daemon, wait_for
 from tests.daemon.signals import normal, small_model
 
 WINDOW = 10
 WINDOWS_PER_MESSAGE = 25
+GATEWAY_MESSAGES = 20
 BASELINE = 2000
 # Small bounds, so that even a short run spends its time with the journal and the clips full.
 CONFIG = f"""
@@ -47,6 +50,16 @@ class Load:
     def fresh(self, windows):
         return self._chance.standard_normal((WINDOW * windows, 3), np.float32)
 
+    def disordered(self, turn):
+        """A gateway's timed messages of a window each, of which one comes late and one twice."""
+        first = turn * GATEWAY_MESSAGES
+        payloads = [
+            json.dumps({"time": 1.7e9 + (first + place) * WINDOW / 100, "samples": self.fresh(1).tolist()})
+            for place in range(GATEWAY_MESSAGES)
+        ]
+        self.sent.update(gateway=GATEWAY_MESSAGES, duplicate=1)
+        return [*payloads[:2], *payloads[3:], payloads[2], payloads[1]]
+
     def round(self):
         for old in list(self._seqs)[: max(1, len(self._seqs) // 100)]:
             self._seqs[next(reversed(self._seqs)) + 1] = 0
@@ -72,7 +85,12 @@ def run(windows, folder, streams=1000):
     load, rounds = Load(streams), max(10, windows // (streams * WINDOWS_PER_MESSAGE))
     memory, loaded, unloaded, working, control = [], [], [], [], []
     detector, samples = model.detector(), normal(1000 * WINDOW)
-    with Daemon(folder, folder / "model.sdm", CONFIG, tcp=True) as daemon:
+    with (
+        MqttGateway(folder) as mqtt,
+        HttpGateway(folder) as http,
+        Daemon(folder, folder / "model.sdm", CONFIG + mqtt.config() + http.config(), tcp=True) as daemon,
+    ):
+        mqtt.wait()
         subscriber, socket = daemon.subscriber(streams=["canary"], topics=["decision"]), daemon.socket()
         processes = [psutil.Process(daemon.process.pid), *daemon.workers()]
 
@@ -89,6 +107,8 @@ def run(windows, folder, streams=1000):
 
         began = time.perf_counter()
         for done in range(rounds):
+            for gateway in (mqtt, http):
+                gateway.send(gateway.plugin, load.disordered(done))
             before = cpu_seconds()
             loaded.append(latency(load.round()))
             working.append(1000 * (cpu_seconds() - before))
@@ -102,17 +122,21 @@ def run(windows, folder, streams=1000):
                 daemon.get("/status")
             if sys.stderr.isatty():
                 print(f"\r{(done + 1) / rounds:.0%}", end="", file=sys.stderr, flush=True)
+        daemon.wait_for_metric("plugin_events_total", load.sent["gateway"] + 2 * rounds)
         daemon.wait_for_metric("fits_total", 1, result="ok")
         wait_for(lambda: daemon.metric("lag_seconds") == daemon.metric("streams", state="learning") == 0)
         seconds, metric = time.perf_counter() - began, daemon.metrics()
     sent, canaries = load.sent, 21 * rounds
     ledger = {
         "windows": (
-            (sent["accepted"] + rounds) * WINDOWS_PER_MESSAGE - BASELINE // WINDOW + canaries,
+            (sent["accepted"] + rounds) * WINDOWS_PER_MESSAGE
+            - BASELINE // WINDOW
+            + canaries
+            + sent["gateway"],
             metric("decisions_total"),
         ),
         "messages accepted": (
-            sent["accepted"] + rounds + canaries,
+            sent["accepted"] + rounds + canaries + sent["gateway"],
             metric("messages_total", outcome="accepted"),
         ),
         "duplicates": (sent["duplicate"], metric("messages_total", outcome="duplicate")),

@@ -4,13 +4,11 @@ python -m benchmarks.sources
 """
 
 import contextlib
-import getpass
 import http.client
 import itertools
 import json
 import os
 import pty
-import socket
 import tempfile
 import textwrap
 import time
@@ -24,10 +22,10 @@ from benchmarks import traffic
 from benchmarks.daemon import HOLD, default_model, share
 from benchmarks.timing import format_duration, table
 from benchmarks.traffic import CHANNELS, RATE, START, WINDOW, bare, cpu_seconds, served, take
-from tests.client.commands import Started, at, server
+from tests.client.commands import Started, at
+from tests.daemon.gateways import broker, client, is_listening
 from tests.daemon.harness import free_port, wait_for
 from tests.daemon.signals import normal
-from tests.plugins.test_mqtt import MOSQUITTO, client
 
 STREAMS, ROUNDS = 10, 3
 # Each bare program decodes with msgspec, or only splits lines, and speaks once after each `count` payloads.
@@ -67,11 +65,6 @@ def _source(plugin, options):
     return f'[[sources]]\nplugin = "{plugin}"\noptions = {{ {options} }}'
 
 
-def _is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
 def _payloads(write, each):
     """Pairs of a stream's name and what `write` makes of `each` of its readings, for the streams in turn."""
     rows = normal(9973).round(4).tolist()
@@ -103,15 +96,9 @@ def as_lines(stream, readings):
 @contextlib.contextmanager
 def _broker():
     port = free_port()
-    with tempfile.TemporaryDirectory() as folder:
-        config, log = Path(folder) / "broker.conf", Path(folder) / "broker.log"
-        settings = "allow_anonymous true", "max_queued_messages 0", "log_type subscribe"
-        config.write_text(
-            "\n".join([f"user {getpass.getuser()}", f"listener {port} 127.0.0.1", *settings, ""])
-        )
-        with server(MOSQUITTO, "-c", config, log=log):
-            wait_for(lambda: _is_listening(port))
-            yield port, log
+    settings = "allow_anonymous true\nmax_queued_messages 0\nlog_type subscribe"
+    with tempfile.TemporaryDirectory() as folder, broker(Path(folder), port, settings):
+        yield port, Path(folder) / "broker.log"
 
 
 def over_mqtt(write, each, samples):
@@ -156,7 +143,7 @@ def over_http(write, each, samples):
 
     rule = _source("http", f"port = {ports[0]}, max_bytes_per_second = 1_000_000_000")
     with served(default_model(), rule) as (_, ours), _bare(_WAITRESS, ports[1], count) as limit:
-        wait_for(lambda: all(map(_is_listening, ports)))
+        wait_for(lambda: all(map(is_listening, ports)))
         sides = (ours, ports[0], samples // WINDOW), (limit, ports[1], 1)
         rounds = (take(payloads, count) for _ in range(ROUNDS))
         turns = [[post(*side, some) for side in sides] for some in rounds]

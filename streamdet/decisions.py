@@ -12,3 +12,5 @@ Severity = Literal["notice", "warning", "danger"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 NEW_FINDINGS = "new_findings"
 """The reason of a change alarm that is raised again, no worse, because something else has changed too."""
+LATE = "late"
+"""The reason of an alarm about data that came too late for its stream's own windows."""

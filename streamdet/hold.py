@@ -5,12 +5,13 @@ import math
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from streamdet.arrays import Floats, Integers
 from streamdet.timing import longest_step
 
 # A reading goes to its nearest tick. Just under a half, so that rounding never decides an exact tie.
-_HALF = 0.499
+HALF = 0.499
 
 
 class Ticks(msgspec.Struct, frozen=True):
@@ -62,9 +63,9 @@ class SampleAndHold:
     def push(self, times: Floats, channels: Integers, values: Floats) -> list[Ticks]:
         """Take readings in order of their finite `times`, and return the ticks that they complete.
 
-        A reading that is older than one before it counts as made at that one's time.
+        A reading that is older than one before it goes to that one's tick.
         """
-        times = np.maximum.accumulate(np.maximum(times, self.latest))
+        read_at, times = times, np.maximum.accumulate(np.maximum(times, self.latest))
         restarts = times - np.concatenate([[self.latest], times[:-1]]) > self.longest_silence
         completed = []
         for start, stop in itertools.pairwise(sorted({0, *restarts.nonzero()[0].tolist(), len(times)})):
@@ -72,7 +73,8 @@ class SampleAndHold:
                 completed += self.flush()
                 self._origin, self._tick = float(times[start]), 0
                 self._read_at[self._read_at > self._origin] = -np.inf  # The clock has been set back.
-            completed += self._advance(times[start:stop], channels[start:stop], values[start:stop])
+            part = slice(start, stop)
+            completed += self._advance(times[part], read_at[part], channels[part], values[part])
         return completed
 
     def flush(self) -> list[Ticks]:
@@ -84,9 +86,9 @@ class SampleAndHold:
         self._read_this_tick[:] = False
         return [last]
 
-    def is_long_past(self, time: float) -> bool:
-        """Whether `time` is further back than a late reading can be, as when a clock is set."""
-        return self.latest - time > self.longest_silence
+    def has_later(self, channels: Integers, time: float) -> NDArray[np.bool_]:
+        """For each of `channels`, whether the value that it holds was read after `time`."""
+        return self._read_at[channels] > time
 
     def quiet_until(self, ticks: int) -> float:
         """A time before which no reading completes this many ticks; -inf while a gap is to be reported."""
@@ -101,9 +103,9 @@ class SampleAndHold:
         self._read_this_tick = np.array(saved.read_this_tick)
         self.latest, self._origin, self._tick, self._gap = saved.latest, saved.origin, saved.tick, saved.gap
 
-    def _advance(self, times: Floats, channels: Integers, values: Floats) -> list[Ticks]:
+    def _advance(self, times: Floats, stamps: Floats, channels: Integers, values: Floats) -> list[Ticks]:
         width = len(self._values)
-        ticks = np.floor((times - self._origin) / self.period + _HALF).astype(np.int64) - self._tick
+        ticks = np.floor((times - self._origin) / self.period + HALF).astype(np.int64) - self._tick
         # For each tick and channel, its latest reading among those already held and then the new ones.
         latest = np.empty((ticks[-1] + 1, width), np.int64)
         latest[:] = np.arange(width)
@@ -112,7 +114,7 @@ class SampleAndHold:
         read[0] |= self._read_this_tick
         self.replaced += len(times) + int(np.count_nonzero(self._read_this_tick) - np.count_nonzero(read))
         np.maximum.accumulate(latest, out=latest)
-        read_at = np.concatenate([self._read_at, times])[latest]
+        read_at = np.concatenate([self._read_at, stamps])[latest]
         held = np.concatenate([self._values, values])[latest]
         self._read_at, self._values, self._read_this_tick = (
             read_at[-1].copy(),

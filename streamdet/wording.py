@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from streamdet.alarms import Finding
-from streamdet.decisions import NEW_FINDINGS
+from streamdet.decisions import LATE, NEW_FINDINGS
 
 _REASONS = {
     "missing": "values are missing",
@@ -11,6 +11,8 @@ _REASONS = {
     "unknown_symbol": "a value is none of those that the model knows",
     "clipped": "the signal is cut off at the end of the sensor's range",
     "repeating": "the sensor sends the same samples again and again",
+    "late": "readings came too late, or wrongly dated, to be judged in their place",
+    "replaced": "another alarm took its place",
     "model_changed": "the stream got another model",
     "evicted": "the stream was silent for so long, or taken from the config, that it was forgotten",
 }
@@ -60,6 +62,8 @@ def causes(alarm: AnyAlarm) -> list[str]:
         return [f"{channels}: {explain(alarm.reason)}" if channels else explain(alarm.reason)]
     found = [finding.text for finding in alarm.findings]
     found = found or [f"{channels}: the signal has changed" if channels else "the signal has changed"]
+    if alarm.reason == LATE:
+        found[0] = f"in data that came late, {found[0]}"
     if alarm.label == "unknown":
         return [*found, "it is like no fault that the model knows"]
     return [f"{found[0]}; it looks like {alarm.label}", *found[1:]] if alarm.label else found
@@ -69,7 +73,7 @@ def cause(alarm: AnyAlarm) -> str:
     """Why this event came about."""
     if alarm.state == "raised":
         return causes(alarm)[0]
-    if alarm.reason in ("model_changed", "evicted"):
+    if alarm.reason in ("model_changed", "evicted", "replaced"):
         return explain(alarm.reason)
     return "the data is sound again" if alarm.kind == "sensor" else "the signal is normal again"
 

@@ -19,8 +19,8 @@ LAYERS = {
         captures errors
     """,
     "streamdet.daemon": """
-        server web controls control_socket learning schedule alarms loading transport workers journal storage
-        plugins config health children channel locks metrics logs loop systemd
+        server web controls silences control_socket learning schedule alarms loading transport workers
+        journal storage plugins config health children channel locks metrics logs loop systemd
     """,
 }
 

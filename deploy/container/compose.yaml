@@ -23,6 +23,8 @@ services:
     # The owner of ./data, so that the daemon can read its secret key.
     user: "${STREAMDET_USER:?set it to UID:GID of the owner of ./data}"
     mem_limit: 1g
+    # A stop first judges all that sources have acknowledged.
+    stop_grace_period: 70s
     volumes:
       - ./data:/data
       - ./streamdet.toml:/etc/streamdet/streamdet.toml:ro

@@ -20,7 +20,8 @@ from streamdet.engine.warm import compile_now
 from streamdet.errors import StorageError
 from streamdet.model import Model
 from streamdet.streams import counters
-from streamdet.streams.outcome import Events
+from streamdet.streams.order import Hurry
+from streamdet.streams.outcome import Events, MessageOutcome
 from streamdet.streams.stream import Stream
 from streamdet.wire.codec import Message, MessageError, check_name, decode, stream_of
 from streamdet.wire.events import DecisionEvent, encode_event
@@ -31,6 +32,8 @@ BYTES = Types.PRIMITIVE_ARRAY(Types.BYTE())
 Element = str | bytes | bytearray | None
 
 _LOG_EVERY = 60
+_WAIT_STEP_MILLISECONDS = 1000
+_END_OF_INPUT = 2**63 - 2  # Only the watermark that follows the last record passes this time.
 _log = logging.getLogger("streamdet.flink")
 
 
@@ -50,6 +53,8 @@ class _Cached(msgspec.Struct):
     snapshot: bytes | None
     due: int | None = None
     """When its eviction timer fires, in Unix milliseconds."""
+    wait_due: int | None = None
+    """The same for the timer that ends the waits of its messages."""
 
 
 def _frame(element: Element) -> bytes:
@@ -113,22 +118,46 @@ class DetectFunction(KeyedProcessFunction):  # type: ignore[misc]
             return self._evict(name, context) + self._refuse(name, unmatched)
         # No call to Flink stands in this block: its failures must fail the task, so that it recovers.
         try:
-            outcome = cached.stream.receive(message, now)
+            outcomes = [(message, cached.stream.receive(message, now))]
+            outcomes += cached.stream.release(now) if cached.stream.intake.is_waiting else ()
             snapshot = cached.stream.snapshot()
         except Exception:
             # Replayed after each restart, this message would stop every other stream for good.
             return self._refuse(name, MessageError("internal", traceback.format_exc()))
         # As in the daemon, a name becomes a stream only once its message has proved good.
-        if cached.snapshot is not None or outcome.error is None or message.first is not None:
+        if cached.snapshot is not None or outcomes[0][1].error is None or message.first is not None:
             self._keep(cached, snapshot, context)
-        counters.count_outcome(self._counts, message, outcome)
-        frames = self._publish(events + outcome.events)
-        return frames + self._refuse(name, outcome.error) if outcome.error else frames
+        return self._publish(events) + self._pass_on(outcomes)
+
+    def _pass_on(self, outcomes: list[tuple[Message, MessageOutcome]]) -> list[str]:
+        frames = []
+        for message, outcome in outcomes:
+            counters.count_outcome(self._counts, message, outcome)
+            frames += self._publish(outcome.events)
+            if outcome.error and not outcome.waited:
+                frames += self._refuse(message.stream, outcome.error)
+        return frames
+
+    def _end_waits(self, name: str, context: Any, hurry: Hurry) -> list[str]:
+        cached, events = self._take(name, now := time.time())
+        if cached is None or cached.snapshot is None:
+            return []
+        try:
+            outcomes = list(cached.stream.release(now, hurry))
+            snapshot = cached.stream.snapshot()
+        except Exception:
+            return self._refuse(name, MessageError("internal", traceback.format_exc()))
+        self._keep(cached, snapshot, context, has_message=False)
+        return self._publish(events) + self._pass_on(outcomes)
 
     def on_timer(self, timestamp: int, context: Any) -> list[str]:
         evict_after = self._settings.evict_after
         name = context.get_current_key()
         name = name if isinstance(name, str) else name[0]  # Thread mode leaves the key in its row.
+        if timestamp != self._due.value():
+            frames = self._end_waits(name, context, "all" if timestamp == _END_OF_INPUT else "")
+            self._counters.flush()
+            return frames
         if evict_after and time.time() >= self._opened + evict_after:
             frames = self._evict(name, context)
             self._counters.flush()
@@ -168,19 +197,30 @@ class DetectFunction(KeyedProcessFunction):  # type: ignore[misc]
         RESTORES.add(self._counts)
         return stream, events
 
-    def _keep(self, cached: _Cached, snapshot: bytes, context: Any) -> None:
+    def _keep(self, cached: _Cached, snapshot: bytes, context: Any, has_message: bool = True) -> None:
         self._snapshot.update(snapshot)
         cached.snapshot = snapshot
         self._cache[cached.stream.name] = cached
         if len(self._cache) > self._settings.cached_streams:
             self._cache.popitem(last=False)
-        if evict_after := self._settings.evict_after:
+        if cached.stream.intake.is_waiting:
+            self._set_wait_timers(cached, context)
+        if has_message and (evict_after := self._settings.evict_after):
             # Rounded up to a tenth of the wait, so that a busy stream seldom moves its timer.
             step_milliseconds = math.ceil(1000 * evict_after / 10)
             due = step_milliseconds * math.ceil(1000 * (time.time() + evict_after) / step_milliseconds)
             if due != cached.due:
                 self._set_timer(due, context)
                 cached.due = due
+
+    def _set_wait_timers(self, cached: _Cached, context: Any) -> None:
+        """Look again within a second, and when a bounded input ends."""
+        due = (int(1000 * time.time()) // _WAIT_STEP_MILLISECONDS + 1) * _WAIT_STEP_MILLISECONDS
+        if due != cached.wait_due:
+            # Flink keeps one timer for each time, so this must not share the time of an eviction's.
+            cached.wait_due, timers = due, context.timer_service()
+            timers.register_processing_time_timer(due + (due == self._due.value()))
+            timers.register_event_time_timer(_END_OF_INPUT)
 
     def _set_timer(self, due: int | None, context: Any) -> None:
         timers = context.timer_service()
@@ -197,7 +237,9 @@ class DetectFunction(KeyedProcessFunction):  # type: ignore[misc]
             return []
         now = time.time()
         # Without a model, restoring clears the open alarms and scores nothing.
-        _, cleared = self._restore(name, None, saved, now)
+        stream, cleared = self._restore(name, None, saved, now)
+        if stream.intake.order:
+            counters.UNJUDGED_SAMPLES.add(self._counts, amount=stream.intake.order.waiting_samples)
         self._snapshot.clear()
         self._set_timer(None, context)
         self._cache.pop(name, None)

@@ -10,7 +10,7 @@ import socket
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from http import HTTPStatus
 from typing import Annotated, Any
@@ -51,12 +51,14 @@ _REQUESTS = CounterMetric(
     "code",
     [str(status.value) for status in (HTTPStatus.NO_CONTENT, *_ERROR_CODES)],
 )
+_DISPLACED = CounterMetric("http_source_displaced", "Slow or idle connections ended to make room for others.")
 _counting = threading.Lock()
 _LINE_PATHS = ("/api/v2/write", "/write")
 _WAITING_REQUESTS = 4
 _PATIENCE_SECONDS = 0.5
 _LEAST_CHARGE_BYTES = 1024
 _CONNECTIONS = 64
+_CROWDED_SECONDS = 0.5  # When all connections are taken, one that has had no answer for this long makes room.
 
 
 class HttpOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -105,9 +107,13 @@ class HttpSource:
         )
         self._rate_limit = _RateLimit(given.max_bytes_per_second)
         self._waiting: queue.Queue[list[bytes]] = queue.Queue(_WAITING_REQUESTS)
+        self._stopping = threading.Event()
+        self._answered: dict[tuple[str, str], float] = {}
+        """When each client, by its address and port, was last answered."""
 
     def run(self, deliver: Callable[[bytes], None], stopping: threading.Event) -> None:
         """Raises if the port is taken, so that the daemon counts and logs it, and calls again."""
+        self._stopping = stopping
         with self._serving(stopping) as server:
             while server.is_alive() or not self._waiting.empty():
                 with contextlib.suppress(queue.Empty):
@@ -127,6 +133,7 @@ class HttpSource:
             sockets=[socket.create_server((options.host, options.port), family=family)],
             threads=1,  # So that requests are taken in the order in which they came.
             connection_limit=_CONNECTIONS,
+            asyncore_use_poll=True,  # Or it drops every connection once the daemon has 1,024 files open.
             channel_timeout=30,
             cleanup_interval=5,
             # Far past the limit, the server itself hangs up, rather than store a body only to refuse it.
@@ -140,8 +147,12 @@ class HttpSource:
             try:
                 while not (stopping.is_set() or failed.is_set()):
                     wasyncore.loop(0.1, use_poll=True, map=connections, count=1)
+                    self._make_room(server.active_channels.values(), is_full=len(connections) >= _CONNECTIONS)
             finally:
                 server.task_dispatcher.shutdown()
+                # A client that missed its 204 would send the same samples again.
+                for channel in server.active_channels.copy().values():
+                    channel.handle_write()
                 wasyncore.close_all(connections)
 
         thread = threading.Thread(target=serve, name="http-source", daemon=True)
@@ -151,6 +162,23 @@ class HttpSource:
         finally:
             failed.set()
             thread.join()
+
+    def _make_room(self, channels: Collection[Any], is_full: bool) -> None:
+        """End the connection that has gone longest without an answer, unless its request is in hand."""
+        if not (is_full or len(self._answered) > 2 * _CONNECTIONS):
+            return
+        since = {}
+        for channel in channels:
+            client = channel.addr[0], str(channel.addr[1])
+            since[channel] = client, max(channel.creation_time, self._answered.get(client, 0))
+        self._answered = dict(since.values())
+        idle = [channel for channel in since if not (channel.requests or channel.total_outbufs_len)]
+        slowest = min(idle, key=lambda channel: since[channel][1], default=None)
+        if is_full and slowest and abs(time.time() - since[slowest][1]) > _CROWDED_SECONDS:
+            slowest.handle_close()
+            with _counting:
+                _DISPLACED.add(TOTALS)
+            log(logging.WARNING, "http_crowded", "all connections are taken, so slow ones are ended")
 
     def _answer(self, request: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         status, headers, body = HTTPStatus.NO_CONTENT, [], b""
@@ -163,6 +191,7 @@ class HttpSource:
             if refusal.retry_after:
                 headers.append(("Retry-After", str(math.ceil(refusal.retry_after))))
             log(logging.WARNING, "http_refused", str(refusal), client=request["REMOTE_ADDR"])
+        self._answered[request["REMOTE_ADDR"], request["REMOTE_PORT"]] = time.time()
         with _counting:
             _REQUESTS.add(TOTALS, str(status.value))
         start_response(f"{status.value} {status.phrase}", headers)
@@ -185,11 +214,13 @@ class HttpSource:
                 frames, bad_lines = line_frames(body, precision, self._options.stream_tags)
             else:
                 frames, bad_lines = json_frames(body, path[len("/samples/") :], self._payloads), None
+            if self._stopping.is_set():
+                raise queue.Full
             self._waiting.put(frames, timeout=_PATIENCE_SECONDS)
         except InputError as error:
             raise _RefusedError(HTTPStatus.BAD_REQUEST, str(error)) from None
         except queue.Full:
-            cause = "the daemon is behind: nothing was taken, so send it again"
+            cause = "the daemon is behind or stopping: nothing was taken, so send it again"
             raise _RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, cause, retry_after=1) from None
         if bad_lines:
             raise _RefusedError(HTTPStatus.BAD_REQUEST, bad_lines)

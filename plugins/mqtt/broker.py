@@ -22,7 +22,7 @@ class Broker(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     host: Annotated[str, msgspec.Meta(min_length=1)] = "127.0.0.1"
     port: Annotated[int, msgspec.Meta(ge=1, le=65535)] | None = None
     qos: Literal[0, 1, 2] = 1
-    client_id: str = ""
+    client_id: str | None = None
     username: str | None = None
     password_file: str | None = None
     tls: bool = False
@@ -42,9 +42,9 @@ class Broker(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     def title(self) -> str:
         return "the broker at {}:{}".format(*self.address)
 
-    def client(self) -> Client:
+    def client(self, client_id: str) -> Client:
         """A client that is not yet connected. With a `client_id`, the broker keeps its session."""
-        client = Client(CallbackAPIVersion.VERSION2, self.client_id, clean_session=not self.client_id)
+        client = Client(CallbackAPIVersion.VERSION2, client_id, clean_session=not client_id)
         if self.password_file and self.username is None:
             raise InputError("password_file needs a username")
         if self.key_file and not self.cert_file:

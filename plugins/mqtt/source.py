@@ -11,19 +11,24 @@ from typing import Any, NamedTuple
 import msgspec
 
 from streamdet.daemon.logs import log
+from streamdet.daemon.plugins import SOURCE_IDENTITY
 from streamdet.errors import InputError
 from streamdet.wire import stream_of
 from streamdet.wire.codec import MAX_BYTES
 
 from ..payloads import FieldNames, PayloadReader, encoder
 from .broker import Broker, Client, topic_matches_sub
+from .network import Network
 
 _FILTER = re.compile(r"(([^/+#\0]*|\+)/)*([^/+#\0]*|\+|#)")
 # A shared subscription: what follows is the filter. `$queue` is the short form of some brokers.
 _SHARED = re.compile(r"^(\$share/[^/+#]+|\$queue)/")
 _MAX_STREAMS_HEARD = 100_000
 _TOPICS_KEPT, _LONGEST_TOPIC_KEPT = 16_384, 256
+_LONGEST_CLIENT_ID = 23  # that every broker must take
 _log = logging.getLogger("streamdet.mqtt")
+_subscriptions: dict[tuple[tuple[str, int], str], str] = {}
+"""The topic of each session, by broker and client id, so that the source after a reload can end it."""
 
 
 class SourceOptions(Broker, frozen=True, kw_only=True):
@@ -58,21 +63,28 @@ class MqttSource:
         self._payloads = PayloadReader(given.fields, given.time_field, partial(_log.warning, "%s"))
         self._told_of_session = False
         self._kept_topic = lru_cache(_TOPICS_KEPT)(self._read_topic)
-        given.client()  # Raises now if a password or a certificate cannot be used.
+        given.client("")  # Raises now if a password or a certificate cannot be used.
 
     def run(self, deliver: Callable[[bytes], None], stopping: threading.Event) -> None:
         """Raises when the connection fails, so that the daemon counts and logs it, and calls again."""
-        options, client = self._options, self._options.client()
+        options, identity = self._options, SOURCE_IDENTITY.get()
+        own_id = identity and f"streamdet{identity}"[:_LONGEST_CLIENT_ID]
+        client = options.client(client_id := own_id if options.client_id is None else options.client_id)
+        network, session = Network(client), (options.address, client_id)
         refusals: list[str] = []
         heard: set[str] = set()
+        is_resumed = False
 
-        def connected(
-            client: Client, userdata: object, flags: object, reason: Any, properties: object
-        ) -> None:
+        def connected(client: Client, userdata: object, flags: Any, reason: Any, properties: object) -> None:
+            nonlocal is_resumed
             if reason.is_failure:
                 refusals.append(f"refused the connection: {reason}")
-            else:
-                client.subscribe(options.topic, options.qos)
+                return
+            is_resumed = flags.session_present
+            client.subscribe(options.topic, options.qos)
+            if is_resumed and (earlier := _subscriptions.get(session, options.topic)) != options.topic:
+                client.unsubscribe(earlier)
+            _subscriptions[session] = options.topic
 
         def subscribed(client: Client, userdata: object, mid: int, reasons: Any, properties: object) -> None:
             refusals.extend(f"refused the topic {options.topic}" for reason in reasons if reason.is_failure)
@@ -83,7 +95,9 @@ class MqttSource:
                 self._tell_of_session(topic)
             # A retained message is an old one, which the broker repeats at every subscription.
             elif not message.retain:
-                for frame in self.frames(topic, message.payload, heard):
+                for frame in self.frames(
+                    topic, message.payload, None if is_resumed and message.qos else heard
+                ):
                     deliver(frame)
 
         client.on_connect, client.on_subscribe, client.on_message = connected, subscribed, received
@@ -93,10 +107,13 @@ class MqttSource:
             raise ConnectionError(f"cannot reach {options.title}: {error}") from None
         try:
             while not stopping.is_set():
-                if client.loop(0.1) or refusals:
+                if not network.turn() or refusals:
                     raise ConnectionError(f"{options.title} {refusals[0] if refusals else 'has gone'}")
         finally:
-            client.disconnect()
+            network.hang_up()
+            # At QoS 2 the broker has been told of these, and sends no more than their release.
+            for message in list(client._in_messages.values()):
+                received(client, None, message)
 
     def _tell_of_session(self, topic: str) -> None:
         if not self._told_of_session:
@@ -108,10 +125,11 @@ class MqttSource:
                 self._options.topic,
             )
 
-    def frames(self, topic: str, payload: bytes, heard: set[str]) -> list[bytes]:
+    def frames(self, topic: str, payload: bytes, heard: set[str] | None) -> list[bytes]:
         """`payload` as wire messages. For one that makes none, a frame that the daemon refuses and counts.
 
-        `heard` has the streams of this connection: samples may have been lost before the first of each.
+        `heard` has the streams of this connection: samples may have been lost before the first of each,
+        which only a `seq` or a `time` would show. It is None if the broker has kept all for this client.
         """
         _, named, tag = self._meaning(topic)
         try:
@@ -122,7 +140,7 @@ class MqttSource:
         encode, known, frames = encoder(payload), {"stream": named, "sent": time.time()}, []
         for message in messages:
             frame = encode(known | message)
-            if "seq" not in message:
+            if heard is not None and "seq" not in message and "time" not in message:
                 stream = stream_of(frame) if "stream" in message else named
                 if stream not in heard:
                     if len(heard) < _MAX_STREAMS_HEARD:

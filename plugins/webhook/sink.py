@@ -13,11 +13,11 @@ import time
 from datetime import UTC
 from http import HTTPStatus
 from typing import Annotated, Any
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 import msgspec
 
-from streamdet.daemon.plugins import EventRefusedError
+from streamdet.daemon.plugins import EventRejectedError
 from streamdet.errors import InputError
 from streamdet.wire import Event
 from streamdet.wire.events import encode_with_topic
@@ -26,8 +26,9 @@ from ..credentials import read_secret
 
 _LONGEST_PAUSE = 60.0
 _TRY_LATER = (408, 425, 429)
-# These are about the event. Others, such as 401 and 404, are about the set-up.
+# These may be about the event. Others, such as 401 and 404, are about the set-up.
 _BAD_EVENT = (400, 409, 413, 422)
+_ANSWER_BYTES, _ANSWER_CHARACTERS = 4096, 300
 _Seconds = Annotated[float, msgspec.Meta(gt=0, le=3600)]
 
 
@@ -85,23 +86,23 @@ class WebhookSink:
         for attempt in range(self._options.retries + 1):
             status, asked = 0, 0.0
             try:
-                status, asked = self._post(body, headers)
+                status, asked, answer = self._post(body, headers)
             except (OSError, http.client.HTTPException) as error:
                 # The text of a protocol error quotes the server's answer, which may quote the request.
                 cause = getattr(error, "strerror", None) or type(error).__name__
             else:
                 if 200 <= status < 300:
                     return
-                cause = f"HTTP {status}"
+                cause = f"HTTP {status} {self._without_secrets(answer)}".strip()
                 if status < 500 and status not in _TRY_LATER:
                     break
             if attempt < self._options.retries:
                 time.sleep(min(_LONGEST_PAUSE, max(asked, self._options.backoff * 2**attempt)))
-        failure = EventRefusedError if status in _BAD_EVENT else ConnectionError
+        failure = EventRejectedError if status in _BAD_EVENT else ConnectionError
         raise failure(f"{self._url.netloc} did not take the {event.topic} (tries: {attempt + 1}): {cause}")
 
-    def _post(self, body: bytes, headers: dict[str, str]) -> tuple[int, float]:
-        """The status, and the seconds that the server asks to be left alone."""
+    def _post(self, body: bytes, headers: dict[str, str]) -> tuple[int, float, bytes]:
+        """The status, the seconds that the server asks to be left alone, and the start of its complaint."""
         url, timeout = self._url, self._options.timeout
         connection = (
             http.client.HTTPSConnection(url.netloc, timeout=timeout, context=self._tls)
@@ -119,13 +120,27 @@ class WebhookSink:
                 path = url.path or "/"
                 connection.request("POST", f"{path}?{url.query}" if url.query else path, body, headers)
                 with connection.getresponse() as response:
-                    return response.status, _seconds_until(response.getheader("Retry-After", "").strip())
+                    asked, answer = _seconds_until(response.getheader("Retry-After", "").strip()), b""
+                    with contextlib.suppress(OSError, http.client.HTTPException):
+                        answer = response.read(_ANSWER_BYTES) if response.status >= 300 else b""
+                    return response.status, asked, answer
             except (OSError, http.client.HTTPException):
                 if time.monotonic() - began >= timeout:
                     raise TimeoutError(0, f"no answer in {timeout:g} s") from None
                 raise
             finally:
                 deadline.cancel()
+
+    def _without_secrets(self, answer: bytes) -> str:
+        """A server's complaint as one line. It may quote the request, and so the URL and the headers."""
+        private = [self._url.path, self._url.query, *self._options.headers.values()]
+        private.append(self._headers.get("Authorization", ""))
+        text = " ".join(answer.decode(errors="replace").split())
+        words = {word for each in private for word in re.findall(r"[^\W_]+", f"{each} {unquote(each)}")}
+        # Word by word, as the server may have escaped what lies between them.
+        return re.sub(r"[^\W_]+", lambda found: "…" if found[0] in words else found[0], text)[
+            :_ANSWER_CHARACTERS
+        ]
 
     def close(self) -> None:
         """No connection outlives its request."""

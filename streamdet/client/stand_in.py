@@ -20,10 +20,11 @@ from streamdet.daemon.workers.commands import (
 )
 from streamdet.daemon.workers.table import StreamTable
 from streamdet.streams.counters import REJECTED
-from streamdet.wire import SamplesEvent, decode_event
+from streamdet.wire import MessageError, SamplesEvent, decode_event
 
 _ACKNOWLEDGE_SECONDS = 1.0
-_ONLY_ORDER = Route(match="*", model_path=None, baseline_samples=0, stale_after=math.inf)
+# The files are the only storage, so a message that waited for late ones could not be acknowledged.
+_ONLY_ORDER = Route(match="*", model_path=None, baseline_samples=0, stale_after=math.inf, wait=0)
 
 
 class StandIn:
@@ -42,8 +43,8 @@ class StandIn:
     ) -> None:
         self._record, self._save, self._refused = record, save, refused
         self._loop = Loop()
-        self._endpoints = Endpoints(config, read_access(config), self._loop)
-        self._ingest = IngestReader(self._endpoints.ingest, lambda error: refused(1, str(error)))
+        self._endpoints = Endpoints(config, read_access(config), self._loop, self._refuse)
+        self._ingest = IngestReader(self._endpoints.ingest, self._refuse)
         self._publisher = Publisher(
             self._endpoints.publish, self._loop, publish_states=lambda _: None, tap_samples=lambda _: None
         )
@@ -66,6 +67,9 @@ class StandIn:
         """Handle what has come, or wait up to `seconds` for something."""
         self._loop.wake_within(seconds)
         self._loop.turn(wait=True)
+
+    def _refuse(self, error: MessageError) -> None:
+        self._refused(1, str(error))
 
     def _read(self) -> None:
         reply = self._table.execute(ProcessMessages(*clocks(), self._ingest.read()))

@@ -12,6 +12,7 @@ from streamdet.daemon.metrics import TOTALS
 from streamdet.daemon.storage.changes import Changes
 from streamdet.daemon.storage.database import RECENT_ALARMS, Stored
 from streamdet.daemon.storage.records import StreamControls
+from streamdet.daemon.transport.outbox import AlarmOutbox
 from streamdet.daemon.transport.publisher import Publisher
 from streamdet.daemon.transport.runners import RunningPlugins
 from streamdet.decisions import ALARM_KINDS
@@ -96,11 +97,12 @@ class AlarmAnnouncer:
         self._publisher, self._plugins = publisher, plugins
 
     def resume(self, stored: Stored) -> None:
-        """Take up what the journal has from before this start."""
+        """Take up what the journal has from before this start, before any sink is started."""
         self.recent.extend(stored.recent_alarms)
-        for sink in self._plugins.alarm_sinks:
-            owed = stored.undelivered.get(sink.settings.label, [])
-            sink.offer_alarms([alarm for alarm in owed if not alarm.silenced], self.limits.journal_events)
+        self._plugins.outboxes = {
+            sink: AlarmOutbox.of_stored(stored.sink_digests.get(sink, ""), owed)
+            for sink, owed in stored.undelivered.items()
+        }
 
     def announce(self, alarms: list[AlarmEvent]) -> None:
         sent_on = [alarm for alarm in alarms if not alarm.silenced]

@@ -10,6 +10,7 @@ from typing import get_args
 
 from streamdet import units
 from streamdet.counters import CounterMetric
+from streamdet.daemon import silences
 from streamdet.daemon.alarms import AlarmAnnouncer, AlarmGate
 from streamdet.daemon.control_socket import Request
 from streamdet.daemon.health import Health
@@ -22,7 +23,7 @@ from streamdet.daemon.storage.changes import Changes
 from streamdet.daemon.storage.checkpointer import Checkpointer
 from streamdet.daemon.storage.database import RECENT_ALARMS
 from streamdet.daemon.storage.records import Action, ActionName, Origin
-from streamdet.daemon.workers.commands import RestartBaseline, clocks
+from streamdet.daemon.workers.commands import PublishStates, RestartBaseline, clocks
 from streamdet.daemon.workers.pool import Pool
 from streamdet.errors import InputError, StreamdetError
 from streamdet.wire.events import AlarmEvent
@@ -88,10 +89,15 @@ class Controls:
             raise StreamdetError("the daemon is busy, and will do this when it can") from None
 
     def end_due_silences(self) -> None:
-        now = time.time()
+        changes = Changes()
         for stream, controls in list(self._gate.streams.items()):
-            if controls.silence and (controls.silence.until or 0) <= now:
-                self._end_silence(Action(stream, "silence", now, "timer", undo=True))
+            if controls.silence:
+                silence, timer = silences.bring_up_to_date(controls.silence, controls.timer)
+                if timer.left <= 0:
+                    self._end_silence(Action(stream, "silence", time.time(), "timer", undo=True))
+                elif (silence, timer) != (controls.silence, controls.timer):
+                    self._gate.change(stream, changes, silence=silence, timer=timer)
+        self._checkpointer.add(changes)
 
     def _apply(self, request: Request, origin: Origin, alarm: AlarmEvent | None) -> str:
         if not self._health.ready:
@@ -121,7 +127,7 @@ class Controls:
         if action.action == "relearn":
             return self._relearn_later(action) if action.after_silence else self._relearn(action)
         if until:
-            self._record(action, silence=action)
+            self._record(action, silence=action, timer=silences.start_timer(until - now))
             return f"{stream} is silenced for {units.format_seconds(until - now)}."
         if not controls.silence:
             raise InputError(f"{stream} is not silenced")
@@ -158,10 +164,11 @@ class Controls:
                 log_always(logging.ERROR, "relearn_failed", str(error), stream=stream)
                 text += f" It cannot relearn: {error}."
             else:
-                self._record(action, silence=None)
+                self._record(action, silence=None, timer=None)
                 return text
         self._gate.release(stream, self._pool.open_alarms(stream), changes)
-        self._record(action, changes, silence=None, relearn_after_silence=False)
+        self._record(action, changes, silence=None, timer=None, relearn_after_silence=False)
+        self._pool.broadcast(PublishStates(*clocks(), (f"{stream} ",), to_mirrors=True))
         return text
 
     def _relearn_later(self, action: Action) -> str:

@@ -7,13 +7,18 @@ thread, as checking a config makes it too.
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextvars import ContextVar
 from typing import Any, Protocol, runtime_checkable
 
 from streamdet.daemon.config.schema import PluginConfig
 from streamdet.errors import InputError
 from streamdet.registry import load_plugin
-from streamdet.wire.events import Event
+from streamdet.wire.events import Event, StateEvent
+
+SOURCE_IDENTITY = ContextVar("SOURCE_IDENTITY", default="")
+"""On the thread of a source's `run`: hexadecimal text that is this source's alone, across reloads and
+restarts, for a broker to know it by. It is empty if the daemon keeps no state."""
 
 
 @runtime_checkable
@@ -23,11 +28,19 @@ class Source(Protocol):
 
         Called on a thread of its own. `deliver` may be called from any thread, and waits while the daemon
         is behind. If this raises, it is called again after a pause; if it returns, the source is finished.
+        What it has acknowledged when `stopping` is set, it should still deliver: the daemon waits for that.
         """
 
 
 class EventRefusedError(ConnectionError):
     """For a sink to raise when its receiver will never take this event, so that trying again is useless."""
+
+
+class EventRejectedError(ConnectionError):
+    """For a sink to raise when its receiver rejects an event, which may be the fault of either.
+
+    An alarm then waits, and is given up only if the receiver takes a later one and still rejects this.
+    """
 
 
 @runtime_checkable
@@ -41,6 +54,20 @@ class Sink(Protocol):
 
     def close(self) -> None:
         """Called once, after the last `send` and on its thread. A stopping daemon waits only briefly."""
+
+
+@runtime_checkable
+class StateMirror(Protocol):
+    """A sink whose receiver shows how things stand, as a broker does with retained messages."""
+
+    mirrors_states: bool
+
+    def mirror(self, state: StateEvent, topics: Collection[str]) -> None:
+        """Take a stream's state: at the start, and whenever its decision or its alarms have changed.
+
+        It is called in place of `send`, whatever the sink's `topics` are, and ahead of the events that wait.
+        If this raises, the stream's latest state is offered again after a pause.
+        """
 
 
 def create_plugin(key: str, index: int, settings: PluginConfig, contract: type) -> Any:

@@ -4,7 +4,9 @@ import contextlib
 import gc
 import logging
 import os
+import secrets
 import signal
+import socket
 import sys
 import time
 from collections.abc import Callable
@@ -36,6 +38,7 @@ from streamdet.daemon.transport.endpoints import Endpoints
 from streamdet.daemon.transport.ingest import IngestReader
 from streamdet.daemon.transport.publisher import Publisher
 from streamdet.daemon.transport.runners import RunningPlugins
+from streamdet.daemon.transport.source_runner import FINISHING_SECONDS
 from streamdet.daemon.web.reporter import Reporter
 from streamdet.daemon.web.server import listen
 from streamdet.daemon.web.site import Site
@@ -48,8 +51,10 @@ from streamdet.wire.codec import MessageError
 
 _RELOADS = CounterMetric("reloads", "Reloads of the config and models.", "result", ("ok", "failed"))
 
-# Stopping takes two seconds at most. These are the seconds from its start by which each stage must end.
-_STOP_READING_BY, _STOP_DECIDING_BY, _STOP_WRITING_BY = 0.5, 0.6, 1.3
+# The seconds for each stage of a stop, which make two at most. What sources have acknowledged may take more.
+_READING_SECONDS, _DECIDING_SECONDS, _WRITING_SECONDS = 0.5, 0.1, 0.7
+# Among the stored facts. A daemon that finds the first to be "yes" follows one that did not finish.
+_SERVING, _IDENTITY = "serving", "identity"
 _PLUGINS_STOP_SECONDS = 0.3
 _SOURCES_GATHER_SECONDS = 0.001  # A busy source is looked at this often, rather than woken for each message.
 # The longest that another thread, such as the one that stores, keeps the interpreter from the serving loop.
@@ -72,9 +77,10 @@ class Server:
         config = self._loaded.config
         logs.configure(config.log_format)
         self._health = Health()
-        self._stopping = self._is_reading = False
+        self._stopping = self._has_room = False
+        self._takes_senders = True
 
-        self._endpoints = Endpoints(config, self._loaded.access, loop)
+        self._endpoints = Endpoints(config, self._loaded.access, loop, self._refuse)
         cleanup.callback(self._endpoints.close)
         self._folder = self._claim_folder(config)
         self._ingest = IngestReader(self._endpoints.ingest, self._refuse)
@@ -138,14 +144,21 @@ class Server:
 
     def _start(self) -> None:
         stored, config = self._checkpointer.load(), self._loaded.config
-        self._apply(self._models.read_learned(config, stored.checkpoints))
+        identity, after_crash = (
+            stored.facts.get(_IDENTITY) or secrets.token_hex(),
+            stored.facts.get(_SERVING) == "yes",
+        )
+        self._checkpointer.write_now(Changes(facts={_IDENTITY: identity, _SERVING: "yes"}))
+        # A copy of the state folder, as on a cloned device, must not pass for the same daemon.
+        self._plugins.identity = f"{identity} {socket.gethostname()}" if self._folder else ""
         self._alarms.resume(stored)
+        self._apply(self._models.read_learned(config, stored.checkpoints))
         self._gate.streams = stored.controls
         self._controls.recent.extend(stored.recent_actions)
         self._trends.resume(stored.trends)
         self._acks.acknowledge(stored.checkpoints, durable=True)
-        self._pool.restore(stored.checkpoints)
-        self._pool.expect(config.named_streams)
+        self._pool.restore(stored.checkpoints, after_crash)
+        self._expect()
         for number in (signal.SIGTERM, signal.SIGINT):
             self._loop.on_signal(number, self._ask_to_stop)
         # A worker answers this only when it has loaded its models and restored its streams.
@@ -183,8 +196,8 @@ class Server:
     def _turn(self) -> None:
         max_bytes = BATCH_BYTES if self._stopping else self._loaded.config.limits.queue_bytes
         # While the socket is not read, ZeroMQ holds the senders back.
-        self._is_reading = self._health.ready and self._pool.wants_more(max_bytes)
-        if self._is_reading:
+        self._has_room = self._health.ready and self._pool.wants_more(max_bytes)
+        if self._has_room and self._takes_senders:
             self._loop.watch(self._endpoints.ingest, self._read_ingest)
         else:
             self._loop.forget(self._endpoints.ingest)
@@ -201,7 +214,7 @@ class Server:
 
     def _read_sources(self) -> None:
         # Sources may fill only half of the queue, so that they cannot shut out the senders.
-        if not (self._is_reading and self._pool.queued_bytes < self._loaded.config.limits.queue_bytes // 2):
+        if not (self._has_room and self._pool.queued_bytes < self._loaded.config.limits.queue_bytes // 2):
             self._loop.within(0 if self._pool.can_dispatch else 0.005, self._read_sources)
         elif frames := self._plugins.take(self._pool.batch_messages):
             self._enqueue(frames)
@@ -222,6 +235,11 @@ class Server:
         if reply.changes.alarms:
             self._gate.mark(reply.changes)
         self._publisher.publish(self._gate.without_unheard(reply.frames))
+        if reply.states:
+            self._publisher.mirror(self._gate.without_unheard(list(reply.states.values())))
+        for stream, alarms in reply.open_alarms.items():
+            if alarms is None:
+                self._models.note_evicted(stream)
         if reply.windows:
             self._trends.add(reply.windows)
         for key, amount in reply.counts.items():
@@ -265,9 +283,15 @@ class Server:
             self._ingest.removed_keys | self._endpoints.admit(access)
         ) - access.allowed
         self._models.apply(self._loaded, learned)
-        self._plugins.switch_to(self._loaded.plugins)
+        self._checkpointer.add(Changes(sinks=self._plugins.switch_to(self._loaded.plugins)))
         self._publisher.sinks = self._plugins.sinks
-        self._checkpointer.add(Changes(sinks=[sink.settings.label for sink in self._plugins.alarm_sinks]))
+
+    def _expect(self) -> None:
+        """Start the streams that the config names, and tell the mirrors of all."""
+        self._pool.expect(self._loaded.config.named_streams)
+        if any(sink.mirrors_states for sink in self._plugins.sinks):
+            self._pool.broadcast(FindStale(*clocks()))
+            self._pool.broadcast(PublishStates(*clocks(), ("",), to_mirrors=True))
 
     def _reload(self) -> None:
         if self._stopping:
@@ -292,7 +316,7 @@ class Server:
             self._loaded, self._health.reload_error = loaded, None
             logs.configure(loaded.config.log_format)
             self._apply(learned)
-            self._pool.expect(loaded.config.named_streams)
+            self._expect()
             self._checkpoints.every(units.seconds(loaded.config.checkpoint_every))
             _RELOADS.add(TOTALS, "ok")
             log_always(logging.INFO, "reloaded", "the config and models are in force")
@@ -303,25 +327,35 @@ class Server:
         self._stopping = True
 
     def _stop(self) -> None:
-        """Finish what has arrived, as far as the time allowed for stopping permits."""
-        began = time.monotonic()
-        systemd.notify("STOPPING=1")
-        self._plugins.stop_sources()
+        """Finish all that sources have acknowledged, and what senders have sent as far as time permits."""
+        systemd.notify(f"STOPPING=1\nEXTEND_TIMEOUT_USEC={(FINISHING_SECONDS + 10) * 10**6}")
+        plugins, pool, has_input = self._plugins, self._pool, self._endpoints.has_input
+        plugins.stop_sources()
+        is_whole = self._run_until(
+            lambda: self._health.ready and pool.idle and not has_input(10), _READING_SECONDS
+        )
+        self._takes_senders = False
+        if plugins.has_sources:
+            has_finished = self._run_until(
+                lambda: plugins.sources_have_finished and pool.idle, FINISHING_SECONDS
+            )
+            is_whole = has_finished and not has_input(0)
         if self._health.ready:
-            has_input = self._endpoints.has_input
-            self._run_until(lambda: self._pool.idle and not has_input(10), began + _STOP_READING_BY)
             self._health.ready = False
-            self._run_until(lambda: self._pool.idle, began + _STOP_DECIDING_BY)
-            if left := self._pool.abandon():
+            self._run_until(lambda: pool.idle, _DECIDING_SECONDS)
+            if left := pool.abandon():
                 text = (
                     f"{left:,} messages were read but not processed: only a sender that resends recovers them"
                 )
                 log_always(logging.WARNING, "abandoned", text)
             self._note_deliveries()
-            self._pool.broadcast(FindStale(*clocks()), lambda _: self._save_trends())
+            pool.broadcast(FindStale(*clocks()), lambda _: self._save_trends())
             self._checkpoints.take_last()
-            if not self._run_until(lambda: not self._checkpoints.busy, began + _STOP_WRITING_BY):
+            seconds = FINISHING_SECONDS / 10 if plugins.has_sources else _WRITING_SECONDS
+            if not self._run_until(lambda: not self._checkpoints.busy, seconds):
                 log_always(logging.ERROR, "storage_failed", "stopping before the last checkpoint is written")
+            elif is_whole and self._checkpointer.storage_ok:
+                self._checkpointer.write_now(Changes(facts={_SERVING: "no"}))
             self._acks.flush()
         self._checkpointer.close()
         log_always(logging.INFO, "stopped", "no longer serving")
@@ -329,7 +363,8 @@ class Server:
     def _save_trends(self) -> None:
         self._checkpointer.add(Changes(trends=self._trends.due(stopping=True)))
 
-    def _run_until(self, done: Callable[[], bool], deadline: float) -> bool:
+    def _run_until(self, done: Callable[[], bool], seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
         while not done():
             if time.monotonic() > deadline:
                 return False

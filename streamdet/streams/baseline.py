@@ -5,11 +5,14 @@ import math
 import msgspec
 import numpy as np
 
+from streamdet.streams.cadence import LEAST_TIMEOUT
 from streamdet.streams.records import Excerpt
 from streamdet.units import format_seconds
 from streamdet.wire.codec import Samples
 
 _MAX_VALUES = 1 << 23
+_SHORT_STEP_SHARE = 0.01  # of a timed baseline: an outage of less does it no harm
+_LONGEST_USUAL_PAUSE = 3  # times the shortest of the last three
 
 
 class BaselineLength(msgspec.Struct, frozen=True):
@@ -36,7 +39,9 @@ class Baseline:
         self._stream, self.needed, self._length = stream, needed, length
         self.gathered = self.captures = 0
         self.seconds, self.last_time = 0.0, 0.0
-        """The time that it spans so far, and the Unix time of its last message."""
+        """The time that it spans so far, less outages, and the Unix time of its last message."""
+        self.pauses: tuple[float, ...] = ()
+        """The last three steps between messages that were too long to count unquestioned."""
         self.misfits = 0
         """The samples that have come with other channels since the last one that was taken."""
         self._pieces: list[_Piece] = []
@@ -64,6 +69,18 @@ class Baseline:
             return gap and self.captures >= length.captures
         return self.seconds >= (length.seconds or math.inf) and (gap or not length.whole_captures)
 
+    def _less_outage(self, step: float) -> float:
+        """What a step between messages adds. A pause counts as far as it is usual, like a sensor's sleep."""
+        if step <= min(LEAST_TIMEOUT, _SHORT_STEP_SHARE * (self._length.seconds or 0)):
+            return step
+        earlier, self.pauses = self.pauses, (*self.pauses[-2:], step)
+        if len(earlier) < 2:
+            return 0.0
+        # The first two pauses are counted with the third, when it is known what is usual.
+        due = self.pauses if len(earlier) == 2 else (step,)
+        usual = min(self.pauses)
+        return sum(min(pause, _LONGEST_USUAL_PAUSE * usual) for pause in due)
+
     def lacking_channels(self, samples: Samples) -> list[int]:
         """The channels with no value in `samples`, which keep the baseline from beginning with them."""
         return [] if self.gathered else np.flatnonzero(~np.isfinite(samples).any(axis=0)).tolist()
@@ -72,7 +89,7 @@ class Baseline:
         """Take as many of `samples` as are still needed, and return how many that is."""
         self.misfits = 0
         if self.gathered and self.last_time:
-            self.seconds += max(0, time - self.last_time)
+            self.seconds += self._less_outage(max(0, time - self.last_time))
         self.last_time = time
         if self.gathered and self._ends_before(gap):
             self.needed = self.gathered

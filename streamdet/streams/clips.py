@@ -102,6 +102,12 @@ class Clipper:
         elif self.open_clip and not self.open_clip.handed_over:
             self.hand_over(clips)
 
+    def keep(self, alarm: AlarmEvent, signal: Samples, clips: dict[str, Excerpt]) -> None:
+        """Make the clip of an alarm whose `signal` was never among the stream's samples."""
+        if self._length:
+            signal = signal[-self._length :]
+            clips[alarm.id] = self._excerpt(alarm.end - len(signal), signal)
+
     def hand_over(self, clips: dict[str, Excerpt]) -> None:
         """Put the clip so far into `clips`, if it has grown."""
         clip = self.open_clip

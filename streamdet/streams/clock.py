@@ -20,7 +20,7 @@ _SAFE = 0.999  # keeps a step clear of a limit, where rounding would decide
 
 
 @functools.lru_cache(maxsize=256)
-def _longest_step(usual: float, count: int) -> float:
+def longest_step_after(usual: float, count: int) -> float:
     """Only a message's first sample has a time, so those behind it may have run a little slow or fast."""
     return max(timing.longest_regular_step(usual), _DRIFT * (count * usual))
 
@@ -83,7 +83,7 @@ class StreamClock:
         if usual <= 0:
             return True
         expected = count * usual
-        limit = _longest_step(usual, count)
+        limit = longest_step_after(usual, count)
         step = abs(elapsed - expected + usual)
         is_gap = step > limit and (
             step > timing.LONGEST_PACKET_SECONDS
@@ -105,8 +105,8 @@ class StreamClock:
             least = self._usual_period() / 4
             if least <= 0 or count > 1:
                 return None
-            return RegularSteps(least, _SAFE * _longest_step(least, 1), math.inf, _MOST_REGULAR_STEPS)
-        limit, middle = _longest_step(1 / rate, count), (count - 1) / rate
+            return RegularSteps(least, _SAFE * longest_step_after(least, 1), math.inf, _MOST_REGULAR_STEPS)
+        limit, middle = longest_step_after(1 / rate, count), (count - 1) / rate
         before, room = math.inf, _MOST_REGULAR_STEPS
         if self._rate and not stated_rate:
             _, samples, seconds = self._span
@@ -130,6 +130,10 @@ class StreamClock:
         self._periods.fromlist(periods)
         self._counts.fromlist([count if count < _STEPS_KEPT else _STEPS_KEPT] * len(periods))
         del self._periods[:-_STEPS_KEPT], self._counts[:-_STEPS_KEPT]
+
+    def period(self) -> float:
+        """The seconds that a sample usually takes, by the stamps alone; 0 while they do not tell."""
+        return max(0.0, self._usual_period()) if self._periods else 0.0
 
     def _usual_period(self) -> float:
         """The lower median."""

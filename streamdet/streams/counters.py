@@ -15,7 +15,8 @@ MESSAGES = CounterMetric(
 REJECTED = CounterMetric("rejected", "Messages refused, by cause.", "reason", get_args(RejectionReason))
 SAMPLES = CounterMetric("samples", "Samples accepted.")
 MISSING_SAMPLES = CounterMetric("missing_samples", "Accepted samples that had a missing value.")
-UNJUDGED_SAMPLES = CounterMetric("unjudged_samples", "Accepted samples given up for lack of a model.")
+UNJUDGED_SAMPLES = CounterMetric("unjudged_samples", "Accepted samples given up before they were judged.")
+LATE_SAMPLES = CounterMetric("late_samples", "Samples and readings too late for their stream's windows.")
 UNUSED_READINGS = CounterMetric("unused_readings", "Values for `hold` that are in no sample.")
 GAPS = CounterMetric("gaps", "Breaks in streams, which no window spans.")
 LOST_MESSAGES = CounterMetric("lost_messages", "Messages that never came, by their sequence numbers.")
@@ -35,8 +36,12 @@ def count_outcome(counts: Counts, message: Message, outcome: MessageOutcome) -> 
     if outcome.arranged:
         message = outcome.arranged
         UNUSED_READINGS.add(counts, amount=outcome.unused)
-    if disposition != "refused":
+    if disposition != "refused" and not outcome.waited:
         MESSAGES.add(counts, disposition)
+    if disposition == "refused" and outcome.waited and message.samples is not None:
+        UNJUDGED_SAMPLES.add(counts, amount=len(message.samples))
+    if outcome.late:
+        LATE_SAMPLES.add(counts, amount=outcome.late)
     if disposition == "accepted" and message.samples is not None:
         SAMPLES.add(counts, amount=len(message.samples))
     if outcome.missing:

@@ -20,6 +20,7 @@ from streamdet.streams.clock import RegularSteps
 from streamdet.streams.intake import Stamped
 from streamdet.streams.outcome import Events
 from streamdet.streams.readings import Used
+from streamdet.streams.repeats import sums_of
 from streamdet.streams.stream import Stream
 from streamdet.wire.codec import Message, MessageError, Samples, WireFields, to_message
 
@@ -54,6 +55,7 @@ class FastPath:
         "_shape",
         "_shortest",
         "_stream",
+        "_sums",
         "_time",
         "_times",
         "_until",
@@ -75,6 +77,7 @@ class FastPath:
         self._shape, self._dtype, self._bytes = samples.shape, samples.dtype, samples.nbytes
         self._wire_dtype = None if like.data is None else like.dtype
         self._time, self._times, self._gathered = like.time, array("d"), bytearray()
+        self._sums = bytearray()
         self._shortest, self._longest, self._before, self._room = steps or (0.0, 0.0, 0.0, 0)
         is_reading = stream.intake.is_reading(like, len(samples))
         self._order = None if is_reading else stream.intake.column_order(like)
@@ -151,6 +154,8 @@ class FastPath:
         count = len(self._gathered) // self._bytes * self.count
         samples: Samples = np.ndarray((count, self._shape[1]), self._dtype, self._gathered)
         self._gathered = bytearray()
+        if self._times and count:
+            self._sums += sums_of(samples, count // self.count).data
         if self._order:
             samples = samples[:, self._order]
         events = stream.judge(samples, last, now, count - self.count) if count else []
@@ -165,18 +170,35 @@ class FastPath:
             intake.sequencer.expected = self._seq
         if intake.clock and self._times:
             intake.clock.advance_regularly(self._times, self._rate, self.count)
+        if intake.order and self.arrival and self._times:
+            intake.order.take_regularly(self._times, self.count, self.arrival.unix)
+        elif intake.order and self.tags and self.tags.moved:
+            intake.order.take_readings(self.tags.moved.unix)
         samples, _ = self.judge(Message("", None, rate=self._rate), now)
+        if intake.order and self._times:
+            intake.order.recent.extend(np.frombuffer(self._times), np.frombuffer(self._sums, np.uint64))
         return samples
 
 
 class _Tags:
     """The part of a fast path that takes readings under `hold`, whichever channels each of them brings."""
 
-    __slots__ = ("_before", "_name_bytes", "_readings", "_silence", "_stream", "_used", "moved", "room")
+    __slots__ = (
+        "_before",
+        "_name_bytes",
+        "_order",
+        "_readings",
+        "_silence",
+        "_stream",
+        "_used",
+        "moved",
+        "room",
+    )
 
     def __init__(self, stream: Stream) -> None:
         assert stream.intake.readings
         self._stream, self._readings = stream, stream.intake.readings
+        self._order = stream.intake.order
         self._silence = self._readings.hold.longest_silence
         self._used: dict[Names, Used] = {}
         self._name_bytes = 0
@@ -191,15 +213,26 @@ class _Tags:
         """How many more may be gathered; none once a decision may be due."""
 
     def take(self, fields: WireFields, arrival: Arrival) -> bool:
-        rows, names, readings = fields.samples, fields.channels, self._readings
+        rows, names = fields.samples, fields.channels
+        readings, order = self._readings, self._order
         if not rows or len(rows) > 1 or not names or len(rows[0]) != len(names) or fields.data is not None:
             return False
         if (used := self._used.get(names)) is None and (used := self._learn(fields, names)) is None:
             return False
-        time = (
-            fields.time if fields.time is not None else self._stream.intake.time_of(fields, 0, arrival.unix)
-        )
-        if not -self._silence < time - readings.latest < self._silence:
+        if (time := fields.time) is not None:
+            if order is None:
+                return False
+        elif order is not None:
+            return False
+        else:
+            time = self._stream.intake.time_of(fields, 0, arrival.unix)
+        if time >= readings.tick_end:
+            if time - readings.latest >= self._silence:
+                return False
+            may_wait = time >= readings.next_end or readings.regular != readings.reported
+            if may_wait and order and not order.reading_is_next(time):
+                return False
+        elif time < readings.latest and (time < readings.tick_start or used[1] & readings.reported):
             return False
         try:
             if readings.gather(used, rows[0], time):  # type: ignore[arg-type]
@@ -219,7 +252,7 @@ class _Tags:
 
     def judge(self, last: Stamped, now: float) -> tuple[Samples, Events]:
         stream, events = self._stream, []
-        if ticks := self._readings.complete():
+        if ticks := self._readings.complete(self._order.recent if self._order else None):
             stream.intake.note_ticks(ticks, last.rate)
             events = stream.judge(ticks.samples, last, now, times=ticks.times)
         self._plan()
@@ -232,16 +265,22 @@ def open_fast_path(stream: Stream, fields: WireFields, samples: Samples, until: 
     It takes those that arrive `until` a monotonic time.
     """
     intake, steps = stream.intake, None
-    if not (stream.detector and stream.position and len(samples)) or intake.sequencer.gap_pending:
+    if not (stream.detector and stream.position and len(samples)) or not intake.sequencer.is_settled:
         return None
-    if intake.clock and intake.clock.wrong_rate:
+    if (intake.order and not intake.order.is_settled) or (intake.clock and intake.clock.wrong_rate):
         return None
     if intake.is_reading(fields, len(samples)):
         if not intake.readings or intake.readings.hold.quiet_until(1) == -math.inf:
             return None
-    elif intake.clock:
-        if fields.time is None or fields.continues:
+        order = intake.order
+        if order and (fields.time is None or order.is_wary or order.present.time != intake.readings.latest):
+            return None
+    elif intake.clock or intake.order:
+        if fields.time is None or fields.continues or not (intake.clock and intake.order):
             return None
         if (steps := intake.clock.regular_steps(fields.rate, len(samples))) is None:
             return None
+        if (longest := intake.order.longest_next_step(fields.time, intake.period(fields.rate))) is None:
+            return None
+        steps = steps._replace(longest=min(steps.longest, longest))
     return FastPath(stream, fields, samples, steps, until)

@@ -1,5 +1,7 @@
 """What a stream takes: messages in their order, with its channels and at its rate. It finds the gaps."""
 
+import math
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -7,32 +9,39 @@ from streamdet.arrays import Floats
 from streamdet.hold import Ticks
 from streamdet.streams.channels import Names, column_order
 from streamdet.streams.clock import StreamClock
+from streamdet.streams.order import Hurry, Order
 from streamdet.streams.outcome import MessageOutcome
 from streamdet.streams.readings import Readings, check_hold
-from streamdet.streams.records import StreamSnapshot
+from streamdet.streams.records import OrderSnapshot, Present, StreamSnapshot
 from streamdet.streams.sequencing import Sequencer
 from streamdet.timing import rates_differ
 from streamdet.wire.codec import Message, MessageError, Samples, WireFields
 
 Stamped = Message | WireFields
 """A message, as far as its times and numbers are concerned."""
+Admitted = tuple[MessageOutcome, Floats | None]
+"""What becomes of a message, and the times of its samples if they were made of readings."""
 
 
 class Intake:
     """`channels` and `names` are 0 and empty while they are not known, and a model makes them `fixed`.
 
     With `hold`, in seconds, it makes samples of readings that each bring some of the channels. With `bursts`,
-    a message begins a new capture unless it continues one, or its time can tell.
+    a message begins a new capture unless it continues one, or its time can tell. `wait` is the rule's
+    wait for late messages, of which 0 takes all as they come, and `window` a first decision's samples.
     """
 
     __slots__ = (
         "_bursts",
         "_fixed",
         "_max_samples",
+        "_wait",
+        "_window",
         "channels",
         "clock",
         "hold",
         "names",
+        "order",
         "rate",
         "readings",
         "sequencer",
@@ -48,26 +57,105 @@ class Intake:
         max_samples: float,
         hold: float | None,
         bursts: bool,
+        wait: float | None,
+        window: int,
     ) -> None:
         self.rate, self.channels, self.names, self.hold = rate, channels, names, hold
         self._fixed, self._max_samples, self._bursts = fixed, max_samples, bursts
         self.sequencer = Sequencer()
         self.readings = Readings(hold, rate, names) if hold and rate and names else None
         self.clock: StreamClock | None = None
+        self._wait, self._window = wait, window
+        self.order: Order | None = None
+        """Only once a message has had a time."""
 
-    def admit(self, message: Message, now: float, has_samples: bool) -> tuple[MessageOutcome, Floats | None]:
-        """What becomes of `message`, and the times of its samples if they were made of readings.
+    @property
+    def is_waiting(self) -> bool:
+        return self.order is not None and self.order.is_waiting
 
-        `has_samples` is said of the stream so far. A gap stays pending in the sequencer.
-        """
-        samples, sequencer, ticks = message.samples, self.sequencer, None
-        error = None if samples is None else self._misfit(message, samples)
+    @property
+    def longest_delay(self) -> float:
+        """How long the rule lets samples take: tags that report on change may all rest for their `hold`."""
+        return (self.hold or 0) + (self._wait or 0)
+
+    def period(self, stated_rate: float | None = None) -> float:
+        """The seconds from one sample to the next; 0 while that is not known."""
+        rate = stated_rate or self.rate
+        return 1 / rate if rate else self.clock.period() if self.clock else 0.0
+
+    def admit(self, message: Message, now: float, has_samples: bool) -> Admitted:
+        """`has_samples` is said of the stream so far. A gap stays pending in the sequencer."""
+        samples, sequencer = message.samples, self.sequencer
+        error = None if samples is None else self.misfit(message, samples)
         # A sender that resends would offer a refused message for ever, so there it uses up its `seq`.
         if error and message.first is None:
             return MessageOutcome("refused", error=error), None
-        outcome = sequencer.place(message, has_samples)
-        if samples is None or outcome.disposition != "accepted":
+        if (
+            self.order
+            and message.time is None
+            and samples is not None
+            and self.is_reading(message, len(samples))
+        ):
+            message = replace(message, time=self.time_of(message, 0, now))  # to stand in line with the others
+        order = None if error else self._order_for(message)
+        if order and message.run != sequencer.run:
+            order.start_afresh()
+        is_repeat = order is not None and order.is_repeat(message)
+        # Without a run, the sequencer would take the repeat of a `seq` for a sender that began again.
+        is_known = is_repeat and message.run is None and (message.seq or 0) < (sequencer.expected or math.inf)
+        outcome = MessageOutcome("duplicate") if is_known else sequencer.place(message, has_samples)
+        if samples is None or not (outcome.disposition == "accepted" or is_known):
             return outcome, None
+        if order and is_repeat:
+            order.note_repeat()
+            outcome.disposition = "duplicate"
+        elif order and not order.place(message, now, self.period(message.rate)):
+            outcome.arranged = replace(message, samples=samples[:0])
+        else:
+            return self._take(message, now, has_samples, outcome, error)
+        sequencer.gap_pending |= outcome.gap
+        outcome.gap = False
+        return outcome, None
+
+    def _order_for(self, message: Message) -> Order | None:
+        """None for a message that has no place in time: it has no samples, or none of the stream's tags."""
+        if message.samples is None or not len(message.samples):
+            return None
+        readings = self.readings if self.readings and self.readings.is_reading(message) else None
+        if readings and (message.time is None or not readings.bits(message.channels)):
+            return None
+        if self.order is None and message.time is not None and self._wait != 0:
+            self.order = self._new_order(OrderSnapshot())
+        return self.order
+
+    def _new_order(self, saved: OrderSnapshot) -> Order:
+        return Order(self._wait, self._window, self._bursts, self.readings, saved)
+
+    def release(self, now: float, has_samples: bool, hurry: Hurry) -> tuple[Message, Admitted] | None:
+        """The next message whose wait is over, and what becomes of it."""
+        assert self.order
+        if not (line := self.order.ahead.entries):
+            return None
+        if (message := self.order.next(now, self.period(line[0].message.rate), hurry)) is None:
+            return None
+        assert message.samples is not None
+        error = self.misfit(message, message.samples)  # The stream may have got another model meanwhile.
+        outcome, times = self._take(message, now, has_samples, MessageOutcome("accepted"), error)
+        outcome.waited = True
+        return message, (outcome, times)
+
+    def _take(
+        self,
+        message: Message,
+        now: float,
+        has_samples: bool,
+        outcome: MessageOutcome,
+        error: MessageError | None,
+    ) -> Admitted:
+        samples, sequencer, ticks = message.samples, self.sequencer, None
+        assert samples is not None
+        if sequencer.missing and (lost := self._newly_lost(message)):
+            outcome.lost, outcome.gap = outcome.lost + lost, True
         if message.channels is not None and len(samples) and not error:
             if self.is_reading(message, len(samples)):
                 message, ticks = self._held(message, samples, now, outcome)
@@ -96,6 +184,14 @@ class Intake:
         outcome.gap = sequencer.gap_pending and has_samples and len(samples) > 0
         return outcome, ticks.times if ticks else None
 
+    def _newly_lost(self, message: Message) -> int:
+        """The readings of one sample may come in any order, so only the next sample shows one to be lost."""
+        if not (self.readings and self.readings.is_reading(message)):
+            return self.sequencer.newly_lost(message)
+        begins_sample = (message.time or math.inf) >= self.readings.tick_end
+        is_used = self.readings.bits(message.channels)
+        return self.sequencer.newly_lost(message, len(self.names) - 1) if begins_sample and is_used else 0
+
     def time_of(self, message: Stamped, index: int, now: float) -> float:
         """When the sample at `index` in `message` was taken, as nearly as is known."""
         if message.time is None:
@@ -108,7 +204,7 @@ class Intake:
 
     def has_other_channels(self, message: Message) -> bool:
         """Whether `message` would be refused for its channels."""
-        error = None if message.samples is None else self._misfit(message, message.samples)
+        error = None if message.samples is None else self.misfit(message, message.samples)
         return error is not None and error.reason == "channels"
 
     def column_order(self, message: Stamped) -> tuple[int, ...] | None:
@@ -130,7 +226,8 @@ class Intake:
             self.clock.since_stamp += count
         return False
 
-    def _misfit(self, message: Message, samples: Samples) -> MessageError | None:
+    def misfit(self, message: Message, samples: Samples) -> MessageError | None:
+        """Why the stream cannot take `message`, if it cannot."""
         count, channels = samples.shape
         try:
             if self.hold and message.channels and self.is_reading(message, count):
@@ -168,8 +265,14 @@ class Intake:
         assert self.readings
         assert reading.channels
         used, time = self.readings.used(reading.channels), self.time_of(reading, 0, now)
+        # An older reading with a time gets here only once the clock is known to have been set back.
+        silence = self.readings.hold.longest_silence
+        oldest = self.readings.latest - silence if reading.time is None else self.readings.tick_start
+        if time < oldest and self.readings.bits(reading.channels):
+            self.readings.set_back()
+            reading = replace(reading, gap=False)  # The gap follows the sample that this completes.
         outcome.moves_clock = self.readings.gather(used, values[0].tolist(), time)
-        ticks = self.readings.complete()
+        ticks = self.readings.complete(self.order.recent if self.order else None)
         outcome.unused = self.readings.newly_unused()
         if not ticks:
             return replace(reading, samples=np.empty((0, self.channels)), time=None, continues=True), None
@@ -194,5 +297,11 @@ class Intake:
             self.clock.restore(saved.clock)
         if saved.readings and self.readings:
             self.readings.restore(saved.readings)
+        sequencer.missing, sequencer.counted = saved.missing, saved.counted
+        if saved.order:
+            self.order = self._new_order(saved.order)
+        elif saved.clock and saved.clock.stamp is not None:  # In format 2, only the clock has the last time.
+            count = saved.clock.since_stamp
+            self.order = self._new_order(OrderSnapshot(Present(saved.clock.stamp, samples=count, size=count)))
         if not (self._fixed or self.names):
             self.names = saved.names

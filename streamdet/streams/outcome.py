@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from streamdet.wire.codec import Message, MessageError
+from streamdet.wire.codec import Message, MessageError, Samples
 from streamdet.wire.events import AlarmEvent, DecisionEvent
 
 Events = list[DecisionEvent | AlarmEvent]
@@ -27,8 +27,14 @@ class MessageOutcome(msgspec.Struct, gc=False):
     """The `seq` from which the sender should send again."""
     error: MessageError | None = None
     arranged: Message | None = None
-    """For a message that names its channels, the same with the samples that the stream made of it."""
+    """The same message with the samples that the stream made of it, if it names its channels or waits."""
     unused: int = 0
     """Values of readings that are in no sample."""
     moves_clock: bool = False
     """It is a reading for `hold` that is later than all before, so samples are on their way."""
+    waited: bool = False
+    """It has waited for its turn, and was counted when it came."""
+    late: int = 0
+    """Samples or readings that were too late for the stream's own windows."""
+    signal: Samples | None = None
+    """Those of them that show the change, if they have raised an alarm."""

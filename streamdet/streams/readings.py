@@ -6,16 +6,20 @@ from array import array
 
 import numpy as np
 
-from streamdet.hold import SampleAndHold, Ticks
+from streamdet.arrays import Floats, Integers
+from streamdet.hold import HALF, SampleAndHold, Ticks
 from streamdet.streams.channels import Names, columns_of, mismatch
 from streamdet.streams.records import ReadingsSnapshot
-from streamdet.wire.codec import MessageError
+from streamdet.streams.repeats import RecentMessages, Sums
+from streamdet.wire.codec import Message, MessageError
 
 # The reading that ends a silence completes every sample of it at once.
 _MAX_HELD_VALUES = 1 << 22
+_FAR_TICKS = 2  # A reading that leaves so many ticks empty would make the other tags' next ones late.
 
-Used = bytes
-"""For each column of a reading, the stream's channel or else -1, as native int16. Empty if it has none."""
+
+Used = tuple[bytes, int]
+"""Which of the stream's channels a reading brings: as `_columns` reads them, and as a bit for each."""
 
 
 def check_hold(seconds: float, rate: float | None, names: Names) -> None:
@@ -30,7 +34,19 @@ def check_hold(seconds: float, rate: float | None, names: Names) -> None:
 def _used(wanted: Names, given: Names) -> Used:
     channels = {column: channel for channel, column in enumerate(columns_of(wanted, given))}
     used = [channels.get(column, -1) for column in range(len(given))]
-    return array("h", used).tobytes() if max(used) >= 0 else b""
+    codes = array("h", [2 * channel + (column == 0) for column, channel in enumerate(used)])
+    return codes.tobytes(), sum(1 << channel for channel in used if channel >= 0)
+
+
+def _columns(codes: bytes | bytearray) -> tuple[Integers, Integers]:
+    """For readings in a row: the stream's channel of each value or else -1, and 1 where a reading begins."""
+    numbers = np.frombuffer(codes, np.int16).astype(np.int64)
+    return numbers >> 1, numbers & 1
+
+
+def _sums(values: Floats, channels: Integers, begins: Integers) -> Sums:
+    """One for each reading."""
+    return np.add.reduceat(values.view(np.uint64) + channels.view(np.uint64), begins.nonzero()[0])
 
 
 class Readings:
@@ -42,52 +58,120 @@ class Readings:
     def __init__(self, seconds: float, rate: float, names: Names) -> None:
         self._rate, self._names = rate, names
         self.hold = SampleAndHold(rate, np.full(len(names), seconds))
+        self._period = self.hold.period
         self.latest = -math.inf
         """The time of the latest reading, gathered or held."""
-        self._has_begun = False
+        self.tick_start = self.tick_end = self.next_end = -math.inf
+        """The times that go to the same tick as that one, and the end of those that go to the next."""
+        self._edge = self._ticks = 0.0
+        """Where the clock's first tick starts, and the ticks from there to `next_end`."""
+        self.reported, self._reported_before = 0, (1 << len(names)) - 1
+        """A bit for each channel that was read at that tick, and at the one before."""
+        self.regular = self._reported_before
+        """The same for those that were read at both ticks before it, and so are waited for."""
+        self._has_begun = self._is_set_back = False
         self._times, self._channels, self._values = array("d"), bytearray(), array("d")
-        """Of each value that is gathered."""
+        """The time of each gathered reading, and the channel and the value of each of its columns."""
         self._unused = 0
 
     def check(self, given: Names) -> None:
         """A machine has more tags than its model. They are an error until one of the model's comes."""
-        if not (self.used(given) or self._has_begun):
+        if not (self.bits(given) or self._has_begun):
             raise mismatch(self._names, given)
 
     def used(self, given: Names) -> Used:
         return _used(self._names, given)
 
+    def bits(self, given: Names | None) -> int:
+        """A bit for each of the stream's channels that is among these."""
+        return self.used(given or ())[1]
+
+    def names_in(self, bits: int) -> Names:
+        return tuple(name for channel, name in enumerate(self._names) if bits >> channel & 1)
+
+    def is_reading(self, message: Message) -> bool:
+        assert message.samples is not None
+        return len(message.samples) == 1 and message.channels is not None and not message.continues
+
+    def is_among(self, reading: Message, recent: RecentMessages) -> bool:
+        assert reading.channels
+        assert reading.samples is not None
+        codes, _ = self.used(reading.channels)
+        sums = _sums(reading.samples[0].astype(np.float64), *_columns(codes))
+        return recent.has(reading.time or 0.0, int(sums[0]))
+
+    def lacks_readings_before(self, time: float) -> bool:
+        """Whether a reading of a later tick passes one at which a regular channel has not been read."""
+        return bool(self.regular & ~self.reported if time < self.next_end else self.regular)
+
+    def is_far(self, time: float) -> bool:
+        return time - self.tick_end > _FAR_TICKS * self.hold.period
+
+    def set_back(self) -> None:
+        """Start the clock again at the next reading, which is older than the last."""
+        self.latest = self.tick_end = self.next_end = -math.inf
+        self._is_set_back = True
+
     def gather(self, used: Used, values: list[float], time: float) -> bool:
         """Keep a reading. True if it is later than all before. A value of None raises `TypeError`."""
-        if not used:
+        channels, bits = used
+        if not bits:
             self._unused += len(values)
             return False
         self._values.fromlist(values)
-        self._times.fromlist([time] * len(values))
-        self._channels += used
-        if time > self.latest:
-            self.latest = time
-            return True
-        return False
+        self._times.append(time)
+        self._channels += channels
+        if time < self.tick_end:
+            self.reported |= bits
+            if time <= self.latest:
+                return False
+        else:
+            if reported := self.reported:
+                self.regular = reported & self._reported_before
+                self._reported_before = reported
+            self.reported = bits
+            if time - self.latest > self.hold.longest_silence:
+                self._open_tick(time, origin=time)
+            elif time < self.next_end:
+                self.tick_start = self.tick_end
+                self.tick_end = self.next_end
+                self._ticks += 1.0
+                self.next_end = self._edge + self._ticks * self._period
+            else:
+                self._open_tick(time)
+        self.latest = time
+        return True
 
-    def complete(self) -> Ticks | None:
-        """The samples that the gathered readings complete.
+    def _open_tick(self, time: float, origin: float | None = None) -> None:
+        """With an `origin`, the clock starts there."""
+        self._edge = self._edge if origin is None else origin - HALF * self._period
+        self._ticks = (time - self._edge) // self._period + 2
+        self.tick_start, self.tick_end, self.next_end = (
+            self._edge + (self._ticks - fewer) * self._period for fewer in (2, 1, 0)
+        )
 
-        A reading that ends a stretch, by a silence or a clock that is set, must be the only one.
+    def complete(self, recent: RecentMessages | None) -> Ticks | None:
+        """The samples that the gathered readings complete. The readings are added to `recent`.
+
+        A reading that ends a stretch, or is older than the last of its channel, must be the only one.
         """
         if not self._times:
             return None
         times, values = np.frombuffer(self._times), np.frombuffer(self._values)
-        channels = np.frombuffer(self._channels, np.int16).astype(np.int64)
+        channels, begins = _columns(self._channels)
         self._times, self._channels, self._values = array("d"), bytearray(), array("d")
-        if unused := int(np.count_nonzero(channels < 0)):
-            kept = channels >= 0
+        self._has_begun, hold, replaced = True, self.hold, self.hold.replaced
+        if recent:
+            recent.extend(times, _sums(values, channels, begins))
+        kept = channels >= 0
+        if len(times) == 1 and not self._is_set_back:
+            kept &= ~hold.has_later(channels, times[0])
+        if len(times) < len(values):
+            times = times[begins.cumsum() - 1]
+        completed, self._is_set_back = hold.flush() if self._is_set_back else [], False
+        if unused := len(kept) - int(np.count_nonzero(kept)):
             times, channels, values = times[kept], channels[kept], values[kept]
-        hold, replaced, self._has_begun = self.hold, self.hold.replaced, True
-        # Without this, one time in the future would stop the clock until that time had come.
-        completed = hold.flush() if hold.is_long_past(times[0]) else []
-        completed += hold.push(times, channels, values)
-        self.latest = hold.latest
+        completed += hold.push(times, channels, values) if len(times) else []
         self._unused += unused + hold.replaced - replaced
         return completed[0] if completed else None
 
@@ -97,10 +181,19 @@ class Readings:
         return unused
 
     def snapshot(self) -> ReadingsSnapshot | None:
-        return ReadingsSnapshot(self._rate, self._names, self.hold.snapshot()) if self._has_begun else None
+        if not self._has_begun:
+            return None
+        now, before, regular = (
+            bits.to_bytes(len(self._names) // 8 + 1)
+            for bits in (self.reported, self._reported_before, self.regular)
+        )
+        return ReadingsSnapshot(self._rate, self._names, self.hold.snapshot(), (now, before, regular))
 
     def restore(self, saved: ReadingsSnapshot) -> None:
         """Readings that were held for other channels, or on another clock, are of no use."""
         if (saved.rate, saved.names) == (self._rate, self._names):
             self.hold.restore(saved.hold)
             self.latest, self._has_begun = self.hold.latest, True
+            self._open_tick(self.latest, saved.hold.origin)
+            bits = map(int.from_bytes, saved.reported or (b"", b"", b""))
+            self.reported, self._reported_before, self.regular = bits

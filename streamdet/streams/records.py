@@ -3,6 +3,9 @@
 A snapshot holds events by their keys, so a key that is added to an event needs a default.
 """
 
+import math
+from typing import Literal
+
 import msgspec
 import numpy as np
 
@@ -30,6 +33,52 @@ class ReadingsSnapshot(msgspec.Struct, array_like=True):
     rate: float
     names: tuple[str, ...]
     hold: HoldSnapshot
+    reported: tuple[bytes, bytes, bytes] | None = None
+    """A bit for each channel that was read at the open tick, at the one before, and at both before it."""
+
+
+WaitingSnapshot = tuple[float, float, bytes]
+"""The time at which a message stands in line, when it arrived, and its wire frame."""
+
+
+class Present(msgspec.Struct, array_like=True, gc=False):
+    """How far a stream has got by the times of its messages."""
+
+    time: float = -math.inf
+    """The latest that it has taken."""
+    samples: int = 0
+    """Those that it has taken from `time` on."""
+    size: int = 0
+    """The samples of the last message."""
+    arrived: float = 0.0
+    """When the message of `time` arrived."""
+    heard: float = 0.0
+    """When any message last arrived that was not an older one."""
+    has_overtaken: bool = False
+    """It has gone on since the last of the messages that wait ahead of it came."""
+
+
+class OlderSnapshot(msgspec.Struct, array_like=True):
+    """The fields of an `Older`."""
+
+    line: list[WaitingSnapshot] = []
+    since: float = 0.0
+    heard: float = 0.0
+    last_time: float = -math.inf
+    first: tuple[float, float] | None = None
+
+
+class OrderSnapshot(msgspec.Struct, array_like=True):
+    """The fields of an `Order`."""
+
+    present: Present = msgspec.field(default_factory=Present)
+    recent: bytes = b""
+    ahead: list[WaitingSnapshot] = []
+    older: OlderSnapshot | None = None
+    last: tuple[Literal["taken", "ahead", "older", "repeat"], float] = ("taken", -math.inf)
+    unfilled: int = 0
+    is_wary: bool = False
+    shared_stamps: int = 0
 
 
 class StreamSnapshot(msgspec.Struct, array_like=True, kw_only=True):
@@ -53,9 +102,16 @@ class StreamSnapshot(msgspec.Struct, array_like=True, kw_only=True):
     """None if no message has had a time. Format 1 ends before this field."""
     names: tuple[str, ...] = ()
     readings: ReadingsSnapshot | None = None
+    order: OrderSnapshot | None = None
+    """None if no message has had a time. Format 2 ends before this field."""
+    missing: list[tuple[int, int]] = []
+    counted: int = 0
+    """These two are the sequencer's."""
+    calm_at: dict[str, int] = {}
+    """That of its `OpenAlarms`."""
 
 
-SNAPSHOT = Envelope(readers=dict.fromkeys((1, 2), msgspec.msgpack.Decoder(StreamSnapshot).decode))
+SNAPSHOT = Envelope(readers=dict.fromkeys((1, 2, 3), msgspec.msgpack.Decoder(StreamSnapshot).decode))
 
 
 class Excerpt(msgspec.Struct, array_like=True, gc=False):

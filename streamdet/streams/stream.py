@@ -3,7 +3,6 @@
 Whatever feeds it the same messages, the daemon or a Flink operator, gets the same events.
 """
 
-import hashlib
 import math
 import sys
 from collections.abc import Iterator
@@ -12,18 +11,21 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.alarms import Alarm
+from streamdet.alarms import CALM_WINDOWS, Alarm
 from streamdet.arrays import Floats
 from streamdet.model import Model
 from streamdet.names import matchable
 from streamdet.streams.channels import Names
 from streamdet.streams.held import HeldSamples
 from streamdet.streams.history import History
-from streamdet.streams.intake import Intake, Stamped
+from streamdet.streams.intake import Admitted, Intake, Stamped
+from streamdet.streams.late import judge_late
+from streamdet.streams.open_alarms import OpenAlarms
+from streamdet.streams.order import Hurry
 from streamdet.streams.outcome import Events, MessageOutcome
 from streamdet.streams.records import SNAPSHOT, StreamSnapshot
 from streamdet.wire.codec import Message, Samples, decode
-from streamdet.wire.events import AlarmEvent, DecisionEvent
+from streamdet.wire.events import DecisionEvent
 
 MAX_WINDOWS = 16_384
 
@@ -67,6 +69,7 @@ class Stream:
         names: Names = (),
         hold: float | None = None,
         bursts: bool = False,
+        wait: float | None = None,
     ) -> None:
         self.name, self.model = name, model
         self.position = 0
@@ -75,10 +78,17 @@ class Stream:
             rate, channels, names = model.rate, len(model.channels), matchable(model.channels, model.named)
         most = max_windows * model.hop if model else math.inf
         self.intake = Intake(
-            rate, channels, names, fixed=model is not None, max_samples=most, hold=hold, bursts=bursts
+            rate,
+            channels,
+            names,
+            fixed=model is not None,
+            max_samples=most,
+            hold=hold,
+            bursts=bursts,
+            wait=wait,
+            window=model.window if model else 1,
         )
-        self.alarms: dict[str, AlarmEvent] = {}
-        """The open alarms by kind."""
+        self.alarms = OpenAlarms({}, {})
         self.last_decision: DecisionEvent | None = None
         self.history = History()
         self.detector = model.detector() if model else None
@@ -95,8 +105,47 @@ class Stream:
         """The detector's count of samples with a missing value, as far as it has been reported."""
 
     def receive(self, message: Message, now: float) -> MessageOutcome:
-        """Take one message. `now`, in Unix seconds, dates the events of a message that carries no time."""
-        outcome, times = self.intake.admit(message, now, self.position > 0)
+        """Take one message, which has arrived at Unix time `now`. If the intake `is_waiting`, `release`."""
+        return self._judge_admitted(message, self.intake.admit(message, now, self.position > 0), now)
+
+    def release(self, now: float, hurry: Hurry = "") -> Iterator[tuple[Message, MessageOutcome]]:
+        """Take the messages whose wait is over. While any waits, call this every second or so."""
+        intake, order = self.intake, self.intake.order
+        while order:
+            if released := intake.release(now, self.position > 0, hurry):
+                yield released[0], self._judge_admitted(*released, now)
+            elif not (order.older_are_due(now) or (hurry == "all" and order.older.line.entries)):
+                return
+            elif self.model or intake.readings or order.older.line.samples == 1:
+                yield self._judge_late([entry.message for entry in order.older.line.pop_all()])
+            else:
+                order.set_back()  # There is no state to protect yet, and any healthy stretch can be learnt.
+
+    def _judge_late(self, messages: list[Message]) -> tuple[Message, MessageOutcome]:
+        nothing = Message(self.name, np.empty((0, 1)))
+        count = sum(len(message.samples) for message in messages if message.samples is not None)
+        outcome = MessageOutcome("accepted", arranged=nothing, waited=True, late=count)
+        for late in judge_late(self.model, self.intake, messages):
+            assert self.model
+            threshold, end = self.model.threshold, self.position
+            window = DecisionEvent(
+                self.name,
+                "H1",
+                late.statistic,
+                threshold,
+                end,
+                late.time,
+                self.fingerprint,
+                health=late.health,
+            )
+            alarm = replace(late.alarm, onset=max(late.alarm.onset, late.alarm.end - end))
+            if events := self.alarms.raise_for_late(alarm, window, CALM_WINDOWS * self._max_undecided):
+                outcome.events += events
+                outcome.signal = outcome.signal if late.signal is None else late.signal
+        return nothing, outcome
+
+    def _judge_admitted(self, message: Message, admitted: Admitted, now: float) -> MessageOutcome:
+        outcome, times = admitted
         message = outcome.arranged or message
         if outcome.disposition == "accepted" and message.samples is not None and len(message.samples):
             if self.intake.sequencer.gap_pending:
@@ -172,66 +221,25 @@ class Stream:
             events.append(event)
             if decision.decision != "H0":
                 self._keep_lead_until = end + self._lead
-            for alarm in decision.alarms:
-                events.append(self._alarm_event(alarm, event, message))
+            if decision.alarms or self.alarms.calm_at:
+                events += self._alarm_events(decision.alarms, event, message)
         if self._keep_lead_until < self._decided == self.position and len(events) == len(decisions):
             self.history.clear()  # All is decided and calm, so no clip will begin among these samples.
         else:
             self.history.add(samples, keep)
         return events
 
-    def _alarm_event(self, alarm: Alarm, decision: DecisionEvent, message: Stamped) -> AlarmEvent:
-        raised = self.alarms.pop(alarm.kind, None)
-        raised_at = alarm.raised_at + self._offset
-        since = decision.time
-        if raised and (alarm.state == "cleared" or raised.raised_at == raised_at):
-            identity, since = raised.id, raised.since or raised.time
-        else:
-            # Equal when the same messages are replayed, and different for a stream that began again.
-            resendable = message.run is not None and message.seq is not None
-            origin = (message.run, message.seq) if resendable else decision.time
-            facts = msgspec.json.encode((self.name, self.fingerprint, alarm.kind, raised_at, origin))
-            identity = hashlib.blake2b(facts, digest_size=8).hexdigest()
-        event = AlarmEvent(
-            self.name,
-            alarm.state,
-            identity,
-            alarm.kind,
-            alarm.onset + self._offset,
-            raised_at,
-            decision.end,
-            decision.time,
-            self.fingerprint,
-            decision.statistic,
-            decision.threshold,
-            alarm.channels,
-            alarm.views,
-            alarm.label,
-            alarm.reason,
-            alarm.severity,
-            decision.health,
-            alarm.findings,
-            since,
-        )
-        if alarm.state == "raised":
-            self.alarms[alarm.kind] = event
-        return event
+    def _alarm_events(self, alarms: tuple[Alarm, ...], decision: DecisionEvent, message: Stamped) -> Events:
+        order = self.intake.order
+        has_more_late = order is not None and bool(order.older.line.entries)
+        events = self.alarms.end_late(decision, alarms, CALM_WINDOWS * self._max_undecided, has_more_late)
+        resendable = message.run is not None and message.seq is not None
+        origin = (message.run, message.seq) if resendable else decision.time
+        return events + [self.alarms.follow(alarm, decision, self._offset, origin) for alarm in alarms]
 
     def clear_alarms(self, reason: str, now: float) -> Events:
         """End the open alarms, for a cause outside the signal."""
-        alarms, self.alarms = self.alarms.values(), {}
-        return [
-            replace(
-                alarm,
-                state="cleared",
-                end=self.position,
-                time=now,
-                statistic=None,
-                health=None,
-                reason=reason,
-            )
-            for alarm in alarms
-        ]
+        return [self.alarms.end(kind, self.position, now, reason) for kind in list(self.alarms)]
 
     def snapshot(self) -> bytes:
         """All that `restore` needs to go on as if never stopped."""
@@ -254,6 +262,10 @@ class Stream:
             clock=intake.clock.snapshot() if intake.clock else None,
             names=() if self.model else intake.names,
             readings=intake.readings.snapshot() if intake.readings else None,
+            order=intake.order.snapshot() if intake.order else None,
+            missing=sequencer.missing,
+            counted=sequencer.counted,
+            calm_at=self.alarms.calm_at,
         )
         return SNAPSHOT.seal(msgspec.msgpack.encode(snapshot))
 
@@ -264,7 +276,8 @@ class Stream:
         of samples go on, those in no decision yet go to the new model, and open alarms are cleared.
         """
         saved, intake = SNAPSHOT.open(snapshot, "the stream's checkpoint"), self.intake
-        self.position, self._offset, self.alarms = saved.position, saved.offset, saved.alarms
+        self.position, self._offset = saved.position, saved.offset
+        self.alarms = OpenAlarms(saved.alarms, saved.calm_at)
         intake.restore(saved)
         undecided = np.frombuffer(saved.undecided, saved.dtype).reshape(-1, saved.channels or 1)
         if saved.fingerprint == (self.model.fingerprint if self.model else None):

@@ -20,6 +20,7 @@ StaleReason = Literal[
     "lost_messages",
     "restarts",
     "gaps",
+    "late",
     "empty",
     "channels",
     "rate",

@@ -6,6 +6,7 @@ import pytest
 from streamdet.daemon.journal import load_clip, read_events
 from streamdet.daemon.storage.baselines import read_baseline
 from streamdet.daemon.workers import commands
+from streamdet.streams.baseline import Baseline, BaselineLength
 from tests.daemon.bench import events
 from tests.daemon.signals import episode, normal, verdicts
 
@@ -67,3 +68,24 @@ def test_waiting_samples_are_bounded_and_those_given_up_are_counted(bench):
     assert given_up == [None, None, 100, 100]
     assert [end for end, *_ in verdicts(events(table.configure(learned=["new"])))] == [*range(520, 701, 20)]
     assert not table.execute(commands.TakeCheckpoints).changes.checkpoints["new"].held
+
+
+def seconds_learnt(steps):
+    baseline = Baseline("a", 10**6, BaselineLength(seconds=8 * 3600))
+    for time in np.cumsum([1.7e9, *steps]):
+        baseline.add(normal(1), False, time, ())
+    return baseline.seconds
+
+
+@pytest.mark.parametrize(
+    ("steps", "seconds"),
+    [
+        ([1] * 15 + [9 * 3600] + [1] * 15, 30),
+        ([1] * 15 + [4 * 3600] + [1] * 15 + [5 * 3600, 1], 31),
+        ([300] * 10, 3000),
+        ([300] * 5 + [9 * 3600] + [300] * 5, 3900),
+        ([9 * 3600] + [300] * 5, 2400),
+    ],
+)
+def test_an_outage_does_not_count_towards_a_timed_baseline_but_a_sensors_sleep_does(steps, seconds):
+    assert seconds_learnt(steps) == seconds

@@ -65,6 +65,8 @@ def sender(name, chance):
     by_tag, order = holds and chance.random() < 0.6, chance.sample(range(3), 3)
     jitter, period = chance.choice([0, 0, 0.004, 0.2]), chance.choice([0.01, 0.01, 0.01, 0.0115, 0.02])
     digits, trouble = chance.choice([7, 7, 7, 1]), chance.choice([0, 0.002, 0.03])
+    if name in ("a1", "a2"):  # So that every script has a regular sender, and one that has mishaps too.
+        keys, jitter, period, digits, trouble = keys | {"seq"}, 0, 0.01, 7, 0.03 * (name == "a1")
     if {"seq", "run"} <= keys and chance.random() < 0.5:
         keys.add("first")
     noise, time, seq, shift = np.random.default_rng(chance.getrandbits(32)), START, 0, 0
@@ -75,6 +77,7 @@ def sender(name, chance):
         for columns in [[column] for column in order] if by_tag else [order]:
             seq += 1 + (chance.random() < trouble / 3)
             stamp = round(time + jitter * chance.random(), digits)
+            stamp -= period * size * chance.randrange(30) * (chance.random() < trouble / 3)
             known = {"time": stamp, "sent": stamp, "seq": seq, "run": "r", "first": seq, "rate": 100}
             fields = {"stream": name} | {key: known[key] for key in sorted(keys - {"channels"})}
             if holds or "channels" in keys:

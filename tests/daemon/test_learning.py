@@ -1,4 +1,5 @@
 import contextlib
+import os
 
 import numpy as np
 import psutil
@@ -10,6 +11,7 @@ from streamdet.daemon.journal import load_clip, read_events
 from streamdet.daemon.learning import learner
 from streamdet.daemon.learning.files import learned_models, learned_path, save_learned
 from streamdet.daemon.loop import Loop
+from streamdet.wire import Message, encode
 from tests.daemon.harness import Daemon, collect, wait_for
 from tests.daemon.signals import WINDOW, episode, normal, small_model
 
@@ -178,3 +180,17 @@ def test_the_warnings_of_child_processes_are_logged_in_the_daemons_format(tmp_pa
     with Daemon(tmp_path, config=CONFIG, env={"PYTHONPATH": str(tmp_path)}) as daemon:
         daemon.sender().send("a", normal(4000))
         assert "odd" in daemon.wait_for_log("py.warnings")["message"]
+
+
+def test_evicted_streams_keep_only_so_many_models(tmp_path):
+    config = f'evict_after = "200ms"\nstale_after = "100ms"\nlimits.learned_models = 2\n{CONFIG}'
+    (tmp_path / "state").mkdir()
+    for name in "dcba":
+        save_learned(tmp_path / "state", name, small_model())
+        os.utime(learned_path(tmp_path / "state", name).with_suffix(".stream"), (0, -ord(name)))
+    with Daemon(tmp_path, config=config) as daemon:
+        daemon.socket().send(encode(Message("d", normal(WINDOW))))
+        daemon.wait_for_metric("deleted_models_total", 2)
+        assert (daemon.metric("decisions_total"), daemon.metric("evictions_total")) == (1, 1)
+        assert list(learned_models(daemon.state)) == ["a", "d"]
+        assert len(list((daemon.state / "models").iterdir())) == 4

@@ -11,6 +11,7 @@ import pytest
 from benchmarks import crashes, fuzz, soak
 from streamdet.daemon.journal import read_events
 from streamdet.wire import Message, encode
+from tests.daemon.gateways import needs_broker
 from tests.daemon.harness import Daemon, collect, wait_for
 from tests.daemon.signals import WINDOW, alarms, episode, normal, verdicts
 
@@ -19,6 +20,7 @@ def wrong(figures):
     return {name: count for name, count in figures.items() if name.startswith("wrong") and count}
 
 
+@needs_broker
 def test_kills_lose_nothing_and_double_nothing(tmp_path):
     figures = crashes.run(4, tmp_path)
     assert wrong(figures) == {}
@@ -111,6 +113,7 @@ def test_on_a_full_disk_detection_goes_on_and_the_journal_catches_up(model_file,
 
 @pytest.mark.skipif(not shutil.which("prlimit"), reason="prlimit is not installed")
 @pytest.mark.parametrize("workers", [1, 2])
+@needs_broker
 def test_fuzzed_messages_harm_nothing(tmp_path, workers):
     figures = fuzz.fuzz_messages(10_000, tmp_path, seed=workers, workers=workers)
     assert wrong(figures) == {}
@@ -123,6 +126,7 @@ def test_fuzzed_files_are_refused_or_repaired(tmp_path):
     assert figures["databases read or repaired"] > 0
 
 
+@needs_broker
 def test_a_soak_accounts_for_every_message(tmp_path):
     ledger, _, _ = soak.run(50_000, tmp_path, streams=100)
     assert all(sent == counted > 0 for sent, counted in ledger.values()), ledger

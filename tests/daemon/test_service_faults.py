@@ -2,10 +2,13 @@
 
 import contextlib
 import json
+import os
 import resource
 import shutil
 import signal
 import socket
+import subprocess
+import sys
 import urllib.error
 
 import psutil
@@ -138,3 +141,30 @@ def test_a_key_works_once_it_is_admitted_and_stops_once_it_is_removed(model_file
         assert collect(newcomer, bool)[0].stream == "new"
         assert leaver.receive(0.2) is None
         assert daemon.metric("stream_decisions_total", stream="old") == 1
+
+
+@pytest.mark.parametrize("tcp", [False, True])
+def test_a_message_that_zeromq_will_not_read_is_counted_as_refused(model_file, tmp_path, tcp):
+    with Daemon(tmp_path, model_file, tcp=tcp) as daemon:
+        with zmq.Context() as context, context.socket(zmq.PUSH) as leaving:
+            leaving.connect(daemon.ingest)
+            leaving.send(encode(Message("a", normal(WINDOW))))
+        daemon.wait_for_metric("disconnects_total", 1)
+        daemon.socket().send(bytes(5 << 20))
+        daemon.wait_for_metric("disconnects_total", 2)
+        wait_for(lambda: daemon.metric("rejected_total", reason="size"))
+        assert (daemon.metric("received_total"), daemon.metric("rejected_total")) == (2, 1)
+        assert "send fewer samples" in daemon.logs("rejected_size")[0]["message"]
+
+
+def test_a_numba_that_cannot_be_imported_is_only_slower(tmp_path):
+    (tmp_path / "numba.py").write_text("raise ImportError('Numba needs NumPy 1.0 or less')")
+    (tmp_path / "a.csv").write_text("\n".join(",".join(map(str, row)) for row in normal(600, 5)))
+    broken, model = {"PYTHONPATH": str(tmp_path)}, tmp_path / "a.sdm"
+    command = [sys.executable, "-m", "streamdet", "fit", tmp_path / "a.csv", "-o", model, "--window", "20"]
+    fit = subprocess.run(command, env=os.environ | broken, capture_output=True, text=True, check=True)
+    assert "numba cannot be imported (Numba needs NumPy 1.0 or less)" in fit.stderr
+    with Daemon(tmp_path, model, env=broken) as daemon:
+        daemon.socket().send(encode(Message("a", normal(WINDOW))))
+        daemon.wait_for_metric("decisions_total", 1)
+        assert "numba cannot be imported" in daemon.log_path.read_text()

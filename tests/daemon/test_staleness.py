@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from streamdet.daemon.workers.commands import FindStale
 from streamdet.wire import DecisionEvent
 from tests.client.commands import finished
 from tests.daemon.bench import Bench, events
@@ -117,7 +118,7 @@ def play(seed, table, name):
                 message = sent
             elif kind != "silence":
                 # The sensor's clock moves on, so that the recording has a pause where the stream has a gap.
-                time += 0 if interrupted else int(chance.choice([60, 3600, -3600]))
+                time += 0 if interrupted else int(chance.choice([60, 3600]))
                 run, seq = (run + 1, 0) if kind == "restart" else (run, seq + (kind != "jump"))
                 message, interrupted = (
                     message | {"samples": samples[:, :2]} if kind == "shape" else None,
@@ -131,6 +132,8 @@ def play(seed, table, name):
             if state == "H0":
                 assert decisions[-1].decision == "H0"
                 assert table.clock - decided_at <= 10
+    table.clock += 5
+    decisions += [one for one in events(table.execute(FindStale)) if isinstance(one, DecisionEvent)]
     return decisions, rows, states
 
 

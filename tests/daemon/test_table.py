@@ -165,7 +165,7 @@ def test_a_statement_that_sqlite_does_not_understand_is_not_taken_for_damage(ben
 
 def test_newer_state_is_refused(bench, tmp_path):
     bench().stop()
-    edit(tmp_path, "PRAGMA user_version = 3")
+    edit(tmp_path, "PRAGMA user_version = 4")
     for read in (bench, lambda: read_events(tmp_path)):
         with pytest.raises(StorageError, match="newer streamdet"):
             read()

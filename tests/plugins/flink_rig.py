@@ -137,6 +137,7 @@ class Subtask:
     def timer_service(self):
         return SimpleNamespace(
             register_processing_time_timer=lambda due: self.timers.add((self.key, due)),
+            register_event_time_timer=lambda due: self.timers.add((self.key, due)),
             delete_processing_time_timer=lambda due: self.timers.discard((self.key, due)),
         )
 

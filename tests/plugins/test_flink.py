@@ -84,14 +84,13 @@ def as_json(message):
 
 
 def as_daemon(model, messages, streams=None):
-    streams = {} if streams is None else streams
-    return [
-        encode_event(event).decode()
-        for message in messages
-        for event in streams.setdefault(message.stream, Stream(message.stream, model))
-        .receive(message, 0)
-        .events
-    ]
+    """All messages come at one moment. With `streams`, which are kept, their waits then end."""
+    kept, outcomes = {} if streams is None else streams, []
+    for message in messages:
+        stream = kept.setdefault(message.stream, Stream(message.stream, model))
+        outcomes += [stream.receive(message, 0), *(outcome for _, outcome in stream.release(0))]
+    outcomes += [outcome for stream in (streams or {}).values() for _, outcome in stream.release(0, "all")]
+    return [encode_event(event).decode() for outcome in outcomes for event in outcome.events]
 
 
 def events_of(lines, name):
@@ -157,7 +156,7 @@ def test_recovery_then_refit(model, refitted, messages, tmp_path):
     lines = committed(job.output)
     assert_equals_one_detector(lines, model, messages)
     assert Counter(lines) == Counter(first + second)
-    assert streams["fan"].snapshot() in b"".join(file.read_bytes() for file in savepoint.iterdir())
+    assert streams["fan"].detector.snapshot() in b"".join(file.read_bytes() for file in savepoint.iterdir())
 
     # From the savepoint, with another model and parallelism; then the stream falls silent.
     late = Message("fan", np.random.default_rng(3).normal(4, size=(400, 2)), time=2e9)
@@ -215,17 +214,47 @@ def test_the_command_listens_on_loopback_only(model, messages, tmp_path):
 
 
 @pytest.mark.parametrize("cached", [1, 3, 100])
-def test_the_cache_is_bounded_and_changes_nothing(model, messages, cached):
+def test_the_cache_is_bounded_and_changes_nothing(model, messages, cached, monkeypatch):
+    monkeypatch.setattr(function, "_arrival", lambda *_: 0)
     subtask, rng = Subtask({"*": model}, cached_streams=cached), np.random.default_rng(cached)
-    # Shuffled, so with duplicates, restarts and many gaps.
+    # Shuffled, and with duplicates.
     mixed = [
         messages[index] for index in np.argsort(np.arange(len(messages)) + rng.normal(0, 6, len(messages)))
     ]
+    mixed[100:100] = mixed[90:100]
     lines = [line for m in mixed for line in subtask.send(as_json(m) if rng.random() < 0.5 else encode(m))]
     assert lines == as_daemon(model, mixed)
     assert len(subtask.function._cache) == min(cached, len(NAMES))
     assert (subtask.counts["restores"] == 0) == (cached == 100)
     assert subtask.counts["outcome.duplicate.messages"] > 0
+
+
+@needs_java
+@pytest.mark.parametrize("is_bounded", [False, True])
+def test_late_and_repeated_messages_are_put_in_order_and_no_wait_lasts(model, tmp_path, is_bounded):
+    samples = np.random.default_rng(3).normal(size=(300, 2))
+    # The one that never comes is so near the end that only a timer, or the end of the input, ends its wait.
+    order = [*range(5), *range(6, 12), 5, 9, *range(12, 26), *range(27, 30)]
+    frames = [encode(Message("a", samples[10 * n : 10 * n + 10], time=1.7e9 + n / 10)) for n in order]
+    expected = model.detector().push(np.delete(samples, slice(260, 270), axis=0))
+
+    def pipeline(lines):
+        return detect(lines.map(base64.b64decode, output_type=function.BYTES).set_parallelism(1), model)
+
+    if is_bounded:
+        (tmp_path / "in").write_bytes(b"\n".join(map(base64.b64encode, frames)))
+        os.environ.setdefault("FLINK_LOG_DIR", str(tmp_path))
+        environment = local_environment(1)
+        write_lines(pipeline(read_lines(environment, str(tmp_path / "in"))), str(tmp_path / "output"))
+        run(environment)
+    else:
+        with Job(tmp_path, pipeline, 1) as job:
+            job.feed(frames)
+            job.wait_for_lines(len(expected))
+    found = sorted(
+        (e.end, e.statistic) for e in (decode_event(x.encode()) for x in committed(tmp_path / "output"))
+    )
+    assert found == [(decision.end, decision.statistic) for decision in expected]
 
 
 def test_state_outranks_the_cache(model, messages):

@@ -1,7 +1,5 @@
 import contextlib
-import getpass
 import json
-import os
 import shutil
 import socket
 import subprocess
@@ -10,50 +8,23 @@ from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import numpy as np
+import psutil
 import pytest
 
 from streamdet.client.simulation import pump
 from streamdet.daemon.config.reading import read_config
 from streamdet.daemon.loading import load_config
 from streamdet.wire import DecisionEvent, MessageError, decode
-from tests.client.commands import ROOT, pump_file, pump_model, server
+from tests.client.commands import ROOT, pump_file, pump_model
+from tests.daemon.gateways import broker, client, needs_broker
 from tests.daemon.harness import PATIENCE, Daemon, free_port, wait_for
 
-paho = pytest.importorskip("paho.mqtt.client")
 mqtt = pytest.importorskip("streamdet_plugins.mqtt")
-MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
-needs_broker = pytest.mark.skipif(not MOSQUITTO, reason="mosquitto is not installed")
 EVENT = DecisionEvent("a/#+", "H1", 2.0, 1.0, 100, 0.0, "9f2c41d0")
 
 
-@contextlib.contextmanager
-def broker(folder, port, settings="allow_anonymous true"):
-    def listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    (folder / "broker.conf").write_text(f"user {getpass.getuser()}\nlistener {port} 127.0.0.1\n{settings}\n")
-    with server(MOSQUITTO, "-v", "-c", folder / "broker.conf", log=folder / "broker.log"):
-        wait_for(listening, "the broker")
-        yield
-
-
-@contextlib.contextmanager
-def client(port):
-    """Connected, and gathering what is published under out/."""
-    made, subscribed = paho.Client(paho.CallbackAPIVersion.VERSION2), threading.Event()
-    made.heard = []
-    made.on_message = lambda _, __, message: made.heard.append((message.topic, json.loads(message.payload)))
-    made.on_subscribe = lambda *_: subscribed.set()
-    made.connect("127.0.0.1", port)
-    made.subscribe("out/#", 1)
-    made.loop_start()
-    try:
-        assert subscribed.wait(PATIENCE)
-        yield made
-    finally:
-        made.disconnect()
-        made.loop_stop()
+def events(messages):
+    return [(message.topic, json.loads(message.payload)) for message in messages]
 
 
 @needs_broker
@@ -86,7 +57,7 @@ def test_samples_in_and_events_out_across_a_restart_of_the_broker(tmp_path):
             wait_for(lambda: len(later.heard) == 4)
         assert (daemon.metric("rejected_total"), daemon.metric("gaps_total")) == (1, 1)
         assert daemon.stop() == 0
-    heard = sensor.heard + later.heard
+    heard = events(sensor.heard + later.heard)
     assert [event["statistic"] for topic, event in heard if topic == "out/decision/pump1"] == [
         decision.statistic for decision in pump_model().detector().push(samples)
     ]
@@ -151,7 +122,7 @@ def test_a_name_stays_one_level_of_the_topic(tmp_path):
     with broker(tmp_path, port), client(port) as reader:
         with contextlib.closing(mqtt.MqttSink(port=port, prefix="out")) as sink:
             sink.send(EVENT)
-        ((topic, event),) = wait_for(lambda: reader.heard)
+        ((topic, event),) = events(wait_for(lambda: reader.heard))
     assert (topic, event["stream"]) == ("out/decision/a%2F%23%2B", "a/#+")
 
 
@@ -167,7 +138,9 @@ def test_tls_and_passwords(tmp_path):
         subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
     (tmp_path / "right").write_text("SECRET\n")
     (tmp_path / "wrong").write_text("SECRET2\n")
-    settings = f"certfile {tmp_path}/cert\nkeyfile {tmp_path}/key\npassword_file {tmp_path}/passwords"
+    settings = (
+        f"certfile {tmp_path}/cert\nkeyfile {tmp_path}/key\npassword_file {tmp_path}/passwords\nlog_type all"
+    )
     good = {
         "port": port,
         "ca_file": f"{tmp_path}/cert",
@@ -233,3 +206,78 @@ def test_bad_options_are_refused_by_name(options):
 
 def test_the_sample_config_is_good():
     assert len(load_config(read_config(ROOT / "plugins" / "mqtt" / "sample.toml")).plugins) == 2
+
+
+def retained(port):
+    """What a subscriber that comes now is told, by topic."""
+    with client(port) as reader:
+        reader.publish("out/end", b"0", 1)
+        wait_for(lambda: any(message.topic == "out/end" for message in reader.heard))
+    return dict(events(message for message in reader.heard if message.retain))
+
+
+@needs_broker
+def test_the_retained_topics_tell_the_truth(tmp_path):
+    port, dead = free_port(), pump(1200, 3, imbalance=5)
+    dead[:200, 0] = np.nan
+    config = f"""
+        [[sinks]]
+        plugin = "mqtt"
+        topics = ["decision", "alarm", "state"]
+        options = {{ port = {port}, prefix = "out", retain = true }}
+    """
+
+    def told(state, alarm, alarms):
+        def is_so():
+            topics = retained(port)
+            found, last = topics.get("out/state/a", {}), topics.get("out/alarm/a", {})
+            return (
+                found.get("state"),
+                len(found.get("alarms", ())),
+                last.get("kind"),
+                last.get("state"),
+            ) == (state, alarms, *alarm) and topics
+
+        return wait_for(is_so, f"the state {state} to be retained")
+
+    def send(samples):
+        sender.send("a", samples)
+        sender.flush()
+
+    with Daemon(tmp_path, pump_file(tmp_path), config) as daemon:
+        sender = daemon.sender()
+        with broker(tmp_path, port):
+            send(pump(300, 1))
+            told("H0", (None, None), 0)
+            send(np.concatenate([pump(500, 2, imbalance=5), dead[:200]]))
+            wait_for(lambda: daemon.metric("open_alarms") == 2 and not daemon.metric("plugin_queued"))
+            daemon.stop()
+            topics = told("stale", ("change", "raised"), 2)
+            assert (topics["out/status"], "out/decision/a" in topics) == ({"online": False}, False)
+            daemon.start()
+            send(dead[200:])
+            wait_for(lambda: daemon.metric("open_alarms") == 1 and not daemon.metric("plugin_queued"))
+            assert told("H1", ("change", "raised"), 1)["out/alarm/a"]["severity"] == "danger"
+        with broker(tmp_path, port):  # This one has forgotten everything.
+            assert told("H1", ("change", "raised"), 1)["out/status"] == {"online": True}
+            send(pump(1500, 4))
+            told("H0", ("change", "cleared"), 0)
+            daemon.kill()
+            wait_for(lambda: retained(port)["out/status"] == {"online": False})
+
+
+@needs_broker
+def test_it_connects_when_the_process_has_over_a_thousand_files_open(tmp_path):
+    port = free_port()
+    config = f"""
+        sources = [{{ plugin = "mqtt", options = {{ port = {port}, topic = "in/#" }} }}]
+        sinks = [{{ plugin = "mqtt", topics = ["decision"], options = {{ port = {port}, prefix = "out" }} }}]
+    """
+    with Daemon(tmp_path, pump_file(tmp_path), config, tcp=True) as daemon, contextlib.ExitStack() as senders:
+        process, address = psutil.Process(daemon.process.pid), ("127.0.0.1", int(daemon.ingest.split(":")[2]))
+        while process.num_fds() < 1100:
+            senders.enter_context(socket.create_connection(address)).recv(1)
+        with broker(tmp_path, port), client(port) as sensor:
+            wait_for(lambda: "in/# (QoS 1)" in (tmp_path / "broker.log").read_text())
+            sensor.publish("in/a", json.dumps(pump(100, 1).tolist()), 1)
+            assert wait_for(lambda: sensor.heard)[0].topic == "out/decision/a"

@@ -2,6 +2,7 @@ import contextlib
 import email.utils
 import hmac
 import json
+import resource
 import shutil
 import ssl
 import subprocess
@@ -10,6 +11,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
+import psutil
 import pytest
 from streamdet_plugins.webhook import WebhookSink
 
@@ -30,8 +32,11 @@ class Handler(BaseHTTPRequestHandler):
         server.requests.append(
             (self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"])))
         )
-        answer = server.answers.pop(0) if server.answers else 204
-        if answer == "hang":
+        answer = server.answers.pop(0) if server.answers else server.judge(server.requests[-1][2])
+        if answer == "complain":
+            complaint = f"no field 'text'\nat {self.path} for {self.headers['Authorization']}".encode()
+            self.wfile.write(b"HTTP/1.0 400 Bad Request\r\n\r\n" + complaint)
+        elif answer == "hang":
             server.released.wait(PATIENCE)
         elif answer == "echo":
             self.wfile.write(f"{self.path} {self.headers['Authorization']}\r\n".encode())
@@ -61,6 +66,7 @@ class Handler(BaseHTTPRequestHandler):
 def serving(*answers, tls=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.answers, server.requests, server.released = list(answers), [], threading.Event()
+        server.judge = lambda body: 204
         server.url = f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}/hook/SECRET?key=SECRET"
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
@@ -105,6 +111,7 @@ def test_it_heeds_a_date_passes_over_early_hints_and_sends_each_header_once(monk
     [
         (404, 1, "HTTP 404"),
         (307, 1, "HTTP 307"),
+        ("complain", 1, "HTTP 400 no field 'text' at "),
         (503, 2, "HTTP 503"),
         ("echo", 2, "BadStatusLine"),
         ("hang", 2, "no answer in 0.3 s"),
@@ -157,17 +164,109 @@ def test_the_sample_config_is_good():
     assert load_config(read_config(ROOT / "plugins" / "webhook" / "sample.toml")).plugins
 
 
+def posted(server):
+    return [(one["stream"], one["state"]) for one in (json.loads(body) for *_, body in server.requests)]
+
+
+def episode(sender, name):
+    sender.send(name, np.concatenate([pump(500, 1, imbalance=1), pump(500, 2)]))
+    sender.flush()
+
+
+def sink(server, name=None):
+    named = f'name = "{name}"' if name else ""
+    return f'[[sinks]]\nplugin = "webhook"\n{named}\noptions = {{ url = "{server.url}", retries = 0 }}\n'
+
+
+def test_a_receiver_that_rejects_everything_loses_no_alarm_and_its_answer_is_logged(tmp_path):
+    with serving() as server, Daemon(tmp_path, pump_file(tmp_path), sink(server)) as daemon:
+        server.judge = lambda body: "complain"
+        episode(daemon.sender(), "a")
+        wait_for(lambda: ("a", "cleared") in posted(server), "a later event to be tried")
+        assert "no field 'text'" in daemon.logs("sink_failed")[0]["message"]
+        server.judge = lambda body: 204
+        wait_for(lambda: daemon.metric("plugin_queued") == 0)
+        assert posted(server)[-2:] == [("a", "raised"), ("a", "cleared")]
+        assert daemon.metric("plugin_events_total", outcome="dropped") == 0
+
+
+def test_one_event_that_is_always_rejected_does_not_hold_up_the_others_for_good(tmp_path):
+    with serving() as server, Daemon(tmp_path, pump_file(tmp_path), sink(server)) as daemon:
+        server.judge = lambda body: 400 if b'"a","state":"raised"' in body else 204
+        for name in "ab":
+            episode(daemon.sender(), name)
+        daemon.wait_for_metric("plugin_events_total", 3, outcome="delivered")
+        assert (
+            daemon.metric("plugin_events_total", outcome="dropped") == len(daemon.logs("alarm_given_up")) == 1
+        )
+    taken = [event for event in posted(server) if event != ("a", "raised")]
+    assert taken == [("a", "cleared"), ("b", "raised"), ("b", "cleared")]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("second_name", ["second", None])
+def test_a_sink_that_is_given_a_name_keeps_its_waiting_alarms(tmp_path, restart, second_name):
+    with (
+        serving() as first,
+        serving() as second,
+        Daemon(tmp_path, pump_file(tmp_path), sink(first)) as daemon,
+    ):
+        first.judge = lambda body: 503
+        sender = daemon.sender()
+        episode(sender, "a")
+        daemon.config.write_text(sink(second, second_name) + sink(first, "first"))
+        assert daemon.stop() == 0 if restart else daemon.reload()
+        if not restart:
+            daemon.stop()
+        first.judge = lambda body: 204
+        first.requests.clear()
+        daemon.start()
+        episode(sender, "b")
+        wait_for(lambda: all(("b", "cleared") in posted(server) for server in (first, second)))
+    assert ([name for name, _ in posted(first)], [name for name, _ in posted(second)]) == (
+        list("aabb"),
+        list("bb"),
+    )
+
+
+def test_removing_a_sink_that_has_alarms_waiting_is_logged_and_counted(tmp_path):
+    with serving() as server, Daemon(tmp_path, pump_file(tmp_path), sink(server)) as daemon:
+        server.judge = lambda body: 503
+        episode(daemon.sender(), "a")
+        daemon.config.write_text("")
+        assert daemon.reload()
+        assert (daemon.metric("orphaned_alarms_total"), len(daemon.logs("sink_removed"))) == (2, 1)
+
+
+@pytest.mark.skipif(not shutil.which("prlimit"), reason="prlimit is not installed")
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_a_start_on_a_full_disk_keeps_streams_silences_and_waiting_alarms(tmp_path, ending):
+    with serving() as server, Daemon(tmp_path, pump_file(tmp_path), sink(server)) as daemon:
+        server.judge = lambda body: 503
+        episode(daemon.sender(), "a")
+        ask(daemon.state, Request("silence", "a", duration="1h"))
+        getattr(daemon, ending)()
+        # No file may grow past a few pages, which makes writes fail as a full disk does.
+        daemon.wrapper = ["prlimit", "--fsize=4000:unlimited"]
+        for _ in range(2):
+            status = daemon.start().status()
+            assert (status["streams"][0]["samples"], list(status["controls"])) == (1000, ["a"])
+            if not daemon.wrapper:
+                break
+            assert not status["storage_ok"]
+            server.judge = lambda body: 204
+            wait_for(lambda: ("a", "cleared") in posted(server))
+            psutil.Process(daemon.process.pid).rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+            daemon.wait_for_metric("storage_ok", 1)
+            daemon.stop()
+            daemon.wrapper = []
+        assert daemon.metric("plugin_queued") == 0
+
+
 def test_alarms_outlast_an_outage_a_reload_and_a_kill_and_arrive_in_order(tmp_path):
     def config(url):
         options = f'{{ url = "{url}", timeout = 600, retries = 0 }}'
         return f'checkpoint_every = "100ms"\n[[sinks]]\nplugin = "webhook"\nqueue = 2\noptions = {options}'
-
-    def posted(server):
-        return [(one["stream"], one["state"]) for one in (json.loads(body) for *_, body in server.requests)]
-
-    def episode(sender, name):
-        sender.send(name, np.concatenate([pump(500, 1, imbalance=1), pump(500, 2)]))
-        sender.flush()
 
     with (
         serving("hang") as stuck,
@@ -186,14 +285,14 @@ def test_alarms_outlast_an_outage_a_reload_and_a_kill_and_arrive_in_order(tmp_pa
         daemon.start().wait_for_log("sink_failed")
         daemon.config.write_text(config(working.url))
         assert daemon.reload()
-        daemon.wait_for_metric("plugin_events_total", 5, outcome="delivered")
+        daemon.wait_for_metric("plugin_events_total", 6, outcome="delivered")
         assert "SECRET" not in daemon.log_path.read_text() + daemon.get("/metrics")
         assert daemon.stop() == 0
         daemon.start()
         episode(sender, "d")
         wait_for(lambda: ("d", "cleared") in posted(working))
     in_order = [(name, state) for name in "abcd" for state in ("raised", "cleared")]
-    assert posted(working) == in_order[:1] + in_order
+    assert posted(working) == in_order[:1] + in_order[:2] + in_order[1:]
 
 
 def test_silenced_alarms_are_not_posted_even_after_a_restart(tmp_path):

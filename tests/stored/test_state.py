@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import streamdet
-from streamdet.daemon.storage.changes import Changes
+from streamdet.daemon.storage.changes import Changes, SinkPlace
 from streamdet.daemon.storage.database import FILE
 from streamdet.daemon.storage.records import Action, StreamControls
 from streamdet.trend import POINT, window_points
@@ -22,7 +22,7 @@ TREND = window_points(np.array([300.0, 600.0]), np.array([0.5, 4.0]))
 
 def store():
     table = Bench(streamdet.load(MODEL), STORED.parent, stale_after=None)
-    table.store.write(Changes(sinks=["hook"]), table.limits)
+    table.store.write(Changes(sinks={"hook": SinkPlace("", None)}), table.limits)
     for capture in range(3):
         table.clock += 300
         table.send("worn", noise(f"worn{capture}", 110) + 3, time=table.clock, run=0.5, seq=capture)
@@ -44,7 +44,7 @@ def test_the_clock_the_pace_held_samples_undelivered_alarms_controls_and_trends_
     alarm = stored.undelivered["hook"][-1]
     status = table.streams()["worn"]
     assert (status.state, status.stale_after, status.alarm) == ("H1", 900, alarm)
-    assert table.send("worn", noise("later", 10), time=1200.0, run=0.5, seq=3).counts["gaps"] == 1
+    assert table.send("worn", noise("later", 20), time=1200.0, run=0.5, seq=3).counts["gaps"] == 1
     assert [event.end for event in events(table.configure(learned=["new"]))[:2]] == [320, 340]
     table.stop()
 

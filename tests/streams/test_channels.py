@@ -18,7 +18,9 @@ EXPECTED = [decision.statistic for decision in pump_model().detector().push(SAMP
 
 def feed(stream, samples, channels, **fields):
     message = Message("a", np.array(samples, float), channels=tuple(channels), **fields)
-    return stream.receive(decode(encode(message)), now=7.0)
+    outcome = stream.receive(decode(encode(message)), now=7.0)
+    outcome.events = outcome.events + [event for _, later in stream.release(7.0) for event in later.events]
+    return outcome
 
 
 @pytest.mark.parametrize(
@@ -99,7 +101,7 @@ def test_other_tags_are_refused_at_first_and_then_counted():
     stream, counts = Stream("a", pump_model(), hold=1), {}
     assert feed(stream, [[1]], ["spare"], time=START).error.reason == "channels"
     for name in ("x", "spare", "x"):
-        count_outcome(counts, Message("a", None), feed(stream, [[1]], [name], time=START))
+        count_outcome(counts, Message("a", None), feed(stream, [[1]], [name]))
     assert (counts["unused_readings"], counts["samples"]) == (2, 0)
 
 

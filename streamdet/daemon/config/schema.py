@@ -113,6 +113,7 @@ class StreamRule(ConfigTable, frozen=True):
     stale_after: Annotated[str | None, Checked(_check_duration)] = None
     hold: Annotated[str | None, Checked(_check_duration)] = None
     bursts: bool = False
+    wait: Annotated[str | None, Checked(_check_duration)] = None
 
     @property
     def is_exact(self) -> bool:

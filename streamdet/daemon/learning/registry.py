@@ -12,7 +12,13 @@ from msgspec.structs import replace
 from streamdet import units
 from streamdet.counters import CounterMetric
 from streamdet.daemon.config.schema import Config, StreamRule
-from streamdet.daemon.learning.files import earlier_path, learned_models, learned_path
+from streamdet.daemon.learning.files import (
+    delete_learned,
+    earlier_path,
+    learned_models,
+    learned_path,
+    mark_evicted,
+)
 from streamdet.daemon.learning.fit import Failure
 from streamdet.daemon.learning.learner import Learner
 from streamdet.daemon.loading import LoadedConfig, read_model
@@ -21,12 +27,14 @@ from streamdet.daemon.loop import Loop
 from streamdet.daemon.metrics import TOTALS
 from streamdet.daemon.storage.database import STORAGE_ERRORS
 from streamdet.daemon.storage.records import Checkpoint
+from streamdet.daemon.transport.sink_runner import SinkRunner
 from streamdet.daemon.workers.commands import AdoptModel, Configure, RestartBaseline, Route, clocks
 from streamdet.daemon.workers.pool import Pool
 from streamdet.errors import InputError, StreamdetError
 from streamdet.wire.codec import stream_of
 
 _FITS = CounterMetric("fits", "Models fitted in place.", "result", ("ok", "failed"))
+_DELETED = CounterMetric("deleted_models", "Learned models of evicted streams that made room for others.")
 
 _FAILURES_UNTIL_STALE = 3
 _LONGEST_PAUSE_SECONDS = 600
@@ -133,8 +141,32 @@ class ModelRegistry:
             failing=frozenset(
                 name for name, count in self._failures.items() if count >= _FAILURES_UNTIL_STALE
             ),
+            has_mirrors=any(
+                isinstance(each, SinkRunner) and each.mirrors_states for each in self._loaded.plugins
+            ),
         )
         self._pool.broadcast(command)
+
+    def note_evicted(self, stream: str) -> None:
+        if self._folder and (stream in self._learned or stream in self._unread):
+            mark_evicted(self._folder, stream)
+            self._loop.within(1, self._delete_longest_evicted)
+
+    def _delete_longest_evicted(self) -> None:
+        """Evicted streams keep as many models as present ones may have."""
+        assert self._folder
+        evicted = [stream for stream in learned_models(self._folder) if not self._pool.knows(stream)]
+        excess = evicted[: -self._loaded.config.limits.learned_models]
+        for stream in excess:
+            self._give_up_fit(stream)
+            self._learned.pop(stream, None)
+            self._unread.discard(stream)
+            delete_learned(self._folder, stream)
+            _DELETED.add(TOTALS)
+            text = "evicted streams have all the models they may keep: this one will learn anew if it returns"
+            log(logging.WARNING, "model_deleted", text, stream=stream)
+        if excess:
+            self._configure()
 
     def fit_complete_baselines(self, stored: dict[str, Checkpoint | None]) -> None:
         """Start a fit for each of these streams whose baseline is now whole on disk."""
@@ -245,4 +277,5 @@ def _route(rule: StreamRule, config: Config) -> Route:
         rule.baseline_length,
         units.seconds(rule.hold) if rule.hold else None,
         rule.sends_bursts,
+        units.seconds(rule.wait) if rule.wait else None,
     )

@@ -7,6 +7,15 @@ from streamdet.streams.records import Excerpt
 from streamdet.wire.events import AlarmEvent
 
 
+class SinkPlace(msgspec.Struct, frozen=True):
+    """A sink that takes alarms."""
+
+    digest: str
+    """It stands for the sink's receiver."""
+    heir_of: str | None
+    """The sink whose place in the journal it takes over. With none, it is owed the events from now on."""
+
+
 class Changes(msgspec.Struct, omit_defaults=True):
     checkpoints: dict[str, Checkpoint | None] = {}
     """By stream; None for one that is gone."""
@@ -14,14 +23,15 @@ class Changes(msgspec.Struct, omit_defaults=True):
     clips: dict[str, Excerpt] = {}
     """By their `clip_key`."""
     baselines: list[Excerpt] = []
-    sinks: list[str] | None = None
-    """The sinks that take alarms, if they have changed. A new one is owed the events from now on."""
+    sinks: dict[str, SinkPlace] | None = None
+    """By name, if they have changed."""
     delivered: dict[str, AlarmEvent] = {}
     """By sink, the last event that it is done with."""
     actions: list[Action] = []
     controls: dict[str, StreamControls | None] = {}
     trends: dict[str, bytes | None] = {}
     dropped_baselines: list[str] = []
+    facts: dict[str, str] = {}
 
     def __bool__(self) -> bool:
         return any(msgspec.structs.astuple(self)) or self.sinks is not None
@@ -31,9 +41,21 @@ class Changes(msgspec.Struct, omit_defaults=True):
         self.alarms += later.alarms
         self.clips.update(later.clips)
         self.baselines += later.baselines
-        self.sinks = self.sinks if later.sinks is None else later.sinks
+        if later.sinks is not None:
+            self.sinks, self.delivered = _after(self.sinks, later.sinks), {}
         self.delivered.update(later.delivered)
         self.actions += later.actions
         self.controls.update(later.controls)
         self.trends.update(later.trends)
         self.dropped_baselines += later.dropped_baselines
+        self.facts.update(later.facts)
+
+
+def _after(unwritten: dict[str, SinkPlace] | None, sinks: dict[str, SinkPlace]) -> dict[str, SinkPlace]:
+    """`sinks` as heirs of those that are stored, where they are heirs of some that are not yet."""
+    if unwritten is None:
+        return sinks
+    return {
+        name: SinkPlace(place.digest, place.heir_of and unwritten[place.heir_of].heir_of)
+        for name, place in sinks.items()
+    }

@@ -54,14 +54,18 @@ class Checkpointer:
         _STORAGE_OK.set_function(lambda: self.storage_ok)
 
     def load(self) -> Stored:
-        """What is stored; nothing if the database cannot be read."""
         try:
             return self._database.load()
-        except (OSError, *UNREADABLE) as error:
-            self._report_failure(error)
-            return Stored()
         finally:
             self._report_damage()
+
+    def write_now(self, changes: Changes) -> None:
+        """Only while no other write is under way. If the disk fails, `changes` wait for the next write."""
+        try:
+            self._database.write(changes, self.limits)
+        except (OSError, *UNREADABLE) as error:
+            self._report_failure(error)
+            self.add(changes)
 
     def add(self, changes: Changes) -> None:
         """Keep `changes` for the next write. An alarm or an action among them asks for one."""

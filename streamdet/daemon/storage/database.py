@@ -16,7 +16,7 @@ import msgspec
 from streamdet.counters import CounterMetric
 from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.storage import schema
-from streamdet.daemon.storage.changes import Changes
+from streamdet.daemon.storage.changes import Changes, SinkPlace
 from streamdet.daemon.storage.records import (
     CHECKPOINT,
     CONTROLS,
@@ -50,6 +50,7 @@ _COLUMNS = {
     "actions": "stream, time, action",
     "controls": "stream, record",
     "trends": "stream, record",
+    "facts": "name, value",
 }
 # What SQLite, and Python's module around it, raise on reading a damaged file.
 UNREADABLE = (sqlite3.Error, UnicodeDecodeError, MemoryError)
@@ -57,6 +58,7 @@ UNREADABLE = (sqlite3.Error, UnicodeDecodeError, MemoryError)
 _NOT_DAMAGE = ("FULL", "IOERR", "CANTOPEN", "BUSY", "LOCKED", "PERM", "READONLY_")
 # Before 3.35, SQLite needs to be told which column conflicts.
 _REPLACE_RECORD = "ON CONFLICT ({}) DO UPDATE SET record = excluded.record"
+_REPLACE_VALUE = "ON CONFLICT (name) DO UPDATE SET value = excluded.value"
 _ROWS_PER_STATEMENT = 128
 _CLIP_SIZE = "max(length(record), 4096)"  # Each counts as a page at least.
 
@@ -100,6 +102,8 @@ class Stored(msgspec.Struct, frozen=True):
     recent_actions: list[Action] = []
     controls: dict[str, StreamControls] = {}
     trends: dict[str, bytes] = {}
+    sink_digests: dict[str, str] = {}
+    facts: dict[str, str] = {}
 
 
 class Database:
@@ -126,22 +130,51 @@ class Database:
             return True
 
     def load(self) -> Stored:
+        """All that is stored, even on a full disk; or a `StorageError`, as a write would replace it."""
         if self.path is None:
             return Stored()
         try:
-            return self._read()
+            try:
+                return self._read_or_rebuild()
+            except (OSError, *UNREADABLE):
+                self.close()
+                return self._read_without_writing()
+        except (OSError, *UNREADABLE) as error:
+            raise StorageError(
+                f"cannot read {self.path}: {error}. Free some space or mend its permissions, "
+                "as serving without it would lose its streams and alarms"
+            ) from None
+
+    def _read_or_rebuild(self) -> Stored:
+        assert self.path
+        try:
+            return self._read(self._open())
         except UNREADABLE as error:
             if not _is_damage(error, self.path):
                 raise
             self._rebuild(error)
-            return self._read()
+            return self._read(self._open())
 
-    def _read(self) -> Stored:
-        connection = self._open()
+    def _read_without_writing(self) -> Stored:
+        """From a copy in memory. Opening the file for use takes space, for its index and for a new format."""
+        assert self.path
+        if not (self.path.exists() and self.path.stat().st_size):
+            return Stored()
+        with (
+            contextlib.closing(sqlite3.connect(self.path, timeout=1)) as stored,
+            contextlib.closing(sqlite3.connect(":memory:")) as copy,
+        ):
+            stored.execute("PRAGMA locking_mode = EXCLUSIVE")  # This keeps the index of the log in memory.
+            _check_format(stored, self.path)
+            stored.backup(copy)
+            schema.migrate(copy)
+            return self._read(copy)
+
+    def _read(self, connection: sqlite3.Connection) -> Stored:
         if (verdict := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
             raise sqlite3.DatabaseError(verdict)
         checkpoints = self._records(
-            "checkpoints", CHECKPOINT, "the checkpoint of {} is damaged: the stream starts afresh"
+            connection, "checkpoints", CHECKPOINT, "the checkpoint of {} is damaged: the stream starts afresh"
         )
         last = connection.execute("SELECT event FROM journal ORDER BY number DESC LIMIT ?", [RECENT_ALARMS])
         recent = _alarms(last)[::-1]
@@ -152,15 +185,21 @@ class Database:
         }
         last = connection.execute("SELECT action FROM actions ORDER BY number DESC LIMIT ?", [RECENT_ALARMS])
         actions = [action for (text,) in last if (action := parse_row(text, Action))][::-1]
-        controls = self._records("controls", CONTROLS, "the controls of {} are damaged: they are undone")
-        trends = self._records("trends", TREND, "the trend of {} is damaged: it starts afresh")
-        return Stored(checkpoints, recent, undelivered, actions, controls, trends)
+        controls = self._records(
+            connection, "controls", CONTROLS, "the controls of {} are damaged: they are undone"
+        )
+        trends = self._records(connection, "trends", TREND, "the trend of {} is damaged: it starts afresh")
+        digests, facts = (
+            {str(key): str(value) for key, value in connection.execute(f"SELECT * FROM {table}")}
+            for table in ("sinks", "facts")
+        )
+        return Stored(checkpoints, recent, undelivered, actions, controls, trends, digests, facts)
 
     def _records[Content](
-        self, table: str, envelope: Envelope[Content], if_damaged: str
+        self, connection: sqlite3.Connection, table: str, envelope: Envelope[Content], if_damaged: str
     ) -> dict[str, Content]:
         """A table's record for each stream. Damaged ones are reported and deleted."""
-        connection, records = self._open(), {}
+        records = {}
         for name, sealed in connection.execute(f"SELECT stream, record FROM {table}").fetchall():
             if (record := unseal(envelope, name, sealed)) is not None:
                 records[name] = record
@@ -208,6 +247,7 @@ class Database:
             _write_records(connection, "checkpoints", CHECKPOINT, changes.checkpoints)
             _write_records(connection, "controls", CONTROLS, changes.controls)
             _write_records(connection, "trends", TREND, changes.trends)
+            _insert(connection, "facts", changes.facts.items(), _REPLACE_VALUE)
             if changes.actions:
                 _write_actions(connection, changes.actions, limits.journal_events)
             _write_baselines(connection, changes.baselines, without_baseline)
@@ -314,15 +354,14 @@ def _append(connection: sqlite3.Connection, table: str, rows: Sequence[tuple[Any
     connection.execute(f"DELETE FROM {table} WHERE number <= (SELECT max(number) FROM {table}) - ?", [keep])
 
 
-def _write_sinks(connection: sqlite3.Connection, sinks: list[str]) -> None:
-    known = {sink for (sink,) in connection.execute("SELECT sink FROM deliveries")}
-    connection.executemany(
-        "DELETE FROM deliveries WHERE sink = ?", [(sink,) for sink in known.difference(sinks)]
-    )
-    connection.executemany(
-        "INSERT INTO deliveries SELECT ?, coalesce(max(number), 0) FROM journal",
-        [(sink,) for sink in set(sinks) - known],
-    )
+def _write_sinks(connection: sqlite3.Connection, sinks: dict[str, SinkPlace]) -> None:
+    numbers = dict(connection.execute("SELECT sink, number FROM deliveries").fetchall())
+    (last,) = connection.execute("SELECT coalesce(max(number), 0) FROM journal").fetchone()
+    for table in ("deliveries", "sinks"):
+        connection.execute(f"DELETE FROM {table}")
+    for sink, place in sinks.items():
+        connection.execute("INSERT INTO deliveries VALUES (?, ?)", [sink, numbers.get(place.heir_of, last)])
+        connection.execute("INSERT INTO sinks VALUES (?, ?)", [sink, place.digest])
 
 
 def _write_deliveries(connection: sqlite3.Connection, delivered: dict[str, AlarmEvent]) -> None:

@@ -34,6 +34,7 @@ class Checkpoint(msgspec.Struct, omit_defaults=True, gc=False):
     baseline_captures: int = 0
     baseline_seconds: float = 0.0
     baseline_last_time: float = 0.0
+    baseline_pauses: tuple[float, ...] = ()
     held: list[tuple[int, bytes]] = []
     """The frames of its `HeldSamples`."""
     samples: Cadence | None = None
@@ -71,11 +72,24 @@ class Action(msgspec.Struct, frozen=True):
         return "earlier model brought back" if self.undo else "relearning begun"
 
 
+class SilenceTimer(msgspec.Struct, frozen=True):
+    """The end of a silence by a clock that nobody sets."""
+
+    boot: str
+    """What tells this run of the operating system from others."""
+    ends: float
+    """In seconds since that began."""
+    left: float
+    """The seconds that were left when this was made."""
+
+
 class StreamControls(msgspec.Struct, frozen=True, omit_defaults=True):
     """What operators' actions have left in force for one stream."""
 
     silence: Action | None = None
     relearn_after_silence: bool = False
+    timer: SilenceTimer | None = None
+    """That of the silence. Format 2 has none."""
     acknowledged: dict[str, Action] = {}
     """By the id of an open alarm."""
     withheld: frozenset[str] = frozenset()
@@ -92,9 +106,11 @@ def _read_checkpoint(body: bytes) -> Checkpoint:
 
 
 # SQLite has no checksums of its own. Each one covers the row's key, so no record passes for another's.
-CHECKPOINT = Envelope(readers=dict.fromkeys((1, 2), _read_checkpoint), format_bytes=0)
+CHECKPOINT = Envelope(readers=dict.fromkeys((1, 2, 3), _read_checkpoint), format_bytes=0)
 EXCERPT = Envelope(readers={1: msgspec.msgpack.Decoder(Excerpt).decode}, format_bytes=0)
-CONTROLS = Envelope(readers={2: msgspec.msgpack.Decoder(StreamControls).decode}, format_bytes=0)
+CONTROLS = Envelope(
+    readers=dict.fromkeys((2, 3), msgspec.msgpack.Decoder(StreamControls).decode), format_bytes=0
+)
 TREND = Envelope(readers={2: msgspec.msgpack.Decoder(bytes).decode}, format_bytes=0)
 
 

@@ -26,9 +26,25 @@ CREATE TABLE actions (
 CREATE TABLE controls (stream TEXT PRIMARY KEY, record BLOB NOT NULL);
 CREATE TABLE trends (stream TEXT PRIMARY KEY, record BLOB NOT NULL);
 """,
+    # `sinks` has a digest of each one's receiver, and `facts` what is known of the daemon as a whole.
+    """
+CREATE TABLE sinks (sink TEXT PRIMARY KEY, digest TEXT NOT NULL);
+CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+""",
 )
 FORMAT = len(_STEPS)
-TABLES = ("checkpoints", "journal", "clips", "baselines", "deliveries", "actions", "controls", "trends")
+TABLES = (
+    "checkpoints",
+    "journal",
+    "clips",
+    "baselines",
+    "deliveries",
+    "actions",
+    "controls",
+    "trends",
+    "sinks",
+    "facts",
+)
 
 
 def format_of(connection: sqlite3.Connection) -> int:

@@ -2,16 +2,19 @@
 
 import contextlib
 import logging
+import os
 import resource
+import select
 import socket
 import struct
+from collections.abc import Iterator
 from pathlib import Path
 
 import zmq
 
 from streamdet.counters import CounterMetric
 from streamdet.daemon.logs import log
-from streamdet.daemon.loop import Loop
+from streamdet.daemon.loop import Action, Loop
 from streamdet.daemon.metrics import TOTALS
 from streamdet.wire.sockets import Socket
 
@@ -19,10 +22,15 @@ _DISCONNECTS = CounterMetric("disconnects", "Connections to the ingest endpoint 
 _TURNED_AWAY = CounterMetric("connections_turned_away", "Connections ended for lack of open files.")
 
 _RESERVED_FILES = 96  # for the HTTP port, the database, child processes and plugins
+_HANDSHAKE_FAILED = (
+    zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+    | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+    | zmq.EVENT_HANDSHAKE_FAILED_AUTH
+)
 
 
 def raise_file_limit() -> None:
-    """Each connection is an open file. The usual soft limit of 1,024 is only for programs that use select."""
+    """Connections take open files. The usual soft limit of 1,024 is only for programs that use select."""
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
@@ -42,13 +50,18 @@ def is_affordable(descriptor: int) -> bool:
 
 
 class Connections:
-    """Turns away the connections that would take the last open files. Their clients keep trying."""
+    """Turns away the connections that would take the last open files. Their clients keep trying.
 
-    def __init__(self, listening: Socket, loop: Loop, count_disconnects: bool) -> None:
-        self._listening = listening
-        self._monitor: Socket = listening.get_monitor_socket(
-            zmq.EVENT_ACCEPTED | (zmq.EVENT_DISCONNECTED if count_disconnects else 0)
-        )
+    With `on_hang_up`, it counts those that end, and calls that for each which ZeroMQ itself has ended.
+    """
+
+    def __init__(self, listening: Socket, loop: Loop, on_hang_up: Action | None = None) -> None:
+        self._listening, self._on_hang_up = listening, on_hang_up
+        self._copies: dict[int, int] = {}
+        """ZeroMQ does not say why a connection has ended, but a copy of its descriptor still shows it."""
+        self._handshake_failed = False
+        events = zmq.EVENT_ACCEPTED | (zmq.EVENT_DISCONNECTED | _HANDSHAKE_FAILED if on_hang_up else 0)
+        self._monitor: Socket = listening.get_monitor_socket(events)
         self.catch_up = loop.watch_messages(self._monitor, self._note_event)
         """Call this to handle the connections that have been accepted so far."""
 
@@ -57,27 +70,51 @@ class Connections:
         event, descriptor = struct.unpack("=hi", self._monitor.recv_multipart()[0])
         if event == zmq.EVENT_DISCONNECTED:
             _DISCONNECTS.add(TOTALS)
-        elif not is_affordable(descriptor):
+            if (copy := self._copies.pop(descriptor, None)) is not None:
+                if self._on_hang_up and not self._handshake_failed and _is_open(copy):
+                    self._on_hang_up()
+                os.close(copy)
+        elif event == zmq.EVENT_ACCEPTED and not is_affordable(descriptor):
             self._end(descriptor)
+        elif event == zmq.EVENT_ACCEPTED and self._on_hang_up:
+            with contextlib.suppress(OSError), self._connection(descriptor) as connection:
+                self._copies[descriptor] = os.dup(connection.fileno())
+        self._handshake_failed = bool(event & _HANDSHAKE_FAILED)  # Its connection's end is the next event.
 
     def end_all(self) -> None:
         for path in Path("/proc/self/fd").iterdir():
             self._end(int(path.name))
 
     def _end(self, descriptor: int) -> None:
-        """Only if it is a connection to this socket: by now, another file may have its number."""
-        endpoint = self._listening.getsockopt_string(zmq.LAST_ENDPOINT)
-        with contextlib.suppress(OSError):
-            connection = socket.socket(fileno=descriptor)
-            try:
-                connection.getpeername()  # The listener has none.
-                if _is_at(connection.getsockname(), endpoint):
-                    connection.shutdown(socket.SHUT_RDWR)
-            finally:
-                connection.detach()
+        with contextlib.suppress(OSError), self._connection(descriptor) as connection:
+            connection.shutdown(socket.SHUT_RDWR)
+
+    @contextlib.contextmanager
+    def _connection(self, descriptor: int) -> Iterator[socket.socket]:
+        """Raises `OSError` unless it is a connection to this socket, as its number may be reused."""
+        connection = socket.socket(fileno=descriptor)
+        try:
+            connection.getpeername()  # The listener has none.
+            if not _is_at(connection.getsockname(), self._listening.getsockopt_string(zmq.LAST_ENDPOINT)):
+                raise ConnectionError
+            yield connection
+        finally:
+            connection.detach()
 
     def close(self) -> None:
         self._listening.disable_monitor()
+        while self._copies:
+            os.close(self._copies.popitem()[1])
+
+
+def _is_open(descriptor: int) -> bool:
+    """Whether the peer is still there, or has left bytes that were never read."""
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN | select.POLLRDHUP)
+    events = sum(events for _, events in poller.poll(0))
+    if events & (select.POLLHUP | select.POLLERR):
+        return False
+    return not events & select.POLLRDHUP or bool(os.read(descriptor, 1))
 
 
 def _is_at(address: object, endpoint: str) -> bool:

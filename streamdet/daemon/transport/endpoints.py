@@ -2,6 +2,7 @@
 
 import errno
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,6 +16,7 @@ from streamdet.daemon.transport.connections import Connections, raise_file_limit
 from streamdet.daemon.transport.io_threads import IoThreads
 from streamdet.daemon.transport.relay import Relay
 from streamdet.errors import InputError
+from streamdet.wire.codec import MessageError
 from streamdet.wire.sockets import Socket, prepare
 
 # ZeroMQ queues this many messages for each sender, whatever their size. It must not change while senders are
@@ -26,9 +28,14 @@ _BACKLOG = 1024
 
 
 class Endpoints:
-    """The PULL socket for samples and the XPUB socket for events, bound until `close`."""
+    """The PULL socket for samples and the XPUB socket for events, bound until `close`.
 
-    def __init__(self, config: Config, access: Access, loop: Loop) -> None:
+    `refuse` hears of each message that is so large that ZeroMQ will not read it.
+    """
+
+    def __init__(
+        self, config: Config, access: Access, loop: Loop, refuse: Callable[[MessageError], None]
+    ) -> None:
         self._secret, self._message_bytes = access.secret, config.limits.message_bytes
         raise_file_limit()
         self._loop = loop
@@ -45,14 +52,19 @@ class Endpoints:
         self.ingest.maxmsgsize = 4 * config.limits.message_bytes
         # Asking the authenticator keeps a sender from using a connection that will be turned away.
         self.ingest.zap_domain = b"streamdet"
-        self._senders = Connections(self.ingest, loop, count_disconnects=True)
+        too_large = MessageError(
+            "size",
+            f"a message had over {self.ingest.maxmsgsize:,} bytes, or was not ZeroMQ's. Its connection was "
+            "ended, and the messages behind it are lost: send fewer samples at once",
+        )
+        self._senders = Connections(self.ingest, loop, on_hang_up=lambda: refuse(too_large))
         self._authenticator = Authenticator(self._context, loop, access, self._senders.catch_up)
 
         self.publish: Socket = self._context.socket(zmq.XPUB)
         self.publish.sndhwm = max(20_000, 2 * config.limits.streams)
         self.publish.maxmsgsize = 4096
         self.publish.setsockopt(zmq.XPUB_MANUAL, 1)
-        self._subscribers = Connections(self.publish, loop, count_disconnects=False)
+        self._subscribers = Connections(self.publish, loop)
         try:
             self.ingest_at = self._bind(self.ingest, "ingest", config.ingest)
             self.publish_at = self._bind(self.publish, "publish", config.publish)

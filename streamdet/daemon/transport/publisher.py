@@ -7,7 +7,7 @@ import msgspec
 import zmq
 
 from streamdet.daemon.loop import Loop
-from streamdet.daemon.transport.runners import SinkRunner
+from streamdet.daemon.transport.sink_runner import SinkRunner
 from streamdet.wire.events import TOPICS, SamplesEvent, Welcome
 from streamdet.wire.sockets import Socket
 
@@ -56,6 +56,12 @@ class Publisher:
             send(frame, _DONTWAIT)
             for sink in sinks:
                 sink.offer(frame)
+
+    def mirror(self, states: Iterable[bytes]) -> None:
+        """Give state events only to the sinks that mirror them."""
+        for frame in states:
+            for sink in self.sinks:
+                sink.offer_state(frame)
 
     def _read_subscriptions(self) -> None:
         for _ in range(_SUBSCRIPTIONS_PER_TURN):

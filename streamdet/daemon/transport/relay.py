@@ -77,7 +77,7 @@ class Relay:
             sender = on_failure.enter_context(self._listener.accept()[0])
             inner = on_failure.enter_context(socket.socket(socket.AF_UNIX))
             # libzmq aborts the process if it cannot open a file for an ipc connection.
-            if not is_affordable(inner.fileno() + len(self._ungreeted) + 1):
+            if not is_affordable(inner.fileno() + 2 * (len(self._ungreeted) + 1)):
                 return
             inner.setblocking(False)
             inner.connect(self._inner_path)

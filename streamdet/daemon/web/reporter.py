@@ -4,6 +4,7 @@ import time
 from importlib.metadata import version
 
 import msgspec
+from msgspec.structs import replace
 
 from streamdet.daemon.alarms import AlarmAnnouncer, AlarmGate
 from streamdet.daemon.config.schema import Limits
@@ -80,6 +81,8 @@ class Reporter:
                 "open_alarms": sum(overview.open_alarms.values()),
                 "streams": overview.streams,
                 "alarms": list(self.alarms.recent)[::-1],
-                "controls": self.gate.streams.copy(),
+                "controls": {
+                    name: replace(each, timer=None) for name, each in self.gate.streams.copy().items()
+                },
             }
         )

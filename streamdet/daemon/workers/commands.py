@@ -35,6 +35,7 @@ class Route(msgspec.Struct, frozen=True):
     baseline_length: BaselineLength = BaselineLength()
     hold: float | None = None
     bursts: bool = False
+    wait: float | None = None
 
 
 class Volatile(msgspec.Struct, array_like=True, gc=False):
@@ -75,6 +76,8 @@ class Configure(Command):
     """The streams whose own model is damaged. They wait for a fit, and take no new baseline."""
     failing: frozenset[str] = frozenset()
     """The streams whose fit keeps failing."""
+    has_mirrors: bool = False
+    """A sink mirrors states, and so must hear whenever a stream's decision or alarms change."""
 
 
 class AdoptModel(Command):
@@ -88,6 +91,8 @@ class AdoptModel(Command):
 class Restore(Command):
     checkpoints: dict[str, Checkpoint]
     volatile: dict[str, Volatile] = {}
+    after_crash: bool = False
+    """What came after these checkpoints may be lost."""
 
 
 class Expect(Command):
@@ -107,7 +112,7 @@ class TakeCheckpoints(Command):
 
 
 class FindStale(Command):
-    """Mark streams without a recent decision as stale, and evict those that have long been silent.
+    """End waits that are over, mark streams without a recent decision as stale, and evict the long silent.
 
     If `gradual`, it looks at a few: repeat it while the reply has `more`.
     """
@@ -125,6 +130,8 @@ class PublishStates(Command):
     """Publish the state of the streams that `prefixes` select, as they do for `TapSamples`."""
 
     prefixes: tuple[str, ...]
+    to_mirrors: bool = False
+    """Only to the sinks that mirror states."""
 
 
 class RestartBaseline(Command):
@@ -163,6 +170,8 @@ class LogLine(msgspec.Struct, array_like=True):
 class Reply(msgspec.Struct, omit_defaults=True):
     frames: list[bytes] = []
     """To publish at once. Alarms are not among them: they wait for the journal."""
+    states: dict[str, bytes] = {}
+    """For mirrors, the state of each stream whose decision or alarms have changed."""
     changes: Changes = msgspec.field(default_factory=Changes)
     volatile: dict[str, Volatile] = {}
     """For each checkpoint in `changes`."""

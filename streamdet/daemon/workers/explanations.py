@@ -5,7 +5,8 @@ from streamdet.wire.events import StaleReason
 EXPLANATIONS: dict[StaleReason, str] = {
     "silent": "its messages have stopped",
     "never_sent": "the config names it, but it has never sent a sample",
-    "duplicates": "its messages repeat a `seq`: a sender that starts again needs a new `run`",
+    "duplicates": "its messages repeat earlier ones: a sender that starts its `seq` again needs a new `run`",
+    "late": "its messages are dated before those that it has had",
     "lost_messages": "messages are lost, so no window fills",
     "restarts": "its sender keeps starting again, or two senders use its name",
     "gaps": "gaps break every window",

@@ -11,6 +11,7 @@ from streamdet.daemon.workers.state import StreamState
 from streamdet.streams.cadence import LEAST_PAUSE
 from streamdet.streams.counters import MESSAGES, REJECTED, SAMPLES, count_outcome
 from streamdet.streams.fast_path import Arrival, open_fast_path
+from streamdet.streams.order import Hurry
 from streamdet.streams.outcome import MessageOutcome
 from streamdet.streams.tap import sample_frames
 from streamdet.wire.codec import (
@@ -57,7 +58,8 @@ class MessageHandler:
                     results.pass_on(state, samples, False, events, command, reply)
                 else:
                     began = began or perf_counter()
-                    self._receive(fields, state, command, reply)
+                    if self._receive(fields, state, command, reply):
+                        began = 0.0  # Its time is that of all the messages which had waited for it.
             except Exception as error:
                 self._reject_frame(error, frame, command, reply)
             ended = perf_counter()
@@ -84,8 +86,11 @@ class MessageHandler:
             message = Message(stream_of(frame), None)
         self._reject(refusal, message, command, reply)
 
-    def _reject(self, error: MessageError, message: Message, command: Command, reply: Reply) -> None:
-        REJECTED.add(reply.counts, error.reason)
+    def _reject(
+        self, error: MessageError, message: Message, command: Command, reply: Reply, counts: bool = True
+    ) -> None:
+        if counts:
+            REJECTED.add(reply.counts, error.reason)
         if state := self._roster.streams.get(message.stream):
             results.settle(state, command, reply)
             state.seen, state.silent_since = command.now, command.monotonic
@@ -100,37 +105,63 @@ class MessageHandler:
                 Ack(message.stream, message.run, -1, None, unsaved=unsaved, refused=message.seq, error=text)
             )
 
-    def _receive(self, fields: WireFields, known: StreamState | None, command: Command, reply: Reply) -> None:
+    def _receive(self, fields: WireFields, known: StreamState | None, command: Command, reply: Reply) -> bool:
+        """True if messages that had waited were taken too."""
         if known:
             results.settle(known, command, reply)
         message = to_message(fields)
-        name, samples, as_sent = message.stream, message.samples, message.samples
-        state = known or self._roster.candidate(name, command)
-        if state.baseline and samples is not None:
-            baselines.settle_channels(state, message, samples, reply)
-        had_samples = state.stream.position > 0
+        state = known or self._roster.candidate(message.stream, command)
+        if state.baseline and message.samples is not None:
+            baselines.settle_channels(state, message, message.samples, reply)
+        had_samples, was_stale = state.stream.position > 0, state.stale
         outcome = state.stream.receive(message, command.now)
-        if outcome.arranged:
-            message, samples = outcome.arranged, outcome.arranged.samples
         if outcome.error and message.first is None and not known:
             raise outcome.error
         if not known:
             self._roster.admit(state, command, reply)
-        self._roster.changed.add(name)
         state.seen, state.silent_since = command.now, command.monotonic
-        has_samples = outcome.disposition == "accepted" and samples is not None and len(samples) > 0
-        if has_samples and not had_samples:
-            state.staleness = Staleness(command)
-        state.staleness.note_message(outcome, has_samples, command)
+        self._follow_up(state, message, outcome, command, reply)
+        if state.stream.intake.is_waiting:
+            # A sender that asks for an acknowledgement expects its decisions with it.
+            return self.release(state, command, reply, "blocks" if outcome.disposition == "probe" else "")
+        if had_samples and not was_stale and outcome.disposition == "accepted" and not outcome.gap:
+            assert message.samples is not None
+            self._open_fast_path(state, fields, message.samples)
+        return False
+
+    def release(self, state: StreamState, command: Command, reply: Reply, hurry: Hurry = "") -> bool:
+        """Take the stream's messages whose wait is over. True if there were any."""
+        has_taken = False
+        try:
+            for message, outcome in state.stream.release(command.now, hurry):
+                has_taken = True
+                self._follow_up(state, message, outcome, command, reply)
+        except Exception:  # A fault in one model or feature plugin must not take the other streams down.
+            self._roster.changed.add(state.stream.name)
+            reply.log["rejected_internal"] = LogLine(state.stream.name, traceback.format_exc())
+            state.staleness.trouble = "refused"
+        return has_taken
+
+    def _follow_up(
+        self, state: StreamState, message: Message, outcome: MessageOutcome, command: Command, reply: Reply
+    ) -> None:
         count_outcome(reply.counts, message, outcome)
-        if outcome.gap:
-            state.gaps += 1
+        message = outcome.arranged or message
+        name, samples = message.stream, message.samples
+        self._roster.changed.add(name)
+        has_samples = outcome.disposition == "accepted" and samples is not None and len(samples) > 0
+        if has_samples and samples is not None and len(samples) == state.stream.position:
+            state.staleness = Staleness(command)  # These are its first.
+        state.staleness.note_message(outcome, has_samples, command)
+        state.gaps += outcome.gap
         if outcome.lost:
             reply.log["gap"] = LogLine(name, f"{outcome.lost:,} messages before seq {message.seq} never came")
         if has_samples and samples is not None:
             self._use_samples(state, message, samples, outcome, command, reply)
+        elif outcome.late:
+            results.pass_on_late(state, outcome, command, reply)
         elif outcome.error:
-            self._reject(outcome.error, message, command, reply)
+            self._reject(outcome.error, message, command, reply, counts=not outcome.waited)
         elif outcome.resend_from is not None and message.run is not None:
             reply.requests.append(Ack(name, message.run, -1, outcome.resend_from))
         elif outcome.disposition == "probe":
@@ -139,8 +170,6 @@ class MessageHandler:
             self._roster.evictable.discard(name)
             if not state.stale_reason(command.monotonic):
                 self._roster.set_stale(state, None, reply)
-        elif had_samples and outcome.disposition == "accepted" and as_sent is not None and not outcome.gap:
-            self._open_fast_path(state, fields, as_sent)
 
     def _open_fast_path(self, state: StreamState, fields: WireFields, samples: Samples) -> None:
         if state.fast_path_wait:

@@ -127,12 +127,12 @@ class Pool:
         for worker in self.workers:
             worker.submit(command, gather if then else None)
 
-    def restore(self, checkpoints: dict[str, Checkpoint]) -> None:
+    def restore(self, checkpoints: dict[str, Checkpoint], after_crash: bool) -> None:
         shares: dict[WorkerHandle, dict[str, Checkpoint]] = {worker: {} for worker in self.workers}
         for name, checkpoint in checkpoints.items():
             shares[self._owner(name)][name] = checkpoint
         for worker, share in shares.items():
-            worker.submit(commands.Restore(*commands.clocks(), share))
+            worker.submit(commands.Restore(*commands.clocks(), share, after_crash=after_crash))
 
     def expect(self, names: Iterable[str]) -> None:
         """Have each of these streams show, even if it never sends."""

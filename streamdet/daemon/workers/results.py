@@ -1,10 +1,10 @@
 """Putting what a stream has to show into a worker's reply: its events, clips and checkpoint."""
 
-from streamdet.daemon.workers.commands import Command, Reply
+from streamdet.daemon.workers.commands import Command, LogLine, Reply
 from streamdet.daemon.workers.state import StreamState
 from streamdet.streams.counters import MISSING_SAMPLES, SAMPLES, UNUSED_READINGS, WINDOWS
 from streamdet.streams.fast_path import Arrival
-from streamdet.streams.outcome import Events
+from streamdet.streams.outcome import Events, MessageOutcome
 from streamdet.wire.codec import Samples
 from streamdet.wire.events import DecisionEvent, encode_event
 
@@ -24,16 +24,28 @@ def pass_on(
         state.clipper.follow(samples, gap, events, reply.changes.clips)
 
 
+def pass_on_late(state: StreamState, outcome: MessageOutcome, command: Command, reply: Reply) -> None:
+    """Follow up on samples that were too late for the stream's own windows."""
+    text = f"{outcome.late:,} samples or readings came too late, or wrongly dated, to be put in their place"
+    reply.log["late"] = LogLine(state.stream.name, text)
+    if emit(state, outcome.events, reply):
+        note_alarms(state, command, reply)
+    if outcome.signal is not None:
+        state.clipper.keep(state.stream.alarms["change"], outcome.signal, reply.changes.clips)
+
+
 def emit(state: StreamState, events: Events, reply: Reply) -> bool:
-    """Pass `events` on; True if an alarm is among them."""
+    """Pass `events` on; True if an alarm is among them. The table fills in `reply.states`."""
     has_alarm = False
     for event in events:
         if isinstance(event, DecisionEvent):
             reply.frames.append(encode_event(event))
             WINDOWS.add(reply.counts, event.decision)
             state.note_decision(event)
+            if event.decision != state.mirrored:
+                state.mirrored, reply.states[event.stream] = event.decision, b""
         else:
-            has_alarm = True
+            has_alarm, reply.states[event.stream] = True, b""
             reply.changes.alarms.append(event)
     return has_alarm
 

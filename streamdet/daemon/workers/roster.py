@@ -80,6 +80,8 @@ class Roster:
         reply.open_alarms[name] = None
         if state.held:
             UNJUDGED_SAMPLES.add(reply.counts, amount=state.held.trim())
+        if order := state.stream.intake.order:
+            UNJUDGED_SAMPLES.add(reply.counts, amount=order.waiting_samples)
         self.changed.add(name)
         state.clipper.finish(reply.changes.clips)
         if results.emit(state, state.stream.clear_alarms("evicted", command.now), reply):

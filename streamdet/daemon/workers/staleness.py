@@ -28,7 +28,8 @@ class Staleness:
         self.trouble = error.reason if error.reason in ("channels", "rate") else "refused"
 
     def note_message(self, outcome: MessageOutcome, has_samples: bool, command: Command) -> None:
-        self.heard = command.monotonic
+        if not outcome.waited:
+            self.heard = command.monotonic
         if has_samples or outcome.moves_clock:
             self.samples.note(command.now, command.monotonic)
             if outcome.gap:
@@ -38,6 +39,8 @@ class Staleness:
                     self.trouble = (
                         "lost_messages" if outcome.lost else "restarts" if outcome.restart else "gaps"
                     )
+        elif outcome.late:
+            self.trouble = "late"
         elif outcome.disposition == "duplicate":
             self.trouble = "duplicates"
         elif outcome.disposition == "set_aside":
@@ -54,15 +57,14 @@ class Staleness:
         """The seconds that may pass without a decision, where the config does not say."""
         model = stream.model
         samples = 1 if model is None else model.hop if stream.last_decision else max(model.hop, model.window)
-        rate, hold = stream.intake.rate, stream.intake.hold or 0
+        rate, delay = stream.intake.rate, stream.intake.longest_delay
         return max(
-            self.decisions.timeout(samples / rate if rate else 0) + hold, self._samples_timeout(stream)
+            self.decisions.timeout(samples / rate if rate else 0) + delay, self._samples_timeout(stream)
         )
 
     def _samples_timeout(self, stream: Stream) -> float:
-        # Tags that report on change may all rest for as long as their readings are held.
-        rate, hold = stream.intake.rate, stream.intake.hold or 0
-        return self.samples.timeout(1 / rate if rate else 0) + hold
+        rate = stream.intake.rate
+        return self.samples.timeout(1 / rate if rate else 0) + stream.intake.longest_delay
 
     def reason(self, stream: Stream, stale_after: float | None, monotonic: float) -> StaleReason | None:
         """Why the stream is stale, if it is."""

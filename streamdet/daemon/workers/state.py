@@ -30,6 +30,7 @@ class StreamState:
         "gaps",
         "held",
         "is_named",
+        "mirrored",
         "model_fault",
         "recent",
         "route",
@@ -56,6 +57,7 @@ class StreamState:
             names=route.names,
             hold=route.hold,
             bursts=route.bursts,
+            wait=route.wait,
         )
         self.route, self.is_named = route, name in config.named
         self.clipper = Clipper(self.stream, route.model_path or "", limits.clip_windows)
@@ -81,6 +83,8 @@ class StreamState:
         self.stale: StaleReason | None = None
         self.decisions = dict.fromkeys(DECISIONS, 0)
         self.gaps = 0
+        self.mirrored = ""
+        """The decision that mirrors were last told of."""
         self.recent = array("f")
         """The statistics of its last windows; NaN for an invalid one."""
         self.untrended = array("d")
@@ -110,6 +114,8 @@ class StreamState:
 
     def stale_reason(self, monotonic: float) -> StaleReason | None:
         if self.is_named and not self.stream.position:
+            if self.stream.intake.is_waiting:
+                return self.stale
             return self.staleness.trouble or ("silent" if self.seen else "never_sent")
         return self.model_fault or self.staleness.reason(self.stream, self.route.stale_after, monotonic)
 
@@ -141,6 +147,7 @@ class StreamState:
             baseline_captures=baseline.captures if baseline else 0,
             baseline_seconds=baseline.seconds if baseline else 0.0,
             baseline_last_time=baseline.last_time if baseline else 0.0,
+            baseline_pauses=baseline.pauses if baseline else (),
             held=list(self.held.frames) if self.held else [],
             samples=self.staleness.samples.copy(),
             decisions=self.staleness.decisions.copy(),
@@ -167,9 +174,12 @@ class StreamState:
             self.baseline.captures = checkpoint.baseline_captures
             self.baseline.seconds = checkpoint.baseline_seconds
             self.baseline.last_time = checkpoint.baseline_last_time
+            self.baseline.pauses = checkpoint.baseline_pauses
             if checkpoint.baseline_complete:
                 self.baseline.needed = checkpoint.baseline_gathered
         self.staleness.resume(checkpoint, command, restarted=volatile is None)
+        if volatile is None and self.stream.intake.order:
+            self.stream.intake.order.wait_anew(command.now)
         if volatile:
             self.staleness.heard, self.staleness.trouble = volatile.heard, volatile.trouble
             self.silent_since, self.stale = volatile.silent_since, volatile.stale

@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter
+from collections.abc import Iterable
 from itertools import islice
 
 from streamdet.daemon.storage.database import STORAGE_ERRORS
@@ -51,6 +52,10 @@ class StreamTable:
             case commands.Restore():
                 for name, checkpoint in command.checkpoints.items():
                     self._restore(name, checkpoint, command.volatile.get(name), command, reply)
+                    # Only a `seq` can show what was lost.
+                    if command.after_crash and checkpoint.seq is None and name in self._roster.streams:
+                        self._roster.streams[name].stream.intake.sequencer.gap_pending = True
+                        self._roster.changed.add(name)
             case commands.TapSamples():
                 self._messages.tapped = command.prefixes
                 for state in self._selected(command.prefixes):
@@ -58,7 +63,10 @@ class StreamTable:
             case commands.PublishStates():
                 for state in self._selected(command.prefixes):
                     results.settle(state, command, reply)
-                    reply.frames.append(encode_event(state.state_event()))
+                    if command.to_mirrors:
+                        reply.states[state.stream.name] = b""
+                    else:
+                        reply.frames.append(encode_event(state.state_event()))
             case commands.RestartBaseline():
                 if (learner := self._roster.streams.get(command.stream)) and learner.baseline:
                     UNJUDGED_SAMPLES.add(reply.counts, amount=learner.restart_baseline())
@@ -68,7 +76,17 @@ class StreamTable:
                 for state in self._roster.streams.values():
                     self._roster.look_at(state, command, reply)
                 reply.overview = self._overview(command, reply)
+        if reply.states:
+            reply.states = self._states(
+                reply.states if self._roster.config.has_mirrors else (), command, reply
+            )
         return reply
+
+    def _states(self, names: Iterable[str], command: Command, reply: Reply) -> dict[str, bytes]:
+        states = [state for name in names if (state := self._roster.streams.get(name))]
+        for state in states:
+            results.settle(state, command, reply)
+        return {state.stream.name: encode_event(state.state_event()) for state in states}
 
     def _take_checkpoints(self, command: commands.TakeCheckpoints, reply: Reply) -> None:
         is_further_step = command.gradual and self._checkpointing
@@ -105,6 +123,8 @@ class StreamTable:
         silent_before = command.monotonic - roster.config.evict_after
         for _ in range(count):
             if state := roster.streams.get(self._sweeping.pop()):
+                if state.stream.intake.is_waiting:
+                    self._messages.release(state, command, reply)
                 roster.look_at(state, command, reply)
                 if state.stale and state.silent_since < silent_before and not state.is_named:
                     roster.evict(state, command, reply)

@@ -1,0 +1,101 @@
+"""Running a source on a thread behind a queue. What it has delivered is never dropped."""
+
+import math
+import threading
+import time
+from collections import deque
+
+from streamdet.daemon.config.schema import PluginConfig
+from streamdet.daemon.loop import Action
+from streamdet.daemon.plugins import SOURCE_IDENTITY, Source
+from streamdet.daemon.transport.plugin_thread import FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS, PluginThread
+from streamdet.daemon.workers.backlog import BATCH_BYTES
+
+FINISHING_SECONDS = 60
+"""A source that is told to stop has this long to hand over what it has acknowledged."""
+_QUEUE_BYTES = 16 << 20
+_STEADY_SECONDS = 60  # A source that has run for this long is tried again after the shortest pause.
+_IDLE_SECONDS = 1.0  # One that is told to stop, and is idle for this long, is taken to have no more.
+
+
+class SourceRunner(PluginThread):
+    role = "source"
+
+    def __init__(self, settings: PluginConfig, source: Source) -> None:
+        super().__init__(settings)
+        self._source = source
+        self._frames: deque[bytes] = deque()
+        self._bytes = 0
+        self._lock = threading.Lock()
+        self._has_space = threading.Condition(self._lock)
+        self._is_awaited = True
+        """The loop found nothing when it last looked, and will not look again unless it is woken."""
+        self._busy_at, self._closes_at = 0.0, math.inf
+        self.wake: Action = lambda: None
+        self.identity = ""
+        self.predecessors: list[SourceRunner] = []
+        """Those that must finish first, so that no message is taken twice or out of turn."""
+
+    @property
+    def queued(self) -> int:
+        return len(self._frames)
+
+    def stop(self) -> None:
+        if not self.stopping.is_set():
+            self._busy_at = time.monotonic()
+            self._closes_at = self._busy_at + FINISHING_SECONDS
+            self.stopping.set()
+
+    @property
+    def has_finished(self) -> bool:
+        """It was told to stop, and all that it had has been taken."""
+        is_busy = self.thread.is_alive() and time.monotonic() - self._busy_at < _IDLE_SECONDS
+        return self.stopping.is_set() and not (is_busy or self.queued)
+
+    def _run(self) -> None:
+        while not all(earlier.has_finished for earlier in self.predecessors):
+            time.sleep(0.01)
+        self.predecessors, pause = [], FIRST_PAUSE_SECONDS
+        SOURCE_IDENTITY.set(self.identity)
+        while not self.stopping.is_set():
+            began = time.monotonic()
+            try:
+                self._source.run(self._deliver, self.stopping)
+                return
+            except BaseException as error:
+                self._failed(error)
+            was_steady = time.monotonic() - began > _STEADY_SECONDS
+            pause = FIRST_PAUSE_SECONDS if was_steady else min(LONGEST_PAUSE_SECONDS, 2 * pause)
+            self.stopping.wait(pause)
+
+    def _deliver(self, frame: bytes) -> None:
+        if type(frame) is not bytes:
+            if not isinstance(frame, bytes | bytearray | memoryview):
+                raise TypeError(f"deliver takes a wire message as bytes, not {type(frame).__name__}")
+            frame = bytes(frame)
+        with self._lock:
+            while len(self._frames) >= self.settings.queue or self._bytes > _QUEUE_BYTES:
+                self._has_space.wait()
+            if self._closes_at < math.inf and time.monotonic() > self._closes_at:
+                self.counts["dropped"] += 1
+                raise ConnectionError(f"it was told to stop {FINISHING_SECONDS} s ago, and still delivers")
+            self._bytes += len(frame)
+            self._frames.append(frame)
+            if self._is_awaited:
+                self._is_awaited = False
+                self.wake()
+
+    def take(self, most: int) -> list[bytes]:
+        """Up to a batch. After getting any, the caller must look again soon."""
+        with self._lock:
+            frames, size = [], 0
+            self._busy_at = time.monotonic() if self._frames else self._busy_at
+            for _ in range(min(most, len(self._frames))):
+                frames.append(frame := self._frames.popleft())
+                if (size := size + len(frame)) >= BATCH_BYTES:
+                    break
+            self._bytes -= size
+            self._is_awaited = not frames
+            self.counts["delivered"] += len(frames)
+            self._has_space.notify_all()
+        return frames

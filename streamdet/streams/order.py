@@ -1,0 +1,339 @@
+"""Putting a stream's messages in order of their time. docs/late-data.md gives the rules as users see them.
+
+A message that follows on the one before goes straight through. One that leaves a hole waits, for a bounded
+time, for those that belong in it. One from before the present never reaches the stream's own windows.
+"""
+
+import enum
+import math
+from array import array
+from typing import Literal
+
+from msgspec.structs import replace
+
+from streamdet import timing
+from streamdet.streams.clock import longest_step_after
+from streamdet.streams.older import SET_BACK_SECONDS, Older
+from streamdet.streams.readings import Readings
+from streamdet.streams.records import OrderSnapshot
+from streamdet.streams.repeats import RecentMessages, sums_of
+from streamdet.streams.waiting import Line, Waiting
+from streamdet.wire.codec import Message
+
+LONGEST_WAIT = 30.0
+# After so many holes in a row that nothing filled, a stream is taken to jitter or drop, and not to reorder.
+_MOST_UNFILLED = 16
+_SAFE = 0.99  # keeps a step clear of a limit, where rounding would decide
+
+Hurry = Literal["", "blocks", "all"]
+"""Which messages are to wait no longer: none, those of several samples, or all."""
+
+
+class _Step(enum.Flag):
+    """How a message stands to those that the stream has taken. With no flag, it follows on them."""
+
+    NEXT = 0
+    OLDER = enum.auto()
+    HOLE = enum.auto()
+    """Others may yet come before it."""
+    JUMP = enum.auto()
+    """It would move the stream's clock far."""
+    FIRST = enum.auto()
+
+
+class Order:
+    """`wait` is the rule's, in seconds. `readings` are the stream's, if it is under `hold`.
+
+    A `period` is the seconds from one sample to the next, or 0 while that is not known.
+    """
+
+    def __init__(
+        self, wait: float | None, window: int, bursts: bool, readings: Readings | None, saved: OrderSnapshot
+    ) -> None:
+        self._least_wait, self._longest_wait = (wait, wait) if wait else (timing.LATE_SECONDS, LONGEST_WAIT)
+        self._window, self._bursts, self._readings = window, bursts, readings
+        self.recent, self.ahead, self.older = (
+            RecentMessages(saved.recent),
+            Line(saved.ahead),
+            Older(saved.older),
+        )
+        self.present = saved.present
+        self._last = saved.last
+        """Where the last message went, and at what time it stands there."""
+        self._unfilled, self.is_wary = saved.unfilled, saved.is_wary
+        """A stream under `hold` whose readings came late with no hole to show it waits for every sample."""
+        self._shared_stamps = saved.shared_stamps
+        """Above 0 while several samples share each time stamp, so that equal ones need not be repeats."""
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self.ahead.entries or self.older.line.entries)
+
+    @property
+    def is_settled(self) -> bool:
+        """Nothing waits, and the last message was taken as it came."""
+        return self._last[0] == "taken" and not self.is_waiting
+
+    @property
+    def waiting_samples(self) -> int:
+        return self.ahead.samples + self.older.line.samples
+
+    @property
+    def _waits_for_holes(self) -> bool:
+        return self._unfilled < _MOST_UNFILLED and not self._bursts
+
+    def is_repeat(self, message: Message) -> bool:
+        """Whether a message of this time and these values has come before."""
+        assert message.samples is not None
+        time, (place, last_time) = message.time, self._last
+        if message.continues or time is None:
+            return message.continues and place == "repeat"
+        if self._readings and self._is_reading(message):
+            # Within the open sample, a repeat only takes the place of its like.
+            return time < self._readings.tick_start and self._readings.is_among(message, self.recent)
+        if time > self.present.time and not self.ahead.entries:
+            return False
+        if time == last_time and self._shared_stamps and len(message.samples) == 1:
+            return False
+        return self.recent.has(time, _sum_of(message))
+
+    def note_repeat(self) -> None:
+        self._last = "repeat", self._last[1]
+
+    def start_afresh(self) -> None:
+        """The sender has begun again, so its next message continues none."""
+        self._last = "taken", self._last[1]
+
+    def place(self, message: Message, now: float, period: float) -> bool:
+        """True if the stream is to take `message` now. If not, it comes out of `next` or `late`."""
+        if message.time is None or message.continues:
+            return self._place_follower(message, now)
+        entry, is_reading = Waiting(message.time, now, message), self._is_reading(message)
+        if not is_reading:
+            self.recent.add(entry.time, _sum_of(message))
+            # Whole seconds are a coarse clock for faster samples, even before two of them have shared one.
+            is_coarse = 0 < period < 1 and entry.time % 1 == 0 and entry.time - self._last[1] == 1
+            is_coarse |= entry.time == self._last[1]
+            self._shared_stamps = 2 if is_coarse else max(0, self._shared_stamps - 1)
+        line, step = self.ahead.entries, self._step(entry, period)
+        if step is _Step.OLDER or entry.time < (
+            line[-1].time if line else 0 if is_reading else self.present.time
+        ):
+            self._unfilled = 0
+        if step is _Step.OLDER:
+            self._place_older(entry, period)
+            return False
+        if not is_reading or line or step or entry.time > self.present.time:
+            self.older.note_present()
+            self.present.heard = now
+        if not (step or (line and line[0].time <= entry.time)):
+            self._last, self.present.has_overtaken = (
+                ("taken", -math.inf if is_reading else entry.time),
+                bool(line),
+            )
+            self._take(entry)
+            return True
+        self._last, self.present.has_overtaken = ("ahead", entry.time), False
+        self.ahead.add(entry)
+        return len(line) == 1 and self.next(now, period) is not None
+
+    def _place_follower(self, message: Message, now: float) -> bool:
+        """A message with no time to go by stays with the one before it."""
+        place, time = self._last
+        if place == "older" and message.continues:
+            self.older.add(Waiting(time, now, message))
+            return False
+        self.present.heard = now
+        if place == "ahead" and any(entry.time == time for entry in self.ahead.entries):
+            self.ahead.add(Waiting(time, now, message))
+            return False
+        self._last = "taken", time
+        self._take(Waiting(time, now, message))
+        return True
+
+    def _place_older(self, entry: Waiting, period: float) -> None:
+        present, now = self.present, entry.arrived
+        self._last = "older", entry.time
+        self.is_wary |= self._is_reading(entry.message) and present.time - entry.time <= self._reach(period)
+        self.older.add(entry)
+        # A clock that was ahead of ours, and now agrees with it, has been put right.
+        is_corrected = present.time - now > LONGEST_WAIT and abs(entry.time - now) < SET_BACK_SECONDS
+        if self.older.keeps_pace(entry) or is_corrected:
+            self.set_back()
+
+    def set_back(self) -> None:
+        """Make the older messages the stream's present, after a gap."""
+        first, *others = self.older.line.pop_all()
+        for entry in (replace(first, message=replace(first.message, gap=True)), *others):
+            self.ahead.add(entry)
+        self.older, self.present.time = Older(), -math.inf
+        if self._last[0] == "older":
+            self._last = "ahead", self._last[1]
+
+    def _is_reading(self, message: Message) -> bool:
+        return self._readings is not None and self._readings.is_reading(message)
+
+    def _reach(self, period: float) -> float:
+        """The longest hole that may yet be filled, for messages that come `period` seconds apart."""
+        return max(self._least_wait, timing.LATE_STEPS * period)
+
+    def _step(self, entry: Waiting, period: float) -> _Step:
+        message, present, count = entry.message, self.present, entry.shape[0]
+        if message.time is None or message.continues:
+            return _Step.NEXT
+        if present.time == -math.inf:
+            return _Step.FIRST if count == 1 else _Step.NEXT
+        if self._is_reading(message):
+            return self._step_of_reading(entry.time)
+        if (elapsed := entry.time - present.time) < 0:
+            # A small step back is jitter, as in a file, unless it is the end of a backlog.
+            is_jitter = -elapsed <= (timing.longest_regular_step(period) or timing.LATE_SECONDS)
+            goes_on = 0 <= entry.time - self.older.last_time <= timing.HOLE_STEPS * count * period
+            return _Step.NEXT if is_jitter and not goes_on else _Step.OLDER
+        hole = elapsed - present.samples * period
+        if not period or hole <= (timing.HOLE_STEPS - 1) * min(count, present.size) * period:
+            return _Step.NEXT
+        may_fill = self._waits_for_holes and not message.gap and hole <= self._reach(count * period)
+        is_far = hole + period > longest_step_after(period, present.samples)
+        return (_Step.HOLE if may_fill else _Step.NEXT) | (_Step.JUMP if is_far else _Step.NEXT)
+
+    def _step_of_reading(self, time: float) -> _Step:
+        readings = self._readings
+        assert readings
+        if time < readings.tick_start:
+            return _Step.OLDER
+        if time < readings.tick_end:
+            return _Step.NEXT
+        is_near = time - readings.tick_end <= self._reach(readings.hold.period)
+        may_fill = is_near and self._expects_readings_before(time, readings)
+        return (_Step.HOLE if may_fill else _Step.NEXT) | (
+            _Step.JUMP if readings.is_far(time) else _Step.NEXT
+        )
+
+    def _expects_readings_before(self, time: float, readings: Readings) -> bool:
+        return self.is_wary or (readings.lacks_readings_before(time) and self._waits_for_holes)
+
+    def reading_is_next(self, time: float) -> bool:
+        """Whether a reading of a later tick than the open one is sure to be taken at once."""
+        readings = self._readings
+        assert readings
+        return not (self._expects_readings_before(time, readings) or readings.is_far(time))
+
+    def longest_next_step(self, time: float, period: float) -> float | None:
+        """After a message of `time` that was just taken, more like it are taken at once within this step."""
+        present = self.present
+        if time != present.time or present.samples != present.size:
+            return None
+        if not self._waits_for_holes:
+            return _SAFE * ((present.size - 1) * period + longest_step_after(period, present.size))
+        return _SAFE * timing.HOLE_STEPS * present.size * period
+
+    def _take(self, entry: Waiting) -> None:
+        present, time, count = self.present, entry.message.time, entry.shape[0]
+        if time is not None and (time > present.time or entry.message.continues):
+            present.time, present.arrived, present.samples = time, entry.arrived, 0
+        if self._is_reading(entry.message):
+            present.samples = 0
+        present.samples, present.size = present.samples + count, count
+
+    def take_regularly(self, times: "array[float]", count: int, arrived: float) -> None:
+        """Do as `place` would for messages of `count` samples that each follow on the one before."""
+        present = self.present
+        present.time, present.samples, present.size = times[-1], count, count
+        present.arrived = present.heard = arrived
+        present.has_overtaken, self._last = False, ("taken", times[-1])
+        self._shared_stamps = max(0, self._shared_stamps - len(times))
+        self.older.note_present()
+
+    def take_readings(self, arrived: float) -> None:
+        """The same for readings that were gathered, of which the latest has `arrived` then."""
+        assert self._readings
+        present = self.present
+        present.time, present.arrived, present.heard = self._readings.latest, arrived, arrived
+        self.older.note_present()
+
+    def next(self, now: float, period: float, hurry: Hurry = "") -> Message | None:
+        """The first waiting message, if its wait is over."""
+        while line := self.ahead.entries:
+            first = line[0]
+            step, is_single = self._step(first, period), first.shape[0] == 1
+            is_due = hurry == "all" or (hurry == "blocks" and not is_single) or self._is_due(now, period)
+            if step is _Step.OLDER:
+                self.older.add(self.ahead.pop_first())
+            elif _Step.JUMP in step and is_single and not self._is_vouched_for(now, period):
+                if is_due and self.present.has_overtaken:
+                    self.older.line.add(self.ahead.pop_first())
+                elif hurry == "all":
+                    break
+                else:
+                    return None
+            elif not step or is_due or (_Step.HOLE not in step and self._fills_a_window(step, period)):
+                self._unfilled += _Step.HOLE in step
+                break
+            else:
+                return None
+        else:
+            return None
+        self._take(entry := self.ahead.pop_first())
+        return entry.message
+
+    def _is_due(self, now: float, period: float) -> bool:
+        """Whether the first in line has waited enough. A step of our own clock can only end a wait early."""
+        line = self.ahead.entries
+        # The last in line may be a stray from the future, and so says nothing of how far the stream has got.
+        has_gone_on = len(line) > timing.LATE_STEPS and line[-2].time - line[0].time >= self._reach(period)
+        is_quiet = abs(now - self.present.heard) >= self._least_wait
+        # A message that is a window by itself is most likely a capture, after a sleep and not a hole.
+        is_whole = 1 < line[0].shape[0] >= self._window
+        is_old = abs(now - line[0].arrived) >= (self._least_wait if is_whole else self._longest_wait)
+        return has_gone_on or is_quiet or is_old or self.ahead.is_overfull
+
+    def _is_vouched_for(self, now: float, period: float) -> bool:
+        """Whether the first in line may move the clock far: as much time has passed, or others follow it."""
+        present, (first, *others) = self.present, self.ahead.entries
+        if first.time - present.time <= now - present.arrived + timing.LATE_SECONDS:
+            return True
+        later = next((entry.time - first.time for entry in others if entry.time > first.time), None)
+        if later is None:
+            return self.ahead.is_overfull and not present.has_overtaken
+        return not present.has_overtaken or later <= timing.longest_regular_step(period)
+
+    def _fills_a_window(self, step: _Step, period: float) -> bool:
+        """Until a new stretch can give a decision, it costs nothing to wait for what belongs at its start."""
+        line, enough = self.ahead.entries, min(self._window, timing.LATE_STEPS)
+        if not self._is_reading(line[0].message):
+            return self.ahead.samples >= self._window or len(line) > timing.LATE_STEPS
+        return step is not _Step.FIRST or line[-1].time - line[0].time >= (enough - 1) * period
+
+    def older_are_due(self, now: float) -> bool:
+        """Whether to stop waiting for a sign that the older messages are those of a clock set back."""
+        older = self.older
+        if not older.line.entries:
+            return False
+        # Older samples are judged in stretches, so they gather. Older readings cannot be.
+        has_present = self._readings is not None and self._last[0] != "older"
+        is_quiet = abs(now - older.heard) >= timing.LATE_SECONDS
+        return has_present or is_quiet or abs(now - older.since) >= LONGEST_WAIT or older.line.is_overfull
+
+    def wait_anew(self, now: float) -> None:
+        """The time for which the daemon was stopped gave no message a chance to come."""
+        self.present.heard = self.older.heard = self.older.since = now
+        for entry in self.ahead.entries:
+            entry.arrived = now
+
+    def snapshot(self) -> OrderSnapshot:
+        return OrderSnapshot(
+            self.present,
+            self.recent.snapshot(),
+            self.ahead.snapshot(),
+            self.older.snapshot(),
+            self._last,
+            self._unfilled,
+            self.is_wary,
+            self._shared_stamps,
+        )
+
+
+def _sum_of(message: Message) -> int:
+    assert message.samples is not None
+    return int(sums_of(message.samples, 1)[0])

@@ -1,0 +1,58 @@
+"""Knowing a message again by its time and its values, as when a gateway sends it twice."""
+
+from array import array
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamdet.arrays import Floats
+from streamdet.timing import REPEATS_KNOWN
+from streamdet.wire.codec import Samples
+
+Sums = NDArray[np.uint64]
+"""For each message, a sum of the bits of its values."""
+
+_MICROSECONDS = 1e6
+_MIXER = 0x9E3779B97F4A7C15  # Multiplying by it spreads each bit of a sum over the upper half of 64 bits.
+
+
+def sums_of(samples: Samples, messages: int) -> Sums:
+    """For so many messages of one size, whose samples follow one another."""
+    words = np.ascontiguousarray(samples).view("<u2" if samples.itemsize == 2 else "<u4")
+    sums: Sums = np.add.reduce(words.reshape(messages, -1), axis=1, dtype=np.uint64)
+    return sums
+
+
+class RecentMessages:
+    """A 32-bit fingerprint of each of a stream's latest messages.
+
+    >>> recent = RecentMessages()
+    >>> recent.add(12.5, 7)
+    >>> recent.has(12.5, 7), recent.has(12.5, 8)
+    (True, False)
+    """
+
+    __slots__ = ("_prints",)
+
+    def __init__(self, saved: bytes = b"") -> None:
+        self._prints = array("I", np.frombuffer(saved, "<u4").astype(np.uint32).tobytes())
+
+    def add(self, time: float, total: int) -> None:
+        self._prints.append(_fingerprint(time, total))
+        del self._prints[:-REPEATS_KNOWN]
+
+    def extend(self, times: Floats, sums: Sums) -> None:
+        """Like `add` for each pair."""
+        prints = (times * _MICROSECONDS).astype(np.uint64) + ((sums ^ sums >> 32) * _MIXER >> 32)
+        self._prints.frombytes(prints.astype(np.uint32).tobytes())
+        del self._prints[:-REPEATS_KNOWN]
+
+    def has(self, time: float, total: int) -> bool:
+        return bool((np.asarray(self._prints) == _fingerprint(time, total)).any())
+
+    def snapshot(self) -> bytes:
+        return np.asarray(self._prints, "<u4").tobytes()
+
+
+def _fingerprint(time: float, total: int) -> int:
+    return (int(time * _MICROSECONDS) + ((total ^ total >> 32) * _MIXER >> 32)) & 0xFFFFFFFF
