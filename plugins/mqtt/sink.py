@@ -1,6 +1,5 @@
 """Events to a broker."""
 
-import contextlib
 import threading
 from collections.abc import Collection
 from typing import Annotated, Any
@@ -54,9 +53,10 @@ class MqttSink:
             except OSError as error:
                 self._trouble = f"cannot be reached: {error}"
             else:
-                while self._network.turn():
+                while not self._closing.is_set() and self._network.turn():
                     pause = _FIRST_PAUSE_SECONDS if self._connected.is_set() else pause
                 self._connected.clear()
+                self._network.hang_up()
             self._closing.wait(pause)
             pause = min(_LONGEST_PAUSE_SECONDS, 2 * pause)
 
@@ -103,9 +103,12 @@ class MqttSink:
                 raise TimeoutError(f"{options.title} did not confirm an event in {options.timeout:g} s")
 
     def close(self) -> None:
-        self._closing.set()
+        try:
+            if self._options.retain and self._connected.is_set():
+                with self._network.lock:
+                    farewell = self._retained.farewell()
+                self._publish([Publication("status", _OFFLINE, True), *farewell])
+        finally:
+            self._closing.set()
         if self._connected.is_set():
-            with contextlib.ExitStack() as afterwards:
-                afterwards.callback(self._network.hang_up)
-                if self._options.retain:
-                    self._publish([Publication("status", _OFFLINE, True), *self._retained.farewell()])
+            self._thread.join(self._options.timeout)

@@ -250,6 +250,8 @@ class Server:
             self._acks.request(request)
         for event, line in reply.log.items():
             log(logging.WARNING if line.warning else logging.INFO, event, line.text, stream=line.stream)
+        if reply.wants_write:
+            self._checkpointer.write()
         if reply.wants_checkpoint:
             self._checkpoints.soon()
 

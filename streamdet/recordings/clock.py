@@ -155,18 +155,23 @@ class Clock:
         if self.in_seconds and not self._given_rate:
             self.rate = sample_rate(-steps if self.newest_first else steps)
 
-    def pauses(self, times: Floats) -> Mask:
+    def pauses(self, times: Floats, tally: Tally) -> Mask:
         """Which of the next rows follow a pause."""
         pauses, finite = np.zeros(len(times), dtype=np.bool_), np.isfinite(times)
         if finite.any():
             known = slice(None) if finite.all() else finite
             steps = np.diff(times[known], prepend=self._last)
             self._last = times[known][-1]
+            forwards = -steps if self.newest_first else steps
             if len(self._steps) < _STEPS_TO_LEARN:
-                forwards = -steps if self.newest_first else steps
                 self._steps = np.concatenate([self._steps, forwards])[:_STEPS_TO_LEARN]
                 self._limit = longest_step(self._steps, self.in_seconds)
             pauses[known] = np.abs(steps) > (self._given_limit or self._limit)
+            if len(back := times[known][pauses[known] & (forwards < 0)]) and units.is_date(back[0]):
+                note = (
+                    "steps back in time, read as a clock that was set (sort the rows if they are a backlog)"
+                )
+                tally.add(note, len(back), f"to {units.format_time(back[0])}")
         return pauses
 
 

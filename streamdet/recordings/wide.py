@@ -59,7 +59,7 @@ def wide_blocks(
         first = next(blocks)
         assert first.times is not None
         clock.measure_rate(first.times)
-        blocks = _with_pauses(itertools.chain([first], blocks), clock)
+        blocks = _with_pauses(itertools.chain([first], blocks), clock, tally)
     if clock.newest_first:
         tally.add("the newest row comes first, so the rows are read from last to first")
         blocks = _reversed(blocks)
@@ -99,10 +99,10 @@ def _converted(
         yield SampleBlock(samples, breaks, times, labels, empty)
 
 
-def _with_pauses(blocks: Iterable[SampleBlock], clock: Clock) -> Iterator[SampleBlock]:
+def _with_pauses(blocks: Iterable[SampleBlock], clock: Clock, tally: Tally) -> Iterator[SampleBlock]:
     for block in blocks:
         assert block.times is not None
-        breaks = block.breaks | clock.pauses(block.times)
+        breaks = block.breaks | clock.pauses(block.times, tally)
         yield replace(block, breaks=breaks, times=block.times if clock.in_seconds else None)
 
 

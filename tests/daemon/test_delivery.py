@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from streamdet.daemon.journal import load_clip, read_events
+from streamdet.daemon.storage.database import read_only
 from tests.daemon.gateways import HttpGateway, MqttGateway, needs_broker
 from tests.daemon.harness import Daemon, wait_for
 from tests.daemon.signals import WINDOW, normal, verdicts
@@ -198,21 +199,23 @@ def test_reloads_and_a_stop_under_load_lose_and_repeat_nothing_that_has_no_time(
     assert (status["samples"], status["gaps"], status["statistic"]) == (sent, 0, last.statistic)
 
 
+def stored_streams(folder):
+    with read_only(folder) as database:
+        return [name for (name,) in database.execute("SELECT stream FROM checkpoints")]
+
+
 @pytest.mark.parametrize("kind", SOURCES)
 def test_what_a_crash_loses_is_a_counted_gap(kind, tmp_path):
     given = readings(normal(100), rate=100)
     with served(kind, tmp_path, rate=100.0, rules=f"checkpoint_every = '1h'\n{RULES}") as (daemon, gateway):
-        gateway.send("a", given[:30])
-        wait_for_samples(daemon, "a", 30)
-        daemon.stop()
-        daemon.start()
-        gateway.send("a", given[30:35])
-        wait_for_samples(daemon, "a", 35)
+        gateway.send("a", given[:25])
+        wait_for_samples(daemon, "a", 25)
+        wait_for(lambda: "a" in stored_streams(daemon.state), "its first sample to be stored")
         daemon.kill()
         daemon.config.write_text(RULES.replace('wait = "5min"', "") + gateway.config())
         daemon.start()
-        gateway.send("a", given[35:])
-        assert wait_for_samples(daemon, "a", 95)["gaps"] == daemon.metric("gaps_total") == 1
+        gateway.send("a", given[25:])
+        assert wait_for_samples(daemon, "a", 76)["gaps"] == daemon.metric("gaps_total") == 1
 
 
 def test_slow_connections_do_not_shut_out_a_gateway(tmp_path):

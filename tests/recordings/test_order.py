@@ -52,6 +52,11 @@ def test_a_clock_that_is_set_back_a_little_is_not_sorted(read_text):
     ).tolist()
 
 
+def test_rows_that_go_far_back_get_a_note(read_text):
+    recording = read_text(wide(START + np.arange(400) - 10_800 * (np.arange(400) >= 200), normal(400)))
+    assert [note.partition(",")[0] for note in recording.notes] == ["steps back in time"]
+
+
 def long_table(readings):
     dates = (datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%d %H:%M:%S") for time, _, _ in readings)
     return "time,tag,value\n" + "".join(

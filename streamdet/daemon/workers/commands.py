@@ -188,6 +188,8 @@ class Reply(msgspec.Struct, omit_defaults=True):
     """The last line of each kind of event."""
     wants_checkpoint: bool = False
     """A sender or a fit is waiting for one."""
+    wants_write: bool = False
+    """`changes` should not wait for the next checkpoint."""
     more: bool = False
     """A gradual command has streams left."""
     overview: Overview | None = None

@@ -150,8 +150,8 @@ class MessageHandler:
         name, samples = message.stream, message.samples
         self._roster.changed.add(name)
         has_samples = outcome.disposition == "accepted" and samples is not None and len(samples) > 0
-        if has_samples and samples is not None and len(samples) == state.stream.position:
-            state.staleness = Staleness(command)  # These are its first.
+        if are_first := has_samples and samples is not None and len(samples) == state.stream.position:
+            state.staleness = Staleness(command)
         state.staleness.note_message(outcome, has_samples, command)
         state.gaps += outcome.gap
         if outcome.lost:
@@ -166,6 +166,10 @@ class MessageHandler:
             reply.requests.append(Ack(name, message.run, -1, outcome.resend_from))
         elif outcome.disposition == "probe":
             reply.wants_checkpoint = True
+        if are_first and message.first is None:
+            # Nobody will resend these. Only a stream that is stored can count what a crash loses as a gap.
+            results.checkpoint(state, command, reply)
+            reply.wants_write = True
         if state.stale:
             self._roster.evictable.discard(name)
             if not state.stale_reason(command.monotonic):
