@@ -258,7 +258,7 @@ def _table(content):
 
 def _feed(table, samples):
     frames = [encode(Message(f"machine{index}", samples, time=1.0)) for index in range(20)]
-    changes = table.execute(commands.ProcessMessages(0, 0, frames)).changes
+    changes = table.execute(commands.ProcessMessages(0.0, 0.0, frames)).changes
     changes.update(table.execute(commands.TakeCheckpoints(0, 0)).changes)
     return changes
 

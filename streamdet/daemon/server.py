@@ -53,6 +53,7 @@ _RELOADS = CounterMetric("reloads", "Reloads of the config and models.", "result
 
 # The seconds for each stage of a stop, which make two at most. What sources have acknowledged may take more.
 _READING_SECONDS, _DECIDING_SECONDS, _WRITING_SECONDS = 0.5, 0.1, 0.7
+_SOURCES_WRITING_SECONDS = 6
 # Among the stored facts. A daemon that finds the first to be "yes" follows one that did not finish.
 _SERVING, _IDENTITY = "serving", "identity"
 _PLUGINS_STOP_SECONDS = 0.3
@@ -144,10 +145,9 @@ class Server:
 
     def _start(self) -> None:
         stored, config = self._checkpointer.load(), self._loaded.config
-        identity, after_crash = (
-            stored.facts.get(_IDENTITY) or secrets.token_hex(),
-            stored.facts.get(_SERVING) == "yes",
-        )
+        for number in (signal.SIGTERM, signal.SIGINT):
+            self._loop.on_signal(number, self._ask_to_stop)
+        identity = stored.facts.get(_IDENTITY) or secrets.token_hex()
         self._checkpointer.write_now(Changes(facts={_IDENTITY: identity, _SERVING: "yes"}))
         # A copy of the state folder, as on a cloned device, must not pass for the same daemon.
         self._plugins.identity = f"{identity} {socket.gethostname()}" if self._folder else ""
@@ -157,10 +157,8 @@ class Server:
         self._controls.recent.extend(stored.recent_actions)
         self._trends.resume(stored.trends)
         self._acks.acknowledge(stored.checkpoints, durable=True)
-        self._pool.restore(stored.checkpoints, after_crash)
+        self._pool.restore(stored.checkpoints, after_crash=stored.facts.get(_SERVING) == "yes")
         self._expect()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            self._loop.on_signal(number, self._ask_to_stop)
         # A worker answers this only when it has loaded its models and restored its streams.
         self._pool.broadcast(FindStale(*clocks()), lambda _: self._become_ready())
         self._supervise()
@@ -353,7 +351,7 @@ class Server:
             self._note_deliveries()
             pool.broadcast(FindStale(*clocks()), lambda _: self._save_trends())
             self._checkpoints.take_last()
-            seconds = FINISHING_SECONDS / 10 if plugins.has_sources else _WRITING_SECONDS
+            seconds = _SOURCES_WRITING_SECONDS if plugins.has_sources else _WRITING_SECONDS
             if not self._run_until(lambda: not self._checkpoints.busy, seconds):
                 log_always(logging.ERROR, "storage_failed", "stopping before the last checkpoint is written")
             elif is_whole and self._checkpointer.storage_ok:

@@ -53,6 +53,8 @@ class Clock:
         self.title = " and ".join(columns[place].title for place in self.places) or None
         self.rate = self._given_rate = options.rate or table.rate
         self.newest_first = self.shuffled = False
+        self.is_orderly = True
+        """The first rows are neither late nor repeated."""
         self.written_here = SEGMENT_COLUMN in table.names
         self._column = columns[self.places[0]] if self.places else None
         self._format = options.time_format
@@ -88,6 +90,7 @@ class Clock:
         if self._unit is None and self._given_limit is not None:
             raise InputError(f"--gap needs the unit of {self.title!r}: give --time-unit")
         self.measure_rate(known)
+        self.is_orderly = max(back, forward) == len(steps)
 
     @property
     def in_seconds(self) -> bool:
@@ -150,7 +153,7 @@ class Clock:
         return self._start + np.arange(rows, self._rows) / self.rate
 
     def measure_rate(self, first_times: Floats) -> None:
-        """From the first rows. It is measured again once they are in order."""
+        """From the first rows. Unless they are orderly, measure it again once they are in order."""
         steps = np.diff(first_times[np.isfinite(first_times)])
         if self.in_seconds and not self._given_rate:
             self.rate = sample_rate(-steps if self.newest_first else steps)

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamdet import timing
 from streamdet.arrays import Floats, Integers
+from streamdet.errors import InputError
 from streamdet.recordings.types import Mask, SampleBlock, Tally
 from streamdet.units import is_date
 
@@ -20,7 +21,7 @@ def in_order(
     waiting_rows = 0 if is_pipe else _ROWS_KEPT
     kept: SampleBlock | None = None  # the latest rows, of which the first `passed` have been passed on
     passed, is_coarse = 0, None
-    for block in blocks:
+    for block, is_last in ((block, False) for block in blocks) if is_pipe else _read_ahead(blocks):
         rows = block if kept is None else kept.followed_by(block)
         assert rows.times is not None
         times = -rows.times if newest_first else rows.times
@@ -36,9 +37,9 @@ def in_order(
                 waiting_rows = max(waiting_rows, timing.LATE_STEPS)
             rows = rows.rows(places[order])
         size = len(rows.samples)
-        stop = max(passed, size - waiting_rows)
+        stop = size if is_last else max(passed, size - waiting_rows)
         # The first rows that are passed on show the rate and the slow channels, and so must not be few.
-        stop = stop if passed or is_pipe or stop >= _ROWS_KEPT else 0
+        stop = stop if passed or is_pipe or stop >= min(size, _ROWS_KEPT) else 0
         start = max(0, min(stop, size - _ROWS_KEPT))
         kept, ready = rows.rows(np.arange(start, size)), rows.rows(slice(passed, stop))
         passed = stop - start
@@ -46,6 +47,20 @@ def in_order(
             yield ready
     if kept is not None and passed < len(kept.samples):
         yield kept.rows(slice(passed, None))
+
+
+def _read_ahead(blocks: Iterable[SampleBlock]) -> Iterator[tuple[SampleBlock, bool]]:
+    """Each block, and whether it is the last good one. That stays whole, and is often a file's only one."""
+    held = None
+    try:
+        for block in blocks:
+            if held:
+                yield held, False
+            held = block
+    except InputError:
+        yield from [(held, True)] if held else []
+        raise
+    yield from [(held, True)] if held else []
 
 
 def _same_rows(samples: Floats, one: Integers, other: Integers) -> Mask:

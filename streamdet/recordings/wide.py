@@ -50,16 +50,18 @@ def wide_layout(source: str, roles: Roles, clock: Clock) -> Layout:
 def wide_blocks(
     batches: Iterable[RawBatch], roles: Roles, clock: Clock, options: ReadOptions, tally: Tally, is_pipe: bool
 ) -> Iterator[SampleBlock]:
-    """This reads the first rows at once, to give `clock` its rate."""
+    """This may read the first rows at once, to give `clock` its rate."""
     if clock.shuffled:
         raise InputError(f"{clock.title!r} goes back and forth: sort the rows by time, or give --time none")
     blocks = _converted(batches, roles, clock, tally)
     if clock.places and not clock.written_here:
         blocks = in_order(blocks, clock.newest_first, clock.in_seconds, is_pipe, tally)
-        first = next(blocks)
-        assert first.times is not None
-        clock.measure_rate(first.times)
-        blocks = _with_pauses(itertools.chain([first], blocks), clock, tally)
+        if not clock.is_orderly:
+            first = next(blocks)
+            assert first.times is not None
+            clock.measure_rate(first.times)
+            blocks = itertools.chain([first], blocks)
+        blocks = _with_pauses(blocks, clock, tally)
     if clock.newest_first:
         tally.add("the newest row comes first, so the rows are read from last to first")
         blocks = _reversed(blocks)

@@ -23,6 +23,7 @@ from streamdet.wire.codec import Message
 LONGEST_WAIT = 30.0
 # After so many holes in a row that nothing filled, a stream is taken to jitter or drop, and not to reorder.
 _MOST_UNFILLED = 16
+_WARY_SECONDS = 86_400  # of the stream's own time
 _SAFE = 0.99  # keeps a step clear of a limit, where rounding would decide
 
 Hurry = Literal["", "blocks", "all"]
@@ -39,6 +40,11 @@ class _Step(enum.Flag):
     JUMP = enum.auto()
     """It would move the stream's clock far."""
     FIRST = enum.auto()
+    """It is one reading, with no present before it."""
+
+    @classmethod
+    def of(cls, may_fill: bool, is_far: bool) -> "_Step":
+        return cls(cls.HOLE.value * may_fill + cls.JUMP.value * is_far)
 
 
 class Order:
@@ -52,16 +58,12 @@ class Order:
     ) -> None:
         self._least_wait, self._longest_wait = (wait, wait) if wait else (timing.LATE_SECONDS, LONGEST_WAIT)
         self._window, self._bursts, self._readings = window, bursts, readings
-        self.recent, self.ahead, self.older = (
-            RecentMessages(saved.recent),
-            Line(saved.ahead),
-            Older(saved.older),
-        )
+        self.recent = RecentMessages(saved.recent)
+        self.ahead, self.older = Line(saved.ahead), Older(saved.older)
         self.present = saved.present
         self._last = saved.last
         """Where the last message went, and at what time it stands there."""
-        self._unfilled, self.is_wary = saved.unfilled, saved.is_wary
-        """A stream under `hold` whose readings came late with no hole to show it waits for every sample."""
+        self._unfilled, self._wary_until = saved.unfilled, saved.wary_until
         self._shared_stamps = saved.shared_stamps
         """Above 0 while several samples share each time stamp, so that equal ones need not be repeats."""
 
@@ -73,6 +75,11 @@ class Order:
     def is_settled(self) -> bool:
         """Nothing waits, and the last message was taken as it came."""
         return self._last[0] == "taken" and not self.is_waiting
+
+    @property
+    def is_wary(self) -> bool:
+        """Its readings have lately come late with no hole to show it, so every sample is waited for."""
+        return self.present.time < self._wary_until
 
     @property
     def waiting_samples(self) -> int:
@@ -105,7 +112,7 @@ class Order:
         self._last = "taken", self._last[1]
 
     def place(self, message: Message, now: float, period: float) -> bool:
-        """True if the stream is to take `message` now. If not, it comes out of `next` or `late`."""
+        """True if the stream is to take `message` now. If not, it waits in `ahead` or `older`."""
         if message.time is None or message.continues:
             return self._place_follower(message, now)
         entry, is_reading = Waiting(message.time, now, message), self._is_reading(message)
@@ -116,10 +123,10 @@ class Order:
             is_coarse |= entry.time == self._last[1]
             self._shared_stamps = 2 if is_coarse else max(0, self._shared_stamps - 1)
         line, step = self.ahead.entries, self._step(entry, period)
-        if step is _Step.OLDER or entry.time < (
-            line[-1].time if line else 0 if is_reading else self.present.time
-        ):
-            self._unfilled = 0
+        # The readings of one sample may come in any order.
+        latest = line[-1].time if line else -math.inf if is_reading else self.present.time
+        if step is _Step.OLDER or entry.time < latest:
+            self._note_disorder(entry, step, period)
         if step is _Step.OLDER:
             self._place_older(entry, period)
             return False
@@ -127,15 +134,19 @@ class Order:
             self.older.note_present()
             self.present.heard = now
         if not (step or (line and line[0].time <= entry.time)):
-            self._last, self.present.has_overtaken = (
-                ("taken", -math.inf if is_reading else entry.time),
-                bool(line),
-            )
+            self._last = "taken", -math.inf if is_reading else entry.time
+            self.present.has_overtaken = bool(line)
             self._take(entry)
             return True
         self._last, self.present.has_overtaken = ("ahead", entry.time), False
         self.ahead.add(entry)
         return len(line) == 1 and self.next(now, period) is not None
+
+    def _note_disorder(self, entry: Waiting, step: _Step, period: float) -> None:
+        self._unfilled = 0
+        was_nearly_in_time = step is _Step.OLDER and self.present.time - entry.time <= self._reach(period)
+        if self._is_reading(entry.message) and (self.is_wary or was_nearly_in_time):
+            self._wary_until = self.present.time + _WARY_SECONDS
 
     def _place_follower(self, message: Message, now: float) -> bool:
         """A message with no time to go by stays with the one before it."""
@@ -154,7 +165,6 @@ class Order:
     def _place_older(self, entry: Waiting, period: float) -> None:
         present, now = self.present, entry.arrived
         self._last = "older", entry.time
-        self.is_wary |= self._is_reading(entry.message) and present.time - entry.time <= self._reach(period)
         self.older.add(entry)
         # A clock that was ahead of ours, and now agrees with it, has been put right.
         is_corrected = present.time - now > LONGEST_WAIT and abs(entry.time - now) < SET_BACK_SECONDS
@@ -195,7 +205,7 @@ class Order:
             return _Step.NEXT
         may_fill = self._waits_for_holes and not message.gap and hole <= self._reach(count * period)
         is_far = hole + period > longest_step_after(period, present.samples)
-        return (_Step.HOLE if may_fill else _Step.NEXT) | (_Step.JUMP if is_far else _Step.NEXT)
+        return _Step.of(may_fill, is_far)
 
     def _step_of_reading(self, time: float) -> _Step:
         readings = self._readings
@@ -206,9 +216,7 @@ class Order:
             return _Step.NEXT
         is_near = time - readings.tick_end <= self._reach(readings.hold.period)
         may_fill = is_near and self._expects_readings_before(time, readings)
-        return (_Step.HOLE if may_fill else _Step.NEXT) | (
-            _Step.JUMP if readings.is_far(time) else _Step.NEXT
-        )
+        return _Step.of(may_fill, readings.is_far(time))
 
     def _expects_readings_before(self, time: float, readings: Readings) -> bool:
         return self.is_wary or (readings.lacks_readings_before(time) and self._waits_for_holes)
@@ -329,7 +337,7 @@ class Order:
             self.older.snapshot(),
             self._last,
             self._unfilled,
-            self.is_wary,
+            self._wary_until,
             self._shared_stamps,
         )
 

@@ -77,7 +77,7 @@ class OrderSnapshot(msgspec.Struct, array_like=True):
     older: OlderSnapshot | None = None
     last: tuple[Literal["taken", "ahead", "older", "repeat"], float] = ("taken", -math.inf)
     unfilled: int = 0
-    is_wary: bool = False
+    wary_until: float = -math.inf
     shared_stamps: int = 0
 
 

@@ -273,6 +273,13 @@ def test_a_slow_tag_that_always_lags_is_waited_for_once_it_has_been_late(tmp_pat
     assert feed.counts["late_samples"] == 1
 
 
+def test_one_late_reading_does_not_make_a_stream_wait_for_good():
+    feed = Feed(1 / 60, hold=3600)
+    given = list(feed.messages(normal(1600), by_tag=True))
+    feed.send([*given[:150], *given[151:165], given[150], *given[165:]], pause=20)
+    assert (feed.counts["late_samples"], feed.stream.intake.is_waiting) == (1, False)
+
+
 def test_equal_readings_under_a_coarse_clock_are_no_repeats():
     feed, samples = Feed(100.0), normal(1000).round()
     feed.send(Message("a", samples[row, None], time=START + row // 100) for row in range(len(samples)))
