@@ -26,6 +26,7 @@ from streamdet.spec import Spec
 _FLOAT64 = np.dtype(np.float64)
 _UNSEEN = np.zeros(1, SENSOR_STATE)
 _UNSEEN["last"] = np.nan
+_UNSEEN = _UNSEEN.view(f"V{_UNSEEN.itemsize}")  # As plain bytes it is copied whole, and not field by field.
 
 
 class Decision(msgspec.Struct, frozen=True, gc=False):
@@ -151,7 +152,7 @@ class Detector:
         state["since"] = state["filled"] = state["described"] = state["last_missing"] = state["run"] = 0
         state["due"] = self._program.spec.window
         state["epoch"] += 1
-        self._sensors[:] = _UNSEEN
+        self._sensors.view(_UNSEEN.dtype)[:] = _UNSEEN
 
     @property
     def position(self) -> int:

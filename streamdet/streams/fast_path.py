@@ -20,7 +20,7 @@ from streamdet.streams.clock import RegularSteps
 from streamdet.streams.intake import Stamped
 from streamdet.streams.outcome import Events
 from streamdet.streams.readings import Used
-from streamdet.streams.repeats import sums_of
+from streamdet.streams.repeats import add_sums
 from streamdet.streams.stream import Stream
 from streamdet.wire.codec import Message, MessageError, Samples, WireFields, to_message
 
@@ -77,7 +77,7 @@ class FastPath:
         self._shape, self._dtype, self._bytes = samples.shape, samples.dtype, samples.nbytes
         self._wire_dtype = None if like.data is None else like.dtype
         self._time, self._times, self._gathered = like.time, array("d"), bytearray()
-        self._sums = bytearray()
+        self._sums = array("Q")
         self._shortest, self._longest, self._before, self._room = steps or (0.0, 0.0, 0.0, 0)
         is_reading = stream.intake.is_reading(like, len(samples))
         self._order = None if is_reading else stream.intake.column_order(like)
@@ -153,9 +153,9 @@ class FastPath:
             return self.tags.judge(last, now)
         count = len(self._gathered) // self._bytes * self.count
         samples: Samples = np.ndarray((count, self._shape[1]), self._dtype, self._gathered)
+        if self._times:
+            add_sums(self._sums, self._gathered, self._bytes)
         self._gathered = bytearray()
-        if self._times and count:
-            self._sums += sums_of(samples, count // self.count).data
         if self._order:
             samples = samples[:, self._order]
         events = stream.judge(samples, last, now, count - self.count) if count else []

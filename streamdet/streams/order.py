@@ -16,7 +16,7 @@ from streamdet.streams.clock import longest_step_after
 from streamdet.streams.older import SET_BACK_SECONDS, Older
 from streamdet.streams.readings import Readings
 from streamdet.streams.records import OrderSnapshot
-from streamdet.streams.repeats import RecentMessages, sums_of
+from streamdet.streams.repeats import RecentMessages, sum_of
 from streamdet.streams.waiting import Line, Waiting
 from streamdet.wire.codec import Message
 
@@ -204,8 +204,9 @@ class Order:
         if not period or hole <= (timing.HOLE_STEPS - 1) * min(count, present.size) * period:
             return _Step.NEXT
         may_fill = self._waits_for_holes and not message.gap and hole <= self._reach(count * period)
-        is_far = hole + period > longest_step_after(period, present.samples)
-        return _Step.of(may_fill, is_far)
+        if not may_fill and 1 < count >= self._window:
+            return _Step.NEXT  # a capture, which needs no other to be judged
+        return _Step.of(may_fill, is_far=hole + period > longest_step_after(period, present.samples))
 
     def _step_of_reading(self, time: float) -> _Step:
         readings = self._readings
@@ -344,4 +345,4 @@ class Order:
 
 def _sum_of(message: Message) -> int:
     assert message.samples is not None
-    return int(sums_of(message.samples, 1)[0])
+    return sum_of(message.samples.tobytes())

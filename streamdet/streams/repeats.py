@@ -1,5 +1,6 @@
 """Knowing a message again by its time and its values, as when a gateway sends it twice."""
 
+import zlib
 from array import array
 
 import numpy as np
@@ -7,20 +8,30 @@ from numpy.typing import NDArray
 
 from streamdet.arrays import Floats
 from streamdet.timing import REPEATS_KNOWN
-from streamdet.wire.codec import Samples
 
 Sums = NDArray[np.uint64]
-"""For each message, a sum of the bits of its values."""
+"""For each message, a checksum of its values."""
 
 _MICROSECONDS = 1e6
+_SHORT_BYTES = (
+    128  # Short messages come by the hundred, so they get a sum that NumPy can take of all at once.
+)
 _MIXER = 0x9E3779B97F4A7C15  # Multiplying by it spreads each bit of a sum over the upper half of 64 bits.
 
 
-def sums_of(samples: Samples, messages: int) -> Sums:
-    """For so many messages of one size, whose samples follow one another."""
-    words = np.ascontiguousarray(samples).view("<u2" if samples.itemsize == 2 else "<u4")
-    sums: Sums = np.add.reduce(words.reshape(messages, -1), axis=1, dtype=np.uint64)
-    return sums
+def sum_of(data: bytes) -> int:
+    """That of one message, from the bytes of its samples."""
+    return zlib.crc32(data) if len(data) > _SHORT_BYTES else sum(memoryview(data).cast("H"))
+
+
+def add_sums(sums: "array[int]", data: bytearray, size: int) -> None:
+    """Append the same for each of the messages in `data`, which have `size` bytes."""
+    if size > _SHORT_BYTES:
+        for start in range(0, len(data), size):
+            sums.append(zlib.crc32(data[start : start + size]))
+    else:
+        words = np.frombuffer(data, np.uint16).reshape(-1, size // 2)
+        sums.frombytes(np.add.reduce(words, axis=1, dtype=np.uint64).tobytes())
 
 
 class RecentMessages:
