@@ -66,6 +66,8 @@ class SampleAndHold:
         A reading that is older than one before it goes to that one's tick.
         """
         read_at, times = times, np.maximum.accumulate(np.maximum(times, self.latest))
+        if len(times) and times[-1] - self.latest <= self.longest_silence:
+            return self._advance(times, read_at, channels, values)
         restarts = times - np.concatenate([[self.latest], times[:-1]]) > self.longest_silence
         completed = []
         for start, stop in itertools.pairwise(sorted({0, *restarts.nonzero()[0].tolist(), len(times)})):
@@ -81,7 +83,7 @@ class SampleAndHold:
         """Complete the tick of the last reading and stop the clock, as at the end of a file."""
         if self.latest == -math.inf:
             return []
-        last = self._emit(self._read_at[None], self._values[None])
+        last = self._emit(self._read_at[None], self._values[None].copy())
         self.latest, self._gap = -math.inf, True
         self._read_this_tick[:] = False
         return [last]
@@ -130,7 +132,8 @@ class SampleAndHold:
         too_old = times[:, None] - read_at > self._max_ages
         if np.count_nonzero(too_old):
             self.expired += too_old.sum(axis=0)
-        held = Ticks(times, np.where(too_old, np.nan, values), self._gap)
+            values = np.where(too_old, np.nan, values)
+        held = Ticks(times, values, self._gap)
         self._tick, self._gap = self._tick + len(values), False
         return held
 

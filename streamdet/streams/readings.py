@@ -3,6 +3,7 @@
 import functools
 import math
 from array import array
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +16,12 @@ from streamdet.wire.codec import Message, MessageError
 
 # The reading that ends a silence completes every sample of it at once.
 _MAX_HELD_VALUES = 1 << 22
+_USUAL_LAYOUT_BYTES = 1 << 13
 _FAR_TICKS = 2  # A reading that leaves so many ticks empty would make the other tags' next ones late.
 
 
 Used = tuple[bytes, int]
-"""Which of the stream's channels a reading brings: as `_columns` reads them, and as a bit for each."""
+"""Which of the stream's channels a reading brings: as `_layout` reads them, and as a bit for each."""
 
 
 def check_hold(seconds: float, rate: float | None, names: Names) -> None:
@@ -38,15 +40,29 @@ def _used(wanted: Names, given: Names) -> Used:
     return codes.tobytes(), sum(1 << channel for channel in used if channel >= 0)
 
 
-def _columns(codes: bytes | bytearray) -> tuple[Integers, Integers]:
-    """For readings in a row: the stream's channel of each value or else -1, and 1 where a reading begins."""
+class _Layout(NamedTuple):
+    """How the values of several readings in a row lie."""
+
+    channels: Integers
+    """For each value, the stream's channel or else -1."""
+    readings: Integers
+    """For each value, its reading."""
+    starts: Integers
+    """For each reading, its first value."""
+    are_all_used: bool
+
+    def sums(self, values: Floats) -> Sums:
+        """One for each reading."""
+        return np.add.reduceat(values.view(np.uint64) + self.channels.view(np.uint64), self.starts)
+
+
+def _layout(codes: bytes) -> _Layout:
     numbers = np.frombuffer(codes, np.int16).astype(np.int64)
-    return numbers >> 1, numbers & 1
+    channels, begins = numbers >> 1, numbers & 1
+    return _Layout(channels, begins.cumsum() - 1, begins.nonzero()[0], bool(channels.min() >= 0))
 
 
-def _sums(values: Floats, channels: Integers, begins: Integers) -> Sums:
-    """One for each reading."""
-    return np.add.reduceat(values.view(np.uint64) + channels.view(np.uint64), begins.nonzero()[0])
+_usual_layout = functools.lru_cache(maxsize=32)(_layout)  # Most windows are made of readings like the last.
 
 
 class Readings:
@@ -97,7 +113,7 @@ class Readings:
         assert reading.channels
         assert reading.samples is not None
         codes, _ = self.used(reading.channels)
-        sums = _sums(reading.samples[0].astype(np.float64), *_columns(codes))
+        sums = _layout(codes).sums(reading.samples[0].astype(np.float64))
         return recent.has(reading.time or 0.0, int(sums[0]))
 
     def lacks_readings_before(self, time: float) -> bool:
@@ -158,19 +174,19 @@ class Readings:
         if not self._times:
             return None
         times, values = np.frombuffer(self._times), np.frombuffer(self._values)
-        channels, begins = _columns(self._channels)
+        codes = bytes(self._channels)
+        layout = _usual_layout(codes) if len(codes) <= _USUAL_LAYOUT_BYTES else _layout(codes)
         self._times, self._channels, self._values = array("d"), bytearray(), array("d")
         self._has_begun, hold, replaced = True, self.hold, self.hold.replaced
         if recent:
-            recent.extend(times, _sums(values, channels, begins))
-        kept = channels >= 0
-        if len(times) == 1 and not self._is_set_back:
-            kept &= ~hold.has_later(channels, times[0])
-        if len(times) < len(values):
-            times = times[begins.cumsum() - 1]
-        completed, self._is_set_back = hold.flush() if self._is_set_back else [], False
-        if unused := len(kept) - int(np.count_nonzero(kept)):
+            recent.extend(times, layout.sums(values))
+        may_be_outdated = len(times) == 1 and times[0] < hold.latest and not self._is_set_back
+        times, channels, unused = times[layout.readings], layout.channels, 0
+        if may_be_outdated or not layout.are_all_used:
+            kept = (channels >= 0) & ~(may_be_outdated & hold.has_later(channels, times[0]))
             times, channels, values = times[kept], channels[kept], values[kept]
+            unused = len(kept) - len(times)
+        completed, self._is_set_back = hold.flush() if self._is_set_back else [], False
         completed += hold.push(times, channels, values) if len(times) else []
         self._unused += unused + hold.replaced - replaced
         return completed[0] if completed else None

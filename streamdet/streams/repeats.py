@@ -1,5 +1,6 @@
 """Knowing a message again by its time and its values, as when a gateway sends it twice."""
 
+import struct
 import zlib
 from array import array
 
@@ -12,7 +13,6 @@ from streamdet.timing import REPEATS_KNOWN
 Sums = NDArray[np.uint64]
 """For each message, a checksum of its values."""
 
-_MICROSECONDS = 1e6
 _SHORT_BYTES = (
     128  # Short messages come by the hundred, so they get a sum that NumPy can take of all at once.
 )
@@ -54,7 +54,7 @@ class RecentMessages:
 
     def extend(self, times: Floats, sums: Sums) -> None:
         """Like `add` for each pair."""
-        prints = (times * _MICROSECONDS).astype(np.uint64) + ((sums ^ sums >> 32) * _MIXER >> 32)
+        prints = (sums * _MIXER + times.view(np.uint64)) * _MIXER >> 32
         self._prints.frombytes(prints.astype(np.uint32).tobytes())
         del self._prints[:-REPEATS_KNOWN]
 
@@ -66,4 +66,4 @@ class RecentMessages:
 
 
 def _fingerprint(time: float, total: int) -> int:
-    return (int(time * _MICROSECONDS) + ((total ^ total >> 32) * _MIXER >> 32)) & 0xFFFFFFFF
+    return (total * _MIXER + int.from_bytes(struct.pack(">d", time))) * _MIXER >> 32 & 0xFFFFFFFF
