@@ -16,6 +16,7 @@ Sums = NDArray[np.uint64]
 _SHORT_BYTES = (
     128  # Short messages come by the hundred, so they get a sum that NumPy can take of all at once.
 )
+_ONES = np.ones(_SHORT_BYTES // 2, np.uint64)
 _MIXER = 0x9E3779B97F4A7C15  # Multiplying by it spreads each bit of a sum over the upper half of 64 bits.
 
 
@@ -30,8 +31,8 @@ def add_sums(sums: "array[int]", data: bytearray, size: int) -> None:
         for start in range(0, len(data), size):
             sums.append(zlib.crc32(data[start : start + size]))
     else:
-        words = np.frombuffer(data, np.uint16).reshape(-1, size // 2)
-        sums.frombytes(np.add.reduce(words, axis=1, dtype=np.uint64).tobytes())
+        words = np.ndarray((len(data) // size, size // 2), np.uint16, data)
+        sums.frombytes(words.dot(_ONES[: size // 2]).tobytes())  # quicker than `sum` along so short an axis
 
 
 class RecentMessages:
