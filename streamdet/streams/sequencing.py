@@ -90,6 +90,14 @@ class Sequencer:
         if restart or run != self.run:
             lost += self._count_lost(self.missing, self.expected or 0)
             self.missing, self.counted = [], 0
+        if (
+            seq
+            and expected is None
+            and run is not None
+            and message.time is not None
+            and message.first is None
+        ):
+            self.missing, self.counted = [(0, seq)], seq  # Those before the first to come may be late too.
         self._switch_run(run, expected)
         return MessageOutcome("accepted", gap=restart or lost > 0, lost=lost, restart=restart)
 

@@ -131,6 +131,31 @@ def test_within_the_wait_decisions_are_those_of_detect_on_the_sorted_readings(se
     assert feed.alarms[0] == ("change", "raised", None)
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_beyond_the_wait_each_reading_is_counted_and_no_fault_passes_without_an_alarm(seed):
+    chance, by_tag = random.Random(seed), seed % 2 == 1
+    rate, each = chance.choice([1 / 60, 1.0, 100.0]), 3 if by_tag else 1
+    feed, samples = Feed(rate, hold=round(900 / rate) if by_tag else None), normal(1500, seed)
+    first, length = chance.randrange(100, 400), chance.choice([1, 5, 45, 200])
+    samples[first : first + length, 1] += 60
+    given = list(feed.messages(samples, by_tag=by_tag))
+    # The fault is held back, with some healthy readings, and is flushed late and in any order.
+    healthy = set(chance.sample(range(len(given) // 2), chance.choice([0, 30])))
+    is_late = [at in healthy or message.samples.max() > 30 for at, message in enumerate(given)]
+    late = [message for message, held_back in zip(given, is_late, strict=True) if held_back]
+    late = chance.choice([late, chance.sample(late, len(late))])
+    sent = [message for message, held_back in zip(given, is_late, strict=True) if not held_back]
+    place = chance.randrange(1200 * each - len(late), len(sent))
+    for part in (sent[:place], late, sent[place:]):
+        feed.send(part, chance.choice([0, 1 / rate / each]) * (part is not late))
+        feed.restart()
+    feed.wait(5)
+    assert any("y" in alarm.channels for alarm in alarms(feed.events))
+    assert (feed.counts["messages:accepted"], feed.stream.intake.is_waiting) == (len(given), False)
+    assert 0 < feed.counts["late_samples"] <= len(late)
+    assert by_tag or feed.counts["samples"] + feed.counts["late_samples"] == len(given)
+
+
 @pytest.mark.parametrize("late", [0, 7, 19])
 @pytest.mark.parametrize("pause", [0.0, 1.0])
 def test_one_reading_in_twenty_comes_twenty_late(late, pause):
@@ -293,6 +318,14 @@ def test_a_message_that_never_comes_is_counted_when_the_wait_is_over(model):
     assert (outcome.lost, list(stream.release(START + 1))) == (0, [])
     [(_, outcome)] = stream.release(START + 4)
     assert (outcome.lost, outcome.gap) == (1, True)
+
+
+def test_messages_from_before_the_first_seq_to_come_are_no_duplicates():
+    feed, samples = Feed(), normal(2 * WINDOW)
+    given = [replace(message, seq=seq, run="r") for seq, message in enumerate(feed.messages(samples))]
+    feed.send([*given[3:10], *given[:3], *given[10:], given[0]])
+    assert verdicts(feed.events) == verdicts(feed.model.detector().push(samples))
+    assert (feed.counts["messages:duplicate"], feed.counts["lost_messages"]) == (1, 0)
 
 
 def test_what_waits_is_bounded():
