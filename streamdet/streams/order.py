@@ -98,7 +98,7 @@ class Order:
         if self._readings and self._is_reading(message):
             # Within the open sample, a repeat only takes the place of its like.
             return time < self._readings.tick_start and self._readings.is_among(message, self.recent)
-        if time > self.present.time and not self.ahead.entries:
+        if time > self.present.time and not (self.ahead.entries and time <= self.ahead.entries[-1].time):
             return False
         if time == last_time and self._shared_stamps and len(message.samples) == 1:
             return False
