@@ -26,8 +26,8 @@ _MOST_UNFILLED = 16
 _WARY_SECONDS = 86_400  # of the stream's own time
 _SAFE = 0.99  # keeps a step clear of a limit, where rounding would decide
 
-Hurry = Literal["", "blocks", "all"]
-"""Which messages are to wait no longer: none, those of several samples, or all."""
+Hurry = Literal["", "blocks", "sound", "all"]
+"""Which messages are to wait no longer: none, those of several samples, all but a stray, or all."""
 
 
 class _Step(enum.Flag):
@@ -266,7 +266,8 @@ class Order:
         while line := self.ahead.entries:
             first = line[0]
             step, is_single = self._step(first, period), first.shape[0] == 1
-            is_due = hurry == "all" or (hurry == "blocks" and not is_single) or self._is_due(now, period)
+            is_hurried = hurry in ("sound", "all") or (hurry == "blocks" and not is_single)
+            is_due = is_hurried or self._is_due(now, period)
             if step is _Step.OLDER:
                 self.older.add(self.ahead.pop_first())
             elif _Step.JUMP in step and is_single and not self._is_vouched_for(now, period):

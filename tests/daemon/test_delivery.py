@@ -13,6 +13,8 @@ import pytest
 
 from streamdet.daemon.journal import load_clip, read_events
 from streamdet.daemon.storage.database import read_only
+from streamdet.daemon.storage.records import CHECKPOINT, unseal
+from streamdet.streams.records import SNAPSHOT
 from tests.daemon.gateways import HttpGateway, MqttGateway, needs_broker
 from tests.daemon.harness import Daemon, wait_for
 from tests.daemon.signals import WINDOW, normal, verdicts
@@ -199,23 +201,28 @@ def test_reloads_and_a_stop_under_load_lose_and_repeat_nothing_that_has_no_time(
     assert (status["samples"], status["gaps"], status["statistic"]) == (sent, 0, last.statistic)
 
 
-def stored_streams(folder):
+def stored_samples(folder, stream):
     with read_only(folder) as database:
-        return [name for (name,) in database.execute("SELECT stream FROM checkpoints")]
+        row = database.execute("SELECT record FROM checkpoints WHERE stream = ?", [stream]).fetchone()
+    return row and SNAPSHOT.open(unseal(CHECKPOINT, stream, row[0]).snapshot, stream).position
 
 
 @pytest.mark.parametrize("kind", SOURCES)
 def test_what_a_crash_loses_is_a_counted_gap(kind, tmp_path):
     given = readings(normal(100), rate=100)
     with served(kind, tmp_path, rate=100.0, rules=f"checkpoint_every = '1h'\n{RULES}") as (daemon, gateway):
+        daemon.wait_for_metric("checkpoints_total", 1)  # the one that follows the start
         gateway.send("a", given[:25])
         wait_for_samples(daemon, "a", 25)
-        wait_for(lambda: "a" in stored_streams(daemon.state), "its first sample to be stored")
+        wait_for(lambda: stored_samples(daemon.state, "a"), "its first sample to be stored")
         daemon.kill()
         daemon.config.write_text(RULES.replace('wait = "5min"', "") + gateway.config())
         daemon.start()
         gateway.send("a", given[25:])
-        assert wait_for_samples(daemon, "a", 76)["gaps"] == daemon.metric("gaps_total") == 1
+        # The first window's readings were stored as they waited to be judged, and the five after them lost.
+        status = wait_for_samples(daemon, "a", 95)
+        assert status["gaps"] == daemon.metric("gaps_total") == 1
+    assert status["statistic"] == model_at(100.0).detector().push(normal(100)[25:])[-1].statistic
 
 
 def test_slow_connections_do_not_shut_out_a_gateway(tmp_path):

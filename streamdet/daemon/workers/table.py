@@ -52,10 +52,10 @@ class StreamTable:
             case commands.Restore():
                 for name, checkpoint in command.checkpoints.items():
                     self._restore(name, checkpoint, command.volatile.get(name), command, reply)
-                    # Only a `seq` can show what was lost.
-                    if command.after_crash and checkpoint.seq is None and name in self._roster.streams:
-                        self._roster.streams[name].stream.intake.sequencer.gap_pending = True
-                        self._roster.changed.add(name)
+                    if (
+                        command.after_crash and checkpoint.seq is None
+                    ):  # A `seq` shows by itself what was lost.
+                        self._mark_loss(name, command, reply)
             case commands.TapSamples():
                 self._messages.tapped = command.prefixes
                 for state in self._selected(command.prefixes):
@@ -192,6 +192,13 @@ class StreamTable:
             # Storing a complete baseline is what starts its fit.
             self._roster.changed.add(name)
             reply.wants_checkpoint = True
+
+    def _mark_loss(self, name: str, command: Command, reply: Reply) -> None:
+        """A crash has lost what came after the checkpoint, and so after the messages that wait in it."""
+        if state := self._roster.streams.get(name):
+            self._messages.release(state, command, reply, "sound")
+            state.stream.intake.sequencer.gap_pending = True
+            self._roster.changed.add(name)
 
     def _resume_learning(
         self, state: StreamState, checkpoint: Checkpoint, command: Command, reply: Reply
