@@ -253,13 +253,15 @@ def test_the_retained_topics_tell_the_truth(tmp_path):
             wait_for(lambda: daemon.metric("open_alarms") == 2 and not daemon.metric("plugin_queued"))
             daemon.stop()
             topics = told("stale", ("change", "raised"), 2)
-            assert (topics["out/status"], "out/decision/a" in topics) == ({"online": False}, False)
+            assert topics["out/status"] == {"online": False}
+            wait_for(lambda: "out/decision/a" not in retained(port))
             daemon.start()
             send(dead[200:])
             wait_for(lambda: daemon.metric("open_alarms") == 1 and not daemon.metric("plugin_queued"))
             assert told("H1", ("change", "raised"), 1)["out/alarm/a"]["severity"] == "danger"
         with broker(tmp_path, port):  # This one has forgotten everything.
-            assert told("H1", ("change", "raised"), 1)["out/status"] == {"online": True}
+            told("H1", ("change", "raised"), 1)
+            wait_for(lambda: retained(port).get("out/status") == {"online": True})  # It follows the others.
             send(pump(1500, 4))
             told("H0", ("change", "cleared"), 0)
             daemon.kill()
