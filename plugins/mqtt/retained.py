@@ -22,7 +22,7 @@ class Publication(NamedTuple):
     retain: bool
 
 
-def topic_of(kind: str, stream: str) -> str:
+def _topic_of(kind: str, stream: str) -> str:
     return f"{kind}/{stream.translate(_ESCAPES)}"
 
 
@@ -37,13 +37,13 @@ class RetainedTopics:
         self._judged: dict[str, bool] = {}
 
     def all(self) -> list[Publication]:
-        return [_publication(event, True) for event in self._held.values()]
+        return [publication_of(event, True) for event in self._held.values()]
 
     def follow(self, event: Event) -> list[Publication]:
         if isinstance(event, AlarmEvent):
             return self._follow_alarm(event)
         if isinstance(event, DecisionEvent) and not self._judged.get(event.stream, True):
-            return [_publication(event, False)]
+            return [publication_of(event, False)]
         return [self._hold(event)]
 
     def _follow_alarm(self, event: AlarmEvent) -> list[Publication]:
@@ -52,7 +52,7 @@ class RetainedTopics:
         if event.state == "raised":
             alarms[event.id] = event
         worst = self._worst(event.stream) or event
-        return [self._hold(event)] if worst is event else [_publication(event, False), *self._mend(worst)]
+        return [self._hold(event)] if worst is event else [publication_of(event, False), *self._mend(worst)]
 
     def mirror(self, state: StateEvent, topics: Collection[str]) -> list[Publication]:
         """States go ahead of the events that wait, so only a stream's first tells of its open alarms."""
@@ -93,12 +93,12 @@ class RetainedTopics:
 
     def _hold(self, event: Event) -> Publication:
         self._held[event.topic, event.stream] = event
-        return _publication(event, True)
+        return publication_of(event, True)
 
     def _delete(self, kind: str, stream: str) -> Publication:
         self._held.pop((kind, stream), None)
-        return Publication(topic_of(kind, stream), b"", True)
+        return Publication(_topic_of(kind, stream), b"", True)
 
 
-def _publication(event: Event, retain: bool) -> Publication:
-    return Publication(topic_of(event.topic, event.stream), msgspec.json.encode(event), retain)
+def publication_of(event: Event, retain: bool) -> Publication:
+    return Publication(_topic_of(event.topic, event.stream), msgspec.json.encode(event), retain)

@@ -11,7 +11,7 @@ from streamdet.wire import Event, StateEvent
 
 from .broker import Broker
 from .network import Network
-from .retained import Publication, RetainedTopics, topic_of
+from .retained import Publication, RetainedTopics, publication_of
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 10
 _ONLINE, _OFFLINE = b'{"online":true}', b'{"online":false}'
@@ -73,8 +73,8 @@ class MqttSink:
     def send(self, event: Event) -> None:
         self._await_connection()
         with self._network.lock:
-            plain = Publication(topic_of(event.topic, event.stream), msgspec.json.encode(event), False)
-            publications = self._retained.follow(event) if self._options.retain else [plain]
+            retain = self._options.retain
+            publications = self._retained.follow(event) if retain else [publication_of(event, False)]
         self._publish(publications)
 
     def mirror(self, state: StateEvent, topics: Collection[str]) -> None:
