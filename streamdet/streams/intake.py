@@ -11,7 +11,7 @@ from streamdet.streams.channels import Names, column_order
 from streamdet.streams.clock import StreamClock
 from streamdet.streams.order import Hurry, Order
 from streamdet.streams.outcome import MessageOutcome
-from streamdet.streams.readings import Readings, check_hold
+from streamdet.streams.readings import Readings, check_hold, is_reading
 from streamdet.streams.records import OrderSnapshot, Present, StreamSnapshot
 from streamdet.streams.sequencing import Sequencer
 from streamdet.timing import rates_differ
@@ -200,7 +200,7 @@ class Intake:
 
     def is_reading(self, message: Stamped, count: int) -> bool:
         """Whether a message of `count` samples is one for `hold`."""
-        return self.hold is not None and count == 1 and message.channels is not None and not message.continues
+        return self.hold is not None and is_reading(message, count)
 
     def has_other_channels(self, message: Message) -> bool:
         """Whether `message` would be refused for its channels."""

@@ -72,10 +72,9 @@ class OpenAlarms(dict[str, AlarmEvent]):
         if alarm.kind not in self:
             origin = window.time, alarm.severity, alarm.channels
             events.append(self.follow(alarm, window, window.end - alarm.end, origin))
+            # The last one stands for the stream, and should be the present's.
             for kind in self.keys() - self.calm_at.keys():
-                self[kind] = self.pop(
-                    kind
-                )  # The last one stands for the stream, and should be the present's.
+                self[kind] = self.pop(kind)
         self.calm_at[alarm.kind] = window.end + calm_samples
         return events
 

@@ -12,7 +12,7 @@ from streamdet.hold import HALF, SampleAndHold, Ticks
 from streamdet.streams.channels import Names, columns_of, mismatch
 from streamdet.streams.records import ReadingsSnapshot
 from streamdet.streams.repeats import RecentMessages, Sums
-from streamdet.wire.codec import Message, MessageError
+from streamdet.wire.codec import Message, MessageError, WireFields
 
 # The reading that ends a silence completes every sample of it at once.
 _MAX_HELD_VALUES = 1 << 22
@@ -22,6 +22,11 @@ _FAR_TICKS = 2  # A reading that leaves so many ticks empty would make the other
 
 Used = tuple[bytes, int]
 """Which of the stream's channels a reading brings: as `_layout` reads them, and as a bit for each."""
+
+
+def is_reading(message: Message | WireFields, count: int) -> bool:
+    """Whether a stream under `hold` takes a message of `count` samples as a reading."""
+    return count == 1 and message.channels is not None and not message.continues
 
 
 def check_hold(seconds: float, rate: float | None, names: Names) -> None:
@@ -107,7 +112,7 @@ class Readings:
 
     def is_reading(self, message: Message) -> bool:
         assert message.samples is not None
-        return len(message.samples) == 1 and message.channels is not None and not message.continues
+        return is_reading(message, len(message.samples))
 
     def is_among(self, reading: Message, recent: RecentMessages) -> bool:
         assert reading.channels

@@ -13,9 +13,8 @@ from streamdet.timing import REPEATS_KNOWN
 Sums = NDArray[np.uint64]
 """For each message, a checksum of its values."""
 
-_SHORT_BYTES = (
-    128  # Short messages come by the hundred, so they get a sum that NumPy can take of all at once.
-)
+# Short messages come by the hundred, so they get a sum that NumPy can take of all at once.
+_SHORT_BYTES = 128
 _ONES = np.ones(_SHORT_BYTES // 2, np.uint64)
 _MIXER = 0x9E3779B97F4A7C15  # Multiplying by it spreads each bit of a sum over the upper half of 64 bits.
 

@@ -68,6 +68,7 @@ class Sequencer:
     def _place_irregular(self, message: Message, has_samples: bool) -> MessageOutcome:
         seq, run, is_probe = message.seq, message.run, message.samples is None
         expected = self.expected if run == self.run else self.former_runs.get(run)
+        may_overtake = message.time is not None and message.first is None
         lost, restart = 0, run != self.run and has_samples
         if seq is not None:
             # Without a run, a `seq` that goes back cannot be told from a sender that began again.
@@ -82,7 +83,7 @@ class Sequencer:
                     return MessageOutcome("probe" if is_probe else "set_aside", resend_from=oldest_needed)
             if expected is not None:
                 lost, restart = max(0, seq - expected), restart or seq < expected
-            if lost and expected and not restart and message.time is not None and message.first is None:
+            if lost and expected and not restart and may_overtake:
                 self.missing.append((expected, seq))
                 forgotten = self.missing[:-_MAX_MISSING_RANGES]
                 del self.missing[:-_MAX_MISSING_RANGES]
@@ -90,13 +91,7 @@ class Sequencer:
         if restart or run != self.run:
             lost += self._count_lost(self.missing, self.expected or 0)
             self.missing, self.counted = [], 0
-        if (
-            seq
-            and expected is None
-            and run is not None
-            and message.time is not None
-            and message.first is None
-        ):
+        if seq and expected is None and run is not None and may_overtake:
             self.missing, self.counted = [(0, seq)], seq  # Those before the first to come may be late too.
         self._switch_run(run, expected)
         return MessageOutcome("accepted", gap=restart or lost > 0, lost=lost, restart=restart)

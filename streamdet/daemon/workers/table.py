@@ -52,9 +52,8 @@ class StreamTable:
             case commands.Restore():
                 for name, checkpoint in command.checkpoints.items():
                     self._restore(name, checkpoint, command.volatile.get(name), command, reply)
-                    if (
-                        command.after_crash and checkpoint.seq is None
-                    ):  # A `seq` shows by itself what was lost.
+                    # A `seq` shows by itself what was lost.
+                    if command.after_crash and checkpoint.seq is None:
                         self._mark_loss(name, command, reply)
             case commands.TapSamples():
                 self._messages.tapped = command.prefixes
@@ -77,9 +76,8 @@ class StreamTable:
                     self._roster.look_at(state, command, reply)
                 reply.overview = self._overview(command, reply)
         if reply.states:
-            reply.states = self._states(
-                reply.states if self._roster.config.has_mirrors else (), command, reply
-            )
+            has_mirrors = self._roster.config.has_mirrors
+            reply.states = self._states(reply.states, command, reply) if has_mirrors else {}
         return reply
 
     def _states(self, names: Iterable[str], command: Command, reply: Reply) -> dict[str, bytes]:
