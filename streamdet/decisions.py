@@ -4,6 +4,8 @@ from typing import Literal, get_args
 
 DecisionName = Literal["H0", "H1", "invalid"]
 DECISIONS: tuple[DecisionName, ...] = get_args(DecisionName)
+REASONS = ("missing", "frozen", "unknown_symbol", "clipped", "repeating", "clipped")
+"""Why a channel or a window cannot be judged, in the order of the faults in `engine.sensors`."""
 
 AlarmKind = Literal["change", "sensor"]
 ALARM_KINDS: tuple[AlarmKind, ...] = get_args(AlarmKind)

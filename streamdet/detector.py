@@ -11,12 +11,12 @@ import numpy as np
 
 from streamdet.alarms import CHANGE, NEW, SENSOR, WARNING, WORSE, Alarm
 from streamdet.arrays import Floats
-from streamdet.decisions import NEW_FINDINGS, SEVERITIES, DecisionName
+from streamdet.decisions import NEW_FINDINGS, REASONS, SEVERITIES, DecisionName
 from streamdet.engine.layout import MARK, STATE, VERDICT, FlatSpec
 from streamdet.engine.moves import GROWTH
-from streamdet.engine.sensors import FROZEN, REASONS
+from streamdet.engine.sensors import FROZEN
 from streamdet.engine.sensors import SENSOR as SENSOR_STATE
-from streamdet.engine.step import ADVANCE
+from streamdet.engine.step import ADVANCE, SUMMARISE
 from streamdet.errors import StorageError
 from streamdet.findings import Comparison, Normal, findings, tells_more
 from streamdet.samples import as_numbers, as_rows
@@ -36,7 +36,7 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     statistic: float  # NaN when the window is invalid
     threshold: float
     end: int  # the samples that the stream has had, through the window's last
-    reason: str | None = None  # why it is invalid: one of `sensors.REASONS`
+    reason: str | None = None  # why it is invalid: one of `decisions.REASONS`
     label: str | None = None  # the nearest named mode or fault, or "unknown"
     alarms: tuple[Alarm, ...] = ()  # those that this window raised or cleared
     health: float = math.nan  # 1 at the edge of normal, and growing with the change; NaN when invalid
@@ -65,11 +65,17 @@ class Program:
         self.verdict = np.frombuffer(cells, VERDICT)
         self.read_verdict = functools.partial(struct.Struct("=qdqd").unpack, cells)
         self.normal = Normal(spec)
-        unknown = "unknown" if any(each.name and not each.normal for each in spec.classes) else None
+        decisions = ["H0" if each.normal else "H1" for each in spec.classes]
+        classes = [
+            (decision, None, each.name) for decision, each in zip(decisions, spec.classes, strict=True)
+        ]
+        balls = [(decisions[each.owner], None, label) for each in spec.regimes for label in each.labels]
+        names_faults = any(name and decision == "H1" for decision, _, name in [*classes, *balls])
         self.outcomes: list[tuple[Any, str | None, str | None]] = [
-            *(("H0" if each.normal else "H1", None, each.name) for each in spec.classes),
-            ("H1", None, unknown),
+            *classes,
+            ("H1", None, "unknown" if names_faults else None),
             *(("invalid", reason, None) for reason in REASONS),
+            *balls,
         ]
 
 
@@ -90,6 +96,7 @@ class Detector:
         "_sensors",
         "_state",
         "_width",
+        "summaries",
     )
 
     def __init__(self, program: Program, snapshot: bytes | None = None) -> None:
@@ -102,6 +109,8 @@ class Detector:
         self._marks = np.zeros(len(layout.regimes), MARK)
         self._notes = np.zeros(layout.told.stop + len(spec.faint))
         self._open: dict[str, Alarm] = {}
+        self.summaries: dict[int, Floats] | None = None
+        """After `keep_summaries`, by a window's `end`: its columns' means and variances. Clear it often."""
         constants = layout.rule, layout.frames, layout.views, layout.regimes, layout.reals, layout.points
         self._arrays = (
             *constants,
@@ -142,9 +151,26 @@ class Detector:
                 decisions.append(Decision(decision, statistic, threshold, end, reason, label, (), health))
             if not events:
                 return decisions
-            alarms = self._alarms(events, decisions[-1], moments)
-            decisions[-1] = msgspec.structs.replace(decisions[-1], alarms=alarms)
+            if events & SUMMARISE and self.summaries is not None:
+                self.summaries[end] = moments[: 2 * len(moments) // 3]
+            if events != SUMMARISE:
+                alarms = self._alarms(events, decisions[-1], moments)
+                decisions[-1] = msgspec.structs.replace(decisions[-1], alarms=alarms)
+            if used == len(samples):
+                return decisions
             samples = samples[used:]
+
+    def keep_summaries(self) -> None:
+        """From now on, gather `summaries` of sound windows: of those that are H1, and of some others."""
+        self.summaries = {}
+        self._state["summarising"], self._state["summarised_at"] = True, -(2**62)
+
+    def take_over(self, alarm: Alarm) -> None:
+        """Go on with an alarm that another model raised. It clears once this one finds the signal calm."""
+        state = self._state[0]
+        self._open[alarm.kind], state[f"{alarm.kind}_wait"] = alarm, self._program.layout.rule["calm"][0]
+        if alarm.kind == "change":
+            state["onset"], state["severity"] = alarm.onset, SEVERITIES.index(alarm.severity)
 
     def gap(self) -> None:
         """Note that samples were lost here: no window spans this point, and `end` goes on counting."""
@@ -199,7 +225,12 @@ class Detector:
                 alarms.append(self._open[kind])
         if events & NEW:
             alarm = self._change_alarm(decision, moments)
-            if tells_more(alarm.findings, self._open["change"].findings):
+            earlier = self._open["change"]
+            if tells_more(alarm.findings, earlier.findings) or alarm.label not in (
+                None,
+                "unknown",
+                earlier.label,
+            ):
                 self._open["change"] = alarm
                 alarms.append(msgspec.structs.replace(alarm, reason=NEW_FINDINGS))
         return tuple(alarms)

@@ -88,6 +88,13 @@ class SpecFormat1(msgspec.Struct, frozen=True, kw_only=True):
         )
 
 
+class SpecFormat3(Spec, frozen=True):
+    """Its regimes have no labels."""
+
+    def upgraded(self) -> Spec:
+        return Spec(**msgspec.structs.asdict(self))
+
+
 class SpecFormat2(Spec, frozen=True):
     """It does not say which channels vibrate."""
 

@@ -15,9 +15,10 @@ from streamdet.arrays import Floats
 from streamdet.detector import Detector, Program
 from streamdet.envelope import Envelope, sha256
 from streamdet.errors import InputError, StorageError
+from streamdet.features import feature_named
 from streamdet.files import write_atomically
-from streamdet.memory import Memory
-from streamdet.migration import SpecFormat1, SpecFormat2
+from streamdet.memory import Lesson, Memory
+from streamdet.migration import SpecFormat1, SpecFormat2, SpecFormat3
 from streamdet.spec import Array, Spec
 
 MAX_BYTES = 2**30
@@ -25,7 +26,7 @@ _MAGIC = b"STREAMDET\n"
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
-    """The options that a class added later is fitted with."""
+    """The options that lessons are learnt with."""
 
     alpha: float
     features: tuple[str, ...]
@@ -39,7 +40,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     seed: int
 
 
-class Contents[StoredSpec: (Spec, SpecFormat1, SpecFormat2)](msgspec.Struct, frozen=True, kw_only=True):
+class Contents[StoredSpec: (Spec, SpecFormat1, SpecFormat2, SpecFormat3)](
+    msgspec.Struct, frozen=True, kw_only=True
+):
     spec: StoredSpec
     test: str
     named: bool
@@ -48,6 +51,7 @@ class Contents[StoredSpec: (Spec, SpecFormat1, SpecFormat2)](msgspec.Struct, fro
     report: dict[str, Any]
     fingerprint: str | None = None  # of the earlier format that this was read from
     memory: tuple[Memory, ...] = ()
+    lessons: tuple[Lesson, ...] = ()
 
 
 class _StoredArray(msgspec.Struct, array_like=True):
@@ -89,7 +93,8 @@ _FILE = Envelope["Model"](
     readers={
         1: functools.partial(_read_earlier, Contents[SpecFormat1]),
         2: functools.partial(_read_earlier, Contents[SpecFormat2]),
-        3: lambda body: Model(_decode(body)),
+        3: functools.partial(_read_earlier, Contents[SpecFormat3]),
+        4: lambda body: Model(_decode(body)),
     },
     checksum=sha256,
     magic=_MAGIC,
@@ -126,6 +131,15 @@ class Model:
     def __repr__(self) -> str:
         shape = f"{len(self.channels)} channels, window {self.window}, hop {self.hop}"
         return f"<streamdet.Model {self.fingerprint}: {self.test}, {shape}>"
+
+    @functools.cached_property
+    def summary_kind(self) -> str:
+        """Equal for models whose summaries of windows mean the same. Empty if lessons need samples."""
+        spec = self.contents.spec
+        is_searched = spec.regimes and all(each.metric.all() for each in spec.regimes)
+        if not (is_searched and all(feature_named(each.feature).summary for each in spec.frames)):
+            return ""
+        return _fingerprint(_encode((spec.window, spec.frames)))
 
     @functools.cached_property
     def _program(self) -> Program:

@@ -134,12 +134,14 @@ class Regime(msgspec.Struct, frozen=True, kw_only=True):
     longest_stay: Annotated[int, msgspec.Meta(ge=0, le=2**50)] = 0  # samples, for a passing regime
     spectra: NormalSpectra | None = None
     contrasted: bool = False  # `Spec.contrast` was trained against it
+    labels: tuple[str, ...] = ()  # for balls that lessons have given, the name of each
 
     def __post_init__(self) -> None:
         columns = self.metric.size
         balls = self.centres.size // max(1, columns)
         _require(balls and _shaped(self.metric, columns), "metric")
         _require(_shaped(self.centres, balls, columns) and _shaped(self.scales, balls, columns), "balls")
+        _require(len(self.labels) in (0, balls), "labels")
 
 
 class Class(msgspec.Struct, frozen=True):

@@ -45,7 +45,7 @@ def _read_token(path: Path) -> bytes:
 def read_model(path: Path) -> bytes:
     """The content of a model file, which has been found sound, less the memory that only lessons need."""
     try:
-        return Model(replace(load(path).contents, memory=())).to_bytes()
+        return Model(replace(load(path).contents, memory=(), lessons=())).to_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
 

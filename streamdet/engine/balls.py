@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.arrays import Floats, Singles
+from streamdet.arrays import LARGEST, Floats, Singles
 from streamdet.engine.slots import score_view
 from streamdet.jit import inlined, jitable
 from streamdet.kernels.sums import weighted_distances
 from streamdet.methods.base import Record
 from streamdet.simd import LANES
-from streamdet.simd.functions import FAR
 
 _AGREES = 10.0  # units of the metric, beyond which a column has changed
 _CLEARLY = 1.5  # a ratio of squared distances that noise seldom gives
@@ -49,7 +48,8 @@ def _search(
     query, weights = singles[rule["query_at"] :][:columns], singles[rule["query_at"] + columns :][:columns]
     for c in range(columns):
         faulty = math.isnan(means[c])
-        query[c], weights[c] = 0.0 if faulty else min(FAR, max(-FAR, means[c])), 0.0 if faulty else metric[c]
+        query[c] = 0.0 if faulty else min(LARGEST, max(-LARGEST, means[c]))
+        weights[c] = 0.0 if faulty else metric[c]
     if state["rounding"]:
         allowances = reals[_rounding_at(rule, regime, state) :]
         for c in range(columns):

@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 
 from streamdet.alarms import ALARM_FIELDS, alarm_settings
-from streamdet.arrays import Floats, Singles
+from streamdet.arrays import LARGEST, Floats, Singles
+from streamdet.decisions import REASONS
 from streamdet.features import feature_code, feature_named
 from streamdet.features.rhythm import RHYTHM
 from streamdet.kernels.definitions import kernel_code
@@ -16,7 +17,6 @@ from streamdet.kernels.sums import blocked
 from streamdet.methods import METHODS
 from streamdet.methods.wasserstein import LOSSES
 from streamdet.simd import LANES, OCTET
-from streamdet.simd.functions import FAR
 from streamdet.spec import Frames, Regime, Spec, View, first_columns
 
 COMPILER = "streamdet.engine.warm"  # the program that compiles the engine's routines
@@ -43,7 +43,7 @@ VIEW = record_type(
 )
 REGIME = record_type(
     "owner contrasted first_view stop_view balls searched longest_stay"
-    " centres_at scales_at metric_at point_metric_at rounding_at search_at"
+    " centres_at scales_at metric_at point_metric_at rounding_at search_at labels_from"
 )
 RULE = record_type(
     "window hop channels columns described classes regimes paired randomised seed frozen_after roundings"
@@ -56,11 +56,12 @@ RULE = record_type(
 # `since` counts samples from the last gap; `described` and `last_missing` are values of it. `epoch` goes up
 # whenever the rows in the rings are discarded. `rounding` and `regime` are those of the last decision.
 # `stay` counts the samples for which the nearest regime has been a passing one. `point` is the ball of that
-# regime in which the machine was running, and `faint` a channel or −1. The rest belongs to `health.py`.
+# regime in which the machine was running, and `faint` a channel or −1. `summarised_at` is the position of the
+# last window that was summarised, if the detector is `summarising`. The rest belongs to `health.py`.
 STATE = np.dtype(
     record_type(
         "position since due filled described last_missing missing run epoch rounding regime stay point faint"
-        " harmed noted_at",
+        " summarising summarised_at harmed noted_at",
         "steady_harm brief_harm noted_harm earlier_harm",
     ).descr
     + ALARM_FIELDS
@@ -217,7 +218,7 @@ def _point_metric(frames: Sequence[Frames], metric: Floats) -> Floats:
 def _regime_fields(
     regime: Regime, searched: bool, frames: Sequence[Frames], reals: _Pool, points: _Pool
 ) -> dict[str, Any]:
-    centres = np.clip(regime.centres, -FAR, FAR)
+    centres = np.clip(regime.centres, -LARGEST, LARGEST)
     lines = blocked(centres, np.zeros(len(centres)), 0.0).reshape(-1, centres.shape[1] + 1, LANES)
     return {
         "owner": regime.owner,
@@ -281,9 +282,10 @@ class FlatSpec:
         for fields in frames:
             fields["ring_at"] = doubles.reserve(fields["octets"] * (fields["dims"] + 1) * OCTET)
         views: list[dict[str, Any]] = []
-        regimes = []
+        regimes, outcomes = [], len(spec.classes) + 1 + len(REASONS)
         for regime in spec.scored:
             fields = _regime_fields(regime, choice and bool(regime.metric.any()), spec.frames, reals, points)
+            fields["labels_from"], outcomes = outcomes * bool(regime.labels), outcomes + len(regime.labels)
             regimes.append(fields | {"first_view": len(views), "stop_view": len(views) + len(regime.views)})
             views += [_view_fields(view, frames[view.frames], points) for view in regime.views]
         work = OCTET * max((work_size(spec.frames[index]) for index in described), default=0)

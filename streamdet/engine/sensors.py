@@ -11,8 +11,7 @@ from streamdet.jit import inlined, jitable
 from streamdet.methods.base import Record
 from streamdet.simd import bits_of, each
 
-# Why a channel or a window cannot be judged. A channel's `fault` is a place here, counted from 1.
-REASONS = ("missing", "frozen", "unknown_symbol", "clipped", "repeating", "clipped")
+# A channel's `fault` is a place in `decisions.REASONS`, counted from 1.
 MISSING, FROZEN, UNKNOWN_SYMBOL, CLIPPED, REPEATING = range(1, 6)
 # Clipped because the signal has outgrown the sensor. Clipping only hides part of that, so it is still judged.
 OVERDRIVEN = 6

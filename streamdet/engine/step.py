@@ -1,7 +1,7 @@
 """From a push of samples to verdicts.
 
 An outcome is the number of a class; or the number of classes, for a change that matches none; or that plus
-one of `sensors.REASONS`, counted from 1.
+one of `decisions.REASONS`, counted from 1. After those come the balls that have a label of their own.
 """
 
 import math
@@ -25,6 +25,8 @@ from streamdet.methods.base import Record
 
 # frames, views, reals, points, notes, singles and doubles, as `score_regime` takes them
 Arrays = tuple[Any, ...]
+SUMMARISE = 16  # a bit beside those of the alarms' events: the last window's summary is wanted
+_CALM_WINDOWS_APART = 8  # H0 windows teach little, and each summary costs about as much as a decision
 
 
 @inlined
@@ -210,6 +212,24 @@ def _gauge(
     return math.inf if certain else ratio, health, untold / max(1.0, state["steady_harm"] / WARNING)
 
 
+@inlined
+def _labelled(rule: Record, regimes: Any, marks: Any, outcome: int) -> int:
+    for r in range(rule["regimes"]):
+        if regimes[r]["labels_from"] and regimes[r]["owner"] == outcome:
+            return int(regimes[r]["labels_from"] + marks[r]["nearest"])
+    return outcome
+
+
+@inlined
+def _is_summarised(rule: Record, state: Record, changed: bool) -> bool:
+    """Every H1 window is, unless it mostly overlaps the last that was."""
+    apart = rule["window"] // 4 if changed else _CALM_WINDOWS_APART * max(rule["window"], rule["hop"])
+    if not state["summarising"] or state["position"] - state["summarised_at"] < apart:
+        return False
+    state["summarised_at"] = state["position"]
+    return True
+
+
 def _make_advance(source: str) -> Callable[..., Any]:
     def advance(
         rules: Any,
@@ -229,7 +249,7 @@ def _make_advance(source: str) -> Callable[..., Any]:
         samples: Floats,
         verdicts: Any,
     ) -> tuple[int, int, int]:
-        """Decide until the samples end or an alarm changes: (verdicts written, samples used, alarm events).
+        """Decide until the samples end or there is an event: (verdicts written, samples used, events).
 
         `notes` holds each view's part in the last decision, and what `FlatSpec.told` describes.
         """
@@ -245,14 +265,17 @@ def _make_advance(source: str) -> Callable[..., Any]:
             window = history[:, state["filled"] - rule["window"] : state["filled"]].T
             outcome, statistic, faulty = _decide(rule, state, regimes, marks, sensors, window, work, arrays)
             verdict = verdicts[written]
-            verdict["outcome"], verdict["statistic"], verdict["end"] = outcome, statistic, state["position"]
+            verdict["outcome"] = _labelled(rule, regimes, marks, outcome)
+            verdict["statistic"], verdict["end"] = statistic, state["position"]
             written += 1
             changed = outcome >= rule["classes"] or not reals[rule["normal_at"] + outcome]
             ratio, health, untold = _gauge(rule, state, regimes, sensors, window, statistic, changed, arrays)
             verdict["health"] = health
             if rule["alarming"]:
                 events = update_alarms(rule, state, statistic, ratio, health, untold, changed, faulty)
-            if events & (CHANGE | WORSE | NEW) and not rule["bounded"]:
+            if not faulty and _is_summarised(rule, state, changed):
+                events |= SUMMARISE
+            if events & (CHANGE | WORSE | NEW | SUMMARISE) and not rule["bounded"]:
                 write_variances(rule, frames, state["since"], doubles, work)
             state["due"] = rule["hop"]
             if rule["hop"] >= rule["window"]:

@@ -8,10 +8,10 @@ import numpy as np
 from streamdet.arrays import Floats
 from streamdet.fitting import averages, reporting
 from streamdet.fitting.classes import Recordings, baseline_of
-from streamdet.fitting.cleaning import Cleaned
 from streamdet.fitting.describing import Columns, probed_samples
 from streamdet.fitting.options import Options
-from streamdet.memory import Memory
+from streamdet.fitting.reporting import Fitted
+from streamdet.memory import Memory, packed
 from streamdet.model import Contents
 from streamdet.spec import Class, Spec
 
@@ -42,11 +42,13 @@ def spec_of(
     )
 
 
-def memories(cleaned: Sequence[Cleaned], first: int) -> tuple[Memory, ...]:
-    """Of the classes from number `first` on."""
-    return tuple(
-        Memory.of(owner, each.windows.starts, each.windows.means, each.windows.spreads)
-        for owner, each in enumerate(cleaned, first)
+def _memory(place: int, fitted: Fitted) -> Memory:
+    windows = fitted.balls.windows
+    return Memory(
+        starts=windows.starts.astype(np.float64),
+        summaries=packed(windows.means, windows.spreads),
+        regime=place,
+        ranges=tuple(fitted.ranges.tolist()),
     )
 
 
@@ -65,7 +67,7 @@ def contents_of(
     names: tuple[str, ...] | None,
     report: dict[str, Any],
     options: Options,
-    cleaned: Sequence[Cleaned] = (),
+    normal: Sequence[Fitted] = (),
 ) -> Contents[Spec]:
     report = {
         "test": test,
@@ -85,5 +87,7 @@ def contents_of(
         settings=options.settings,
         moments=_moments(classes[0], options.window),
         report=report,
-        memory=memories(cleaned, 0),
+        memory=tuple(
+            _memory(place, each) for place, each in enumerate(normal) if not each.regime.longest_stay
+        ),
     )

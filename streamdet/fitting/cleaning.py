@@ -61,7 +61,7 @@ def _placeholders(line: Floats) -> np.ndarray:
     return np.asarray(found | (varies & _far_outside(line, ends)))
 
 
-def _without_placeholders(data: Recordings) -> tuple[Recordings, list[LeftOut]]:
+def without_placeholders(data: Recordings) -> tuple[Recordings, list[LeftOut]]:
     marks = np.array([_placeholders(line) for line in data.samples.T]).T
     if not marks.any():
         return data, []
@@ -92,7 +92,7 @@ def clean(
 ) -> tuple[list[Cleaned], Columns]:
     """Whatever is cut out has swayed the scales, and may have hidden more, so there is then a second pass."""
     options.progress("Looking for incidents", 0.1)
-    blanked = list(map(_without_placeholders, classes))
+    blanked = list(map(without_placeholders, classes))
     columns = columns_for([data for data, _ in blanked])
     cleaned = [_without_incidents(*each, columns, options) for each in blanked]
     if all(each.data is data for each, (data, _) in zip(cleaned, blanked, strict=True)):

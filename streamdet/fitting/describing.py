@@ -16,6 +16,7 @@ from streamdet.features import feature_named
 from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.options import Options
+from streamdet.memory import spread_evenly
 from streamdet.methods.base import Reference
 from streamdet.spec import Frames, View, first_columns
 from streamdet.units import format_samples
@@ -51,8 +52,8 @@ class Columns:
         behind = [each.columns() for each in frames]
         self.behind = [channels for own in behind for channels in own]
         self.channel = np.array([channels[0] for channels in self.behind])
-        gains = [dict(zip(each.channels, each.gain.tolist(), strict=True)) for each in frames]
-        self.gain = np.array([gain[c[0]] for gain, own in zip(gains, behind, strict=True) for c in own])
+        self.gain, self.offset = self._of_channel("gain", behind), self._of_channel("offset", behind)
+        self.floor = np.concatenate([each.floor for each in frames])
         self.levels, self.summary, self.energies = map(self._declared, ("levels", "summary", "energies"))
         self.correlations, self.relative = self._declared("correlations"), self._declared("learn")
         self.spectral = self.energies & ~self._declared("variance_every")
@@ -67,6 +68,10 @@ class Columns:
         for index, each in enumerate(self.frames):
             alike.setdefault((each.span, each.period, each.count), []).append(index)
         return [(places, Describer([self.frames[index] for index in places])) for places in alike.values()]
+
+    def _of_channel(self, name: str, behind: list[list[tuple[int, ...]]]) -> Floats:
+        values = [dict(zip(each.channels, getattr(each, name).tolist(), strict=True)) for each in self.frames]
+        return np.array([value[c[0]] for value, own in zip(values, behind, strict=True) for c in own])
 
     def _declared(self, name: str) -> Any:
         values = [bool(getattr(feature_named(each.feature), name)) for each in self.frames]
@@ -121,22 +126,18 @@ def samples_of(data: Recordings, starts: Integers, window: int) -> Floats:
     return data.samples.T.take(starts[:, None] + np.arange(window), axis=1).transpose(1, 2, 0)
 
 
-def spread_evenly(count: int, most: int) -> Integers:
-    """Up to `most` of `count` places."""
-    most = min(count, most)
-    return (2 * np.arange(most) + 1) * count // (2 * most)
-
-
 def probed_samples(data: Recordings, starts: Integers, window: int) -> Floats:
     """`samples_of` as many of `starts` as are quick to look at."""
     most = max(constants.AVERAGED_SPECTRA, 4 * constants.PROBED_VALUES // (window * data.samples.shape[1]))
     return samples_of(data, starts[spread_evenly(len(starts), most)], window)
 
 
-def _choose_windows(data: Recordings, columns: Columns, window: int, random: np.random.Generator) -> Integers:
+def _choose_windows(
+    data: Recordings, columns: Columns, window: int, most: int, random: np.random.Generator
+) -> Integers:
     """The starts of nearly complete windows that stand for the recording. In a short one they overlap."""
     affordable = constants.WINDOW_VALUES // int(columns.rows @ columns.sizes)
-    most = min(constants.MOST_WINDOWS, max(constants.FEWEST_WINDOWS_SAMPLED, affordable))
+    most = min(most, max(constants.FEWEST_WINDOWS_SAMPLED, affordable))
     step = min(window, max(1, window // 4, -(-int(data.lengths.sum()) // most)))
     starts = data.starts(window, step, most, random)
     for holes in filter(len, (np.isnan(line).nonzero()[0] for line in data.samples.T)):
@@ -168,10 +169,14 @@ def describe(samples: Floats, starts: Integers, columns: Columns, window: int) -
     return Windows(window, starts, [rows[index] for index in sorted(rows)], means, spreads).at(starts[usable])
 
 
+def chosen_windows(data: Recordings, columns: Columns, options: Options, most: int) -> Windows:
+    starts = _choose_windows(data, columns, options.window, most, np.random.default_rng(options.seed))
+    return describe(data.samples, starts, columns, options.window)
+
+
 def calibration_windows(data: Recordings, columns: Columns, options: Options) -> Windows:
     """The described windows of a class. Refuses recordings that hold too few to calibrate on."""
-    starts = _choose_windows(data, columns, options.window, np.random.default_rng(options.seed))
-    windows = describe(data.samples, starts, columns, options.window)
+    windows = chosen_windows(data, columns, options, constants.MOST_WINDOWS)
     if options.calibrated and windows.effective < constants.LEAST_WINDOWS:
         count, width = data.samples.shape
         least = constants.LEAST_WINDOWS * options.window

@@ -6,12 +6,14 @@ from typing import Any, get_args
 import numpy as np
 
 from streamdet.errors import FitError, InputError
-from streamdet.fitting import extension, options
+from streamdet.fitting import options
 from streamdet.fitting.building import is_pair
 from streamdet.fitting.classes import Recordings, baseline_of, read_classes
 from streamdet.fitting.one_class import build_one_class
 from streamdet.fitting.options import Options, Progress, is_word
 from streamdet.fitting.published import build_published
+from streamdet.fitting.teaching.examples import Examples
+from streamdet.fitting.teaching.lessons import teach
 from streamdet.fitting.two_class import build_two_classes
 from streamdet.fitting.window import choose_window
 from streamdet.frames import unpack_frames
@@ -162,12 +164,11 @@ def refit(
     fault: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
 ) -> Model:
-    """`model` with more normal modes or named faults, each given as a name and its recordings.
+    """`model` with lessons: normal running or known faults, each as a name and one window or more of samples.
 
-    The classes that it has stay exactly as they are, so their recordings are not needed again.
+    A name that the model has adds to it. The earlier recordings are not needed again.
     """
     names = model.channels if model.named else None
     normal, fault, _, _ = unpack_frames(normal, fault, model.rate, names)
     classes, _ = read_classes(normal, fault, names, len(model.channels))
-    chosen = Options.of(model.contents.settings, progress, window=model.window, hop=model.hop)
-    return Model.sealed(extension.extend(model.contents, classes, chosen))
+    return teach(model, [Examples(each.name or "", each.normal, each) for each in classes], progress)

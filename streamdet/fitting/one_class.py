@@ -1,15 +1,18 @@
 """The default model: each class is a union of balls, and a window is judged by the one nearest to it."""
 
+from typing import Any
+
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from streamdet.arrays import Floats
 from streamdet.fitting import reporting, sequential
-from streamdet.fitting.balls import largest_balls, step_noise
+from streamdet.fitting.balls import Balls, largest_balls, step_noise
 from streamdet.fitting.building import contents_of, spec_of
 from streamdet.fitting.classes import Recordings, baseline_of
 from streamdet.fitting.cleaning import Cleaned, clean
-from streamdet.fitting.describing import Columns
+from streamdet.fitting.describing import Columns, Windows
 from streamdet.fitting.framing import columns_of
 from streamdet.fitting.options import Options
 from streamdet.fitting.reporting import Fitted
@@ -17,7 +20,7 @@ from streamdet.fitting.rounding import rounding_effects, rounding_steps
 from streamdet.fitting.sensors import sensor_checks
 from streamdet.fitting.spectra import normal_spectra
 from streamdet.fitting.tolerances import find_tolerances, least_change
-from streamdet.fitting.views import fit_views
+from streamdet.fitting.views import fit_views, scales_of
 from streamdet.model import Contents
 from streamdet.spec import Cusum, Regime, Spec
 
@@ -28,6 +31,40 @@ def common_unit(cleaned: list[Cleaned]) -> Floats:
     return np.asarray(np.sqrt(np.mean(np.square(each), axis=0)))
 
 
+class Calibrated(msgspec.Struct, frozen=True):
+    regime: Regime  # without what only samples can show: the effects of rounding, and spectra
+    view_reports: list[dict[str, Any]]
+    balls: Balls
+    held_out: Floats  # each window's largest ratio of distance to limit
+    limits: Floats
+
+
+def calibrate(
+    windows: Windows,
+    owner: int,
+    normal: bool,
+    columns: Columns,
+    unit: Floats,
+    ranges: Floats,
+    options: Options,
+) -> Calibrated:
+    """One regime. By column, `ranges` holds the scaled range of its channel."""
+    change = least_change(windows, columns, ranges) * (options.radius is None)
+    # Rows of samples are compared as distributions, so their mean matters only beside their deviation.
+    balls = largest_balls(windows, unit, np.where(columns.summary, change, windows.spreads.mean(axis=0)))
+    tolerances = find_tolerances(balls, columns, ranges, change, options)
+    views = fit_views(windows, tolerances, columns, normal, options)
+    regime = Regime(
+        owner=owner,
+        views=tuple(views.views),
+        centres=balls.centres,
+        scales=scales_of(views.views, views.units, columns),
+        metric=1 / unit,
+        rounding=np.empty((0, len(unit))),
+    )
+    return Calibrated(regime, views.reports, balls, views.held_out.max(axis=1), tolerances.limits)
+
+
 def fit_regimes(
     cleaned: Cleaned, owner: int, columns: Columns, unit: Floats, steps: tuple[float, ...], options: Options
 ) -> list[Fitted]:
@@ -36,22 +73,14 @@ def fit_regimes(
     for group in cleaned.regimes:
         options.progress(f"Calibrating {data.title}", 0.3 + 0.6 * len(fitted) / len(cleaned.regimes))
         windows = cleaned.windows.at(group.starts)
-        change = least_change(windows, columns, ranges) * (options.radius is None)
-        # Rows of samples are compared as distributions, so their mean matters only beside their deviation.
-        balls = largest_balls(windows, unit, np.where(columns.summary, change, windows.spreads.mean(axis=0)))
-        tolerances = find_tolerances(balls, columns, ranges, change, options)
-        views = fit_views(windows, tolerances, columns, data.normal, options)
-        regime = Regime(
-            owner=owner,
-            views=tuple(views.views),
-            centres=balls.centres,
-            scales=1 / (views.units * np.repeat([view.bandwidth for view in views.views], columns.sizes)),
-            metric=1 / unit,
-            rounding=rounding_effects(data, windows, columns, steps, tolerances.limits, options),
+        made = calibrate(windows, owner, data.normal, columns, unit, ranges, options)
+        regime = replace(
+            made.regime,
+            rounding=rounding_effects(data, windows, columns, steps, made.limits, options),
             longest_stay=group.longest_stay,
-            spectra=normal_spectra(data, balls) if data.normal else None,
+            spectra=normal_spectra(data, made.balls) if data.normal else None,
         )
-        fitted.append(Fitted(data, regime, views.reports, balls, views.held_out.max(axis=1)))
+        fitted.append(Fitted(data, regime, made.view_reports, made.balls, made.held_out, ranges))
     return fitted
 
 
@@ -96,4 +125,4 @@ def build_one_class(
         **sensor_checks(classes, steps, options),
     )
     report = reporting.of_classes(spec, cleaned, fitted, options) | reporting.of_balls(normal)
-    return contents_of(spec, "np", classes, names, report, options, cleaned)
+    return contents_of(spec, "np", classes, names, report, options, normal)

@@ -34,6 +34,7 @@ class Fitted(msgspec.Struct, frozen=True):
     view_reports: list[dict[str, Any]]
     balls: Balls
     held_out: Floats  # each window's largest ratio of distance to limit
+    ranges: Floats  # by column, the scaled range of its channel
 
 
 def headline(views: list[dict[str, Any]], by: str) -> dict[str, Any]:

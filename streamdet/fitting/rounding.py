@@ -12,8 +12,9 @@ from streamdet.arrays import Floats
 from streamdet.engine.sensors import off_grid
 from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
-from streamdet.fitting.describing import Columns, Windows, describe, samples_of, spread_evenly
+from streamdet.fitting.describing import Columns, Windows, describe, samples_of
 from streamdet.fitting.options import Options
+from streamdet.memory import spread_evenly
 
 
 def rounded(samples: Floats, step: float) -> Floats:

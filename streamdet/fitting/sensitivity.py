@@ -12,18 +12,39 @@ from streamdet.features import feature_named
 from streamdet.fitting import constants
 from streamdet.fitting.balls import Balls
 from streamdet.fitting.classes import Recordings
-from streamdet.fitting.describing import samples_of, spread_evenly
+from streamdet.fitting.describing import samples_of
+from streamdet.memory import spread_evenly
 from streamdet.spec import Regime, Spec, first_columns
 
 # The sizes that are tried, about a fifth apart: gains over 1, and shifts in ranges of the channel.
-_GAINS = np.geomspace(0.02, 100, 47)
-_SHIFTS = np.geomspace(0.002, 2 * constants.WIDEST, 47)
+GAINS = np.geomspace(0.02, 100, 47)
+SHIFTS = np.geomspace(0.002, 2 * constants.WIDEST, 47)
+
+
+def needed(windows: int) -> int:
+    """How many of so many windows must be missed, for a change not to count as caught."""
+    return 1 + int((1 - constants.CAUGHT) * windows + 1e-9)
+
+
+def ranges_of(extremes: Floats) -> Floats:
+    """The unit of each channel's shifts. A constant one has its size instead."""
+    low, high = extremes
+    return np.asarray(np.where(high > low, high - low, np.maximum(1, abs(high))))
+
+
+def reported(
+    spec: Spec, gain: float | None, shifts: dict[int, float | None], ranges: Floats
+) -> dict[str, Any]:
+    """The least watched channel comes first."""
+    ranked = sorted(shifts.items(), key=lambda each: -(each[1] or np.inf))
+    rises = {spec.channels[c]: size and float(f"{size * ranges[c]:.2g}") for c, size in ranked}
+    return {"amplitude": gain and round(1 + gain, 2), "level": rises}
 
 
 def _smallest(detector: Detector, windows: Floats, changes: Floats, sizes: Floats) -> float | None:
     """The least of `sizes` at which enough windows are caught, with `changes` times that."""
     # A window matters only if it needs more than all but the few that may be missed.
-    hardest = [0] * (1 + int((1 - constants.CAUGHT) * len(windows) + 1e-9))
+    hardest = [0] * needed(len(windows))
     for window, change in zip(windows, np.broadcast_to(changes, windows.shape), strict=True):
 
         def is_caught(size: float, window: Floats = window, change: Floats = change) -> bool:
@@ -35,7 +56,7 @@ def _smallest(detector: Detector, windows: Floats, changes: Floats, sizes: Float
     return float(sizes[min(hardest)]) if min(hardest) < len(sizes) else None
 
 
-def _least_watched(spec: Spec, regime: Regime, ranges: Floats) -> Integers:
+def least_watched(spec: Spec, regime: Regime, ranges: Floats) -> Integers:
     """The channels whose level has the widest tolerance, in their ranges. Those with no level come first."""
     widths, firsts = np.full(len(ranges), np.inf), first_columns(spec.frames)
     for view in regime.views:
@@ -62,14 +83,10 @@ def sensitivity(spec: Spec, place: int, data: Recordings, balls: Balls) -> dict[
     detector = Detector(Program(unchecked, alarms=False))
     samples = np.ascontiguousarray(samples_of(data, windows.starts[probes], spec.window))
     swings = samples - np.nanmean(samples, axis=int(spec.window > 1), keepdims=True)
-    gain = _smallest(detector, samples, swings, _GAINS)
-    low, high = data.extremes()
-    ranges, levels = np.where(high > low, high - low, np.maximum(1, abs(high))), {}
-    for channel in _least_watched(spec, regime, ranges):
-        size = _smallest(detector, samples, ranges * (np.arange(len(ranges)) == channel), _SHIFTS)
-        levels[size or np.inf, channel] = size and float(f"{size * ranges[channel]:.2g}")
-    ranked = {
-        spec.channels[channel]: rise
-        for (_, channel), rise in sorted(levels.items(), key=lambda each: -each[0][0])
+    gain = _smallest(detector, samples, swings, GAINS)
+    ranges = ranges_of(data.extremes())
+    shifts = {
+        channel: _smallest(detector, samples, ranges * (np.arange(len(ranges)) == channel), SHIFTS)
+        for channel in least_watched(spec, regime, ranges)
     }
-    return {"amplitude": gain and round(1 + gain, 2), "level": ranked}
+    return reported(spec, gain, shifts, ranges)

@@ -43,14 +43,10 @@ def _rests(runs: Runs) -> list[float]:
     return [end if lengths[values == end].max() > 2 * between else np.nan for end in (low, high)]
 
 
-def _stuck_after(runs: Runs, rests: Floats, count: int, window: int) -> int:
-    """Zero for a channel that only rests or holds its values, as a setpoint does: it may do so for ever."""
+def _longest_moving(runs: Runs, rests: Floats) -> int:
     values, lengths = runs
     moving = lengths if np.isnan(rests).all() else lengths[(values != rests[0]) & (values != rests[1])]
-    longest = int(moving.max(initial=0))
-    if not 0 < longest <= max(1, constants.BRIEF * count):
-        return 0
-    return max(constants.STUCK_FACTOR * longest, window // 2)
+    return int(moving.max(initial=0))
 
 
 def _clipped_from(windows: Floats, rests: Floats) -> Floats:
@@ -62,39 +58,61 @@ def _clipped_from(windows: Floats, rests: Floats) -> Floats:
     return limits
 
 
-def _never_repeats(line: Floats) -> bool:
-    """Whether the channel is rich enough in values, and no stretch of them comes twice."""
+def _repeats(line: Floats) -> bool | None:
+    """Whether a stretch of values comes twice; None if the channel is too poor in values to tell."""
     values = _runs(line[: constants.PROBED_VALUES])[0]
-    if len(values) < 2 * _DIGESTED or len(np.unique(values)) < constants.DISTINCT:
-        return False
+    if len(values) < 2 * _DIGESTED:
+        return None
     digests = np.convolve(values - values[0], np.sin(np.arange(1, _DIGESTED + 1) ** 2), "valid")
-    return len(np.unique(digests)) == len(digests)
+    if len(np.unique(digests)) < len(digests):
+        return True
+    return False if len(np.unique(values)) >= constants.DISTINCT else None
 
 
-def _sensor_limits(
-    data: Recordings, steps: tuple[float, ...], window: int, known: SensorLimits | None = None
-) -> SensorLimits:
-    """The limits that `data` keeps to, and whatever the `known` ones were learnt from."""
-    samples = data.kept()
-    most = max(8, 8 * constants.PROBED_VALUES // (window * samples.shape[1]))
+def _longest_runs(line: Floats, runs: Runs, rests: Floats, steps: tuple[float, ...]) -> list[int]:
+    """Of equal samples that are not at rest: as they are, and then under each rounding."""
+    each = itertools.chain([runs], (_runs(rounded(line, step)) for step in steps))
+    return [_longest_moving(own, rests) for own in each]
+
+
+def _clipping_limits(data: Recordings, rests: Floats, steps: tuple[float, ...], window: int) -> Floats:
+    most = max(8, 8 * constants.PROBED_VALUES // (window * data.samples.shape[1]))
     windows = samples_of(data, data.starts(window, window, most), window)
-    rests, stuck_after = np.empty((2, samples.shape[1])), np.empty((1 + len(steps), samples.shape[1]))
-    for c, line in enumerate(samples.T):
-        runs = _runs(line)
-        rests[:, c] = _rests(runs)
-        if known:
-            rests[:, c] = np.where(np.isnan(known.rests[:, c]), rests[:, c], known.rests[:, c])
-        each = itertools.chain([runs], (_runs(rounded(line, step)) for step in steps))
-        stuck_after[:, c] = [_stuck_after(own, rests[:, c], len(line), window) for own in each]
-    clipped_from = np.array(
+    return np.array(
         [_clipped_from(rounded(windows, step) if step else windows, rests) for step in (0, *steps)]
     )
-    never_repeats = np.array([_never_repeats(line) for line in samples.T], float)
-    if known:
-        stuck_after = np.maximum(stuck_after, known.stuck_after) * (stuck_after * known.stuck_after > 0)
-        clipped_from, never_repeats = np.maximum(clipped_from, known.clipped_from), known.never_repeats
+
+
+def _sensor_limits(data: Recordings, steps: tuple[float, ...], window: int) -> SensorLimits:
+    samples = data.kept()
+    rests, longest = np.empty((2, samples.shape[1])), np.empty((1 + len(steps), samples.shape[1]))
+    for c, line in enumerate(samples.T):
+        rests[:, c] = _rests(runs := _runs(line))
+        longest[:, c] = _longest_runs(line, runs, rests[:, c], steps)
+    # A channel that only rests or holds its values, as a setpoint does, may do so for ever.
+    is_checked = (longest > 0) & (longest <= max(1, constants.BRIEF * len(samples)))
     return SensorLimits(
-        stuck_after=stuck_after, clipped_from=clipped_from, rests=rests, never_repeats=never_repeats
+        stuck_after=np.maximum(constants.STUCK_FACTOR * longest, window // 2) * is_checked,
+        clipped_from=_clipping_limits(data, rests, steps, window),
+        rests=rests,
+        never_repeats=np.array([_repeats(line) is False for line in samples.T], float),
+    )
+
+
+def _widened_limits(known: SensorLimits, data: Recordings, spec: Spec, is_sound: bool) -> SensorLimits:
+    """A short lesson must not switch a check off by chance, so it may rest only at one of the extremes."""
+    rests, longest = known.rests.copy(), np.empty(known.stuck_after.shape)
+    extremes = np.reshape(spec.extremes, (2, -1))
+    for c, line in enumerate(data.kept().T):
+        own = np.array(_rests(runs := _runs(line)))
+        rests[:, c] = np.where(np.isnan(rests[:, c]) & (own == extremes[:, c]), own, rests[:, c])
+        longest[:, c] = _longest_runs(line, runs, rests[:, c], spec.steps)
+    return replace(
+        known,
+        stuck_after=np.maximum(known.stuck_after, constants.STUCK_FACTOR * longest) * (known.stuck_after > 0),
+        clipped_from=np.maximum(known.clipped_from, _clipping_limits(data, rests, spec.steps, spec.window)),
+        rests=rests,
+        never_repeats=known.never_repeats * [not (is_sound and _repeats(line)) for line in data.kept().T],
     )
 
 
@@ -166,14 +184,19 @@ def sensor_checks(classes: list[Recordings], steps: tuple[float, ...], options: 
     }
 
 
-def widened_checks(spec: Spec, data: Recordings) -> Spec:
-    """`spec`, with checks that `data` passes too."""
+def widened_extremes(spec: Spec, values: Floats) -> Spec:
+    """`spec`, with extremes that hold these values, which are anything × channels."""
+    return replace(spec, extremes=spec.extremes and _extremes([np.reshape(spec.extremes, (2, -1)), values]))
+
+
+def widened_checks(spec: Spec, data: Recordings, is_sound: bool) -> Spec:
+    """`spec`, with checks that `data` passes too. Samples that come again pass only if it `is_sound`."""
     still = frozen_after(data, spec.steps, spec.window) or 2 * len(data.samples)
+    spec = widened_extremes(spec, data.samples)
     return replace(
         spec,
-        extremes=spec.extremes and _extremes([np.reshape(spec.extremes, (2, -1)), data.samples]),
         frozen_after=spec.frozen_after and max(spec.frozen_after, still),
-        sensors=spec.sensors and _sensor_limits(data, spec.steps, spec.window, spec.sensors),
+        sensors=spec.sensors and _widened_limits(spec.sensors, data, spec, is_sound),
         faint=tuple(
             each
             for each in spec.faint

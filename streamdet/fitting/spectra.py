@@ -10,15 +10,19 @@ from streamdet.fitting.classes import Recordings
 from streamdet.spec import NormalSpectra, spectrum_length
 
 
+def affordable_spectra(channels: int, window: int) -> int:
+    return max(
+        1, min(constants.MOST_SPECTRA, constants.PROBED_VALUES // (channels * spectrum_length(window) // 2))
+    )
+
+
 def normal_spectra(data: Recordings, balls: Balls) -> NormalSpectra | None:
     """A few spectra that stand for all the balls, each the average of the windows nearest to one."""
     if (length := balls.windows.length) < SPECTRAL:
         return None
     windows, centres = balls.windows, balls.centres / balls.unit
-    affordable = constants.PROBED_VALUES // (data.samples.shape[1] * spectrum_length(length) // 2)
-    count = max(
-        1, min(constants.MOST_SPECTRA, affordable, int(windows.effective) // constants.AVERAGED_SPECTRA)
-    )
+    affordable = affordable_spectra(data.samples.shape[1], length)
+    count = max(1, min(affordable, int(windows.effective) // constants.AVERAGED_SPECTRA))
     powers = []
     # The first balls lie far apart.
     for near in nearest(balls.distances[:count], windows.holding(constants.AVERAGED_SPECTRA)):

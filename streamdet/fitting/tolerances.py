@@ -83,8 +83,7 @@ def find_tolerances(
         # Where windows are sparse, as at the end of a range of speeds, a ball is wide and must hold its own.
         own = np.where(columns.levels, 0, 2 * constants.MARGIN * balls.deviations)
         total = np.hypot(np.maximum(np.maximum(total, own), change), _drift(balls, residuals, columns))
-    # Even the wide kernel notices rows that scatter by ten tolerances, so healthy ones may scatter by five.
-    total = np.maximum(total, columns.summary * np.sqrt(around @ windows.spreads**2) / 5)
+    total = np.maximum(total, columns.summary * np.sqrt(around @ windows.spreads**2) / constants.SCATTER)
     widest = np.maximum(constants.WIDEST * ranges, limits * averages.LEAST_SIZE)
     total = np.minimum(total, np.where(columns.levels & ~columns.relative, widest, np.inf))
     radius = np.sqrt(np.maximum(0, total**2 - (noise * limits) ** 2))

@@ -65,4 +65,4 @@ def build_two_classes(
     spec = spec_of(classes, names, columns, options, regimes=tuple(each.regime for each in fitted), **fields)
     report = reporting.of_classes(spec, cleaned, fitted, options)
     report |= reporting.of_contrast(contrast, spec, report["views"], options)
-    return contents_of(spec, contrast.test, classes, names, report, options, cleaned)
+    return contents_of(spec, contrast.test, classes, names, report, options)

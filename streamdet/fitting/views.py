@@ -23,14 +23,23 @@ class Views(msgspec.Struct, frozen=True):
     reports: list[Report]
 
 
-def _wide(tolerances: Tolerances, columns: Columns) -> Views:
+def wide_views(columns: Columns, limits: Floats) -> list[View]:
     """With a Gaussian kernel far wider than the tolerance, the MMD is the mean row's distance."""
     views = []
     for place in columns.views:
-        limits = tolerances.limits[place.columns]
-        centre = Reference(points=np.zeros((1, len(limits))), values=np.ones(1), own_sum=1.0)
-        bandwidth = constants.WIDE * np.linalg.norm(limits)
+        own = limits[place.columns]
+        centre = Reference(points=np.zeros((1, len(own))), values=np.ones(1), own_sum=1.0)
+        bandwidth = constants.WIDE * np.linalg.norm(own)
         views.append(replace(place.view("np", "gaussian", bandwidth, (centre,)), weight=constants.WIDE))
+    return views
+
+
+def scales_of(views: list[View], units: Floats, columns: Columns) -> Floats:
+    return np.asarray(1 / (units * np.repeat([view.bandwidth for view in views], columns.sizes)))
+
+
+def _wide(tolerances: Tolerances, columns: Columns) -> Views:
+    views = wide_views(columns, tolerances.limits)
     radii = columns.distances(tolerances.radius / tolerances.total).mean(axis=0) / constants.WIDE
     held_out = columns.distances(tolerances.residuals / tolerances.total[tolerances.ball])
     reports = [{"radius": radius, "compression_error": 0.0} for radius in radii]
@@ -80,11 +89,19 @@ def _measured(
     return Views(views, units, distances / limits, reports)
 
 
+def _given_radius(normal: bool, options: Options) -> float:
+    return options.radius[not normal] if options.radius else 0.0
+
+
+def is_wide(columns: Columns, normal: bool, options: Options) -> bool:
+    """Whether the views follow from the windows' summaries, without their rows."""
+    chosen = options.kernel, options.bandwidth, options.scale, _given_radius(normal, options)
+    return bool(chosen == ("gaussian", None, "auto", 0) and columns.summary.all())
+
+
 def fit_views(
     windows: Windows, tolerances: Tolerances, columns: Columns, normal: bool, options: Options
 ) -> Views:
-    radius = options.radius[not normal] if options.radius else 0.0
-    is_default = (options.kernel, options.bandwidth, options.scale, radius) == ("gaussian", None, "auto", 0)
-    if is_default and columns.summary.all():
+    if is_wide(columns, normal, options):
         return _wide(tolerances, columns)
-    return _measured(windows, tolerances, columns, radius, options)
+    return _measured(windows, tolerances, columns, _given_radius(normal, options), options)

@@ -27,6 +27,8 @@ def test_the_memory_is_bounded_however_long_the_recording_and_however_many_the_l
     model = streamdet.fit(variable_machine(random, duty_cycle(random, 600_000, 100, 5)), window=100)
     for lesson in range(3):
         model = streamdet.refit(model, fault={f"fault {lesson}": noise(lesson, 20_000) * (3 + lesson)})
-    sizes = [len(each.starts) for each in model.contents.memory]
-    assert [each.owner for each in model.contents.memory] == [0, 1, 2, 3]
-    assert 0.9 * constants.MOST_WINDOWS < sum(sizes) <= constants.MOST_WINDOWS
+    baseline, taught = (
+        sum(len(each.starts) for each in some) for some in (model.contents.memory, model.contents.lessons)
+    )
+    assert [each.name for each in model.contents.lessons] == ["fault 0", "fault 1", "fault 2"]
+    assert baseline == taught == constants.MOST_WINDOWS // 2

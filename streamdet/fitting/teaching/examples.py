@@ -1,0 +1,115 @@
+"""What a lesson is made from: samples, summaries of windows whose samples are gone, or both."""
+
+import msgspec
+import numpy as np
+
+from streamdet.arrays import Floats
+from streamdet.detector import Detector, Program
+from streamdet.errors import FitError
+from streamdet.fitting import averages, constants
+from streamdet.fitting.balls import rough_distances
+from streamdet.fitting.classes import Recordings
+from streamdet.fitting.describing import Columns, Windows, chosen_windows
+from streamdet.fitting.options import Options
+from streamdet.fitting.teaching.judging import Cover, Judge
+from streamdet.memory import Lesson, packed
+from streamdet.spec import Spec
+from streamdet.units import format_samples
+
+
+class Past(msgspec.Struct, frozen=True):
+    """Windows that a detector has judged, in time order."""
+
+    means: Floats
+    spreads: Floats
+    changed: np.ndarray  # whether each was H1
+
+
+class Examples(msgspec.Struct, frozen=True):
+    name: str
+    normal: bool
+    data: Recordings | None
+    past: Past | None = None
+    sensors_are_sound: bool = True  # A person has chosen the samples, and not an alarm.
+
+
+def _changed(spec: Spec, data: Recordings, windows: Windows) -> np.ndarray:
+    """Whether each window overlaps one that a detector does not call H0."""
+    detector, ends = Detector(Program(spec, alarms=False)), []
+    for start, stop in data.pieces:
+        detector.gap()
+        offset = start - detector.position
+        ends += [
+            offset + each.end for each in detector.push(data.samples[start:stop]) if each.decision != "H0"
+        ]
+    return np.asarray(
+        np.searchsorted(ends, windows.starts + 2 * spec.window)
+        > np.searchsorted(ends, windows.starts, "right")
+    )
+
+
+def _needless(spec: Spec, columns: Columns, windows: Windows) -> np.ndarray:
+    """The windows that would take a check away if they were H0 already, and were given a ball all the same.
+
+    Such a ball would overrule a two-class test, or let a stream stay for ever in a passing regime.
+    """
+    if spec.contrast:
+        return np.ones(len(windows.starts), bool)
+    if not (passing := [place for place, each in enumerate(spec.regimes) if each.longest_stay]):
+        return np.zeros(len(windows.starts), bool)
+    held = Cover.of(spec, columns, passing).ratios(windows.means, windows.spreads).max(axis=1) <= 1
+    return np.asarray(held & (Judge(spec, columns)(windows.means, windows.spreads) > 1))
+
+
+def _noise(windows: Windows, metric: Floats) -> Floats:
+    """From each window's step to the most like one, so that no sweep or transition counts as noise."""
+    if windows.effective < constants.LEAST_WINDOWS:
+        return np.zeros(len(metric))
+    points = windows.means * metric
+    distances = rough_distances(points, points)
+    distances[abs(windows.starts[:, None] - windows.starts) < windows.length] = np.inf
+    steps = windows.means - windows.means[distances.argmin(axis=1)]
+    # Less its standard error, as it counts only where it is larger than the baseline's.
+    doubt = 1 + 1 / np.sqrt(windows.effective)
+    return np.asarray(averages.usual_size(steps, constants.USUAL_STEPS) / np.sqrt(2) / doubt)
+
+
+def described(examples: Examples, columns: Columns, options: Options) -> Windows:
+    """The windows of the samples, and then those of the past, which start after the samples' end."""
+    data, past, window = examples.data, examples.past, options.window
+    parts = []
+    if data:
+        sampled = chosen_windows(data, columns, options, constants.LESSON_WINDOWS)
+        parts.append((sampled.starts, sampled.means, sampled.spreads))
+    if past:
+        starts = (len(data.samples) if data else 0) + window * np.arange(len(past.means))
+        parts.append((starts, past.means, past.spreads))
+    starts, means, spreads = map(np.concatenate, zip(*parts, strict=True))
+    if not len(starts):
+        raise FitError(
+            f"the lesson {examples.name!r} has no whole window to learn from: that takes "
+            f"{format_samples(window, options.rate)} with no gap, and few missing values"
+        )
+    return Windows(window, starts, [], means, spreads)
+
+
+def lesson_of(examples: Examples, windows: Windows, spec: Spec, columns: Columns) -> Lesson | None:
+    """What the model is to remember of `windows`; None if it has nothing to learn from them."""
+    if examples.normal and (needless := _needless(spec, columns, windows)).any():
+        changed = _changed(spec, examples.data, windows) if examples.data else np.zeros(len(needless), bool)
+        if examples.past:
+            changed[-len(examples.past.changed) :] = examples.past.changed
+        windows = windows.at(windows.starts[~needless | changed])
+    elif not examples.normal and (odd := Judge(spec, columns)(windows.means, windows.spreads) > 1).any():
+        windows = windows.at(
+            windows.starts[odd]
+        )  # A fault's name must not go to healthy windows among its own.
+    if not len(windows.starts):
+        return None
+    return Lesson(
+        starts=windows.starts.astype(np.float64),
+        summaries=packed(windows.means, windows.spreads),
+        name=examples.name,
+        normal=examples.normal,
+        noise=_noise(windows, spec.regimes[0].metric),
+    )

@@ -1,0 +1,106 @@
+"""Adding a lesson to a model's memory, and what it shows to the model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamdet.errors import InputError
+from streamdet.fitting import constants
+from streamdet.fitting.cleaning import without_placeholders
+from streamdet.fitting.describing import Columns, Windows
+from streamdet.fitting.options import Options, Progress
+from streamdet.fitting.sensors import widened_checks, widened_extremes
+from streamdet.fitting.teaching import extension, reporting
+from streamdet.fitting.teaching.covering import Covering
+from streamdet.fitting.teaching.examples import Examples, described, lesson_of
+from streamdet.fitting.teaching.joining import joined
+from streamdet.fitting.teaching.judging import Cover, Judge, lasting_regimes
+from streamdet.fitting.teaching.spectra import taught_spectra
+from streamdet.fitting.teaching.taught import Taught
+from streamdet.memory import Lesson, Memory, thinned
+from streamdet.model import Contents, Model
+from streamdet.spec import Class, Spec
+
+_DEVIATIONS = 3  # either side of its level, within which a window's samples mostly lay
+
+
+def _check_name(contents: Contents[Spec], examples: Examples) -> None:
+    spec = contents.spec
+    kinds = {each.name: each.normal for each in spec.classes}
+    kinds |= {label: spec.classes[each.owner].normal for each in spec.regimes for label in each.labels}
+    kinds |= {each.name: each.normal for each in contents.lessons}
+    if kinds.get(examples.name, examples.normal) != examples.normal:
+        kind = "a fault" if examples.normal else "a normal mode"
+        raise InputError(f"the model already has {kind} called {examples.name!r}: choose another name")
+
+
+def _bounded(
+    memory: Sequence[Memory], lessons: Sequence[Lesson]
+) -> tuple[tuple[Memory, ...], tuple[Lesson, ...]]:
+    """However many lessons there are, the baseline keeps half of the memory."""
+    baseline = min(sum(len(each.starts) for each in memory), constants.MOST_WINDOWS // 2)
+    lessons = thinned(lessons, constants.MOST_WINDOWS - baseline)
+    return thinned(memory, constants.MOST_WINDOWS - sum(len(each.starts) for each in lessons)), lessons
+
+
+def _with_checks_for(spec: Spec, columns: Columns, examples: Examples) -> Spec:
+    if examples.past:
+        levels, deviations = reporting.levels_and_deviations(spec, columns, examples.past.means)
+        reach = _DEVIATIONS * np.nan_to_num(deviations)
+        spec = widened_extremes(spec, np.r_[levels - reach, levels + reach])
+    return widened_checks(spec, examples.data, examples.sensors_are_sound) if examples.data else spec
+
+
+def _covered(
+    spec: Spec, columns: Columns, taught: Taught, examples: Examples, windows: Windows, options: Options
+) -> Spec:
+    """All normal lessons share one regime, with a class of its own, and all faults another."""
+    normal, regimes, classes = examples.normal, list(spec.regimes), spec.classes
+    place = next(
+        (r for r, each in enumerate(regimes) if each.labels and classes[each.owner].normal == normal), None
+    )
+    earlier = None if place is None else regimes[place]
+    others = [each for each in lasting_regimes(spec) if each != place]
+    covering = Covering(spec, taught, earlier, Cover.of(spec, columns, others), options)
+    # A two-class test and a CUSUM see changes within the tolerance, which only a ball of their own ends.
+    if normal and not (spec.contrast or spec.cusum):
+        covering.cover(Judge(spec, columns, others)(taught.means, taught.spreads))
+    else:
+        covering.cover(np.full(len(taught.starts), np.inf))
+    if (regime := covering.regime(earlier.owner if earlier else len(classes))) is None:
+        return spec
+    if normal:
+        regime = replace(regime, spectra=taught_spectra(regime, spec, examples.data, windows))
+    if place is None:
+        return replace(spec, regimes=(*regimes, regime), classes=(*classes, Class(None, normal)))
+    regimes[place] = regime
+    return replace(spec, regimes=tuple(regimes))
+
+
+def _taught(contents: Contents[Spec], examples: Examples, options: Options) -> Contents[Spec]:
+    spec, lessons, changed = contents.spec, contents.lessons, dict[int, Windows]()
+    columns = Columns(spec.frames, spec.window)
+    examples = replace(examples, data=examples.data and without_placeholders(examples.data)[0])
+    windows = described(examples, columns, options)
+    if lesson := lesson_of(examples, windows, spec, columns):
+        lessons += (lesson,)
+        taught = Taught.of([each for each in lessons if each.normal == lesson.normal], spec.window)
+        if lesson.normal:
+            spec, changed = joined(spec, columns, contents.memory, taught, options)
+        spec = _covered(spec, columns, taught, examples, windows, options)
+    spec = _with_checks_for(spec, columns, examples) if examples.normal else spec
+    memory, lessons = _bounded(contents.memory, lessons)
+    contents = replace(contents, spec=spec, memory=memory, lessons=lessons)
+    return replace(contents, report=reporting.after_lesson(contents, columns, examples, windows, changed))
+
+
+def teach(model: Model, lessons: Sequence[Examples], progress: Progress | None = None) -> Model:
+    contents, learn = model.contents, _taught if model.summary_kind else extension.extended
+    options = Options.of(contents.settings, None, window=model.window, hop=model.hop)
+    for number, each in enumerate(lessons):
+        if progress:
+            progress(f"Learning {each.name!r}", number / len(lessons))
+        _check_name(contents, each)
+        contents = learn(contents, each, options)
+    return Model.sealed(replace(contents, fingerprint=None))
