@@ -84,9 +84,12 @@ class Columns:
 
     def deviations(self, summary: Floats) -> Floats:
         """For each level or relation, its deviation within the window, as far as a column tells that."""
-        quantity, found = 2 * self.channel + self.relative, np.zeros(2 * self.channel.max() + 2)
-        found[quantity[self.variances]] = np.exp(summary[self.variances] / 2) / self.gain[self.variances]
-        return np.asarray(found[quantity] * self.gain)
+        quantity = 2 * self.channel + self.relative
+        found = np.zeros((*summary.shape[:-1], 2 * self.channel.max() + 2))
+        found[..., quantity[self.variances]] = (
+            np.exp(summary[..., self.variances] / 2) / self.gain[self.variances]
+        )
+        return np.asarray(found[..., quantity] * self.gain)
 
 
 class Windows(msgspec.Struct, frozen=True, dict=True):

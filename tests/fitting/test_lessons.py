@@ -98,6 +98,12 @@ def test_a_far_setpoint_leaves_the_old_one_as_sharp_as_it_was():
     assert share(taught, plant(3, 50, 2.0)) == share(model, plant(3, 50, 2.0)) == 1
 
 
+def test_a_louder_way_of_running_leaves_the_levels_of_the_baseline_alone():
+    model = streamdet.fit(pump(6000, 0), window=100, rate=100)
+    taught = streamdet.refit(model, normal={"fast": pump(2000, 1, speed=1.6, rattle=1)})
+    assert taught.report["sensitivity"] == model.report["sensitivity"]
+
+
 def test_a_name_that_the_model_has_adds_to_it():
     model = machine_model()
     for seed, speed in enumerate((1.2, 1.4)):

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamdet.arrays import Integers
+from streamdet.features.base import SPECTRAL
 from streamdet.fitting import constants
 from streamdet.fitting.balls import rough_distances
 from streamdet.fitting.describing import Columns, Windows
@@ -45,7 +46,7 @@ class _Joining:
         later = starts[-1] + spec.window + taught.starts[chosen]
         self._taught = Windows(spec.window, later, [], taught.means[chosen], taught.spreads[chosen])
         balls = cover.nearest(self._taught.means)
-        self._is_new = taught.is_new[chosen]
+        self._is_new, self._lesson_of = taught.is_new[chosen], taught.lesson_of[chosen]
         self._centres, self._tolerances_at = cover.centres[balls], cover.tolerances[balls]
         self._ratios = cover.ratios(self._taught.means, self._taught.spreads, balls)
 
@@ -76,25 +77,39 @@ class _Joining:
             spectra = replace(spectra, of_ball=tuple(np.take(spectra.of_ball, _nearest(new, old)).tolist()))
         return replace(new, metric=old.metric, rounding=old.rounding, spectra=spectra)
 
-    def regime(self) -> Regime:
-        """The regime, with the tolerance that a fresh fit would give its levels, where that is wider.
+    def _recurring(self, is_beyond: np.ndarray) -> np.ndarray:
+        """By column, whether so many lessons lay beyond its edge that this is a habit."""
+        firsts = np.flatnonzero(np.diff(self._lesson_of, prepend=-1))
+        return np.asarray(np.logical_or.reduceat(is_beyond, firsts).sum(axis=0) >= constants.OCCASIONS)
 
-        Levels wander, so a lesson at another level shows how far they do. One that is far off is another
-        setpoint instead, and any shift in loudness or pattern is another way of running. To take those for
-        wander would hide faults of their size, so they are left to `covering`.
+    def regime(self) -> Regime:
+        """The regime, with the tolerance that a fresh fit would give what wanders, where that is wider.
+
+        Levels wander, so a lesson at another level shows how far they do. The variation of a process value
+        may too, once lessons keep coming for it. A level that is far off is another setpoint instead, and any
+        shift in vibration is another way of running. To take those for wander would hide faults of their
+        size, so they are left to `covering`.
         """
         regime, columns, taught = self._sharpened(), self._columns, self._taught
-        wanders = columns.levels & np.repeat(self._ratios <= constants.FAR, columns.sizes, axis=1)
-        if not (wanders & np.repeat(self._ratios > 1, columns.sizes, axis=1))[self._is_new].any():
+        ratios = np.repeat(self._ratios, columns.sizes, axis=1)
+        vibrating = np.isin(columns.channel, self._spec.vibrating) & (self._spec.window >= SPECTRAL)
+        is_near = ratios <= constants.FAR
+        may_wander = columns.levels | (
+            columns.energies & ~vibrating & self._recurring(is_near & (ratios > 1))
+        )
+        # The level of a louder vibration is as much noisier, which is no wander.
+        own, usual = (columns.deviations(each) + 1e-9 for each in (taught.means, self._centres))
+        louder, wanders = np.maximum(1, own / usual * vibrating), may_wander & is_near
+        if not (wanders & (ratios > louder))[self._is_new].any():
             return regime
-        means = np.where(wanders, taught.means, self._centres)
-        spreads = np.where(wanders, taught.spreads, 0.0)
+        means = self._centres + wanders * (taught.means - self._centres) / louder
+        spreads = wanders * taught.spreads / louder
         # No more windows than the fit had, so that a lesson takes less time than that did.
         most = max(len(self.baseline.starts), constants.LESSON_WINDOWS) + int(self._is_new.sum())
         fresh = self._fitted_with(Windows(taught.length, taught.starts, [], means, spreads), most)
         fresh_tolerances, own = (tolerances_of(each, self._spec, columns) for each in (fresh, regime))
         growth = fresh_tolerances[_nearest(regime, fresh)] / own
-        return replace(regime, scales=regime.scales / np.maximum(1, growth * columns.levels))
+        return replace(regime, scales=regime.scales / np.maximum(1, growth * may_wander))
 
 
 def joined(
