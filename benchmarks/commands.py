@@ -7,6 +7,7 @@ import contextlib
 import os
 import pty
 import resource
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -177,7 +178,7 @@ def _with_daemon(folder):
         ids = [event.id for event in read_events(daemon.state) if event.is_new]
     figures = []
     for count in (1, 10):
-        _model(folder)
+        shutil.rmtree(daemon.state / "lessons", ignore_errors=True)
         figures.append(_measure("accept", *ids[:count], "--fault", "imbalance", *state))
     yield "`accept`", "1 alarm", *figures
     as_json, as_table = [], []

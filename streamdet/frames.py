@@ -2,19 +2,23 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from datetime import UTC
 from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
 
+import msgspec
 import numpy as np
 
 from streamdet import units
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.names import are_positions
-from streamdet.samples import column_names
+from streamdet.samples import as_numbers, column_names, separate_recordings
 
 if TYPE_CHECKING:
     from streamdet.model import Model
     from streamdet.recordings import Layout
+    from streamdet.recordings.exclusion import Exclusion
 
 
 def _says_more_than_an_array(value: Any) -> bool:
@@ -29,9 +33,16 @@ def _warn(notes: Sequence[str], stacklevel: int) -> None:
 
 
 def unpack_frames(
-    normal: Any, fault: Any, rate: float | None, channels: Sequence[str] | None
+    normal: Any,
+    fault: Any,
+    rate: float | None,
+    channels: Sequence[str] | None,
+    exclusion: "Exclusion | None" = None,
 ) -> tuple[Any, Any, float | None, Sequence[str] | None]:
-    """These arguments of `fit`, with each frame as its unbroken stretches, and its rate and names."""
+    """These arguments of `fit`, with each frame as its unbroken stretches, and its rate and names.
+
+    The normal recordings lose the spans of `exclusion`, whether they are frames or arrays.
+    """
     layouts: list[Layout] = []
     notes: list[str] = []
 
@@ -43,10 +54,25 @@ def unpack_frames(
         if not column_names(frame) or are_positions(wanted):
             wanted = ()
         recording = read(frame, ReadOptions(columns=wanted, rate=rate), layouts[0] if layouts else None)
-        layouts.append(recording.layout)
+        layouts.append(layout := recording.layout)
+        if exclusion and is_normal:
+            zone = _time_zone(frame, layout.time or "") or UTC
+            pieces = exclusion.cut(
+                recording.pieces, layout.rate, ZoneInfo(zone) if isinstance(zone, str) else zone
+            )
+            recording = msgspec.structs.replace(recording, pieces=pieces)
         arrays, left_out = rows_of_class(recording, is_normal)
         notes.extend([*recording.notes, *left_out])
         return arrays
+
+    def of_array(array: Any, is_normal: bool) -> list[Any]:
+        if not (exclusion and is_normal):
+            return [array]
+        from streamdet.recordings import Chunk
+
+        return [
+            piece.samples for piece in exclusion.cut([Chunk(np.atleast_1d(as_numbers(array, None)))], rate)
+        ]
 
     def unpacked(given: Any, is_normal: bool) -> Any:
         if isinstance(given, Mapping):
@@ -54,14 +80,19 @@ def unpack_frames(
         parts = given if isinstance(given, list | tuple) else [given]
         # A long list is rows of numbers, which need no looking through.
         if not parts or np.isscalar(parts[0]) or not any(map(_says_more_than_an_array, parts)):
-            return given
+            if not (exclusion and is_normal):
+                return given
+            parts = separate_recordings(given)
         return [
             array
             for part in parts
-            for array in (stretches(part, is_normal) if _says_more_than_an_array(part) else [part])
+            for array in (stretches if _says_more_than_an_array(part) else of_array)(part, is_normal)
         ]
 
     normal, fault = unpacked(normal, True), unpacked(fault, False)
+    if exclusion:
+        exclusion.check_some_left()
+        notes += exclusion.notes()
     _warn(notes, stacklevel=3)
     rate = rate or next((layout.rate for layout in layouts if layout.rate), None)
     if channels is None and layouts and layouts[0].named:
@@ -109,7 +140,7 @@ def detect(model: "Model", frame: Any, **reading: Any) -> Any:
 
 
 def _time_zone(frame: Any, column: str) -> Any:
-    if column in frame.columns:
+    if column in getattr(frame, "columns", ()):
         dtype = frame[column].dtype
     else:
         dtype = getattr(getattr(frame, "index", None), "dtype", None)

@@ -64,3 +64,14 @@ def as_rows(array: Floats, width: int) -> Floats:
             f"samples must have the shape (n, {width}), one column per channel, not {array.shape}{hint}"
         )
     return array
+
+
+def separate_recordings(recordings: Any) -> list[Any]:
+    """A list is separate recordings, unless it is one recording spelt as numbers or rows of numbers."""
+    if isinstance(recordings, np.ndarray) and recordings.ndim == 3:
+        return list(recordings)
+    if not isinstance(recordings, list | tuple):
+        return [recordings]
+    first = recordings[0] if recordings else np.empty((0, 1))
+    nested = isinstance(first, list | tuple) and first and np.ndim(first[0])
+    return list(recordings) if nested or getattr(first, "shape", ()) else [recordings]

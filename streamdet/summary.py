@@ -7,7 +7,9 @@ import numpy as np
 
 from streamdet.methods import METHODS
 from streamdet.model import Model
+from streamdet.names import listed
 from streamdet.units import format_samples, format_time
+from streamdet.wording import counted
 
 Locate = Callable[[str | None, bool, Mapping[str, Any]], str | None]
 """From a class's name, whether it is normal, and a stretch of the report, to where that lies in a file."""
@@ -67,7 +69,12 @@ def _telling_channels(regimes: list[dict[str, Any]]) -> list[int]:
     return sorted(np.argsort(-apart, kind="stable")[:_NAMED].tolist())
 
 
-def _catches(found: Mapping[str, Any]) -> str:
+def _typical(model: Model, figures: Mapping[str, Any], channels: list[int]) -> str:
+    level, deviation = figures["level"], figures["deviation"]
+    return ", ".join(f"{model.channels[c]} {level[c]:.4g} ± {deviation[c]:.2g}" for c in channels)
+
+
+def catches(found: Mapping[str, Any]) -> str:
     gain, levels = found["amplitude"], list(found["level"].items())
     amplitude = f"{gain:g} times the amplitude" if gain else "no growth in amplitude up to 100 times"
     shifts = [f"{size:g} in {name}" if size else f"none in {name}" for name, size in levels[:_NAMED]]
@@ -93,11 +100,8 @@ def _regimes(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:
             if regime["share"] == 1
             else f"{regime['share']:.0%} of {whole}, as from {where}"
         )
-        typical = (
-            f"{model.channels[c]} {regime['level'][c]:.4g} ± {regime['deviation'][c]:.2g}" for c in channels
-        )
-        yield f"regime {number}", f"{share}; {manner}; {', '.join(typical)}"
-        yield "  catches", _catches(found)
+        yield f"regime {number}", f"{share}; {manner}; {_typical(model, regime, channels)}"
+        yield "  catches", catches(found)
         if model.window > 1 and not stay and (found["amplitude"] or np.inf) > _BLUNT:
             yield (
                 "  warning",
@@ -107,6 +111,9 @@ def _regimes(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:
 
 def _left_out(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:
     stretches = model.report.get("left_out", [])
+    if excluded := model.report.get("excluded"):
+        length = format_samples(excluded["samples"], model.rate)
+        yield "left out", f"{length} in {counted(excluded['spans'], 'span')} that you named"
     # Where not all are shown, incidents go before placeholders.
     for each in sorted(stretches, key=lambda each: len(stretches) > _LISTED and "value" in each)[:_LISTED]:
         channels = ", ".join(each["channels"][:_NAMED])
@@ -117,8 +124,49 @@ def _left_out(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:
         )
     if len(stretches) > _LISTED:
         yield "left out", f"{len(stretches) - _LISTED:,} more, which `streamdet inspect --json` lists"
-    elif not stretches and model.report.get("regimes"):
+    elif not (stretches or excluded) and model.report.get("regimes"):
         yield "left out", "nothing"
+
+
+def _lessons(model: Model) -> Iterator[tuple[str, str]]:
+    lessons = model.report.get("lessons", [])
+    if len(lessons) > _LISTED:
+        yield "taught", f"{len(lessons) - _LISTED:,} earlier names, which `streamdet inspect --json` lists"
+    for each in lessons[-_LISTED:]:
+        source = f"{counted(each['windows'], 'window')} in {counted(each['lessons'], 'lesson')}"
+        typical = _typical(model, each, _telling_channels([*model.report["regimes"], each]))
+        yield (
+            "taught",
+            f"{each['name']!r} as {'normal' if each['normal'] else 'a fault'}, from {source}; {typical}",
+        )
+        if each["normal"]:
+            yield "  catches", catches(each["sensitivity"])
+
+
+def stuck_channels(model: Model) -> str:
+    """A sentence about those that never changed in the baseline, if there are any."""
+    varying = set(model.contents.spec.varying)
+    if not (stuck := [name for c, name in enumerate(model.channels) if c not in varying]):
+        return ""
+    return (
+        f"{listed(stuck)} stayed at one value throughout the baseline: unless that is right, check the sensor"
+    )
+
+
+def learnt(model: Model, locate: Locate | None = None) -> Iterator[tuple[str, str]]:
+    """What the model takes for normal, and what it catches."""
+    for each in model.report["classes"]:
+        stretches = f" in {each['recordings']:,} stretches" * (each["recordings"] > 1)
+        name = f"{each['name']}: " if each["name"] else ""
+        yield (
+            "baseline" if each["normal"] else "fault",
+            f"{name}{format_samples(each['samples'], model.rate)}{stretches}",
+        )
+    if stuck := stuck_channels(model):
+        yield "stuck", stuck
+    yield from _regimes(model, locate)
+    yield from _left_out(model, locate)
+    yield from _lessons(model)
 
 
 def _lines(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:
@@ -131,15 +179,7 @@ def _lines(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:
     reason = f", as {report['window_chosen']}" if "window_chosen" in report else ""
     yield "window", format_samples(model.window, model.rate) + reason
     yield "hop", format_samples(model.hop, model.rate)
-    for each in report["classes"]:
-        stretches = f" in {each['recordings']:,} stretches" * (each["recordings"] > 1)
-        name = f"{each['name']}: " if each["name"] else ""
-        yield (
-            "baseline" if each["normal"] else "fault",
-            f"{name}{format_samples(each['samples'], model.rate)}{stretches}",
-        )
-    yield from _regimes(model, locate)
-    yield from _left_out(model, locate)
+    yield from learnt(model, locate)
     yield "test", f"{model.test} ({METHODS[model.test].title})"
     if "why" in report:
         yield "chosen by", report["why"]

@@ -1,10 +1,13 @@
 """Durations as users write them (`250ms`, `2s`, `10min`, `1h`, `1d`), and times as they read them."""
 
+import contextlib
 import re
+import time as clock
 from datetime import UTC, datetime
 
 from streamdet.errors import InputError
 
+_LAST_DATE = 2.5e11
 _SECONDS = {
     "ms": 1e-3,
     **dict.fromkeys(("s", "sec", "second", "seconds"), 1.0),
@@ -49,7 +52,7 @@ def sample_count(name: str, length: float | str, rate: float | None) -> int:
 
 def is_date(time: float) -> bool:
     """Whether `time` is Unix time, from 1989 on. A smaller number counts from the start of a recording."""
-    return bool(6e8 < time < 2.5e11)
+    return bool(6e8 < time < _LAST_DATE)
 
 
 def format_time(time: float, decimals: int = 0) -> str:
@@ -65,6 +68,28 @@ def format_time(time: float, decimals: int = 0) -> str:
         return f"{datetime.fromtimestamp(int(whole), UTC):%Y-%m-%d %H:%M:%S}{point}{fraction}"
     minutes, second = divmod(abs(int(whole)), 60)
     return f"{'-' if time < 0 else ''}{minutes // 60:,}:{minutes % 60:02}:{second:02}{point}{fraction}"
+
+
+def local_time(name: str, text: str, or_ago: bool = False) -> float:
+    """The option `name` as Unix time. A date with no offset is in this machine's zone.
+
+    >>> local_time("--since", "2027-01-31T14:00Z"), local_time("--since", "1801404000.5")
+    (1801404000.0, 1801404000.5)
+    """
+    with contextlib.suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(text.strip()).timestamp()
+    if re.fullmatch(r"\s*\d{1,12}(\.\d*)?\s*", text):
+        return float(text)
+    with contextlib.suppress(InputError):
+        if or_ago:
+            return clock.time() - (0 if text == "now" else seconds(text))
+    ago = ", or how long ago, such as 2d" * or_ago
+    raise InputError(f"{name} takes a date such as '2027-01-31 14:00'{ago}, not {text!r}")
+
+
+def format_local_time(time: float) -> str:
+    """Unix time as a date in this machine's zone."""
+    return f"{datetime.fromtimestamp(max(0.0, min(time, _LAST_DATE))):%Y-%m-%d %H:%M:%S}"
 
 
 def format_seconds(length: float) -> str:

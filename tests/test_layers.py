@@ -12,15 +12,15 @@ ROOT = Path(streamdet.__file__).parent
 # Each package's parts, from the top down.
 LAYERS = {
     "streamdet": """
-        __main__ cli checks client daemon streams wire evaluation charts trend wording
-        fitting frames recordings summary model
+        __main__ cli checks client daemon streams wire evaluation charts trend
+        fitting frames recordings summary wording model
         migration memory detector snapshot findings engine alarms spec methods features kernels simd samples
         hold names registry jit units files timing envelope escaping counters decisions addresses arrays
         captures errors
     """,
     "streamdet.daemon": """
-        server web controls silences control_socket learning schedule alarms loading transport workers
-        journal storage plugins config health children channel locks metrics logs loop systemd
+        server web controls silences lessons control_socket learning schedule alarms loading transport workers
+        journal storage sisters plugins config health children channel locks metrics logs loop systemd
     """,
 }
 

@@ -29,6 +29,7 @@ def _normal_range(model: Model, samples: Floats) -> tuple[Floats, Floats]:
     """Each channel's lowest and highest normal value, in the way of running that is most like `samples`."""
     levels, deviations = model.moments[0]
     if regimes := model.report.get("regimes"):
+        regimes = [*regimes, *(each for each in model.report.get("lessons", ()) if each["normal"])]
         levels, deviations = (np.array([each[name] for each in regimes]) for name in ("level", "deviation"))
         present = np.ma.masked_invalid(samples)
         misfit = np.hypot(levels - present.mean(axis=0), deviations - present.std(axis=0))

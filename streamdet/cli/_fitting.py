@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.recordings import Layout, ReadOptions, Recording, read
-from streamdet.recordings.classes import Groups, Named
+from streamdet.recordings.classes import Groups, Named, given_labels
+from streamdet.recordings.exclusion import Exclusion
 from streamdet.summary import Locate
 from streamdet.units import format_samples, format_time
 
@@ -42,6 +44,25 @@ def read_all(
             (name, read(path, reading, like, functools.partial(report, f"reading {path.name}")))
         )
     return recordings
+
+
+def read_exclusion(path: Path, reading: ReadOptions) -> Exclusion:
+    from streamdet.recordings.span_lists import read_spans
+
+    return Exclusion(read_spans(path, reading))
+
+
+def without_spans(
+    recordings: Sequence[Named], exclusion: Exclusion, fault_labels: Sequence[str]
+) -> list[Named]:
+    """Rows that are labelled as a known fault stay, as the spans of failures are where those lie."""
+    spared = given_labels((), fault_labels)[1]
+    kept = [
+        (name, replace(each, pieces=exclusion.cut(each.pieces, each.layout.rate, spared=spared)))
+        for name, each in recordings
+    ]
+    exclusion.check_some_left()
+    return kept
 
 
 def taken(recording: Recording) -> list[tuple[str, str]]:

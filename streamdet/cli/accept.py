@@ -1,18 +1,26 @@
-"""`streamdet accept`: teach a model what an alarm was."""
+"""`streamdet accept`: teach a stream's model what an alarm or a span of its past was."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from streamdet.cli._connecting import ConfigFile, Ingest, StateFolder
+
+if TYPE_CHECKING:
+    from streamdet.daemon.lessons.wishes import Draft
+
+
+def _span(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="A span, in place of alarms")
 
 
 def command(
     alarms: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="ALARM", help="The ids of alarms of one kind, or their starts, from `events`."
+            metavar="ALARM", help="The ids of one stream's alarms, or their starts, from `events`."
         ),
     ] = None,
     normal: Annotated[
@@ -21,41 +29,98 @@ def command(
     fault: Annotated[
         str | None, typer.Option(metavar="NAME", help="It was this fault: later alarms like it get the name.")
     ] = None,
+    stream: Annotated[str, _span("NAME", "The stream.")] = "",
+    since: Annotated[
+        str | None, _span("TIME", "A local date such as '2027-01-31 14:00', or how long ago, such as 2d.")
+    ] = None,
+    until: Annotated[
+        str | None, _span("TIME", "The same for the span's end, which is otherwise now.")
+    ] = None,
+    for_all: Annotated[
+        bool, typer.Option("--all", help="Teach every stream that shares the model, and not this one alone.")
+    ] = False,
+    preview: Annotated[bool, typer.Option("--preview", help="Only show what the lesson would do.")] = False,
+    yes: Annotated[
+        bool,
+        typer.Option("--yes", "-y", help="Ask nothing, even before a warning or a danger is called normal."),
+    ] = False,
     export: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Only write the alarm's clip as CSV, to look at it.")
     ] = None,
+    listing: Annotated[bool, typer.Option("--list", help="List the lessons that have been taken.")] = False,
     undo: Annotated[
-        Path | None,
-        typer.Option(metavar="MODEL", help="Restore this model as it was before the last change."),
+        str | None,
+        typer.Option(metavar="LESSON", help="Undo the lesson with this id, or a model file's latest."),
     ] = None,
     state: StateFolder = None,
     config: ConfigFile = None,
     ingest: Ingest = None,
 ) -> None:
-    """Accept an alarm's clip as normal, or name it as a fault; refit the model, and reload the daemon.
+    """Teach a stream that alarms or a span of its past were normal, or name them as a fault.
 
-    The model before the change is kept beside it.
+    It first shows what the lesson would do. Lessons are kept in the daemon's state folder.
     """
-    from streamdet.cli._terminal import print_table, progress
-    from streamdet.client import teaching
-    from streamdet.client.reloading import reload_daemon
-    from streamdet.daemon.journal import load_clip
+    from streamdet import units
+    from streamdet.cli._terminal import print_table
     from streamdet.daemon.storage.folder import find_state
     from streamdet.errors import InputError
 
-    if sum(option is not None for option in (normal, fault, export, undo)) != 1 or bool(alarms) == bool(undo):
+    wishes = [option is not None for option in (normal, fault, export, undo)]
+    if sum([*wishes, listing]) != 1 or (export and not alarms) or (alarms and (listing or undo is not None)):
         raise InputError(
-            "give an alarm's id with --normal NAME, --fault NAME or --export FILE; or --undo MODEL"
+            "give alarms or a span with --normal NAME or --fault NAME; an alarm with --export FILE; "
+            "--list; or --undo LESSON"
         )
     folder = find_state(state, config, ingest)
-    clips = list({clip.alarm.id: clip for clip in (load_clip(folder, one) for one in alarms or ())}.values())
-    if export:
-        print_table(teaching.export(clips, export))
+    if listing:
+        _list(folder, stream)
         return
-    with progress() as report:
-        name = fault or normal or ""
-        lines = teaching.undo(undo) if undo else teaching.teach(clips, name, fault is not None, report)
-    try:
-        lines.append(("daemon", reload_daemon(folder)))
-    finally:
-        print_table(lines)
+    if export:
+        from streamdet.client import exporting
+
+        print_table([("wrote", exporting.export(folder, alarms or [], export))])
+        return
+    from streamdet.daemon.lessons import steps
+    from streamdet.daemon.lessons.wishes import Wish
+
+    if undo is not None:
+        print_table(steps.undo(folder, undo, "command"))
+        return
+    wish = Wish(
+        name=fault or normal or "",
+        meaning="normal" if fault is None else "fault",
+        alarms=tuple(alarms or ()),
+        stream=stream,
+        since=None if since is None else units.local_time("--since", since, or_ago=True),
+        until=None if until is None else units.local_time("--until", until, or_ago=True),
+        for_all=for_all,
+    )
+    draft = steps.draft(folder, wish)
+    print_table([*draft.lines, *[("warning", draft.warning)] * bool(draft.warning)])
+    if not preview:
+        if not yes:
+            _confirm(draft)
+        print_table(steps.take(folder, draft, "command"))
+
+
+def _confirm(draft: "Draft") -> None:
+    """A person at a terminal is always asked. A program is asked only about a warning or a danger."""
+    from streamdet.errors import InputError
+
+    questions = ["Take this lesson?"] * (sys.stdin.isatty() and sys.stdout.isatty())
+    for question in questions + ["Was the machine really healthy?"] * bool(draft.warning):
+        print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+        if (answer := sys.stdin.readline()).strip().lower() not in ("y", "yes"):
+            print(file=sys.stderr, end="" if answer.endswith("\n") else "\n")
+            raise InputError("the lesson was not taken: answer y, or give --yes")
+
+
+def _list(folder: Path, stream: str) -> None:
+    from streamdet.cli._terminal import print_table, show
+    from streamdet.daemon.storage.lessons import read_index
+
+    lessons = [each for each in read_index(folder).lessons if each.for_all or stream in ("", each.stream)]
+    if lessons:
+        print_table((each.id, f"{each.stream}, {each.story}") for each in lessons)
+    else:
+        show(f"No lessons in {folder}.")

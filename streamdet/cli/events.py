@@ -4,7 +4,6 @@ import heapq
 import sys
 import time
 from collections.abc import Iterable
-from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -62,13 +61,13 @@ def command(
 
 def _print_table(entries: "Iterable[AlarmEvent | Action]", if_none: str) -> None:
     """Padded by hand, as a full journal would keep a table library busy for a minute."""
-    from streamdet import wording
+    from streamdet import units, wording
     from streamdet.escaping import printable
     from streamdet.wire import AlarmEvent
 
     rows = [("time", "stream", "event", "severity", "id", "sample", "about")]
     for entry in entries:
-        moment = f"{datetime.fromtimestamp(entry.time):%Y-%m-%d %H:%M:%S}"
+        moment = units.format_local_time(entry.time)
         if isinstance(entry, AlarmEvent):
             step = wording.step(entry) + (" (silenced)" if entry.silenced else "")
             step += " (sent on)" if entry.after_silence else ""
@@ -76,7 +75,15 @@ def _print_table(entries: "Iterable[AlarmEvent | Action]", if_none: str) -> None
             rows.append((moment, entry.stream, step, entry.severity, entry.id, f"{entry.end:,}", about))
         else:
             rows.append(
-                (moment, entry.stream, entry.summary, "", entry.alarm or "", "", printable(entry.note))
+                (
+                    moment,
+                    entry.stream,
+                    entry.summary,
+                    "",
+                    entry.alarm or entry.lesson or "",
+                    "",
+                    printable(entry.note),
+                )
             )
     if len(rows) == 1:
         print(if_none)

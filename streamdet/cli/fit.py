@@ -35,6 +35,10 @@ def command(
     fault_label: Annotated[
         list[str] | None, typer.Option(metavar="VALUE", help="Rows with this label are a known fault.")
     ] = None,
+    exclude: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A table of spans to leave out, such as failures and maintenance."),
+    ] = None,
     window: Annotated[
         str,
         typer.Option(metavar="N", help="Samples per decision, a duration such as 2s, 'capture' or 'auto'."),
@@ -80,13 +84,19 @@ def command(
     from streamdet.units import sample_count
 
     sources = [_fitting.named_path(argument) for argument in [*normal, *(fault or ())]]
-    _fitting.check_output(output, [path for _, path in sources])
+    _fitting.check_output(output, [path for _, path in sources] + ([exclude] if exclude else []))
+    exclusion = _fitting.read_exclusion(exclude, reading) if exclude else None
     with progress() as report:
         recordings = _fitting.read_all(sources, reading, report)
     for _, recording in recordings:
         print_table(_fitting.taken(recording))
         show()
         note(f"{recording.layout.source}: {text}" for text in recording.notes)
+    if exclusion:
+        recordings[: len(normal)] = _fitting.without_spans(
+            recordings[: len(normal)], exclusion, fault_label or ()
+        )
+        note(exclusion.notes())
     classes = sort_classes(
         recordings[: len(normal)], recordings[len(normal) :], normal_label or (), fault_label or ()
     )
@@ -125,6 +135,8 @@ def command(
             prior=prior,
             progress=report,
         )
+    if exclusion:
+        model.contents.report["excluded"] = exclusion.report()
     model.save(output)
     if window == "auto":
         note(check_baseline(baseline, titles, model.window, rate))

@@ -11,11 +11,10 @@ import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
-from streamdet.daemon.storage.records import ActionName
 from streamdet.errors import InputError, StreamdetError
 
 MAX_REQUEST_BYTES = 8192
@@ -25,7 +24,8 @@ _TIMEOUT_SECONDS = 60
 
 
 class Request(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    action: ActionName
+    action: Literal["acknowledge", "silence", "relearn", "save_history", "load_lessons"]
+    """The last two are for `streamdet accept`, before and after a lesson."""
     target: str
     """A stream's name; to acknowledge, an alarm's id or its start."""
     undo: bool = False

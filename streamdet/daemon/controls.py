@@ -1,10 +1,11 @@
-"""An operator's controls: acknowledge, silence and relearn. Each is journalled, and can be undone."""
+"""An operator's controls: acknowledge, silence, relearn and teach. Each is journalled, and can be undone."""
 
 import logging
 import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -21,9 +22,10 @@ from streamdet.daemon.loop import Loop
 from streamdet.daemon.metrics import TOTALS
 from streamdet.daemon.storage.changes import Changes
 from streamdet.daemon.storage.checkpointer import Checkpointer
-from streamdet.daemon.storage.database import RECENT_ALARMS
+from streamdet.daemon.storage.database import RECENT_ALARMS, Stored
+from streamdet.daemon.storage.histories import Histories
 from streamdet.daemon.storage.records import Action, ActionName, Origin
-from streamdet.daemon.workers.commands import PublishStates, RestartBaseline, clocks
+from streamdet.daemon.workers.commands import HandOverWindows, PublishStates, RestartBaseline, clocks
 from streamdet.daemon.workers.pool import Pool
 from streamdet.errors import InputError, StreamdetError
 from streamdet.wire.events import AlarmEvent
@@ -32,6 +34,11 @@ _ACTIONS = CounterMetric("actions", "Uses of the controls, undoing included.", "
 
 _LONGEST_SILENCE = "365d"
 _TIMEOUT_SECONDS = 30
+_LAST_LESSON = "last_lesson"  # among the stored facts: the last action on a lesson that the journal has
+
+
+def _key(action: Action) -> str:
+    return f"{action.lesson} {action.undo}"
 
 
 class Controls:
@@ -45,10 +52,42 @@ class Controls:
         checkpointer: Checkpointer,
         gate: AlarmGate,
         alarms: AlarmAnnouncer,
+        histories: Histories,
     ) -> None:
         self.recent: deque[Action] = deque(maxlen=RECENT_ALARMS)
         self._folder, self._loop, self._health, self._pool = folder, loop, health, pool
         self._models, self._checkpointer, self._gate, self._alarms = models, checkpointer, gate, alarms
+        self._histories, self._last_lesson = histories, ""
+
+    def resume(self, stored: Stored) -> None:
+        self.recent.extend(stored.recent_actions)
+        self._last_lesson = stored.facts.get(_LAST_LESSON, "")
+
+    def follow_lessons(self) -> None:
+        """Put in force and journal what `streamdet accept` has done, now or while no daemon was running."""
+        self._models.follow_lessons()
+        actions = self._models.taught.index.actions
+        known = (
+            place for place in reversed(range(len(actions))) if _key(actions[place]) == self._last_lesson
+        )
+        for action in actions[next(known, -1) + 1 :]:
+            self._last_lesson = _key(action)
+            self._record(action, Changes(facts={_LAST_LESSON: self._last_lesson}))
+
+    def _save_history(self, stream: str, answer: Future[str]) -> None:
+        def store(_: object) -> None:
+            self._checkpointer.add(Changes(history=self._histories.take(stream)))
+            self._checkpointer.after_write(lambda _: answer.set_result(""))
+
+        self._pool.broadcast(HandOverWindows(*clocks(), stream), store)
+
+    def _load_lessons(self, stream: str, answer: Future[str]) -> None:
+        """The answer is the fingerprint of the stream's model, before any lesson."""
+        self.follow_lessons()
+        found = self._models.in_force(stream)
+        self._checkpointer.after_write(
+            lambda _: answer.set_result(found.untaught.fingerprint if found else "")
+        )
 
     def history_of(self, alarm_id: str) -> list[AlarmEvent]:
         """The events of the alarm whose id is, or alone begins with, `alarm_id`. Any thread may ask."""
@@ -82,7 +121,10 @@ class Controls:
             unsaved = " The daemon could not save this, so a restart may undo it."
             self._checkpointer.after_write(lambda saved: answer.set_result(text if saved else text + unsaved))
 
-        self._loop.post(carry_out)
+        for_lesson = {"save_history": self._save_history, "load_lessons": self._load_lessons}.get(
+            request.action
+        )
+        self._loop.post(partial(for_lesson, request.target, answer) if for_lesson else carry_out)
         try:
             return answer.result(_TIMEOUT_SECONDS)
         except TimeoutError:
@@ -102,6 +144,8 @@ class Controls:
     def _apply(self, request: Request, origin: Origin, alarm: AlarmEvent | None) -> str:
         if not self._health.ready:
             raise InputError("the daemon is starting or stopping: try again in a moment")
+        assert request.action != "save_history"
+        assert request.action != "load_lessons"
         stream, now = alarm.stream if alarm else request.target, time.time()
         if not (alarm or self._pool.knows(stream) or stream in self._gate.streams):
             raise InputError(f"the daemon has no stream called {stream!r}: `streamdet watch` lists them")
@@ -199,4 +243,4 @@ class Controls:
             self._checkpointer.add(Changes(dropped_baselines=[stream] if has_model else []))
             self._checkpointer.after_write(then)
 
-        self._pool.broadcast(RestartBaseline(*clocks(), stream), store)
+        self._pool.broadcast(RestartBaseline(*clocks(), stream, after_repair=not has_model), store)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from streamdet import units
 from streamdet.addresses import METRICS
 from streamdet.daemon.config.schema import Config, StreamRule
+from streamdet.daemon.sisters import Profile, profile_of
 from streamdet.daemon.storage.folder import state_folder
 from streamdet.daemon.transport.access import Access, read_access
 from streamdet.daemon.transport.runners import Runners, create_runners
@@ -17,12 +18,22 @@ from streamdet.errors import InputError
 from streamdet.model import Model, load
 
 
+class ModelFile(msgspec.Struct, frozen=True):
+    """A model that has been found sound."""
+
+    path: str
+    content: bytes
+    """Less the memory that only lessons need."""
+    fingerprint: str
+    profile: Profile | None
+
+
 class LoadedConfig(msgspec.Struct, frozen=True):
     config: Config
     access: Access
     plugins: Runners
-    models: dict[str, bytes]
-    """The content of each model file, by path."""
+    models: dict[str, ModelFile]
+    """By path."""
     token: bytes | None = None
     """What the live page must be given before it changes anything."""
 
@@ -42,12 +53,12 @@ def _read_token(path: Path) -> bytes:
     return token
 
 
-def read_model(path: Path) -> bytes:
-    """The content of a model file, which has been found sound, less the memory that only lessons need."""
+def read_model(path: Path) -> ModelFile:
     try:
-        return Model(replace(load(path).contents, memory=(), lessons=())).to_bytes()
+        model = Model(replace(load(path).contents, memory=(), lessons=()))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+    return ModelFile(str(path), model.to_bytes(), model.fingerprint, profile_of(model))
 
 
 def load_config(config: Config) -> LoadedConfig:

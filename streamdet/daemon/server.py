@@ -31,6 +31,7 @@ from streamdet.daemon.storage import folder
 from streamdet.daemon.storage.changes import Changes
 from streamdet.daemon.storage.checkpointer import Checkpointer, WriteResult
 from streamdet.daemon.storage.database import Database
+from streamdet.daemon.storage.histories import Histories
 from streamdet.daemon.storage.trends import Trends
 from streamdet.daemon.transport.access import is_private
 from streamdet.daemon.transport.acknowledgements import Acknowledgements
@@ -106,6 +107,7 @@ class Server:
         self._checkpointer.storage_ok = self._folder is not None or config.state == OFF
         self._checkpoints = CheckpointSchedule(loop, self._pool, self._checkpointer)
         self._trends = Trends(self._pool.knows)
+        self._histories = Histories()
         self._controls = Controls(
             self._folder,
             loop,
@@ -115,12 +117,22 @@ class Server:
             self._checkpointer,
             self._gate,
             self._alarms,
+            self._histories,
         )
 
         self._reporter = Reporter(
-            loop, self._health, self._pool, self._checkpointer, self._alarms, self._gate, self._plugins
+            loop,
+            self._health,
+            self._pool,
+            self._checkpointer,
+            self._alarms,
+            self._gate,
+            self._plugins,
+            self._models,
         )
-        self._site = Site(self._folder, self._reporter, self._controls, self._trends, self._loaded)
+        self._site = Site(
+            self._folder, self._reporter, self._controls, self._trends, self._models, self._loaded
+        )
         self._http = listen(config.metrics, self._reporter, self._site)
 
     def _claim_folder(self, config: Config) -> Path | None:
@@ -154,7 +166,7 @@ class Server:
         self._alarms.resume(stored)
         self._apply(self._models.read_learned(config, stored.checkpoints))
         self._gate.streams = stored.controls
-        self._controls.recent.extend(stored.recent_actions)
+        self._controls.resume(stored)
         self._trends.resume(stored.trends)
         self._acks.acknowledge(stored.checkpoints, durable=True)
         self._pool.restore(stored.checkpoints, after_crash=stored.facts.get(_SERVING) == "yes")
@@ -235,9 +247,12 @@ class Server:
         self._publisher.publish(self._gate.without_unheard(reply.frames))
         if reply.states:
             self._publisher.mirror(self._gate.without_unheard(list(reply.states.values())))
+        for block in reply.history:
+            reply.changes.history += self._histories.add(block)
         for stream, alarms in reply.open_alarms.items():
             if alarms is None:
                 self._models.note_evicted(stream)
+                self._histories.take(stream)
         if reply.windows:
             self._trends.add(reply.windows)
         for key, amount in reply.counts.items():
@@ -270,7 +285,8 @@ class Server:
         self._note_deliveries()
         if self._health.ready:
             self._controls.end_due_silences()
-            self._checkpointer.add(Changes(trends=self._trends.due()))
+            self._controls.follow_lessons()
+            self._checkpointer.add(Changes(trends=self._trends.due(), history=self._histories.due()))
 
     def _note_deliveries(self) -> None:
         self._checkpointer.add(Changes(delivered=self._plugins.newly_delivered()))
@@ -349,7 +365,7 @@ class Server:
                 )
                 log_always(logging.WARNING, "abandoned", text)
             self._note_deliveries()
-            pool.broadcast(FindStale(*clocks()), lambda _: self._save_trends())
+            pool.broadcast(FindStale(*clocks()), lambda _: self._save_windows())
             self._checkpoints.take_last()
             seconds = _SOURCES_WRITING_SECONDS if plugins.has_sources else _WRITING_SECONDS
             if not self._run_until(lambda: not self._checkpoints.busy, seconds):
@@ -360,8 +376,10 @@ class Server:
         self._checkpointer.close()
         log_always(logging.INFO, "stopped", "no longer serving")
 
-    def _save_trends(self) -> None:
-        self._checkpointer.add(Changes(trends=self._trends.due(stopping=True)))
+    def _save_windows(self) -> None:
+        self._checkpointer.add(
+            Changes(trends=self._trends.due(stopping=True), history=self._histories.due(stopping=True))
+        )
 
     def _run_until(self, done: Callable[[], bool], seconds: float) -> bool:
         deadline = time.monotonic() + seconds

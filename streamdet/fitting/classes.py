@@ -8,7 +8,7 @@ import numpy as np
 
 from streamdet.arrays import Floats, Integers
 from streamdet.errors import InputError
-from streamdet.samples import MAX_CHANNELS, as_numbers, column_names
+from streamdet.samples import MAX_CHANNELS, as_numbers, column_names, separate_recordings
 
 
 def _end_to_end(arrays: Sequence[Floats]) -> Floats:
@@ -97,21 +97,10 @@ def baseline_of(classes: Sequence[Recordings]) -> Recordings:
     return joined([each for each in classes if each.normal])
 
 
-def _separate(recordings: Any) -> list[Any]:
-    """A list is separate recordings, unless it is one recording spelt as numbers or rows of numbers."""
-    if isinstance(recordings, np.ndarray) and recordings.ndim == 3:
-        return list(recordings)
-    if not isinstance(recordings, list | tuple):
-        return [recordings]
-    first = recordings[0] if recordings else np.empty((0, 1))
-    nested = isinstance(first, list | tuple) and first and np.ndim(first[0])
-    return list(recordings) if nested or getattr(first, "shape", ()) else [recordings]
-
-
 def _by_name(given: Any) -> dict[str | None, list[Any]]:
     if isinstance(given, Mapping):
-        return {str(name): _separate(recordings) for name, recordings in given.items()}
-    return {} if given is None else {None: _separate(given)}
+        return {str(name): separate_recordings(recordings) for name, recordings in given.items()}
+    return {} if given is None else {None: separate_recordings(given)}
 
 
 def _read(name: str | None, normal: bool, parts: list[Any], names: Sequence[str] | None) -> Recordings:

@@ -1,6 +1,6 @@
 """`fit` and `refit`: from recordings to a model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, get_args
 
 import numpy as np
@@ -20,6 +20,7 @@ from streamdet.frames import unpack_frames
 from streamdet.kernels import definitions
 from streamdet.methods import METHODS
 from streamdet.model import Contents, Model, Settings
+from streamdet.recordings.exclusion import Exclusion
 from streamdet.samples import as_numbers, as_rows
 from streamdet.spec import MAX_WINDOW_VALUES, Loss, Spec
 from streamdet.units import sample_count
@@ -63,6 +64,7 @@ def fit(
     false_alarm_every: int | str | None = None,
     cusum: bool = False,
     prior: float = 0.5,
+    exclude: Iterable[Sequence[Any]] | None = None,
     progress: Progress | None = None,
 ) -> Model:
     """Learn what healthy running looks like, and a threshold that it passes in a share `alpha` of windows.
@@ -70,6 +72,7 @@ def fit(
     `normal` and `fault` are each an array (samples × channels), a data frame, a list of separate recordings,
     or a mapping from names to any of those. `window`, `hop` and `false_alarm_every` are numbers of samples,
     or durations such as "2s" when `rate` is given. By default the window is chosen from the baseline.
+    `exclude` lists spans of the baseline that are not normal, each as (since, until).
     docs/library.md describes the other options.
 
     >>> exact = dict(features="raw", scale="none", threshold="bound", bandwidth=1.0, radius=0.1)
@@ -78,7 +81,8 @@ def fit(
     1.167
     """
     rate = None if rate is None else options.number("rate", rate, 0)
-    normal, fault, rate, channels = unpack_frames(normal, fault, rate, channels)
+    exclusion = None if exclude is None else Exclusion(exclude)
+    normal, fault, rate, channels = unpack_frames(normal, fault, rate, channels, exclusion)
     classes, titles = read_classes(normal, fault, channels)
     if not classes[0].normal:
         raise InputError("there is no baseline: give a recording of healthy running")
@@ -155,6 +159,8 @@ def fit(
     chosen.progress("Done", 1.0)
     if reason:
         contents.report["window_chosen"] = reason
+    if exclusion:
+        contents.report["excluded"] = exclusion.report()
     return Model.sealed(contents)
 
 

@@ -39,6 +39,12 @@ def _moment(option: str, text: str) -> tuple[float, bool]:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), True
 
 
+def filled_times(times: Floats) -> Floats:
+    """A sample whose time is unknown goes with its neighbours."""
+    known = np.flatnonzero(np.isfinite(times))
+    return np.interp(np.arange(len(times)), known, times[known]) if len(known) else times
+
+
 class SampleRange:
     """Keeps the samples that --rows, --since and --until ask for, block after block."""
 
@@ -64,7 +70,7 @@ class SampleRange:
         if self._since or self._until:
             if block.times is None and rate is None:
                 raise InputError("--since and --until need a time column or --rate: or else give --rows")
-            times = rows / (rate or 1) if block.times is None else self._filled(block.times)
+            times = rows / (rate or 1) if block.times is None else filled_times(block.times)
             if self._since:
                 keep &= times >= self._on_clock(*self._since, times)
             if self._until:
@@ -72,11 +78,6 @@ class SampleRange:
         after_skipped = np.append(self._skipped_last, ~keep[:-1])
         self._skipped_last = not keep[-1]
         return block.rows(keep, (block.breaks | after_skipped)[keep])
-
-    def _filled(self, times: Floats) -> Floats:
-        """A sample whose time is unknown goes with its neighbours."""
-        known = np.flatnonzero(np.isfinite(times))
-        return np.interp(np.arange(len(times)), known, times[known]) if len(known) else times
 
     def _on_clock(self, seconds: float, is_date: bool, times: Floats) -> float:
         if math.isnan(self._start):

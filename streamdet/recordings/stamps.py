@@ -104,6 +104,20 @@ def _days(date: str) -> dict[str, float]:
     return {spelling: day for spelling, day in days.items() if math.isfinite(day)}
 
 
+def dated_readings(cell: str) -> dict[str, float]:
+    """The Unix time that one cell means, under each format that its date fits.
+
+    >>> dated_readings("13/02/1970 0:01")["%d %m %Y"], dated_readings("13:00")
+    (3715260.0, {})
+    """
+    if not looks_like_stamps([cell]):
+        return {}
+    parts = _split(_respelt(pa.array([cell])))
+    seconds = float(_time_of_day(parts)[0][0])
+    days = _days(parts["date"][0].as_py() or "") if math.isfinite(seconds) else {}
+    return {spelling: day * _DAY + seconds for spelling, day in days.items()}
+
+
 def _strptime(text: str, spelling: str) -> float:
     try:
         moment = datetime.strptime(text, spelling)

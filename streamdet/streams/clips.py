@@ -13,7 +13,7 @@ from streamdet.wire.events import AlarmEvent, DecisionEvent
 
 _CLIP_VALUES = 1 << 17
 _LEAD_WINDOWS = 5
-# Long windows, such as whole captures, get a larger clip, so that it still holds enough to teach a model.
+# Long windows, such as whole captures, get a larger clip, so that a lesson can tell their noise.
 _TEACHING_WINDOWS, _TEACHING_VALUES = 8, 1 << 20
 
 

@@ -58,6 +58,27 @@ class OpenAlarms(dict[str, AlarmEvent]):
             self[alarm.kind] = event
         return event
 
+    def of_detector(self, offset: int) -> list[Alarm]:
+        """The opposite of `follow`, for those that are not about late data."""
+        return [
+            Alarm(
+                state="raised",
+                kind="sensor" if kind == "sensor" else "change",
+                onset=event.onset - offset,
+                end=event.end - offset,
+                raised_at=event.raised_at - offset,
+                channels=event.channels,
+                views=event.views,
+                label=event.label,
+                reason=event.reason if kind == "sensor" else None,
+                severity=event.severity,
+                health=event.health or 1.0,
+                findings=event.findings,
+            )
+            for kind, event in self.items()
+            if kind not in self.calm_at
+        ]
+
     def raise_for_late(self, alarm: Alarm, window: DecisionEvent, calm_samples: int) -> Events:
         """An alarm about the present outranks this one. One about other late data gives way if it is less."""
         events, earlier = Events(), self.get(alarm.kind)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from streamdet.alarms import CALM_WINDOWS, Alarm
 from streamdet.arrays import Floats
+from streamdet.detector import Detector
 from streamdet.model import Model
 from streamdet.names import matchable
 from streamdet.streams.channels import Names
@@ -24,6 +25,7 @@ from streamdet.streams.open_alarms import OpenAlarms
 from streamdet.streams.order import Hurry
 from streamdet.streams.outcome import Events, MessageOutcome
 from streamdet.streams.records import SNAPSHOT, StreamSnapshot
+from streamdet.streams.summaries import noted
 from streamdet.wire.codec import Message, Samples, decode
 from streamdet.wire.events import DecisionEvent
 
@@ -55,6 +57,7 @@ class Stream:
         "model",
         "name",
         "position",
+        "summaries",
     )
 
     def __init__(
@@ -70,6 +73,7 @@ class Stream:
         hold: float | None = None,
         bursts: bool = False,
         wait: float | None = None,
+        keeps_summaries: bool = False,
     ) -> None:
         self.name, self.model = name, model
         self.position = 0
@@ -91,7 +95,9 @@ class Stream:
         self.alarms = OpenAlarms({}, {})
         self.last_decision: DecisionEvent | None = None
         self.history = History()
-        self.detector = model.detector() if model else None
+        self.summaries: list[bytes] | None = [] if keeps_summaries and model and model.summary_kind else None
+        """Those of its latest windows, as `summaries.noted` makes them. Its owner takes them away."""
+        self.detector = self._new_detector()
         self.fingerprint = sys.intern(model.fingerprint[:8]) if model else ""
         """The model's, as events give it."""
         self._max_undecided = max(model.window, model.hop) if model else 0
@@ -103,6 +109,19 @@ class Stream:
         """The position up to which samples are in a decision."""
         self._missing = 0
         """The detector's count of samples with a missing value, as far as it has been reported."""
+
+    def _new_detector(self, snapshot: bytes | None = None) -> Detector | None:
+        detector = self.model.detector(snapshot) if self.model else None
+        if detector and self.summaries is not None:
+            detector.keep_summaries()
+        return detector
+
+    def _begin_judging_at(self, position: int) -> None:
+        """For a detector that has had no samples. It takes over the alarms that an earlier model raised."""
+        self._offset = self._decided = self.position = position
+        if self.detector:
+            for alarm in self.alarms.of_detector(position):
+                self.detector.take_over(alarm)
 
     def receive(self, message: Message, now: float) -> MessageOutcome:
         """Take one message, which has arrived at Unix time `now`. If the intake `is_waiting`, `release`."""
@@ -157,7 +176,7 @@ class Stream:
 
     def catch_up(self, held: HeldSamples, now: float) -> Iterator[tuple[Samples, MessageOutcome]]:
         """Judge the stream's latest samples, which it accepted before it had this model."""
-        self._offset = self._decided = self.position = self.position - held.samples
+        self._begin_judging_at(self.position - held.samples)
         for _, frame in held.frames:
             message = decode(frame, len(frame))
             assert message.samples is not None
@@ -219,6 +238,8 @@ class Stream:
                 None if decision.decision == "invalid" else decision.health,
             )
             events.append(event)
+            if detector.summaries and (moments := detector.summaries.pop(decision.end, None)) is not None:
+                self.summaries.append(noted(event, moments))  # type: ignore[union-attr]
             if decision.decision != "H0":
                 self._keep_lead_until = end + self._lead
             if decision.alarms or self.alarms.calm_at:
@@ -273,7 +294,8 @@ class Stream:
         """Make a new stream go on from `snapshot`, or raise `StorageError`.
 
         Under the snapshot's own model this is exact and gives no events. Under another, the order and count
-        of samples go on, those in no decision yet go to the new model, and open alarms are cleared.
+        of samples go on, and those in no decision yet go to the new model. So do the open alarms, which stay
+        open until that model has judged the signal calm.
         """
         saved, intake = SNAPSHOT.open(snapshot, "the stream's checkpoint"), self.intake
         self.position, self._offset = saved.position, saved.offset
@@ -281,19 +303,17 @@ class Stream:
         intake.restore(saved)
         undecided = np.frombuffer(saved.undecided, saved.dtype).reshape(-1, saved.channels or 1)
         if saved.fingerprint == (self.model.fingerprint if self.model else None):
-            self.detector = self.model.detector(saved.detector) if self.model else None
+            self.detector = self._new_detector(saved.detector)
             self.newly_missing()  # Those were counted before the snapshot.
             intake.channels, self.last_decision = saved.channels, saved.last_decision
             self._decided = saved.last_decision.end if saved.last_decision else saved.offset
             if len(undecided):
                 self.history.add(undecided, 0)
             return []
-        events = self.clear_alarms("model_changed", now)
         if intake.clock:
             intake.clock.wrong_rate = None
         taken_over = len(undecided) if saved.channels == intake.channels else 0
-        self._offset = self._decided = self.position = self.position - taken_over
-        if taken_over:
-            events += self.judge(undecided, Message(self.name, undecided), now)
-            self.newly_missing()
+        self._begin_judging_at(self.position - taken_over)
+        events = self.judge(undecided, Message(self.name, undecided), now) if taken_over else []
+        self.newly_missing()
         return events

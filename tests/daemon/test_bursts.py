@@ -41,8 +41,7 @@ def test_the_recipe_learns_across_a_restart_decides_each_capture_and_accepts_an_
         model = streamdet.load(learned_path(daemon.state, "fan1"))
         assert (model.window, model.channels) == (256, ("x", "y"))
         alarm = wait_for(lambda: read_events(daemon.state))[0]
-        finished("accept", alarm.id, "--normal", "loaded", "--state", daemon.state)
-        daemon.wait_for_log("reloaded")
+        finished("accept", alarm.id, "--normal", "loaded", "--yes", "--state", daemon.state)
         send(range(80, 90), size=3)
         later = collect(subscriber, lambda event: event.time == START + 300 * 89)
         assert [event.decision for event in later].count("H0") >= 9

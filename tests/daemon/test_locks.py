@@ -5,7 +5,7 @@ import fcntl
 
 import pytest
 
-from streamdet.client.model_versions import editing
+from streamdet.daemon.lessons.book import Book
 from streamdet.daemon.storage.folder import RunningDaemon, announced, claim, running_daemon
 from streamdet.errors import InputError
 
@@ -24,23 +24,12 @@ def at_the_next_flock(monkeypatch, before=lambda: None, after=lambda: None):
     monkeypatch.setattr(fcntl, "flock", flock)
 
 
-def test_an_edit_that_starts_as_another_ends_still_keeps_out_a_third(model_file, monkeypatch):
+def test_a_lesson_that_starts_as_another_ends_still_keeps_out_a_third(tmp_path, monkeypatch):
     first = contextlib.ExitStack()
-    first.enter_context(editing(model_file))
+    first.enter_context(Book.editing(tmp_path))
     at_the_next_flock(monkeypatch, before=first.close)
-    with (
-        editing(model_file),
-        pytest.raises(InputError, match="another `streamdet accept`"),
-        editing(model_file),
-    ):
+    with Book.editing(tmp_path), pytest.raises(InputError, match="another lesson"), Book.editing(tmp_path):
         pass
-
-
-def test_the_lock_of_a_model_is_open_to_the_models_readers(model_file):
-    model_file.chmod(0o640)
-    with editing(model_file):
-        pass
-    assert model_file.with_name(".model.sdm.lock").stat().st_mode & 0o777 == 0o640
 
 
 @pytest.fixture

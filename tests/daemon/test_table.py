@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from streamdet.client.simulation import pump
-from streamdet.client.teaching import abnormal_stretches
 from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.journal import load_clip, read_events
+from streamdet.daemon.lessons.examples import abnormal_stretches
+from streamdet.daemon.storage import schema
 from streamdet.daemon.storage.baselines import read_baseline
 from streamdet.daemon.storage.changes import Changes
 from streamdet.daemon.storage.database import FILE, Database, read_only
@@ -165,7 +166,7 @@ def test_a_statement_that_sqlite_does_not_understand_is_not_taken_for_damage(ben
 
 def test_newer_state_is_refused(bench, tmp_path):
     bench().stop()
-    edit(tmp_path, "PRAGMA user_version = 4")
+    edit(tmp_path, f"PRAGMA user_version = {schema.FORMAT + 1}")
     for read in (bench, lambda: read_events(tmp_path)):
         with pytest.raises(StorageError, match="newer streamdet"):
             read()
@@ -190,4 +191,4 @@ def test_a_clip_goes_on_across_the_sleep_between_captures(tmp_path):
     clip = load_clip(tmp_path, read_events(tmp_path)[0].id)
     first = clip.start // 103
     assert len(clip.stretches()) == 12 - first >= 9
-    np.testing.assert_array_equal(abnormal_stretches(clip, model), captures[first + 1 : -1])
+    np.testing.assert_array_equal(abnormal_stretches(clip.stretches(), model), captures[first + 1 : -1])

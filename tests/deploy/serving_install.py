@@ -118,7 +118,11 @@ def test_it_serves_a_model_and_raises_the_alarm(venv, tmp_path):
         venv.streamdet("silence", "pump", "--for", "1h", *state)
         assert len(venv.streamdet("events", "--actions", "--json", *state).splitlines()) == 2
         venv.streamdet("accept", alarm["id"], "--fault", "imbalance", *state)
-        assert "imbalance" in venv.streamdet("inspect", "pump.sdm")
+        venv.streamdet("accept", "--stream", "pump", "--since", "1h", "--normal", "loaded", "--yes", *state)
+        (taught,) = daemon.state.glob(f"lessons/{daemon.status()['streams'][0]['model']}-*.sdm")
+        assert re.search(
+            "'imbalance' as a fault.*'loaded' as normal", venv.streamdet("inspect", taught), re.DOTALL
+        )
 
         record = [*venv.command, "record", "fan", "-o", "fan.csv", "--samples", 3000, *at(daemon)]
         with server(*record, log=tmp_path / "record.log") as recorder:

@@ -1,5 +1,6 @@
 import re
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -148,6 +149,45 @@ def test_an_operator_sees_why_and_acknowledges_silences_and_accepts(daemon, page
     fits_and_is_all_text(page)
 
     page.get_by_label("Name", exact=True).fill("--worn")
-    page.get_by_role("button", name="Accept").click()
-    expect(page.locator("#answer")).to_contain_text(re.compile("the fault '--worn'.*reloaded", re.DOTALL))
-    expect(page.locator(".open")).to_contain_text("the stream got another model")
+    page.get_by_role("button", name="Preview").click()
+    expect(page.locator("#answer")).to_contain_text(re.compile("Taken.*reloaded", re.DOTALL))
+    with daemon.sender() as sender:
+        sender.send(name, pump(500, 3, imbalance=2))
+    expect(page.locator(".open")).to_contain_text("it looks like --worn")
+
+
+def test_an_operator_chooses_a_span_on_the_trend_and_undoes_its_lesson(daemon, page):
+    questions, now = [], time.time()
+    page.on("dialog", lambda box: questions.append(box.message))
+    stages = pump(4000, 1), pump(2000, 2, speed=1.6), pump(2000, 3), pump(2000, 4, rattle=1)
+    with daemon.sender() as sender:
+        sender.send("pump", np.concatenate(stages), now - 100, rate=100)
+    page.goto(f"{daemon.url}/stream?name=pump#token={TOKEN}")
+    expect(page.locator("#model")).to_contain_text(re.compile("6,000 samples.*times the amplitude"))
+    expect(page.locator("#span")).to_be_visible()
+    page.locator("#trend .plot").scroll_into_view_if_needed()
+    box, trend = page.locator("#trend .plot").bounding_box(), page.locator("#trend figure")
+    start, stop = (float(trend.get_attribute(f"data-{end}")) for end in ("start", "stop"))
+    for seconds, press in ((65, page.mouse.down), (35, page.mouse.up)):
+        page.mouse.move(box["x"] + box["width"] * (now - seconds - start) / (stop - start), box["y"] + 50)
+        press()
+    page.locator("#span").get_by_label("Name", exact=True).fill(HOSTILE[0])
+    page.get_by_role("button", name="Preview").click()
+    expect(page.locator("#lessons")).to_contain_text(f"normal running called {HOSTILE[0]!r}, for pump alone")
+    assert "Ends: 1 of the stream's 2 past alarms" in questions[0]
+    assert "This calls a warning normal" in questions[1]
+    expect(page.locator("#model")).to_contain_text("as normal, from")
+    expect(page.locator("#journal")).to_contain_text("lesson taken")
+    fits_and_is_all_text(page)
+
+    page.get_by_role("button", name="Undo").click()
+    expect(page.locator("#lessons")).to_contain_text("It has had none")
+    expect(page.locator("#journal")).to_contain_text("lesson undone")
+
+
+def test_the_page_says_that_a_channel_was_stuck(daemon):
+    streamdet.fit(pump(3000, 0) * [1, 0, 1], window=100, channels=list("xyz")).save(daemon.folder / "m.sdm")
+    assert daemon.reload()
+    with daemon.sender() as sender:
+        sender.send("pump", pump(100, 1))
+    assert "'y' stayed at one value throughout the baseline" in daemon.get("/stream?name=pump")

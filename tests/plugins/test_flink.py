@@ -172,7 +172,7 @@ def test_recovery_then_refit(model, refitted, messages, tmp_path):
         return Counter((type(e), e.end, e.model, e.statistic, e.reason) for e in events)
 
     assert facts(added) == facts(expected)
-    assert {"model_changed", "evicted"} <= {event.reason for event in added}
+    assert {event.reason for event in added if getattr(event, "state", "") == "cleared"} == {"evicted"}
 
 
 @needs_java
@@ -299,14 +299,15 @@ def test_a_damaged_snapshot_starts_afresh(model):
     assert subtask.counts["damaged_snapshots"] == 1
 
 
-def test_a_refused_message_reports_a_new_model_once(model, refitted, messages):
+def test_a_new_model_ends_no_alarm(model, refitted, messages):
     before, after = Subtask({"*": model}), Subtask({"*": refitted})
     for message in messages:
         before.send(encode(message))
     after.snapshots.update(before.snapshots)
-    wrong = encode(Message("fan", np.ones((1, 3))))
-    assert [decode_event(line.encode()).reason for line in after.send(wrong)] == ["model_changed"]
-    assert after.send(wrong) == []
+    assert after.send(encode(Message("fan", np.ones((1, 3))))) == []
+    calm = Message("fan", np.random.default_rng(3).normal(size=(2000, 2)), time=2e9)
+    events = [decode_event(line.encode()) for line in after.send(encode(calm))]
+    assert [(each.state, each.reason) for each in events if each.topic == "alarm"] == [("cleared", None)]
 
 
 def test_downtime_is_not_silence(model, messages):

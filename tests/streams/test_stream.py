@@ -78,16 +78,20 @@ def test_cutting_and_restoring_anywhere_changes_nothing(model, cuts):
     assert (raised.state, cleared.state, raised.id) == ("raised", "cleared", cleared.id)
 
 
-def test_a_new_model_takes_over_the_unfinished_window_and_clears_the_alarm(model, other_model):
+def test_a_new_model_takes_over_the_unfinished_window_and_the_open_alarm(model, other_model):
     stream, samples = Stream("a", model), episode()
     (raised,) = alarms(feed(stream, samples[:367], seq=4, run="r").events)
     stream, _ = restored(stream)
-    stream, (cleared,) = restored(stream, other_model)
-    assert (cleared.id, cleared.state, cleared.reason) == (raised.id, "cleared", "model_changed")
+    stream, events = restored(stream, other_model)
+    assert (events, list(stream.alarms.values())) == ([], [raised])
+    stream, _ = restored(stream)
     assert feed(stream, samples[:367], seq=4, run="r").disposition == "duplicate"
     events = feed(stream, samples[367:], seq=5, run="r").events
     expected = verdicts(other_model.detector().push(samples[360:]))
     assert verdicts(events) == [(end + 360, *rest) for end, *rest in expected]
+    (cleared,) = alarms(events)
+    assert (cleared.id, cleared.state, cleared.end) == (raised.id, "cleared", 400 + 4 * model.window)
+    assert (cleared.onset, cleared.raised_at, cleared.since) == (raised.onset, raised.raised_at, raised.since)
 
 
 def test_a_stream_that_begins_again_gets_other_alarm_ids(model):

@@ -73,6 +73,15 @@ class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
     cusum: bool | None = None
     max_reference: _Positive | None = None
     seed: _Count | None = None
+    exclude: list[tuple[str, str]] | None = None
+
+    @property
+    def excluded_spans(self) -> tuple[tuple[float, float], ...]:
+        """In Unix time. They are left out while the baseline is gathered, as its samples keep no times."""
+        return tuple(
+            (units.local_time("exclude", since), units.local_time("exclude", until))
+            for since, until in self.exclude or ()
+        )
 
     @property
     def window_samples(self) -> int | None:
@@ -97,6 +106,8 @@ class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
         for key, length in lengths.items():
             if length is not None:
                 units.sample_count(key, length, self.rate)
+        if any(until <= since for since, until in self.excluded_spans):
+            raise InputError("each span of `exclude` must end after it begins")
         names = [self.features] if isinstance(self.features, str) else self.features
         for name in names or []:
             if name != "auto":
@@ -185,6 +196,7 @@ class Limits(ConfigTable, frozen=True):
     journal_events: _Positive = 100_000
     clip_windows: _Count = 20
     clip_bytes: _Count = 64 << 20
+    history_bytes: _Count = 64 << 20
 
 
 class Security(ConfigTable, frozen=True):

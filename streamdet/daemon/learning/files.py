@@ -36,7 +36,7 @@ def mark_evicted(folder: Path, stream: str) -> None:
 
 
 def delete_learned(folder: Path, stream: str) -> None:
-    """With the versions that `relearn` and `accept` keep. What a failing disk keeps goes at the next try."""
+    """With the version that `relearn` keeps. What a failing disk keeps goes at the next try."""
     name = learned_path(folder, stream).stem
     with contextlib.suppress(OSError):
         for path in sorted(folder.glob(f"models/*{name}.*"), key=lambda path: path.suffix == ".stream"):

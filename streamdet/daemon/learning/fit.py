@@ -50,6 +50,7 @@ def _run(job: FitJob) -> None:
         raise FitError(f"the baseline has no stretch of {least:,} samples without a gap")
     options = msgspec.to_builtins(job.options) | {
         "window": _window(job.options, [len(samples) for samples in recordings]),
+        "exclude": None,
         "channels": job.options.channels or read_channel_names(folder, job.stream),
     }
     save_learned(folder, job.stream, streamdet.fit(recordings, **options))

@@ -1,4 +1,4 @@
-"""The models in force: those of the config, and those that streams learn as they go."""
+"""The models in force: those of the config, those that streams learn as they go, and those with lessons."""
 
 import logging
 import math
@@ -21,11 +21,14 @@ from streamdet.daemon.learning.files import (
 )
 from streamdet.daemon.learning.fit import Failure
 from streamdet.daemon.learning.learner import Learner
-from streamdet.daemon.loading import LoadedConfig, read_model
-from streamdet.daemon.logs import log
+from streamdet.daemon.learning.taught import TaughtModels
+from streamdet.daemon.loading import LoadedConfig, ModelFile, read_model
+from streamdet.daemon.logs import log, log_always
 from streamdet.daemon.loop import Loop
 from streamdet.daemon.metrics import TOTALS
+from streamdet.daemon.sisters import Profile, standing_out
 from streamdet.daemon.storage.database import STORAGE_ERRORS
+from streamdet.daemon.storage.lessons import Lesson, taught_file
 from streamdet.daemon.storage.records import Checkpoint
 from streamdet.daemon.transport.sink_runner import SinkRunner
 from streamdet.daemon.workers.commands import AdoptModel, Configure, RestartBaseline, Route, clocks
@@ -40,13 +43,18 @@ _FAILURES_UNTIL_STALE = 3
 _LONGEST_PAUSE_SECONDS = 600
 
 
-class LearnedModel(msgspec.Struct, frozen=True):
-    path: str
+class InForce(msgspec.Struct, frozen=True):
+    """A stream's model and its lessons."""
+
+    untaught: ModelFile
     content: bytes
+    lessons: list[Lesson]
+    lapsed: int
+    """How many lessons it had under earlier models."""
 
 
 class LearnedModels(msgspec.Struct, frozen=True):
-    loaded: dict[str, LearnedModel | None]
+    loaded: dict[str, ModelFile | None]
     """By stream; None for one whose file is damaged."""
     unread: set[str]
     """The streams that were evicted and have a model file, which is read only if they come back."""
@@ -58,12 +66,15 @@ class ModelRegistry:
     def __init__(self, folder: Path | None, pool: Pool, loop: Loop) -> None:
         self._folder, self._pool, self._loop = folder, pool, loop
         self._learner = Learner(folder, loop, self._fit_ended) if folder else None
-        self._learned: dict[str, LearnedModel | None] = {}
+        self._learned: dict[str, ModelFile | None] = {}
         self._unread: set[str] = set()
         self._failures: dict[str, int] = {}
         """How often in a row each stream's fit has failed. Each of these has its next try arranged."""
         self._relearning: set[str] = set()
         """The streams whose stored baseline may still be the one from before `relearn`."""
+        self.taught = TaughtModels(folder)
+        self.standing_out: dict[str, str] = {}
+        """For each stream whose learned baseline stands out among those of its rule, how it does."""
         pool.before_batch = self._load_for_returning_streams
 
     def read_learned(self, config: Config, stored_streams: Iterable[str] = ()) -> LearnedModels:
@@ -79,11 +90,11 @@ class ModelRegistry:
                 learned.unread.add(stream)
         return learned
 
-    def _read(self, stream: str) -> LearnedModel | None:
+    def _read(self, stream: str) -> ModelFile | None:
         assert self._folder
         path = learned_path(self._folder, stream)
         try:
-            return LearnedModel(str(path), read_model(path))
+            return read_model(path)
         except StreamdetError as error:
             if self._learned.get(stream):
                 raise
@@ -96,6 +107,7 @@ class ModelRegistry:
         for stream in self._learned.keys() - learned.loaded.keys():
             self._failures.pop(stream, None)
         self._loaded, self._learned, self._unread = loaded, learned.loaded, learned.unread
+        self.taught.has_changed()
         self._configure()
         for stream, model in self._learned.items():
             if model is None and stream not in self._failures:
@@ -116,22 +128,57 @@ class ModelRegistry:
             self._configure()
             self._fit(stream)
 
-    def _adopt(self, stream: str, model: LearnedModel) -> None:
+    def _adopt(self, stream: str, model: ModelFile) -> None:
         self._unread.discard(stream)
         self._learned[stream] = model
-        self._pool.broadcast(AdoptModel(*clocks(), stream, model.path, model.content))
+        if model.fingerprint in self.taught.index.models:
+            self._configure()
+        else:
+            self._pool.broadcast(AdoptModel(*clocks(), stream, model.path, model.content))
+            self._loop.within(1, self._compare_baselines)
+
+    def follow_lessons(self) -> None:
+        if self.taught.has_changed():
+            self._configure()
+
+    def in_force(self, stream: str) -> InForce | None:
+        """Any thread may ask."""
+        rule, taught = self._loaded.config.rule_for(stream), self.taught
+        model = rule and (self._loaded.models.get(rule.model) if rule.model else self._learned.get(stream))
+        if not model:
+            return None
+        content = taught.contents.get(taught_file(taught.files, model.fingerprint, stream) or "")
+        lessons = [each for each in taught.index.lessons if each.is_for(model.fingerprint, stream)]
+        lapsed = sum(
+            each.stream == stream and each.model != model.fingerprint for each in taught.index.lessons
+        )
+        return InForce(model, content or model.content, lessons, lapsed)
+
+    def _compare_baselines(self) -> None:
+        by_rule: dict[str, dict[str, Profile]] = {}
+        for stream, model in self._learned.items():
+            if model and model.profile and (rule := self._loaded.config.rule_for(stream)):
+                by_rule.setdefault(rule.match, {})[stream] = model.profile
+        found = {stream: how for sisters in by_rule.values() for stream, how in standing_out(sisters).items()}
+        for stream in sorted(found.keys() - self.standing_out.keys()):
+            text = f"{found[stream]}, and it has learned that as normal: check the machine"
+            log_always(logging.WARNING, "baseline_stands_out", text, stream=stream)
+        self.standing_out = found
 
     def _configure(self) -> None:
         config, workers = self._loaded.config, len(self._pool.workers)
         sound = {stream: model for stream, model in self._learned.items() if model}
+        files = self._loaded.models | {model.path: model for model in sound.values()}
+        self.taught.load({model.fingerprint for model in files.values()})
         limits_of_each_worker = replace(
             config.limits,
             streams=math.ceil(config.limits.streams / workers),
             learned_models=math.ceil(config.limits.learned_models / workers),
+            history_bytes=config.limits.history_bytes if self._folder else 0,
         )
         command = Configure(
             *clocks(),
-            models=self._loaded.models | {model.path: model.content for model in sound.values()},
+            models={path: model.content for path, model in files.items()} | self.taught.contents,
             routes=[_route(rule, config) for rule in config.streams],
             learned={stream: model.path for stream, model in sound.items()},
             limits=limits_of_each_worker,
@@ -144,8 +191,10 @@ class ModelRegistry:
             has_mirrors=any(
                 isinstance(each, SinkRunner) and each.mirrors_states for each in self._loaded.plugins
             ),
+            taught=self.taught.files,
         )
         self._pool.broadcast(command)
+        self._loop.within(1, self._compare_baselines)
 
     def note_evicted(self, stream: str) -> None:
         if self._folder and (stream in self._learned or stream in self._unread):
@@ -210,10 +259,10 @@ class ModelRegistry:
             raise InputError(
                 f"{stream} has no earlier model: `streamdet relearn` keeps the one that it replaces"
             )
-        content = read_model(earlier)
+        model = replace(read_model(earlier), path=str(path))
         self._give_up_fit(stream)
         earlier.replace(path)
-        self._adopt(stream, LearnedModel(str(path), content))
+        self._adopt(stream, model)
 
     def baseline_dropped(self, stream: str) -> None:
         self._relearning.discard(stream)
@@ -238,7 +287,7 @@ class ModelRegistry:
         path = learned_path(self._folder, stream)
         if failure is None:
             try:
-                self._adopt(stream, LearnedModel(str(path), read_model(path)))
+                self._adopt(stream, read_model(path))
             except StreamdetError as error:
                 failure = Failure(str(error))
         _FITS.add(TOTALS, "failed" if failure else "ok")
@@ -278,4 +327,5 @@ def _route(rule: StreamRule, config: Config) -> Route:
         units.seconds(rule.hold) if rule.hold else None,
         rule.sends_bursts,
         units.seconds(rule.wait) if rule.wait else None,
+        fit.excluded_spans,
     )

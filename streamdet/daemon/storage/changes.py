@@ -4,6 +4,7 @@ import msgspec
 
 from streamdet.daemon.storage.records import Action, Checkpoint, StreamControls
 from streamdet.streams.records import Excerpt
+from streamdet.streams.summaries import Block
 from streamdet.wire.events import AlarmEvent
 
 
@@ -32,6 +33,7 @@ class Changes(msgspec.Struct, omit_defaults=True):
     trends: dict[str, bytes | None] = {}
     dropped_baselines: list[str] = []
     facts: dict[str, str] = {}
+    history: list[Block] = []
 
     def __bool__(self) -> bool:
         return any(msgspec.structs.astuple(self)) or self.sinks is not None
@@ -49,6 +51,7 @@ class Changes(msgspec.Struct, omit_defaults=True):
         self.trends.update(later.trends)
         self.dropped_baselines += later.dropped_baselines
         self.facts.update(later.facts)
+        self.history += later.history
 
 
 def _after(unwritten: dict[str, SinkPlace] | None, sinks: dict[str, SinkPlace]) -> dict[str, SinkPlace]:

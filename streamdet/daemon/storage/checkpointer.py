@@ -5,6 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable
+from itertools import accumulate
 
 import msgspec
 
@@ -25,6 +26,7 @@ _LAST_WRITE = gauge("last_checkpoint_timestamp_seconds", "When state was last wr
 _PAUSE_SECONDS = 0.05  # between writes, so that a storm of alarms does not wear the flash
 _MAX_UNSTORED_ALARMS = 10_000
 _MAX_UNSTORED_CLIP_BYTES = 16 << 20
+_MAX_UNSTORED_HISTORY_BYTES = 4 << 20
 
 AfterWrite = Callable[[bool], object]
 
@@ -138,7 +140,7 @@ class Checkpointer:
             self.write()
 
     def _keep_for_retry(self, changes: Changes) -> None:
-        """Memory is bounded however long the disk fails: the oldest alarms and clips are given up."""
+        """However long the disk fails, memory is bounded: the oldest alarms, clips and summaries go."""
         changes.update(self._pending)
         self._pending = changes
         dropped = max(0, len(changes.alarms) - _MAX_UNSTORED_ALARMS)
@@ -149,7 +151,10 @@ class Checkpointer:
             if bytes_left < 0:
                 del changes.clips[alarm_id]
                 dropped += 1
-        STORAGE_ERRORS.add(TOTALS, "dropped", dropped)
+        newest_sizes = accumulate(len(block.data) for block in reversed(changes.history))
+        too_old = sum(size > _MAX_UNSTORED_HISTORY_BYTES for size in newest_sizes)
+        del changes.history[:too_old]
+        STORAGE_ERRORS.add(TOTALS, "dropped", dropped + too_old)
 
     def _report_failure(self, error: BaseException) -> None:
         self.storage_ok = False

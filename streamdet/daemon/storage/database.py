@@ -1,4 +1,4 @@
-"""The state folder's SQLite database: checkpoints, the journal, clips, baselines, controls and trends.
+"""The state folder's SQLite database: checkpoints, the journal, clips, baselines, controls and histories.
 
 They share one file so that an alarm and the checkpoint of its stream are one transaction.
 """
@@ -17,6 +17,7 @@ from streamdet.counters import CounterMetric
 from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.storage import schema
 from streamdet.daemon.storage.changes import Changes, SinkPlace
+from streamdet.daemon.storage.history_table import write_history
 from streamdet.daemon.storage.records import (
     CHECKPOINT,
     CONTROLS,
@@ -118,6 +119,8 @@ class Database:
         self._opened: os.stat_result | None = None
         self._clip_bytes: int | None = None
         """The size of all clips, once it has been added up."""
+        self._history_bytes: dict[str, int] | None = None
+        """The same for each stream's history."""
 
     @property
     def is_gone(self) -> bool:
@@ -242,7 +245,8 @@ class Database:
             and not (checkpoint and (checkpoint.baseline_gathered or checkpoint.baseline_kept))
         }
         without_baseline.update(changes.dropped_baselines)
-        clip_bytes = self._clip_bytes
+        clip_bytes, history_bytes = self._clip_bytes, self._history_bytes
+        gone = [name for name, checkpoint in changes.checkpoints.items() if checkpoint is None]
         with connection:
             _write_records(connection, "checkpoints", CHECKPOINT, changes.checkpoints)
             _write_records(connection, "controls", CONTROLS, changes.controls)
@@ -258,7 +262,12 @@ class Database:
             _write_deliveries(connection, changes.delivered)
             if changes.clips:
                 clip_bytes = _write_clips(connection, changes.clips, clip_bytes, limits.clip_bytes)
-        self._with_baseline, self._clip_bytes = with_baseline - without_baseline, clip_bytes
+            if changes.history or gone:
+                history_bytes = write_history(
+                    connection, changes.history, gone, history_bytes, limits.history_bytes
+                )
+        self._with_baseline = with_baseline - without_baseline
+        self._clip_bytes, self._history_bytes = clip_bytes, history_bytes
 
     def _open(self) -> sqlite3.Connection:
         assert self.path
@@ -311,7 +320,7 @@ class Database:
     def close(self) -> None:
         if self._connection is not None:
             self._connection.close()
-            self._connection = self._clip_bytes = None
+            self._connection = self._clip_bytes = self._history_bytes = None
 
 
 def _write_records[Content](

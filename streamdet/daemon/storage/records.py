@@ -11,6 +11,7 @@ from streamdet.envelope import Envelope
 from streamdet.errors import StorageError
 from streamdet.streams.cadence import Cadence
 from streamdet.streams.records import Excerpt
+from streamdet.streams.summaries import Block
 from streamdet.units import format_seconds
 from streamdet.wire.codec import Run
 from streamdet.wire.events import AlarmEvent
@@ -41,7 +42,7 @@ class Checkpoint(msgspec.Struct, omit_defaults=True, gc=False):
     decisions: Cadence | None = None
 
 
-ActionName = Literal["acknowledge", "silence", "relearn"]
+ActionName = Literal["acknowledge", "silence", "relearn", "lesson"]
 Origin = Literal["command", "page", "timer"]
 
 
@@ -60,6 +61,8 @@ class Action(msgspec.Struct, frozen=True):
     after_silence: bool = False
     """It is about a relearn that waits for the end of a silence."""
     note: str = ""
+    lesson: str | None = None
+    """The id of the lesson that was taken or undone. `note` says what it was."""
 
     @property
     def summary(self) -> str:
@@ -67,6 +70,8 @@ class Action(msgspec.Struct, frozen=True):
             return "acknowledgement taken back" if self.undo else "acknowledged"
         if self.action == "silence":
             return f"silenced for {format_seconds(self.until - self.time)}" if self.until else "silence ended"
+        if self.action == "lesson":
+            return "lesson undone" if self.undo else "lesson taken"
         if self.after_silence:
             return "relearning cancelled" if self.undo else "to relearn after the silence"
         return "earlier model brought back" if self.undo else "relearning begun"
@@ -111,6 +116,7 @@ EXCERPT = Envelope(readers={1: msgspec.msgpack.Decoder(Excerpt).decode}, format_
 CONTROLS = Envelope(
     readers=dict.fromkeys((2, 3), msgspec.msgpack.Decoder(StreamControls).decode), format_bytes=0
 )
+BLOCK = Envelope(readers={4: msgspec.msgpack.Decoder(Block).decode}, format_bytes=0)
 TREND = Envelope(readers={2: msgspec.msgpack.Decoder(bytes).decode}, format_bytes=0)
 
 

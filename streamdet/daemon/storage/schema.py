@@ -31,7 +31,12 @@ CREATE TABLE trends (stream TEXT PRIMARY KEY, record BLOB NOT NULL);
 CREATE TABLE sinks (sink TEXT PRIMARY KEY, digest TEXT NOT NULL);
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 """,
+    """
+CREATE TABLE history (number INTEGER PRIMARY KEY, stream TEXT NOT NULL, record BLOB NOT NULL);
+CREATE INDEX history_by_stream ON history (stream);
+""",
 )
+FIRST_WITH_HISTORY = 4
 FORMAT = len(_STEPS)
 TABLES = (
     "checkpoints",
@@ -44,6 +49,7 @@ TABLES = (
     "trends",
     "sinks",
     "facts",
+    "history",
 )
 
 

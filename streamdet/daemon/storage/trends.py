@@ -14,7 +14,7 @@ from streamdet.trend import POINT, Points, thin, window_points
 _UNTRENDED = CounterMetric("untrended_windows", "Windows of streams past limits.trend_streams.")
 
 SAVE_SECONDS = 600
-_SAVES_PER_CALL = 16  # so that many streams do not hold up decisions together
+SAVES_PER_CALL = 16  # so that many streams do not hold up decisions together
 _MAX_WAITING_BYTES = 16 << 10
 _WINDOW_BYTES = 16
 
@@ -74,7 +74,7 @@ class Trends:
         before = time.monotonic() - SAVE_SECONDS
         with self._lock:
             for stream, trend in self._trends.items():
-                is_due = (trend.unsaved_since or np.inf) < before and len(saved) < _SAVES_PER_CALL
+                is_due = (trend.unsaved_since or np.inf) < before and len(saved) < SAVES_PER_CALL
                 if is_due or (stopping and trend.unsaved_since):
                     saved[stream], trend.unsaved_since = trend.points().tobytes(), None
             if self._is_crowded and (gone := next((s for s in self._trends if not self._is_known(s)), None)):

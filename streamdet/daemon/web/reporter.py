@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from streamdet.daemon.alarms import AlarmAnnouncer, AlarmGate
 from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.health import Health
+from streamdet.daemon.learning.registry import ModelRegistry
 from streamdet.daemon.loop import Loop
 from streamdet.daemon.metrics import exposition
 from streamdet.daemon.storage.checkpointer import Checkpointer
@@ -33,9 +34,10 @@ class Reporter:
         alarms: AlarmAnnouncer,
         gate: AlarmGate,
         plugins: RunningPlugins,
+        models: ModelRegistry,
     ) -> None:
         self.limits = Limits()
-        self.health, self.alarms, self.gate = health, alarms, gate
+        self.health, self.alarms, self.gate, self._models = health, alarms, gate, models
         self._loop, self._pool, self._checkpointer, self._plugins = loop, pool, checkpointer, plugins
         self._oldest, self._urgent = Overviews("oldest", loop, pool), Overviews("urgent", loop, pool)
         self._named = Overviews("named", loop, pool)
@@ -81,6 +83,7 @@ class Reporter:
                 "open_alarms": sum(overview.open_alarms.values()),
                 "streams": overview.streams,
                 "alarms": list(self.alarms.recent)[::-1],
+                "standing_out": self._models.standing_out,
                 "controls": {
                     name: replace(each, timer=None) for name, each in self.gate.streams.copy().items()
                 },

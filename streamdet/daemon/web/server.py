@@ -83,7 +83,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.waiting_since.pop(self.request, None)
         actions: dict[str, Callable[[bytes], str]] = {
             "/control": site.control,
-            "/accept": site.accept,
+            "/preview": site.lessons.preview,
+            "/accept": site.lessons.accept,
             "/sign-in": lambda _: "Signed in.",
         }
         if refusal := self._refusal_to_write():
@@ -92,7 +93,7 @@ class _Handler(BaseHTTPRequestHandler):
             log(logging.WARNING, "control_refused", refusal, address=self.client_address[0])
             self._send(HTTPStatus.FORBIDDEN, f"Refused: {refusal}.\n".encode())
         elif self.path not in actions:
-            self._send(HTTPStatus.NOT_FOUND, b"try /control or /accept\n")
+            self._send(HTTPStatus.NOT_FOUND, b"try /control, /preview or /accept\n")
         else:
             try:
                 status, text = HTTPStatus.OK, actions[self.path](body)

@@ -14,17 +14,18 @@ from streamdet.daemon.control_socket import Request
 from streamdet.daemon.controls import Controls
 from streamdet.daemon.journal import load_clip_at, read_history
 from streamdet.daemon.learning.files import earlier_path
+from streamdet.daemon.learning.registry import ModelRegistry
 from streamdet.daemon.loading import LoadedConfig
 from streamdet.daemon.storage.records import Action
 from streamdet.daemon.storage.trends import Trends
-from streamdet.daemon.web.accepting import Teaching, accept
+from streamdet.daemon.web.accepting import Accepting
 from streamdet.daemon.web.access import Viewer
-from streamdet.daemon.web.pages import alarm, layout, overview, stream
+from streamdet.daemon.web.pages import alarm, layout, learnt, overview, stream
 from streamdet.daemon.web.pages.parts import Machine
 from streamdet.daemon.web.reporter import Reporter
 from streamdet.daemon.workers.status import StreamStatus
 from streamdet.errors import InputError, StreamdetError
-from streamdet.model import Model, load
+from streamdet.model import Model
 from streamdet.wire.events import AlarmEvent
 
 PAGES = ("/", "/stream", "/alarm")
@@ -32,10 +33,8 @@ _MOST_CARDS = 60
 _MOST_EVENTS = 500
 
 
-@functools.lru_cache(maxsize=2)
-def _cached_model(path: Path, modified: int) -> Model:
-    """An open page asks every second, and preparing a model takes much longer than drawing."""
-    return load(path)
+# An open page asks every second, and preparing a model takes much longer than drawing.
+_cached_model = functools.lru_cache(maxsize=2)(Model.from_bytes)
 
 
 class Site:
@@ -47,9 +46,10 @@ class Site:
         reporter: Reporter,
         controls: Controls,
         trends: Trends,
+        models: ModelRegistry,
         loaded: LoadedConfig,
     ) -> None:
-        self.loaded = loaded
+        self.loaded, self.lessons, self._models = loaded, Accepting(folder), models
         self._folder, self._reporter, self._controls, self._trends = folder, reporter, controls, trends
 
     def page(self, path: str, query: Mapping[str, str], viewer: Viewer) -> tuple[bool, bytes]:
@@ -71,13 +71,13 @@ class Site:
     def control(self, body: bytes) -> str:
         return self._controls.execute(msgspec.json.decode(body, type=Request), "page")
 
-    def accept(self, body: bytes) -> str:
-        return accept(self._folder, msgspec.json.decode(body, type=Teaching))
-
     def _machine(self, status: StreamStatus) -> Machine:
         name = status.stream
         can_undo = bool(self._folder and status.learns and earlier_path(self._folder, name).exists())
-        return Machine(status, self._reporter.gate.of(name), self._trends.points(name), time.time(), can_undo)
+        controls, trend = self._reporter.gate.of(name), self._trends.points(name)
+        return Machine(
+            status, controls, trend, time.time(), can_undo, self._models.standing_out.get(name, "")
+        )
 
     def _recent(self) -> list[AlarmEvent | Action]:
         return [*self._reporter.alarms.recent, *self._controls.recent]
@@ -96,7 +96,13 @@ class Site:
     def _stream(self, name: str, span: str, viewer: Viewer) -> tuple[str, list[Element]]:
         if (status := self._reporter.named(name)) is None:
             raise InputError(f"there is no stream called {name!r}")
-        return stream.content(self._machine(status), self._journal(name), span, viewer)
+        about_model = []
+        if found := self._models.in_force(name):
+            about_model = [
+                learnt.model_section(_cached_model(found.content)),
+                learnt.lessons_section(found, viewer),
+            ]
+        return stream.content(self._machine(status), self._journal(name), about_model, span, viewer)
 
     def _alarm(self, alarm_id: str, viewer: Viewer) -> tuple[str, list[Element]]:
         events = self._controls.history_of(alarm_id)
@@ -111,13 +117,13 @@ class Site:
         if not viewer.may_see_signal:
             return [tag("p", "The raw signal is shown only to those who have signed in.", class_="faint")]
         missing = [tag("p", "The signal of this alarm, or its model, is not stored.", class_="faint")]
-        if self._folder is None:
+        if self._folder is None or (found := self._models.in_force(event.stream)) is None:
             return missing
         try:
             clip = load_clip_at(self._folder, event)
-            model = _cached_model(clip.model, clip.model.stat().st_mtime_ns)
         except (StreamdetError, OSError):
             return missing
+        model = _cached_model(found.content)
         if clip.samples.shape[1] != len(model.channels) or not len(clip.samples):
             return missing
         # The findings are about the window that caused the event, and the clip may begin long before it.

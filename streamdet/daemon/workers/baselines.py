@@ -39,9 +39,13 @@ def keep_samples(
             )
             reply.log["baseline_waiting"] = LogLine(name, text)
             return
-        used = baseline.add(
-            samples, gap, state.stream.intake.time_of(message, 0, command.now), state.stream.intake.names
-        )
+        first, last = (state.stream.intake.time_of(message, at, command.now) for at in (0, len(samples) - 1))
+        if any(since <= last and first <= until for since, until in state.route.excluded):
+            UNJUDGED_SAMPLES.add(reply.counts, amount=len(samples))
+            state.stream.intake.sequencer.gap_pending = True
+            state.staleness.note_progress(command)
+            return
+        used = baseline.add(samples, gap, first, state.stream.intake.names)
         reply.wants_checkpoint |= baseline.complete
     state.staleness.note_progress(command)
     if used < len(samples):

@@ -15,6 +15,7 @@ from streamdet.daemon.storage.records import Checkpoint
 from streamdet.daemon.workers.status import Overview, Selection
 from streamdet.decisions import DecisionName
 from streamdet.streams.baseline import BaselineLength
+from streamdet.streams.summaries import Block
 from streamdet.wire.events import Ack, AlarmEvent, StaleReason
 
 
@@ -36,6 +37,8 @@ class Route(msgspec.Struct, frozen=True):
     hold: float | None = None
     bursts: bool = False
     wait: float | None = None
+    excluded: tuple[tuple[float, float], ...] = ()
+    """The spans of Unix time that a baseline leaves out."""
 
 
 class Volatile(msgspec.Struct, array_like=True, gc=False):
@@ -78,6 +81,8 @@ class Configure(Command):
     """The streams whose fit keeps failing."""
     has_mirrors: bool = False
     """A sink mirrors states, and so must hear whenever a stream's decision or alarms change."""
+    taught: dict[str, dict[str, str]] = {}
+    """The keys in `models` of those with lessons, as in the lessons' `Index.models`."""
 
 
 class AdoptModel(Command):
@@ -136,6 +141,12 @@ class PublishStates(Command):
 
 class RestartBaseline(Command):
     stream: str
+    after_repair: bool = False
+    """An operator says that the machine is healthy now, which ends its alarms."""
+
+
+class HandOverWindows(Command):
+    stream: str
 
 
 class QueryStatus(Command):
@@ -157,6 +168,7 @@ AnyCommand = (
     | TapSamples
     | PublishStates
     | RestartBaseline
+    | HandOverWindows
     | QueryStatus
 )
 
@@ -179,6 +191,7 @@ class Reply(msgspec.Struct, omit_defaults=True):
     """For each stream that is new, or whose alarms have changed; None for one that is gone."""
     windows: dict[str, bytes] = {}
     """For each stream's trend: the time and health of its windows since the last such reply, as float64."""
+    history: list[Block] = []
     requests: list[Ack] = []
     """Requests to resend, and refusals. The main process knows what is stored, and fills in `seq`."""
     counts: Counts = {}

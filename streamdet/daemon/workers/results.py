@@ -60,7 +60,7 @@ def checkpoint(state: StreamState, command: Command, reply: Reply) -> None:
     settle(state, command, reply)
     name = state.stream.name
     reply.changes.checkpoints[name], reply.volatile[name] = state.checkpoint(), state.volatile()
-    state.hand_over_windows(reply.windows)
+    state.hand_over_windows(reply)
     state.clipper.hand_over(reply.changes.clips)
     if state.baseline:
         reply.changes.baselines += state.baseline.hand_over()

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from msgspec.structs import replace
 
 from streamdet.daemon.config.schema import Limits
+from streamdet.daemon.storage.lessons import taught_file
 from streamdet.daemon.workers import results
 from streamdet.daemon.workers.commands import Command, Configure, LogLine, Reply, Route
 from streamdet.daemon.workers.explanations import EXPLANATIONS
@@ -33,11 +34,14 @@ class Roster:
             return replace(route, model_path=self.config.learned[name])
         return route
 
-    def model(self, route: Route) -> Model | None:
-        return self.models[route.model_path] if route.model_path else None
+    def model(self, name: str, route: Route) -> Model | None:
+        if not route.model_path:
+            return None
+        fingerprint = self.models[route.model_path].fingerprint
+        return self.models[taught_file(self.config.taught, fingerprint, name) or route.model_path]
 
     def new_state(self, name: str, route: Route, command: Command) -> StreamState:
-        return StreamState(name, route, self.model(route), self.config, command)
+        return StreamState(name, route, self.model(name, route), self.config, command)
 
     def candidate(self, name: str, command: Command) -> StreamState:
         """A stream for a new name. It is admitted only once its message has proved good."""
@@ -90,9 +94,9 @@ class Roster:
         EVICTIONS.add(reply.counts)
 
     def look_at(self, state: StreamState, command: Command, reply: Reply) -> None:
-        """Find out whether the stream is stale, and hand over its windows for the trend."""
+        """Find out whether the stream is stale, and hand over its windows for the trend and the history."""
         if state.untrended:
-            state.hand_over_windows(reply.windows)
+            state.hand_over_windows(reply)
         if (reason := state.stale_reason(command.monotonic)) and state.fast_path:
             results.settle(state, command, reply)
             reason = state.stale_reason(command.monotonic)

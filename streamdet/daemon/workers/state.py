@@ -4,7 +4,7 @@ import math
 from array import array
 
 from streamdet.daemon.storage.records import Checkpoint
-from streamdet.daemon.workers.commands import Command, Configure, Route, Volatile
+from streamdet.daemon.workers.commands import Command, Configure, Reply, Route, Volatile
 from streamdet.daemon.workers.explanations import EXPLANATIONS
 from streamdet.daemon.workers.staleness import Staleness
 from streamdet.daemon.workers.status import StreamStatus
@@ -15,6 +15,7 @@ from streamdet.streams.clips import Clipper, lead_length
 from streamdet.streams.fast_path import FastPath
 from streamdet.streams.held import HeldSamples
 from streamdet.streams.stream import Stream
+from streamdet.streams.summaries import Block, rows_of
 from streamdet.wire.events import AlarmEvent, DecisionEvent, StaleReason, State, StateEvent
 
 _RECENT_STATISTICS = 60
@@ -58,6 +59,7 @@ class StreamState:
             hold=route.hold,
             bursts=route.bursts,
             wait=route.wait,
+            keeps_summaries=limits.history_bytes > 0,
         )
         self.route, self.is_named = route, name in config.named
         self.clipper = Clipper(self.stream, route.model_path or "", limits.clip_windows)
@@ -98,10 +100,16 @@ class StreamState:
         if len(self.recent) > _RECENT_STATISTICS:
             del self.recent[0]
 
-    def hand_over_windows(self, windows: dict[str, bytes]) -> None:
+    def hand_over_windows(self, reply: Reply) -> None:
+        stream = self.stream
         if self.untrended:
-            windows[self.stream.name] = windows.get(self.stream.name, b"") + self.untrended.tobytes()
+            reply.windows[stream.name] = reply.windows.get(stream.name, b"") + self.untrended.tobytes()
             del self.untrended[:]
+        if stream.summaries and stream.model:
+            rows, path = rows_of(stream.summaries), self.route.model_path or ""
+            columns = rows["means"].shape[1]
+            reply.history.append(Block(stream.name, path, stream.model.summary_kind, columns, rows.tobytes()))
+            stream.summaries.clear()
 
     def restart_baseline(self) -> int:
         """Forget the baseline and what was held behind it, and return how many samples those were."""

@@ -67,10 +67,10 @@ class StreamTable:
                     else:
                         reply.frames.append(encode_event(state.state_event()))
             case commands.RestartBaseline():
-                if (learner := self._roster.streams.get(command.stream)) and learner.baseline:
-                    UNJUDGED_SAMPLES.add(reply.counts, amount=learner.restart_baseline())
-                    self._roster.changed.add(command.stream)
-                    results.checkpoint(learner, command, reply)
+                self._restart_baseline(command, reply)
+            case commands.HandOverWindows():
+                for state in self._selected((f"{command.stream} ",)):
+                    results.checkpoint(state, command, reply)
             case commands.QueryStatus():
                 for state in self._roster.streams.values():
                     self._roster.look_at(state, command, reply)
@@ -85,6 +85,16 @@ class StreamTable:
         for state in states:
             results.settle(state, command, reply)
         return {state.stream.name: encode_event(state.state_event()) for state in states}
+
+    def _restart_baseline(self, command: commands.RestartBaseline, reply: Reply) -> None:
+        if not ((state := self._roster.streams.get(command.stream)) and state.baseline):
+            return
+        UNJUDGED_SAMPLES.add(reply.counts, amount=state.restart_baseline())
+        self._roster.changed.add(command.stream)
+        if command.after_repair:
+            results.emit(state, state.stream.clear_alarms("model_changed", command.now), reply)
+            reply.frames.append(encode_event(state.state_event()))
+        results.note_alarms(state, command, reply)
 
     def _take_checkpoints(self, command: commands.TakeCheckpoints, reply: Reply) -> None:
         is_further_step = command.gradual and self._checkpointing
@@ -140,7 +150,7 @@ class StreamTable:
             if (route := self._roster.route(name)) is None:
                 self._roster.evict(state, config, reply)
                 continue
-            has_new_model = self._roster.model(route) is not state.stream.model
+            has_new_model = self._roster.model(name, route) is not state.stream.model
             if has_new_model or route != state.route or config.limits != before.limits or name in affected:
                 self._move(state, has_new_model, config, reply)
 

@@ -18,7 +18,8 @@ _ROWS_AT_ONCE = 10_000
 _FEWEST_ROWS = 20  # A shorter sheet beside a longer one holds notes or settings.
 
 
-def open_workbook(request: OpenRequest) -> RawTable:
+def sheet_as_text(request: OpenRequest) -> Iterator[str]:
+    """Blocks of lines, with tabs between the cells."""
     import python_calamine as calamine
 
     if is_workbook(request.path):
@@ -45,7 +46,11 @@ def open_workbook(request: OpenRequest) -> RawTable:
     )
     if name not in filled:
         raise InputError(f"sheet {name!r} is empty: give another --sheet")
-    blocks = _as_text(sheets[name], request)
+    return _as_text(sheets[name], request)
+
+
+def open_workbook(request: OpenRequest) -> RawTable:
+    blocks = sheet_as_text(request)
     options = msgspec.structs.replace(request.options, separator="\t")
     return open_delimited(next(blocks), blocks, options, request.tally)
 

@@ -4,8 +4,10 @@ from xml.etree.ElementTree import Element
 
 import msgspec
 
-from streamdet.charts.markup import tag
+from streamdet.charts.markup import Content, tag
 from streamdet.daemon.control_socket import MAX_NOTE
+from streamdet.daemon.lessons.wishes import MAX_NAME
+from streamdet.daemon.storage.lessons import Lesson
 from streamdet.daemon.web.access import Viewer
 from streamdet.daemon.web.pages.parts import Machine
 from streamdet.wire.events import AlarmEvent
@@ -65,18 +67,49 @@ def _relearning(machine: Machine) -> list[Element]:
     return forms
 
 
-def _accepting(alarm: AlarmEvent) -> Element:
+def _lesson(
+    meaning: str, send: dict[str, object], usual: str, *fields: Element, **attributes: str
+) -> Element:
     return _form(
-        "Accept",
-        "Teach the model what this alarm was. That applies to every stream that uses the model.",
-        {"alarm": alarm.id},
+        "Preview",
+        f"{meaning} You see what the lesson would do before it is taken.",
+        send,
+        *fields,
         _choice(
-            "What it was", "meaning", {"fault": "A fault called", "normal": "Normal running called"}, "fault"
+            "What it was", "meaning", {"fault": "A fault called", "normal": "Normal running called"}, usual
         ),
-        tag("input", name="name", maxlength=64, required="", placeholder="Name", aria_label="Name"),
-        data_path="accept",
-        data_confirm="This changes the model. Go on?",
+        tag("input", name="name", maxlength=MAX_NAME, required="", placeholder="Name", aria_label="Name"),
+        _choice(
+            "For which streams",
+            "scope",
+            {"stream": "for this stream", "all": "for all on its model"},
+            "stream",
+        ),
+        data_path="preview",
+        **attributes,
     )
+
+
+def _accepting(alarm: AlarmEvent) -> Element:
+    return _lesson("Teach the model what this alarm was.", {"alarm": alarm.id}, "fault")
+
+
+def accepting_span(stream: str) -> Element:
+    ends = (
+        tag("input", name=name, type="datetime-local", step=1, required="", aria_label=label)
+        for name, label in (("since", "From"), ("until", "To"))
+    )
+    meaning = (
+        "To teach the model what a span was, with all its alarms, drag across the trend or give the dates."
+    )
+    return _lesson(meaning, {"stream": stream}, "normal", *ends, id="span")
+
+
+def undoing(lesson: Lesson, *words: Content) -> Element:
+    question = f"Undo the lesson {lesson.name!r}? The other lessons stay."
+    form = _form("Undo", "", {"undo": lesson.id}, data_path="accept", data_confirm=question)
+    form[0] = tag("p", *words)
+    return form
 
 
 def controls(machine: Machine, viewer: Viewer, alarm: AlarmEvent | None = None) -> Element:

@@ -45,6 +45,7 @@ def _card(machine: Machine, events: list[AlarmEvent]) -> Element:
         parts.trend(machine, [event for event in events if event.stream == name], start, machine.trend_end),
         *(parts.open_alarm(alarm, machine, most_causes=2) for alarm in machine.alarms),
         *parts.silence_note(machine),
+        *parts.baseline_note(machine),
         tag("p", parts.stream_link(name, action), class_="more"),
         class_=f"alarmed {tone}" if machine.alarms else "",
         id=f"stream-{name}",

@@ -58,6 +58,7 @@ async function refresh() {
   if (main) {
     localize(main);
     update(document.querySelector("main"), main);
+    showSpan();
     answered = Date.now() / 1000;
   }
   // A page that kept its last green state would pass for a healthy machine.
@@ -78,21 +79,65 @@ async function signIn(token) {
   return response;
 }
 
+const post = (path, fields) => fetch(path, {method: "POST", headers: authorization(), body: JSON.stringify(fields)});
+const unixTime = input => new Date(input.value).getTime() / 1000;
+
+// The daemon keeps the windows of a previewed lesson, so what is confirmed is what is learnt.
+async function teach(fields) {
+  const response = await post("preview", fields);
+  if (!response.ok) return response;
+  const {draft, text, warning} = await response.json();
+  const agreed = confirm(`${text}\n\nTake this lesson?`)
+    && (!warning || confirm(`${warning}\n\nWas the machine really healthy?`));
+  return agreed ? post("accept", {draft, confirmed: true}) : new Response("The lesson was not taken.");
+}
+
 document.addEventListener("submit", async event => {
   event.preventDefault();
-  const form = event.target, fields = Object.fromEntries(new FormData(form));
+  const form = event.target, fields = {...JSON.parse(form.dataset.send), ...Object.fromEntries(new FormData(form))};
   if (form.dataset.confirm && !confirm(form.dataset.confirm)) return;
+  for (const input of form.querySelectorAll("[type=datetime-local]")) fields[input.name] = unixTime(input);
   answer("Working…", true);
   try {
-    const body = JSON.stringify({...JSON.parse(form.dataset.send), ...fields});
     const response = await (form.id === "sign-in" ? signIn(fields.token.trim())
-      : fetch(form.dataset.path, {method: "POST", headers: authorization(), body}));
+      : form.dataset.path === "preview" ? teach(fields) : post(form.dataset.path, fields));
     answer(await response.text(), response.ok);
   } catch {
     answer("That did not reach the daemon, or its answer was lost.", false);
   }
   refresh();
 });
+
+// The span of a lesson is in its form's two dates. Dragging across the trend sets them, and the trend shows them.
+function showSpan() {
+  const form = byId("span"), trend = document.querySelector("#trend figure");
+  if (!form || !trend) return;
+  for (const name of ["since", "until"]) {
+    const share = (unixTime(form.elements[name]) - trend.dataset.start) / (trend.dataset.stop - trend.dataset.start);
+    document.body.style.setProperty(`--${name}`, `${100 * Math.min(1, Math.max(0, share || 0))}%`);
+  }
+}
+
+let draggedFrom = null;
+
+function drag(event) {
+  const form = byId("span"), trend = document.querySelector("#trend figure");
+  const begins = event.type === "pointerdown" && event.target.closest("#trend .plot");
+  if (!form || !trend || !(begins || (draggedFrom !== null && event.buttons))) {
+    draggedFrom = null;
+    return;
+  }
+  const box = trend.querySelector(".plot").getBoundingClientRect(), {start, stop} = trend.dataset;
+  const time = Number(start) + (stop - start) * Math.min(1, Math.max(0, (event.clientX - box.left) / box.width));
+  if (begins) draggedFrom = time;
+  form.elements.since.value = localTime(Math.floor(Math.min(draggedFrom, time)));
+  form.elements.until.value = localTime(Math.ceil(Math.max(draggedFrom, time)));
+  showSpan();
+}
+
+for (const type of ["pointerdown", "pointermove"]) document.addEventListener(type, drag);
+document.addEventListener("pointerup", () => { draggedFrom = null; });
+document.addEventListener("input", showSpan);
 
 document.addEventListener("click", event => {
   byId("answer").hidden = true;

@@ -39,6 +39,8 @@ class Machine(msgspec.Struct, frozen=True):
     trend: Points
     now: float
     has_earlier_model: bool
+    stands_out: str
+    """How its baseline differs from those of its rule, if it does."""
 
     @property
     def alarms(self) -> list[AlarmEvent]:
@@ -118,6 +120,13 @@ def silence_note(machine: Machine) -> list[Element]:
     return [_noted(silence, "Silenced until ", moment(silence.until or 0, "minute"), f".{then}")]
 
 
+def baseline_note(machine: Machine) -> list[Element]:
+    if not machine.stands_out:
+        return []
+    remedy = ". It has learned that as normal, so check the machine, and relearn after any repair."
+    return [tag("p", tag("b", "Its baseline stands out: "), machine.stands_out, remedy, class_="noted")]
+
+
 def open_alarm(alarm: AlarmEvent, machine: Machine, most_causes: int | None = None) -> Element:
     """How bad it is, since when and why."""
     since = alarm.since or alarm.time
@@ -157,6 +166,8 @@ def trend(machine: Machine, events: Sequence[AlarmEvent], start: float, stop: fl
         plot("The health figure over time", [*shapes, *alarm_bars(spans, stop - start)], levels),
         ticks(moment(time, style) for time in np.linspace(start, stop, TICKS)),
         class_="trend",
+        data_start=start,
+        data_stop=stop,
     )
 
 

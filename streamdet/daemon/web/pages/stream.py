@@ -20,7 +20,11 @@ def trend_section(figure: Element, *choices: Element) -> Element:
 
 
 def content(
-    machine: parts.Machine, entries: list[AlarmEvent | Action], span: str, viewer: Viewer
+    machine: parts.Machine,
+    entries: list[AlarmEvent | Action],
+    about_model: list[Element],
+    span: str,
+    viewer: Viewer,
 ) -> tuple[str, list[Element]]:
     """The page's title and its parts. `span` is how far back the trend goes; by default all the way."""
     status, span = machine.status, span if span in _SPANS else ""
@@ -41,8 +45,11 @@ def content(
         tag("p", parts.condition(machine)),
         *(parts.open_alarm(alarm, machine) for alarm in machine.alarms),
         *parts.silence_note(machine),
+        *parts.baseline_note(machine),
         trend_section(parts.trend(machine, events, start, machine.trend_end), *choices),
+        *([forms.accepting_span(status.stream)] if viewer.has_token and about_model else []),
         forms.controls(machine, viewer),
+        *about_model,
         tag("h2", "History"),
         parts.journal(entries),
         tag("p", facts, class_="faint"),

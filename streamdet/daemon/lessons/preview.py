@@ -1,0 +1,103 @@
+"""What a lesson would do: to the stream's past alarms, and to what the model catches."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from streamdet.alarms import DANGER, WARNING
+from streamdet.daemon.journal import Clip
+from streamdet.daemon.lessons import past
+from streamdet.daemon.lessons.gathering import Gathered
+from streamdet.daemon.lessons.past import Episode
+from streamdet.daemon.lessons.wishes import Draft, Lines
+from streamdet.detector import Decision
+from streamdet.fitting.describing import Columns
+from streamdet.fitting.teaching.judging import Judge
+from streamdet.model import Model
+from streamdet.streams.summaries import Block
+from streamdet.summary import catches
+from streamdet.wording import counted
+
+_MOST_ALARMS = 500
+
+
+def _decisions(clips: list[Clip], model: Model) -> list[Decision]:
+    detector, decisions = model.detector(), []
+    for clip in (each for each in clips if each.samples.shape[1] == len(model.channels)):
+        for stretch in clip.stretches():
+            decisions += detector.push(stretch)
+            detector.gap()
+    return decisions
+
+
+def _raiser(model: Model, history: Block | None) -> Callable[[Episode, list[Clip]], bool]:
+    """What tells whether `model` would raise a past alarm again: in its clips, or later on in its history."""
+    spec = model.contents.spec
+    if history and history.kind == model.summary_kind:
+        rows = history.rows()[history.rows()["changed"] > 0]
+        judge = Judge(spec, Columns(spec.frames, spec.window))
+        is_changed = judge(rows["means"].astype(np.float64), rows["spreads"].astype(np.float64)) > 1
+    else:
+        history = None
+
+    def raises(episode: Episode, clips: list[Clip]) -> bool:
+        if any(alarm.kind == "change" for each in _decisions(clips, model) for alarm in each.alarms):
+            return True
+        still = is_changed[episode.holds(rows)] if history else np.zeros(0, bool)
+        return bool((still[1:] & still[:-1]).any() or 2 * still.sum() > len(still))
+
+    return raises
+
+
+def _ended(
+    alarms: list[tuple[Episode, list[Clip]]], history: Block | None, before: Model, after: Model
+) -> tuple[list[Episode], int]:
+    """The alarms that only the earlier model raises, and how many it does not raise either."""
+    by_before, by_after = _raiser(before, history), _raiser(after, history)
+    raised = [each for each in alarms if by_before(*each)]
+    return [episode for episode, clips in raised if not by_after(episode, clips)], len(alarms) - len(raised)
+
+
+def _catching(before: Model, after: Model) -> Iterator[tuple[str, str]]:
+    if lessons := after.report.get("lessons"):
+        yield "catches", f"in the taught running, {catches(lessons[-1]['sensitivity'])}"
+    earlier = before.report["sensitivity"]
+    for number, found in enumerate(after.report["sensitivity"], 1):
+        was = earlier[number - 1] if number <= len(earlier) else found
+        change = "" if was == found else f". It was {catches(was)}"
+        yield "catches", f"in regime {number}, {catches(found)}{change}"
+
+
+def _warning(health: float, ended: list[Episode]) -> str:
+    grave = [each.shown for each in ended if each.shown.severity != "notice"]
+    if health >= WARNING:
+        severity = "danger" if health >= DANGER else "warning"
+        return f"This calls a {severity} normal, so the same signal will raise no alarm again."
+    if grave:
+        return f"This would also have ended alarm {grave[-1].id[:8]}, which was a {grave[-1].severity}."
+    return ""
+
+
+def preview(folder: Path, gathered: Gathered, before: Model, after: Model) -> Draft:
+    lesson, stream = gathered.lesson, gathered.lesson.stream
+    alarms = [(each, each.clips(folder)) for each in past.episodes(folder, stream)[-_MOST_ALARMS:]]
+    of_all = f"of the stream's {counted(len(alarms), 'past alarm')}"
+    material = gathered.material
+    windows = sum(len(each.samples()) // before.window for each in material.stretches)
+    windows += len(material.past.rows()) if material.past else 0
+    source = counted(lesson.alarms, "alarm") if lesson.alarms else "a span"
+    lines: Lines = [
+        ("lesson", lesson.meaning),
+        ("from", f"{counted(windows, 'window')} of {source} of {stream}, {lesson.span}"),
+    ]
+    if not lesson.normal:
+        named = sum(
+            any(each.label == lesson.name for each in _decisions(clips, after)) for _, clips in alarms
+        )
+        lines.append(("names", f"{named:,} {of_all}. The model catches what it caught before"))
+        return Draft(lesson, material, lines, "")
+    ended, unraised = _ended(alarms, past.summaries(folder, stream), before, after)
+    others = f", and the model no longer raises {unraised:,} of the others" * bool(unraised)
+    lines += [("ends", f"{len(ended):,} {of_all}{others}"), *_catching(before, after)]
+    return Draft(lesson, material, lines, _warning(gathered.health, ended))

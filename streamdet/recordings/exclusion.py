@@ -1,0 +1,143 @@
+"""Leaving spans out of a baseline, such as failures and maintenance."""
+
+import numbers
+import re
+from collections.abc import Collection, Iterable, Sequence
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from streamdet import units
+from streamdet.arrays import Floats
+from streamdet.errors import InputError
+from streamdet.recordings.ranges import filled_times
+from streamdet.recordings.types import Chunk
+
+MOST_SPANS = 100_000
+
+
+class _Moment(msgspec.Struct, frozen=True):
+    """A number is on the recording's own clock, or counts its samples if it has none."""
+
+    kind: Literal["date", "elapsed", "number"]
+    value: float
+
+
+def _moment(given: Any, is_end: bool, zone: tzinfo) -> _Moment:
+    """A day with no time counts whole, so as an end it is the next midnight."""
+    if isinstance(given, np.datetime64 | np.timedelta64):
+        given = given.item() if given.dtype == "M8[D]" else given.astype(f"{given.dtype.kind}8[us]").item()
+    if isinstance(given, str):
+        try:
+            is_day = re.fullmatch(r"\d{4}-\d\d-\d\d", given.strip())
+            given = (date if is_day else datetime).fromisoformat(given.strip())
+        except ValueError:
+            try:
+                given = timedelta(seconds=units.seconds(given))
+            except (InputError, OverflowError):
+                given = repr(given)
+    if isinstance(given, date) and given == given:  # pandas' NaT is a date, but not equal to itself.
+        if not isinstance(given, datetime):
+            given = datetime(given.year, given.month, given.day) + timedelta(days=is_end)
+        return _Moment("date", given.replace(tzinfo=given.tzinfo or zone).timestamp())
+    if isinstance(given, timedelta):
+        return _Moment("elapsed", given.total_seconds())
+    if isinstance(given, numbers.Real) and not np.isnan(float(given)):
+        return _Moment("number", float(given))
+    raise InputError(
+        "exclude takes dates such as '2024-02-01 13:00', times from the start such as '2h', or numbers, "
+        f"not {given}"
+    )
+
+
+class Exclusion:
+    """Cuts the same spans out of one recording after another, and keeps count."""
+
+    def __init__(self, spans: Iterable[Sequence[Any]]) -> None:
+        self._spans = list(spans) if isinstance(spans, Iterable) and not isinstance(spans, str) else [spans]
+        if not all(np.shape(each) == (2,) for each in self._spans) or len(self._spans) > MOST_SPANS:
+            raise InputError(f"exclude must be a list of up to {MOST_SPANS:,} pairs, each (since, until)")
+        self._is_used = np.zeros(len(self._spans), bool)
+        self._rows = self._left_out = 0
+
+    def _bounds(self, first_time: float | None, rate: float | None, zone: tzinfo) -> Floats:
+        """Spans × 2, on the clock that begins at `first_time`, or else in samples."""
+
+        def place(moment: _Moment) -> float:
+            if moment.kind == "date" and not (first_time and units.is_date(first_time)):
+                raise InputError(
+                    "the spans to exclude are dates, but the recording has none: give times like 2h"
+                )
+            if (
+                moment.kind == "number"
+                and first_time
+                and units.is_date(first_time)
+                and 0 <= moment.value < 6e8
+            ):
+                raise InputError(f"the recording has dates, so {moment.value:g} is no time in it: give dates")
+            if moment.kind != "elapsed":
+                return moment.value
+            if first_time is None and rate is None:
+                raise InputError("the spans to exclude are times, but the sample rate is unknown: give rate")
+            return moment.value * (rate or 0) if first_time is None else first_time + moment.value
+
+        bounds = [
+            [place(_moment(end, bool(at), zone)) for at, end in enumerate(each)] for each in self._spans
+        ]
+        for (since, until), given in zip(bounds, self._spans, strict=True):
+            if until < since:
+                raise InputError(f"the span to exclude from {given[0]} to {given[1]} ends before it begins")
+        return np.reshape(bounds, (-1, 2))
+
+    def _within(self, times: Floats, bounds: Floats) -> np.ndarray:
+        order = np.argsort(times, kind="stable")
+        first, stop = np.searchsorted(times[order], bounds).T
+        self._is_used |= first < stop
+        depth = np.bincount(first, minlength=len(times) + 1) - np.bincount(stop, minlength=len(times) + 1)
+        within = np.empty(len(times), bool)
+        within[order] = depth.cumsum()[:-1] > 0
+        return within
+
+    def cut(
+        self, pieces: Sequence[Chunk], rate: float | None, zone: tzinfo = UTC, spared: Collection[str] = ()
+    ) -> tuple[Chunk, ...]:
+        """What is left of one recording. A date with no offset is in `zone`. `spared` labels stay."""
+        timed = [each.times for each in pieces if each.times is not None]
+        times = filled_times(np.concatenate(timed)) if pieces and len(timed) == len(pieces) else None
+        if times is not None and not units.is_date(times[0]) and len({each.file for each in pieces}) > 1:
+            raise InputError("the files have no dates, so no span can be placed among them: give --files")
+        edges = np.cumsum([0, *(len(each.samples) for each in pieces)])
+        bounds = self._bounds(None if times is None else float(times[0]), rate, zone)
+        within = self._within(self._rows + np.arange(float(edges[-1])) if times is None else times, bounds)
+        self._rows += int(edges[-1])
+        kept = []
+        for piece, out in zip(pieces, np.split(within, edges[1:-1]), strict=False):
+            if piece.labels is not None and spared:
+                out &= ~np.isin(piece.labels, list(spared))
+            self._left_out += int(out.sum())
+            runs = np.flatnonzero(np.diff(~out, prepend=False, append=False)).reshape(-1, 2)
+            kept += [_part(piece, slice(start, stop)) for start, stop in runs.tolist()]
+        return tuple(kept)
+
+    def check_some_left(self) -> None:
+        if self._left_out and self._left_out == self._rows:
+            raise InputError("the spans to exclude cover the whole baseline")
+
+    def report(self) -> dict[str, int]:
+        return {"spans": int(self._is_used.sum()), "samples": self._left_out}
+
+    def notes(self) -> list[str]:
+        """A wrong zone or year must not pass unnoticed."""
+        if not len(unused := np.flatnonzero(~self._is_used)):
+            return []
+        since, until = self._spans[unused[0]]
+        count = f"{len(unused):,} of the {len(self._spans):,} spans to exclude"
+        return [f"{count} lay outside the baseline (first: {since} to {until})"]
+
+
+def _part(piece: Chunk, rows: slice) -> Chunk:
+    times = None if piece.times is None else piece.times[rows]
+    labels = None if piece.labels is None else piece.labels[rows]
+    return Chunk(piece.samples[rows], piece.gap or rows.start > 0, times, labels, piece.file)

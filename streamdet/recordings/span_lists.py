@@ -1,0 +1,108 @@
+"""Reading a list of failures or maintenance: a table with a start and an end in each row."""
+
+import re
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from streamdet import units
+from streamdet.errors import InputError
+from streamdet.recordings.column_names import words
+from streamdet.recordings.dialect import Dialect
+from streamdet.recordings.formats import workbook
+from streamdet.recordings.stamps import dated_readings
+from streamdet.recordings.text import line_blocks
+from streamdet.recordings.types import OpenRequest, ReadOptions, Tally
+
+_MOST_BYTES = 16 << 20
+_ENDS = (
+    {"start", "started", "begin", "began", "from", "since"},
+    {"end", "ended", "until", "to", "stop", "finish"},
+)
+_NUMBER = re.compile(r"\d+([.,]\d+)?(e[-+]\d+)?")
+
+
+def _rows(path: Path, options: ReadOptions) -> list[list[str]]:
+    """Text is split by the separator that gives the most rows with a time among several cells."""
+    if path.stat().st_size > _MOST_BYTES:
+        raise InputError(f"a list of spans may have {_MOST_BYTES >> 20} MiB")
+    if path.suffix.lower().removeprefix(".") in ("xlsx", "xlsm", "xlsb", "xls", "ods"):
+        request = OpenRequest(path, ReadOptions(), Tally(), lambda _: None)
+        return Dialect("\t").rows("".join(workbook.sheet_as_text(request)))
+    with path.open("rb") as file:
+        text = "".join(line_blocks(file.read(), file, options.encoding)).removeprefix("\ufeff")
+    tables = [Dialect(separator).rows(Dialect(separator).without_comments(text)[0]) for separator in ";\t|,"]
+    return max(tables, key=lambda rows: sum(len(row) > 1 and any(map(_readings, row)) for row in rows[:100]))
+
+
+def _readings(cell: str) -> dict[str, Any]:
+    """What the cell may mean, by the spelling of its date. A number or a duration has the empty one."""
+    if not cell or len(cell) > 60:
+        return {}
+    if dated := dated_readings(cell):
+        moments = {
+            spelling: datetime.fromtimestamp(0, UTC) + timedelta(seconds=at) for spelling, at in dated.items()
+        }
+        return {spelling: at if ":" in cell else at.date() for spelling, at in moments.items()}
+    if _NUMBER.fullmatch(cell):
+        return {"": float(cell.replace(",", "."))}
+    try:
+        return {"": timedelta(seconds=units.seconds(cell))} if cell[0].isdecimal() else {}
+    except (InputError, OverflowError):
+        return {}
+
+
+def _named_columns(row: list[str]) -> list[int]:
+    found = [[place for place, cell in enumerate(row) if names & set(words(cell))] for names in _ENDS]
+    return (
+        [each[0] for each in found]
+        if [len(each) for each in found] == [1, 1] and found[0] != found[1]
+        else []
+    )
+
+
+def _columns(rows: list[list[str]], cells: list[list[dict[str, Any]]]) -> tuple[int, list[int]]:
+    """The first row of spans, and the columns of their start and end: by name, or as the only two."""
+    for place, row in enumerate(rows[:100]):
+        if named := _named_columns(row):
+            return place + 1, named
+    for is_time in (lambda found: found and "" not in found, bool):  # Beside dates, numbers are ids or costs.
+        timed = [tuple(column for column, found in enumerate(row) if is_time(found)) for row in cells]
+        if pairs := Counter(each for each in timed if len(each) > 1):
+            if len(usual := pairs.most_common(1)[0][0]) > 2:
+                break
+            return next(place for place, each in enumerate(timed) if set(each) >= set(usual)), list(usual)
+    raise InputError("cannot tell where each span begins and ends: call two columns 'start' and 'end'")
+
+
+def _meaning(cell: str, found: dict[str, Any], spellings: Counter[str]) -> Any:
+    """By the spelling that fits the most cells. Whether 01/02/2024 is in January is never guessed."""
+    most = max(spellings[spelling] for spelling in found)
+    if len(meanings := {value for spelling, value in found.items() if spellings[spelling] == most}) > 1:
+        raise InputError(f"cannot tell the day from the month in {cell!r}: write dates like 2024-02-01")
+    return meanings.pop()
+
+
+def read_spans(path: Path, options: ReadOptions) -> list[tuple[Any, Any]]:
+    """As `fit` takes them. Of the `options`, only the encoding counts."""
+    try:
+        rows = [row for row in _rows(path, options) if any(row)]
+        width = max(map(len, rows), default=0)
+        rows = [row + [""] * (width - len(row)) for row in rows]
+        cells = [[_readings(cell) for cell in row] for row in rows]
+        first, columns = _columns(rows, cells)
+        spellings = Counter(
+            spelling for row in cells[first:] for column in columns for spelling in row[column]
+        )
+        spans = []
+        for row, found in zip(rows[first:], cells[first:], strict=True):
+            if all(found[column] for column in columns):
+                since, until = (_meaning(row[column], found[column], spellings) for column in columns)
+                spans.append((since, until))
+            elif any(re.search(r"\d", row[column]) for column in columns) or any(found):
+                shown = ", ".join(filter(None, row))[:120]
+                raise InputError(f"the row {shown!r} needs a start and an end, such as 2024-02-01 13:00")
+    except (InputError, ValueError) as error:
+        raise InputError(f"{path}: {error}") from None
+    return spans
