@@ -15,6 +15,8 @@ import streamdet
 from benchmarks.textbook import Mahalanobis
 from benchmarks.timing import table
 
+REVIEW = 20  # windows between an operator's looks
+
 
 @dataclass
 class Case:
@@ -24,11 +26,11 @@ class Case:
     rate: float | None
 
 
-def load(folder, names=()):
+def load(folder, names=(), protocol="alone"):
     """The cases of each set."""
     sets = {}
     for name, entries in json.loads((folder / "board" / "cases.json").read_text()).items():
-        entries = [entry for entry in entries if "alone" in entry["protocols"]]
+        entries = [entry for entry in entries if protocol in entry["protocols"]]
         if not entries or (names and name not in names):
             continue
         with np.load(folder / "board" / f"{name}.npz") as stored:
@@ -52,17 +54,14 @@ def fitted(case, **options):
     )
 
 
+def _scores(decisions):
+    """They pass 1 just where the decision is not H0, so an invalid window counts as flagged."""
+    ratios = np.nan_to_num([each.statistic / each.threshold for each in decisions])
+    return np.where([each.decision == "H0" for each in decisions], ratios.clip(max=1), ratios.clip(min=1.001))
+
+
 def _scorer(model):
-    """Scores pass 1 just where the decision is not H0, so an invalid window counts as flagged."""
-
-    def scores(samples):
-        decisions = model.detector().push(samples)
-        ratios = np.nan_to_num([each.statistic / each.threshold for each in decisions])
-        return np.where(
-            [each.decision == "H0" for each in decisions], ratios.clip(max=1), ratios.clip(min=1.001)
-        )
-
-    return model.window, scores
+    return model.window, lambda samples: _scores(model.detector().push(samples))
 
 
 def given_window(case):
@@ -77,20 +76,41 @@ def textbook(case):
     return case.window, Mahalanobis(case.baseline, case.window).scores
 
 
-def figures(method, case):
+def _figures(scores, labels):
     """The shares of healthy and of faulty windows that are flagged, and the area under the ROC curve.
 
-    A window is healthy if all its samples are, and faulty if at least half are.
+    `labels` are windows × samples. A window is healthy if all its samples are, and faulty if at least half are.
     """
-    window, scores_of = method(case)
-    healthy, faulty = [], []
-    for samples, labels in (each for each in case.later if len(each[0]) >= window):
-        scores = scores_of(samples)
-        labels = labels[: len(scores) * window].reshape(-1, window)
-        healthy.extend(scores[(labels == 0).all(axis=1)])
-        faulty.extend(scores[(labels == 1).mean(axis=1) >= 0.5])
+    healthy, faulty = scores[(labels == 0).all(axis=1)], scores[(labels == 1).mean(axis=1) >= 0.5]
     wins = rankdata([*faulty, *healthy])[: len(faulty)].sum() - len(faulty) * (len(faulty) + 1) / 2
-    return np.mean(np.greater(healthy, 1)), np.mean(np.greater(faulty, 1)), wins / len(faulty) / len(healthy)
+    return np.mean(healthy > 1), np.mean(faulty > 1), wins / len(faulty) / len(healthy)
+
+
+def _window_labels(case, window):
+    return np.concatenate(
+        [labels[: len(labels) // window * window].reshape(-1, window) for _, labels in case.later]
+    )
+
+
+def figures(method, case):
+    window, scores_of = method(case)
+    scores = [scores_of(samples) for samples, _ in case.later if len(samples) >= window]
+    return _figures(np.concatenate(scores), _window_labels(case, window))
+
+
+def taught(case):
+    """The figures and the lessons, when each healthy stretch with three or more flagged windows is taught."""
+    model, window, scores, lessons = fitted(case), case.window, [], 0
+    for samples, labels in case.later:
+        detector, whole = model.detector(), len(samples) // window * window
+        for first in range(0, whole, REVIEW * window):
+            stretch = slice(first, min(whole, first + REVIEW * window))
+            scores.append(_scores(detector.push(samples[stretch])))
+            if (scores[-1] > 1).sum() >= 3 and not labels[stretch].any():
+                lessons += 1
+                model = streamdet.refit(model, normal={f"lesson {lessons}": samples[stretch]})
+                detector = model.detector()
+    return *_figures(np.concatenate(scores), _window_labels(case, window)), lessons
 
 
 def measure(method, sets):
@@ -121,6 +141,14 @@ def main():
         ("Set", *methods),
         ((name, *map(cell, row)) for name, row in rows.items()),
     )
+    if sets := load(options.data, options.sets, "taught"):
+        rows = {
+            name: np.mean([(*figures(given_window, case), *taught(case)) for case in cases], axis=0)
+            for name, cases in sets.items()
+        }
+        rows["**Mean**"] = np.mean(list(rows.values()), axis=0)
+        cells = ((name, cell(row[:3]), cell(row[3:6]), f"{row[6]:.1f}") for name, row in rows.items())
+        table("With lessons", ("Set", "Left alone", "Taught", "Lessons"), cells)
 
 
 if __name__ == "__main__":

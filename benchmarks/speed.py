@@ -46,6 +46,7 @@ def main():
         "daemon": lambda: _module("daemon"),
         "daemon-features": lambda: _module("daemon_features"),
         "learning": lambda: _module("learning", "--streams", "1000"),
+        "lessons": lambda: _module("lessons"),
         "sources": lambda: _module("sources"),
         "programs": lambda: _module("programs"),
     }

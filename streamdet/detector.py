@@ -109,8 +109,8 @@ class Detector:
         self._marks = np.zeros(len(layout.regimes), MARK)
         self._notes = np.zeros(layout.told.stop + len(spec.faint))
         self._open: dict[str, Alarm] = {}
-        self.summaries: dict[int, Floats] | None = None
-        """After `keep_summaries`, by a window's `end`: its columns' means and variances. Clear it often."""
+        self.summaries: dict[int, bytes] | None = None
+        """After `keep_summaries`, by a window's `end`: as in `memory.Summaries`. The caller removes them."""
         constants = layout.rule, layout.frames, layout.views, layout.regimes, layout.reals, layout.points
         self._arrays = (
             *constants,
@@ -144,7 +144,9 @@ class Detector:
             with program.lock:
                 count, used, events = ADVANCE.call(*self._arrays, samples, verdicts)
                 found = (program.read_verdict(),) * count if size <= self._hop else verdicts[:count].tolist()
-                if events:
+                if events & SUMMARISE:
+                    summary = self._arrays[-2][program.layout.summary].tobytes()
+                if events & ~SUMMARISE:
                     moments = self._arrays[-1][program.layout.moments].copy()
             for outcome, statistic, end, health in found:
                 decision, reason, label = outcomes[outcome]
@@ -152,8 +154,8 @@ class Detector:
             if not events:
                 return decisions
             if events & SUMMARISE and self.summaries is not None:
-                self.summaries[end] = moments[: 2 * len(moments) // 3]
-            if events != SUMMARISE:
+                self.summaries[end] = summary
+            if events & ~SUMMARISE:
                 alarms = self._alarms(events, decisions[-1], moments)
                 decisions[-1] = msgspec.structs.replace(decisions[-1], alarms=alarms)
             if used == len(samples):

@@ -41,6 +41,7 @@ def write_examples(folder: Path) -> list[tuple[Path, str]]:
     examples = [
         ("healthy.csv", pump(300 * _PHONE_RATE, 1), [], "five minutes of healthy running"),
         ("today.csv", pump(len(seconds), 2, unbalanced), [unbalanced], "unbalanced from 60 s to 90 s"),
+        ("faster.csv", pump(len(seconds), 4, speed=1 + 0.15 * rattling), [], "15% faster from 40 s to 70 s"),
         ("rattle.csv", pump(len(seconds), 3, 0, rattling), [rattling], "rattling from 40 s to 70 s"),
     ]
     for name, *_ in examples:

@@ -342,6 +342,8 @@ class FlatSpec:
         self.work: Floats = aligned(work + OCTET * (dims + 1), np.float64)
         self.moments = slice(rule["means_at"], rule["means_at"] + 3 * columns)
         """Where the scratch doubles hold the means, variances and moves of a window with a change alarm."""
+        self.summary = slice(rule["query_at"], rule["query_at"] + 2 * columns)
+        """Where the scratch singles hold the summary of a window, if that is wanted."""
         self.told = slice(len(views), len(views) + columns)
         """Where a stream's notes hold the moves that its alarm has told. Each view's statistic comes before,
         and the counts of faint samples after."""

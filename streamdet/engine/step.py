@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from streamdet.alarms import CHANGE, NEW, WARNING, WORSE, update_alarms
-from streamdet.arrays import Floats, Singles
+from streamdet.arrays import LARGEST, Floats, Singles
 from streamdet.engine.balls import find_nearest, operating_point, score_regime
 from streamdet.engine.health import confirmed_harm, note_levels, note_loudness
 from streamdet.engine.layout import COMPILER, FRAMES, MARK, REGIME, RULE, STATE, VERDICT, VIEW
@@ -230,6 +230,15 @@ def _is_summarised(rule: Record, state: Record, changed: bool) -> bool:
     return True
 
 
+@jitable
+def _write_summary(rule: Record, doubles: Floats, singles: Singles) -> None:
+    """The columns' means and deviations take the place of the search's query, which has served."""
+    columns, moments, summary = rule["columns"], doubles[rule["means_at"] :], singles[rule["query_at"] :]
+    for c in range(columns):
+        summary[c] = min(LARGEST, max(-LARGEST, moments[c]))
+        summary[columns + c] = min(LARGEST, math.sqrt(moments[columns + c]))
+
+
 def _make_advance(source: str) -> Callable[..., Any]:
     def advance(
         rules: Any,
@@ -277,6 +286,8 @@ def _make_advance(source: str) -> Callable[..., Any]:
                 events |= SUMMARISE
             if events & (CHANGE | WORSE | NEW | SUMMARISE) and not rule["bounded"]:
                 write_variances(rule, frames, state["since"], doubles, work)
+            if events & SUMMARISE:
+                _write_summary(rule, doubles, singles)
             state["due"] = rule["hop"]
             if rule["hop"] >= rule["window"]:
                 # The next window shares nothing with this one, so its frames are laid out afresh.

@@ -25,7 +25,7 @@ from streamdet.streams.open_alarms import OpenAlarms
 from streamdet.streams.order import Hurry
 from streamdet.streams.outcome import Events, MessageOutcome
 from streamdet.streams.records import SNAPSHOT, StreamSnapshot
-from streamdet.streams.summaries import noted
+from streamdet.streams.summaries import row_of
 from streamdet.wire.codec import Message, Samples, decode
 from streamdet.wire.events import DecisionEvent
 
@@ -96,7 +96,7 @@ class Stream:
         self.last_decision: DecisionEvent | None = None
         self.history = History()
         self.summaries: list[bytes] | None = [] if keeps_summaries and model and model.summary_kind else None
-        """Those of its latest windows, as `summaries.noted` makes them. Its owner takes them away."""
+        """Those of its latest windows, as rows of a `Block`. Its owner takes them away."""
         self.detector = self._new_detector()
         self.fingerprint = sys.intern(model.fingerprint[:8]) if model else ""
         """The model's, as events give it."""
@@ -238,8 +238,8 @@ class Stream:
                 None if decision.decision == "invalid" else decision.health,
             )
             events.append(event)
-            if detector.summaries and (moments := detector.summaries.pop(decision.end, None)) is not None:
-                self.summaries.append(noted(event, moments))  # type: ignore[union-attr]
+            if detector.summaries and (summary := detector.summaries.pop(decision.end, None)):
+                self.summaries.append(row_of(event, summary))  # type: ignore[union-attr]
             if decision.decision != "H0":
                 self._keep_lead_until = end + self._lead
             if decision.alarms or self.alarms.calm_at:

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamdet.alarms import WARNING
-from streamdet.arrays import LARGEST, Floats, Integers
+from streamdet.arrays import LARGEST, Integers
 from streamdet.memory import fair_shares
 from streamdet.wire.events import DecisionEvent
 
 Rows = NDArray[np.void]
 _SPANS_PER_DOUBLING = 16  # of age
-_FACTS = struct.Struct("=4d")
+_FACTS = struct.Struct("<dqfB")
 
 
 @functools.cache
@@ -42,20 +42,10 @@ class Block(msgspec.Struct, frozen=True, array_like=True, gc=False):
         return msgspec.structs.replace(self, data=rows.tobytes())
 
 
-def noted(event: DecisionEvent, moments: Floats) -> bytes:
-    """One window as float64, which is quick to make. `moments` are its columns' means and variances."""
-    return _FACTS.pack(event.time, event.end, event.health, event.decision == "H1") + moments.tobytes()
-
-
-def rows_of(notes: list[bytes]) -> Rows:
-    """From what `noted` has made."""
-    table = np.frombuffer(b"".join(notes)).reshape(len(notes), -1)
-    rows = np.empty(len(table), row_type(columns := (table.shape[1] - 4) // 2))
-    rows["time"], rows["end"], rows["changed"] = table[:, 0], table[:, 1], table[:, 3]
-    rows["health"] = np.minimum(table[:, 2], LARGEST)
-    rows["means"] = table[:, 4 : 4 + columns].clip(-LARGEST, LARGEST)
-    rows["spreads"] = np.minimum(np.sqrt(table[:, 4 + columns :]), LARGEST)
-    return rows
+def row_of(event: DecisionEvent, summary: bytes) -> bytes:
+    return (
+        _FACTS.pack(event.time, event.end, min(event.health or 0, LARGEST), event.decision == "H1") + summary
+    )
 
 
 def thin_groups(groups: Integers, most: int) -> np.ndarray:

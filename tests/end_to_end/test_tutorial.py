@@ -21,6 +21,7 @@ SCRIPTS = RELEASED | {TODAYS: "today"}
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=SCRIPTS.get)
 def test_the_tutorials_commands_do_what_it_says(tmp_path, script):
+    script_is_todays = script == TODAYS
     for port in ("5555", "5556", "9464"):
         assert port in script
         script = script.replace(port, str(free_port()))
@@ -44,6 +45,10 @@ def test_the_tutorials_commands_do_what_it_says(tmp_path, script):
     events = [json.loads(line) for line in shown.splitlines() if line.startswith("{")]
     labels = [event["label"] for event in events if event.get("state") == "raised"]
     assert (labels[0], labels[-1]) == (None, "imbalance")
+    if script_is_todays:
+        # The notice is listed before its lesson and after it, and is not raised again.
+        assert labels[-3:] == ["unknown", "unknown", "imbalance"]
+        assert len({event["id"] for event in events if event.get("label") == "unknown"}) == 1
     assert "reloaded" in shown
     assert 'streamdet_alarms_total{kind="change"} 1' in shown
     assert "Acceleration y" in (tmp_path / "report.html").read_text()

@@ -98,9 +98,10 @@ def test_a_far_setpoint_leaves_the_old_one_as_sharp_as_it_was():
     assert share(taught, plant(3, 50, 2.0)) == share(model, plant(3, 50, 2.0)) == 1
 
 
-def test_a_louder_way_of_running_leaves_the_levels_of_the_baseline_alone():
+@pytest.mark.parametrize("way", [{"speed": 1.15}, {"speed": 1.6, "rattle": 1}])
+def test_another_way_of_running_leaves_the_levels_of_the_baseline_alone(way):
     model = streamdet.fit(pump(6000, 0), window=100, rate=100)
-    taught = streamdet.refit(model, normal={"fast": pump(2000, 1, speed=1.6, rattle=1)})
+    taught = streamdet.refit(model, normal={"fast": pump(2000, 1, **way)})
     assert taught.report["sensitivity"] == model.report["sensitivity"]
 
 

@@ -45,7 +45,11 @@ def take(folder: Path, confirmed: Draft, by: Origin) -> Lines:
     lesson = confirmed.lesson
     with Book.editing(folder) as book:
         book.take(lesson, confirmed.material, by)
-    return [("taken", f"as lesson {lesson.id}, which can be undone"), *_put_in_force(folder, book, lesson)]
+    ending = ". An open alarm clears once the stream's next windows are normal" * lesson.normal
+    return [
+        ("taken", f"as lesson {lesson.id}, which can be undone{ending}"),
+        *_put_in_force(folder, book, lesson),
+    ]
 
 
 def undo(folder: Path, which: str, by: Origin) -> Lines:

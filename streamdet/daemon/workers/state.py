@@ -15,7 +15,7 @@ from streamdet.streams.clips import Clipper, lead_length
 from streamdet.streams.fast_path import FastPath
 from streamdet.streams.held import HeldSamples
 from streamdet.streams.stream import Stream
-from streamdet.streams.summaries import Block, rows_of
+from streamdet.streams.summaries import Block
 from streamdet.wire.events import AlarmEvent, DecisionEvent, StaleReason, State, StateEvent
 
 _RECENT_STATISTICS = 60
@@ -106,9 +106,9 @@ class StreamState:
             reply.windows[stream.name] = reply.windows.get(stream.name, b"") + self.untrended.tobytes()
             del self.untrended[:]
         if stream.summaries and stream.model:
-            rows, path = rows_of(stream.summaries), self.route.model_path or ""
-            columns = rows["means"].shape[1]
-            reply.history.append(Block(stream.name, path, stream.model.summary_kind, columns, rows.tobytes()))
+            model, path, rows = stream.model, self.route.model_path or "", b"".join(stream.summaries)
+            columns = model.contents.spec.regimes[0].metric.size
+            reply.history.append(Block(stream.name, path, model.summary_kind, columns, rows))
             stream.summaries.clear()
 
     def restart_baseline(self) -> int:

@@ -97,13 +97,12 @@ class _Joining:
         may_wander = columns.levels | (
             columns.energies & ~vibrating & self._recurring(is_near & (ratios > 1))
         )
-        # The level of a louder vibration is as much noisier, which is no wander.
-        own, usual = (columns.deviations(each) + 1e-9 for each in (taught.means, self._centres))
-        louder, wanders = np.maximum(1, own / usual * vibrating), may_wander & is_near
-        if not (wanders & (ratios > louder))[self._is_new].any():
+        # In another way of running, the level of a vibration has another noise, which is no wander.
+        is_other = (ratios[:, vibrating & ~columns.levels] > 1).any(axis=1, keepdims=True)
+        wanders = may_wander & is_near & ~(vibrating & is_other)
+        if not (wanders & (ratios > 1))[self._is_new].any():
             return regime
-        means = self._centres + wanders * (taught.means - self._centres) / louder
-        spreads = wanders * taught.spreads / louder
+        means, spreads = np.where(wanders, taught.means, self._centres), wanders * taught.spreads
         # No more windows than the fit had, so that a lesson takes less time than that did.
         most = max(len(self.baseline.starts), constants.LESSON_WINDOWS) + int(self._is_new.sum())
         fresh = self._fitted_with(Windows(taught.length, taught.starts, [], means, spreads), most)
