@@ -79,7 +79,7 @@ def textbook(case):
 def _figures(scores, labels):
     """The shares of healthy and of faulty windows that are flagged, and the area under the ROC curve.
 
-    `labels` are windows × samples. A window is healthy if all its samples are, and faulty if at least half are.
+    `labels` are windows × samples. A window is healthy if all its samples are, and faulty if half are.
     """
     healthy, faulty = scores[(labels == 0).all(axis=1)], scores[(labels == 1).mean(axis=1) >= 0.5]
     wins = rankdata([*faulty, *healthy])[: len(faulty)].sum() - len(faulty) * (len(faulty) + 1) / 2

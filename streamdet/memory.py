@@ -50,7 +50,8 @@ class Lesson(Summaries, frozen=True, kw_only=True):
 
     name: str
     normal: bool
-    noise: np.ndarray  # by column, how far they lie from each other; zero where they are too few to tell
+    noise: np.ndarray  # by column, how far they lie from each other by chance
+    is_long: bool  # They were enough to show how far healthy running strays.
 
 
 def spread_evenly(count: int, most: int) -> Integers:

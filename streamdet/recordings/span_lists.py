@@ -20,11 +20,13 @@ _ENDS = (
     {"start", "started", "begin", "began", "from", "since"},
     {"end", "ended", "until", "to", "stop", "finish"},
 )
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_MAY_BE_DATE = re.compile(r"(?=.*\d).{6,60}")
 _NUMBER = re.compile(r"\d+([.,]\d+)?(e[-+]\d+)?")
 
 
 def _rows(path: Path, options: ReadOptions) -> list[list[str]]:
-    """Text is split by the separator that gives the most rows with a time among several cells."""
+    """Text is split by the separator that makes the most sense of it."""
     if path.stat().st_size > _MOST_BYTES:
         raise InputError(f"a list of spans may have {_MOST_BYTES >> 20} MiB")
     if path.suffix.lower().removeprefix(".") in ("xlsx", "xlsm", "xlsb", "xls", "ods"):
@@ -33,24 +35,37 @@ def _rows(path: Path, options: ReadOptions) -> list[list[str]]:
     with path.open("rb") as file:
         text = "".join(line_blocks(file.read(), file, options.encoding)).removeprefix("\ufeff")
     tables = [Dialect(separator).rows(Dialect(separator).without_comments(text)[0]) for separator in ";\t|,"]
-    return max(tables, key=lambda rows: sum(len(row) > 1 and any(map(_readings, row)) for row in rows[:100]))
+    return max(tables, key=lambda rows: _telling_rows(rows[:100]))
 
 
-def _readings(cell: str) -> dict[str, Any]:
-    """What the cell may mean, by the spelling of its date. A number or a duration has the empty one."""
-    if not cell or len(cell) > 60:
-        return {}
-    if dated := dated_readings(cell):
-        moments = {
-            spelling: datetime.fromtimestamp(0, UTC) + timedelta(seconds=at) for spelling, at in dated.items()
-        }
-        return {spelling: at if ":" in cell else at.date() for spelling, at in moments.items()}
+def _telling_rows(rows: list[list[str]]) -> int:
+    """How many name the start and the end, or have a time among several cells."""
+    return sum(len(row) > 1 and any(row) for row in _readings(rows)) + sum(
+        map(bool, map(_named_columns, rows))
+    )
+
+
+def _undated(cell: str) -> dict[str, Any]:
     if _NUMBER.fullmatch(cell):
         return {"": float(cell.replace(",", "."))}
     try:
-        return {"": timedelta(seconds=units.seconds(cell))} if cell[0].isdecimal() else {}
+        return {"": timedelta(seconds=units.seconds(cell))} if cell[:1].isdecimal() else {}
     except (InputError, OverflowError):
         return {}
+
+
+def _readings(rows: list[list[str]]) -> list[list[dict[str, Any]]]:
+    """What each cell may mean, by the spelling of its date. A number or a duration has the empty spelling."""
+    texts = list(dict.fromkeys(cell for row in rows for cell in row if _MAY_BE_DATE.fullmatch(cell)))
+    dated = {}
+    for text, found in zip(texts, dated_readings(texts), strict=True):
+        moments = {spelling: _EPOCH + timedelta(seconds=at) for spelling, at in found.items()}
+        dated[text] = {spelling: at if ":" in text else at.date() for spelling, at in moments.items()}
+    return [[dated.get(cell) or _undated(cell) for cell in row] for row in rows]
+
+
+def _is_date(found: dict[str, Any]) -> bool:
+    return bool(found) and "" not in found
 
 
 def _named_columns(row: list[str]) -> list[int]:
@@ -67,7 +82,7 @@ def _columns(rows: list[list[str]], cells: list[list[dict[str, Any]]]) -> tuple[
     for place, row in enumerate(rows[:100]):
         if named := _named_columns(row):
             return place + 1, named
-    for is_time in (lambda found: found and "" not in found, bool):  # Beside dates, numbers are ids or costs.
+    for is_time in (_is_date, bool):  # Beside dates, numbers are ids or costs.
         timed = [tuple(column for column, found in enumerate(row) if is_time(found)) for row in cells]
         if pairs := Counter(each for each in timed if len(each) > 1):
             if len(usual := pairs.most_common(1)[0][0]) > 2:
@@ -90,7 +105,7 @@ def read_spans(path: Path, options: ReadOptions) -> list[tuple[Any, Any]]:
         rows = [row for row in _rows(path, options) if any(row)]
         width = max(map(len, rows), default=0)
         rows = [row + [""] * (width - len(row)) for row in rows]
-        cells = [[_readings(cell) for cell in row] for row in rows]
+        cells = _readings(rows)
         first, columns = _columns(rows, cells)
         spellings = Counter(
             spelling for row in cells[first:] for column in columns for spelling in row[column]
@@ -100,7 +115,7 @@ def read_spans(path: Path, options: ReadOptions) -> list[tuple[Any, Any]]:
             if all(found[column] for column in columns):
                 since, until = (_meaning(row[column], found[column], spellings) for column in columns)
                 spans.append((since, until))
-            elif any(re.search(r"\d", row[column]) for column in columns) or any(found):
+            elif any(re.search(r"\d", row[column]) for column in columns) or any(map(_is_date, found)):
                 shown = ", ".join(filter(None, row))[:120]
                 raise InputError(f"the row {shown!r} needs a start and an end, such as 2024-02-01 13:00")
     except (InputError, ValueError) as error:

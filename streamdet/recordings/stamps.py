@@ -1,6 +1,7 @@
 """Time stamps to seconds: numbers in any unit, and dates and times in their usual spellings."""
 
 import contextlib
+import functools
 import math
 import re
 from datetime import UTC, datetime
@@ -104,18 +105,21 @@ def _days(date: str) -> dict[str, float]:
     return {spelling: day for spelling, day in days.items() if math.isfinite(day)}
 
 
-def dated_readings(cell: str) -> dict[str, float]:
-    """The Unix time that one cell means, under each format that its date fits.
+def dated_readings(texts: list[str]) -> list[dict[str, float]]:
+    """The Unix time that each text means, under each format that its date fits.
 
-    >>> dated_readings("13/02/1970 0:01")["%d %m %Y"], dated_readings("13:00")
-    (3715260.0, {})
+    >>> [each.get("%d %m %Y") for each in dated_readings(["13/02/1970 0:01", "13:00"])]
+    [3715260.0, None]
     """
-    if not looks_like_stamps([cell]):
-        return {}
-    parts = _split(_respelt(pa.array([cell])))
-    seconds = float(_time_of_day(parts)[0][0])
-    days = _days(parts["date"][0].as_py() or "") if math.isfinite(seconds) else {}
-    return {spelling: day * _DAY + seconds for spelling, day in days.items()}
+    parts, days = _split(_respelt(pa.array(texts, pa.string()))), functools.cache(_days)
+    return [
+        {
+            spelling: day * _DAY + seconds
+            for spelling, day in days(date or "").items()
+            if math.isfinite(seconds)
+        }
+        for date, seconds in zip(parts["date"].to_pylist(), _time_of_day(parts)[0].tolist(), strict=True)
+    ]
 
 
 def _strptime(text: str, spelling: str) -> float:

@@ -44,12 +44,14 @@ def test_one_lesson_ends_the_false_alarms_and_hides_no_imbalance(speed, windows)
     assert min(share(taught, machine(4, 100, each, 1.5)) for each in (1.0, speed)) >= 0.95
 
 
-def test_the_changes_of_speed_in_a_lesson_do_not_widen_it():
-    speeds = 0.8 * np.repeat([1.0, 1.2, 1.0], [250, 600, 150])
-    lesson = variable_machine(np.random.default_rng(1), speeds)
+@pytest.mark.parametrize(("ramp", "hold"), [(0, 3), (0, 6), (2, 1), (2, 3), (5, 2), (5, 20)])
+def test_the_changes_of_speed_in_a_lesson_do_not_widen_it(ramp, hold):
+    corners = np.cumsum([50, 100 * ramp + 1, 100 * hold, 100 * ramp + 1])
+    speeds = np.interp(np.arange(100 * (2 * ramp + hold + 2)), corners, [1, 1.2, 1.2, 1])
+    lesson = variable_machine(np.random.default_rng(1), 0.8 * speeds)
     taught = streamdet.refit(machine_model(), normal={"fast": lesson})
     assert share(taught, lesson, "H0") == 1
-    assert share(taught, machine(2, 100, 1.2, 1.5)) >= 0.95
+    assert min(share(taught, machine(2, 100, speed, 1.5)) for speed in (1, 1.2)) >= 0.95
 
 
 @pytest.mark.parametrize("seed", range(12))

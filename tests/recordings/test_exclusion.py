@@ -83,7 +83,7 @@ def test_a_span_outside_the_recording_is_noted():
         "2024-02-13T01:00+01:00,2024-02-14T06:30:00Z\n2024-02-14,2024-02-14",
         "\ufeffFailures of 2024\r\n\r\nNo;What;From;To;Cost\r\n"
         "1;seal, leak;13.02.2024 00:00;14.02.2024 06:30;1,5\r\n"
-        ";;;;\r\n2;oil;14.02.2024;14.02.2024;20\r\n",
+        ";;;;\r\n2;oil;14.02.2024;14.02.2024;20\r\nTotal;;;;21,5\r\n",
         "END\tReported\tSTART\n2/14/2024 6:30 AM\t2/20/2024\t2/13/2024 12:00 AM\n"
         "2/14/2024\t2/20/2024\t2/14/2024\n",
         "id,Beginn,Ende\n7,13 Feb 2024 00:00,14 Feb 2024 06:30\n# a remark\n8,14 Feb 2024,14 Feb 2024\n",
@@ -108,6 +108,11 @@ def test_an_unclear_list_is_refused(tmp_path, text, message):
     (tmp_path / "list.csv").write_text(text)
     with pytest.raises(streamdet.InputError, match=f"list.csv: .*{message}"):
         read_spans(tmp_path / "list.csv", ReadOptions())
+
+
+def test_a_list_may_have_no_rows_yet(tmp_path):
+    (tmp_path / "list.csv").write_text("Job,Start,End\n")
+    assert read_spans(tmp_path / "list.csv", ReadOptions()) == []
 
 
 def test_the_command_takes_a_workbook(tmp_path):

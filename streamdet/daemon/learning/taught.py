@@ -35,6 +35,7 @@ class TaughtModels:
             self._seen = seen
             self.index = read_index(self._folder)
         except (StreamdetError, OSError) as error:
+            self.index = Index()
             _report(error)
         return True
 

@@ -65,9 +65,6 @@ class Covering:
         louder = (columns.deviations(mean) + 1e-9) / (columns.deviations(usual) + 1e-9)
         noise = np.maximum(self._lesson.noise, np.where(columns.levels, louder, 1) / baseline.metric)
         spreads = np.sqrt((self._taught.spreads[members] ** 2).mean(axis=0))
-        if not self._lesson.noise.any():  # The rows must tell the noise. They overlap by half.
-            rows = np.repeat(columns.rows, columns.sizes) / 2
-            noise = np.maximum(noise, (columns.correlations | columns.spectral) * spreads / np.sqrt(rows))
         noise *= self._limits * np.sqrt(1 + 1 / self._count(members))  # The centre has its error too.
         change = columns.levels * np.maximum(constants.LEVEL_CHANGE * abs(mean - usual), self._unit)
         if not self._lesson.normal:  # A fault keeps its name while it is somewhat better or worse.

@@ -61,17 +61,34 @@ def _needless(spec: Spec, columns: Columns, windows: Windows) -> np.ndarray:
     return np.asarray(held & (Judge(spec, columns)(windows.means, windows.spreads) > 1))
 
 
-def _noise(windows: Windows, metric: Floats) -> Floats:
-    """From each window's step to the most like one, so that no sweep or transition counts as noise."""
+def _noise_of_rows(windows: Windows, columns: Columns) -> Floats:
+    """The noise of a window's mean that the scatter of its rows implies. They overlap by half."""
+    noise = np.median(windows.spreads, axis=0) / np.sqrt(np.repeat(columns.rows, columns.sizes) / 2)
+    # A variance over the whole window has one row, and is about as noisy as its channel's other variances.
+    of_channel = np.zeros(columns.channel.max() + 1)
+    np.maximum.at(of_channel, columns.channel[columns.loudness], noise[columns.loudness])
+    return np.asarray(np.where(columns.variances & (noise == 0), of_channel[columns.channel], noise))
+
+
+def _noise(windows: Windows, metric: Floats, columns: Columns) -> Floats:
+    """By column, from each window's step to one like it.
+
+    A ramp between speeds has large steps too. To take those for noise would hide faults, so in all but levels
+    they count only as far as the rows within a window scatter alike.
+    """
+    of_rows = _noise_of_rows(windows, columns)
     if windows.effective < constants.LEAST_WINDOWS:
-        return np.zeros(len(metric))
+        return np.asarray(of_rows * (columns.correlations | columns.spectral))
     points = windows.means * metric
     distances = rough_distances(points, points)
     distances[abs(windows.starts[:, None] - windows.starts) < windows.length] = np.inf
-    steps = windows.means - windows.means[distances.argmin(axis=1)]
-    # Less its standard error, as it counts only where it is larger than the baseline's.
-    doubt = 1 + 1 / np.sqrt(windows.effective)
-    return np.asarray(averages.usual_size(steps, constants.USUAL_STEPS) / np.sqrt(2) / doubt)
+    # Among few columns, the very nearest is near by luck.
+    rank = min(windows.holding(constants.OCCASIONS), int(np.isfinite(distances).sum(axis=1).min()) // 2)
+    steps = windows.means - windows.means[np.argpartition(distances, rank)[:, rank]]
+    # Its standard error is added for a level, which is a view by itself, and otherwise taken off.
+    doubt = (1 + 1 / np.sqrt(windows.effective)) ** np.where(columns.levels, 1, -1)
+    noise = averages.usual_size(steps, constants.USUAL_STEPS) / np.sqrt(2) * doubt
+    return np.asarray(np.where(columns.levels, noise, np.minimum(noise, of_rows)))
 
 
 def described(examples: Examples, columns: Columns, options: Options) -> Windows:
@@ -111,5 +128,6 @@ def lesson_of(examples: Examples, windows: Windows, spec: Spec, columns: Columns
         summaries=packed(windows.means, windows.spreads),
         name=examples.name,
         normal=examples.normal,
-        noise=_noise(windows, spec.regimes[0].metric),
+        noise=_noise(windows, spec.regimes[0].metric, columns),
+        is_long=windows.effective >= constants.LEAST_WINDOWS,
     )

@@ -115,8 +115,7 @@ def joined(
     spec: Spec, columns: Columns, memory: Sequence[Memory], taught: Taught, options: Options
 ) -> tuple[Spec, dict[int, Windows]]:
     """`spec` after the last lesson; and by their places, the windows of the regimes that this has changed."""
-    # A lesson that is too short to show its own noise shows nothing of the baseline's either.
-    is_long = np.array([each.noise.any() for each in taught.lessons])[taught.lesson_of]
+    is_long = np.array([each.is_long for each in taught.lessons])[taught.lesson_of]
     if spec.cusum or not (memory and is_long[-1] and is_wide(columns, True, options)):
         return spec, {}
     cover = Cover.of(spec, columns, [r for r in lasting_regimes(spec) if not spec.regimes[r].labels])
