@@ -167,12 +167,17 @@ class Detector:
         self.summaries = {}
         self._state["summarising"], self._state["summarised_at"] = True, -(2**62)
 
-    def take_over(self, alarm: Alarm) -> None:
-        """Go on with an alarm that another model raised. It clears once this one finds the signal calm."""
-        state = self._state[0]
-        self._open[alarm.kind], state[f"{alarm.kind}_wait"] = alarm, self._program.layout.rule["calm"][0]
+    def take_over(self, alarm: Alarm, snapshot: bytes) -> None:
+        """Go on with an alarm that another model raised. It clears once this one finds the signal calm.
+
+        The `snapshot` of that model's detector, if there is one, says for how long a flickering one must be.
+        """
+        state, calm = self._state[0], self._program.layout.rule["calm"][0]
         if alarm.kind == "change":
             state["onset"], state["severity"] = alarm.onset, SEVERITIES.index(alarm.severity)
+            state["relapses"] = unseal(snapshot).relapses if snapshot else 0
+            calm <<= state["relapses"]
+        self._open[alarm.kind], state[f"{alarm.kind}_wait"] = alarm, calm
 
     def gap(self) -> None:
         """Note that samples were lost here: no window spans this point, and `end` goes on counting."""
@@ -228,11 +233,8 @@ class Detector:
         if events & NEW:
             alarm = self._change_alarm(decision, moments)
             earlier = self._open["change"]
-            if tells_more(alarm.findings, earlier.findings) or alarm.label not in (
-                None,
-                "unknown",
-                earlier.label,
-            ):
+            has_new_name = alarm.label not in (None, "unknown", earlier.label)
+            if has_new_name or tells_more(alarm.findings, earlier.findings):
                 self._open["change"] = alarm
                 alarms.append(msgspec.structs.replace(alarm, reason=NEW_FINDINGS))
         return tuple(alarms)

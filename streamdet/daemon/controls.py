@@ -121,10 +121,12 @@ class Controls:
             unsaved = " The daemon could not save this, so a restart may undo it."
             self._checkpointer.after_write(lambda saved: answer.set_result(text if saved else text + unsaved))
 
-        for_lesson = {"save_history": self._save_history, "load_lessons": self._load_lessons}.get(
-            request.action
-        )
-        self._loop.post(partial(for_lesson, request.target, answer) if for_lesson else carry_out)
+        if request.action == "save_history":
+            self._loop.post(partial(self._save_history, request.target, answer))
+        elif request.action == "load_lessons":
+            self._loop.post(partial(self._load_lessons, request.target, answer))
+        else:
+            self._loop.post(carry_out)
         try:
             return answer.result(_TIMEOUT_SECONDS)
         except TimeoutError:
@@ -144,8 +146,7 @@ class Controls:
     def _apply(self, request: Request, origin: Origin, alarm: AlarmEvent | None) -> str:
         if not self._health.ready:
             raise InputError("the daemon is starting or stopping: try again in a moment")
-        assert request.action != "save_history"
-        assert request.action != "load_lessons"
+        assert request.action not in ("save_history", "load_lessons")
         stream, now = alarm.stream if alarm else request.target, time.time()
         if not (alarm or self._pool.knows(stream) or stream in self._gate.streams):
             raise InputError(f"the daemon has no stream called {stream!r}: `streamdet watch` lists them")

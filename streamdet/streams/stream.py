@@ -116,12 +116,12 @@ class Stream:
             detector.keep_summaries()
         return detector
 
-    def _begin_judging_at(self, position: int) -> None:
+    def _begin_judging_at(self, position: int, earlier_detector: bytes = b"") -> None:
         """For a detector that has had no samples. It takes over the alarms that an earlier model raised."""
         self._offset = self._decided = self.position = position
         if self.detector:
             for alarm in self.alarms.of_detector(position):
-                self.detector.take_over(alarm)
+                self.detector.take_over(alarm, earlier_detector)
 
     def receive(self, message: Message, now: float) -> MessageOutcome:
         """Take one message, which has arrived at Unix time `now`. If the intake `is_waiting`, `release`."""
@@ -313,7 +313,7 @@ class Stream:
         if intake.clock:
             intake.clock.wrong_rate = None
         taken_over = len(undecided) if saved.channels == intake.channels else 0
-        self._begin_judging_at(self.position - taken_over)
+        self._begin_judging_at(self.position - taken_over, saved.detector)
         events = self.judge(undecided, Message(self.name, undecided), now) if taken_over else []
         self.newly_missing()
         return events

@@ -94,6 +94,17 @@ def test_a_new_model_takes_over_the_unfinished_window_and_the_open_alarm(model, 
     assert (cleared.onset, cleared.raised_at, cleared.since) == (raised.onset, raised.raised_at, raised.since)
 
 
+def test_a_new_model_waits_as_long_for_a_flickering_alarm_to_end(model, other_model):
+    samples = np.concatenate([episode(seed)[7 * model.window : 11 * model.window] for seed in range(6)])
+    calm, ends = episode(9)[20 * model.window :], []
+    for later_model in (model, other_model):
+        stream = Stream("a", model)
+        assert [each.state for each in alarms(feed(stream, samples).events)] == ["raised"]
+        stream, _ = restored(stream, later_model)
+        ends += [each.end for _ in range(2) for each in alarms(feed(stream, calm).events)]
+    assert ends == [len(samples) + 32 * model.window] * 2
+
+
 def test_a_stream_that_begins_again_gets_other_alarm_ids(model):
     first, second = (alarms(feed(Stream("a", model), episode(), time=time).events)[0] for time in (1.0, 99.0))
     assert first.raised_at == second.raised_at

@@ -78,10 +78,13 @@ class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
     @property
     def excluded_spans(self) -> tuple[tuple[float, float], ...]:
         """In Unix time. They are left out while the baseline is gathered, as its samples keep no times."""
-        return tuple(
-            (units.local_time("exclude", since), units.local_time("exclude", until))
-            for since, until in self.exclude or ()
-        )
+        spans = []
+        for since, until in self.exclude or ():
+            end = (
+                f"{until}T23:59:59.999" if re.fullmatch(r"\d{4}-\d\d-\d\d", until) else until
+            )  # A day counts whole.
+            spans.append((units.local_time("exclude", since), units.local_time("exclude", end)))
+        return tuple(spans)
 
     @property
     def window_samples(self) -> int | None:

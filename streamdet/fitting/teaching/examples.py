@@ -118,9 +118,8 @@ def lesson_of(examples: Examples, windows: Windows, spec: Spec, columns: Columns
             changed[-len(examples.past.changed) :] = examples.past.changed
         windows = windows.at(windows.starts[~needless | changed])
     elif not examples.normal and (odd := Judge(spec, columns)(windows.means, windows.spreads) > 1).any():
-        windows = windows.at(
-            windows.starts[odd]
-        )  # A fault's name must not go to healthy windows among its own.
+        # A fault's name must not go to the healthy windows among its own.
+        windows = windows.at(windows.starts[odd])
     if not len(windows.starts):
         return None
     return Lesson(
