@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 from pyflink.common import Types
 from pyflink.datastream import KeyedProcessFunction
 from pyflink.datastream.state import ValueStateDescriptor
@@ -236,15 +235,14 @@ class DetectFunction(KeyedProcessFunction):  # type: ignore[misc]
         if (saved := self._snapshot.value()) is None:
             return []
         now = time.time()
-        # Without a model, restoring clears the open alarms and scores nothing.
-        stream, cleared = self._restore(name, None, saved, now)
+        stream, _ = self._restore(name, None, saved, now)  # Without a model, this scores nothing.
         if stream.intake.order:
             counters.UNJUDGED_SAMPLES.add(self._counts, amount=stream.intake.order.waiting_samples)
         self._snapshot.clear()
         self._set_timer(None, context)
         self._cache.pop(name, None)
         counters.EVICTIONS.add(self._counts)
-        return self._publish([replace(alarm, reason="evicted") for alarm in cleared])
+        return self._publish(stream.clear_alarms("evicted", now))
 
     def _publish(self, events: Events) -> list[str]:
         for event in events:
