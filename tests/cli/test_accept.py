@@ -150,7 +150,7 @@ def test_no_new_model_ends_an_alarm_before_the_streams_own_data_does(daemon):
         assert {each.id for each in read_events(daemon.state, only_open=True)} == {each.id for each in alarms}
         assert daemon.metric("stream_acknowledged") == 2
 
-    accept(daemon, faster.id, "--normal", "faster", "--all")
+    assert "0 of the other streams' 2 open alarms" in accept(daemon, faster.id, "--normal", "faster", "--all")
     check_open(faster, tripped, worn)
     assert not any(each.state == "cleared" for each in send(daemon, "c", running(30, imbalance=1)))
     (cleared,) = send(daemon, "a", running(6, speed=1.15))
@@ -164,6 +164,16 @@ def test_no_new_model_ends_an_alarm_before_the_streams_own_data_does(daemon):
     assert status(daemon, "b")["alarm"]["severity"] == "danger"
     assert "replaced since: 1 lesson" in daemon.get("/stream?name=a")
     assert [(each.id, each.state) for each in send(daemon, "b", running(10))] == [(tripped.id, "cleared")]
+
+
+def test_a_lesson_for_all_asks_again_before_it_ends_another_streams_warning(daemon):
+    warning = send(daemon, "b", running(5), running(12, imbalance=1))[-1]
+    send(daemon, "a", running(9), running(1, imbalance=1), running(9))
+    wish = "--stream", "a", "--since", "1h", "--normal", "loaded", "--all", "--preview"
+    assert "1 of the other streams' 1 open alarm" in (shown := accept(daemon, *wish))
+    assert warning.severity in shown
+    send(daemon, "c", running(30))
+    assert "warning" not in accept(daemon, "--stream", "c", "--since", "1h", "--normal", "calm", "--all")
 
 
 KILLED_AT_A_CALL = """

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from streamdet.alarms import DANGER, WARNING
-from streamdet.daemon.journal import Clip
+from streamdet.daemon.journal import Clip, read_alarm, read_events
 from streamdet.daemon.lessons import past
 from streamdet.daemon.lessons.gathering import Gathered
 from streamdet.daemon.lessons.past import Episode
 from streamdet.daemon.lessons.wishes import Draft, Lines
+from streamdet.daemon.storage.lessons import Lesson
 from streamdet.detector import Decision
 from streamdet.fitting.describing import Columns
 from streamdet.fitting.teaching.judging import Judge
@@ -59,6 +60,14 @@ def _ended(
     return [episode for episode, clips in raised if not by_after(episode, clips)], len(alarms) - len(raised)
 
 
+def _open_elsewhere(folder: Path, lesson: Lesson) -> list[tuple[Episode, list[Clip]]]:
+    """The open alarms of the other streams that a lesson for all would reach."""
+    others = (each for each in read_events(folder, only_open=True) if each.stream != lesson.stream)
+    episodes = [Episode(read_alarm(folder, each.id)) for each in others if each.kind == "change"]
+    found = [(each, each.clips(folder)) for each in episodes[-_MOST_ALARMS:]]
+    return [(episode, clips) for episode, clips in found if clips and str(clips[0].model) == lesson.path]
+
+
 def _catching(before: Model, after: Model) -> Iterator[tuple[str, str]]:
     if lessons := after.report.get("lessons"):
         yield "catches", f"in the taught running, {catches(lessons[-1]['sensitivity'])}"
@@ -75,7 +84,8 @@ def _warning(health: float, ended: list[Episode]) -> str:
         severity = "danger" if health >= DANGER else "warning"
         return f"This calls a {severity} normal, so the same signal will raise no alarm again."
     if grave:
-        return f"This would also have ended alarm {grave[-1].id[:8]}, which was a {grave[-1].severity}."
+        last = grave[-1]
+        return f"This would also have ended alarm {last.id[:8]} of {last.stream}, a {last.severity}."
     return ""
 
 
@@ -99,5 +109,10 @@ def preview(folder: Path, gathered: Gathered, before: Model, after: Model) -> Dr
         return Draft(lesson, material, lines, "")
     ended, unraised = _ended(alarms, past.summaries(folder, stream), before, after)
     others = f", and the model no longer raises {unraised:,} of the others" * bool(unraised)
-    lines += [("ends", f"{len(ended):,} {of_all}{others}"), *_catching(before, after)]
+    lines.append(("ends", f"{len(ended):,} {of_all}{others}"))
+    if lesson.for_all and (elsewhere := _open_elsewhere(folder, lesson)):
+        also = _ended(elsewhere, None, gathered.base, after)[0]
+        lines.append(("ends", f"{len(also):,} of the other streams' {counted(len(elsewhere), 'open alarm')}"))
+        ended += also
+    lines += _catching(before, after)
     return Draft(lesson, material, lines, _warning(gathered.health, ended))
