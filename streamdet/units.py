@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from streamdet.errors import InputError
 
-_LAST_DATE = 2.5e11
+FIRST_DATE, _LAST_DATE = 6e8, 2.5e11
 _SECONDS = {
     "ms": 1e-3,
     **dict.fromkeys(("s", "sec", "second", "seconds"), 1.0),
@@ -52,7 +52,7 @@ def sample_count(name: str, length: float | str, rate: float | None) -> int:
 
 def is_date(time: float) -> bool:
     """Whether `time` is Unix time, from 1989 on. A smaller number counts from the start of a recording."""
-    return bool(6e8 < time < _LAST_DATE)
+    return bool(FIRST_DATE < time < _LAST_DATE)
 
 
 def format_time(time: float, decimals: int = 0) -> str:

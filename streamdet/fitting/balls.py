@@ -25,6 +25,11 @@ def rough_distances(a: Floats, b: Floats) -> Floats:
     return np.asarray(left @ (-2 * right.T) + np.vecdot(left, left)[:, None] + np.vecdot(right, right))
 
 
+def nearest_among(points: Floats, others: Floats) -> Integers:
+    """For each of `points`, the place of the nearest of `others`."""
+    return np.asarray(rough_distances(points, others).argmin(axis=1))
+
+
 def nearest(distances: Floats, count: int) -> Floats:
     """A matrix that is 1 at the `count` least values of each row, and otherwise 0."""
     count, chosen = min(count, distances.shape[1]), np.zeros(distances.shape)

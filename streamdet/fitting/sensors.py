@@ -102,8 +102,8 @@ def _sensor_limits(data: Recordings, steps: tuple[float, ...], window: int) -> S
 def _widened_limits(known: SensorLimits, data: Recordings, spec: Spec, is_sound: bool) -> SensorLimits:
     """A short lesson must not switch a check off by chance, so it may rest only at one of the extremes."""
     rests, longest = known.rests.copy(), np.empty(known.stuck_after.shape)
-    extremes = np.reshape(spec.extremes, (2, -1))
-    for c, line in enumerate(data.kept().T):
+    extremes, lines = np.reshape(spec.extremes, (2, -1)), data.kept().T
+    for c, line in enumerate(lines):
         own = np.array(_rests(runs := _runs(line)))
         rests[:, c] = np.where(np.isnan(rests[:, c]) & (own == extremes[:, c]), own, rests[:, c])
         longest[:, c] = _longest_runs(line, runs, rests[:, c], spec.steps)
@@ -112,7 +112,7 @@ def _widened_limits(known: SensorLimits, data: Recordings, spec: Spec, is_sound:
         stuck_after=np.maximum(known.stuck_after, constants.STUCK_FACTOR * longest) * (known.stuck_after > 0),
         clipped_from=np.maximum(known.clipped_from, _clipping_limits(data, rests, spec.steps, spec.window)),
         rests=rests,
-        never_repeats=known.never_repeats * [not (is_sound and _repeats(line)) for line in data.kept().T],
+        never_repeats=known.never_repeats * [not (is_sound and _repeats(line)) for line in lines],
     )
 
 

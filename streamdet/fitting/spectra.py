@@ -5,7 +5,7 @@ import numpy as np
 from streamdet.features.base import SPECTRAL
 from streamdet.findings.spectrum import mean_powers
 from streamdet.fitting import constants
-from streamdet.fitting.balls import Balls, nearest, rough_distances
+from streamdet.fitting.balls import Balls, nearest, nearest_among
 from streamdet.fitting.classes import Recordings
 from streamdet.spec import NormalSpectra, spectrum_length
 
@@ -28,6 +28,4 @@ def normal_spectra(data: Recordings, balls: Balls) -> NormalSpectra | None:
     for near in nearest(balls.distances[:count], windows.holding(constants.AVERAGED_SPECTRA)):
         starts = windows.starts[near > 0][:: windows.holding(1)]
         powers.append(np.mean([mean_powers(data.samples[at : at + length], length) for at in starts], axis=0))
-    return NormalSpectra(
-        np.sqrt(powers), tuple(rough_distances(centres, centres[:count]).argmin(axis=1).tolist())
-    )
+    return NormalSpectra(np.sqrt(powers), tuple(nearest_among(centres, centres[:count]).tolist()))

@@ -74,7 +74,7 @@ class Exclusion:
                 moment.kind == "number"
                 and first_time
                 and units.is_date(first_time)
-                and 0 <= moment.value < 6e8
+                and 0 <= moment.value < units.FIRST_DATE
             ):
                 raise InputError(f"the recording has dates, so {moment.value:g} is no time in it: give dates")
             if moment.kind != "elapsed":

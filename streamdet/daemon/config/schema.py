@@ -80,9 +80,8 @@ class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
         """In Unix time. They are left out while the baseline is gathered, as its samples keep no times."""
         spans = []
         for since, until in self.exclude or ():
-            end = (
-                f"{until}T23:59:59.999" if re.fullmatch(r"\d{4}-\d\d-\d\d", until) else until
-            )  # A day counts whole.
+            # A day counts whole.
+            end = f"{until}T23:59:59.999" if re.fullmatch(r"\d{4}-\d\d-\d\d", until) else until
             spans.append((units.local_time("exclude", since), units.local_time("exclude", end)))
         return tuple(spans)
 

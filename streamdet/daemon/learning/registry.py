@@ -107,7 +107,7 @@ class ModelRegistry:
         for stream in self._learned.keys() - learned.loaded.keys():
             self._failures.pop(stream, None)
         self._loaded, self._learned, self._unread = loaded, learned.loaded, learned.unread
-        self.taught.has_changed()
+        self.taught.refresh()
         self._configure()
         for stream, model in self._learned.items():
             if model is None and stream not in self._failures:
@@ -138,7 +138,7 @@ class ModelRegistry:
             self._loop.within(1, self._compare_baselines)
 
     def follow_lessons(self) -> None:
-        if self.taught.has_changed():
+        if self.taught.refresh():
             self._configure()
 
     def in_force(self, stream: str) -> InForce | None:

@@ -23,8 +23,8 @@ class TaughtModels:
         self.contents: dict[str, bytes] = {}
         """By file."""
 
-    def has_changed(self) -> bool:
-        """Read the index if it has been replaced."""
+    def refresh(self) -> bool:
+        """Read the index if it has been replaced, and say whether it has."""
         if self._folder is None:
             return False
         try:

@@ -66,9 +66,9 @@ class Book:
         with held:
             yield cls(state)
 
-    def path_of(self, lesson: Lesson, stream: str) -> Path:
-        """The file of the model that `stream` has, if it is under the model of `lesson`."""
-        name = taught_file(self.index.models, lesson.model, stream)
+    def path_of(self, lesson: Lesson) -> Path:
+        """The file of the model that the stream of `lesson` has, while it is under the same fitted model."""
+        name = taught_file(self.index.models, lesson.model, lesson.stream)
         return self._folder / name if name else Path(lesson.path)
 
     def _examples(self, lesson: Lesson, base: Model) -> Examples:

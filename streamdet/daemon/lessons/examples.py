@@ -1,17 +1,28 @@
 """From a lesson's stored windows to what fitting takes."""
 
 import itertools
+from collections.abc import Iterable
 
 import msgspec
 import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.daemon.storage.lessons import Lesson, Material
+from streamdet.detector import Decision
 from streamdet.errors import FitError
 from streamdet.fitting.classes import read_classes
 from streamdet.fitting.constants import LEAST_WINDOWS
 from streamdet.fitting.teaching.examples import Examples, Past
 from streamdet.model import Model
+
+
+def decisions_on(stretches: Iterable[Floats], model: Model) -> list[Decision]:
+    """Those of one detector, with a gap after each stretch."""
+    detector, decisions = model.detector(), []
+    for stretch in stretches:
+        decisions += detector.push(stretch)
+        detector.gap()
+    return decisions
 
 
 def abnormal_stretches(stretches: list[Floats], model: Model) -> list[Floats]:
@@ -22,10 +33,7 @@ def abnormal_stretches(stretches: list[Floats], model: Model) -> list[Floats]:
     """
     if model.contents.spec.cusum:  # It finds changes that single windows do not show.
         return stretches
-    samples, detector, decisions = np.concatenate(stretches), model.detector(), []
-    for stretch in stretches:
-        decisions += detector.push(stretch)
-        detector.gap()
+    samples, decisions = np.concatenate(stretches), decisions_on(stretches, model)
     edges = np.cumsum([len(each) for each in stretches])
     runs = (
         list(run) for changed, run in itertools.groupby(decisions, lambda d: d.decision == "H1") if changed

@@ -37,6 +37,8 @@ class Gathered(msgspec.Struct, frozen=True):
     """The stream's model, before any lesson."""
     health: float
     """The worst that any of its windows showed."""
+    history: Block | None
+    """All that is stored of the stream's past windows."""
 
 
 class _Selection:
@@ -164,4 +166,4 @@ def gather(folder: Path, wish: Wish, stream: str, alarms: list[Episode]) -> Gath
         until=max(times),
         alarms=len(alarms),
     )
-    return Gathered(lesson, material, base, selection.health)
+    return Gathered(lesson, material, base, selection.health, history)

@@ -8,6 +8,7 @@ import numpy as np
 from streamdet.alarms import DANGER, WARNING
 from streamdet.daemon.journal import Clip, read_alarm, read_events
 from streamdet.daemon.lessons import past
+from streamdet.daemon.lessons.examples import decisions_on
 from streamdet.daemon.lessons.gathering import Gathered
 from streamdet.daemon.lessons.past import Episode
 from streamdet.daemon.lessons.wishes import Draft, Lines
@@ -16,7 +17,7 @@ from streamdet.detector import Decision
 from streamdet.fitting.describing import Columns
 from streamdet.fitting.teaching.judging import Judge
 from streamdet.model import Model
-from streamdet.streams.summaries import Block
+from streamdet.streams.summaries import Block, row_type
 from streamdet.summary import catches
 from streamdet.wording import counted
 
@@ -24,28 +25,23 @@ _MOST_ALARMS = 500
 
 
 def _decisions(clips: list[Clip], model: Model) -> list[Decision]:
-    detector, decisions = model.detector(), []
-    for clip in (each for each in clips if each.samples.shape[1] == len(model.channels)):
-        for stretch in clip.stretches():
-            decisions += detector.push(stretch)
-            detector.gap()
-    return decisions
+    usable = (each for each in clips if each.samples.shape[1] == len(model.channels))
+    return decisions_on((stretch for clip in usable for stretch in clip.stretches()), model)
 
 
 def _raiser(model: Model, history: Block | None) -> Callable[[Episode, list[Clip]], bool]:
     """What tells whether `model` would raise a past alarm again: in its clips, or later on in its history."""
-    spec = model.contents.spec
+    spec, rows, is_changed = model.contents.spec, np.empty(0, row_type(0)), np.zeros(0, bool)
     if history and history.kind == model.summary_kind:
-        rows = history.rows()[history.rows()["changed"] > 0]
+        rows = history.rows()
+        rows = rows[rows["changed"] > 0]
         judge = Judge(spec, Columns(spec.frames, spec.window))
         is_changed = judge(rows["means"].astype(np.float64), rows["spreads"].astype(np.float64)) > 1
-    else:
-        history = None
 
     def raises(episode: Episode, clips: list[Clip]) -> bool:
         if any(alarm.kind == "change" for each in _decisions(clips, model) for alarm in each.alarms):
             return True
-        still = is_changed[episode.holds(rows)] if history else np.zeros(0, bool)
+        still = is_changed[episode.holds(rows)]
         return bool((still[1:] & still[:-1]).any() or 2 * still.sum() > len(still))
 
     return raises
@@ -107,7 +103,7 @@ def preview(folder: Path, gathered: Gathered, before: Model, after: Model) -> Dr
         )
         lines.append(("names", f"{named:,} {of_all}. The model catches what it caught before"))
         return Draft(lesson, material, lines, "")
-    ended, unraised = _ended(alarms, past.summaries(folder, stream), before, after)
+    ended, unraised = _ended(alarms, gathered.history, before, after)
     others = f", and the model no longer raises {unraised:,} of the others" * bool(unraised)
     lines.append(("ends", f"{len(ended):,} {of_all}{others}"))
     if lesson.for_all and (elsewhere := _open_elsewhere(folder, lesson)):

@@ -38,7 +38,7 @@ def _put_in_force(folder: Path, book: Book, lesson: Lesson) -> Lines:
             outcome = (
                 "reloaded" if serves_it else f"it does not serve the present {lesson.path}: send it SIGHUP"
             )
-    return [("model", str(book.path_of(lesson, lesson.stream))), ("daemon", outcome)]
+    return [("model", str(book.path_of(lesson))), ("daemon", outcome)]
 
 
 def take(folder: Path, confirmed: Draft, by: Origin) -> Lines:

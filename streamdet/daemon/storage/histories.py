@@ -51,9 +51,8 @@ class Histories:
         waiting.data += block.data
         if len(waiting.data) > 2 * (most := self._most_rows(block)) * row_type(block.columns).itemsize:
             rows = waiting.rows()
-            if (
-                np.ptp(rows["time"]) >= SAVE_SECONDS
-            ):  # A backlog or a recording comes faster than it was made.
+            # A backlog or a recording comes faster than it was made.
+            if np.ptp(rows["time"]) >= SAVE_SECONDS:
                 return due + self.take(block.stream)
             waiting.data = bytearray(thin(rows, most).tobytes())
         return due

@@ -69,8 +69,8 @@ class StreamTable:
             case commands.RestartBaseline():
                 self._restart_baseline(command, reply)
             case commands.HandOverWindows():
-                for state in self._selected((f"{command.stream} ",)):
-                    results.checkpoint(state, command, reply)
+                if asked := self._roster.streams.get(command.stream):
+                    results.checkpoint(asked, command, reply)
             case commands.QueryStatus():
                 for state in self._roster.streams.values():
                     self._roster.look_at(state, command, reply)

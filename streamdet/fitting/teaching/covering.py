@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from streamdet.arrays import Floats, Integers
 from streamdet.fitting import constants, thresholds
-from streamdet.fitting.balls import rough_distances
+from streamdet.fitting.balls import nearest_among, rough_distances
 from streamdet.fitting.options import Options
 from streamdet.fitting.teaching.judging import Cover, tolerances_of, view_ratios
 from streamdet.fitting.teaching.taught import Taught
@@ -40,7 +40,7 @@ class Covering:
         self._from_nearest, self._ratios = np.full((2, len(taught.means)), np.inf)
         if earlier:
             points, centres = taught.means / self._unit, earlier.centres / self._unit
-            balls = self._nearest = rough_distances(points, centres).argmin(axis=1)
+            balls = self._nearest = nearest_among(points, centres)
             self._from_nearest = self._distances(earlier.centres[balls])
             self._ratios = self._ratios_in(
                 slice(None), earlier.centres[balls], np.array(self._tolerances)[balls]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from streamdet.arrays import Integers
 from streamdet.features.base import SPECTRAL
 from streamdet.fitting import constants
-from streamdet.fitting.balls import rough_distances
+from streamdet.fitting.balls import nearest_among
 from streamdet.fitting.describing import Columns, Windows
 from streamdet.fitting.one_class import calibrate, weighted
 from streamdet.fitting.options import Options
@@ -21,9 +21,7 @@ from streamdet.spec import Regime, Spec
 
 def _nearest(regime: Regime, among: Regime) -> Integers:
     """For each ball of `regime`, the nearest of the other's."""
-    return np.asarray(
-        rough_distances(regime.centres * among.metric, among.centres * among.metric).argmin(axis=1)
-    )
+    return nearest_among(regime.centres * among.metric, among.centres * among.metric)
 
 
 class _Joining:

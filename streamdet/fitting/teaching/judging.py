@@ -8,7 +8,7 @@ import numpy as np
 
 from streamdet.arrays import Floats, Integers
 from streamdet.fitting import constants
-from streamdet.fitting.balls import rough_distances
+from streamdet.fitting.balls import nearest_among
 from streamdet.fitting.describing import Columns
 from streamdet.spec import Regime, Spec, first_columns
 
@@ -52,7 +52,7 @@ class Cover(msgspec.Struct, frozen=True):
         )
 
     def nearest(self, means: Floats) -> Integers:
-        return np.asarray(rough_distances(means * self.metric, self.centres * self.metric).argmin(axis=1))
+        return nearest_among(means * self.metric, self.centres * self.metric)
 
     def ratios(self, means: Floats, spreads: Floats, balls: Integers | None = None) -> Floats:
         """Windows × views, against these `balls` or else the nearest."""

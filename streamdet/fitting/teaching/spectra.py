@@ -4,7 +4,7 @@ import numpy as np
 
 from streamdet.findings.spectrum import mean_powers
 from streamdet.fitting import constants
-from streamdet.fitting.balls import rough_distances
+from streamdet.fitting.balls import nearest_among
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import Windows
 from streamdet.fitting.spectra import affordable_spectra
@@ -20,9 +20,9 @@ def taught_spectra(
         return None
     known = [spectra.amplitudes[place] for _, spectra in old for place in spectra.of_ball]
     points, earlier = regime.centres * regime.metric, np.concatenate([c for c, _ in old]) * regime.metric
-    nearest = rough_distances(points, earlier).argmin(axis=1)
+    nearest = nearest_among(points, earlier)
     sampled = windows.at(windows.starts[windows.starts < (len(data.samples) if data else 0)])
-    balls = rough_distances(sampled.means * regime.metric, np.r_[points, earlier]).argmin(axis=1)
+    balls = nearest_among(sampled.means * regime.metric, np.r_[points, earlier])
     amplitudes, length = [], windows.length
     for ball in range(min(len(points), affordable_spectra(len(before.channels), length))):
         starts = sampled.starts[balls == ball]
@@ -32,5 +32,5 @@ def taught_spectra(
             amplitudes.append(np.sqrt(np.mean(powers, axis=0)))
         else:
             amplitudes.append(known[nearest[ball]])
-    of_ball = rough_distances(points, points[: len(amplitudes)]).argmin(axis=1)
+    of_ball = nearest_among(points, points[: len(amplitudes)])
     return NormalSpectra(np.array(amplitudes), tuple(of_ball.tolist()))
