@@ -64,8 +64,8 @@ def _scorer(model):
     return model.window, lambda samples: _scores(model.detector().push(samples))
 
 
-def given_window(case):
-    return _scorer(fitted(case))
+def given_window(case, **options):
+    return _scorer(fitted(case, **options))
 
 
 def automatic_window(case):

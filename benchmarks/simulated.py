@@ -1,5 +1,8 @@
 """Simulated signals for benchmarks and tests."""
 
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
 import numpy as np
 from scipy.signal import lfilter
 
@@ -60,3 +63,43 @@ def process(random, setpoints):
     noise = autoregressive(random, len(setpoints), 0.5, 4)
     noise[:, 1] = 0.8 * noise[:, 0] + 0.6 * noise[:, 1]
     return np.outer(setpoints, [1.0, 0.6, -0.3, 0.0]) + np.array([0, 20, 60, 35]) + noise
+
+
+CHILLER = ("load (kW)", "outdoor (°C)", "power (kW)")
+
+
+def year(step=3600):
+    """The Unix times of 52 weeks from Monday, the first of January 2024."""
+    return 1704067200.0 + step * np.arange(364 * 86400 // step)
+
+
+def shifts(times, zone, days=5):
+    """Whether each time lies between 06:00 and 20:00, on the first so many days of a week in that zone."""
+    moments = [datetime.fromtimestamp(time, ZoneInfo(zone)) for time in times]
+    return np.array([6 <= each.hour < 20 and each.weekday() < days for each in moments])
+
+
+def weather(random, times):
+    """A temperate year's outdoor temperature in °C at these Unix times, which are an hour apart or less."""
+    days, step = times / 86400, times[1] - times[0]
+    fronts = autoregressive(random, len(times), np.exp(-step / (3 * 86400)), 1)[:, 0]
+    return (
+        11 - 10 * np.cos(2 * np.pi * (days - 15) / 365.25) - 4 * np.cos(2 * np.pi * (days - 0.1)) + 3 * fronts
+    )
+
+
+def chiller(random, times, running=True, loss=0.0):
+    """Its cooling load in kW, the outdoor temperature, and its power in kW.
+
+    The load follows the weather and the work. The efficiency falls with the temperature and at part load,
+    and `loss` takes a share of it away. Where it is not `running`, it has no load and draws 4 kW.
+    """
+    outdoor = weather(random, times)
+    work, error = autoregressive(random, len(times), 0.8, 2).T
+    load = running * np.maximum(60, 260 + 16 * np.logaddexp(0, (outdoor - 10) / 3) * 3 + 55 * work)
+    efficiency = (6.4 - 0.09 * np.maximum(outdoor, 5)) * (1 - 0.5 * (load / 800 - 0.75) ** 2) * (1 - loss)
+    power = 4 + load / efficiency * (1 + 0.01 * error)
+    readings = np.column_stack([load, outdoor, power]) * (
+        1 + [0.01, 0, 0.01] * random.normal(size=(len(times), 3))
+    )
+    return readings + [0, 0.1, 0] * random.normal(size=(len(times), 3))

@@ -26,11 +26,14 @@ _SUDDEN = 5.0  # the health at which one window is enough
 _MOST_DOUBLINGS = 3  # of the calm that an alarm needs to clear, and of the evidence for a further change
 # Bits for which alarms were raised or cleared, and for an open change alarm that is worse or has a new part.
 CHANGE, SENSOR, WORSE, NEW = 1, 2, 4, 8
+# Why a window could not be judged in full.
+SOUND, BAD_DATA, UNFAMILIAR_INPUTS = range(3)
 ALARM_FIELDS: list[Any] = [
     ("evidence", np.float64),
     ("onset", np.int64),
     ("change_wait", np.int64),  # calm decisions still needed to clear; 0 when no alarm is open
     ("sensor_wait", np.int64),
+    ("sensor_cause", np.int64),  # of the open sensor alarm: `BAD_DATA` or `UNFAMILIAR_INPUTS`
     ("relapses", np.int64),  # each doubles the calm that the open change alarm needs
     ("severity", np.int64),  # of the open change alarm: a place in `SEVERITIES`
     ("worse_for", np.int64),  # decisions in a row that were clearly worse than that
@@ -45,7 +48,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     channel: str
     frequency: float | None = None  # in Hz, for a tone or impacts where the sample rate is known
     text: str
-    kind: str  # "level", "variation", "tone", "impacts", "relation", "scatter" or "reading"; else a feature
+    kind: str  # one of those in docs/alarms.md, such as "level" or "tone", or else a feature's name
     value: float
     normal: float
 
@@ -145,6 +148,18 @@ def _weigh(
 
 
 @jitable
+def _follow_sensors(rule: Any, state: Any, trouble: int) -> int:
+    """Bad data takes the place of a notice about inputs, which otherwise outlasts many days and nights."""
+    cause = state["sensor_cause"] if state["sensor_wait"] else SOUND
+    if trouble == SOUND or (trouble == UNFAMILIAR_INPUTS and cause == BAD_DATA):
+        state["sensor_wait"] = max(0, state["sensor_wait"] - 1)
+        return SENSOR if cause and not state["sensor_wait"] else 0
+    state["sensor_wait"] = rule["calm"] << (_MOST_DOUBLINGS if trouble == UNFAMILIAR_INPUTS else 0)
+    state["sensor_cause"] = trouble
+    return SENSOR if trouble != cause else 0
+
+
+@jitable
 def update_alarms(
     rule: Any,
     state: Any,
@@ -153,17 +168,15 @@ def update_alarms(
     health: float,
     untold: float,
     changed: bool,
-    faulty: bool,
+    trouble: int,
 ) -> int:
     """Take in one decision, and return the bits of the alarms that it changed.
 
     The statistic is NaN for an invalid window. `ratio` is 1 at the threshold, and infinite for a change
-    beyond doubt. `untold` is the like ratio for what the open alarm has not told. `faulty` says that a sensor
-    is at fault, which it may be in an H1 window too.
+    beyond doubt. `untold` is the like ratio for what the open alarm has not told. An H1 window may have
+    `trouble` with a sensor or an input too.
     """
-    was_open = state["sensor_wait"] > 0
-    state["sensor_wait"] = rule["calm"] if faulty else max(0, state["sensor_wait"] - 1)
-    events = SENSOR if was_open != (state["sensor_wait"] > 0) else 0
+    events = _follow_sensors(rule, state, trouble)
     return (
         events
         if math.isnan(statistic)

@@ -4,7 +4,9 @@ from typing import Literal, get_args
 
 DecisionName = Literal["H0", "H1", "invalid"]
 DECISIONS: tuple[DecisionName, ...] = get_args(DecisionName)
-REASONS = ("missing", "frozen", "unknown_symbol", "clipped", "repeating", "clipped")
+UNFAMILIAR = "unfamiliar"
+"""The reason of a window, and of a notice, where an input lies too far beyond what was recorded."""
+REASONS = ("missing", "frozen", "unknown_symbol", "clipped", "repeating", "clipped", UNFAMILIAR)
 """Why a channel or a window cannot be judged, in the order of the faults in `engine.sensors`."""
 
 AlarmKind = Literal["change", "sensor"]

@@ -9,20 +9,25 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamdet.alarms import CHANGE, NEW, SENSOR, WARNING, WORSE, Alarm
-from streamdet.arrays import Floats
-from streamdet.decisions import NEW_FINDINGS, REASONS, SEVERITIES, DecisionName
+from streamdet.alarms import BAD_DATA, CHANGE, NEW, SENSOR, UNFAMILIAR_INPUTS, WARNING, WORSE, Alarm
+from streamdet.arrays import LARGEST, Floats
+from streamdet.decisions import NEW_FINDINGS, REASONS, SEVERITIES, UNFAMILIAR, DecisionName
 from streamdet.engine.layout import MARK, STATE, VERDICT, FlatSpec
 from streamdet.engine.moves import GROWTH
+from streamdet.engine.response import sheet_rows
 from streamdet.engine.sensors import FROZEN
 from streamdet.engine.sensors import SENSOR as SENSOR_STATE
 from streamdet.engine.step import ADVANCE, SUMMARISE
 from streamdet.errors import StorageError
 from streamdet.findings import Comparison, Normal, findings, tells_more
+from streamdet.findings.inputs import Conditions
+from streamdet.plant_clock import PlantClock
 from streamdet.samples import as_numbers, as_rows
 from streamdet.snapshot import COUNTERS, Snapshot, seal, unseal
 from streamdet.spec import Spec
 
+SUMMARY_SAMPLES = 4
+"""Those of a window that its summary holds, with their calendar, where a model has inputs."""
 _FLOAT64 = np.dtype(np.float64)
 _UNSEEN = np.zeros(1, SENSOR_STATE)
 _UNSEEN["last"] = np.nan
@@ -64,7 +69,11 @@ class Program:
         cells = bytearray(VERDICT.itemsize)
         self.verdict = np.frombuffer(cells, VERDICT)
         self.read_verdict = functools.partial(struct.Struct("=qdqd").unpack, cells)
-        self.normal = Normal(spec)
+        self.normal, response = Normal(spec), spec.response
+        self.lines = response.lines if response else len(spec.channels)
+        self.clock = (
+            PlantClock(response.calendar, response.period) if response and response.calendar else None
+        )
         decisions = ["H0" if each.normal else "H1" for each in spec.classes]
         classes = [
             (decision, None, each.name) for decision, each in zip(decisions, spec.classes, strict=True)
@@ -87,6 +96,7 @@ class Detector:
 
     __slots__ = (
         "_arrays",
+        "_clock",
         "_history",
         "_hop",
         "_marks",
@@ -104,7 +114,9 @@ class Detector:
         self._program, self._width, self._hop = program, len(spec.channels), spec.hop
         self._state = np.zeros(1, STATE)
         spare = 0 if spec.hop >= spec.window else max(spec.hop, spec.window // 2)
-        self._history = np.empty((self._width, spec.window + spare))
+        rows = sheet_rows(program.lines, self._width) if spec.response else self._width
+        self._history = np.empty((rows, spec.window + spare))
+        self._clock = [self._state[name] for name in ("clock", "clock_at", "position") if program.clock]
         self._sensors = np.zeros(self._width, SENSOR_STATE)
         self._marks = np.zeros(len(layout.regimes), MARK)
         self._notes = np.zeros(layout.told.stop + len(spec.faint))
@@ -126,16 +138,21 @@ class Detector:
         if snapshot is not None:
             self._restore(snapshot)
 
-    def push(self, samples: Any) -> list[Decision]:
+    def push(self, samples: Any, time: Any = None) -> list[Decision]:
         """Take samples × channels, of any real type, and return a decision for each window completed.
 
         NaN and infinity are missing values. A wrong shape raises `InputError` and changes nothing.
+        A model with a calendar needs `time`: the Unix time of the first sample, or of each.
         """
         program = self._program
         if type(samples) is not np.ndarray or samples.dtype.kind != "f":
             samples = as_numbers(samples, program.names)
         samples = np.ascontiguousarray(samples, _FLOAT64)
-        if samples.ndim != 2 or samples.shape[1] != self._width:
+        if program.clock:
+            samples, first = program.clock.place(samples, time, self._width)
+            clock, clock_at, position = self._clock
+            clock[0], clock_at[0] = first, position[0]
+        elif samples.ndim != 2 or samples.shape[1] != self._width:
             samples = as_rows(samples, self._width)
         size, outcomes, threshold = len(samples), program.outcomes, program.spec.threshold
         verdicts = program.verdict if size <= self._hop else np.empty(size // self._hop + 1, VERDICT)
@@ -154,7 +171,7 @@ class Detector:
             if not events:
                 return decisions
             if events & SUMMARISE and self.summaries is not None:
-                self.summaries[end] = summary
+                self.summaries[end] = summary + self._sampled() if program.spec.response else summary
             if events & ~SUMMARISE:
                 alarms = self._alarms(events, decisions[-1], moments)
                 decisions[-1] = msgspec.structs.replace(decisions[-1], alarms=alarms)
@@ -177,7 +194,12 @@ class Detector:
             state["onset"], state["severity"] = alarm.onset, SEVERITIES.index(alarm.severity)
             state["relapses"] = unseal(snapshot).relapses if snapshot else 0
             calm <<= state["relapses"]
-        self._open[alarm.kind], state[f"{alarm.kind}_wait"] = alarm, calm
+        self._reopen(alarm, calm)
+
+    def _reopen(self, alarm: Alarm, wait: int) -> None:
+        self._open[alarm.kind], self._state[f"{alarm.kind}_wait"] = alarm, wait
+        if alarm.kind == "sensor":
+            self._state["sensor_cause"] = UNFAMILIAR_INPUTS if alarm.reason == UNFAMILIAR else BAD_DATA
 
     def gap(self) -> None:
         """Note that samples were lost here: no window spans this point, and `end` goes on counting."""
@@ -186,6 +208,11 @@ class Detector:
         state["due"] = self._program.spec.window
         state["epoch"] += 1
         self._sensors.view(_UNSEEN.dtype)[:] = _UNSEEN
+
+    @property
+    def needs_times(self) -> bool:
+        """Whether its model has a calendar."""
+        return self._program.clock is not None
 
     @property
     def position(self) -> int:
@@ -204,8 +231,9 @@ class Detector:
 
     @property
     def alarm(self) -> Alarm | None:
-        """The open alarm. Where both kinds are open, the sensor's."""
-        return self._open.get("sensor") or self._open.get("change")
+        """The open alarm. Where both kinds are open, the sensor's, unless that is only about the inputs."""
+        sensor, change = self._open.get("sensor"), self._open.get("change")
+        return change if not sensor or (change and sensor.reason == UNFAMILIAR) else sensor
 
     @property
     def nearest(self) -> tuple[int, int]:
@@ -213,23 +241,39 @@ class Detector:
         return int(self._state["regime"][0]), int(self._state["point"][0])
 
     @property
-    def _window(self) -> Floats:
+    def _lines(self) -> Floats:
+        """The last window's channels and calendar, as lines × samples."""
         filled = int(self._state["filled"][0])
-        return self._history[:, filled - self._program.spec.window : filled].T
+        return self._history[: self._program.lines, filled - self._program.spec.window : filled]
+
+    @property
+    def _window(self) -> Floats:
+        return self._lines[: self._width].T
+
+    def _sampled(self) -> bytes:
+        """A lesson learns new ranges of the inputs from these."""
+        places = (2 * np.arange(SUMMARY_SAMPLES) + 1) * self._program.spec.window // (2 * SUMMARY_SAMPLES)
+        return np.clip(self._lines[:, places].T, -LARGEST, LARGEST).astype("<f4").tobytes()
 
     def _alarms(self, events: int, decision: Decision, moments: Floats) -> tuple[Alarm, ...]:
         alarms = []
-        for bit, kind in ((SENSOR, "sensor"), (CHANGE, "change")):
-            if events & bit and kind in self._open:
+        if events & SENSOR:
+            is_raised = self._state["sensor_wait"][0] > 0
+            if earlier := self._open.pop("sensor", None):
+                reason = "replaced" if is_raised else earlier.reason
                 alarms.append(
-                    msgspec.structs.replace(self._open.pop(kind), state="cleared", end=decision.end)
+                    msgspec.structs.replace(earlier, state="cleared", end=decision.end, reason=reason)
                 )
-            elif events & bit and kind == "sensor":
-                self._open[kind] = self._sensor_alarm(decision)
-                alarms.append(self._open[kind])
-            elif events & (CHANGE | WORSE) and kind == "change":
-                self._open[kind] = self._change_alarm(decision, moments)
-                alarms.append(self._open[kind])
+            if is_raised:
+                self._open["sensor"] = self._sensor_alarm(decision)
+                alarms.append(self._open["sensor"])
+        if events & CHANGE and "change" in self._open:
+            alarms.append(
+                msgspec.structs.replace(self._open.pop("change"), state="cleared", end=decision.end)
+            )
+        elif events & (CHANGE | WORSE):
+            self._open["change"] = self._change_alarm(decision, moments)
+            alarms.append(self._open["change"])
         if events & NEW:
             alarm = self._change_alarm(decision, moments)
             earlier = self._open["change"]
@@ -241,6 +285,18 @@ class Detector:
 
     def _sensor_alarm(self, decision: Decision) -> Alarm:
         spec, end, faults = self._program.spec, decision.end, self._sensors["fault"]
+        if self._state["sensor_cause"][0] == UNFAMILIAR_INPUTS:
+            found = Conditions(self._program.normal, self._lines).unfamiliar()
+            return Alarm(
+                state="raised",
+                kind="sensor",
+                onset=end - min(spec.window, spec.hop),
+                end=end,
+                raised_at=end,
+                channels=tuple(each.channel for each in found if each.channel in spec.channels),
+                reason=UNFAMILIAR,
+                findings=found,
+            )
         # Scattered missing values, or an unknown symbol, spoil a window with no one sensor at fault.
         suspects = faults > 0 if faults.any() else np.isnan(self._window).any(axis=0)
         lasted = max(min(spec.window, spec.hop), self._sensors["run"][faults == FROZEN].max(initial=0))
@@ -266,7 +322,8 @@ class Detector:
         comparison = Comparison(program.normal, regime, ball, parts, moments, urgency, harmed, self._window)
         told[:] = np.maximum(told * bool(earlier), moved * comparison.stirred)
         state["novelty"] = 0.0
-        found = findings(comparison, program.rate, int(state["faint"]))
+        conditions = Conditions(program.normal, self._lines) if program.spec.response else None
+        found = findings(comparison, conditions, program.rate, int(state["faint"]))
         return Alarm(
             state="raised",
             kind="change",
@@ -290,7 +347,9 @@ class Detector:
             fingerprint=self._program.fingerprint,
             **{name: state[name] for name in COUNTERS},
             last=self._sensors["last"].tobytes(),
-            pending=self._history[:, state["filled"] - unfinished : state["filled"]].T.tobytes(),
+            pending=self._history[
+                : self._program.lines, state["filled"] - unfinished : state["filled"]
+            ].T.tobytes(),
             open_alarms=[(alarm, state[f"{kind}_wait"]) for kind, alarm in self._open.items()],
             sensors=self._sensors.tobytes(),
             told=self._notes[told].tobytes() if state["evidence"] or state["change_wait"] else b"",
@@ -313,24 +372,27 @@ class Detector:
             0 < saved.due <= max(spec.window, spec.hop)
             and 0 <= first_end <= (2**52 if spec.hop < spec.window else 0)
             and first_end % spec.hop == 0
-            and (len(saved.last), len(saved.pending)) == (8 * self._width, 8 * self._width * filled)
+            and (len(saved.last), len(saved.pending)) == (8 * self._width, 8 * self._program.lines * filled)
             and len(saved.sensors) in (0, self._sensors.nbytes)
             and (len(saved.told), len(saved.faint)) in ((0, counts.nbytes), (told.nbytes, counts.nbytes))
             and 0 <= saved.evidence < np.inf
             and all(wait for _, wait in saved.open_alarms)
         ):
             raise StorageError("the detector's snapshot is damaged: its counters do not fit the model")
-        pending: Floats = np.frombuffer(saved.pending).reshape(filled, self._width)
+        pending: Floats = np.frombuffer(saved.pending).reshape(filled, self._program.lines)
         if saved.sensors:
             self._sensors[:] = np.frombuffer(saved.sensors, SENSOR_STATE)
         else:  # Format 1 counted only the samples for which all channels stood still.
             self._sensors["run"], self._sensors["last_equal"] = saved.run, saved.position
-        self._history[:, :filled], self._sensors["last"] = pending.T, np.frombuffer(saved.last)
+        self._history[: self._program.lines, :filled], self._sensors["last"] = (
+            pending.T,
+            np.frombuffer(saved.last),
+        )
         told[:], counts[:] = np.frombuffer(saved.told) if saved.told else 0.0, np.frombuffer(saved.faint)
         for name in COUNTERS:
             state[name] = getattr(saved, name)
         state["filled"], state["last_missing"] = filled, saved.since * np.isnan(pending).any()
         for alarm, wait in saved.open_alarms:
-            self._open[alarm.kind], state[f"{alarm.kind}_wait"] = alarm, wait
+            self._reopen(alarm, wait)
         if "change" in self._open:
             state["severity"] = SEVERITIES.index(self._open["change"].severity)

@@ -14,6 +14,7 @@ from streamdet.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.names import are_positions
 from streamdet.samples import as_numbers, column_names, separate_recordings
+from streamdet.zones import offsets, zone_named
 
 if TYPE_CHECKING:
     from streamdet.model import Model
@@ -38,10 +39,12 @@ def unpack_frames(
     rate: float | None,
     channels: Sequence[str] | None,
     exclusion: "Exclusion | None" = None,
+    calendar: str | None = None,
 ) -> tuple[Any, Any, float | None, Sequence[str] | None]:
     """These arguments of `fit`, with each frame as its unbroken stretches, and its rate and names.
 
-    The normal recordings lose the spans of `exclusion`, whether they are frames or arrays.
+    The normal recordings lose the spans of `exclusion`, whether they are frames or arrays. With a `calendar`,
+    each stretch has its Unix times as a last column.
     """
     layouts: list[Layout] = []
     notes: list[str] = []
@@ -49,19 +52,22 @@ def unpack_frames(
     def stretches(frame: Any, is_normal: bool) -> list[Floats]:
         from streamdet.recordings import ReadOptions, read
         from streamdet.recordings.classes import rows_of_class
+        from streamdet.recordings.ranges import with_timed_samples
 
         wanted = tuple(map(str, channels or ()))
         if not column_names(frame) or are_positions(wanted):
             wanted = ()
-        recording = read(frame, ReadOptions(columns=wanted, rate=rate), layouts[0] if layouts else None)
+        recording = read(
+            frame, ReadOptions(columns=wanted, rate=rate, zone=calendar), layouts[0] if layouts else None
+        )
         layouts.append(layout := recording.layout)
         if exclusion and is_normal:
-            zone = _time_zone(frame, layout.time or "") or UTC
+            zone = _time_zone(frame, layout.time or "") or calendar or UTC
             pieces = exclusion.cut(
                 recording.pieces, layout.rate, ZoneInfo(zone) if isinstance(zone, str) else zone
             )
             recording = msgspec.structs.replace(recording, pieces=pieces)
-        arrays, left_out = rows_of_class(recording, is_normal)
+        arrays, left_out = rows_of_class(with_timed_samples(recording) if calendar else recording, is_normal)
         notes.extend([*recording.notes, *left_out])
         return arrays
 
@@ -70,8 +76,10 @@ def unpack_frames(
             return [array]
         from streamdet.recordings import Chunk
 
+        samples = np.atleast_1d(as_numbers(array, None))
+        chunk = Chunk(samples, times=samples[:, -1] if calendar and samples.ndim == 2 else None)
         return [
-            piece.samples for piece in exclusion.cut([Chunk(np.atleast_1d(as_numbers(array, None)))], rate)
+            piece.samples for piece in exclusion.cut([chunk], rate, zone_named(calendar) if calendar else UTC)
         ]
 
     def unpacked(given: Any, is_normal: bool) -> Any:
@@ -130,7 +138,9 @@ def detect(model: "Model", frame: Any, **reading: Any) -> Any:
     columns["alarms"] = pa.array(alarms, "string")
     columns["health"] = pa.array([None if d.decision == "invalid" else d.health for d in decisions], "double")
     if reader.layout.time is not None:
-        columns = {"time": _time_column(times, _time_zone(frame, reader.layout.time))} | columns
+        columns = {
+            "time": _time_column(times, _time_zone(frame, reader.layout.time), reader.layout.zone)
+        } | columns
     if library == "polars":
         import polars
 
@@ -147,9 +157,13 @@ def _time_zone(frame: Any, column: str) -> Any:
     return getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
 
 
-def _time_column(times: list[float | None], zone: Any) -> Any:
+def _time_column(times: list[float | None], zone: Any, read_in: str | None) -> Any:
+    """In the frame's `zone`. Where it has none, as its own dates stand, which were `read_in` a zone."""
     import pyarrow as pa
 
     if not any(time is not None and units.is_date(time) for time in times[:100]):
         return pa.array(times, "double")
+    if read_in and not zone:
+        shifts = offsets(zone_named(read_in), np.array([time or 0.0 for time in times])).tolist()
+        times = [time and time + shift for time, shift in zip(times, shifts, strict=True)]
     return pa.array([None if time is None else round(time * 1e6) for time in times], pa.timestamp("us", zone))

@@ -52,6 +52,7 @@ class Contents[StoredSpec: (Spec, SpecFormat1, SpecFormat2, SpecFormat3)](
     fingerprint: str | None = None  # of the earlier format that this was read from
     memory: tuple[Memory, ...] = ()
     lessons: tuple[Lesson, ...] = ()
+    unfamiliar: tuple[Array, ...] = ()  # for each lesson that took a new range of inputs in, lines × samples
 
 
 class _StoredArray(msgspec.Struct, array_like=True):
@@ -94,7 +95,8 @@ _FILE = Envelope["Model"](
         1: functools.partial(_read_earlier, Contents[SpecFormat1]),
         2: functools.partial(_read_earlier, Contents[SpecFormat2]),
         3: functools.partial(_read_earlier, Contents[SpecFormat3]),
-        4: lambda body: Model(_decode(body)),
+        4: functools.partial(_read_earlier, Contents[SpecFormat3]),
+        5: lambda body: Model(_decode(body)),
     },
     checksum=sha256,
     magic=_MAGIC,
@@ -117,6 +119,9 @@ class Model:
         self.test: str = contents.test
         self.alpha: float = settings.alpha
         self.rate: float | None = settings.rate
+        inputs = spec.response.inputs if spec.response else ()
+        self.inputs: tuple[str, ...] = tuple(spec.channels[c] for c in inputs if c < len(spec.channels))
+        self.calendar: str | None = spec.response.calendar if spec.response else None  # the plant's zone
         self.report: Mapping[str, Any] = MappingProxyType(contents.report)
         # Over the baseline's windows, the [mean, deviation] of each channel's [mean, deviation].
         self.moments: Floats = contents.moments
@@ -139,7 +144,9 @@ class Model:
         is_searched = spec.regimes and all(each.metric.all() for each in spec.regimes)
         if not (is_searched and all(feature_named(each.feature).summary for each in spec.frames)):
             return ""
-        return _fingerprint(_encode((spec.window, spec.frames)))
+        return _fingerprint(
+            _encode((spec.window, spec.frames, *(spec.response.trees[:1] if spec.response else ())))
+        )
 
     @functools.cached_property
     def _program(self) -> Program:

@@ -36,14 +36,14 @@ def as_numbers(samples: Any, wanted: Sequence[str] | None = None) -> Floats:
     """A contiguous float64 array of any shape. A data frame gives its columns named `wanted`, in order."""
     keys, names = _keys(samples), column_names(samples)
     if not keys:
-        return _real(samples, "samples")
+        return as_real(samples, "samples")
     chosen = keys
     if names is not None and wanted is not None and not are_positions(wanted):
         chosen = [keys[place] for place in _places(names, wanted)]
-    return np.column_stack([_real(samples[key], f"column {key!r}") for key in chosen])
+    return np.column_stack([as_real(samples[key], f"column {key!r}") for key in chosen])
 
 
-def _real(values: Any, what: str) -> Floats:
+def as_real(values: Any, what: str) -> Floats:
     try:
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":

@@ -178,6 +178,76 @@ class Cusum(msgspec.Struct, frozen=True):
     limit: float
 
 
+class Tree(msgspec.Struct, frozen=True, kw_only=True):
+    """Its nodes are numbered with the leaves first. A fork comes after its children, so the root is last."""
+
+    forks: Array  # for each: the input's place, its cut, and the nodes for values up to that and above it
+    boxes: Array  # leaves × inputs × 2: the lowest and the highest value
+    # Leaves × outputs × the intercepts of the level and the scatter, the least scatter, and the two's slopes.
+    planes: Array
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return len(self.boxes), len(self.forks)
+
+    @property
+    def depth(self) -> int:
+        heights = [0] * len(self.boxes)
+        for left, right in self.forks[:, 2:].astype(int).tolist():
+            heights.append(1 + max(heights[left], heights[right]))
+        return heights[-1]
+
+
+class Response(msgspec.Struct, frozen=True, kw_only=True):
+    """What is normal for the outputs, given the inputs. `engine/response.py` says how it is used."""
+
+    inputs: tuple[int, ...]  # channels; those past the last are the minute of the day and the weekday
+    outputs: tuple[int, ...]
+    calendar: str | None = None  # the plant's zone
+    period: float = 0.0  # with a calendar, the seconds from one sample to the next
+    ranges: Array  # of the inputs in the baseline, as the units of distance
+    trees: tuple[Tree, ...]  # the baseline's, and perhaps one for the ranges that lessons have taken in
+    # These three are by output.
+    knees: Array  # in scatters, beyond which a residual counts for less; 0 for none
+    reaches: Array  # how far its level might move over another range of the inputs
+    scatters: Array  # the root mean square over the baseline
+    trend: Array  # outputs × inputs: the slopes of one plane through the whole baseline
+    # An output that is in neither of these two is judged as if there were no inputs.
+    vibrating: tuple[int, ...] = ()
+    driven: tuple[int, ...] = ()  # process values, of whose variance the inputs explain most
+    explained: tuple[int, ...] = ()  # the outputs of whose level they leave very little unexplained
+
+    def __post_init__(self) -> None:
+        inputs, outputs = len(self.inputs), len(self.outputs)
+        _require(inputs and outputs and self.trees and 0 <= self.period < np.inf, "response")
+        _require(_shaped(self.ranges, inputs) and (self.ranges > 0).all(), "ranges")
+        _require(_shaped(self.trend, outputs, inputs), "trend")
+        _require(all(_shaped(each, outputs) for each in (self.knees, self.reaches, self.scatters)), "outputs")
+        for tree in self.trees:
+            leaves, forks = tree.boxes.size // (2 * inputs), tree.forks
+            _require(
+                leaves and _shaped(tree.boxes, leaves, inputs, 2) and _shaped(forks, leaves - 1, 4), "tree"
+            )
+            _require(_shaped(tree.planes, leaves, outputs, 3 + 2 * inputs), "planes")
+            _require((tree.planes[..., 2] > 0).all(), "scatter")
+            stops = np.column_stack([np.full(leaves - 1, inputs), *[np.arange(leaves, 2 * leaves - 1)] * 2])
+            _require(((forks[:, [0, 2, 3]] >= 0) & (forks[:, [0, 2, 3]] < stops)).all(), "forks")
+
+    @property
+    def lines(self) -> int:
+        """The channels, and the calendar's two inputs."""
+        return len(self.inputs) + len(self.outputs)
+
+    @property
+    def channels(self) -> int:
+        return self.lines - 2 * bool(self.calendar)
+
+    @property
+    def following(self) -> tuple[int, ...]:
+        """The outputs whose level depends on the inputs. Some of them may vibrate too."""
+        return tuple(c for c, slopes in zip(self.outputs, self.trend, strict=True) if slopes.any())
+
+
 class Spec(msgspec.Struct, frozen=True, kw_only=True):
     """All that a detector needs."""
 
@@ -201,9 +271,13 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     sensors: SensorLimits | None = None
     faint: tuple[Faint, ...] = ()
     cusum: Cusum | None = None
+    response: Response | None = None  # where there are inputs; `frames` then describe its residuals
 
     def __post_init__(self) -> None:
         width, roundings = len(self.channels), len(self.steps)
+        if response := self.response:
+            _require(sorted(response.inputs + response.outputs) == list(range(response.lines)), "inputs")
+            _require(response.channels == width > max(response.outputs) and self.extremes, "outputs")
         _require(0 < width <= MAX_CHANNELS and self.window * width <= MAX_WINDOW_VALUES, "window")
         _require(self.frames and self.classes and self.classes[0].normal, "classes")
         _require(len(self.classes) > 1 if self.contrast else self.regimes, "classes")

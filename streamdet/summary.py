@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from streamdet.findings.inputs import figures
 from streamdet.methods import METHODS
 from streamdet.model import Model
 from streamdet.names import listed
@@ -18,6 +19,10 @@ _LISTED = 12  # stretches that were left out
 _STEADY = 6.0  # the most that the balls of a steady regime lie apart, in units of noise
 _NAMED = 3  # channels in one line
 _BLUNT = 3.0  # a regime in which a smaller gain passes gets a warning
+_LEFT_OUT = {
+    "incident": "something that does not recur",
+    "departure": "a stop, or another departure from the inputs",
+}
 _FIGURES = {
     "separation": "separation",
     "radius": "radius",
@@ -75,11 +80,11 @@ def _typical(model: Model, figures: Mapping[str, Any], channels: list[int]) -> s
 
 
 def catches(found: Mapping[str, Any]) -> str:
-    gain, levels = found["amplitude"], list(found["level"].items())
+    gain, levels = found.get("amplitude"), list(found["level"].items())
     amplitude = f"{gain:g} times the amplitude" if gain else "no growth in amplitude up to 100 times"
     shifts = [f"{size:g} in {name}" if size else f"none in {name}" for name, size in levels[:_NAMED]]
     which = " (the least watched)" * (len(levels) > _NAMED)
-    return f"{amplitude}; a rise in level of {', '.join(shifts)}{which}"
+    return f"{amplitude}; " * ("amplitude" in found) + f"a rise in level of {', '.join(shifts)}{which}"
 
 
 def _regimes(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:
@@ -102,7 +107,7 @@ def _regimes(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:
         )
         yield f"regime {number}", f"{share}; {manner}; {_typical(model, regime, channels)}"
         yield "  catches", catches(found)
-        if model.window > 1 and not stay and (found["amplitude"] or np.inf) > _BLUNT:
+        if model.window > 1 and not stay and (found.get("amplitude", 1) or np.inf) > _BLUNT:
             yield (
                 "  warning",
                 "only gross changes show here, as this regime is brief or erratic: record more of it",
@@ -114,10 +119,11 @@ def _left_out(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:
     if excluded := model.report.get("excluded"):
         length = format_samples(excluded["samples"], model.rate)
         yield "left out", f"{length} in {counted(excluded['spans'], 'span')} that you named"
-    # Where not all are shown, incidents go before placeholders.
-    for each in sorted(stretches, key=lambda each: len(stretches) > _LISTED and "value" in each)[:_LISTED]:
+    # Where not all are shown, the longest go first, and placeholders last.
+    ranked = sorted(stretches, key=lambda each: ("value" in each, each["start"] - each["end"]))
+    for each in ranked[:_LISTED] if len(stretches) > _LISTED else stretches:
         channels = ", ".join(each["channels"][:_NAMED])
-        what = f"the placeholder {each['value']:g}" if "value" in each else "something that does not recur"
+        what = f"the placeholder {each['value']:g}" if "value" in each else _LEFT_OUT[each["reason"]]
         yield (
             "left out",
             f"{_where(model, each['class'], each['normal'], each, locate)}: {what}, in {channels}",
@@ -143,6 +149,22 @@ def _lessons(model: Model) -> Iterator[tuple[str, str]]:
             yield "  catches", catches(each["sensitivity"])
 
 
+def _response(model: Model) -> Iterator[tuple[str, str]]:
+    spec, names = model.contents.spec, model.channels
+    if not (response := spec.response):
+        return
+    extremes = np.reshape(spec.extremes, (2, -1))
+    for c in response.inputs[: len(model.inputs)]:
+        yield "input", f"{names[c]}, recorded from {' to '.join(figures(*extremes[:, c].tolist()))}"
+    if model.calendar:
+        yield "calendar", f"the hour and the weekday in {model.calendar}"
+    scatters = dict(zip(response.outputs, response.scatters.tolist(), strict=True))
+    for c in response.driven[:_LISTED]:
+        yield "expected", f"{names[c]}, usually to within {figures(2 * scatters[c])[0]} a sample"
+    if response.vibrating:
+        yield "expected", f"the vibration of {', '.join(names[c] for c in response.vibrating[:_LISTED])}"
+
+
 def stuck_channels(model: Model) -> str:
     """A sentence about those that never changed in the baseline, if there are any."""
     varying = set(model.contents.spec.varying)
@@ -164,6 +186,7 @@ def learnt(model: Model, locate: Locate | None = None) -> Iterator[tuple[str, st
         )
     if stuck := stuck_channels(model):
         yield "stuck", stuck
+    yield from _response(model)
     yield from _regimes(model, locate)
     yield from _left_out(model, locate)
     yield from _lessons(model)

@@ -4,10 +4,11 @@ import contextlib
 import re
 import time as clock
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 from streamdet.errors import InputError
 
-FIRST_DATE, _LAST_DATE = 6e8, 2.5e11
+FIRST_DATE, LAST_DATE = 6e8, 2.5e11
 _SECONDS = {
     "ms": 1e-3,
     **dict.fromkeys(("s", "sec", "second", "seconds"), 1.0),
@@ -52,11 +53,11 @@ def sample_count(name: str, length: float | str, rate: float | None) -> int:
 
 def is_date(time: float) -> bool:
     """Whether `time` is Unix time, from 1989 on. A smaller number counts from the start of a recording."""
-    return bool(FIRST_DATE < time < _LAST_DATE)
+    return bool(FIRST_DATE < time < LAST_DATE)
 
 
-def format_time(time: float, decimals: int = 0) -> str:
-    """A date in UTC, or a time from the start of a recording.
+def format_time(time: float, decimals: int = 0, zone: str | None = None) -> str:
+    """A date in `zone` or else in UTC, or a time from the start of a recording.
 
     >>> format_time(1706792400.26, 1), format_time(680), format_time(9005)
     ('2024-02-01 13:00:00.3', '680 s', '2:30:05')
@@ -65,7 +66,8 @@ def format_time(time: float, decimals: int = 0) -> str:
         return f"{time:,.{decimals}f} s"
     whole, point, fraction = f"{time:.{decimals}f}".partition(".")
     if is_date(time):
-        return f"{datetime.fromtimestamp(int(whole), UTC):%Y-%m-%d %H:%M:%S}{point}{fraction}"
+        date = datetime.fromtimestamp(int(whole), ZoneInfo(zone) if zone else UTC)
+        return f"{date:%Y-%m-%d %H:%M:%S}{point}{fraction}"
     minutes, second = divmod(abs(int(whole)), 60)
     return f"{'-' if time < 0 else ''}{minutes // 60:,}:{minutes % 60:02}:{second:02}{point}{fraction}"
 
@@ -89,7 +91,7 @@ def local_time(name: str, text: str, or_ago: bool = False) -> float:
 
 def format_local_time(time: float) -> str:
     """Unix time as a date in this machine's zone."""
-    return f"{datetime.fromtimestamp(max(0.0, min(time, _LAST_DATE))):%Y-%m-%d %H:%M:%S}"
+    return f"{datetime.fromtimestamp(max(0.0, min(time, LAST_DATE))):%Y-%m-%d %H:%M:%S}"
 
 
 def format_seconds(length: float) -> str:

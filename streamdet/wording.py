@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from streamdet.alarms import Finding
-from streamdet.decisions import LATE, NEW_FINDINGS
+from streamdet.decisions import LATE, NEW_FINDINGS, UNFAMILIAR
 
 _REASONS = {
     "missing": "values are missing",
@@ -11,6 +11,7 @@ _REASONS = {
     "unknown_symbol": "a value is none of those that the model knows",
     "clipped": "the signal is cut off at the end of the sensor's range",
     "repeating": "the sensor sends the same samples again and again",
+    UNFAMILIAR: "an input lies beyond what was recorded, so only a gross fault would show",
     "late": "readings came too late, or wrongly dated, to be judged in their place",
     "replaced": "another alarm took its place",
     "model_changed": "the stream got another model",
@@ -46,9 +47,19 @@ def explain(reason: str | None) -> str:
     return _REASONS.get(reason or "", reason or "")
 
 
+def is_about_inputs(alarm: AnyAlarm) -> bool:
+    """Whether it is a notice of unfamiliar inputs. One that is replaced keeps only its findings to say so."""
+    return alarm.kind == "sensor" and bool(alarm.findings)
+
+
+def is_teachable(alarm: AnyAlarm) -> bool:
+    """No model should learn bad data."""
+    return alarm.kind == "change" or is_about_inputs(alarm)
+
+
 def step(alarm: AnyAlarm) -> str:
     """What this event did to its alarm."""
-    name = "sensor alarm" if alarm.kind == "sensor" else "alarm"
+    name = "notice" if is_about_inputs(alarm) else "sensor alarm" if alarm.kind == "sensor" else "alarm"
     if alarm.reason == NEW_FINDINGS:
         return f"{name} has new findings"
     has_worsened = alarm.state == "raised" and alarm.end != alarm.raised_at
@@ -58,6 +69,11 @@ def step(alarm: AnyAlarm) -> str:
 def causes(alarm: AnyAlarm) -> list[str]:
     """What is wrong, most important first."""
     channels = ", ".join(alarm.channels)
+    if is_about_inputs(alarm):
+        return [
+            *(finding.text for finding in alarm.findings),
+            "only a gross fault would show until that is taught",
+        ]
     if alarm.kind == "sensor":
         return [f"{channels}: {explain(alarm.reason)}" if channels else explain(alarm.reason)]
     found = [finding.text for finding in alarm.findings]
@@ -75,6 +91,8 @@ def cause(alarm: AnyAlarm) -> str:
         return causes(alarm)[0]
     if alarm.reason in ("model_changed", "evicted", "replaced"):
         return explain(alarm.reason)
+    if is_about_inputs(alarm):
+        return "the inputs are familiar again"
     return "the data is sound again" if alarm.kind == "sensor" else "the signal is normal again"
 
 

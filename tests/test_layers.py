@@ -14,9 +14,9 @@ LAYERS = {
     "streamdet": """
         __main__ cli checks client daemon streams wire evaluation charts trend
         fitting frames recordings summary wording model
-        migration memory detector snapshot findings engine alarms spec methods features kernels simd samples
-        hold names registry jit units files timing envelope escaping counters decisions addresses arrays
-        captures errors
+        migration memory detector snapshot findings engine alarms spec methods features kernels simd
+        plant_clock samples hold names registry jit zones units files timing envelope escaping counters
+        decisions addresses arrays captures errors
     """,
     "streamdet.daemon": """
         server web controls silences lessons control_socket learning schedule alarms loading transport workers

@@ -54,7 +54,7 @@ class MMDAnomaly(base.AnomalyDetector):
         self.options = options
         self._monitor = Monitor(warm_up, model, {"window": window, "alpha": alpha, **(options or {})})
         fitted = self._monitor.model
-        self._recent = np.empty((0, len(fitted.channels) if fitted else 0))
+        self._recent = np.empty((0, len(fitted.channels) + bool(fitted.calendar) if fitted else 0))
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:

@@ -80,10 +80,11 @@ class MMDDrift(base.DriftAndWarningDetector):
         if decisions := monitor.detector.push(monitor.row(x)[None]):
             [self.decision] = decisions
             self._warning_detected = self.decision.decision == "H1"
-            # A stream that stops varying has changed. One whose values are missing has told us nothing,
-            # and an alarm that gets worse is no new drift.
+            # A stream that stops varying has changed. One whose values are missing, or whose inputs are
+            # unfamiliar, has told us nothing. An alarm that gets worse is no new drift.
             self._drift_detected = any(
-                alarm.end == alarm.raised_at and alarm.reason != "missing" for alarm in self.decision.alarms
+                alarm.end == alarm.raised_at and alarm.reason not in ("missing", "unfamiliar")
+                for alarm in self.decision.alarms
             )
         if self._drift_detected:
             self._warning_detected = False

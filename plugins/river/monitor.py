@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
+from datetime import datetime
 from numbers import Real
 from typing import Any
 
@@ -12,7 +13,9 @@ from streamdet.arrays import Floats
 from streamdet.detector import Detector
 from streamdet.errors import FitError, InputError
 from streamdet.model import Model
-from streamdet.units import sample_count
+from streamdet.plant_clock import NEEDS_TIMES, with_times
+from streamdet.units import is_date, sample_count
+from streamdet.zones import zone_named
 
 Observation = float | Sequence[float] | Mapping[Any, Any]
 
@@ -24,6 +27,7 @@ class Monitor:
         self._warm_up = sample_count("warm_up", warm_up, None)
         self._settings = settings
         self._baseline: list[dict[Hashable, float]] = []
+        self._times: list[float] = []
         self._keys: list[Hashable] = []
         self._constant: Floats | None = None
         self.model: Model | None = None
@@ -36,7 +40,14 @@ class Monitor:
             raise InputError(f"warm_up {warm_up} is too short: give at least five windows, and better twenty")
 
     def row(self, x: Observation) -> Floats:
-        """`x` in the order of the baseline's features. An absent feature is a missing value."""
+        """`x` in the order of the baseline's features, and then its time if there is a calendar."""
+        if not (calendar := self.model and self.model.calendar):
+            return self._features(x)
+        time, x = _time_apart(x, calendar)
+        return np.append(self._features(x), time)
+
+    def _features(self, x: Observation) -> Floats:
+        """An absent feature is a missing value."""
         values = _numbers(x)
         keys = self._keys
         if self.model is not None and (not keys or not isinstance(x, Mapping)):
@@ -47,25 +58,28 @@ class Monitor:
 
     def leaves_constant(self, x: Observation) -> bool:
         """Whether `x` departs from a baseline that never varied, for which there is no model."""
-        return self._constant is not None and bool((np.abs(self.row(x) - self._constant) > 0).any())
+        return self._constant is not None and bool((np.abs(self._features(x) - self._constant) > 0).any())
 
     def learn(self, x: Observation) -> Floats | None:
         """Add `x` to the baseline. Returns the baseline when that has given a model."""
         if self._constant is not None and not self.leaves_constant(x):
             return None
         self._constant = None
+        if calendar := self._settings.get("calendar"):
+            time, x = _time_apart(x, calendar)
+            self._times.append(time)
         self._baseline.append(_numbers(x))
         if len(self._baseline) < self._warm_up:
             return None
-        rows, self._baseline = self._baseline, []
+        rows, times, self._baseline, self._times = self._baseline, self._times, [], []
         try:
-            return self._fit(rows, named=isinstance(x, Mapping))
+            return self._fit(rows, times, named=isinstance(x, Mapping))
         except FitError as error:
             # One poor stretch must not end a pipeline that is meant to run for ever.
             warnings.warn(f"streamdet is starting its warm-up again: {error}", RuntimeWarning, stacklevel=3)
             return None
 
-    def _fit(self, rows: list[dict[Hashable, float]], named: bool) -> Floats | None:
+    def _fit(self, rows: list[dict[Hashable, float]], times: list[float], named: bool) -> Floats | None:
         keys = sorted({key for row in rows for key in row}, key=repr)
         samples = np.array([[row.get(key, np.nan) for key in keys] for row in rows])
         usual = np.isfinite(samples).mean(axis=0) > 0.5
@@ -76,6 +90,7 @@ class Monitor:
             self._constant = np.nanmin(samples, axis=0)
             return None
         names = [str(key) for key in self._keys] if named else None
+        samples = with_times(samples, np.array(times)) if times else samples
         self.model = streamdet.fit(samples, channels=names, **self._settings)
         self.detector = self.model.detector()
         return samples
@@ -90,10 +105,20 @@ class Monitor:
         return vars(self) | {"model": self.model.to_bytes(), "detector": self.detector.snapshot()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({"_times": []} | state)
         if state["model"] is not None:
             self.model = Model.from_bytes(state["model"])
             self.detector = self.model.detector(state["detector"])
+
+
+def _time_apart(x: Observation, zone: str) -> tuple[float, Observation]:
+    """The Unix time of `x`, and the rest of it. A date with no zone is on the plant's clock."""
+    for key, value in x.items() if isinstance(x, Mapping) else ():
+        if isinstance(value, datetime):
+            return value.replace(tzinfo=value.tzinfo or zone_named(zone)).timestamp(), x
+        if key == "time" and isinstance(value, Real) and is_date(float(value)):
+            return float(value), {name: each for name, each in x.items() if name != key}  # type: ignore[union-attr]
+    raise InputError(f"{NEEDS_TIMES}: give each observation a datetime, or Unix seconds under the key 'time'")
 
 
 def _numbers(x: Observation) -> dict[Hashable, float]:

@@ -1,6 +1,7 @@
 """What an alarm saw: its signal and its spectrum, each against normal."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -10,15 +11,23 @@ from streamdet.arrays import Floats
 from streamdet.charts.markup import tag
 from streamdet.charts.strips import TICKS, WIDTH, axis, extremes, key, outline, strip
 from streamdet.findings import spectra
+from streamdet.findings.inputs import sheet_of
 from streamdet.model import Model
+from streamdet.spec import Response
+from streamdet.zones import zone_named
 
+LESS_EXPECTED = ", less expected"
 _MOST_CHANNELS = 4
 _DEVIATIONS = 3  # either side of its level, within which a normal signal mostly stays
 
 
 def evidence(model: Model, samples: Floats, blamed: Sequence[str]) -> list[Element]:
-    """Figures of the `blamed` channels first, and of others while there is room."""
-    names = list(dict.fromkeys([*(name for name in blamed if name in model.channels), *model.channels]))
+    """Figures of the `blamed` channels first, and of others while there is room.
+
+    With a calendar, the samples have their Unix times as a last column.
+    """
+    known = [name for name in blamed if name in model.channels]
+    names = list(dict.fromkeys([*known, *model.inputs, *model.channels]))
     shown = [model.channels.index(name) for name in names[:_MOST_CHANNELS]]
     samples = np.where(np.isinf(samples), np.nan, samples)
     with np.errstate(over="ignore", invalid="ignore"):  # A broken sensor may send any number.
@@ -38,6 +47,19 @@ def _normal_range(model: Model, samples: Floats) -> tuple[Floats, Floats]:
     return levels - _DEVIATIONS * deviations, levels + _DEVIATIONS * deviations
 
 
+def _expected(model: Model, response: Response, samples: Floats, shown: list[int]) -> dict[int, Floats]:
+    """For each channel that `response` speaks of: the expected level, and the ends of its normal range."""
+    sheet, found = sheet_of(response, samples), {}
+    recorded = np.reshape(model.contents.spec.extremes, (2, -1))
+    for channel in shown:
+        if channel in response.inputs:  # Any value that was recorded is normal.
+            found[channel] = np.outer([np.nan, *recorded[:, channel]], np.ones(len(samples)))
+        elif channel in response.driven + response.vibrating:
+            level, scatter, doubt = sheet.expected(channel)
+            found[channel] = level + np.outer([0, -1, 1], _DEVIATIONS * scatter + doubt)
+    return found
+
+
 def _span(low: float, high: float) -> str:
     """With as many digits as tell its ends apart.
 
@@ -49,26 +71,47 @@ def _span(low: float, high: float) -> str:
     return " to ".join(f"{float(f'{end:.{3 + in_common}g}'):,.12g}" for end in (low, high))
 
 
+def _strip(name: str, line: Floats, normal: Floats) -> Element:
+    """`normal` is as `_expected` gives it."""
+    places = np.linspace(0, WIDTH, len(line))
+    xs, low, high = extremes(places, line)
+    _, expected, _ = extremes(places, normal[0])
+    floor, ceiling = extremes(places, normal[1])[1], extremes(places, normal[2])[2]
+    least, most = np.fmin.reduce([*low, *floor]), np.fmax.reduce([*high, *ceiling])
+    middle, span = least / 2 + most / 2, (most - least) * 1.1 or 1.0
+    shapes = [
+        outline(xs, (bottom - middle) / span + 0.5, (top - middle) / span + 0.5, kind)
+        for bottom, top, kind in (
+            (floor, ceiling, "normal"),
+            (expected, expected, "expected"),
+            (low, high, "statistic thin"),
+        )
+    ]
+    seen, usual = (
+        _span(np.nanmin(a), np.nanmax(b)) if np.isfinite(a).any() else None
+        for a, b in ((low, high), (floor, ceiling))
+    )
+    return strip(name, f"{seen or 'no values'}; normal is {usual or 'not known'}", shapes, "evidence")
+
+
 def _signal(model: Model, samples: Floats, shown: list[int]) -> Element:
-    lowest, highest = _normal_range(model, samples)
-    strips = []
-    for channel in shown:
-        xs, low, high = extremes(np.linspace(0, WIDTH, len(samples)), samples[:, channel])
-        normal = np.array([lowest[channel], highest[channel]])
-        least, most = np.fmin.reduce(low, initial=normal[0]), np.fmax.reduce(high, initial=normal[1])
-        middle, span = least / 2 + most / 2, (most - least) * 1.1 or 1.0
-        floor, ceiling = np.repeat((normal[:, None] - middle) / span + 0.5, 2, axis=1)
-        shapes = [
-            outline(np.array([0.0, WIDTH]), floor, ceiling, "normal"),
-            outline(xs, (low - middle) / span + 0.5, (high - middle) / span + 0.5, "statistic thin"),
-        ]
-        seen = "no values" if np.isnan(low).all() else _span(np.nanmin(low), np.nanmax(high))
-        detail = f"{seen}; normal is {_span(*normal)}"
-        strips.append(strip(model.channels[channel], detail, shapes, "evidence"))
+    texts = {"observed": "signal", "normal": "normal range"}
+    lowest, highest = _normal_range(model, samples[:, : len(model.channels)])
+    normal = {c: np.outer([np.nan, lowest[c], highest[c]], np.ones(len(samples))) for c in shown}
+    if response := model.contents.spec.response:
+        normal, texts = normal | _expected(model, response, samples, shown), texts | {"expected": "expected"}
+    strips = [_strip(model.channels[c], samples[:, c], normal[c]) for c in shown]
+    if response and (first := shown[0]) in response.driven:  # A few percent do not show beside its swings.
+        level = normal[first][0]
+        strips.insert(
+            1, _strip(model.channels[first] + LESS_EXPECTED, samples[:, first] - level, normal[first] - level)
+        )
     places = np.linspace(0, len(samples), TICKS)
     labels = [units.format_seconds(at / model.rate) if model.rate else f"sample {at:,.0f}" for at in places]
-    legend = key({"observed": "signal", "normal": "normal range"})
-    return tag("figure", tag("h4", "Signal"), legend, *strips, axis(labels), class_="signal")
+    if model.calendar:
+        dates = np.interp(np.linspace(0, len(samples) - 1, TICKS), np.arange(len(samples)), samples[:, -1])
+        labels = [f"{datetime.fromtimestamp(round(at), zone_named(model.calendar)):%a %H:%M}" for at in dates]
+    return tag("figure", tag("h4", "Signal"), key(texts), *strips, axis(labels), class_="signal")
 
 
 def _spectrum(model: Model, samples: Floats, shown: list[int]) -> list[Element]:

@@ -30,7 +30,10 @@ class _Line(msgspec.Struct, omit_defaults=True):
 class Printer:
     """Writes each batch of decisions at once, as JSON Lines or as rows of a table, and counts them."""
 
-    def __init__(self, as_json: bool, only_alarms: bool, seconds_apart: float | None) -> None:
+    def __init__(
+        self, as_json: bool, only_alarms: bool, seconds_apart: float | None, zone: str | None
+    ) -> None:
+        self._zone = zone
         self._decimals = 0 if seconds_apart and seconds_apart >= 1 else 2
         self._as_json = as_json
         self._only_alarms = only_alarms
@@ -103,7 +106,7 @@ class Printer:
         if time is None:
             text = "–"
         elif units.is_date(self._origin):
-            text = units.format_time(time, self._decimals)
+            text = units.format_time(time, self._decimals, self._zone)
         else:
             text = f"{time - self._origin:,.2f}"
         return text.rjust(len(self._clock_title)) + "  "

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from datetime import tzinfo
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from streamdet.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.recordings import Layout, ReadOptions, Recording, read
 from streamdet.recordings.classes import Groups, Named, given_labels
+from streamdet.recordings.column_names import locate
 from streamdet.recordings.exclusion import Exclusion
 from streamdet.summary import Locate
 from streamdet.units import format_samples, format_time
@@ -53,12 +55,12 @@ def read_exclusion(path: Path, reading: ReadOptions) -> Exclusion:
 
 
 def without_spans(
-    recordings: Sequence[Named], exclusion: Exclusion, fault_labels: Sequence[str]
+    recordings: Sequence[Named], exclusion: Exclusion, fault_labels: Sequence[str], zone: tzinfo
 ) -> list[Named]:
     """Rows that are labelled as a known fault stay, as the spans of failures are where those lie."""
     spared = given_labels((), fault_labels)[1]
     kept = [
-        (name, replace(each, pieces=exclusion.cut(each.pieces, each.layout.rate, spared=spared)))
+        (name, replace(each, pieces=exclusion.cut(each.pieces, each.layout.rate, zone, spared)))
         for name, each in recordings
     ]
     exclusion.check_some_left()
@@ -94,7 +96,7 @@ def by_name(groups: Groups, default: str) -> Any:
 def locator(recordings: Sequence[Named], modes: Any, faults: Any) -> Locate:
     """Finds a stretch of the report in the files that were read. `modes` and `faults` are from `by_name`."""
 
-    def locate(name: str | None, normal: bool, place: Mapping[str, Any]) -> str | None:
+    def place_in_files(name: str | None, normal: bool, place: Mapping[str, Any]) -> str | None:
         given = modes if normal else faults
         samples = (given if name is None else given[name])[place["recording"]]
         for _, recording in recordings:
@@ -104,12 +106,24 @@ def locator(recordings: Sequence[Named], modes: Any, faults: Any) -> Locate:
                 if start is None or end is None:
                     return None
                 decimals = 2 if end - start < 10 and not start.is_integer() else 0
-                times = " to ".join(dict.fromkeys(format_time(time, decimals) for time in (start, end)))
+                times = " to ".join(
+                    dict.fromkeys(format_time(time, decimals, recording.layout.zone) for time in (start, end))
+                )
                 file = piece.file or (recording.layout.source if len(recordings) > 1 else None)
                 return f"{times} of {file}" if file else times
         return None
 
-    return locate
+    return place_in_files
+
+
+def input_names(given: Sequence[str], titles: Sequence[str]) -> list[str]:
+    """Each word is a channel's name, or else several between commas. A number counts the channels from 1.
+
+    >>> input_names(["load, 3", "a,b"], ["a,b", "load", "wind"])
+    ['load', 'wind', 'a,b']
+    """
+    parts = (part.strip() for word in given for part in ([word] if word in titles else word.split(",")))
+    return [titles[locate("--inputs", part, titles)] for part in parts]
 
 
 def word_or_numbers(text: str) -> Any:

@@ -24,6 +24,7 @@ _OPTIONS: dict[str, tuple[Any, str, str]] = {
     "time": (str, "COLUMN", "The time column, or 'none' to ignore time stamps."),
     "time_unit": (str, "UNIT", "The unit of a numeric time column: ns, us, ms, s, min, h or d."),
     "time_format": (str, "FORMAT", "How dates are spelt, such as '%d/%m/%y %H:%M'."),
+    "zone": (str, "ZONE", "The time zone of dates that have no offset, if not the calendar's or UTC."),
     "gap": (str, "DURATION", "The longest pause that does not split a recording, such as 2s."),
     "hold": (str, "DURATION", "How long a reading stands until the next, before it counts as missing."),
     "label": (str, "COLUMN", "The label column, or 'none' to ignore labels."),

@@ -50,7 +50,7 @@ def command(
     ):
         detector = fitted.detector()
         rate = reader.layout.rate or fitted.rate
-        printer = Printer(as_json, alarms, fitted.hop / rate if rate else None)
+        printer = Printer(as_json, alarms, fitted.hop / rate if rate else None, reader.layout.zone)
         for chunk in reader:
             printer.print(*replay_with_times(detector, chunk), chunk)
             short.add(chunk)

@@ -39,6 +39,16 @@ def command(
         Path | None,
         typer.Option(metavar="FILE", help="A table of spans to leave out, such as failures and maintenance."),
     ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B,...", help="Channels that drive the machine, such as load and weather."),
+    ] = None,
+    calendar: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ZONE", help="The hour and weekday in this zone are inputs: Europe/Berlin, say."
+        ),
+    ] = None,
     window: Annotated[
         str,
         typer.Option(metavar="N", help="Samples per decision, a duration such as 2s, 'capture' or 'auto'."),
@@ -74,15 +84,19 @@ def command(
     reading: "ReadOptions",
 ) -> None:
     """Learn what healthy running looks like, and write a model file."""
+    from msgspec.structs import replace
+
     import streamdet
     from streamdet.cli import _fitting
     from streamdet.cli._terminal import note, print_table, progress, show
     from streamdet.recordings import check_baseline
     from streamdet.recordings.classes import sort_classes
+    from streamdet.recordings.ranges import with_timed_samples
     from streamdet.recordings.stretches import window_for_captures
     from streamdet.summary import describe
     from streamdet.units import sample_count
 
+    reading = replace(reading, zone=reading.zone or calendar)
     sources = [_fitting.named_path(argument) for argument in [*normal, *(fault or ())]]
     _fitting.check_output(output, [path for _, path in sources] + ([exclude] if exclude else []))
     exclusion = _fitting.read_exclusion(exclude, reading) if exclude else None
@@ -94,15 +108,17 @@ def command(
         note(f"{recording.layout.source}: {text}" for text in recording.notes)
     if exclusion:
         recordings[: len(normal)] = _fitting.without_spans(
-            recordings[: len(normal)], exclusion, fault_label or ()
+            recordings[: len(normal)], exclusion, fault_label or (), reading.time_zone
         )
         note(exclusion.notes())
+    if calendar:
+        recordings = [(name, with_timed_samples(each)) for name, each in recordings]
     classes = sort_classes(
         recordings[: len(normal)], recordings[len(normal) :], normal_label or (), fault_label or ()
     )
     layout = recordings[0][1].layout
     rate = next((recording.layout.rate for _, recording in recordings if recording.layout.rate), None)
-    baseline = [samples for mode in classes.normal.values() for samples in mode]
+    baseline = [samples[:, : len(layout.channels)] for mode in classes.normal.values() for samples in mode]
     # Without a header, the channels take the names that were printed for their columns.
     titles = layout.channels if layout.named else layout.columns
     window, window_notes = window_for_captures(window, [len(samples) for samples in baseline])
@@ -133,6 +149,8 @@ def command(
             false_alarm_every=false_alarm_every,
             cusum=cusum,
             prior=prior,
+            inputs=_fitting.input_names(inputs or (), titles) or None,
+            calendar=calendar,
             progress=report,
         )
     if exclusion:

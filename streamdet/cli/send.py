@@ -53,6 +53,8 @@ def command(
 
     Channels go in the order of the daemon's model, by name. Gaps in the file stay gaps.
     """
+    from msgspec.structs import replace
+
     from streamdet.cli._terminal import note, progress, say
     from streamdet.client.address import find_daemon
     from streamdet.client.playback import Playback, model_for, stream_name
@@ -63,6 +65,9 @@ def command(
     name = stream_name(file) if stream is None else stream
     check_name(name)
     fitted = model_for(name, model, address)
+    rule = address.config.rule_for(name)
+    if calendar := fitted.calendar if fitted else rule and rule.fit.calendar:
+        reading = replace(reading, zone=reading.zone or calendar)
     end_like_ctrl_c()
     is_live = str(file) == "-" or baud is not None
     with progress(bar=not is_live) as report:

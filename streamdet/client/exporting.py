@@ -27,7 +27,14 @@ def export(folder: Path, alarm_ids: list[str], output: Path) -> str:
     names = model.channels if model.named and len(model.channels) == width else [""] * width
     with output.open("x", encoding="utf-8", newline="") as file:
         writer = Writer(file, names, model.rate)
-        for stretch in (stretch for clip in clips for stretch in clip.stretches()):
-            writer.gap()
-            writer.write(stretch)
+        for clip in clips:
+            first = 0
+            for stretch in clip.stretches():
+                writer.gap()
+                if clip.times is None:
+                    writer.write(stretch)
+                else:
+                    for sample, time in zip(stretch, clip.times[first:].tolist(), strict=False):
+                        writer.write([sample], time)
+                first += len(stretch)
     return f"{output}: {format_samples(writer.samples, model.rate)}"

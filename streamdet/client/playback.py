@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from streamdet.arrays import Floats
@@ -18,7 +19,9 @@ from streamdet.client.pacing import Pacer
 from streamdet.errors import InputError
 from streamdet.model import Model, load
 from streamdet.names import matchable
+from streamdet.plant_clock import period_of
 from streamdet.recordings import Chunk, Reader, ReadOptions
+from streamdet.recordings.ranges import filled_times
 from streamdet.recordings.serial_port import SerialReader
 from streamdet.units import is_date
 from streamdet.wire import DeliveryError, SamplesEvent, Sender, Subscriber
@@ -96,7 +99,7 @@ class Playback:
             threading.Thread(target=self._explain_delays, daemon=True).start()
             try:
                 try:
-                    self._send_all(reader, model, speed, bool(reading.columns))
+                    self._send_all(reader, model, speed, reading)
                 except KeyboardInterrupt:
                     self._sent.interrupted = True
                 except InputError:
@@ -116,12 +119,15 @@ class Playback:
         self._share_read = share
 
     def _send_all(
-        self, reader: Reader | SerialReader, model: Model | None, speed: float | None, columns_given: bool
+        self, reader: Reader | SerialReader, model: Model | None, speed: float | None, reading: ReadOptions
     ) -> None:
         layout, chunks = reader.layout, iter(reader)
         # With a model, the reader has put the columns in its order already.
         names = None if model else matchable(layout.channels, layout.named) or None
         rate = layout.rate or (model.rate if model else None)
+        # A calendar needs the date of every sample, even where the recording is played at another time.
+        period = period_of(rate) if rate and reading.zone else None
+        rate = 1 / period if period else rate
 
         def send(samples: Floats, time: float | None) -> None:
             with self._waiting():
@@ -133,7 +139,7 @@ class Playback:
                     rate,
                     continues=True,
                     channels=names,
-                    in_order=columns_given or None,
+                    in_order=bool(reading.columns) or None,
                 )
             self._sent.samples += len(samples)
 
@@ -147,8 +153,8 @@ class Playback:
             if chunk.gap:
                 self._sender.gap(self._stream)
                 self._sent.gaps += 1
-            for piece in _pieces(chunk.samples, pacer):
-                send(piece, None if speed else _date(chunk))
+            for piece, date in _dated(chunk, pacer, period):
+                send(piece, date if period or not speed else None)
                 # The reader is a block ahead, so this takes the samples to lie evenly in what it has read.
                 done = self._share_read * self._sent.samples / reader.samples
                 self._report(f"sent {self._sent.samples:,} samples", done)
@@ -195,6 +201,19 @@ def _pieces(samples: Floats, pacer: Pacer | None) -> Iterator[Floats]:
         yield from pacer.pieces(samples)
     elif len(samples):
         yield samples
+
+
+def _dated(chunk: Chunk, pacer: Pacer | None, period: float | None) -> Iterator[tuple[Floats, float | None]]:
+    """With a `period`, a new message begins wherever the times slip against it, as after a dropped sample."""
+    if not period or chunk.times is None or _date(chunk) is None:
+        yield from ((piece, _date(chunk)) for piece in _pieces(chunk.samples, pacer))
+        return
+    times, first = filled_times(chunk.times), 0
+    slips = np.rint(times - times[0] - period * np.arange(len(times)))
+    for stretch in np.split(chunk.samples, np.flatnonzero(np.diff(slips)) + 1):
+        for piece in _pieces(stretch, pacer):
+            yield piece, float(times[first])
+            first += len(piece)
 
 
 def _with_remedy(refusal: str) -> str:

@@ -14,6 +14,8 @@ from streamdet.daemon.storage.database import FILE, read_only
 from streamdet.daemon.storage.records import EXCERPT, Action, parse_row, unseal
 from streamdet.daemon.storage.schema import format_of
 from streamdet.errors import InputError, StorageError
+from streamdet.model import Model
+from streamdet.plant_clock import with_times
 from streamdet.streams.clips import clip_key
 from streamdet.wire.events import AlarmEvent
 
@@ -31,11 +33,21 @@ class Clip(msgspec.Struct, frozen=True):
     """The model file that served the stream."""
     gaps: tuple[int, ...] = ()
     """The places in `samples` before which some are missing, as between two captures."""
+    times: Floats | None = None
+    """The Unix time of each sample, if the model has a calendar."""
 
     def stretches(self, start: int = 0, stop: int | None = None) -> list[Floats]:
         """`samples[start:stop]`, split at its gaps."""
         part = self.samples[start:stop]
         return np.split(part, [gap - start for gap in self.gaps if 0 < gap - start < len(part)])
+
+    def as_taken_by(self, model: Model) -> "Clip | None":
+        """With the times as a last column if `model` has a calendar. None if it cannot judge this clip."""
+        if self.samples.shape[1] != len(model.channels) or (model.calendar and self.times is None):
+            return None
+        if model.calendar and self.times is not None:
+            return msgspec.structs.replace(self, samples=with_times(self.samples, self.times))
+        return self
 
 
 def _alarm(text: object, folder: Path) -> AlarmEvent:
@@ -132,4 +144,6 @@ def _load(folder: Path, alarm: AlarmEvent, key: str) -> Clip:
         raise InputError(f"alarm {alarm.id} has no clip any more: limits.clip_bytes bounds how many are kept")
     if (clip := unseal(EXCERPT, key, row[0])) is None:
         raise StorageError(f"the clip of alarm {alarm.id} in {folder} is damaged")
-    return Clip(alarm, clip.samples(), clip.start, Path(clip.model), clip.gaps)
+    samples = clip.samples()
+    samples, times = (samples[:, :-1], samples[:, -1]) if clip.timed else (samples, None)
+    return Clip(alarm, samples, clip.start, Path(clip.model), clip.gaps, times)

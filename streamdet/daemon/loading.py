@@ -55,7 +55,7 @@ def _read_token(path: Path) -> bytes:
 
 def read_model(path: Path) -> ModelFile:
     try:
-        model = Model(replace(load(path).contents, memory=(), lessons=()))
+        model = Model(replace(load(path).contents, memory=(), lessons=(), unfamiliar=()))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     return ModelFile(str(path), model.to_bytes(), model.fingerprint, profile_of(model))

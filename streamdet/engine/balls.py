@@ -23,6 +23,12 @@ def _widened(scale: float, allowance: float) -> float:
 
 
 @inlined
+def doubted(rule: Record, view: Record, scale: float, doubt: float) -> float:
+    """The scale of a column of the view, whose tolerance has `doubt` added in quadrature."""
+    return _widened(scale, doubt * view["weight"] * math.sqrt(view["dims"]) / rule["inside"])
+
+
+@inlined
 def _rounding_at(rule: Record, regime: Record, state: Record) -> int:
     at: int = regime["rounding_at"] + (state["rounding"] - 1) * rule["columns"]
     return at
@@ -54,6 +60,8 @@ def _search(
         allowances = reals[_rounding_at(rule, regime, state) :]
         for c in range(columns):
             weights[c] = _widened(np.float64(weights[c]), allowances[c])
+    for c in range(columns if state["beyond"] else 0):
+        weights[c] = _widened(np.float64(weights[c]), doubles[rule["doubts_at"] + c])
     distances = singles[rule["distances_at"] :][:lanes]
     weighted_distances(query, weights, points[regime["search_at"] :], cap, distances)
     nearest = 0
@@ -139,8 +147,18 @@ def score_regime(
     The slots are kept while the ball stays the same. A window that moves to another is scored afresh.
     """
     ball, rounding = mark["nearest"], state["rounding"]
-    if mark["epoch"] != state["epoch"] or mark["ball"] != ball or mark["rounding"] != rounding:
-        mark["epoch"], mark["ball"], mark["rounding"] = state["epoch"], ball, rounding
+    if (
+        mark["epoch"] != state["epoch"]
+        or mark["ball"] != ball
+        or mark["rounding"] != rounding
+        or state["beyond"]
+    ):
+        # Doubts differ from one window to the next, so no later window can use the slots.
+        mark["epoch"], mark["ball"], mark["rounding"] = (
+            -1 if state["beyond"] else state["epoch"],
+            ball,
+            rounding,
+        )
         for v in range(regime["first_view"], regime["stop_view"]):
             doubles[views[v]["scored_at"]] = 0
     centres = reals[regime["centres_at"] + ball * rule["columns"] :]
@@ -163,6 +181,11 @@ def score_regime(
             allowances = reals[_rounding_at(rule, regime, state) + view["column"] :]
             for c in range(view["dims"]):
                 doubles[rule["scale_at"] + c] = _widened(scale[c], allowances[c] * view["bandwidth"])
+            scale = doubles[rule["scale_at"] :]
+        if state["beyond"] and view["middle_at"] == view["end_at"]:  # A two-class view has no tolerance.
+            doubts = doubles[rule["doubts_at"] + view["column"] :]
+            for c in range(view["dims"]):
+                doubles[rule["scale_at"] + c] = doubted(rule, view, scale[c], doubts[c])
             scale = doubles[rule["scale_at"] :]
         centre, scored = centres[view["column"] :], int(doubles[view["scored_at"]])
         doubles[view["scored_at"]] = state["since"]

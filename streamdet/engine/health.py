@@ -9,6 +9,8 @@ from typing import Any
 
 from streamdet.alarms import CALM_WINDOWS
 from streamdet.arrays import Floats
+from streamdet.engine.conditions import tables_in, write_expected
+from streamdet.engine.response import DOUBT, KNEE, LEVEL, SCATTER
 from streamdet.engine.rows import live_frames
 from streamdet.features.base import SPECTRAL
 from streamdet.jit import inlined, jitable
@@ -18,6 +20,7 @@ from streamdet.simd.functions import FAR
 
 # In the log of a variance. Part of any wider tolerance is loudness that the baseline showed.
 _USUAL = 0.5
+_SWING = 4.0  # times its scatter, within which a healthy residual stays on either side
 _TURNS = (360.0, 2 * math.pi)
 
 
@@ -143,6 +146,29 @@ def note_levels(rule: Record, state: Record, reals: Floats, sensors: Any, window
         harm = len(window) / inverses  # One wild reading among three or more leaves this mean below 1.5.
         _note(state, c, harm if len(window) > 2 else 1.0, harm)
     return certain
+
+
+@jitable
+def note_residuals(rule: Record, state: Record, reals: Floats, sensors: Any, sheet: Floats) -> None:
+    """For the outputs that `note_levels` leaves: how far each lies beyond all that its inputs explain.
+
+    The unit is half of its expected level or of its recorded range, and at least twice its usual swing.
+    """
+    tables, extremes = tables_in(rule, reals), reals[rule["extremes_at"] :]
+    for o in range(rule["outputs"]):
+        c, inverses = int(tables[1][o, 0]), 0.0
+        if sensors[c]["fault"] or not tables[1][o, KNEE]:
+            continue
+        write_expected(tables, sheet, state["filled"] - rule["window"], state["filled"], o)
+        for t in range(state["filled"] - rule["window"], state["filled"]):
+            level, scatter = sheet[LEVEL, t], sheet[SCATTER, t]
+            unit = max(
+                abs(level) / 2, (extremes[rule["channels"] + c] - extremes[c]) / 2, 4 * _SWING * scatter
+            )
+            beyond = abs(sheet[c, t] - level) - _SWING * scatter - sheet[DOUBT, t]
+            inverses += 1 / (1 + min(beyond / unit, FAR)) if beyond > 0 else 1.0
+        harm = rule["window"] / inverses
+        _note(state, c, harm if rule["window"] > 2 else 1.0, harm)
 
 
 @inlined

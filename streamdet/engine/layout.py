@@ -10,6 +10,7 @@ import numpy as np
 from streamdet.alarms import ALARM_FIELDS, alarm_settings
 from streamdet.arrays import LARGEST, Floats, Singles
 from streamdet.decisions import REASONS
+from streamdet.engine.response import tables_of
 from streamdet.features import feature_code, feature_named
 from streamdet.features.rhythm import RHYTHM
 from streamdet.kernels.definitions import kernel_code
@@ -17,9 +18,11 @@ from streamdet.kernels.sums import blocked
 from streamdet.methods import METHODS
 from streamdet.methods.wasserstein import LOSSES
 from streamdet.simd import LANES, OCTET
-from streamdet.spec import Frames, Regime, Spec, View, first_columns
+from streamdet.spec import Frames, Regime, Response, Spec, View, first_columns
 
 COMPILER = "streamdet.engine.warm"  # the program that compiles the engine's routines
+# Kinds of column, by how they are doubted where inputs lie beyond their recorded range.
+INPUT, LEVEL, PROCESS_ENERGY, VIBRATION_ENERGY, RELATION, PATTERN = range(6)
 SLOT_LINES = 4  # the numbers that `slots.py` keeps for each row
 
 
@@ -50,19 +53,22 @@ RULE = record_type(
     " cusum calm overlap alarming faints bounded"
     " varying_at normal_at unmeasured_at steps_at stuck_at clipped_at rests_at repeats_at extremes_at"
     " vibrating_at harm_units_at faints_at told_at counts_at"
-    " sums_at means_at moved_at scale_at reaches_at distances_at ratios_at query_at",
-    "threshold cut inside allowance gain limit",
+    " sums_at means_at moved_at scale_at reaches_at distances_at ratios_at query_at"
+    " lines inputs outputs trees leaves inputs_at outputs_at roots_at splits_at cells_at boxes_at"
+    " planes_at kinds_at doubts_at",
+    "threshold cut inside allowance gain limit period",
 )
 # `since` counts samples from the last gap; `described` and `last_missing` are values of it. `epoch` goes up
 # whenever the rows in the rings are discarded. `rounding` and `regime` are those of the last decision.
 # `stay` counts the samples for which the nearest regime has been a passing one. `point` is the ball of that
 # regime in which the machine was running, and `faint` a channel or −1. `summarised_at` is the position of the
-# last window that was summarised, if the detector is `summarising`. The rest belongs to `health.py`.
+# last window that was summarised, if the detector is `summarising`. `clock` is the plant's time of the sample
+# at `clock_at`, and `beyond` is from `conditions.py`. The rest belongs to `health.py`.
 STATE = np.dtype(
     record_type(
         "position since due filled described last_missing missing run epoch rounding regime stay point faint"
-        " summarising summarised_at harmed noted_at",
-        "steady_harm brief_harm noted_harm earlier_harm",
+        " summarising summarised_at clock_at harmed noted_at",
+        "clock beyond steady_harm brief_harm noted_harm earlier_harm",
     ).descr
     + ALARM_FIELDS
 )
@@ -252,6 +258,8 @@ def _harm_units(extremes: Floats) -> Floats:
 def _sensor_fields(spec: Spec, reals: _Pool) -> dict[str, Any]:
     width, limits = len(spec.channels), spec.sensors
     off = np.zeros((len(spec.steps) + 2, width))
+    # To leave its recorded range is no harm in an input, or in a channel that follows one.
+    unbounded = (*spec.response.inputs, *spec.response.following) if spec.response else ()
     return {
         "frozen_after": spec.frozen_after or 2**62,
         "varying_at": reals.add(np.isin(np.arange(width), spec.varying)),
@@ -261,11 +269,53 @@ def _sensor_fields(spec: Spec, reals: _Pool) -> dict[str, Any]:
         "repeats_at": reals.add(limits.never_repeats if limits else off),
         "extremes_at": reals.add(spec.extremes or off),
         "vibrating_at": reals.add(np.isin(np.arange(width), spec.vibrating)),
-        "harm_units_at": reals.add(_harm_units(np.reshape(spec.extremes or off[:2], (2, width)))),
+        "harm_units_at": reals.add(
+            _harm_units(np.reshape(spec.extremes or off[:2], (2, width)))
+            * ~np.isin(np.arange(width), unbounded)
+        ),
         "faints": len(spec.faint),
         "faints_at": reals.add([msgspec.structs.astuple(each) for each in spec.faint]),
         "roundings": len(spec.steps),
         "steps_at": reals.add(spec.steps),
+    }
+
+
+def _column_kinds(frames: Frames, response: Response) -> list[tuple[int, int, float]]:
+    """For each column: its kind, its channel, and that channel's gain."""
+    feature, kinds = feature_named(frames.feature), []
+    for channels in frames.columns():
+        channel, gain = channels[0], float(frames.gain[frames.channels.index(channels[0])])
+        if channel in response.inputs:
+            kind = INPUT
+        elif feature.learn:
+            kind = RELATION
+        elif feature.levels:
+            kind = LEVEL
+        elif not feature.variance_every:
+            kind = PATTERN
+        else:
+            kind = VIBRATION_ENERGY if channel in response.vibrating else PROCESS_ENERGY
+        kinds.append((kind, channel, gain))
+    return kinds
+
+
+def _response_fields(spec: Spec, reals: _Pool, doubles: _Pool) -> dict[str, Any]:
+    if not (response := spec.response):
+        return {"lines": len(spec.channels)}
+    tables, kinds = (
+        tables_of(response),
+        [each for own in spec.frames for each in _column_kinds(own, response)],
+    )
+    return {
+        "lines": response.lines,
+        "period": response.period,
+        "inputs": len(tables.inputs),
+        "outputs": len(tables.outputs),
+        "trees": len(tables.roots),
+        "leaves": len(tables.boxes),
+        **{f"{name}_at": reals.add(table) for name, table in tables._asdict().items()},
+        "kinds_at": reals.add(kinds),
+        "doubts_at": doubles.reserve(len(kinds) + len(spec.channels)),
     }
 
 
@@ -331,6 +381,7 @@ class FlatSpec:
             "distances_at": singles.reserve(_whole_blocks(max(fields["balls"] for fields in regimes))),
             "query_at": singles.reserve(2 * columns),
             **_sensor_fields(spec, reals),
+            **_response_fields(spec, reals, doubles),
             **alarm_settings(spec.window, spec.hop, spec.cusum),
         }
         self.rule, self.frames = _records(RULE, [rule]), _records(FRAMES, frames)

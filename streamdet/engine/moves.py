@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from streamdet.arrays import Floats
+from streamdet.engine.balls import doubted
 from streamdet.jit import jitable
 from streamdet.methods.base import Record
 from streamdet.simd.functions import FAR
@@ -28,8 +29,11 @@ def write_moves(
         view, squares = views[v], 0.0
         for c in range(view["column"], view["column"] + view["dims"]):
             if not math.isnan(means[c]):  # as it is for a faulty sensor
+                scale = scales[c]
+                if state["beyond"]:
+                    scale = doubted(rule, view, scale, doubles[rule["doubts_at"] + c])
                 moved[c] = min(
-                    max((means[c] - centres[c]) * scales[c] * view["weight"] / rule["inside"], -FAR), FAR
+                    max((means[c] - centres[c]) * scale * view["weight"] / rule["inside"], -FAR), FAR
                 )
                 squares += max(0.0, abs(moved[c]) - GROWTH * told[c]) ** 2
         greatest = max(greatest, squares)

@@ -7,14 +7,16 @@ import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.engine.layout import record_type
+from streamdet.engine.response import calendar_of
 from streamdet.jit import inlined, jitable
 from streamdet.methods.base import Record
-from streamdet.simd import bits_of, each
+from streamdet.simd import bits_of, each, indices
 
 # A channel's `fault` is a place in `decisions.REASONS`, counted from 1.
 MISSING, FROZEN, UNKNOWN_SYMBOL, CLIPPED, REPEATING = range(1, 6)
 # Clipped because the signal has outgrown the sensor. Clipping only hides part of that, so it is still judged.
 OVERDRIVEN = 6
+UNFAMILIAR = 7  # of a window, and never of a channel
 MISSING_SHARE = 0.1  # of a channel's samples in a window, beyond which the channel is not judged
 # A signal that is merely coarse also piles up on the values next to its extremes, by this share of the rest.
 _COARSE = 0.25
@@ -117,6 +119,18 @@ def _copy(source: Floats, target: Floats) -> None:
 
 
 @jitable
+def _date(rule: Record, state: Record, samples: Floats, unused: int, kept: Floats) -> None:
+    """Write the calendar's two lines, from the samples' last column if they have times, or from the clock."""
+    channels, passed = rule["channels"], state["position"] - state["clock_at"] + unused
+    for t in indices(len(samples) - unused):
+        if samples.shape[1] > channels:
+            local = samples[unused + t, channels]
+        else:
+            local = state["clock"] + (passed + t) * rule["period"]
+        kept[channels, t], kept[channels + 1, t] = calendar_of(local)
+
+
+@jitable
 def _note_missing(state: Record, samples: Floats, kept: Floats) -> None:
     """Count the samples that lack a value. In those that are `kept`, infinity becomes NaN."""
     for t in range(len(samples)):
@@ -134,7 +148,7 @@ def _note_missing(state: Record, samples: Floats, kept: Floats) -> None:
 def take(rule: Record, state: Record, reals: Floats, sensors: Any, samples: Floats, history: Floats) -> None:
     """Follow each channel through `samples`, which reach no further than the next decision.
 
-    They are appended to `history`, which has a line for each channel, unless they precede that window.
+    They are appended to `history`, whose first rows are the channels, unless they precede that window.
     """
     window, count, filled = rule["window"], len(samples), state["filled"]
     if filled + min(count, window) > history.shape[1]:
@@ -145,16 +159,18 @@ def take(rule: Record, state: Record, reals: Floats, sensors: Any, samples: Floa
     unused = min(count, max(0, state["due"] - window))
     varying, never_repeats = reals[rule["varying_at"] :], reals[rule["repeats_at"] :]
     moved_at, any_missing = -1, False
-    for c in range(len(history)):
+    for c in range(rule["channels"]):
         _copy(samples[unused:, c], history[c][filled:])
         # The copy lies together in memory, while a column of many channels overflows the cache.
         line = samples[:, c] if unused else history[c][filled : filled + count]
         changed_at, missing = _follow(sensors[c], line, state["position"], never_repeats[c] > 0, window)
         moved_at, any_missing = max(moved_at, changed_at if varying[c] else -1), any_missing or missing
+    if rule["lines"] > rule["channels"]:
+        _date(rule, state, samples, unused, history[:, filled:])
     state["run"] = count - moved_at if moved_at >= 0 else state["run"] + count
     state["filled"] = filled + count - unused
     if any_missing:
-        _note_missing(state, samples, history[:, filled : state["filled"]])
+        _note_missing(state, samples[:, : rule["channels"]], history[:, filled : state["filled"]])
     state["position"] += count
     state["since"] += count
     state["due"] -= count

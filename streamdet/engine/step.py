@@ -10,14 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.alarms import CHANGE, NEW, WARNING, WORSE, update_alarms
+from streamdet.alarms import BAD_DATA, CHANGE, NEW, SOUND, UNFAMILIAR_INPUTS, WARNING, WORSE, update_alarms
 from streamdet.arrays import LARGEST, Floats, Singles
 from streamdet.engine.balls import find_nearest, operating_point, score_regime
-from streamdet.engine.health import confirmed_harm, note_levels, note_loudness
+from streamdet.engine.conditions import explain, has_faulty_input
+from streamdet.engine.health import confirmed_harm, note_levels, note_loudness, note_residuals
 from streamdet.engine.layout import COMPILER, FRAMES, MARK, REGIME, RULE, STATE, VERDICT, VIEW
 from streamdet.engine.moves import write_moves
+from streamdet.engine.response import UNFAMILIAR_FROM
 from streamdet.engine.rows import update_rows, write_variances
-from streamdet.engine.sensors import MISSING, SENSOR, UNKNOWN_SYMBOL, check_sensors, faint_channel, take
+from streamdet.engine.sensors import (
+    MISSING,
+    SENSOR,
+    UNFAMILIAR,
+    UNKNOWN_SYMBOL,
+    check_sensors,
+    faint_channel,
+    take,
+)
 from streamdet.jit import inlined, jitable
 from streamdet.jit.routine import Routine
 from streamdet.methods import finite
@@ -136,40 +146,60 @@ def _discard_rows(state: Record) -> None:
 
 
 @jitable
+def _windows(rule: Record, state: Record, history: Floats) -> tuple[Floats, Floats]:
+    """The latest samples × channels; and what is judged of them, which with inputs is their residuals."""
+    latest, row = (
+        history[:, state["filled"] - rule["window"] : state["filled"]],
+        rule["lines"] * (rule["inputs"] > 0),
+    )
+    return latest[: rule["channels"]].T, latest[row : row + rule["channels"]].T
+
+
+@jitable
 def _decide(
     rule: Record,
     state: Record,
     regimes: Any,
     marks: Any,
     sensors: Any,
-    window: Floats,
+    history: Floats,
     work: Floats,
     arrays: Arrays,
-) -> tuple[int, float, bool]:
-    """The outcome, the statistic, and whether a sensor is at fault. Such a window is H1 or invalid."""
+) -> tuple[int, float, int]:
+    """The outcome, the statistic, and any trouble with a sensor or an input. Then it is H1 or invalid."""
     frames, _, reals, _, notes, _, doubles = arrays
-    unknown = rule["classes"]
+    unknown, (window, judged) = rule["classes"], _windows(rule, state, history)
     state["faint"] = faint_channel(rule, reals, window, notes[rule["counts_at"] :])
     fault, changed = check_sensors(rule, state, reals, sensors, window)
     if changed:
         _discard_rows(state)
     if state["run"] >= rule["frozen_after"]:
-        return unknown + fault, math.nan, True
+        return unknown + fault, math.nan, BAD_DATA
+    if rule["inputs"]:
+        of_input = has_faulty_input(rule, reals, sensors)
+        if of_input:
+            return unknown + of_input, math.nan, BAD_DATA
+        explain(rule, state, reals, history, doubles)
     damaged = fault > 0 or state["last_missing"] > state["since"] - len(window)
-    usable = update_rows(rule, frames, state, reals, sensors, window, damaged, doubles, work)
+    is_unfamiliar = state["beyond"] > UNFAMILIAR_FROM
+    usable = update_rows(rule, frames, state, reals, sensors, judged, damaged, doubles, work)
     state["described"] = state["since"]
     if not usable:
-        return unknown + MISSING, math.nan, True
+        return unknown + MISSING, math.nan, BAD_DATA
     if rule["bounded"]:
         write_variances(rule, frames, state["since"], doubles, work)
-    outcome, statistic = _judge(rule, state, regimes, marks, fault > 0, arrays)
+    outcome, statistic = _judge(rule, state, regimes, marks, fault > 0 or is_unfamiliar, arrays)
     state["point"] = marks[state["regime"]]["nearest"]
     if outcome < unknown and reals[rule["normal_at"] + outcome]:
         if fault:
-            return unknown + fault, math.nan, True
+            return unknown + fault, math.nan, BAD_DATA
+        if is_unfamiliar:
+            return unknown + UNFAMILIAR, math.nan, UNFAMILIAR_INPUTS
         if state["faint"] >= 0:
-            return unknown, rule["threshold"] + rule["inside"], False
-    return outcome, statistic, fault > 0 or outcome > unknown
+            return unknown, rule["threshold"] + rule["inside"], SOUND
+    if fault or outcome > unknown:
+        return outcome, statistic, BAD_DATA
+    return outcome, statistic, UNFAMILIAR_INPUTS if is_unfamiliar else SOUND
 
 
 @jitable
@@ -178,7 +208,7 @@ def _gauge(
     state: Record,
     regimes: Any,
     sensors: Any,
-    window: Floats,
+    history: Floats,
     statistic: float,
     changed: bool,
     arrays: Arrays,
@@ -195,12 +225,15 @@ def _gauge(
     if not rule["alarming"] or not (changed or rule["cusum"]):
         return ratio, min(ratio, 1.0), 0.0
     state["steady_harm"] = state["brief_harm"] = 1.0
+    window, judged = _windows(rule, state, history)
     certain, untold = note_levels(rule, state, reals, sensors, window), 0.0
+    if rule["inputs"]:
+        note_residuals(rule, state, reals, sensors, history)
     if state["regime"] < rule["regimes"]:
         regime, told = regimes[state["regime"]], notes[rule["told_at"] : rule["counts_at"]]
         state["point"] = operating_point(rule, regime, state, reals, points, singles, doubles)
         untold = write_moves(rule, state, regime, views, reals, doubles, told)
-        note_loudness(rule, state, regime, frames, views, reals, doubles, window)
+        note_loudness(rule, state, regime, frames, views, reals, doubles, judged)
         if state["evidence"] == 0 and not state["change_wait"]:  # Findings lead with what changed first.
             for c in range(len(told)):
                 told[c] = abs(doubles[rule["moved_at"] + c])
@@ -271,18 +304,17 @@ def _make_advance(source: str) -> Callable[..., Any]:
             used += count
             if state["due"]:
                 break
-            window = history[:, state["filled"] - rule["window"] : state["filled"]].T
-            outcome, statistic, faulty = _decide(rule, state, regimes, marks, sensors, window, work, arrays)
+            outcome, statistic, trouble = _decide(rule, state, regimes, marks, sensors, history, work, arrays)
             verdict = verdicts[written]
             verdict["outcome"] = _labelled(rule, regimes, marks, outcome)
             verdict["statistic"], verdict["end"] = statistic, state["position"]
             written += 1
             changed = outcome >= rule["classes"] or not reals[rule["normal_at"] + outcome]
-            ratio, health, untold = _gauge(rule, state, regimes, sensors, window, statistic, changed, arrays)
+            ratio, health, untold = _gauge(rule, state, regimes, sensors, history, statistic, changed, arrays)
             verdict["health"] = health
             if rule["alarming"]:
-                events = update_alarms(rule, state, statistic, ratio, health, untold, changed, faulty)
-            if not faulty and _is_summarised(rule, state, changed):
+                events = update_alarms(rule, state, statistic, ratio, health, untold, changed, trouble)
+            if trouble != BAD_DATA and _is_summarised(rule, state, changed):
                 events |= SUMMARISE
             if events & (CHANGE | WORSE | NEW | SUMMARISE) and not rule["bounded"]:
                 write_variances(rule, frames, state["since"], doubles, work)

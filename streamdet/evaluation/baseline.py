@@ -95,6 +95,10 @@ class ZScoreDetector:
         self._state = {name: 0 for name, _ in ALARM_FIELDS}
         self._open: dict[int, Alarm] = {}
 
+    @property
+    def needs_times(self) -> bool:
+        return False
+
     def gap(self) -> None:
         self._held = self._held[:0]
         self._next_end = self._position + self._baseline.window

@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from streamdet.arrays import Floats
+from streamdet.charts.evidence import LESS_EXPECTED
 from streamdet.charts.health import alarm_bars, health_shapes
 from streamdet.charts.markup import tag
 from streamdet.charts.strips import HEIGHT, TICKS, WIDTH, axis, bands, extremes, level, outline, strip
@@ -22,7 +23,9 @@ def chart(run: Run) -> Element:
     total = run.spans[-1].stop
     blamed = [name for o in run.judgements.values() for i in o.trace.incidents for name in i.alarm.channels]
     shown = sorted(
-        sorted(range(len(run.channels)), key=lambda c: -blamed.count(run.channels[c]))[:_MOST_CHANNELS]
+        sorted(
+            range(len(run.channels)), key=lambda c: -blamed.count(run.channels[c].removesuffix(LESS_EXPECTED))
+        )[:_MOST_CHANNELS]
     )
     strips = [_signal(run, channel, total) for channel in shown]
     strips += [_statistic(run, name, judgement, total) for name, judgement in run.judgements.items()]

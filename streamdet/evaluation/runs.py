@@ -6,19 +6,23 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
+import numpy as np
 
+from streamdet.arrays import Floats
+from streamdet.charts.evidence import LESS_EXPECTED
 from streamdet.errors import FitError, InputError
 from streamdet.evaluation.baseline import ZScore, zscore_beside
 from streamdet.evaluation.extremes import BinnedExtremes
 from streamdet.evaluation.scores import Judgement, LabelledSpan, Score, Truth, judge, score
 from streamdet.evaluation.timeline import Timeline
 from streamdet.evaluation.traces import Trace, Tracer
+from streamdet.findings.inputs import sheet_of
 from streamdet.model import Model
 from streamdet.names import listed
-from streamdet.recordings import Layout, Reader, ReadOptions
+from streamdet.recordings import Chunk, Layout, Reader, ReadOptions
 from streamdet.recordings.classes import given_labels, require_labels
 from streamdet.recordings.labels import canonical, runs, usual_normal
-from streamdet.recordings.ranges import numbered_range
+from streamdet.recordings.ranges import numbered_range, timed
 from streamdet.recordings.sources import RecordingFile, files_of
 from streamdet.recordings.types import Tally
 
@@ -159,22 +163,41 @@ def _streams(
     return [_Stream(file, one_file, source.truth) for file in chosen]
 
 
+def _drawn_names(model: Model) -> tuple[str, ...]:
+    driven = response.driven if (response := model.contents.spec.response) else ()
+    return (*model.channels, *(model.channels[c] + LESS_EXPECTED for c in driven))
+
+
+def _drawn(model: Model, chunk: Chunk) -> Floats:
+    """The channels, and then how far those that inputs drive lie from what is expected."""
+    if not (response := model.contents.spec.response):
+        return chunk.samples
+    sheet = sheet_of(response, timed(chunk) if model.calendar else chunk.samples)
+    return np.column_stack(
+        [chunk.samples, *(chunk.samples[:, c] - sheet.expected(c)[0] for c in response.driven)]
+    )
+
+
 def _replay(
     stream: _Stream, first: Model, detectors: Mapping[str, Model | ZScore], progress: Callable[[float], None]
 ) -> _Replayed:
     """One pass for the detectors that take the channels of `first`, and one for each of the others."""
-    others = {n: d for n, d in detectors.items() if isinstance(d, Model) and d.channels != first.channels}
+    others = {
+        name: each
+        for name, each in detectors.items()
+        if isinstance(each, Model) and (each.channels, each.calendar) != (first.channels, first.calendar)
+    }
     tracers = {name: Tracer(d.detector(), d.window) for name, d in detectors.items() if name not in others}
-    extremes = BinnedExtremes(len(first.channels))
+    extremes = BinnedExtremes(len(_drawn_names(first)))
     gaps: list[int] = []
     labels: list[tuple[int, str]] = []
     position = 0
     with Reader(stream.source, stream.reading, first, progress) as reader:
-        timeline = Timeline(reader.layout.rate or first.rate, stream.captures)
+        timeline = Timeline(reader.layout.rate or first.rate, stream.captures, reader.layout.zone)
         for chunk in reader:
             start = position
             cited = [decision.end - 1 for tracer in tracers.values() for decision in tracer.add(chunk)]
-            extremes.add(chunk.samples)
+            extremes.add(_drawn(first, chunk))
             if chunk.gap:
                 gaps.append(position)
             for label, samples in runs([chunk]):
@@ -218,4 +241,6 @@ def _judged(file: _Replayed, given: Truth | None, truths: Mapping[str, Truth], m
             for start, (stop, label) in zip(starts, file.labels, strict=False)
         ]
     judgements = {name: judge(trace, spans, file.gaps) for name, trace in file.traces.items()}
-    return Run(file.layout.source, model.channels, file.timeline, file.extremes, file.gaps, spans, judgements)
+    return Run(
+        file.layout.source, _drawn_names(model), file.timeline, file.extremes, file.gaps, spans, judgements
+    )

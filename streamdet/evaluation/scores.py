@@ -11,6 +11,7 @@ import numpy as np
 from streamdet.arrays import Integers
 from streamdet.evaluation.timeline import Timeline
 from streamdet.evaluation.traces import H0, H1, INVALID, Trace
+from streamdet.wording import is_about_inputs
 
 Truth = Literal["healthy", "fault", "unknown"]
 
@@ -66,9 +67,16 @@ def judge(trace: Trace, spans: Sequence[LabelledSpan], gaps: Sequence[int] = ())
     onsets = np.array([incident.alarm.onset for incident in trace.incidents], dtype=np.int64)
     onsets = np.minimum(onsets, raised - trace.window)
     false = _count(spans, "healthy", onsets, raised) == raised - onsets
+    # A notice of unfamiliar inputs is neither false nor a catch.
+    is_alarm = np.array([not is_about_inputs(each.alarm) for each in trace.incidents], dtype=np.bool_)
+    false &= is_alarm
 
     # An alarm about missing samples says nothing of the machine, and a false one was not raised for a fault.
-    telling = ~false & np.array([each.alarm.reason != "missing" for each in trace.incidents], dtype=np.bool_)
+    telling = (
+        is_alarm
+        & ~false
+        & np.array([each.alarm.reason != "missing" for each in trace.incidents], dtype=np.bool_)
+    )
 
     def delay(fault: LabelledSpan, follows_fault: bool) -> int | None:
         # An alarm waits for several windows, so that of a short fault can come just after it.

@@ -18,8 +18,8 @@ class Timeline:
     samples, so only dates can measure it.
     """
 
-    def __init__(self, rate: float | None, captures: bool = False) -> None:
-        self.rate, self.captures = rate, captures
+    def __init__(self, rate: float | None, captures: bool = False, zone: str | None = None) -> None:
+        self.rate, self.captures, self._zone = rate, captures, zone
         self._samples: list[Floats] = []
         self._times: list[Floats] = []
         self._file_starts: list[int] = []
@@ -67,4 +67,4 @@ class Timeline:
             return self._files[bisect.bisect_right(self._file_starts, sample) - 1]
         if time is None or not math.isfinite(time):
             return f"sample {sample + 1:,}"
-        return units.format_time(time, decimals=1 if (self.rate or 0) > 1 and not self.captures else 0)
+        return units.format_time(time, int((self.rate or 0) > 1 and not self.captures), self._zone)

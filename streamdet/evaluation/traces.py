@@ -11,7 +11,7 @@ from streamdet.arrays import Floats, Integers
 from streamdet.decisions import DECISIONS, SEVERITIES
 from streamdet.detector import Decision
 from streamdet.recordings import Chunk
-from streamdet.recordings.replay import Decides, replay
+from streamdet.recordings.replay import Decides, replay, samples_for
 
 H0, H1, INVALID = range(3)
 MOST_SIGNALS = 3
@@ -66,7 +66,8 @@ class Tracer:
 
     def _keep_signals(self, chunk: Chunk, alarms: list[Alarm]) -> None:
         before, length = self._latest, 2 * self._window
-        samples = chunk.samples if chunk.gap or before is None else np.concatenate([before, chunk.samples])
+        samples = samples_for(self._detector, chunk)
+        samples = samples if chunk.gap or before is None else np.concatenate([before, samples])
         self._position += len(chunk.samples)
         self._latest = samples[-length:]
         for alarm in alarms:

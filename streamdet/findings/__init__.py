@@ -7,6 +7,7 @@ from typing import Any
 from streamdet.alarms import Finding
 from streamdet.findings import sentences
 from streamdet.findings.comparison import Comparison
+from streamdet.findings.inputs import Conditions
 from streamdet.findings.normal import Normal, kept_spectra
 from streamdet.findings.spectrum import Spectra, amplitudes, frequencies
 from streamdet.findings.vibration import vibration
@@ -18,7 +19,9 @@ MOST_FINDINGS = 8
 _ANALYSED = 3  # channels whose spectrum is looked at
 
 
-def findings(comparison: Comparison, rate: float | None, faint: int) -> tuple[Finding, ...]:
+def findings(
+    comparison: Comparison, conditions: Conditions | None, rate: float | None, faint: int
+) -> tuple[Finding, ...]:
     """In the order of the views, with a channel's tones before its first. A `faint` channel leads."""
     found: dict[tuple[str, str, str], Finding] = {}
     names, by_spectrum = comparison.normal.spec.channels, _vibration(comparison, rate)
@@ -33,9 +36,7 @@ def findings(comparison: Comparison, rate: float | None, faint: int) -> tuple[Fi
         for channel in moved.channels:
             if not (moved.normal.feature.levels or lone.get(channel)):
                 sized += by_spectrum.pop(channel, ())
-            sized.append(
-                lone.get(channel) or sentences.sized(comparison, moved.normal, channel, names[channel])
-            )
+            sized.append(lone.get(channel) or sentences.sized(comparison, conditions, moved.normal, channel))
         for each in filter(None, sized):
             found.setdefault((each.channel, each.kind, each.text * (each.kind in ("tone", "impacts"))), each)
     explained = {each.channel for each in found.values()}
@@ -44,7 +45,10 @@ def findings(comparison: Comparison, rate: float | None, faint: int) -> tuple[Fi
         if not (explained and moved.normal.pools):
             for name in [names[channel] for channel in moved.channels if names[channel] not in explained]:
                 found.setdefault((name, moved.normal.feature.name, ""), sentences.general(moved, name))
-    return tuple(found.values())[:MOST_FINDINGS]
+    # A level that leaves what is expected also scatters about it, which is the lesser news.
+    return tuple(sorted(found.values(), key=lambda each: each.kind not in ("schedule", "expected")))[
+        :MOST_FINDINGS
+    ]
 
 
 def tells_more(found: Sequence[Finding], earlier: Sequence[Finding]) -> bool:
@@ -76,8 +80,12 @@ def spectra(model: Any, samples: Any) -> Spectra | None:
     """The spectrum of `samples` beside the normal one for the way in which the machine was running.
 
     None where there is less than a window, or where the model keeps no spectra, as for a short window.
+    With a calendar, the samples have their Unix times as a last column.
     """
-    samples = as_rows(as_numbers(samples, model.channels if model.named else None), len(model.channels))
+    width = len(model.channels)
+    samples = as_rows(
+        as_numbers(samples, model.channels if model.named else None), width + bool(model.calendar)
+    )
     if len(samples) < model.window:
         return None
     detector, first = model.detector(), (len(samples) - model.window) // 2
@@ -86,4 +94,6 @@ def spectra(model: Any, samples: Any) -> Spectra | None:
     if not (kept := kept_spectra(model.contents.spec, regime)):
         return None
     normal = kept.amplitudes[kept.of_ball[ball]]
-    return Spectra(frequencies(model.window) * (model.rate or 1), amplitudes(samples, model.window), normal)
+    return Spectra(
+        frequencies(model.window) * (model.rate or 1), amplitudes(samples[:, :width], model.window), normal
+    )

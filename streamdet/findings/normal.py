@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from streamdet.arrays import Floats, Integers
+from streamdet.engine.response import Tables, tables_of
 from streamdet.features import Feature, feature_named
 from streamdet.findings.vibration import Lines, lines_of
 from streamdet.spec import Frames, NormalSpectra, Spec, View, first_columns
@@ -90,6 +91,11 @@ class Normal:
                 for feature in [feature_named(each.feature)]
             ]
         )
+
+    @functools.cached_property
+    def tables(self) -> Tables:
+        assert self.spec.response
+        return tables_of(self.spec.response)
 
     def views_of(self, regime: int) -> RegimeViews:
         if regime not in self._regimes:

@@ -7,6 +7,7 @@ import numpy as np
 from streamdet.alarms import Finding
 from streamdet.engine.health import turn_of
 from streamdet.findings.comparison import Comparison, Moved
+from streamdet.findings.inputs import Conditions
 from streamdet.findings.normal import NormalView
 from streamdet.findings.spectrum import FAR_READING
 from streamdet.findings.vibration import times
@@ -35,12 +36,13 @@ def _relation(name: str, value: float, implied: float) -> Finding:
     return Finding(channel=name, text=text, kind="relation", value=value, normal=implied)
 
 
-def _deviation(name: str, value: float, normal: float, relative: bool) -> Finding:
-    what = "its scatter around what the other channels imply" if relative else "the variation"
+def _deviation(name: str, value: float, normal: float, about: str | None) -> Finding:
+    what = f"its scatter around {about}" if about else "the variation"
+    now, usual = (f"{float(f'{each:.2g}'):,g}" for each in (value, normal))
     size = f"is {times(value / normal)} its normal size" if normal else "is new"
-    text = f"{name}: {what} {size} (RMS {value:.2g} against {normal:.2g})"
+    text = f"{name}: {what} {size} (RMS {now} against {usual})"
     return Finding(
-        channel=name, text=text, kind="scatter" if relative else "variation", value=value, normal=normal
+        channel=name, text=text, kind="scatter" if about else "variation", value=value, normal=normal
     )
 
 
@@ -74,9 +76,11 @@ def faint(comparison: Comparison, channel: int) -> Finding:
     return Finding(channel=name, text=text, kind="level", value=value, normal=high)
 
 
-def sized(comparison: Comparison, view: NormalView, channel: int, name: str) -> Finding | None:
+def sized(
+    comparison: Comparison, conditions: Conditions | None, view: NormalView, channel: int
+) -> Finding | None:
     """The channel's change in the sensor's units, if this view can tell that."""
-    feature, frames = view.feature, view.frames
+    feature, frames, name = view.feature, view.frames, comparison.normal.spec.channels[channel]
     if not (feature.levels or feature.variance_every):
         return None
     at, column = frames.channels.index(channel), view.first_columns[channel]
@@ -84,6 +88,15 @@ def sized(comparison: Comparison, view: NormalView, channel: int, name: str) -> 
     gain, offset = float(frames.gain[at]), float(frames.offset[at])
     if not abs(mean - centre) > 0:  # or it is NaN
         return None
+    if conditions:  # The frames describe residuals.
+        if channel not in conditions.response.outputs:
+            return None
+        if told := conditions.against_schedule(channel):
+            return told
+        if feature.levels and not feature.learn and channel in conditions.response.following:
+            return conditions.against_expected(channel)
+        expected, scatter = conditions.usual(channel)
+        gain, offset = gain / scatter, expected + offset * scatter
     if feature.levels:
         line = comparison.window[:, channel]
         line = np.minimum(np.maximum(line[line == line], -FAR_READING), FAR_READING)
@@ -98,7 +111,11 @@ def sized(comparison: Comparison, view: NormalView, channel: int, name: str) -> 
     if feature.variance_every and abs(mean - centre) > 2 * math.log(1.05):
         floor = float(frames.floor[view.view.start + column])
         now, usual = (math.sqrt(max(0.0, math.exp(each) - floor)) / gain for each in (mean, centre))
-        return _deviation(name, now, usual * (usual * gain > 1e-6), bool(feature.learn))
+        about = "what the other channels imply" if feature.learn else None
+        about = about or (
+            "what is expected" if conditions and channel in conditions.response.driven else None
+        )
+        return _deviation(name, now, usual * (usual * gain > 1e-6), about)
     return None
 
 

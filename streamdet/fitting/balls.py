@@ -48,16 +48,27 @@ def from_anchors(points: Floats, count: int) -> Floats:
     return rows
 
 
+def _middle(values: Floats) -> Floats:
+    """Midway between each column's tails, so that a skewed one has as many false alarms on either side."""
+    return np.asarray(
+        np.quantile(values, [constants.BRIEF / 2, 1 - constants.BRIEF / 2], axis=0).mean(axis=0)
+    )
+
+
 class Balls(msgspec.Struct, frozen=True, dict=True):
     """Each ball is the windows that are nearest to one anchor, and its centre is their mean."""
 
     windows: Windows
     unit: Floats  # of distance, by column
     members: Floats  # balls × windows: 1 where the window is in the ball
+    shared: Integers = msgspec.field(default_factory=lambda: np.empty(0, np.int64))
+    """The columns in which all balls have one centre."""
 
     @functools.cached_property
     def centres(self) -> Floats:
-        return np.asarray(self.members @ self.windows.means / self.members.sum(axis=1, keepdims=True))
+        centres: Floats = self.members @ self.windows.means / self.members.sum(axis=1, keepdims=True)
+        centres[:, self.shared] = _middle(self.windows.means[:, self.shared])
+        return centres
 
     @property
     def deviations(self) -> Floats:
@@ -82,22 +93,26 @@ class Balls(msgspec.Struct, frozen=True, dict=True):
                 barred, left = slice(0), sizes
             usable = np.flatnonzero(left)
             centres = (sums[usable] - self.members[usable, barred] @ points[barred]) / left[usable, None]
+            if len(self.shared):
+                centres[:, self.shared] = _middle(np.delete(points[:, self.shared], block, axis=0))
             # Balls may differ only in barred windows. The first then wins, and not the luckiest in rounding.
             best = (rough_distances(points[block], centres) + 1e-7 * usable).argmin(axis=1)
             residuals[block], chosen[block] = points[block] - centres[best], usable[best]
         return residuals * self.unit, chosen
 
 
-def largest_balls(windows: Windows, unit: Floats, change: Floats) -> Balls:
+def largest_balls(windows: Windows, unit: Floats, change: Floats, is_shared: np.ndarray) -> Balls:
     """Balls overlap by half, and are split only while that clearly lessens some column's held-out error.
 
     An error that is far below the least `change` that matters is not worth lessening.
     """
     count, smallest = len(windows.starts), windows.holding(2)
-    distances = from_anchors(windows.means / unit, min(constants.MOST_BALLS, 2 * count // smallest))
+    distances = from_anchors(
+        windows.means / unit * ~is_shared, min(constants.MOST_BALLS, 2 * count // smallest)
+    )
     sizes = [size for doubling in range(count.bit_length()) if 2 * (size := smallest << doubling) < count]
     covers = [np.ones((1, count)), *(nearest(distances[: 2 * count // size], size) for size in sizes[::-1])]
-    tried = [Balls(windows, unit, members) for members in covers]
+    tried = [Balls(windows, unit, members, np.flatnonzero(is_shared)) for members in covers]
     errors = np.array([averages.root_mean_square(each.held_out(constants.FOLDS)[0]) for each in tried])
     errors = np.hypot(errors, change / constants.FAR)
     worst = (errors / errors.min(axis=0)).max(axis=1)

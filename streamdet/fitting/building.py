@@ -9,6 +9,7 @@ from streamdet.arrays import Floats
 from streamdet.fitting import averages, reporting
 from streamdet.fitting.classes import Recordings, baseline_of
 from streamdet.fitting.describing import Columns, probed_samples
+from streamdet.fitting.inputs.hints import hints
 from streamdet.fitting.options import Options
 from streamdet.fitting.reporting import Fitted
 from streamdet.memory import Memory, packed
@@ -37,7 +38,8 @@ def spec_of(
         frames=columns.frames,
         classes=tuple(Class(each.name, each.normal) for each in classes),
         seed=options.seed,
-        varying=tuple(baseline_of(classes).varying().tolist()),
+        varying=tuple(baseline_of(classes).recorded.varying().tolist()),
+        response=classes[0].response,
         **fields,
     )
 
@@ -77,7 +79,10 @@ def contents_of(
         "regimes": [],
         "left_out": [],
         "sensitivity": [],
-        "notes": [note for each in classes for note in reporting.notes(each, options)],
+        "notes": [
+            *(note for each in classes for note in reporting.notes(each.recorded, options)),
+            *(hints(classes[0], spec, options) if options.calibrated else ()),
+        ],
         **({"false_alarm_every": options.false_alarm_every} if options.false_alarm_every else {}),
     } | report
     return Contents(
@@ -85,7 +90,7 @@ def contents_of(
         test=test,
         named=names is not None,
         settings=options.settings,
-        moments=_moments(classes[0], options.window),
+        moments=_moments(classes[0].recorded, options.window),
         report=report,
         memory=tuple(
             _memory(place, each) for place, each in enumerate(normal) if not each.regime.longest_stay

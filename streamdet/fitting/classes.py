@@ -5,10 +5,15 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from streamdet.arrays import Floats, Integers
+from streamdet.engine.response import calendar_of
 from streamdet.errors import InputError
+from streamdet.plant_clock import PlantClock
 from streamdet.samples import MAX_CHANNELS, as_numbers, column_names, separate_recordings
+from streamdet.spec import Response
+from streamdet.units import is_date
 
 
 def _end_to_end(arrays: Sequence[Floats]) -> Floats:
@@ -24,6 +29,31 @@ class Recordings(msgspec.Struct, frozen=True):
     samples: Floats
     edges: Integers  # where each recording starts, and where the last ends
     pieces: Integers  # the start and the stop of each unbroken stretch that is to be learnt
+    times: Floats | None = None  # Unix times, where there is a calendar
+    # Once inputs have explained them, `samples` are the residuals of this response, and these what was read.
+    response: Response | None = None
+    raw: Floats | None = None
+    departures: Integers | None = None  # stretches that are not learnt, but in which the sensors were sound
+
+    @property
+    def recorded(self) -> "Recordings":
+        """As it was read, with its departures from the inputs."""
+        if self.raw is None:
+            return self
+        pieces = np.concatenate(
+            [self.pieces, np.reshape(() if self.departures is None else self.departures, (-1, 2))]
+        )
+        return Recordings(
+            self.name, self.normal, self.raw, self.edges, np.sort(pieces, 0).astype(np.int64), self.times
+        )
+
+    def lines(self, calendar: str | None, rows: Integers | slice = slice(None)) -> Floats:
+        """Lines × samples: the channels as they were read, and then the calendar's two inputs."""
+        lines = (self.samples if self.raw is None else self.raw)[rows].T
+        if not calendar:
+            return lines
+        assert self.times is not None
+        return np.vstack([lines, *calendar_of(PlantClock(calendar, 0.0).local(self.times[rows]))])
 
     @property
     def title(self) -> str:
@@ -72,12 +102,12 @@ class Recordings(msgspec.Struct, frozen=True):
         return np.column_stack([starts[np.r_[0, breaks + 1]], starts[np.r_[breaks, -1]] + length])
 
     def only(self, starts: Integers, length: int) -> "Recordings":
-        return msgspec.structs.replace(self, pieces=self.covered(starts, length))
+        return replace(self, pieces=self.covered(starts, length))
 
     def without(self, stretches: Integers) -> "Recordings":
         """`stretches` are starts and stops, and each lies within one piece."""
         starts, stops = (np.sort(np.r_[self.pieces[:, side], stretches[:, 1 - side]]) for side in (0, 1))
-        return msgspec.structs.replace(self, pieces=np.column_stack([starts, stops])[starts < stops])
+        return replace(self, pieces=np.column_stack([starts, stops])[starts < stops])
 
 
 def _from_lengths(name: str | None, normal: bool, samples: Floats, lengths: Any) -> Recordings:
@@ -90,7 +120,13 @@ def joined(classes: Sequence[Recordings]) -> Recordings:
     if len(classes) == 1:
         return classes[0]
     lengths = np.concatenate([each.lengths for each in classes])
-    return _from_lengths(None, True, _end_to_end([each.kept() for each in classes]), lengths)
+    whole = _from_lengths(None, True, _end_to_end([each.kept() for each in classes]), lengths)
+    times = [
+        each.times[start:stop] for each in classes if each.times is not None for start, stop in each.pieces
+    ]
+    response = classes[0].response
+    raw = _end_to_end([replace(each, samples=each.raw).kept() for each in classes]) if response else None
+    return replace(whole, times=np.concatenate(times) if times else None, response=response, raw=raw)
 
 
 def baseline_of(classes: Sequence[Recordings]) -> Recordings:
@@ -121,8 +157,18 @@ def _read(name: str | None, normal: bool, parts: list[Any], names: Sequence[str]
     return _from_lengths(name, normal, samples, map(len, arrays))
 
 
+def _with_times_apart(data: Recordings) -> Recordings:
+    times = data.samples[:, -1]
+    if data.samples.shape[1] < 2 or not (is_date(times.min()) and is_date(times.max())):
+        raise InputError(
+            f"a calendar needs dates, and {data.title} has none: give a data frame or a file with a time "
+            "column, or put each sample's Unix time in a last column"
+        )
+    return replace(data, samples=data.samples[:, :-1], times=times)
+
+
 def read_classes(
-    normal: Any, fault: Any, names: Sequence[str] | None, width: int | None = None
+    normal: Any, fault: Any, names: Sequence[str] | None, width: int | None = None, are_timed: bool = False
 ) -> tuple[list[Recordings], tuple[str, ...] | None]:
     """The normal modes followed by the faults, and the channels' names where they have any."""
     given = [
@@ -137,6 +183,7 @@ def read_classes(
     if names is not None and len(set(names)) < len(names):
         raise InputError(f"each channel needs a name of its own, but they are {', '.join(map(repr, names))}")
     classes = [_read(*each, names) for each in given]
+    classes = list(map(_with_times_apart, classes)) if are_timed else classes
     width = width or len(names or classes[0].samples.T)
     for each in classes:
         if each.samples.shape[1] != width:

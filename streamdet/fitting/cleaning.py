@@ -9,6 +9,7 @@ from streamdet.arrays import Floats
 from streamdet.fitting import constants
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import Columns, Windows, calibration_windows
+from streamdet.fitting.inputs.explaining import explain
 from streamdet.fitting.options import Options
 from streamdet.fitting.regimes import Group, sort_windows
 
@@ -23,7 +24,7 @@ _HUGE = 1e35  # and the ends of float types
 class LeftOut(msgspec.Struct, frozen=True):
     start: int
     stop: int
-    reason: str  # "placeholder" or "incident"
+    reason: str  # "placeholder", "incident", or "departure" where the machine did not follow its inputs
     channels: tuple[int, ...]
     value: float | None = None
 
@@ -87,12 +88,25 @@ def _without_incidents(data: Recordings, found: list[LeftOut], columns: Columns,
     return Cleaned(data, sorted(found + stretches, key=lambda each: each.start), windows, regimes)
 
 
+def _explained(
+    blanked: list[tuple[Recordings, list[LeftOut]]], options: Options
+) -> list[tuple[Recordings, list[LeftOut]]]:
+    options.progress("Learning what the inputs explain", 0.05)
+    explained = explain([data for data, _ in blanked], options)
+    return [
+        (data, found + [LeftOut(each.start, each.stop, "departure", each.channels) for each in departures])
+        for (_, found), (data, departures) in zip(blanked, explained, strict=True)
+    ]
+
+
 def clean(
     classes: list[Recordings], columns_for: Callable[[list[Recordings]], Columns], options: Options
 ) -> tuple[list[Cleaned], Columns]:
     """Whatever is cut out has swayed the scales, and may have hidden more, so there is then a second pass."""
     options.progress("Looking for incidents", 0.1)
-    blanked = list(map(without_placeholders, classes))
+    blanked = [(each, []) if each.response else without_placeholders(each) for each in classes]
+    if options.inputs or options.calendar:
+        blanked = _explained(blanked, options)
     columns = columns_for([data for data, _ in blanked])
     cleaned = [_without_incidents(*each, columns, options) for each in blanked]
     if all(each.data is data for each, (data, _) in zip(cleaned, blanked, strict=True)):

@@ -36,6 +36,9 @@ WIDE = 100.0  # tolerances per bandwidth; the limit is then an MMD of 0.01, well
 SCATTER = 5.0  # tolerances by which healthy rows may scatter, as the wide kernel notices ten
 LEAST_LIMIT = 2e-3  # the lowest MMD that is clearly above that rounding
 DISTINCT = 16  # with four bits a sample, 31 samples never come again by chance
+LEAF_SAMPLES = 5  # in a leaf of a response, for each coefficient of its planes
+ENOUGH_SWEEPS = 20  # between low and high inputs; a chance likeness then explains a twentieth of a variance
+LEAST_KEPT = 0.5  # of a baseline: stops that spoil more of it are no exception, but a way of running
 CAUGHT = 0.9  # the share of windows that must be H1, so that two in a row soon raise an alarm
 
 # Budgets
@@ -47,6 +50,10 @@ WINDOW_VALUES = 2**24  # in the rows of all described windows
 MOST_BALLS = 384  # in a regime
 MOST_TAUGHT_BALLS = 256  # for all normal lessons together, and as many for all faults
 LESSON_WINDOWS = 600  # that are described in one lesson
+MOST_INPUTS = 16
+RESPONSE_SAMPLES = 2**14  # that a tree is grown on
+MOST_LEAVES = 64
+DEEPEST = 10  # forks from the root to a leaf
 MOST_CLASSES = 256  # where each lesson is a class
 ROUNDINGS = 5  # decimal places that are tried
 PROBES = 12  # windows per regime on which rounding and sensitivity are measured

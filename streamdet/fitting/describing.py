@@ -18,7 +18,7 @@ from streamdet.fitting.classes import Recordings
 from streamdet.fitting.options import Options
 from streamdet.memory import spread_evenly
 from streamdet.methods.base import Reference
-from streamdet.spec import Frames, View, first_columns
+from streamdet.spec import Frames, Response, View, first_columns
 from streamdet.units import format_samples
 
 
@@ -37,7 +37,7 @@ class ViewColumns(msgspec.Struct, frozen=True):
 class Columns:
     """What is known of each column of a summary, which has the columns of all frames side by side."""
 
-    def __init__(self, frames: Sequence[Frames], window: int) -> None:
+    def __init__(self, frames: Sequence[Frames], window: int, response: Response | None = None) -> None:
         self.frames = tuple(frames)
         self.views: list[ViewColumns] = []
         for index, (each, first) in enumerate(zip(frames, first_columns(frames), strict=False)):
@@ -52,10 +52,15 @@ class Columns:
         behind = [each.columns() for each in frames]
         self.behind = [channels for own in behind for channels in own]
         self.channel = np.array([channels[0] for channels in self.behind])
+        self.inputs = np.isin(self.channel, response.inputs if response else ())
+        """These help to find the nearest ball, and have so wide a tolerance that they never fail."""
         self.gain, self.offset = self._of_channel("gain", behind), self._of_channel("offset", behind)
         self.floor = np.concatenate([each.floor for each in frames])
         self.levels, self.summary, self.energies = map(self._declared, ("levels", "summary", "energies"))
         self.correlations, self.relative = self._declared("correlations"), self._declared("learn")
+        self.explained = np.isin(self.channel, response.explained if response else ()) & self.levels
+        """Levels that the inputs nearly fix. What is left of them is one spread, and no ways of running."""
+        self.explained &= self.summary & ~self.relative
         self.spectral = self.energies & ~self._declared("variance_every")
         self.variances = np.concatenate([each.variances() for each in frames])
         # The mean over several frames is hardly moved by a knock in one of them.

@@ -24,6 +24,7 @@ from streamdet.recordings.exclusion import Exclusion
 from streamdet.samples import as_numbers, as_rows
 from streamdet.spec import MAX_WINDOW_VALUES, Loss, Spec
 from streamdet.units import sample_count
+from streamdet.zones import zone_named
 
 
 def _builder(classes: list[Recordings], options: Options) -> Callable[..., Contents[Spec]]:
@@ -32,6 +33,8 @@ def _builder(classes: list[Recordings], options: Options) -> Callable[..., Conte
             raise InputError(f"the test {options.test!r} needs exactly one baseline and one fault recording")
         if not method.plugin_kernels and options.kernel not in definitions.BUILT_IN:
             raise InputError(f"the test {options.test!r} needs the kernel gaussian or laplacian")
+    if (options.inputs or options.calendar) and (not options.calibrated or (method and method.symbols)):
+        raise InputError('inputs and a calendar need threshold="calibrated", and a test other than finite')
     if not options.calibrated:
         return build_published
     if not len(baseline_of(classes).varying()):
@@ -39,6 +42,16 @@ def _builder(classes: list[Recordings], options: Options) -> Callable[..., Conte
             "no channel varies in the baseline: check that the sensor was on, and the columns chosen"
         )
     return build_two_classes if is_pair(classes, options) else build_one_class
+
+
+def _rate_of(data: Recordings) -> float | None:
+    """From the samples' times, if they have any."""
+    if data.times is None:
+        return None
+    steps = np.diff(data.times)
+    if not len(steps := steps[steps > 0]):
+        raise InputError(f"the times of {data.title} never advance: give rate")
+    return float(1 / np.median(steps))
 
 
 def fit(
@@ -65,6 +78,8 @@ def fit(
     cusum: bool = False,
     prior: float = 0.5,
     exclude: Iterable[Sequence[Any]] | None = None,
+    inputs: Sequence[str] | None = None,
+    calendar: str | None = None,
     progress: Progress | None = None,
 ) -> Model:
     """Learn what healthy running looks like, and a threshold that it passes in a share `alpha` of windows.
@@ -73,6 +88,8 @@ def fit(
     or a mapping from names to any of those. `window`, `hop` and `false_alarm_every` are numbers of samples,
     or durations such as "2s" when `rate` is given. By default the window is chosen from the baseline.
     `exclude` lists spans of the baseline that are not normal, each as (since, until).
+    `inputs` names the channels that drive the machine, and the others are judged given those. With
+    `calendar`, the plant's time zone, the hour and the weekday are inputs too.
     docs/library.md describes the other options.
 
     >>> exact = dict(features="raw", scale="none", threshold="bound", bandwidth=1.0, radius=0.1)
@@ -82,13 +99,17 @@ def fit(
     """
     rate = None if rate is None else options.number("rate", rate, 0)
     exclusion = None if exclude is None else Exclusion(exclude)
-    normal, fault, rate, channels = unpack_frames(normal, fault, rate, channels, exclusion)
-    classes, titles = read_classes(normal, fault, channels)
+    calendar = None if calendar is None else zone_named(calendar).key
+    normal, fault, rate, channels = unpack_frames(normal, fault, rate, channels, exclusion, calendar)
+    classes, titles = read_classes(normal, fault, channels, are_timed=bool(calendar))
     if not classes[0].normal:
         raise InputError("there is no baseline: give a recording of healthy running")
+    width = classes[0].samples.shape[1]
+    drivers = () if inputs is None else options.input_places(inputs, titles, width)
+    rate = rate or _rate_of(classes[0])
     reason, hop = None, None if hop is None else sample_count("hop", hop, rate)
     if is_word(window, "auto"):
-        window, reason = choose_window(baseline_of(classes), rate)
+        window, reason = choose_window(baseline_of(classes), rate, drivers)
         if hop and hop > window:
             window, reason = hop, "a window shorter than the hop would leave samples unjudged"
     window = sample_count("window", window, rate)
@@ -129,7 +150,6 @@ def fit(
         rate=rate,
         seed=options.whole_number("seed", seed, 0),
     )
-    width = classes[0].samples.shape[1]
     if window * width > MAX_WINDOW_VALUES or hop > 2**40:
         raise InputError(
             f"a window may hold {MAX_WINDOW_VALUES:,} values, and a hop 2^40 samples: choose less"
@@ -153,6 +173,8 @@ def fit(
         support=support,
         loss=options.choice("loss", loss, get_args(Loss)),
         prior=options.number("prior", prior, 0, 1),
+        inputs=drivers,
+        calendar=calendar,
     )
     chosen.progress("Preparing", 0.0)
     contents = _builder(classes, chosen)(classes, titles, chosen)
@@ -175,6 +197,6 @@ def refit(
     A name that the model has adds to it. The earlier recordings are not needed again.
     """
     names = model.channels if model.named else None
-    normal, fault, _, _ = unpack_frames(normal, fault, model.rate, names)
-    classes, _ = read_classes(normal, fault, names, len(model.channels))
+    normal, fault, _, _ = unpack_frames(normal, fault, model.rate, names, calendar=model.calendar)
+    classes, _ = read_classes(normal, fault, names, len(model.channels), bool(model.calendar))
     return teach(model, [Examples(each.name or "", each.normal, each) for each in classes], progress)

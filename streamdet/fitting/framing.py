@@ -10,6 +10,7 @@ from streamdet.arrays import Floats, Integers
 from streamdet.engine.describer import Describer
 from streamdet.errors import FitError
 from streamdet.features import Feature, feature_named
+from streamdet.features.level import LEVEL
 from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import Columns, samples_of
@@ -47,16 +48,17 @@ def _groups(feature: Feature, channels: Integers) -> list[Integers]:
     return np.array_split(channels, math.ceil(len(channels) / size)) if len(channels) else []
 
 
-def _channel_groups(feature: Feature, varying: Integers, models: _Channels, watched: bool) -> list[Integers]:
-    """The channels of each of the feature's frames.
+def _channel_groups(
+    feature: Feature, every: Integers, varying: Integers, models: _Channels, watched: bool
+) -> list[Integers]:
+    """The channels of each of the feature's frames, from `every` one that is judged.
 
     A constant channel, and a slow one such as a speed beside vibration, has no spectrum or shape worth the
     name. It gets only the features that see it wake, in frames of its own, if any of those are `watched`.
     """
-    every = np.arange(len(models.offset))
     if not feature.summary or feature.learn:
         return _groups(feature, varying if feature.learn else every)
-    fast = varying if models.slow[varying].all() else varying[~models.slow[varying]]
+    fast = varying[~models.slow[varying]]
     others = (
         (np.setdiff1d(varying, fast), np.setdiff1d(every, varying)) if feature.wakes or not watched else ()
     )
@@ -114,7 +116,10 @@ def _channel_models(
         if within_frames:
             usual = averages.usual_mean(squares)
             within[channels] = np.where(usual > 0, np.sqrt(usual), deviation[channels])
-    return _Channels(offset, within, predictor, within**2 < constants.PRECISION * deviation**2)
+    slow = within**2 < constants.PRECISION * deviation**2
+    if data.response:  # The pattern of a process value's residuals tells of how its inputs moved.
+        slow[list(data.response.driven)] = True
+    return _Channels(offset, within, predictor, slow & bool(data.response or not slow[varying].all()))
 
 
 def _frames(
@@ -168,21 +173,32 @@ def _with_floors(every: list[Frames], data: Recordings, gaps: Floats) -> list[Fr
     for each, floor in zip(every, np.split(floors, first_columns(every)[1:-1]), strict=True):
         own = np.array([each.channels.index(channels[0]) for channels in each.columns()])
         flicker = (gaps[list(each.channels)] * each.gain)[own] ** 2 / np.bincount(own)[own]
+        if data.response and each.variances().any():
+            # Steady inputs leave less unexplained than lively ones, and that is no change in the machine.
+            is_process = np.isin(each.channels, data.response.driven)
+            flicker = np.maximum(flicker, (constants.FAR * is_process * each.gain**2)[own])
         found.append(msgspec.structs.replace(each, floor=floor + flicker))
     return found
 
 
-def columns_of(data: Recordings, options: Options) -> Columns:
-    """One `Frames` for each feature and group of channels."""
+def columns_of(data: Recordings, options: Options, with_inputs: bool = False) -> Columns:
+    """One `Frames` for each feature and group of channels.
+
+    The levels of the inputs may follow, so that the nearest ball is one of like conditions.
+    """
     features, varying = [feature_named(name) for name in options.features], data.varying()
     offsets, deviations, gaps = _levels(data)
     models_for = functools.cache(functools.partial(_channel_models, data, varying, offsets, deviations))
+    every = np.array(data.response.outputs) if data.response else np.arange(len(offsets))
+    inputs, varying = np.setdiff1d(varying, every), np.intersect1d(varying, every)
     learnt: dict[object, tuple[Integers, Floats]] = {}
     chosen = []
     for feature in features:
         span, own = feature.span(options.window), []
         models = models_for(span, feature.summary)
-        for channels in _channel_groups(feature, varying, models, any(each.wakes for each in features)):
+        for channels in _channel_groups(
+            feature, every, varying, models, any(each.wakes for each in features)
+        ):
             table = np.empty(0)
             if feature.learn:
                 if (key := (feature.learn, span)) not in learnt:
@@ -195,4 +211,8 @@ def columns_of(data: Recordings, options: Options) -> Columns:
         chosen += _with_floors(own, data, gaps) if own and feature.energies else own
     if not chosen:
         raise FitError(f"the features {', '.join(options.features)} need more channels, or related ones")
-    return Columns(chosen, options.window)
+    if with_inputs and len(inputs) and data.response and data.response.vibrating:
+        chosen.append(
+            _frames(LEVEL, inputs, models_for(LEVEL.span(options.window), True), np.empty(0), options)
+        )
+    return Columns(chosen, options.window, data.response)

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamdet.arrays import Floats
-from streamdet.fitting import reporting, sequential
+from streamdet.fitting import constants, reporting, sequential
 from streamdet.fitting.balls import Balls, largest_balls, step_noise
 from streamdet.fitting.building import contents_of, spec_of
 from streamdet.fitting.classes import Recordings, baseline_of
@@ -20,7 +20,7 @@ from streamdet.fitting.rounding import rounding_effects, rounding_steps
 from streamdet.fitting.sensors import sensor_checks
 from streamdet.fitting.spectra import normal_spectra
 from streamdet.fitting.tolerances import find_tolerances, least_change
-from streamdet.fitting.views import fit_views, scales_of
+from streamdet.fitting.views import fit_views, is_wide, scales_of
 from streamdet.model import Contents
 from streamdet.spec import Cusum, Regime, Spec
 
@@ -51,7 +51,10 @@ def calibrate(
     """One regime. By column, `ranges` holds the scaled range of its channel."""
     change = least_change(windows, columns, ranges) * (options.radius is None)
     # Rows of samples are compared as distributions, so their mean matters only beside their deviation.
-    balls = largest_balls(windows, unit, np.where(columns.summary, change, windows.spreads.mean(axis=0)))
+    matters = np.where(columns.summary, change, windows.spreads.mean(axis=0))
+    balls = largest_balls(
+        windows, unit, np.where(columns.inputs, constants.WIDE * ranges, matters), columns.explained
+    )
     tolerances = find_tolerances(balls, columns, ranges, change, options)
     views = fit_views(windows, tolerances, columns, normal, options)
     regime = Regime(
@@ -65,11 +68,24 @@ def calibrate(
     return Calibrated(regime, views.reports, balls, views.held_out.max(axis=1), tolerances.limits)
 
 
+def _with_levels_of(whole: Regime, regime: Regime, chosen: np.ndarray) -> Regime:
+    """A regime of a few brief stops would have a tolerance of its own so wide that it held a lasting loss."""
+    return replace(
+        regime,
+        centres=np.where(chosen, whole.centres[0], regime.centres),
+        scales=np.where(chosen, np.median(whole.scales, axis=0), regime.scales),
+    )
+
+
 def fit_regimes(
     cleaned: Cleaned, owner: int, columns: Columns, unit: Floats, steps: tuple[float, ...], options: Options
 ) -> list[Fitted]:
     data, fitted = cleaned.data, list[Fitted]()
     ranges = np.ptp(data.extremes(), axis=0)[columns.channel] * columns.gain
+    whole = None
+    if len(cleaned.regimes) > 1 and columns.explained.any() and is_wide(columns, data.normal, options):
+        every = cleaned.windows.at(np.concatenate([each.starts for each in cleaned.regimes]))
+        whole = calibrate(every, owner, data.normal, columns, unit, ranges, options)
     for group in cleaned.regimes:
         options.progress(f"Calibrating {data.title}", 0.3 + 0.6 * len(fitted) / len(cleaned.regimes))
         windows = cleaned.windows.at(group.starts)
@@ -78,8 +94,9 @@ def fit_regimes(
             made.regime,
             rounding=rounding_effects(data, windows, columns, steps, made.limits, options),
             longest_stay=group.longest_stay,
-            spectra=normal_spectra(data, made.balls) if data.normal else None,
+            spectra=normal_spectra(data.recorded, made.balls) if data.normal else None,
         )
+        regime = _with_levels_of(whole.regime, regime, columns.explained) if whole else regime
         fitted.append(Fitted(data, regime, made.view_reports, made.balls, made.held_out, ranges))
     return fitted
 
@@ -102,9 +119,9 @@ def _cusum(fitted: list[Fitted], inside: float, options: Options) -> Cusum:
 def build_one_class(
     classes: list[Recordings], names: tuple[str, ...] | None, options: Options
 ) -> Contents[Spec]:
-    cleaned, columns = clean(classes, lambda kept: columns_of(baseline_of(kept), options), options)
+    cleaned, columns = clean(classes, lambda kept: columns_of(baseline_of(kept), options, True), options)
     classes = [each.data for each in cleaned]
-    unit, steps = common_unit(cleaned), rounding_steps(baseline_of(classes))
+    unit, steps = common_unit(cleaned), rounding_steps(baseline_of(classes).recorded)
     fitted = [
         each
         for owner, own in enumerate(cleaned)

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -11,7 +11,9 @@ import numpy as np
 from streamdet import features
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
+from streamdet.fitting.constants import MOST_INPUTS
 from streamdet.model import Settings
+from streamdet.names import find, listed
 from streamdet.spec import Loss
 
 Progress = Callable[[str, float], None]
@@ -31,6 +33,8 @@ class Options(Settings, frozen=True, kw_only=True):
     support: Floats | int | None = None
     loss: Loss = "exp"
     prior: float = 0.5
+    inputs: tuple[int, ...] = ()
+    calendar: str | None = None
 
     @property
     def settings(self) -> Settings:
@@ -82,6 +86,24 @@ def whole_number(name: str, value: Any, least: int) -> int:
     if not isinstance(value, numbers.Integral) or not least <= int(value) < 2**63:
         raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}")
     return int(value)
+
+
+def input_places(given: Any, names: Sequence[str] | None, width: int) -> tuple[int, ...]:
+    """Names are matched as in files. A number is a place among the channels, from 0."""
+    known, places = names or [str(c) for c in range(width)], set()
+    for each in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
+        is_number = isinstance(each, numbers.Integral) and 0 <= int(each) < width
+        if (place := int(each) if is_number else find(str(each), known)) is None:
+            remedy = "" if names else ", which have no names: give `channels`"
+            raise InputError(f"the input {each!r} is not among the channels {listed(known)}{remedy}")
+        places.add(place)
+    if len(places) == width:
+        raise InputError(
+            "every channel is an input, so none is left to be judged: name only those that drive"
+        )
+    if len(places) > MOST_INPUTS:
+        raise InputError(f"there are {len(places):,} inputs, and the most is {MOST_INPUTS}")
+    return tuple(sorted(places))
 
 
 def feature_names(given: Any, window: int, of_samples: bool) -> tuple[str, ...]:

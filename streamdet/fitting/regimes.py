@@ -49,6 +49,7 @@ def _oddness(windows: Windows, columns: Columns) -> tuple[Floats, Integers]:
     balls = Balls(windows, unit, nearest(from_anchors(windows.means / unit, round(2 / share)), size))
     residuals = windows.means - balls.centres[balls.distances.argmin(axis=0)]
     residuals /= np.hypot(averages.usual_size(residuals, 1 - share), constants.PRECISION)
+    residuals *= ~columns.inputs  # Rare conditions are no incident.
     limits = thresholds.normal_limits(constants.BRIEF, np.sqrt(columns.sizes), windows.effective)
     oddness = (columns.distances(residuals) / limits).max(axis=1)
     usual = np.quantile(oddness, 1 - max(constants.BRIEF, 2 / windows.effective))

@@ -116,7 +116,7 @@ def _place(data: Recordings, start: int, stop: int, rate: float | None) -> dict[
 
 
 def _of_regime(own: Fitted, cleaned: Cleaned, options: Options) -> dict[str, Any]:
-    data, starts, every = own.data, own.balls.windows.starts, cleaned.windows.starts
+    data, starts, every = own.data.recorded, own.balls.windows.starts, cleaned.windows.starts
     # A long recording is only sampled, so a stretch goes on for as long as no other regime's window comes.
     runs = np.searchsorted(np.union1d(data.edges, np.setdiff1d(every, starts)), starts, side="right")
     longest = starts[runs == np.bincount(runs).argmax()]

@@ -9,10 +9,11 @@ from statistics import NormalDist
 import numpy as np
 
 from streamdet.arrays import Floats
+from streamdet.engine.response import Sheet
 from streamdet.engine.sensors import off_grid
 from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
-from streamdet.fitting.describing import Columns, Windows, describe, samples_of
+from streamdet.fitting.describing import Columns, Windows, describe
 from streamdet.fitting.options import Options
 from streamdet.memory import spread_evenly
 
@@ -46,12 +47,19 @@ def rounding_effects(
     """For each step, how far rounding to it moves each column of a mean row. `limits` will multiply this."""
     most = max(4 * constants.PROBES, constants.PROBED_VALUES // (8 * windows.length * data.samples.shape[1]))
     chosen = spread_evenly(len(windows.starts), min(most, math.ceil(windows.effective)))
-    samples = samples_of(data, windows.starts[chosen], windows.length).reshape(-1, data.samples.shape[1])
     starts = np.arange(len(chosen)) * windows.length
+    rows = (windows.starts[chosen, None] + np.arange(windows.length)).ravel()
+    lines = data.lines(data.response.calendar if data.response else None, rows)
+
+    def means_of(lines: Floats) -> Floats:
+        samples = Sheet.of(data.response, lines).residuals() if data.response else lines.T
+        return describe(samples, starts, columns, windows.length).means
+
     effects = np.zeros((len(steps), windows.means.shape[1]))
+    # The residuals of `windows` are from planes that were fitted without them.
+    exact = means_of(lines) if data.response and steps else windows.means[chosen]
     for effect, step in zip(effects, steps, strict=True):
-        means = describe(rounded(samples, step), starts, columns, windows.length).means
-        effect[:] = np.sqrt(((means - windows.means[chosen]) ** 2).mean(axis=0))
+        effect[:] = np.sqrt(((means_of(rounded(lines, step)) - exact) ** 2).mean(axis=0))
     # What rounding does to a level is bounded, so it needs no more than the limit of one normal column.
     normal = NormalDist().inv_cdf(1 - options.alpha / 2)
     return effects * np.where(columns.levels, normal / limits, 1) * (options.scale == "auto")

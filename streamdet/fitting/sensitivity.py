@@ -14,6 +14,7 @@ from streamdet.fitting.balls import Balls
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import samples_of
 from streamdet.memory import spread_evenly
+from streamdet.plant_clock import with_times
 from streamdet.spec import Regime, Spec, first_columns
 
 # The sizes that are tried, about a fifth apart: gains over 1, and shifts in ranges of the channel.
@@ -38,6 +39,8 @@ def reported(
     """The least watched channel comes first."""
     ranked = sorted(shifts.items(), key=lambda each: -(each[1] or np.inf))
     rises = {spec.channels[c]: size and float(f"{size * ranges[c]:.2g}") for c, size in ranked}
+    if spec.response and spec.response.driven and not spec.response.vibrating:
+        return {"level": rises}  # How much such channels swing is up to their inputs.
     return {"amplitude": gain and round(1 + gain, 2), "level": rises}
 
 
@@ -64,7 +67,8 @@ def least_watched(spec: Spec, regime: Regime, ranges: Floats) -> Integers:
         for at in range(view.start, view.stop) if feature.levels and not feature.learn else ():
             scale = regime.scales[:, firsts[view.frames] + at].mean()
             widths[frames.channels[at]] = 1 / (view.weight * frames.gain[at] * scale)
-    return np.argsort(-widths / ranges, kind="stable")[: constants.PROBED_CHANNELS]
+    order = np.argsort(-widths / (1 if spec.response else ranges), kind="stable")
+    return order[~np.isin(order, spec.response.inputs if spec.response else ())][: constants.PROBED_CHANNELS]
 
 
 def sensitivity(spec: Spec, place: int, data: Recordings, balls: Balls) -> dict[str, Any]:
@@ -81,12 +85,18 @@ def sensitivity(spec: Spec, place: int, data: Recordings, balls: Balls) -> dict[
     others = [each for each in spec.regimes if each is not regime and not each.longest_stay]
     unchecked = replace(spec, regimes=(own, *others), sensors=None, frozen_after=None, faint=())
     detector = Detector(Program(unchecked, alarms=False))
+    data, inputs = data.recorded, spec.response.inputs if spec.response else ()
+    if data.times is not None:
+        data, inputs = (
+            replace(data, samples=with_times(data.samples, data.times)),
+            (*inputs, len(spec.channels)),
+        )
     samples = np.ascontiguousarray(samples_of(data, windows.starts[probes], spec.window))
-    swings = samples - np.nanmean(samples, axis=int(spec.window > 1), keepdims=True)
-    gain = _smallest(detector, samples, swings, GAINS)
     ranges = ranges_of(data.extremes())
+    swings = samples - np.nanmean(samples, axis=int(spec.window > 1), keepdims=True)
+    gain = _smallest(detector, samples, swings * ~np.isin(np.arange(len(ranges)), inputs), GAINS)
     shifts = {
         channel: _smallest(detector, samples, ranges * (np.arange(len(ranges)) == channel), SHIFTS)
-        for channel in least_watched(spec, regime, ranges)
+        for channel in least_watched(spec, regime, ranges[: len(spec.channels)])
     }
     return reported(spec, gain, shifts, ranges)

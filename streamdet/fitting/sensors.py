@@ -152,7 +152,7 @@ def _faint_limits(data: Recordings, window: int) -> tuple[Faint, ...]:
     return tuple(found)
 
 
-def _vibrating(data: Recordings, options: Options) -> tuple[int, ...]:
+def vibrating_channels(data: Recordings, options: Options) -> tuple[int, ...]:
     """The channels that swing within a window, more than their level moves."""
     length = max(4, options.window)
     samples = probed_samples(data, data.starts(length, length, constants.MOST_WINDOWS), length)
@@ -173,14 +173,18 @@ def _extremes(tables: list[Floats]) -> tuple[float, ...]:
 
 def sensor_checks(classes: list[Recordings], steps: tuple[float, ...], options: Options) -> dict[str, Any]:
     """The fields of a `Spec` that describe the baseline's channels."""
-    baseline = baseline_of(classes)
+    baseline, response = baseline_of([each.recorded for each in classes]), classes[0].response
+    # An input may lie anywhere, and so may an output that follows it there.
+    may_linger = (*response.inputs, *response.explained) if response else ()
     return {
         "steps": steps,
-        "extremes": _extremes([each.samples for each in classes if each.normal]),
-        "vibrating": _vibrating(baseline, options),
+        "extremes": _extremes([each.recorded.samples for each in classes if each.normal]),
+        "vibrating": response.vibrating if response else vibrating_channels(baseline, options),
         "frozen_after": frozen_after(baseline, steps, options.window),
         "sensors": _sensor_limits(baseline, steps, options.window),
-        "faint": _faint_limits(baseline, options.window),
+        "faint": tuple(
+            each for each in _faint_limits(baseline, options.window) if each.channel not in may_linger
+        ),
     }
 
 

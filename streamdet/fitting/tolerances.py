@@ -33,6 +33,7 @@ def _drift(balls: Balls, residuals: Floats, columns: Columns) -> Floats:
     furthest = np.minimum(_furthest(balls.held_out(2)[0], 2), steady)
     by_chance = 2 * averages.root_mean_square(residuals) / np.sqrt(balls.windows.effective / 2)
     factors = np.where(columns.levels & columns.summary, constants.LEVEL_DRIFT, constants.OTHER_DRIFT)
+    factors[columns.explained] = 0.0  # Their limits allow for wander.
     return np.asarray(factors * np.sqrt(np.maximum(0, furthest**2 - by_chance**2)))
 
 
@@ -41,6 +42,7 @@ def least_change(windows: Windows, columns: Columns, ranges: Floats) -> Floats:
     deviations = columns.deviations(averages.quantiles(windows.means, 0.5))
     level = constants.LEVEL_CHANGE * np.maximum(np.ptp(windows.means, axis=0), deviations)
     level = np.maximum(level, constants.PRECISION * ranges * columns.relative)
+    level = np.where(columns.explained, columns.gain / 2, level)  # half of the scatter about what is expected
     kinds = columns.levels, columns.spectral | columns.relative, columns.energies, columns.correlations
     sizes = level, constants.PART_CHANGE, constants.ENERGY_CHANGE, constants.CORRELATION_CHANGE
     # A short baseline has shown less of the machine, so this widens as the limits do.
@@ -57,6 +59,18 @@ def _dimensions(residuals: Floats, windows: float) -> float:
     clipped /= np.linalg.norm(clipped, axis=0) + 1e-9
     # Satterthwaite's formula, less the correlations that so few windows show by chance.
     return float(size**2 / max(size, ((clipped.T @ clipped) ** 2).sum() - size * (size - 1) / windows))
+
+
+def _explained_limit(residuals: Floats, windows: Windows, alpha: float) -> float:
+    """For a level that the inputs nearly fix. It cannot wander off, so it needs neither margin nor drift.
+
+    Such levels share alpha among themselves, as the margin leaves the other views little of theirs. What they
+    do wander lowers the effective sample size, as in an AR(1) series, which widens the limit.
+    """
+    apart, centred = windows.holding(1), residuals - residuals.mean()
+    memory = max(0.0, float(centred[apart:] @ centred[:-apart] / (centred @ centred + 1e-300)))
+    effective = max(1.0, windows.effective * (1 - memory) / (1 + memory))
+    return float(thresholds.limits(abs(residuals)[:, None], np.ones(1), alpha, effective)[0])
 
 
 def find_tolerances(
@@ -78,6 +92,8 @@ def find_tolerances(
     )
     # Half of the margin covers the error of these estimates, and the other half belongs to the radius.
     limits = np.repeat(limits, columns.sizes) * constants.MARGIN ** (1 if options.radius is None else 0.5)
+    for c in np.flatnonzero(columns.explained):
+        limits[c] = _explained_limit(scaled[:, c], windows, options.alpha / columns.explained.sum())
     total = noise * limits
     if options.radius is None:
         # Where windows are sparse, as at the end of a range of speeds, a ball is wide and must hold its own.
@@ -86,5 +102,6 @@ def find_tolerances(
     total = np.maximum(total, columns.summary * np.sqrt(around @ windows.spreads**2) / constants.SCATTER)
     widest = np.maximum(constants.WIDEST * ranges, limits * averages.LEAST_SIZE)
     total = np.minimum(total, np.where(columns.levels & ~columns.relative, widest, np.inf))
-    radius = np.sqrt(np.maximum(0, total**2 - (noise * limits) ** 2))
+    radius = np.sqrt(np.maximum(0, total**2 - (noise * limits) ** 2)) * ~columns.inputs
+    total = np.where(columns.inputs, constants.WIDE**2 * ranges, total)
     return Tolerances(total, radius, limits, residuals, ball)

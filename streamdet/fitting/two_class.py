@@ -45,7 +45,7 @@ def build_two_classes(
             classes, lambda kept: columns_of(kept[0] if watched else joined(kept), options), options
         )
         classes = [each.data for each in cleaned]
-        fields = sensor_checks(classes, steps := rounding_steps(classes[0]), options)
+        fields = sensor_checks(classes, steps := rounding_steps(classes[0].recorded), options)
     normal, windows, fitted = classes[0], cleaned[0].windows, list[Fitted]()
     if watched:
         unit = common_unit(cleaned)

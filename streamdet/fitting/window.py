@@ -1,6 +1,7 @@
 """`window="auto"`: several of the signal's oscillations, or a short window for process values."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamdet.arrays import Floats
 from streamdet.captures import capture_length
@@ -37,7 +38,7 @@ def _periods(data: Recordings, length: int) -> Floats:
     )
 
 
-def _follows_the_day(data: Recordings, day: int) -> bool:
+def has_cycle(data: Recordings, day: int) -> bool:
     """Whether some channel has a sharp and fairly strong line at one cycle in `day` samples."""
     start, stop = data.pieces[data.lengths.argmax()]
     count = min(int(stop - start), constants.WINDOW_VALUES // (16 * data.samples.shape[1]))
@@ -52,12 +53,14 @@ def _follows_the_day(data: Recordings, day: int) -> bool:
     )
 
 
-def choose_window(data: Recordings, rate: float | None) -> tuple[int, str]:
+def choose_window(data: Recordings, rate: float | None, inputs: tuple[int, ...] = ()) -> tuple[int, str]:
     """The window, and the reason for it as a sentence."""
+    if inputs:
+        data = replace(data, samples=np.delete(data.samples, inputs, axis=1))
     stretch, is_slow = min(int(np.median(data.lengths)), _LONGEST), (rate or np.inf) <= PROCESS_RATE
     longest = max(1, min(int(data.lengths.sum()) // constants.ENOUGH_WINDOWS, stretch))
     for day in [round(86_400 * rate)] * is_slow if rate else _DAYS:
-        if day >= _DAYS[0] and _follows_the_day(data, day):
+        if day >= _DAYS[0] and has_cycle(data, day):
             why = (
                 f"the signal has a daily cycle of {day:,} samples, and a window is at most a quarter of that"
             )

@@ -14,6 +14,7 @@ from streamdet.recordings.numbers import filled, is_text
 from streamdet.recordings.stamps import StampParser, guess_unit, unit_of
 from streamdet.recordings.types import SEGMENT_COLUMN, Cells, Mask, RawTable, ReadOptions, Tally
 from streamdet.timing import longest_step
+from streamdet.zones import WallClock, zone_named
 
 _STEPS_TO_LEARN = 2000
 _SPREADSHEET_EPOCH = 25569 * 86400.0  # A spreadsheet counts days from 1899-12-30, to the millisecond.
@@ -67,6 +68,8 @@ class Clock:
         self._given_limit = None if options.gap is None else units.seconds(options.gap)
         self._limit = math.inf
         self._order_unknown = False
+        self._wall_clock: WallClock | None = None
+        self.zone = options.zone
         if self._column is None:
             return
         if self._numeric:
@@ -75,6 +78,8 @@ class Clock:
         trial = StampParser(self._format)
         times = self._read(first, trial)
         self._order_unknown = trial.order_unknown
+        if options.zone and (self._serial_dates if self._numeric else not trial.has_offsets):
+            self._wall_clock = WallClock(zone_named(options.zone))
         known = times[np.isfinite(times)]
         unread = self.unreadable(first, times)
         if len(unread) > len(known):
@@ -104,6 +109,8 @@ class Clock:
     def note_doubts(self, tally: Tally, rate_known: bool) -> None:
         if not (self.in_seconds or self.rate or rate_known):
             tally.add(f"{self.title!r} has no unit, so the rate is unknown: give --time-unit or --rate")
+        if self._wall_clock and self.zone != "UTC":
+            tally.add(f"the dates in {self.title!r} have no offset, and are read as in {self.zone} (--zone)")
         if self._order_unknown:
             tally.add(
                 f"the dates in {self.title!r} can be read in several orders, so times count from the first "
@@ -135,6 +142,10 @@ class Clock:
         """The times of the next rows."""
         return self._read(columns, self._stamps)
 
+    def in_utc(self, times: Floats, rate: float | None) -> Floats:
+        """The next times, in their order, as Unix times if they were noted on the clocks of a zone."""
+        return self._wall_clock.unix(times, 1 / rate if rate else 0.0) if self._wall_clock else times
+
     def read_afresh(self, columns: list[Cells]) -> Floats:
         """The times of any rows, as if they began the file."""
         return self._read(columns, StampParser(self._format))
@@ -146,7 +157,7 @@ class Clock:
     def advance(self, columns: list[Cells]) -> Floats | None:
         """The times of the next rows: in seconds if `in_seconds`, and None if nothing tells them."""
         if self.places:
-            return self.read(columns)
+            return self.in_utc(self.read(columns), self.rate)
         rows, self._rows = self._rows, self._rows + len(columns[0])
         if self._start is None or self.rate is None:
             return None
@@ -174,7 +185,7 @@ class Clock:
                 note = (
                     "steps back in time, read as a clock that was set (sort the rows if they are a backlog)"
                 )
-                tally.add(note, len(back), f"to {units.format_time(back[0])}")
+                tally.add(note, len(back), f"to {units.format_time(back[0], zone=self.zone)}")
         return pauses
 
 

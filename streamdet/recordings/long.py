@@ -213,7 +213,8 @@ class LongTable:
             breaks = np.zeros(len(held.times), dtype=np.bool_)
             breaks[0] = held.gap
             labels = None if labelled is None else self._labels_at(labelled, held.times + hold.period / 2)
-            yield SampleBlock(held.samples, breaks, fold(held.times, self._repeated), labels)
+            times = self._clock.in_utc(fold(held.times, self._repeated), rate)
+            yield SampleBlock(held.samples, breaks, times, labels)
         if hold.expired.any():
             example = repr(list(chosen)[int(np.flatnonzero(hold.expired)[0])])
             self._tally.add(

@@ -2,14 +2,16 @@
 
 import math
 import re
-from datetime import UTC, datetime
+from datetime import datetime, tzinfo
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamdet import units
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
-from streamdet.recordings.types import ReadOptions, SampleBlock
+from streamdet.plant_clock import with_times
+from streamdet.recordings.types import Chunk, ReadOptions, Recording, SampleBlock
 
 
 def numbered_range(option: str, text: str | None) -> slice:
@@ -24,7 +26,7 @@ def numbered_range(option: str, text: str | None) -> slice:
     return slice(int(match[1] or 1) - 1, int(match[2]) if match[2] else None)
 
 
-def _moment(option: str, text: str) -> tuple[float, bool]:
+def _moment(option: str, text: str, zone: tzinfo) -> tuple[float, bool]:
     """Seconds, and whether they are a date rather than a time since the first sample."""
     try:
         moment = datetime.fromisoformat(text.strip())
@@ -36,7 +38,7 @@ def _moment(option: str, text: str) -> tuple[float, bool]:
                 f"{option} takes a date such as '2024-02-01 13:00', "
                 f"or a time from the start such as 2h, not {text!r}"
             ) from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), True
+    return moment.replace(tzinfo=moment.tzinfo or zone).timestamp(), True
 
 
 def filled_times(times: Floats) -> Floats:
@@ -45,14 +47,38 @@ def filled_times(times: Floats) -> Floats:
     return np.interp(np.arange(len(times)), known, times[known]) if len(known) else times
 
 
+def require_dates(times: Floats | None) -> None:
+    if times is None or not units.is_date(np.fmin.reduce(times, initial=np.inf)):
+        raise InputError(
+            "a calendar needs the date of each sample, and this recording has none: "
+            "give its time column with --time, and its --time-format if the dates are not understood"
+        )
+
+
+def timed(chunk: Chunk) -> Floats:
+    """Its samples with their Unix times as a last column, as a model with a calendar takes them."""
+    require_dates(chunk.times)
+    assert chunk.times is not None
+    return with_times(chunk.samples, filled_times(chunk.times))
+
+
+def with_timed_samples(recording: Recording) -> Recording:
+    try:
+        return replace(
+            recording, pieces=tuple(replace(each, samples=timed(each)) for each in recording.pieces)
+        )
+    except InputError as error:
+        raise InputError(f"{recording.layout.source}: {error}") from None
+
+
 class SampleRange:
     """Keeps the samples that --rows, --since and --until ask for, block after block."""
 
     def __init__(self, options: ReadOptions, several_files: bool) -> None:
         rows = numbered_range("--rows", options.rows)
         self._first_row, self._stop_row = rows.start, rows.stop or math.inf
-        self._since = None if options.since is None else _moment("--since", options.since)
-        self._until = None if options.until is None else _moment("--until", options.until)
+        self._since = None if options.since is None else _moment("--since", options.since, options.time_zone)
+        self._until = None if options.until is None else _moment("--until", options.until, options.time_zone)
         self._everything = options.rows is None and options.since is None and options.until is None
         self._several_files = several_files
         self._row, self._start, self._skipped_last = 0, math.nan, False

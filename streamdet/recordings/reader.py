@@ -15,7 +15,7 @@ from streamdet.recordings.column_names import locate
 from streamdet.recordings.columns import has_names, inspect_columns
 from streamdet.recordings.labels import canonical, read_labels
 from streamdet.recordings.long import LongTable
-from streamdet.recordings.ranges import SampleRange, numbered_range
+from streamdet.recordings.ranges import SampleRange, numbered_range, require_dates
 from streamdet.recordings.roles import assign_roles, time_candidates
 from streamdet.recordings.sources import RecordingFile, Source, files_of, open_table
 from streamdet.recordings.tags import LongColumns, first_tag, long_columns, mixes_tags
@@ -57,7 +57,8 @@ class Reader:
         like: HasChannels | None = None,
         progress: Callable[[float], None] | None = None,
     ) -> None:
-        self._options = options
+        self._calendar: str | None = getattr(like, "calendar", None)
+        self._options = msgspec.structs.replace(options, zone=options.zone or self._calendar)
         self._like = like
         self._progress = progress
         self._tally = Tally()
@@ -115,11 +116,13 @@ class Reader:
     ) -> Iterator[Chunk]:
         layout, blocks = self._interpret(file, table)
         if first_file:
-            self.layout = msgspec.structs.replace(layout, source=self._title)
+            self.layout = msgspec.structs.replace(layout, source=self._title, zone=self._options.zone)
         gap = True
         for place, whole in enumerate(blocks):
             if place == 0:
                 self._compare(layout, len(whole.samples))
+                if self._calendar:
+                    require_dates(whole.times)
             block = wanted.select(whole, layout.rate or (self._like.rate if self._like else None))
             size = len(block.samples)
             cuts = {*range(0, size, _CHUNK_ROWS), *np.flatnonzero(block.breaks).tolist(), size}

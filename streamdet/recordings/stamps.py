@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from streamdet.arrays import Floats
 from streamdet.names import split_unit
 from streamdet.recordings.column_names import words
-from streamdet.recordings.numbers import as_mask
+from streamdet.recordings.numbers import as_mask, filled
 from streamdet.recordings.types import Cells, Mask
 
 _DAY = 86400.0
@@ -46,6 +46,9 @@ _RESPELLINGS = {
 # The part of a stamp after its hour, where the first colon is that of a time of day.
 _PAST_THE_HOUR = re.compile(
     r"(?:[^:]*[^:\d])?\d\d?:(\d\d(?::\d\d(?:[.,]\d{1,9}|:\d{3,9})?)?)(?![\d.,:])[^:]*(?:[-+]\d\d:\d\d)?"
+)
+_ZONED = re.compile(
+    r"(?i)\d\d\s*(Z|UTC|GMT)\b|(:\d\d|T\d{6})[\d.,]*\s*([ap]m\s*)?[a-z]{0,4}[-+]\d[\d:]*\]?\s*$"
 )
 _FORMAT_WITH_HOUR = re.compile(r"[^:]*%[HI]:%M(:%S([.,:]%f)?)?+($|[^.,:%\d]|%[pzZ])")
 _DATE_FORMATS = (
@@ -139,6 +142,8 @@ class StampParser:
 
     def __init__(self, time_format: str | None = None) -> None:
         self.order_unknown = False
+        self.has_offsets = False
+        """The cells say which zone they are in."""
         self._format = time_format
         self._origins: dict[str, float] = {}  # for each date format still possible, where its times start
         self._last_time_of_day = np.nan
@@ -147,8 +152,10 @@ class StampParser:
     def read(self, cells: Cells) -> Floats:
         """Seconds, NaN where a cell is no time. A time without a zone is taken as UTC."""
         if pa.types.is_timestamp(cells.type) or pa.types.is_duration(cells.type):
+            self.has_offsets = bool(getattr(cells.type, "tz", None))
             return _as_floats(cells) / round(1 / _UNITS[cells.type.unit])
         cells = cells.cast(pa.string())
+        self.has_offsets |= bool(_ZONED.search("".join(filled(cells[:20], 20)[:1])[:100]))
         if self._format is not None:
             return self._read_in_format(pc.utf8_trim_whitespace(cells).fill_null(""), self._format)
         for zone in (None, "UTC"):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from streamdet.arrays import Floats, Integers
 from streamdet.errors import InputError
 from streamdet.names import find, listed
+from streamdet.zones import zone_named
 
 type Cells = Any  # A pyarrow array; pyarrow ships no type information.
 type Labels = NDArray[np.object_]
@@ -31,6 +33,7 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True):
     time: str | None = None  # "none" switches time stamps off
     time_unit: str | None = None
     time_format: str | None = None  # as datetime.strptime takes it
+    zone: str | None = None  # of dates that have no offset; by default a model's calendar, or else UTC
     label: str | None = None
     where: tuple[str, ...] = ()  # COLUMN=VALUE
     rate: float | None = None
@@ -45,9 +48,15 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True):
     decimal: str | None = None
     encoding: str | None = None
 
+    @property
+    def time_zone(self) -> tzinfo:
+        return zone_named(self.zone) if self.zone else UTC
+
     def __post_init__(self) -> None:
         if self.rate is not None and not 0 < self.rate < math.inf:
             raise InputError(f"--rate must be a positive number of samples a second, not {self.rate}")
+        if self.zone is not None:
+            zone_named(self.zone)
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}")
         try:
@@ -80,6 +89,7 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True):
     time: str | None
     label: str | None
     ignored: tuple[tuple[str, str], ...]  # column, reason
+    zone: str | None = None  # in which its dates were read and are to be shown, if not UTC
 
 
 class Chunk(msgspec.Struct, frozen=True):

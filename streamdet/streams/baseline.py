@@ -33,10 +33,13 @@ class _Piece(msgspec.Struct):
 
 
 class Baseline:
-    """Takes a stream's first `needed` samples, and holds only those that storage has not been handed yet."""
+    """Takes a stream's first `needed` samples, and holds only those that storage has not been handed yet.
 
-    def __init__(self, stream: str, needed: int, length: BaselineLength) -> None:
-        self._stream, self.needed, self._length = stream, needed, length
+    Samples that are `timed` have their Unix times as a last column.
+    """
+
+    def __init__(self, stream: str, needed: int, length: BaselineLength, timed: bool = False) -> None:
+        self._stream, self.needed, self._length, self._timed = stream, needed, length, timed
         self.gathered = self.captures = 0
         self.seconds, self.last_time = 0.0, 0.0
         """The time that it spans so far, less outages, and the Unix time of its last message."""
@@ -117,6 +120,7 @@ class Baseline:
                 bytes(piece.data),
                 piece.gap,
                 names=piece.names,
+                timed=self._timed,
             )
             for piece in pieces
         ]

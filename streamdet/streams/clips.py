@@ -76,7 +76,7 @@ class Clipper:
     def follow(self, samples: Samples, gap: bool, events: Events, clips: dict[str, Excerpt]) -> None:
         """Call for each message that brings an alarm or comes while there is an `open_clip`."""
         if self.open_clip and len(samples):
-            self.open_clip.add(samples, gap)
+            self.open_clip.add(self._stream.timed(samples), gap)
         for event in events:
             if isinstance(event, DecisionEvent):
                 if self.open_clip:
@@ -119,7 +119,13 @@ class Clipper:
     def _excerpt(self, start: int, samples: Samples, gaps: tuple[int, ...] = ()) -> Excerpt:
         layout = samples.shape[1], samples.dtype.str
         return Excerpt(
-            self._stream.name, start, *layout, samples.tobytes(), model=self._model_path, gaps=gaps
+            self._stream.name,
+            start,
+            *layout,
+            samples.tobytes(),
+            model=self._model_path,
+            gaps=gaps,
+            timed=self._stream.intake.needs_times,
         )
 
     def finish(self, clips: dict[str, Excerpt]) -> None:

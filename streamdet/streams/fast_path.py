@@ -158,7 +158,10 @@ class FastPath:
         self._gathered = bytearray()
         if self._order:
             samples = samples[:, self._order]
-        events = stream.judge(samples, last, now, count - self.count) if count else []
+        times = None
+        if count and stream.intake.needs_times:
+            times = stream.intake.times_of(self._times[-(count // self.count) :], self.count)
+        events = stream.judge(samples, last, now, count - self.count, times) if count else []
         if self.due <= 0 and stream.model:
             self.due = self.due % stream.model.hop or stream.model.hop
         return samples, events
@@ -275,7 +278,7 @@ def open_fast_path(stream: Stream, fields: WireFields, samples: Samples, until: 
         order = intake.order
         if order and (fields.time is None or order.is_wary or order.present.time != intake.readings.latest):
             return None
-    elif intake.clock or intake.order:
+    elif intake.clock or intake.order or intake.needs_times:
         if fields.time is None or fields.continues or not (intake.clock and intake.order):
             return None
         if (steps := intake.clock.regular_steps(fields.rate, len(samples))) is None:

@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import ArrayLike
 
 from streamdet.arrays import Floats
 from streamdet.hold import Ticks
+from streamdet.plant_clock import NEEDS_TIMES, period_of
 from streamdet.streams.channels import Names, column_order
 from streamdet.streams.clock import StreamClock
 from streamdet.streams.order import Hurry, Order
@@ -15,12 +17,13 @@ from streamdet.streams.readings import Readings, check_hold, is_reading
 from streamdet.streams.records import OrderSnapshot, Present, StreamSnapshot
 from streamdet.streams.sequencing import Sequencer
 from streamdet.timing import rates_differ
+from streamdet.units import is_date
 from streamdet.wire.codec import Message, MessageError, Samples, WireFields
 
 Stamped = Message | WireFields
 """A message, as far as its times and numbers are concerned."""
 Admitted = tuple[MessageOutcome, Floats | None]
-"""What becomes of a message, and the times of its samples if they were made of readings."""
+"""What becomes of a message, and the times of its samples if they were made of readings or are needed."""
 
 
 class Intake:
@@ -41,6 +44,7 @@ class Intake:
         "clock",
         "hold",
         "names",
+        "needs_times",
         "order",
         "rate",
         "readings",
@@ -59,7 +63,10 @@ class Intake:
         bursts: bool,
         wait: float | None,
         window: int,
+        needs_times: bool,
     ) -> None:
+        self.needs_times = needs_times
+        """There is a calendar, and then the rate is known too."""
         self.rate, self.channels, self.names, self.hold = rate, channels, names, hold
         self._fixed, self._max_samples, self._bursts = fixed, max_samples, bursts
         self.sequencer = Sequencer()
@@ -182,6 +189,8 @@ class Intake:
         if error:
             return MessageOutcome("refused", lost=outcome.lost, restart=outcome.restart, error=error), None
         outcome.gap = sequencer.gap_pending and has_samples and len(samples) > 0
+        if self.needs_times and not ticks and message.time is not None:
+            return outcome, self.times_of(message.time, len(samples))
         return outcome, ticks.times if ticks else None
 
     def _newly_lost(self, message: Message) -> int:
@@ -197,6 +206,11 @@ class Intake:
         if message.time is None:
             return now if message.sent is None else message.sent
         return message.time + index / self.rate if self.rate else message.time
+
+    def times_of(self, stamps: ArrayLike, count: int) -> Floats:
+        """The time of each sample, in messages of `count` samples that have these stamps."""
+        assert self.rate
+        return np.ravel(np.add.outer(stamps, period_of(self.rate) * np.arange(count)))
 
     def is_reading(self, message: Stamped, count: int) -> bool:
         """Whether a message of `count` samples is one for `hold`."""
@@ -229,6 +243,9 @@ class Intake:
     def misfit(self, message: Message, samples: Samples) -> MessageError | None:
         """Why the stream cannot take `message`, if it cannot."""
         count, channels = samples.shape
+        is_dated = self.is_reading(message, count) if message.time is None else is_date(message.time)
+        if count and self.needs_times and not is_dated:
+            return MessageError("fields", f"{NEEDS_TIMES}: give each message a `time`, in seconds since 1970")
         try:
             if self.hold and message.channels and self.is_reading(message, count):
                 check_hold(self.hold, self.rate, self.names)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from streamdet.alarms import Alarm
 from streamdet.decisions import LATE, SEVERITIES
 from streamdet.model import Model
+from streamdet.plant_clock import with_times
 from streamdet.streams.intake import Intake
 from streamdet.timing import longest_regular_step
 from streamdet.wire.codec import Message, Samples
@@ -64,7 +65,10 @@ def _sort_out(intake: Intake, messages: list[Message]) -> tuple[list[tuple[float
         if message.gap or not (stretches and follows):
             stretches.append((time, []))
         columns = intake.column_order(message)
-        stretches[-1][1].append(message.samples[:, columns] if columns else message.samples)
+        samples = message.samples[:, columns] if columns else message.samples
+        stretches[-1][1].append(
+            with_times(samples, intake.times_of(time, len(samples))) if intake.needs_times else samples
+        )
         end = time + len(message.samples) * period
     names = readings.names_in(tags) if readings else ()
     return [(time, np.concatenate(parts)) for time, parts in stretches], names

@@ -109,9 +109,11 @@ class StreamSnapshot(msgspec.Struct, array_like=True, kw_only=True):
     """These two are the sequencer's."""
     calm_at: dict[str, int] = {}
     """That of its `OpenAlarms`."""
+    timed: bool = False
+    """`undecided` has a last column of Unix times. Format 3 ends before this field."""
 
 
-SNAPSHOT = Envelope(readers=dict.fromkeys((1, 2, 3), msgspec.msgpack.Decoder(StreamSnapshot).decode))
+SNAPSHOT = Envelope(readers=dict.fromkeys((1, 2, 3, 4), msgspec.msgpack.Decoder(StreamSnapshot).decode))
 
 
 class Excerpt(msgspec.Struct, array_like=True, gc=False):
@@ -131,6 +133,8 @@ class Excerpt(msgspec.Struct, array_like=True, gc=False):
     """For a clip, the places in it before which samples are missing."""
     names: tuple[str, ...] = ()
     """For a piece of a baseline, the names of the channels, if the stream has any."""
+    timed: bool = False
+    """The last of the `channels` holds Unix times, for a calendar."""
 
     def samples(self) -> Floats:
         return np.frombuffer(self.data, self.dtype).reshape(-1, self.channels).astype(np.float64)

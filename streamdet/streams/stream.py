@@ -16,6 +16,7 @@ from streamdet.arrays import Floats
 from streamdet.detector import Detector
 from streamdet.model import Model
 from streamdet.names import matchable
+from streamdet.plant_clock import with_times
 from streamdet.streams.channels import Names
 from streamdet.streams.held import HeldSamples
 from streamdet.streams.history import History
@@ -58,6 +59,7 @@ class Stream:
         "name",
         "position",
         "summaries",
+        "times",
     )
 
     def __init__(
@@ -74,6 +76,7 @@ class Stream:
         bursts: bool = False,
         wait: float | None = None,
         keeps_summaries: bool = False,
+        has_calendar: bool = False,
     ) -> None:
         self.name, self.model = name, model
         self.position = 0
@@ -91,10 +94,13 @@ class Stream:
             bursts=bursts,
             wait=wait,
             window=model.window if model else 1,
+            needs_times=bool(model.calendar) if model else has_calendar,
         )
         self.alarms = OpenAlarms({}, {})
         self.last_decision: DecisionEvent | None = None
         self.history = History()
+        self.times: Floats | None = None
+        """With a calendar, those of the samples last judged. `history` has them as a last column."""
         self.summaries: list[bytes] | None = [] if keeps_summaries and model and model.summary_kind else None
         """Those of its latest windows, as rows of a `Block`. Its owner takes them away."""
         self.detector = self._new_detector()
@@ -182,7 +188,10 @@ class Stream:
             assert message.samples is not None
             if message.gap:
                 self._start_after_gap()
-            events = self.judge(message.samples, message, now)
+            times = None
+            if self.intake.needs_times:
+                times = self.intake.times_of(self.intake.time_of(message, 0, now), len(message.samples))
+            events = self.judge(message.samples, message, now, times=times)
             yield (
                 message.samples,
                 MessageOutcome("accepted", events, message.gap, missing=self.newly_missing()),
@@ -206,12 +215,13 @@ class Stream:
         That dates their events, unless the samples have `times` of their own.
         """
         start, detector = self.position, self.detector
+        self.times = times if self.intake.needs_times else None
         if detector is None:
             self.position += len(samples)
             self.intake.channels = samples.shape[1]
             return []
         try:
-            decisions = detector.push(samples)
+            decisions = detector.push(samples, self.times)
         except Exception:  # A plugin has failed at the end of a window, and the samples up to there are in.
             self.position = self._offset + detector.position
             raise
@@ -247,8 +257,12 @@ class Stream:
         if self._keep_lead_until < self._decided == self.position and len(events) == len(decisions):
             self.history.clear()  # All is decided and calm, so no clip will begin among these samples.
         else:
-            self.history.add(samples, keep)
+            self.history.add(self.timed(samples), keep)
         return events
+
+    def timed(self, samples: Samples) -> Samples:
+        """The samples that were last judged, or the first of them, as they are stored."""
+        return samples if self.times is None else with_times(samples, self.times[: len(samples)])
 
     def _alarm_events(self, alarms: tuple[Alarm, ...], decision: DecisionEvent, message: Stamped) -> Events:
         order = self.intake.order
@@ -287,6 +301,7 @@ class Stream:
             missing=sequencer.missing,
             counted=sequencer.counted,
             calm_at=self.alarms.calm_at,
+            timed=intake.needs_times,
         )
         return SNAPSHOT.seal(msgspec.msgpack.encode(snapshot))
 
@@ -301,7 +316,9 @@ class Stream:
         self.position, self._offset = saved.position, saved.offset
         self.alarms = OpenAlarms(saved.alarms, saved.calm_at)
         intake.restore(saved)
-        undecided = np.frombuffer(saved.undecided, saved.dtype).reshape(-1, saved.channels or 1)
+        undecided = np.frombuffer(saved.undecided, saved.dtype).reshape(
+            -1, (saved.channels or 1) + saved.timed
+        )
         if saved.fingerprint == (self.model.fingerprint if self.model else None):
             self.detector = self._new_detector(saved.detector)
             self.newly_missing()  # Those were counted before the snapshot.
@@ -312,8 +329,11 @@ class Stream:
             return []
         if intake.clock:
             intake.clock.wrong_rate = None
-        taken_over = len(undecided) if saved.channels == intake.channels else 0
+        undecided, times = (undecided[:, :-1], undecided[:, -1]) if saved.timed else (undecided, None)
+        taken_over = (
+            len(undecided) if saved.channels == intake.channels and saved.timed >= intake.needs_times else 0
+        )
         self._begin_judging_at(self.position - taken_over, saved.detector)
-        events = self.judge(undecided, Message(self.name, undecided), now) if taken_over else []
+        events = self.judge(undecided, Message(self.name, undecided), now, times=times) if taken_over else []
         self.newly_missing()
         return events

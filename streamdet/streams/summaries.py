@@ -18,10 +18,15 @@ _FACTS = struct.Struct("<dqfB")
 
 
 @functools.cache
-def row_type(columns: int) -> np.dtype[np.void]:
-    """This is a file format. `changed` is 1 for H1, and the rest is as in the window's decision."""
+def row_type(columns: int, sampled: int = 0) -> np.dtype[np.void]:
+    """This is a file format. `changed` is 1 for H1, and the rest is as in the window's decision.
+
+    Where the model has inputs, a few of the window's samples follow, with so many values in all.
+    """
     facts = [("time", "<f8"), ("end", "<i8"), ("health", "<f4"), ("changed", "u1")]
-    return np.dtype([*facts, ("means", "<f4", (columns,)), ("spreads", "<f4", (columns,))])
+    return np.dtype(
+        [*facts, ("means", "<f4", (columns,)), ("spreads", "<f4", (columns,)), ("samples", "<f4", (sampled,))]
+    )
 
 
 class Block(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -34,9 +39,14 @@ class Block(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """That model's `summary_kind`."""
     columns: int
     data: bytes
+    sampled: int = 0
+
+    @property
+    def row(self) -> np.dtype[np.void]:
+        return row_type(self.columns, self.sampled)
 
     def rows(self) -> Rows:
-        return np.frombuffer(self.data, row_type(self.columns))
+        return np.frombuffer(self.data, self.row)
 
     def with_rows(self, rows: Rows) -> "Block":
         return msgspec.structs.replace(self, data=rows.tobytes())

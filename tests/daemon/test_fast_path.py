@@ -155,8 +155,8 @@ def test_the_fast_path_changes_no_reply(seed, monkeypatch):
 def test_a_fault_at_a_decision_refuses_only_its_own_message(model, tmp_path, monkeypatch):
     bench, totals, push = Bench(model, tmp_path), Counter(), Detector.push
 
-    def failing(detector, samples):
-        if push(detector, samples):
+    def failing(detector, samples, times):
+        if push(detector, samples, times):
             raise ZeroDivisionError
         return []
 

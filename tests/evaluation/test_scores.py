@@ -12,7 +12,7 @@ def trace(decisions, alarms=()):
     """Windows of 10. An alarm is (onset, raised, cleared)."""
     codes = np.array([*map(int, decisions)], dtype=np.int8)
     incidents = [
-        Incident(SimpleNamespace(onset=onset, end=end, reason=None), cleared)
+        Incident(SimpleNamespace(onset=onset, end=end, reason=None, kind="change"), cleared)
         for onset, end, cleared in alarms
     ]
     ends, statistics = np.arange(1, len(codes) + 1) * 10, codes * 1.0

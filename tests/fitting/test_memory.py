@@ -17,7 +17,12 @@ def test_the_balls_follow_from_the_memory_alone():
     model = streamdet.Model.from_bytes(fitted.to_bytes())
     ((regime,), (memory,)) = model.contents.spec.regimes, model.contents.memory
     starts, means, spreads = memory.unpacked()
-    balls = largest_balls(Windows(model.window, starts, [], means, spreads), 1 / regime.metric, 0.0)
+    balls = largest_balls(
+        Windows(model.window, starts, [], means, spreads),
+        1 / regime.metric,
+        0.0,
+        np.zeros(means.shape[1], bool),
+    )
     assert len(regime.centres) > 10
     assert balls.centres == pytest.approx(regime.centres)
 

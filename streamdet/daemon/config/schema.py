@@ -12,10 +12,12 @@ from streamdet.addresses import INGEST, METRICS, PUBLISH
 from streamdet.daemon.config.markers import Checked, ConfigTable, IsPath, NeedsRestart
 from streamdet.errors import InputError
 from streamdet.features import feature_named
+from streamdet.names import find
 from streamdet.streams.baseline import BaselineLength
 from streamdet.streams.readings import check_hold
 from streamdet.streams.stream import MAX_WINDOWS
 from streamdet.wire.codec import MAX_BYTES, check_name
+from streamdet.zones import zone_named
 
 OFF = "off"
 MAX_BASELINE = 2_000_000
@@ -74,6 +76,8 @@ class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
     max_reference: _Positive | None = None
     seed: _Count | None = None
     exclude: list[tuple[str, str]] | None = None
+    inputs: list[str] | None = None
+    calendar: Annotated[str | None, Checked(zone_named)] = None
 
     @property
     def excluded_spans(self) -> tuple[tuple[float, float], ...]:
@@ -110,6 +114,11 @@ class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
                 units.sample_count(key, length, self.rate)
         if any(until <= since for since, until in self.excluded_spans):
             raise InputError("each span of `exclude` must end after it begins")
+        if self.calendar and not self.rate:
+            raise InputError("`calendar` needs `rate`, to give each sample of a message its time")
+        for name in self.inputs or () if self.channels else ():
+            if find(name, self.channels or ()) is None:
+                raise InputError(f"the input {name!r} is not among the `channels`")
         names = [self.features] if isinstance(self.features, str) else self.features
         for name in names or []:
             if name != "auto":

@@ -43,7 +43,7 @@ def _window(options: LearningOptions, lengths: list[int]) -> int | str:
 
 def _run(job: FitJob) -> None:
     folder, least = Path(job.folder), job.options.window_samples or 1
-    if not (stretches := read_baseline(folder, job.stream)):
+    if not (stretches := read_baseline(folder, job.stream, bool(job.options.calendar))):
         raise FitError("its baseline is no longer stored")
     recordings = [samples for samples in stretches if len(samples) >= least]
     if not recordings:

@@ -328,4 +328,5 @@ def _route(rule: StreamRule, config: Config) -> Route:
         rule.sends_bursts,
         units.seconds(rule.wait) if rule.wait else None,
         fit.excluded_spans,
+        bool(fit.calendar),
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.daemon.storage.lessons import Lesson, Material
-from streamdet.detector import Decision
+from streamdet.detector import SUMMARY_SAMPLES, Decision
 from streamdet.errors import FitError
 from streamdet.fitting.classes import read_classes
 from streamdet.fitting.constants import LEAST_WINDOWS
@@ -54,9 +54,12 @@ def examples_of(lesson: Lesson, material: Material, base: Model) -> Examples:
             )
     data = past = None
     if stretches:
-        (recordings,), _ = read_classes({lesson.name: stretches}, None, None, len(base.channels))
+        (recordings,), _ = read_classes(
+            {lesson.name: stretches}, None, None, len(base.channels), bool(base.calendar)
+        )
         data = msgspec.structs.replace(recordings, normal=lesson.normal)
     if material.past:
         rows = material.past.rows()
-        past = Past(rows["means"].astype(np.float64), rows["spreads"].astype(np.float64), rows["changed"] > 0)
+        means, spreads, samples = (rows[name].astype(np.float64) for name in ("means", "spreads", "samples"))
+        past = Past(means, spreads, rows["changed"] > 0, samples.reshape(len(rows), SUMMARY_SAMPLES, -1))
     return Examples(lesson.name, lesson.normal, data, past, sensors_are_sound=False)

@@ -25,6 +25,7 @@ from streamdet.model import Model, load
 from streamdet.streams.records import Excerpt
 from streamdet.streams.summaries import Block, row_type, thin_groups
 from streamdet.wire.events import AlarmEvent
+from streamdet.wording import is_teachable
 
 _MOST_VALUES = 1 << 20  # in the samples of one lesson
 _LEAST_HEALTH = dict(zip(SEVERITIES, (0.0, WARNING, DANGER), strict=True))
@@ -56,10 +57,10 @@ class _Selection:
         """As far as they lie between these positions."""
         window, ends = self._model.window, self._rows["end"]
         self._events += [each for each in episode.raisings if start < each.end <= stop]
-        for clip in clips:
+        for clip in filter(None, (each.as_taken_by(self._model) for each in clips)):
             first, last = int(max(start, clip.start)), int(min(stop, clip.start + len(clip.samples)))
             is_full = sum(each.size for each in self._stretches) >= _MOST_VALUES
-            if is_full or last - first < window or clip.samples.shape[1] != len(self._model.channels):
+            if is_full or last - first < window:
                 continue
             stretches = clip.stretches(first - clip.start, last - clip.start)
             self._stretches += [each for each in stretches if len(each) >= window]
@@ -69,7 +70,8 @@ class _Selection:
     def add_alarm(self, episode: Episode, clips: list[Clip], as_fault: bool) -> None:
         rows, shown, start = self._rows, episode.shown, -math.inf
         held = episode.holds(rows) & (shown.reason != LATE)
-        if (changed := held & (rows["changed"] > 0)).any():
+        # An unfamiliar window has no health.
+        if (changed := held & ((rows["changed"] > 0) | (rows["health"] == 0))).any():
             held &= rows["end"] <= rows["end"][changed].max()  # The rest are the windows that cleared it.
         if as_fault and shown.worsened:
             # What went before, or was milder, may not have been the signal that the page shows.
@@ -117,14 +119,17 @@ class _Selection:
         rows = self._rows[self._chosen & ~self._sampled]
         rows = rows[thin_groups(rows["changed"], LESSON_WINDOWS)]
         stretches = [
-            Excerpt(stream, 0, each.shape[1], each.dtype.str, each.tobytes()) for each in self._stretches
+            Excerpt(
+                stream, 0, each.shape[1], each.dtype.str, each.tobytes(), timed=bool(self._model.calendar)
+            )
+            for each in self._stretches
         ]
         return Material(stretches, self._history.with_rows(rows) if self._history and len(rows) else None)
 
 
 def chosen_alarms(folder: Path, wish: Wish) -> list[Episode]:
     found = {events[0].id: Episode(events) for events in (read_alarm(folder, each) for each in wish.alarms)}
-    for alarm in (each.shown for each in found.values() if each.shown.kind == "sensor"):
+    for alarm in (each.shown for each in found.values() if not is_teachable(each.shown)):
         raise InputError(f"alarm {alarm.id} is about bad data ({alarm.reason}), which no model should learn")
     if len(streams := sorted({wish.stream, *(each.shown.stream for each in found.values())} - {""})) > 1:
         raise InputError(f"these are of different streams, {streams[0]} and {streams[1]}: take each in turn")

@@ -12,6 +12,7 @@ from streamdet.daemon.storage.database import read_only
 from streamdet.errors import InputError
 from streamdet.streams.summaries import Block, Rows
 from streamdet.wire.events import AlarmEvent
+from streamdet.wording import is_teachable
 
 _MOST_EVENTS = 2000
 
@@ -54,10 +55,10 @@ class Episode(msgspec.Struct, frozen=True):
 
 
 def episodes(folder: Path, stream: str) -> list[Episode]:
-    """The stream's latest change alarms, the oldest first."""
+    """The stream's latest alarms that a model can learn from, the oldest first."""
     by_id: dict[str, list[AlarmEvent]] = {}
     for event in read_history(folder, stream, _MOST_EVENTS):
-        if isinstance(event, AlarmEvent) and event.kind == "change":
+        if isinstance(event, AlarmEvent) and is_teachable(event):
             by_id.setdefault(event.id, []).append(event)
     return [Episode(events) for events in by_id.values()]
 

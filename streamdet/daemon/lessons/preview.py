@@ -19,13 +19,13 @@ from streamdet.fitting.teaching.judging import Judge
 from streamdet.model import Model
 from streamdet.streams.summaries import Block, row_type
 from streamdet.summary import catches
-from streamdet.wording import counted
+from streamdet.wording import counted, is_teachable
 
 _MOST_ALARMS = 500
 
 
 def _decisions(clips: list[Clip], model: Model) -> list[Decision]:
-    usable = (each for each in clips if each.samples.shape[1] == len(model.channels))
+    usable = (own for each in clips if (own := each.as_taken_by(model)))
     return decisions_on((stretch for clip in usable for stretch in clip.stretches()), model)
 
 
@@ -35,11 +35,11 @@ def _raiser(model: Model, history: Block | None) -> Callable[[Episode, list[Clip
     if history and history.kind == model.summary_kind:
         rows = history.rows()
         rows = rows[rows["changed"] > 0]
-        judge = Judge(spec, Columns(spec.frames, spec.window))
+        judge = Judge(spec, Columns(spec.frames, spec.window, spec.response))
         is_changed = judge(rows["means"].astype(np.float64), rows["spreads"].astype(np.float64)) > 1
 
     def raises(episode: Episode, clips: list[Clip]) -> bool:
-        if any(alarm.kind == "change" for each in _decisions(clips, model) for alarm in each.alarms):
+        if any(is_teachable(alarm) for each in _decisions(clips, model) for alarm in each.alarms):
             return True
         still = is_changed[episode.holds(rows)]
         return bool((still[1:] & still[:-1]).any() or 2 * still.sum() > len(still))
@@ -59,7 +59,7 @@ def _ended(
 def _open_elsewhere(folder: Path, lesson: Lesson) -> list[tuple[Episode, list[Clip]]]:
     """The open alarms of the other streams that a lesson for all would reach."""
     others = (each for each in read_events(folder, only_open=True) if each.stream != lesson.stream)
-    episodes = [Episode(read_alarm(folder, each.id)) for each in others if each.kind == "change"]
+    episodes = [Episode(read_alarm(folder, each.id)) for each in others if is_teachable(each)]
     found = [(each, each.clips(folder)) for each in episodes[-_MOST_ALARMS:]]
     return [(episode, clips) for episode, clips in found if clips and str(clips[0].model) == lesson.path]
 

@@ -21,14 +21,14 @@ def read_channel_names(folder: Path, stream: str) -> list[str] | None:
     return next((list(piece.names) for piece in _pieces(folder, stream) if piece.names), None)
 
 
-def read_baseline(folder: Path, stream: str) -> list[Floats]:
-    """One recording for each stretch without a gap. A damaged piece is a gap."""
+def read_baseline(folder: Path, stream: str, timed: bool = False) -> list[Floats]:
+    """One recording for each stretch without a gap. A piece that is damaged or lacks its times is a gap."""
     stretches: list[list[Floats]] = []
     end = None
-    for piece in _pieces(folder, stream):
+    for piece in (each for each in _pieces(folder, stream) if each.timed or not timed):
         if piece.gap or piece.start != end:
             stretches.append([])
-        samples = piece.samples()
+        samples = piece.samples()[:, : -1 if piece.timed and not timed else None]
         stretches[-1].append(samples)
         end = piece.start + len(samples)
     return [np.concatenate(stretch) for stretch in stretches]

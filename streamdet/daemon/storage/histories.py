@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from streamdet.daemon.storage.trends import SAVE_SECONDS, SAVES_PER_CALL
-from streamdet.streams.summaries import Block, Rows, row_type, thin
+from streamdet.streams.summaries import Block, Rows, thin
 
 _MOST_ROWS = 128  # that are stored for `SAVE_SECONDS` of a stream's own time
 _WAITING_BYTES = 2 << 20  # for all streams together, once they are thinned. Twice as much may gather first.
@@ -21,7 +21,7 @@ class _Waiting:
         self.data, self.since = bytearray(), time.monotonic()
 
     def rows(self) -> Rows:
-        return np.frombuffer(bytes(self.data), row_type(self.block.columns))
+        return np.frombuffer(bytes(self.data), self.block.row)
 
 
 class Histories:
@@ -31,7 +31,7 @@ class Histories:
         self._waiting: dict[str, _Waiting] = {}
 
     def _most_rows(self, block: Block) -> int:
-        room = _WAITING_BYTES // (max(1, len(self._waiting)) * row_type(block.columns).itemsize)
+        room = _WAITING_BYTES // (max(1, len(self._waiting)) * block.row.itemsize)
         return max(4, min(_MOST_ROWS, room))
 
     def take(self, stream: str) -> list[Block]:
@@ -49,7 +49,7 @@ class Histories:
         if waiting is None:
             waiting = self._waiting[block.stream] = _Waiting(block)
         waiting.data += block.data
-        if len(waiting.data) > 2 * (most := self._most_rows(block)) * row_type(block.columns).itemsize:
+        if len(waiting.data) > 2 * (most := self._most_rows(block)) * block.row.itemsize:
             rows = waiting.rows()
             # A backlog or a recording comes faster than it was made.
             if np.ptp(rows["time"]) >= SAVE_SECONDS:

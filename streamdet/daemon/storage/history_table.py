@@ -5,7 +5,7 @@ import sqlite3
 import msgspec
 
 from streamdet.daemon.storage.records import BLOCK, seal, unseal
-from streamdet.streams.summaries import Block, row_type, thin
+from streamdet.streams.summaries import Block, thin
 
 _MOST_STREAM_BYTES = 4 << 20
 _KEPT_SHARE = 0.75  # of a stream's room, so that it is not thinned again at once
@@ -51,7 +51,7 @@ def write_history(
             break
         whole, excess = read_history(connection, stream), excess - sizes[stream]
         _delete(connection, stream, sizes)
-        if whole and (most := int(_KEPT_SHARE * room) // row_type(whole.columns).itemsize):
+        if whole and (most := int(_KEPT_SHARE * room) // whole.row.itemsize):
             _insert(connection, whole.with_rows(thin(whole.rows(), most)), sizes)
             excess += sizes[stream]
     return sizes

@@ -77,7 +77,10 @@ def taught_file(models: dict[str, dict[str, str]], fingerprint: str, stream: str
 
 _REMEDY = "Put it back from a backup, or move the folder away to start without lessons"
 INDEX = Envelope(readers={1: msgspec.msgpack.Decoder(Index).decode}, remedy=_REMEDY)
-MATERIAL = Envelope(readers={1: msgspec.msgpack.Decoder(Material).decode}, remedy="Undo that lesson")
+# In format 2, stretches may hold times, and the past samples.
+MATERIAL = Envelope(
+    readers=dict.fromkeys((1, 2), msgspec.msgpack.Decoder(Material).decode), remedy="Undo that lesson"
+)
 
 
 def index_path(folder: Path) -> Path:

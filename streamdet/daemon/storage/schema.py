@@ -35,6 +35,8 @@ CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE history (number INTEGER PRIMARY KEY, stream TEXT NOT NULL, record BLOB NOT NULL);
 CREATE INDEX history_by_stream ON history (stream);
 """,
+    # No table changes: clips and baselines may hold times, and the history samples.
+    "",
 )
 FIRST_WITH_HISTORY = 4
 FORMAT = len(_STEPS)

@@ -119,12 +119,12 @@ class Site:
         missing = [tag("p", "The signal of this alarm, or its model, is not stored.", class_="faint")]
         if self._folder is None or (found := self._models.in_force(event.stream)) is None:
             return missing
+        model = _cached_model(found.content)
         try:
-            clip = load_clip_at(self._folder, event)
+            clip = load_clip_at(self._folder, event).as_taken_by(model)
         except (StreamdetError, OSError):
             return missing
-        model = _cached_model(found.content)
-        if clip.samples.shape[1] != len(model.channels) or not len(clip.samples):
+        if clip is None or not len(clip.samples):
             return missing
         # The findings are about the window that caused the event, and the clip may begin long before it.
         stop = min(len(clip.samples), max(model.window, event.end - clip.start))

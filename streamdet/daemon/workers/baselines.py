@@ -45,7 +45,7 @@ def keep_samples(
             state.stream.intake.sequencer.gap_pending = True
             state.staleness.note_progress(command)
             return
-        used = baseline.add(samples, gap, first, state.stream.intake.names)
+        used = baseline.add(state.stream.timed(samples), gap, first, state.stream.intake.names)
         reply.wants_checkpoint |= baseline.complete
     state.staleness.note_progress(command)
     if used < len(samples):

@@ -39,6 +39,7 @@ class Route(msgspec.Struct, frozen=True):
     wait: float | None = None
     excluded: tuple[tuple[float, float], ...] = ()
     """The spans of Unix time that a baseline leaves out."""
+    has_calendar: bool = False
 
 
 class Volatile(msgspec.Struct, array_like=True, gc=False):

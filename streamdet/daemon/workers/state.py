@@ -9,6 +9,7 @@ from streamdet.daemon.workers.explanations import EXPLANATIONS
 from streamdet.daemon.workers.staleness import Staleness
 from streamdet.daemon.workers.status import StreamStatus
 from streamdet.decisions import DECISIONS
+from streamdet.detector import SUMMARY_SAMPLES
 from streamdet.model import Model
 from streamdet.streams.baseline import Baseline
 from streamdet.streams.clips import Clipper, lead_length
@@ -60,6 +61,7 @@ class StreamState:
             bursts=route.bursts,
             wait=route.wait,
             keeps_summaries=limits.history_bytes > 0,
+            has_calendar=route.has_calendar,
         )
         self.route, self.is_named = route, name in config.named
         self.clipper = Clipper(self.stream, route.model_path or "", limits.clip_windows)
@@ -74,7 +76,7 @@ class StreamState:
         if model is None and route.baseline_samples:
             self.held = HeldSamples()
             if name not in config.damaged:
-                self.baseline = Baseline(name, route.baseline_samples, route.baseline_length)
+                self.baseline = self._new_baseline()
             if name in config.failing:
                 self.model_fault = "fit_failed" if self.baseline else "model_damaged"
         self.seen = 0.0
@@ -92,6 +94,10 @@ class StreamState:
         self.untrended = array("d")
         """The time and health of each window that its trend has not been handed yet."""
 
+    def _new_baseline(self) -> Baseline:
+        route = self.route
+        return Baseline(self.stream.name, route.baseline_samples, route.baseline_length, route.has_calendar)
+
     def note_decision(self, event: DecisionEvent) -> None:
         self.decisions[event.decision] += 1
         self.recent.append(math.nan if event.statistic is None else event.statistic)
@@ -107,8 +113,12 @@ class StreamState:
             del self.untrended[:]
         if stream.summaries and stream.model:
             model, path, rows = stream.model, self.route.model_path or "", b"".join(stream.summaries)
-            columns = model.contents.spec.regimes[0].metric.size
-            reply.history.append(Block(stream.name, path, model.summary_kind, columns, rows))
+            spec = model.contents.spec
+            columns, sampled = (
+                spec.regimes[0].metric.size,
+                SUMMARY_SAMPLES * spec.response.lines if spec.response else 0,
+            )
+            reply.history.append(Block(stream.name, path, model.summary_kind, columns, rows, sampled))
             stream.summaries.clear()
 
     def restart_baseline(self) -> int:
@@ -116,7 +126,7 @@ class StreamState:
         assert self.baseline
         assert self.held
         given_up = self.baseline.gathered + self.held.trim()
-        self.baseline = Baseline(self.stream.name, self.route.baseline_samples, self.route.baseline_length)
+        self.baseline = self._new_baseline()
         self.stream.intake.channels, self.stream.intake.names = self.route.channels, self.route.names
         return given_up
 

@@ -93,7 +93,9 @@ class Covering:
         # Where one view shows clearly that this is another way of running, the others are believed more.
         squares *= constants.MARGIN * self._count(members) * np.clip(squares.max(), 1, constants.FAR)
         taken_back = 1 / np.maximum(1 + constants.PRECISION, squares)  # Not all, or the two balls would tie.
-        return np.asarray(origin + way * (1 - np.repeat(taken_back, self._columns.sizes)))
+        return np.asarray(
+            origin + way * (1 - np.repeat(taken_back, self._columns.sizes) * ~self._columns.inputs)
+        )
 
     def _add(self, seed: int, centre: Floats, tolerance: Floats) -> None:
         distances = self._distances(centre)

@@ -13,6 +13,7 @@ from streamdet.fitting.describing import Columns, Windows, chosen_windows
 from streamdet.fitting.options import Options
 from streamdet.fitting.teaching.judging import Cover, Judge
 from streamdet.memory import Lesson, packed
+from streamdet.plant_clock import with_times
 from streamdet.spec import Spec
 from streamdet.units import format_samples
 
@@ -23,6 +24,10 @@ class Past(msgspec.Struct, frozen=True):
     means: Floats
     spreads: Floats
     changed: np.ndarray  # whether each was H1
+    samples: Floats  # windows × a few samples × lines, of which there are none unless the model has inputs
+
+    def only(self, chosen: np.ndarray) -> "Past | None":
+        return Past(*(each[chosen] for each in msgspec.structs.astuple(self))) if chosen.any() else None
 
 
 class Examples(msgspec.Struct, frozen=True):
@@ -35,13 +40,12 @@ class Examples(msgspec.Struct, frozen=True):
 
 def _changed(spec: Spec, data: Recordings, windows: Windows) -> np.ndarray:
     """Whether each window overlaps one that a detector does not call H0."""
-    detector, ends = Detector(Program(spec, alarms=False)), []
+    detector, ends, samples = Detector(Program(spec, alarms=False)), [], data.recorded.samples
+    samples = samples if data.times is None else with_times(samples, data.times)
     for start, stop in data.pieces:
         detector.gap()
         offset = start - detector.position
-        ends += [
-            offset + each.end for each in detector.push(data.samples[start:stop]) if each.decision != "H0"
-        ]
+        ends += [offset + each.end for each in detector.push(samples[start:stop]) if each.decision != "H0"]
     return np.asarray(
         np.searchsorted(ends, windows.starts + 2 * spec.window)
         > np.searchsorted(ends, windows.starts, "right")

@@ -13,17 +13,19 @@ from streamdet.fitting.one_class import common_unit, fit_regimes, weighted
 from streamdet.fitting.options import Options
 from streamdet.fitting.published import one_ball
 from streamdet.fitting.sensors import widened_checks
+from streamdet.fitting.teaching.conditions import under_inputs
 from streamdet.fitting.teaching.examples import Examples
 from streamdet.model import Contents
 from streamdet.spec import Class, Spec
 
 
 def extended(contents: Contents[Spec], lesson: Examples, options: Options) -> Contents[Spec]:
+    contents, lesson = under_inputs(contents, lesson, options)
     assert lesson.data
     data, spec, owner = lesson.data, contents.spec, len(contents.spec.classes)
     if owner >= constants.MOST_CLASSES:
         raise FitError(f"this kind of model takes each lesson as a class, and may have {owner}: fit it again")
-    columns = Columns(spec.frames, options.window)
+    columns = Columns(spec.frames, spec.window, spec.response)
     spec = replace(spec, classes=(*spec.classes, Class(data.name, data.normal)))
     if options.calibrated:
         cleaned = clean([data], lambda _: columns, options)[0]
@@ -40,5 +42,5 @@ def extended(contents: Contents[Spec], lesson: Examples, options: Options) -> Co
     report = contents.report | {
         key: [*contents.report.get(key, ()), *entries] for key, entries in added.items()
     }
-    spec = widened_checks(spec, data, lesson.sensors_are_sound) if data.normal else spec
+    spec = widened_checks(spec, data.recorded, lesson.sensors_are_sound) if data.normal else spec
     return replace(contents, spec=spec, report=report)

@@ -12,6 +12,7 @@ from streamdet.fitting.describing import Columns, Windows
 from streamdet.fitting.options import Options, Progress
 from streamdet.fitting.sensors import widened_checks, widened_extremes
 from streamdet.fitting.teaching import extension, reporting
+from streamdet.fitting.teaching.conditions import under_inputs
 from streamdet.fitting.teaching.covering import Covering
 from streamdet.fitting.teaching.examples import Examples, described, lesson_of
 from streamdet.fitting.teaching.joining import joined
@@ -45,7 +46,10 @@ def _bounded(
 
 
 def _with_checks_for(spec: Spec, columns: Columns, examples: Examples) -> Spec:
-    if examples.past:
+    """`examples` are as they were recorded."""
+    if examples.past and spec.response:
+        spec = widened_extremes(spec, np.concatenate(examples.past.samples)[:, : len(spec.channels)])
+    elif examples.past:
         levels, deviations = reporting.levels_and_deviations(spec, columns, examples.past.means)
         reach = _DEVIATIONS * np.nan_to_num(deviations)
         spec = widened_extremes(spec, np.r_[levels - reach, levels + reach])
@@ -71,28 +75,31 @@ def _covered(
     if (regime := covering.regime(earlier.owner if earlier else len(classes))) is None:
         return spec
     if normal:
-        regime = replace(regime, spectra=taught_spectra(regime, spec, examples.data, windows))
+        regime = replace(
+            regime, spectra=taught_spectra(regime, spec, examples.data and examples.data.recorded, windows)
+        )
     if place is None:
         return replace(spec, regimes=(*regimes, regime), classes=(*classes, Class(None, normal)))
     regimes[place] = regime
     return replace(spec, regimes=tuple(regimes))
 
 
-def _taught(contents: Contents[Spec], examples: Examples, options: Options) -> Contents[Spec]:
+def _taught(contents: Contents[Spec], given: Examples, options: Options) -> Contents[Spec]:
+    given = replace(given, data=given.data and without_placeholders(given.data)[0])
+    contents, examples = under_inputs(contents, given, options)
     spec, lessons, changed = contents.spec, contents.lessons, dict[int, Windows]()
-    columns = Columns(spec.frames, spec.window)
-    examples = replace(examples, data=examples.data and without_placeholders(examples.data)[0])
-    windows = described(examples, columns, options)
-    if lesson := lesson_of(examples, windows, spec, columns):
+    columns = Columns(spec.frames, spec.window, spec.response)
+    windows = described(examples, columns, options) if examples.data or examples.past else None
+    if windows and (lesson := lesson_of(examples, windows, spec, columns)):
         lessons += (lesson,)
         taught = Taught.of([each for each in lessons if each.normal == lesson.normal], spec.window)
         if lesson.normal:
             spec, changed = joined(spec, columns, contents.memory, taught, options)
         spec = _covered(spec, columns, taught, examples, windows, options)
-    spec = _with_checks_for(spec, columns, examples) if examples.normal else spec
+    spec = _with_checks_for(spec, columns, given) if given.normal else spec
     memory, lessons = _bounded(contents.memory, lessons)
     contents = replace(contents, spec=spec, memory=memory, lessons=lessons)
-    return replace(contents, report=reporting.after_lesson(contents, columns, examples, windows, changed))
+    return replace(contents, report=reporting.after_lesson(contents, columns, given, windows, changed))
 
 
 def teach(model: Model, lessons: Sequence[Examples], progress: Progress | None = None) -> Model:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from streamdet.arrays import Floats
-from streamdet.fitting import constants
+from streamdet.fitting import averages, constants
 from streamdet.fitting.describing import Columns, Windows, describe
 from streamdet.fitting.sensitivity import GAINS, SHIFTS, least_watched, needed, ranges_of, reported
+from streamdet.fitting.teaching.conditions import lines_of
 from streamdet.fitting.teaching.examples import Examples
 from streamdet.fitting.teaching.judging import Judge
 from streamdet.memory import spread_evenly
@@ -36,7 +37,10 @@ class Sensitivity:
         self._channels = least_watched(spec, spec.regimes[0], self._ranges)
         # Levels and relations are linear, so a steady signal shows how far each moves with a channel.
         steady = np.tile(spec.extremes[: len(spec.channels)], (1 + len(self._channels), 1))
-        steady[1 + np.arange(len(self._channels)), self._channels] += self._ranges[self._channels]
+        units = np.ones(len(self._ranges))
+        if spec.response:  # The frames describe residuals.
+            units[list(spec.response.outputs)] = spec.response.scatters
+        steady[1 + np.arange(len(self._channels)), self._channels] += (self._ranges / units)[self._channels]
         starts = spec.window * np.arange(len(steady))
         rows = describe(np.repeat(steady, spec.window, axis=0), starts, columns, spec.window).means
         self._slopes = (rows[1:] - rows[0]) * columns.levels
@@ -67,13 +71,21 @@ class Sensitivity:
         return reported(self._spec, gain, dict(zip(self._channels, shifts, strict=True)), self._ranges)
 
 
-def _of_lesson(earlier: Mapping[str, Any], windows: Windows, spec: Spec, columns: Columns) -> dict[str, Any]:
+def _of_lesson(
+    earlier: Mapping[str, Any], examples: Examples, windows: Windows | None, spec: Spec, columns: Columns
+) -> dict[str, Any]:
     """The figures of a name are those of its latest lesson, but for the counts."""
-    figures = levels_and_deviations(spec, columns, windows.means)
-    level, deviation = (np.nan_to_num(np.median(each, axis=0)).tolist() for each in figures)
+    if spec.response:
+        samples = lines_of(examples, spec.response)[: len(spec.channels)].T
+        figures = averages.mean(samples, 0), np.sqrt(averages.variance(samples, 0))
+    else:
+        assert windows
+        figures = tuple(np.median(levels_and_deviations(spec, columns, windows.means), axis=1))
+    level, deviation = np.nan_to_num(figures).tolist()
+    count = max(round(windows.effective) if windows else 0, len(examples.past.means) if examples.past else 0)
     return {
         "lessons": earlier.get("lessons", 0) + 1,
-        "windows": earlier.get("windows", 0) + round(windows.effective),
+        "windows": earlier.get("windows", 0) + count,
         "level": level,
         "deviation": deviation,
     }
@@ -83,18 +95,21 @@ def after_lesson(
     contents: Contents[Spec],
     columns: Columns,
     examples: Examples,
-    windows: Windows,
+    windows: Windows | None,
     changed: Mapping[int, Windows],
 ) -> dict[str, Any]:
-    """`changed` has the windows of each regime of the baseline that the lesson has changed, by its place."""
+    """`changed` has the windows of each regime of the baseline that the lesson has changed, by its place.
+
+    A lesson that only takes a range of inputs in has no `windows`, and is judged as the baseline is.
+    """
     spec, report, key = contents.spec, contents.report, (examples.name, examples.normal)
     names = {(each["name"], each["normal"]): each for each in report.get("lessons", ())}
     entry = {"name": examples.name, "normal": examples.normal}
-    entry = names[key] = entry | _of_lesson(names.pop(key, {}), windows, spec, columns)
+    entry = names[key] = entry | _of_lesson(names.pop(key, {}), examples, windows, spec, columns)
     regimes, sensitivity = list(report["regimes"]), list(report["sensitivity"])
     if examples.normal:
         catches = Sensitivity(spec, columns)
-        entry["sensitivity"] = catches(windows)
+        entry["sensitivity"] = catches(windows) if windows else sensitivity[0]
         for place, own in changed.items():  # The normal regimes come first, as they do in the report.
             regimes[place] = regimes[place] | {"balls": len(spec.regimes[place].centres)}
             sensitivity[place] = catches(own)

@@ -11,6 +11,7 @@ from streamdet.daemon.storage.lessons import Lesson
 from streamdet.daemon.web.access import Viewer
 from streamdet.daemon.web.pages.parts import Machine
 from streamdet.wire.events import AlarmEvent
+from streamdet.wording import is_about_inputs, is_teachable
 
 _SILENCES = {"30min": "30 minutes", "2h": "2 hours", "8h": "8 hours", "1d": "1 day", "7d": "1 week"}
 
@@ -91,7 +92,11 @@ def _lesson(
 
 
 def _accepting(alarm: AlarmEvent) -> Element:
-    return _lesson("Teach the model what this alarm was.", {"alarm": alarm.id}, "fault")
+    return _lesson(
+        "Teach the model what this alarm was.",
+        {"alarm": alarm.id},
+        "normal" if is_about_inputs(alarm) else "fault",
+    )
 
 
 def accepting_span(stream: str) -> Element:
@@ -119,7 +124,7 @@ def controls(machine: Machine, viewer: Viewer, alarm: AlarmEvent | None = None) 
             _acknowledging(one, machine) for one in machine.alarms if alarm is None or alarm.id == one.id
         ]
         forms += [_silencing(machine), *(_relearning(machine) if machine.status.learns else [])]
-        forms += [_accepting(alarm)] if alarm and alarm.kind == "change" else []
+        forms += [_accepting(alarm)] if alarm and is_teachable(alarm) else []
     elif viewer.can_sign_in:
         token = tag(
             "input",

@@ -13,7 +13,7 @@ from streamdet.charts.markup import Content, table, tag
 from streamdet.charts.strips import TICKS, key, plot, ticks
 from streamdet.daemon.storage.records import Action, StreamControls
 from streamdet.daemon.workers.status import StreamStatus
-from streamdet.decisions import DECISIONS, SEVERITIES
+from streamdet.decisions import DECISIONS, SEVERITIES, UNFAMILIAR
 from streamdet.trend import Points
 from streamdet.wire.events import AlarmEvent, severity_level
 
@@ -98,7 +98,8 @@ def condition(machine: Machine) -> str:
         share = status.learned or 0
         return f"Has {int(100 * share)}% of its baseline." if share < 1 else "Fitting its model."
     if status.state == "invalid":
-        return f"Bad data: {wording.explain(status.reason)}."
+        what = "Not being judged" if status.reason == UNFAMILIAR else "Bad data"
+        return f"{what}: {wording.explain(status.reason)}."
     health = (
         ""
         if status.health is None
@@ -131,6 +132,7 @@ def open_alarm(alarm: AlarmEvent, machine: Machine, most_causes: int | None = No
     """How bad it is, since when and why."""
     since = alarm.since or alarm.time
     what = "sensor fault" if alarm.kind == "sensor" else "the machine has changed"
+    what = "unfamiliar conditions" if wording.is_about_inputs(alarm) else what
     made = tag(
         "div",
         tag("p", tag("b", f"{alarm.severity.capitalize()}: {what}")),
@@ -172,7 +174,7 @@ def trend(machine: Machine, events: Sequence[AlarmEvent], start: float, stop: fl
 
 
 def trend_key() -> Element:
-    lines = {"observed": "mean health figure", "range": "lowest to highest", "invalid": "bad data"}
+    lines = {"observed": "mean health figure", "range": "lowest to highest", "invalid": "not judged"}
     return key(lines | {severity: severity for severity in SEVERITIES})
 
 

@@ -1,0 +1,239 @@
+"""What the inputs lead one to expect of the other channels, and what they leave unexplained.
+
+A tree sorts each sample into a leaf by its inputs. The leaf has a box, which holds the inputs that were
+recorded there. For each output it has two planes: the expected level, and the usual scatter about that.
+
+The functions work on a `sheet`, which has a column for each sample. Its first rows are the *lines*: the
+channels, and then the calendar's two. Below come a residual for each channel, and the rows that are named
+here. Each call takes `count` samples from `first` on. In the engine they share one `leaf`, so that the loops
+are vectorised. `Sheet` gives an array with the leaf of each, for NumPy.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamdet.arrays import Floats
+from streamdet.jit import inlined, jitable
+from streamdet.simd import each
+from streamdet.spec import Response, Tree
+
+UNFAMILIAR_FROM = 0.2
+"""The distance beyond the boxes, in recorded ranges, from which a window cannot be H0. Without inputs, a
+fifth of its range is the least change of a level that matters."""
+_FURTHEST = 4.0  # ranges; the doubt grows no further with the distance alone, so that gross faults still show
+_HUGE = 1e100
+# Columns of `Tables.outputs`, after the channel. The trend has one for each input.
+KNEE, REACH, USUAL_SCATTER, TREND = range(1, 5)
+# Rows of a sheet, from its end.
+LEAF, DISTANCE, OTHER_LEAF, OTHER_DISTANCE, LEVEL, SCATTER, DOUBT = range(-7, 0)
+
+
+class Tables(NamedTuple):
+    """A `Response` with its trees in one set of arrays. Compiled code has a plain tuple of these."""
+
+    inputs: Floats  # for each: its line, and 1 ÷ its recorded range
+    outputs: Floats  # for each: its channel, and the columns above
+    roots: Floats  # for each tree: its root, and its depth
+    splits: Floats
+    cells: Floats  # like the boxes, but reaching to the cuts: above the first value, and up to the second
+    boxes: Floats
+    planes: Floats
+
+
+def _cells(tree: Tree) -> Floats:
+    leaves, forks = tree.sizes
+    cells = np.tile([-np.inf, np.inf], (leaves + forks, tree.boxes.shape[1], 1))
+    for node, (j, cut, left, right) in reversed(list(enumerate(tree.forks.tolist(), leaves))):
+        cells[[int(left), int(right)]] = cells[node]
+        cells[int(left), int(j), 1] = cells[int(right), int(j), 0] = cut
+    return cells[:leaves]
+
+
+def tables_of(response: Response) -> Tables:
+    """The leaves of all trees come first among the nodes, so that a leaf has one number in all arrays."""
+    trees = response.trees
+    leaves, forks = (np.cumsum([0, *sizes]) for sizes in zip(*(tree.sizes for tree in trees), strict=True))
+    splits, roots = np.empty((leaves[-1] + forks[-1], 4)), []
+    for k, tree in enumerate(trees):
+        places = np.r_[leaves[k] : leaves[k + 1], leaves[-1] + forks[k] : leaves[-1] + forks[k + 1]]
+        splits[places[: len(tree.boxes)]] = places[: len(tree.boxes), None] * [0, 0, 1, 1]
+        lines, children = (
+            np.take(response.inputs, tree.forks[:, 0].astype(int)),
+            tree.forks[:, 2:].astype(int),
+        )
+        splits[places[len(tree.boxes) :]] = np.column_stack([lines, tree.forks[:, 1], places[children]])
+        roots.append((places[-1], tree.depth))
+    return Tables(
+        np.column_stack([response.inputs, 1 / response.ranges]),
+        np.column_stack(
+            [response.outputs, response.knees, response.reaches, response.scatters, response.trend]
+        ),
+        np.array(roots, np.float64),
+        splits,
+        np.concatenate([_cells(tree) for tree in trees]),
+        np.concatenate([tree.boxes for tree in trees]),
+        np.concatenate([tree.planes for tree in trees]),
+    )
+
+
+def sheet_rows(lines: int, channels: int) -> int:
+    return lines + channels - LEAF
+
+
+@inlined
+def calendar_of(local: Any) -> tuple[Any, Any]:
+    """The minute of the day and the weekday, with Monday as 0, from seconds since 1970 on the plant's clock.
+
+    Rounding to the minute keeps a logger's jitter from moving a sample across midnight.
+    """
+    minutes = np.floor(local / 60 + 0.5)
+    days = np.floor(minutes / 1440)
+    return minutes - 1440 * days, days + 3 - 7 * np.floor((days + 3) / 7)
+
+
+@inlined
+def _within(value: Any, low: Any, high: Any) -> Any:
+    return np.minimum(np.maximum(value, low), high)
+
+
+@inlined
+def excess(value: Any, low: Any, high: Any) -> Any:
+    """How far it lies outside these bounds."""
+    return np.minimum(abs(value - _within(value, low, high)), _HUGE)
+
+
+@inlined
+def leaf_of(tables: Any, tree: int, sheet: Floats, t: Any) -> Any:
+    """For the column `t`, or for an array of them."""
+    roots, splits = tables[2], tables[3]
+    node = 0 * t + int(roots[tree, 0])
+    for _ in range(int(roots[tree, 1])):  # A leaf leads to itself.
+        node = np.int64(splits[node, 2 + (sheet[np.int64(splits[node, 0]), t] > splits[node, 1])])
+    return node
+
+
+@inlined
+def place(tables: Any, sheet: Floats, leaf: Any, first: int, count: int, row: int) -> None:
+    """Write the leaf into `row`, and into the next how many recorded ranges a sample lies beyond its box."""
+    inputs, boxes, leaves, distances = tables[0], tables[5], sheet[row][first:], sheet[row + 1][first:]
+    for t in each(count):
+        leaves[t], distances[t] = leaf, 0.0
+    for j in range(len(inputs)):
+        line, gain = sheet[int(inputs[j, 0])][first:], inputs[j, 1]
+        low, high = boxes[leaf, j, 0], boxes[leaf, j, 1]
+        for t in each(count):
+            distances[t] += gain * excess(line[t], low, high)
+
+
+@inlined
+def take_nearer(sheet: Floats, first: int, count: int) -> None:
+    """A later tree, which lessons have grown, takes the samples that it lies nearer to."""
+    leaves, distances = sheet[LEAF][first:], sheet[DISTANCE][first:]
+    other_leaves, other_distances = sheet[OTHER_LEAF][first:], sheet[OTHER_DISTANCE][first:]
+    for t in each(count):
+        leaves[t] += (other_distances[t] < distances[t]) * (other_leaves[t] - leaves[t])
+        distances[t] = np.minimum(distances[t], other_distances[t])
+
+
+@inlined
+def expect(tables: Any, sheet: Floats, leaf: Any, first: int, count: int, o: int) -> None:
+    """Write the level of output `o`, and its usual scatter about that."""
+    inputs, planes, levels, scatters = tables[0], tables[6], sheet[LEVEL][first:], sheet[SCATTER][first:]
+    level, scatter, least = planes[leaf, o, 0], planes[leaf, o, 1], planes[leaf, o, 2]
+    for t in each(count):
+        levels[t], scatters[t] = level, scatter
+    for j in range(len(inputs)):
+        line = sheet[int(inputs[j, 0])][first:]
+        slope, scatter_slope = planes[leaf, o, 3 + j], planes[leaf, o, 3 + len(inputs) + j]
+        for t in each(count):
+            value = _within(line[t], -_HUGE, _HUGE)
+            levels[t] += slope * value
+            scatters[t] += scatter_slope * value
+    for t in each(count):
+        scatters[t] = np.maximum(scatters[t], least)
+
+
+@jitable
+def doubt(tables: Any, sheet: Floats, leaf: Any, first: int, count: int, o: int) -> None:
+    """Write how wrong that level may be, as the plane is carried on beyond its box.
+
+    The true curve may level off at the edge or rise twice as steeply, and may go on bending as it did within
+    the recorded range. Besides, it may move by its reach for each range that the inputs lie beyond.
+    """
+    inputs, outputs, _, _, _, boxes, planes = tables
+    doubts, distances, reach = sheet[DOUBT][first:], sheet[DISTANCE][first:], outputs[o, REACH]
+    for t in each(count):
+        doubts[t] = reach * np.minimum(distances[t], _FURTHEST)
+    for j in range(len(inputs)):
+        line, low, high = sheet[int(inputs[j, 0])][first:], boxes[leaf, j, 0], boxes[leaf, j, 1]
+        slope, bend = abs(planes[leaf, o, 3 + j]), abs(planes[leaf, o, 3 + j] - outputs[o, TREND + j])
+        for t in each(count):
+            doubts[t] += (slope + bend * np.minimum(distances[t], _FURTHEST)) * excess(line[t], low, high)
+
+
+@jitable
+def write_residuals(
+    tables: Any, sheet: Floats, leaf: Any, first: int, count: int, lines: int, is_beyond: bool
+) -> None:
+    """Of placed samples, in units of the scatter. An input's row gets its value, kept within the box.
+
+    Beyond its output's knee, a residual grows only with its square root. So a brief stop or an early start
+    weighs little, while a larger fault still shows as larger.
+    """
+    inputs, outputs, boxes = tables[0], tables[1], tables[5]
+    levels, scatters, doubts = sheet[LEVEL][first:], sheet[SCATTER][first:], sheet[DOUBT][first:]
+    for o in range(len(outputs)):
+        channel, knee, usual = int(outputs[o, 0]), outputs[o, KNEE], outputs[o, USUAL_SCATTER]
+        line, residuals = sheet[channel][first:], sheet[lines + channel][first:]
+        expect(tables, sheet, leaf, first, count, o)
+        for t in each(count):
+            residuals[t] = (_within(line[t], -_HUGE, _HUGE) - levels[t]) / scatters[t]
+        if knee and is_beyond:
+            doubt(tables, sheet, leaf, first, count, o)
+        for t in each(count if knee else 0):
+            # Where the level is in doubt, a gross fault must still be able to pass the wider tolerance.
+            limit = knee * np.maximum(scatters[t], usual) + (2 * doubts[t] if is_beyond else 0.0)
+            residuals[t] /= np.sqrt(np.maximum(1.0, abs(residuals[t]) * scatters[t] / limit))
+    for j in range(len(inputs)):
+        channel, low, high = int(inputs[j, 0]), boxes[leaf, j, 0], boxes[leaf, j, 1]
+        if lines + channel < len(sheet) + LEAF:  # The calendar has no such rows.
+            line, kept = sheet[channel][first:], sheet[lines + channel][first:]
+            for t in each(count):
+                kept[t] = _within(line[t], low, high)
+
+
+class Sheet:
+    """Any samples, placed in their leaves, for fitting and for findings. `lines` is lines × samples."""
+
+    def __init__(self, tables: Tables, lines: Floats, channels: int) -> None:
+        self._tables, (self._lines, count) = tables, lines.shape
+        cells = self._cells = np.empty((sheet_rows(len(lines), channels), count))
+        cells[: len(lines)] = np.where(np.isinf(lines), np.nan, lines)
+        for tree in range(len(tables.roots)):
+            leaves = leaf_of(tables, tree, cells, np.arange(count))
+            place(tables, cells, leaves, 0, count, OTHER_LEAF if tree else LEAF)
+            take_nearer(cells, 0, count * bool(tree))
+        self.leaves, self.distances = cells[LEAF].astype(np.int64), cells[DISTANCE]
+        self._every = tables, cells, self.leaves, 0, count
+
+    @classmethod
+    def of(cls, response: Response, lines: Floats) -> "Sheet":
+        return cls(tables_of(response), lines, response.channels)
+
+    def residuals(self) -> Floats:
+        """Samples × channels."""
+        write_residuals(*self._every, self._lines, bool((self.distances > 0).any()))
+        return self._cells[self._lines : LEAF].T
+
+    def expected(self, channel: int) -> Floats:
+        """An output's levels, scatters and doubts."""
+        o = self._tables.outputs[:, 0].tolist().index(channel)
+        expect(*self._every, o)
+        doubt(*self._every, o)
+        return self._cells[LEVEL:].copy()
+
+    def excess(self, j: int) -> Floats:
+        """How far input `j` lies beyond each sample's box."""
+        line = self._cells[int(self._tables.inputs[j, 0])]
+        return np.asarray(excess(line, *self._tables.boxes[self.leaves, j].T))
