@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import streamdet
+from benchmarks.inputs import turbine
 from benchmarks.simulated import CHILLER, autoregressive, duty_cycle, variable_machine
 from streamdet import wording
 from streamdet.engine.response import Sheet
@@ -14,7 +15,7 @@ from streamdet.engine.step import ADVANCE
 from streamdet.errors import FitError, InputError, StorageError
 from streamdet.model import Model
 from tests.chillers import INPUTS, SUMMER, WINTER, fit, of_winter, of_year, running
-from tests.common import alarms, noise, said, share, statistics
+from tests.common import DATA, alarms, noise, real_data, said, share, statistics
 
 
 def power_times(samples, factor):
@@ -30,6 +31,13 @@ def test_a_small_loss_is_caught_through_a_year_of_weather():
     assert share(of_year(), running(1), "H0") >= 0.98
     assert share(of_year(), running(2, loss=0.05)) >= 0.85
     assert share(streamdet.fit(running(0), window=12), running(2, loss=0.05)) < 0.1
+
+
+@real_data
+def test_a_real_turbine_that_loses_a_fifth_of_its_power_is_caught():
+    flagged, caught = turbine(DATA, inputs=["wind"])
+    assert flagged <= 0.08
+    assert caught >= 0.85
 
 
 def test_the_finding_says_what_was_expected():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.chillers import frame, in_shifts
 from tests.end_to_end.recipes import block
 from tests.evaluation.machine import run
 
@@ -57,3 +58,18 @@ def test_slow_process_data(tmp_path, monkeypatch):
     fitted, alarms = follow("process-data.md")
     assert re.search(r"took +flow, pressure, temperature\n", fitted)
     assert re.search(r"2024-02-06 .*alarm raised: flow", alarms)
+
+
+def test_plant_that_follows_the_weather(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = frame(in_shifts(0)).tz_localize(None)
+    table.loc["2024-10-19"] = frame(in_shifts(0, days=6)).tz_localize(None).loc["2024-10-19"]
+    table.loc["2024-11-25":, "power (kW)"] *= 1.1
+    table.round(1).to_csv("chiller.csv", date_format="%Y-%m-%d %H:%M")
+    fitted, alarms, _ = follow("weather.md")
+    assert re.search(r"input +load .*\ninput +outdoor .*\ncalendar .*Europe/Berlin", fitted)
+    assert re.search(r"2024-10-19 .*raised: it is running on a Saturday", alarms)
+    assert re.search(r"2024-11-2\d .*raised: power is \d+% above what this load and outdoor give", alarms)
+    assert 'class="expected"' in Path("chiller.html").read_text()
+    Path("fleet.toml").write_text(block("weather.md", "toml"))
+    run("serve", "--config", "fleet.toml", "--check")

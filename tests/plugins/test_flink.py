@@ -27,6 +27,7 @@ from streamdet.errors import InputError, StreamdetError
 from streamdet.streams.stream import Stream
 from streamdet.wire.codec import Message, decode, encode
 from streamdet.wire.events import AlarmEvent, DecisionEvent, decode_event, encode_event
+from tests.chillers import TIMES, WEEK, in_shifts, of_shifts
 from tests.plugins.flink_rig import Job, Subtask, committed, wait_for
 from tests.stored import scenario
 from tests.stored.test_release import assert_same, every_release, expected_of
@@ -255,6 +256,27 @@ def test_late_and_repeated_messages_are_put_in_order_and_no_wait_lasts(model, tm
         (e.end, e.statistic) for e in (decode_event(x.encode()) for x in committed(tmp_path / "output"))
     )
     assert found == [(decision.end, decision.statistic) for decision in expected]
+
+
+@needs_java
+def test_a_calendar_decides_as_offline_through_a_change_of_the_clocks(tmp_path):
+    rows = np.arange(11 * WEEK, 15 * WEEK)
+    samples = in_shifts(1, days=6)
+    dated = [Message("a", samples[part], time=float(TIMES[part[0]])) for part in np.array_split(rows, 96)]
+    (tmp_path / "in").write_text("\n".join(map(as_json, [*dated, Message("undated", samples[:6])])))
+    os.environ.setdefault("FLINK_LOG_DIR", str(tmp_path))
+    environment = local_environment(1)
+    frames = detect(read_lines(environment, str(tmp_path / "in")), of_shifts(), refusals=True)
+    write_lines(frames, str(tmp_path / "output"))
+    run(environment)
+    lines = committed(tmp_path / "output")
+    events = events_of(lines, "a")
+    assert [(e.end, e.decision, e.statistic) for e in events if e.topic == "decision"] == [
+        (d.end, d.decision, d.statistic) for d in of_shifts().detector().push(samples[rows], TIMES[rows[0]])
+    ]
+    assert "running on a Saturday" in next(e for e in events if e.topic == "alarm").findings[0].text
+    (refusal,) = (line for line in lines if line.startswith("refused.undated"))
+    assert "the samples need dates" in refusal
 
 
 def test_state_outranks_the_cache(model, messages):

@@ -12,6 +12,7 @@ from river.checks import common
 from streamdet_plugins.river import MMDAnomaly, MMDDrift
 
 from streamdet.errors import InputError
+from tests.chillers import INPUTS, TIMES, WEEK, WINTER, ZONE, frame, in_shifts, of_shifts, running
 from tests.evaluation.machine import CHANNELS, healthy, model, save_model, shaking
 
 
@@ -43,6 +44,34 @@ def test_from_a_file_it_gives_the_librarys_alarms_and_survives_pickling(tmp_path
     for twin in (pickle.loads(pickle.dumps(detector)), copy.deepcopy(detector)):
         assert [550 + place for place in drifts(twin, features(samples[550:]))] == raised
     assert len(raised) == 2
+
+
+@pytest.mark.parametrize("clock", ["aware", "naive", "seconds"])
+def test_with_a_calendar_work_on_a_weekend_is_a_drift(clock):
+    table = frame(np.concatenate([in_shifts(1)[: 6 * WEEK], in_shifts(1, days=6)[6 * WEEK :]]))[: 7 * WEEK]
+    times = {"aware": table.index, "naive": table.index.tz_localize(None), "seconds": TIMES}[clock]
+    stream = [x | {"time": time} for x, time in zip(table.to_dict("records"), times, strict=False)]
+    options = {"inputs": INPUTS, "calendar": ZONE}
+    (place,) = drifts(MMDDrift(window=6, warm_up=6 * WEEK, options=options), stream)
+    assert table.index[place - 1].day_name() == "Saturday"
+    scorer, scores = MMDAnomaly(window=6, warm_up=6 * WEEK, options=options), []
+    for x in stream:
+        scores.append(scorer.score_one(x))
+        scorer.learn_one(x)
+    assert np.quantile(scores[6 * WEEK : 6 * WEEK + 5 * 24], 0.95) < 0.5 < scores[place - 1]
+
+
+def test_a_calendar_refuses_observations_without_times(tmp_path):
+    of_shifts().save(tmp_path / "chiller.sdm")
+    for options in ({"model": str(tmp_path / "chiller.sdm")}, {"options": {"calendar": ZONE}}):
+        with pytest.raises(InputError, match="give each observation a datetime"):
+            MMDDrift(**options).update(frame(in_shifts(0)).to_dict("records")[0])
+
+
+def test_a_new_season_is_no_drift():
+    detector = MMDDrift(window=12, warm_up=WINTER.stop, options={"inputs": INPUTS})
+    assert drifts(detector, frame(running(0))[: 30 * WEEK].to_dict("records")) == []
+    assert detector.decision.reason == "unfamiliar"
 
 
 def test_a_constant_stream_that_wakes_is_one_drift():
