@@ -108,11 +108,13 @@ def _cases(random):
     plant = [chiller(random, times, shifts(times, ZONE)) for _ in range(2)]
     wide = [np.column_stack([each, each[:, 2:] * random.normal(1, 0.02, (len(each), 17))]) for each in plant]
     both = {"inputs": [0, 1], "calendar": ZONE}
+    yield "chiller, 2 inputs", plant, times, 36, 36, {"inputs": [0, 1]}
     for window, hop in ((6, 6), (36, 36), (144, 144), (36, 1)):
-        yield "chiller, 2 inputs", plant, times, window, hop, {"inputs": [0, 1]}
         yield "chiller, 2 inputs and a calendar", plant, times, window, hop, both
     yield "chiller, a calendar alone", plant, times, 36, 36, {"calendar": ZONE}
-    yield "its power, a calendar alone", [each[:, 2:] for each in plant], times, 36, 36, {"calendar": ZONE}
+    powers = [each[:, 2:] for each in plant]
+    for window in (6, 36, 144, 1008):
+        yield "its power, a calendar alone", powers, times, window, window, {"calendar": ZONE}
     yield "20 channels, 2 inputs and a calendar", wide, times, 36, 36, both
     machine = [variable_machine(random, speeds, rpm=True) for _ in range(2)]
     for window in (256, 2048):
@@ -124,6 +126,10 @@ def _cases(random):
             window,
             {"inputs": [3]},
         )
+    hours = times[: 4 * 1008 : 6]
+    captures = [variable_machine(random, np.repeat(shifts(hours, ZONE), 512) * 1.0) for _ in range(2)]
+    stamps = np.add.outer(hours, np.arange(512) / 100).ravel()
+    yield "3 axes, a calendar alone", captures, stamps, 512, 512, {"calendar": ZONE}
 
 
 def _speed_row(name, signals, times, window, hop, options):

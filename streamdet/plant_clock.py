@@ -49,7 +49,7 @@ class PlantClock:
             samples, time = samples[:, :-1], samples[:, -1]
         elif samples.ndim != 2 or samples.shape[1] != channels:
             samples = as_rows(samples, channels)
-        if isinstance(time, float | int) and units.FIRST_DATE < time < units.LAST_DATE:
+        if isinstance(time, (float, int)) and units.FIRST_DATE < time < units.LAST_DATE:
             since, until, offset = self._span
             if not since <= time < until:
                 since, until, offset = self._span = zones.steady_span(self._zone, time)

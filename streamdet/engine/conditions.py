@@ -6,7 +6,7 @@ from typing import Any
 from streamdet.arrays import Floats
 from streamdet.engine import response
 from streamdet.engine.layout import INPUT, LEVEL, PROCESS_ENERGY, RELATION, VIBRATION_ENERGY
-from streamdet.engine.response import DISTANCE, DOUBT, LEAF, OTHER_LEAF, SCATTER, TREND, UNFAMILIAR_FROM
+from streamdet.engine.response import DISTANCE, DOUBT, SCATTER, TREND, UNFAMILIAR_FROM
 from streamdet.jit import inlined, jitable
 from streamdet.methods.base import Record
 from streamdet.simd import as_table
@@ -24,7 +24,6 @@ def tables_in(rule: Record, reals: Floats) -> tuple[Floats, ...]:
         as_table(reals[rule["outputs_at"] :], (outputs, TREND + inputs)),
         as_table(reals[rule["roots_at"] :], (rule["trees"], 2)),
         as_table(reals[rule["splits_at"] :], (2 * leaves - rule["trees"], 4)),
-        as_table(reals[rule["cells_at"] :], (leaves, inputs, 2)),
         as_table(reals[rule["boxes_at"] :], (leaves, inputs, 2)),
         as_table(reals[rule["planes_at"] :], (leaves, outputs, 3 + 2 * inputs)),
     )
@@ -40,43 +39,11 @@ def has_faulty_input(rule: Record, reals: Floats, sensors: Any) -> int:
     return 0
 
 
-@inlined
-def _is_in_cell(tables: Any, sheet: Floats, leaf: int, t: int) -> bool:
-    inputs, cells, is_inside = tables[0], tables[4], True
-    for j in range(len(inputs)):
-        value = sheet[int(inputs[j, 0]), t]
-        is_inside &= (cells[leaf, j, 0] < value) & (value <= cells[leaf, j, 1])
-    return is_inside
-
-
-@jitable
-def _place_runs(tables: Any, tree: int, sheet: Floats, first: int, stop: int, row: int) -> None:
-    """Inputs move slowly, so the tree is asked only when a sample leaves the leaf of the one before."""
-    while first < stop:
-        leaf, end = response.leaf_of(tables, tree, sheet, first), first + 1
-        while end < stop and _is_in_cell(tables, sheet, leaf, end):
-            end += 1
-        response.place(tables, sheet, leaf, first, end - first, row)
-        first = end
-
-
-@jitable
-def _run(sheet: Floats, first: int, stop: int) -> tuple[int, int]:
-    """The leaf of the sample `first`, and how many in a row have it."""
-    leaves, count = sheet[LEAF][first:stop], 1
-    while count < len(leaves) and leaves[count] == leaves[0]:
-        count += 1
-    return int(leaves[0]), count
-
-
 @jitable
 def write_expected(tables: Any, sheet: Floats, first: int, stop: int, o: int) -> None:
     """The levels, scatters and doubts of one output."""
-    while first < stop:
-        leaf, count = _run(sheet, first, stop)
-        response.expect(tables, sheet, leaf, first, count, o)
-        response.doubt(tables, sheet, leaf, first, count, o)
-        first += count
+    response.expect(tables, sheet, first, stop - first, o)
+    response.doubt(tables, sheet, first, stop - first, o)
 
 
 @jitable
@@ -121,14 +88,8 @@ def explain(rule: Record, state: Record, reals: Floats, sheet: Floats, doubles: 
     """Bring the window's residuals up to date, and note how far `beyond` the recorded range it lies."""
     tables, window, stop = tables_in(rule, reals), rule["window"], state["filled"]
     first = stop - (min(window, state["since"] - state["described"]) if state["described"] else window)
-    _place_runs(tables, 0, sheet, first, stop, LEAF)
-    for tree in range(1, rule["trees"]):
-        _place_runs(tables, tree, sheet, first, stop, OTHER_LEAF)
-        response.take_nearer(sheet, first, stop - first)
+    response.place(tables, sheet, first, stop - first)
     state["beyond"] = _root_mean_square(sheet[DISTANCE][stop - window : stop])
-    while first < stop:
-        leaf, count = _run(sheet, first, stop)
-        response.write_residuals(tables, sheet, leaf, first, count, rule["lines"], state["beyond"] > 0)
-        first += count
+    response.write_residuals(tables, sheet, first, stop - first, rule["lines"], state["beyond"] > 0)
     if state["beyond"]:
         _write_doubts(rule, state, reals, sheet, doubles)

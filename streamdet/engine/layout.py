@@ -54,7 +54,7 @@ RULE = record_type(
     " varying_at normal_at unmeasured_at steps_at stuck_at clipped_at rests_at repeats_at extremes_at"
     " vibrating_at harm_units_at faints_at told_at counts_at"
     " sums_at means_at moved_at scale_at reaches_at distances_at ratios_at query_at"
-    " lines inputs outputs trees leaves inputs_at outputs_at roots_at splits_at cells_at boxes_at"
+    " lines inputs outputs trees leaves inputs_at outputs_at roots_at splits_at boxes_at"
     " planes_at kinds_at doubts_at",
     "threshold cut inside allowance gain limit period",
 )

@@ -5,8 +5,8 @@ recorded there. For each output it has two planes: the expected level, and the u
 
 The functions work on a `sheet`, which has a column for each sample. Its first rows are the *lines*: the
 channels, and then the calendar's two. Below come a residual for each channel, and the rows that are named
-here. Each call takes `count` samples from `first` on. In the engine they share one `leaf`, so that the loops
-are vectorised. `Sheet` gives an array with the leaf of each, for NumPy.
+here. Each call takes `count` samples from `first` on. No loop branches on a sample, as noisy inputs would
+defeat the processor's predictions. Where all samples share a leaf, as in vibration, the loops are vectorised.
 """
 
 from typing import Any, NamedTuple
@@ -15,14 +15,15 @@ import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.jit import inlined, jitable
-from streamdet.simd import each
-from streamdet.spec import Response, Tree
+from streamdet.simd import each, how_many, indices
+from streamdet.spec import Response
 
 UNFAMILIAR_FROM = 0.2
 """The distance beyond the boxes, in recorded ranges, from which a window cannot be H0. Without inputs, a
 fifth of its range is the least change of a level that matters."""
 _FURTHEST = 4.0  # ranges; the doubt grows no further with the distance alone, so that gross faults still show
 _HUGE = 1e100
+_index = np.uint32  # Unsigned, which spares numba's check for a negative index.
 # Columns of `Tables.outputs`, after the channel. The trend has one for each input.
 KNEE, REACH, USUAL_SCATTER, TREND = range(1, 5)
 # Rows of a sheet, from its end.
@@ -36,18 +37,8 @@ class Tables(NamedTuple):
     outputs: Floats  # for each: its channel, and the columns above
     roots: Floats  # for each tree: its root, and its depth
     splits: Floats
-    cells: Floats  # like the boxes, but reaching to the cuts: above the first value, and up to the second
     boxes: Floats
     planes: Floats
-
-
-def _cells(tree: Tree) -> Floats:
-    leaves, forks = tree.sizes
-    cells = np.tile([-np.inf, np.inf], (leaves + forks, tree.boxes.shape[1], 1))
-    for node, (j, cut, left, right) in reversed(list(enumerate(tree.forks.tolist(), leaves))):
-        cells[[int(left), int(right)]] = cells[node]
-        cells[int(left), int(j), 1] = cells[int(right), int(j), 0] = cut
-    return cells[:leaves]
 
 
 def tables_of(response: Response) -> Tables:
@@ -71,7 +62,6 @@ def tables_of(response: Response) -> Tables:
         ),
         np.array(roots, np.float64),
         splits,
-        np.concatenate([_cells(tree) for tree in trees]),
         np.concatenate([tree.boxes for tree in trees]),
         np.concatenate([tree.planes for tree in trees]),
     )
@@ -104,103 +94,136 @@ def excess(value: Any, low: Any, high: Any) -> Any:
 
 
 @inlined
-def leaf_of(tables: Any, tree: int, sheet: Floats, t: Any) -> Any:
-    """For the column `t`, or for an array of them."""
-    roots, splits = tables[2], tables[3]
-    node = 0 * t + int(roots[tree, 0])
-    for _ in range(int(roots[tree, 1])):  # A leaf leads to itself.
-        node = np.int64(splits[node, 2 + (sheet[np.int64(splits[node, 0]), t] > splits[node, 1])])
-    return node
+def _count_above(line: Floats, count: int, cut: float) -> int:
+    above = 0
+    for t in each(count):
+        above += how_many(line[t] > cut)
+    return above
 
 
 @inlined
-def place(tables: Any, sheet: Floats, leaf: Any, first: int, count: int, row: int) -> None:
-    """Write the leaf into `row`, and into the next how many recorded ranges a sample lies beyond its box."""
-    inputs, boxes, leaves, distances = tables[0], tables[5], sheet[row][first:], sheet[row + 1][first:]
+def _shared_leaf(leaves: Floats, count: int) -> int:
+    """That of all samples, or else -1."""
+    others = 0
     for t in each(count):
-        leaves[t], distances[t] = leaf, 0.0
-    for j in range(len(inputs)):
-        line, gain = sheet[int(inputs[j, 0])][first:], inputs[j, 1]
-        low, high = boxes[leaf, j, 0], boxes[leaf, j, 1]
-        for t in each(count):
-            distances[t] += gain * excess(line[t], low, high)
-
-
-@inlined
-def take_nearer(sheet: Floats, first: int, count: int) -> None:
-    """A later tree, which lessons have grown, takes the samples that it lies nearer to."""
-    leaves, distances = sheet[LEAF][first:], sheet[DISTANCE][first:]
-    other_leaves, other_distances = sheet[OTHER_LEAF][first:], sheet[OTHER_DISTANCE][first:]
-    for t in each(count):
-        leaves[t] += (other_distances[t] < distances[t]) * (other_leaves[t] - leaves[t])
-        distances[t] = np.minimum(distances[t], other_distances[t])
-
-
-@inlined
-def expect(tables: Any, sheet: Floats, leaf: Any, first: int, count: int, o: int) -> None:
-    """Write the level of output `o`, and its usual scatter about that."""
-    inputs, planes, levels, scatters = tables[0], tables[6], sheet[LEVEL][first:], sheet[SCATTER][first:]
-    level, scatter, least = planes[leaf, o, 0], planes[leaf, o, 1], planes[leaf, o, 2]
-    for t in each(count):
-        levels[t], scatters[t] = level, scatter
-    for j in range(len(inputs)):
-        line = sheet[int(inputs[j, 0])][first:]
-        slope, scatter_slope = planes[leaf, o, 3 + j], planes[leaf, o, 3 + len(inputs) + j]
-        for t in each(count):
-            value = _within(line[t], -_HUGE, _HUGE)
-            levels[t] += slope * value
-            scatters[t] += scatter_slope * value
-    for t in each(count):
-        scatters[t] = np.maximum(scatters[t], least)
+        others += how_many(leaves[t] != leaves[0])
+    return int(leaves[0]) if count and not others else -1
 
 
 @jitable
-def doubt(tables: Any, sheet: Floats, leaf: Any, first: int, count: int, o: int) -> None:
+def _place_in(tables: Any, tree: int, sheet: Floats, first: int, count: int, row: int) -> None:
+    """Write each sample's leaf into `row`, and into the next how many recorded ranges it lies beyond that."""
+    inputs, _, roots, splits, boxes, _ = tables
+    nodes, distances, shared, depth = (
+        sheet[row][first:],
+        sheet[row + 1][first:],
+        roots[tree, 0],
+        roots[tree, 1],
+    )
+    while shared >= len(boxes):  # The samples go down together, as far as they can.
+        fork = splits[int(shared)]
+        above = _count_above(sheet[int(fork[0])][first:], count, fork[1])
+        if 0 < above < count:
+            break
+        shared, depth = fork[2 + (above > 0)], depth - 1
+    for t in each(count):
+        nodes[t], distances[t] = shared, 0.0
+    is_leaf = shared < len(boxes)
+    for _ in range(0 if is_leaf else int(depth)):  # A leaf leads to itself.
+        for t in indices(count):
+            node = _index(nodes[t])
+            is_above = sheet[_index(splits[node, 0]), _index(first + t)] > splits[node, 1]
+            nodes[t] = splits[node, _index(2 + is_above)]
+    for j in range(len(inputs)):
+        line, gain = sheet[int(inputs[j, 0])][first:], inputs[j, 1]
+        for t in each(count):
+            leaf = _index(shared) if is_leaf else _index(nodes[t])
+            distances[t] += gain * excess(line[t], boxes[leaf, j, 0], boxes[leaf, j, 1])
+
+
+@jitable
+def place(tables: Any, sheet: Floats, first: int, count: int) -> None:
+    """Write the leaves and distances. The tree that lessons have grown takes the samples nearer to it."""
+    leaves, distances = sheet[LEAF][first:], sheet[DISTANCE][first:]
+    other_leaves, other_distances = sheet[OTHER_LEAF][first:], sheet[OTHER_DISTANCE][first:]
+    for tree in range(len(tables[2])):
+        _place_in(tables, tree, sheet, first, count, OTHER_LEAF if tree else LEAF)
+        for t in each(count if tree else 0):
+            leaves[t] += (other_distances[t] < distances[t]) * (other_leaves[t] - leaves[t])
+            distances[t] = np.minimum(distances[t], other_distances[t])
+
+
+@jitable
+def expect(tables: Any, sheet: Floats, first: int, count: int, o: int) -> None:
+    """Write the level of output `o`, and its usual scatter about that."""
+    inputs, planes = tables[0], tables[5][:, o]
+    leaves, levels, scatters = sheet[LEAF][first:], sheet[LEVEL][first:], sheet[SCATTER][first:]
+    shared = _shared_leaf(leaves, count)
+    for t in each(count):
+        leaf = _index(leaves[t]) if shared < 0 else _index(shared)
+        levels[t], scatters[t] = planes[leaf, 0], planes[leaf, 1]
+    for j in range(len(inputs)):
+        line, slope, scatter_slope = (
+            sheet[int(inputs[j, 0])][first:],
+            _index(3 + j),
+            _index(3 + len(inputs) + j),
+        )
+        for t in each(count):
+            leaf, value = _index(leaves[t]) if shared < 0 else _index(shared), _within(line[t], -_HUGE, _HUGE)
+            levels[t] += planes[leaf, slope] * value
+            scatters[t] += planes[leaf, scatter_slope] * value
+    for t in each(count):
+        scatters[t] = np.maximum(scatters[t], planes[_index(leaves[t]) if shared < 0 else _index(shared), 2])
+
+
+@jitable
+def doubt(tables: Any, sheet: Floats, first: int, count: int, o: int) -> None:
     """Write how wrong that level may be, as the plane is carried on beyond its box.
 
     The true curve may level off at the edge or rise twice as steeply, and may go on bending as it did within
     the recorded range. Besides, it may move by its reach for each range that the inputs lie beyond.
     """
-    inputs, outputs, _, _, _, boxes, planes = tables
-    doubts, distances, reach = sheet[DOUBT][first:], sheet[DISTANCE][first:], outputs[o, REACH]
+    inputs, outputs, _, _, boxes, planes = tables
+    leaves, doubts, distances = sheet[LEAF][first:], sheet[DOUBT][first:], sheet[DISTANCE][first:]
     for t in each(count):
-        doubts[t] = reach * np.minimum(distances[t], _FURTHEST)
+        doubts[t] = outputs[o, REACH] * np.minimum(distances[t], _FURTHEST)
     for j in range(len(inputs)):
-        line, low, high = sheet[int(inputs[j, 0])][first:], boxes[leaf, j, 0], boxes[leaf, j, 1]
-        slope, bend = abs(planes[leaf, o, 3 + j]), abs(planes[leaf, o, 3 + j] - outputs[o, TREND + j])
+        line, trend = sheet[int(inputs[j, 0])][first:], outputs[o, TREND + j]
         for t in each(count):
-            doubts[t] += (slope + bend * np.minimum(distances[t], _FURTHEST)) * excess(line[t], low, high)
+            leaf = _index(leaves[t])
+            slope = planes[leaf, o, 3 + j]
+            steepest = abs(slope) + abs(slope - trend) * np.minimum(distances[t], _FURTHEST)
+            doubts[t] += steepest * excess(line[t], boxes[leaf, j, 0], boxes[leaf, j, 1])
 
 
 @jitable
-def write_residuals(
-    tables: Any, sheet: Floats, leaf: Any, first: int, count: int, lines: int, is_beyond: bool
-) -> None:
+def write_residuals(tables: Any, sheet: Floats, first: int, count: int, lines: int, is_beyond: bool) -> None:
     """Of placed samples, in units of the scatter. An input's row gets its value, kept within the box.
 
     Beyond its output's knee, a residual grows only with its square root. So a brief stop or an early start
     weighs little, while a larger fault still shows as larger.
     """
-    inputs, outputs, boxes = tables[0], tables[1], tables[5]
+    inputs, outputs, boxes, leaves = tables[0], tables[1], tables[4], sheet[LEAF][first:]
     levels, scatters, doubts = sheet[LEVEL][first:], sheet[SCATTER][first:], sheet[DOUBT][first:]
     for o in range(len(outputs)):
         channel, knee, usual = int(outputs[o, 0]), outputs[o, KNEE], outputs[o, USUAL_SCATTER]
         line, residuals = sheet[channel][first:], sheet[lines + channel][first:]
-        expect(tables, sheet, leaf, first, count, o)
+        expect(tables, sheet, first, count, o)
         for t in each(count):
             residuals[t] = (_within(line[t], -_HUGE, _HUGE) - levels[t]) / scatters[t]
         if knee and is_beyond:
-            doubt(tables, sheet, leaf, first, count, o)
+            doubt(tables, sheet, first, count, o)
         for t in each(count if knee else 0):
             # Where the level is in doubt, a gross fault must still be able to pass the wider tolerance.
             limit = knee * np.maximum(scatters[t], usual) + (2 * doubts[t] if is_beyond else 0.0)
             residuals[t] /= np.sqrt(np.maximum(1.0, abs(residuals[t]) * scatters[t] / limit))
     for j in range(len(inputs)):
-        channel, low, high = int(inputs[j, 0]), boxes[leaf, j, 0], boxes[leaf, j, 1]
+        channel = int(inputs[j, 0])
         if lines + channel < len(sheet) + LEAF:  # The calendar has no such rows.
             line, kept = sheet[channel][first:], sheet[lines + channel][first:]
             for t in each(count):
-                kept[t] = _within(line[t], low, high)
+                leaf = _index(leaves[t])
+                kept[t] = _within(line[t], boxes[leaf, j, 0], boxes[leaf, j, 1])
 
 
 class Sheet:
@@ -210,12 +233,9 @@ class Sheet:
         self._tables, (self._lines, count) = tables, lines.shape
         cells = self._cells = np.empty((sheet_rows(len(lines), channels), count))
         cells[: len(lines)] = np.where(np.isinf(lines), np.nan, lines)
-        for tree in range(len(tables.roots)):
-            leaves = leaf_of(tables, tree, cells, np.arange(count))
-            place(tables, cells, leaves, 0, count, OTHER_LEAF if tree else LEAF)
-            take_nearer(cells, 0, count * bool(tree))
+        self._every = tables, cells, 0, count
+        place(*self._every)
         self.leaves, self.distances = cells[LEAF].astype(np.int64), cells[DISTANCE]
-        self._every = tables, cells, self.leaves, 0, count
 
     @classmethod
     def of(cls, response: Response, lines: Floats) -> "Sheet":

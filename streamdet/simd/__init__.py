@@ -45,6 +45,11 @@ def indices(count: int) -> Iterable[Any]:
     return (np.arange(count),)
 
 
+def how_many(flags: Any) -> int:
+    """Of the turns of `each`, for a count over them."""
+    return int(np.count_nonzero(flags))
+
+
 def rows_at_once() -> int:
     """How many blocks' worth of sums keep the processor busy, up to four. NumPy gains nothing by that."""
     return 1

@@ -21,6 +21,11 @@ def _each(count: int) -> Any:
     return range(count)
 
 
+@twin(simd.how_many)
+def _how_many(flag: bool) -> int:
+    return int(flag)
+
+
 @twin(simd.inner)
 @twin(simd.outer)
 def _number(numbers: Any, index: int) -> Any:
