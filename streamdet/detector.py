@@ -116,7 +116,8 @@ class Detector:
         spare = 0 if spec.hop >= spec.window else max(spec.hop, spec.window // 2)
         rows = sheet_rows(program.lines, self._width) if spec.response else self._width
         self._history = np.empty((rows, spec.window + spare))
-        self._clock = [self._state[name].data for name in ("clock", "clock_at", "position") if program.clock]
+        fields = ("clock", "clock_at", "position") if program.clock else ()
+        self._clock: list[Any] = [self._state[name].data for name in fields]
         self._sensors = np.zeros(self._width, SENSOR_STATE)
         self._marks = np.zeros(len(layout.regimes), MARK)
         self._notes = np.zeros(layout.told.stop + len(spec.faint))
