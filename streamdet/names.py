@@ -9,6 +9,16 @@ from collections.abc import Sequence
 from streamdet.errors import InputError
 
 _BRACKETED = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]\s*$")
+_WRAPPING = re.compile(r"(?i)^(values|fields|payload)\.|\.value(\.body)?$")
+
+
+def bare(name: str) -> str:
+    """A nested key without the levels that only wrap a reading.
+
+    >>> bare("values.x"), bare("Payload.Flow.Value"), bare("acc.x")
+    ('x', 'Flow', 'acc.x')
+    """
+    return _WRAPPING.sub("", name)
 
 
 def split_unit(name: str) -> tuple[str, str]:
@@ -24,7 +34,7 @@ def split_unit(name: str) -> tuple[str, str]:
 @functools.lru_cache(maxsize=1 << 14)
 def _folded(name: str) -> tuple[str, str, bool]:
     """The letters and digits of `name`, the same without its unit, and whether it has one."""
-    stem, unit = split_unit(name)
+    stem, unit = split_unit(bare(name))
     stem, unit = (re.sub(r"[\W_]", "", part.casefold()) for part in (stem, unit))
     return stem + unit, stem, bool(split_unit(name)[1])
 

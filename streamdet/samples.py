@@ -10,6 +10,8 @@ from streamdet.errors import InputError
 from streamdet.names import are_positions, find, listed
 
 MAX_CHANNELS = 1024
+MAX_CHANNEL_NAME = 1024
+MAX_RATE = 1e9
 
 
 def _keys(samples: Any) -> list[Any]:

@@ -1,5 +1,6 @@
 """An HTTP port that takes samples, and answers as InfluxDB does, so that its clients know when to retry."""
 
+import base64
 import contextlib
 import gzip
 import hmac
@@ -22,12 +23,13 @@ import msgspec
 from streamdet.counters import CounterMetric
 from streamdet.daemon.logs import log
 from streamdet.daemon.metrics import TOTALS
+from streamdet.daemon.plugins import HAS_RULE
 from streamdet.daemon.transport.access import is_loopback
 from streamdet.errors import InputError
+from streamdet.wire.codec import MAX_BYTES, read_fields, to_message
+from streamdet.wire.payloads import PayloadReader, codec_of, stream_named
 
 from ..credentials import read_secret
-from ..payloads import FieldNames, PayloadReader
-from .bodies import json_frames, line_frames
 
 try:
     from waitress import wasyncore
@@ -49,11 +51,15 @@ _REQUESTS = CounterMetric(
     "http_source_requests",
     "Requests to the HTTP source, by their answer.",
     "code",
-    [str(status.value) for status in (HTTPStatus.NO_CONTENT, *_ERROR_CODES)],
+    [str(status.value) for status in (HTTPStatus.OK, HTTPStatus.NO_CONTENT, *_ERROR_CODES)],
 )
 _DISPLACED = CounterMetric("http_source_displaced", "Slow or idle connections ended to make room for others.")
+_PASSED_OVER = CounterMetric("http_source_passed_over", "Lines that name no stream, or have no number.")
 _counting = threading.Lock()
-_LINE_PATHS = ("/api/v2/write", "/write")
+_PRECISIONS = {"/write": "ns", "/api/v2/write": "ns", "/api/v3/write_lp": "auto"}
+"""The paths for line protocol, and the default of each."""
+# Clients of version 1 first list the databases, or create theirs, and go on if that succeeds.
+_EMPTY_RESULT = b'{"results":[{"statement_id":0}]}'
 _WAITING_REQUESTS = 4
 _PATIENCE_SECONDS = 0.5
 _LEAST_CHARGE_BYTES = 1024
@@ -67,15 +73,20 @@ class HttpOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     token_file: str | None = None
     max_bytes: Annotated[int, msgspec.Meta(ge=1024, le=1 << 26)] = 4 << 20
     max_bytes_per_second: Annotated[int, msgspec.Meta(ge=1024)] = 2 << 20
-    stream_tags: list[str] | None = None
-    fields: FieldNames | None = None
-    time_field: str | None = None
 
 
 class _RefusedError(Exception):
     def __init__(self, status: HTTPStatus, cause: str, retry_after: float | None = None) -> None:
         super().__init__(cause)
         self.status, self.retry_after = status, retry_after
+
+
+def _parameter(request: WSGIEnvironment, name: str) -> str:
+    return parse_qs(str(request.get("QUERY_STRING", ""))).get(name, [""])[0]
+
+
+def _no_rule(stream: str) -> str:
+    return f"no rule matches the stream {stream!r}: check the daemon's `[[streams]]` and `stream_tags`"
 
 
 class _RateLimit:
@@ -98,13 +109,12 @@ class HttpSource:
     """A request is taken whole or, where its answer says to try again, not at all."""
 
     def __init__(self, **options: Any) -> None:
+        self.payloads = PayloadReader(options, partial(log, logging.WARNING, "http_source"))
         self._options = given = msgspec.convert(options, HttpOptions)
         self._token = read_secret("token_file", given.token_file).encode() if given.token_file else None
         if self._token is None and not is_loopback(given.host):
             raise InputError(f"host: other machines can reach {given.host}, so give a token_file")
-        self._payloads = PayloadReader(
-            given.fields, given.time_field, partial(log, logging.WARNING, "http_source")
-        )
+        self._has_rule = HAS_RULE.get()
         self._rate_limit = _RateLimit(given.max_bytes_per_second)
         self._waiting: queue.Queue[list[bytes]] = queue.Queue(_WAITING_REQUESTS)
         self._stopping = threading.Event()
@@ -113,7 +123,7 @@ class HttpSource:
 
     def run(self, deliver: Callable[[bytes], None], stopping: threading.Event) -> None:
         """Raises if the port is taken, so that the daemon counts and logs it, and calls again."""
-        self._stopping = stopping
+        self._stopping, self._has_rule = stopping, HAS_RULE.get()
         with self._serving(stopping) as server:
             while server.is_alive() or not self._waiting.empty():
                 with contextlib.suppress(queue.Empty):
@@ -183,11 +193,17 @@ class HttpSource:
     def _answer(self, request: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         status, headers, body = HTTPStatus.NO_CONTENT, [], b""
         try:
-            if request["PATH_INFO"] != "/ping":
+            if request["PATH_INFO"] == "/query":
+                self._authorize(request)
+                status, headers, body = HTTPStatus.OK, [("Content-Type", "application/json")], _EMPTY_RESULT
+            elif request["PATH_INFO"] != "/ping":
                 self._take(request)
         except _RefusedError as refusal:
             status, headers = refusal.status, [("Content-Type", "application/json")]
-            body = msgspec.json.encode({"code": _ERROR_CODES[status], "message": str(refusal)})
+            # Clients of version 2 show the message, and the others the error.
+            body = msgspec.json.encode(
+                {"code": _ERROR_CODES[status], "message": str(refusal), "error": str(refusal)}
+            )
             if refusal.retry_after:
                 headers.append(("Retry-After", str(math.ceil(refusal.retry_after))))
             log(logging.WARNING, "http_refused", str(refusal), client=request["REMOTE_ADDR"])
@@ -201,19 +217,22 @@ class HttpSource:
         self._authorize(request)
         # WSGI gives the bytes of a path as Latin-1.
         path = request["PATH_INFO"].encode("latin-1").decode(errors="replace")
-        if path not in _LINE_PATHS and not f"{path}/".startswith("/samples/"):
+        if path not in _PRECISIONS and not f"{path}/".startswith("/samples/"):
             raise _RefusedError(HTTPStatus.NOT_FOUND, "post to /api/v2/write, /write or /samples/STREAM")
         if request["REQUEST_METHOD"] != "POST":
             raise _RefusedError(HTTPStatus.METHOD_NOT_ALLOWED, "samples are sent with POST")
         if wait := self._rate_limit.wait():
-            raise _RefusedError(HTTPStatus.TOO_MANY_REQUESTS, "more came than max_bytes_per_second", wait)
+            # A client of version 1 drops its data at any 4xx.
+            status = HTTPStatus.SERVICE_UNAVAILABLE if path == "/write" else HTTPStatus.TOO_MANY_REQUESTS
+            raise _RefusedError(status, "more came than max_bytes_per_second", wait)
         try:
             body = self._body(request)
-            if path in _LINE_PATHS:
-                precision = parse_qs(request.get("QUERY_STRING", "")).get("precision", ["ns"])[0]
-                frames, bad_lines = line_frames(body, precision, self._options.stream_tags)
+            if path in _PRECISIONS:
+                frames, bad_lines = self._line_frames(
+                    body, _parameter(request, "precision") or _PRECISIONS[path]
+                )
             else:
-                frames, bad_lines = json_frames(body, path[len("/samples/") :], self._payloads), None
+                frames, bad_lines = self._json_frames(body, stream_named(path[len("/samples/") :])), None
             if self._stopping.is_set():
                 raise queue.Full
             self._waiting.put(frames, timeout=_PATIENCE_SECONDS)
@@ -225,6 +244,41 @@ class HttpSource:
         if bad_lines:
             raise _RefusedError(HTTPStatus.BAD_REQUEST, bad_lines)
 
+    def _json_frames(self, body: bytes, stream: str) -> list[bytes]:
+        """All of the body's messages, or an `InputError`. `stream` is for those that name none."""
+        frames, streams = list[bytes](), set[str]()
+        encode, known = codec_of(body).encode, {"stream": stream, "sent": time.time()}
+        for message in self.payloads.messages(body, stream):
+            if not (stream or "stream" in message):
+                raise InputError("no stream is named: post to /samples/NAME, or give the key `stream`")
+            # The daemon would refuse it too, but only after the answer has gone.
+            fields = read_fields(frame := encode(known | message), MAX_BYTES)
+            if not frames or fields.stream not in streams:  # Several messages are readings, which are sound.
+                streams.add(to_message(fields).stream)
+            frames.append(frame)
+        if streams and not any(map(self._has_rule, streams)):
+            raise InputError(_no_rule(min(streams)))
+        return frames
+
+    def _line_frames(self, body: bytes, precision: str) -> tuple[list[bytes], str | None]:
+        """Those of the good lines, and what the client must hear. Other inputs' lines may share a batch."""
+        messages, causes, others = self.payloads.lines(body, precision)
+        with _counting:
+            _PASSED_OVER.add(TOTALS, amount=others.total())
+        known = {"sent": time.time()}
+        frames = [msgspec.msgpack.encode(known | message) for message in messages]
+        if causes:
+            return (
+                frames,
+                f"partial write: {len(causes):,} of {len(causes) + len(frames):,} lines refused; {causes[0]}",
+            )
+        streams = {message["stream"] for message in messages}
+        if others:
+            self.payloads.tell_once("lines", f"passing over lines such as this one: {min(others)}")
+        if not any(map(self._has_rule, streams)) and (streams or others):
+            return frames, f"no line can be judged: {_no_rule(min(streams)) if streams else min(others)}"
+        return frames, None
+
     def _authorize(self, request: WSGIEnvironment) -> None:
         if self._token is None:
             # Any web page that is open on this machine could post to loopback, but only with this header.
@@ -232,11 +286,17 @@ class HttpSource:
                 raise _RefusedError(HTTPStatus.FORBIDDEN, "requests from web pages need a token_file")
             return
         scheme, _, token = request.get("HTTP_AUTHORIZATION", "").partition(" ")
-        if scheme.lower() not in ("token", "bearer") or not hmac.compare_digest(
-            token.encode("latin-1"), self._token
-        ):
+        given = (
+            token.encode("latin-1")
+            if scheme.lower() in ("token", "bearer")
+            else _parameter(request, "p").encode()
+        )
+        if scheme.lower() == "basic":
+            with contextlib.suppress(ValueError):
+                given = base64.b64decode(token).partition(b":")[2]
+        if not hmac.compare_digest(given, self._token):
             raise _RefusedError(
-                HTTPStatus.UNAUTHORIZED, "send the header `Authorization: Token` and the token"
+                HTTPStatus.UNAUTHORIZED, "send the token as `Authorization: Token ...`, or as the password"
             )
 
     def _body(self, request: WSGIEnvironment) -> bytes:

@@ -13,10 +13,11 @@ import msgspec
 from streamdet.daemon.logs import log
 from streamdet.daemon.plugins import SOURCE_IDENTITY
 from streamdet.errors import InputError
+from streamdet.recordings.readings import Fields
 from streamdet.wire import stream_of
 from streamdet.wire.codec import MAX_BYTES
+from streamdet.wire.payloads import PayloadReader, codec_of, stream_named
 
-from ..payloads import FieldNames, PayloadReader, encoder
 from .broker import Broker, Client, topic_matches_sub
 from .network import Network
 
@@ -34,14 +35,13 @@ _subscriptions: dict[tuple[tuple[str, int], str], str] = {}
 class SourceOptions(Broker, frozen=True, kw_only=True):
     topic: str = "streamdet/samples/#"
     topic_per_tag: bool = False
-    fields: FieldNames | None = None
-    time_field: str | None = None
+    setpoints: tuple[str, ...] = ()
 
 
 class _Topic(NamedTuple):
     is_wanted: bool
     stream: str
-    """The levels that the filter's wildcards matched, or the last level if it has none."""
+    """The levels that are marked, or else those that the wildcards matched, or else the last."""
     tag: str | None
 
 
@@ -49,19 +49,25 @@ class MqttSource:
     """Hands each payload of `topic` to the daemon, which counts and refuses the bad ones."""
 
     def __init__(self, **options: Any) -> None:
+        self.payloads = PayloadReader(options, partial(_log.warning, "%s"))
         self._options = given = msgspec.convert(options, SourceOptions)
-        self._filter = _SHARED.sub("", given.topic)
+        self._subscription = given.topic.replace("{stream}", "+").replace("{tag}", "+")
+        self._filter, self._levels = (
+            _SHARED.sub("", self._subscription),
+            _SHARED.sub("", given.topic).split("/"),
+        )
         if not self._filter or not _FILTER.fullmatch(self._filter) or self._filter.startswith("$share/"):
             raise InputError(
                 f"topic: {given.topic!r} is not a filter: write it like plant/+/accel or plant/#"
             )
-        self._fixed_levels = {
-            place for place, level in enumerate(self._filter.split("/")) if level not in ("+", "#")
-        }
-        if given.topic_per_tag and given.fields:
-            raise InputError("topic_per_tag takes each channel's name from its topic, so give no fields")
-        self._payloads = PayloadReader(given.fields, given.time_field, partial(_log.warning, "%s"))
-        self._told_of_session = False
+        self._fixed_levels = {place for place, level in enumerate(self._levels) if level not in ("+", "#")}
+        has_tags = given.topic_per_tag or "{tag}" in self._levels
+        if has_tags and self.payloads.options.fields:
+            raise InputError("each channel's name is taken from its topic, so give no fields")
+        if given.setpoints and not has_tags:
+            raise InputError("setpoints are tags that have a topic each: mark its level with {tag}")
+        self._setpoints: dict[str, dict[str, float]] = {}
+        """By stream, the value that each was last given."""
         self._kept_topic = lru_cache(_TOPICS_KEPT)(self._read_topic)
         given.client("")  # Raises now if a password or a certificate cannot be used.
 
@@ -81,20 +87,33 @@ class MqttSource:
                 refusals.append(f"refused the connection: {reason}")
                 return
             is_resumed = flags.session_present
-            client.subscribe(options.topic, options.qos)
-            if is_resumed and (earlier := _subscriptions.get(session, options.topic)) != options.topic:
+            client.subscribe(topic := self._subscription, options.qos)
+            if is_resumed and (earlier := _subscriptions.get(session, topic)) != topic:
                 client.unsubscribe(earlier)
-            _subscriptions[session] = options.topic
+            _subscriptions[session] = topic
 
         def subscribed(client: Client, userdata: object, mid: int, reasons: Any, properties: object) -> None:
             refusals.extend(f"refused the topic {options.topic}" for reason in reasons if reason.is_failure)
 
         def received(client: Client, userdata: object, message: Any) -> None:
             # A kept session keeps its earlier subscriptions too, and MQTT has no way to list them.
-            if not self._meaning(topic := message.topic).is_wanted:
-                self._tell_of_session(topic)
+            if not (meaning := self.meaning(topic := message.topic)).is_wanted:
+                self.payloads.tell_once(
+                    "session",
+                    f"ignoring {topic[:200]!r} and all else outside {options.topic!r}, which the broker "
+                    "sends for an earlier subscription: choose a new client_id to end that",
+                )
             # A retained message is an old one, which the broker repeats at every subscription.
-            elif not message.retain:
+            elif message.retain and meaning.tag not in options.setpoints:
+                advice = (
+                    "if it stands until it is changed, list its tag in `setpoints`"
+                    if meaning.tag
+                    else "it is old"
+                )
+                self.payloads.tell_once(
+                    "retained", f"ignoring retained messages, such as {topic[:200]!r}: {advice}"
+                )
+            else:
                 for frame in self.frames(
                     topic, message.payload, None if is_resumed and message.qos else heard
                 ):
@@ -115,30 +134,20 @@ class MqttSource:
             for message in list(client._in_messages.values()):
                 received(client, None, message)
 
-    def _tell_of_session(self, topic: str) -> None:
-        if not self._told_of_session:
-            self._told_of_session = True
-            _log.warning(
-                "ignoring %r and all else outside %r, which the broker sends for an earlier subscription: "
-                "choose a new client_id to end that",
-                topic[:200],
-                self._options.topic,
-            )
-
     def frames(self, topic: str, payload: bytes, heard: set[str] | None) -> list[bytes]:
         """`payload` as wire messages. For one that makes none, a frame that the daemon refuses and counts.
 
         `heard` has the streams of this connection: samples may have been lost before the first of each,
         which only a `seq` or a `time` would show. It is None if the broker has kept all for this client.
         """
-        _, named, tag = self._meaning(topic)
+        _, named, tag = self.meaning(topic)
         try:
-            messages = self._payloads.messages(payload, tag)
+            messages = self.payloads.messages(payload, named, tag)
         except InputError as error:
             log(logging.WARNING, "mqtt_refused", str(error), topic=topic[:200])
             return [payload if len(payload) > MAX_BYTES else b""]
-        encode, known, frames = encoder(payload), {"stream": named, "sent": time.time()}, []
-        for message in messages:
+        encode, known, frames = codec_of(payload).encode, {"stream": named, "sent": time.time()}, []
+        for message in self._with_setpoints(messages, named, tag) if self._options.setpoints else messages:
             frame = encode(known | message)
             if heard is not None and "seq" not in message and "time" not in message:
                 stream = stream_of(frame) if "stream" in message else named
@@ -149,11 +158,35 @@ class MqttSource:
             frames.append(frame)
         return frames
 
-    def _meaning(self, topic: str) -> _Topic:
+    def _with_setpoints(self, messages: list[Fields], stream: str, tag: str | None) -> list[Fields]:
+        """They go along with the stream's other readings, so that they last for as long as those come."""
+        if tag in self._options.setpoints:
+            if messages and (stream in self._setpoints or len(self._setpoints) < _MAX_STREAMS_HEARD):
+                self._setpoints.setdefault(stream, {})[str(tag)] = messages[-1]["samples"][-1][0]
+            return []
+        held = self._setpoints.get(stream, {})
+        return [
+            each
+            | {
+                "channels": [*each["channels"], *held],
+                "samples": [[*row, *held.values()] for row in each["samples"]],
+            }
+            for each in messages
+        ]
+
+    def meaning(self, topic: str) -> _Topic:
         return self._kept_topic(topic) if len(topic) <= _LONGEST_TOPIC_KEPT else self._read_topic(topic)
 
     def _read_topic(self, topic: str) -> _Topic:
         levels = topic.split("/")
-        tag = levels.pop() if self._options.topic_per_tag else None
-        matched = [level for place, level in enumerate(levels) if place not in self._fixed_levels]
-        return _Topic(topic_matches_sub(self._filter, topic), "/".join(matched) or "".join(levels[-1:]), tag)
+        marked = {
+            mark: [level for level, own in zip(levels, self._levels, strict=False) if own == mark]
+            for mark in ("{stream}", "{tag}")
+        }
+        tag = "/".join(marked["{tag}"]) or (levels.pop() if self._options.topic_per_tag else None)
+        matched = marked["{stream}"] or [
+            level for place, level in enumerate(levels) if place not in self._fixed_levels
+        ]
+        return _Topic(
+            topic_matches_sub(self._filter, topic), stream_named(*matched) or stream_named(*levels[-1:]), tag
+        )

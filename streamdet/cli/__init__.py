@@ -51,6 +51,10 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except StreamdetError as error:
         sys.exit(f"streamdet: {error}")
+    except MemoryError:
+        sys.exit(
+            "streamdet: there is not enough memory for this: take a part, with --since, --until or --columns"
+        )
     except ModuleNotFoundError as error:
         package = (error.name or "").partition(".")[0]
         sys.exit(

@@ -41,6 +41,15 @@ def command(
     wait: Annotated[
         str, typer.Option(metavar="DURATION", help="Give up when the daemon is silent for this long.")
     ] = "1min",
+    dry_run: Annotated[
+        bool,
+        typer.Option(
+            "--dry-run", help="Send nothing, and show how a source understands this payload or line."
+        ),
+    ] = False,
+    topic: Annotated[
+        str | None, typer.Option("--topic", metavar="TOPIC", help="With --dry-run: the payload's MQTT topic.")
+    ] = None,
     config: ConfigFile = None,
     ingest: Ingest = None,
     publish: Publish = None,
@@ -61,6 +70,10 @@ def command(
     from streamdet.units import format_samples, seconds
     from streamdet.wire.codec import check_name
 
+    if dry_run or topic:
+        from streamdet.cli._dry_run import explain
+
+        return explain(file, config, topic, stream, reading)
     address, timeout = find_daemon(config, ingest, publish, key, server_key), seconds(wait)
     name = stream_name(file) if stream is None else stream
     check_name(name)
@@ -85,3 +98,4 @@ def command(
     say(f"sent {format_samples(sent.samples, sent.rate)}{stretches} as {name}, {outcome}")
     if sent.interrupted:
         raise typer.Exit(130)
+    return None

@@ -19,6 +19,8 @@ from streamdet.wire.events import Event, StateEvent
 SOURCE_IDENTITY = ContextVar("SOURCE_IDENTITY", default="")
 """On the thread of a source's `run`: hexadecimal text that is this source's alone, across reloads and
 restarts, for a broker to know it by. It is empty if the daemon keeps no state."""
+HAS_RULE: ContextVar[Callable[[str], bool]] = ContextVar("HAS_RULE", default=bool)
+"""On that thread too: whether a rule of the config takes a stream, so that its sender can be told."""
 
 
 @runtime_checkable

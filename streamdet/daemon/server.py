@@ -86,7 +86,10 @@ class Server:
         cleanup.callback(self._endpoints.close)
         self._folder = self._claim_folder(config)
         self._ingest = IngestReader(self._endpoints.ingest, self._refuse)
-        self._plugins = RunningPlugins(wake=lambda: loop.post(self._read_sources))
+        self._plugins = RunningPlugins(
+            wake=lambda: loop.post(self._read_sources),
+            has_rule=lambda stream: self._loaded.config.rule_for(stream) is not None,
+        )
         cleanup.callback(self._plugins.close, _PLUGINS_STOP_SECONDS)
         self._publisher = Publisher(
             self._endpoints.publish,

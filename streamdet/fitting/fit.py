@@ -1,5 +1,6 @@
 """`fit` and `refit`: from recordings to a model."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, get_args
 
@@ -21,7 +22,7 @@ from streamdet.kernels import definitions
 from streamdet.methods import METHODS
 from streamdet.model import Contents, Model, Settings
 from streamdet.recordings.exclusion import Exclusion
-from streamdet.samples import as_numbers, as_rows
+from streamdet.samples import MAX_RATE, as_numbers, as_rows
 from streamdet.spec import MAX_WINDOW_VALUES, Loss, Spec
 from streamdet.units import sample_count
 from streamdet.zones import zone_named
@@ -97,7 +98,7 @@ def fit(
     >>> round(model.detector().push([[5.0], [6.0]])[0].statistic, 3)
     1.167
     """
-    rate = None if rate is None else options.number("rate", rate, 0)
+    rate = None if rate is None else options.number("rate", rate, 0, math.nextafter(MAX_RATE, math.inf))
     exclusion = None if exclude is None else Exclusion(exclude)
     calendar = None if calendar is None else zone_named(calendar).key
     normal, fault, rate, channels = unpack_frames(normal, fault, rate, channels, exclusion, calendar)

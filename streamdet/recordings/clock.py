@@ -9,15 +9,16 @@ import pyarrow.compute as pc
 from streamdet import units
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
+from streamdet.recordings.column_names import unit_of
 from streamdet.recordings.columns import Column, is_monotonic
 from streamdet.recordings.numbers import filled, is_text
-from streamdet.recordings.stamps import StampParser, guess_unit, unit_of
+from streamdet.recordings.stamps import StampParser, guess_unit
 from streamdet.recordings.types import SEGMENT_COLUMN, Cells, Mask, RawTable, ReadOptions, Tally
 from streamdet.timing import longest_step
 from streamdet.zones import WallClock, zone_named
 
 _STEPS_TO_LEARN = 2000
-_SPREADSHEET_EPOCH = 25569 * 86400.0  # A spreadsheet counts days from 1899-12-30, to the millisecond.
+_SERIAL_EPOCHS = 25569, 719529  # 1970 among the days of a spreadsheet, and of MATLAB
 
 
 def sample_rate(steps: Floats) -> float | None:
@@ -52,7 +53,8 @@ class Clock:
     ) -> None:
         self.places = _time_columns(columns, candidates, first)
         self.title = " and ".join(columns[place].title for place in self.places) or None
-        self.rate = self._given_rate = options.rate or table.rate
+        self._given_rate = options.rate or table.rate
+        self.rate = self._given_rate or table.stated_rate
         self.newest_first = self.shuffled = False
         self.is_orderly = True
         """The first rows are neither late nor repeated."""
@@ -64,7 +66,7 @@ class Clock:
         self._steps = np.empty(0)
         self._last = np.nan
         self._unit: float | None = 1.0
-        self._serial_dates = False
+        self._epoch = 0  # of serial dates, in days
         self._given_limit = None if options.gap is None else units.seconds(options.gap)
         self._limit = math.inf
         self._order_unknown = False
@@ -74,11 +76,12 @@ class Clock:
             return
         if self._numeric:
             self._unit = self._numeric_unit(self._column, table, options)
-            self._serial_dates = self._unit == 86400 and bool(np.median(self._column.values) > 30000)
+            size = np.median(self._column.values) * (self._unit == 86400)
+            self._epoch = max((epoch for epoch in _SERIAL_EPOCHS if size > epoch), default=0)
         trial = StampParser(self._format)
         times = self._read(first, trial)
         self._order_unknown = trial.order_unknown
-        if options.zone and (self._serial_dates if self._numeric else not trial.has_offsets):
+        if options.zone and (self._epoch if self._numeric else not trial.has_offsets):
             self._wall_clock = WallClock(zone_named(options.zone))
         known = times[np.isfinite(times)]
         unread = self.unreadable(first, times)
@@ -126,14 +129,14 @@ class Clock:
             return 1.0
         place = self.places[0]
         stated = f"({table.units[place].strip('()[]')})" if place < len(table.units) else ""
-        named = unit_of(column.name) or unit_of(stated) or unit_of(table.time_unit or "")
-        return named or guess_unit(np.sort(column.values))
+        named = unit_of(column.name) or unit_of(stated)
+        return named or guess_unit(np.sort(column.values)) or unit_of(table.time_unit or "")
 
     def _read(self, columns: list[Cells], stamps: StampParser) -> Floats:
         cells = columns[self.places[0]]
         if self._column is not None and self._numeric:
-            times = self._column.numbers.read(cells)[0] * (self._unit or 1.0)
-            return np.round(times - _SPREADSHEET_EPOCH, 3) if self._serial_dates else times
+            times = (self._column.numbers.read(cells)[0] - self._epoch) * (self._unit or 1.0)
+            return np.round(times, 3) if self._epoch else times
         if len(self.places) > 1:
             cells = pc.binary_join_element_wise(cells, columns[self.places[1]], " ")
         return stamps.read(cells)

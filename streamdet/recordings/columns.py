@@ -5,29 +5,18 @@ import re
 import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
-from streamdet.names import matchable, split_unit
-from streamdet.recordings.column_names import words
-from streamdet.recordings.numbers import NumberColumn, decimal_mark, filled, is_text
-from streamdet.recordings.stamps import are_compact_stamps, fits_format, looks_like_stamps, unit_of
-from streamdet.recordings.types import (
-    MOST_COLUMNS,
-    SEGMENT_COLUMN,
-    Cells,
-    HasChannels,
-    RawTable,
-    ReadOptions,
-)
+from streamdet.names import bare, matchable, split_unit
+from streamdet.recordings.column_names import BOOKKEEPING, TIME_NAME, is_time_name, phrase
+from streamdet.recordings.numbers import NumberColumn, filled, is_text
+from streamdet.recordings.quality import Mark, marks_among
+from streamdet.recordings.stamps import are_compact_stamps, fits_format, looks_like_stamps
+from streamdet.recordings.types import MOST_COLUMNS, SEGMENT_COLUMN, Cells, HasChannels, RawTable, ReadOptions
+from streamdet.recordings.values import decimal_mark
 
-TIME_NAME = re.compile(
-    r".*(timestamp|datetime).*|(up|unix|sys|epoch|logging|rel|abs)?time(s|stamp|ms|us|ns|sec)?|date|elapsed"
-    r"|stamp"
-    r"|epoch|utc|millis(econds)?|micros(econds)?|nanos(econds)?|(uhr)?zeit(stempel)?|datum|temps|tiempo|tempo"
-    r"|tijd|czas|время|时间|時間|時刻"
-)
-_SHORT_TIME = re.compile(r"t|ts|(t ?)?(s|ms|us|ns|secs?|seconds)")
 _TIME_PART = re.compile(
     r"year|month|day|hour|minute|second|(milli|micro|nano|[mun])sec(ond)?|dt|delta (t|time)"
 )
@@ -53,17 +42,10 @@ class Column(msgspec.Struct, frozen=True):
     name: str
     title: str  # for messages
     phrase: str  # the words of the name, in lower case and with single spaces
-    kind: str  # channel, time, time part, label, marker, session, identifier, counter, text or empty
+    kind: str  # channel, time, time part, label, marker, session, identifier, counter, quality, text, empty
     numbers: NumberColumn
     values: Floats  # the finite ones
-
-
-def is_time_name(name: str) -> bool:
-    """Whether the name could be a clock's. `t (ms)` could, but not `T (°C)` or `s (mm)`."""
-    parts, unit = words(name), split_unit(name)[1]
-    if _SHORT_TIME.fullmatch(" ".join(parts)):
-        return not unit or unit_of(unit) is not None
-    return any(map(TIME_NAME.fullmatch, parts))
+    mark: Mark | None = None  # of a quality
 
 
 def is_monotonic(values: Floats) -> bool:
@@ -92,69 +74,90 @@ def inspect_columns(
     has_minutes = any(name.lower() in ("minute", "minutes") for name in names)
     columns = []
     for place, (cells, name) in enumerate(zip(first, names, strict=True)):
-        numbers = NumberColumn(texts[place] if is_text(cells) else [], options.decimal, file_mark)
+        is_spelt = is_text(cells) or pa.types.is_boolean(cells.type)
+        numbers = NumberColumn(texts[place] if is_spelt else [], options.decimal, file_mark)
         name = name or numbers.prefix.strip(":= ")
-        content = _content(cells, texts[place], numbers, options.time_format)
+        content = _content(cells, texts[place], numbers, options.time_format, bool(name))
         values = numbers.read(cells)[0] if content == "numbers" else np.empty(0)
         values = values[np.isfinite(values)]
-        kind = _kind(name, content, values) if name or any(names) else content.replace("numbers", "channel")
+        kind = (
+            _kind(name, content, values, numbers.is_switch)
+            if name or any(names)
+            else content.replace("numbers", "channel")
+        )
         if kind == "time" and has_minutes and re.fullmatch(r"(milli)?sec(ond)?s?|ms", name.lower()):
             kind = "time part"  # It starts again each minute.
         if declared is not None:
             kind = "channel" if place in declared else kind.replace("channel", "marker")
+        if table.stated_rate and not place and _counts(values):
+            kind = "counter"
         if name == SEGMENT_COLUMN:
             kind = "session"
-        columns.append(
-            Column(name, name or f"column {place + 1}", " ".join(words(name)), kind, numbers, values)
-        )
+        columns.append(Column(name, name or f"column {place + 1}", phrase(bare(name)), kind, numbers, values))
     if declared is None:
+        wanted = [
+            *(like.channels if like else ()),
+            *",".join(options.columns).split(","),
+            options.label or "",
+        ]
+        marks = marks_among(
+            names,
+            lambda at: len(columns[at].values) > 0 and not columns[at].numbers.is_switch,
+            options.quality,
+        )
+        for place in (place for place in marks if names[place] not in wanted):
+            columns[place] = replace(columns[place], kind="quality", mark=marks[place])
         for place, kind in _unnamed_kinds(columns, first, texts, like).items():
-            columns[place] = msgspec.structs.replace(columns[place], kind=kind)
+            columns[place] = replace(columns[place], kind=kind)
     return columns
 
 
-def _content(cells: Cells, texts: list[str], numbers: NumberColumn, time_format: str | None) -> str:
+def _content(
+    cells: Cells, texts: list[str], numbers: NumberColumn, time_format: str | None, is_named: bool
+) -> str:
     if not texts:
         return "empty"
     if are_compact_stamps(texts) or (time_format and fits_format(texts, time_format)):
         return "time"
     if is_text(cells):
-        if numbers.mostly_numbers:
+        if numbers.is_hexadecimal:
+            return "hexadecimal"
+        if numbers.mostly_numbers or (numbers.is_switch and is_named):
             return "numbers"
         return "time" if looks_like_stamps(texts) else "text"
     if pa.types.is_temporal(cells.type):
         return "time"
-    numeric = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    numeric = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
     return "numbers" if any(test(cells.type) for test in numeric) else "text"
 
 
-def _kind(name: str, content: str, values: Floats) -> str:
+def _kind(name: str, content: str, values: Floats, is_switch: bool) -> str:
     """What a column is, by its name where its content agrees: `cycle time` and `T` can be sensors."""
-    if content in ("empty", "time"):
+    if content in ("empty", "time", "hexadecimal"):
         return content
-    phrase, unit = " ".join(words(name)), split_unit(name)[1]
+    words, unit = phrase(bare(name)), split_unit(name)[1]
     steps = np.diff(values)
     numbers, whole = content == "numbers", bool((values == np.round(values)).all())
-    if TIME_NAME.fullmatch(phrase):
+    if TIME_NAME.fullmatch(words):
         return "time"
     moves_one_way = is_monotonic(values) and (steps.any() or not len(steps))
     # A capital T is as often a temperature, which may rise too, but not in equal steps.
     if numbers and moves_one_way and is_time_name(name) and (name.strip() != "T" or _are_even(steps)):
         return "time"
-    if _TIME_PART.fullmatch(phrase) and (whole or (values >= 0).all()):
+    if _TIME_PART.fullmatch(words) and (whole or (values >= 0).all()):
         return "time" if (steps > 0).all() else "time part"
     if not whole:
         return "channel"
     few_values, switch = len(np.unique(values)) <= 32, bool(np.isin(values, (0, 1)).all())
     rising = bool((steps < 0).sum() <= 0.05 * len(steps))
-    last_word = phrase.rpartition(" ")[2]
+    last_word = words.rpartition(" ")[2]
     kinds = {
-        "session": _SESSION.fullmatch(phrase) and (few_values or not unit),
-        "label": (LABEL_NAME.fullmatch(phrase) and few_values) or (_LIKE_LABEL.fullmatch(phrase) and switch),
-        "marker": (_MARKER.fullmatch(phrase if numbers else last_word) and few_values)
-        or (_LIKE_FLAG.fullmatch(phrase) and switch),
-        "identifier": _SOURCE.fullmatch(phrase) and (few_values or last_word == "index"),
-        "counter": numbers and _COUNTER.fullmatch(phrase) and (rising or last_word == "id"),
+        "session": _SESSION.fullmatch(words) and (few_values or not unit),
+        "label": (LABEL_NAME.fullmatch(words) and few_values) or (_LIKE_LABEL.fullmatch(words) and switch),
+        "marker": (_MARKER.fullmatch(words if numbers else last_word) and few_values and not is_switch)
+        or (_LIKE_FLAG.fullmatch(words) and switch),
+        "identifier": _SOURCE.fullmatch(words) and (few_values or last_word == "index"),
+        "counter": numbers and ((_COUNTER.fullmatch(words) and rising) or BOOKKEEPING.fullmatch(words)),
     }
     return next((kind for kind, fits in kinds.items() if fits), "channel" if numbers else "text")
 
@@ -191,7 +194,10 @@ def _unnamed_kinds(
             found[left.pop()] = "label"
         else:
             break
-    return found
+    # An oscilloscope repeats its clock beside each channel.
+    clocks = [columns[place].values for place, kind in found.items() if kind == "time"]
+    twins = [at for at in left if any(np.array_equal(columns[at].values, each) for each in clocks)]
+    return found | dict.fromkeys(twins, "time")
 
 
 def _are_even(steps: Floats) -> bool:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from streamdet.recordings.dialect import Dialect, find_dialect, first_lines
-from streamdet.recordings.heading import Heading, find_heading
+from streamdet.recordings.heading import Heading, find_heading, stated_rate
 from streamdet.recordings.numbers import as_mask
 from streamdet.recordings.types import Cells, RawBatch, RawTable, ReadOptions, Tally
 
@@ -25,7 +25,7 @@ def open_delimited(first: str, blocks: Iterator[str], options: ReadOptions, tall
     head, rest = first_lines(first)
     dialect = find_dialect(head, options)
     lines = dialect.tidy(head)
-    heading = find_heading(dialect.rows(lines))
+    heading = find_heading(rows := dialect.rows(lines))
     preamble, body = _after_rows(lines, heading.preamble, dialect)
     if heading.titles:
         tally.add("rows above the table, skipped", heading.titles)
@@ -34,7 +34,12 @@ def open_delimited(first: str, blocks: Iterator[str], options: ReadOptions, tall
     if re.match(r'\s*"?[-+.\d]', body):
         texts = (_without_totals(text, tally) for text in texts)
     batches = _batches(texts, header, dialect, heading, tally)
-    return RawTable(heading.names, _without_spacers(batches, tally), heading.units)
+    return RawTable(
+        heading.names,
+        _without_spacers(batches, tally),
+        heading.units,
+        stated_rate=stated_rate(rows[: heading.preamble + 1]),
+    )
 
 
 def _after_rows(text: str, count: int, dialect: Dialect) -> tuple[str, str]:
@@ -73,6 +78,8 @@ def _batches(
             if comments:
                 tally.add("comment lines, skipped", comments)
             columns = _columns(part, dialect, heading, tally)
+            for setting in heading.settings:
+                columns[setting] = pa.nulls(len(columns[0]), pa.string())
             if len(columns[0]):
                 yield RawBatch(columns, gap)
                 gap = False

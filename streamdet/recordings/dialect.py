@@ -10,8 +10,8 @@ import msgspec
 from msgspec.structs import replace
 
 from streamdet.errors import InputError
-from streamdet.recordings.numbers import NUMBER
 from streamdet.recordings.types import ReadOptions
+from streamdet.recordings.values import NUMBER
 
 _HEAD_LINES = 600
 _SAMPLE_LINES = 40

@@ -1,19 +1,29 @@
 """Where a delimited table's samples begin, and the names and units above them."""
 
+import itertools
+import math
 import re
 from collections import Counter
 
 import msgspec
+from msgspec.structs import replace
 
 from streamdet.errors import InputError
+from streamdet.names import split_unit
+from streamdet.recordings.column_names import is_time_name, phrase, unit_of
 from streamdet.recordings.dialect import later_ones
-from streamdet.recordings.numbers import MISSING, NUMBER
 from streamdet.recordings.types import SEGMENT_COLUMN
+from streamdet.recordings.values import MISSING, NUMBER, number
+from streamdet.samples import MAX_RATE
 
 _UNIT = re.compile(
     r"[(\[].*[)\]]|\S+/\S+|[°%].*|[numµμk]?(s|g|v|a|w|m|n|t|pa|hz|bar)|sec(ond)?s?|deg ?[cf]?|[cfk]"
     r"|rad|dps|rpm|volts?|psi|hpa|units?|ts|rn|avg|smp|min|max|tot",
     re.IGNORECASE,
+)
+_SETTINGS = 40  # rows
+_RATE_SETTING = re.compile(
+    r"(?P<rate>sampl(e|ing) ?(rate|frequency))|delta x|(x )?increment|sampl(e|ing) ?(interval|period)"
 )
 
 
@@ -23,11 +33,14 @@ class Heading(msgspec.Struct, frozen=True):
     width: int  # cells in a usual row
     preamble: int  # rows before the first sample
     titles: int  # those of them that are no part of the header
+    settings: tuple[int, ...] = ()  # the columns in which an instrument's settings stand beside its samples
 
 
 def find_heading(rows: list[list[str]]) -> Heading:
     """Tell titles, names and units from samples, by how each row differs from the usual one."""
+    # A long table may begin with a tag whose values are all words.
     sample = later_ones(rows, lambda row: "number" in map(_kind, row) and not row[0].startswith(("#", "//")))
+    sample = sample or later_ones(rows, lambda row: len(row) > 2 and "stamp" in map(_kind, row))
     if not sample:
         raise InputError(f"no column holds numbers (a row reads {rows[-1][:4]}): check --separator")
     width = Counter(map(len, sample)).most_common(1)[0][0]
@@ -36,9 +49,10 @@ def find_heading(rows: list[list[str]]) -> Heading:
         kinds = Counter(filter(None, (_kind(row[place]) for row in sample if len(row) == width)))
         if kinds and (kind := kinds.most_common(1)[0][0]) != "word":
             usual[place] = kind
-    if "number" not in usual.values():
+    if not usual:
         raise InputError(f"no column holds numbers throughout (a row reads {sample[0][:4]})")
     needed = max(usual) + 1
+    blank = [at for at in range(width) if not any(row[at] for row in sample if len(row) == width)]
     prefixes = _prefixes(sample[-1])
     if all(prefixes) and all(_prefixes(row) == prefixes for row in sample[-3:]):
         # Cells such as x:0.25 name their own columns, so whatever stands above them is a device's greeting.
@@ -57,7 +71,8 @@ def find_heading(rows: list[list[str]]) -> Heading:
     def is_sample(place: int) -> bool:
         alike, words = agreement(rows[place])
         # Settings above the header can be rows of numbers too.
-        above_header = any(names_columns(row) and len(row) > 1 for row in rows[place + 1 : place + 3])
+        reach = _SETTINGS if blank[:1] == [0] and rows[place][0] else 2
+        above_header = any(names_columns(row) and len(row) > 1 for row in rows[place + 1 : place + 1 + reach])
         return len(rows[place]) >= needed and alike > 0 and not words and not above_header
 
     start = next(filter(is_sample, range(len(rows))), None)
@@ -65,11 +80,15 @@ def find_heading(rows: list[list[str]]) -> Heading:
         raise InputError("the rows have no common layout: check --separator")
     headers = [place for place in range(start) if names_columns(rows[place])]
     if not headers:
-        return _without_words(rows, start, width, needed)
+        has_settings = blank[:1] == [0] and _kind(rows[start][0]) == "word"
+        return replace(_without_words(rows, start, width, needed), settings=tuple(blank) * has_settings)
     last = headers[-1]
     units: list[str] = []
     while len(headers) > 1 and headers[-2] == headers[-1] - 1 and _are_units(rows[headers[-1]]):
         units = rows[headers.pop()]
+    for place in headers[-3:-1] if not _names_a_clock(rows[headers[-1]], usual) else ():
+        if last - place <= 2 and _names_a_clock(rows[place], usual):
+            headers, units = [place], rows[place + 1]
     names = _uncommented(rows[headers[-1]], width)
     if len(set(filter(None, names))) < len([*filter(None, names)]) and headers[-1] > 0:
         names = _grouped(rows[headers[-1] - 1], names)
@@ -80,6 +99,29 @@ def find_heading(rows: list[list[str]]) -> Heading:
         start -= 1
     names += [""] * (width - len(names))
     return Heading(tuple(names), tuple(units), width, start, start - (last - headers[-1] + 1))
+
+
+def _names_a_clock(row: list[str], usual: dict[int, str]) -> bool:
+    """Whether it names each column once, and that of the dates as a clock."""
+    clocks = (row[place] for place, kind in usual.items() if kind == "stamp")
+    return len(set(row) - {""}) == len(row) and any(map(is_time_name, clocks))
+
+
+def stated_rate(rows: list[list[str]]) -> float | None:
+    """An instrument's setting, whose value stands to the right of its name or below it."""
+    for row, below in itertools.pairwise(rows[:_SETTINGS]):
+        for at, name in enumerate(row[:_SETTINGS]):
+            if setting := _RATE_SETTING.fullmatch(phrase(name)):
+                text = next(
+                    (cell for cell in [*row[at + 1 : at + 2], *below[at : at + 1]] if number(cell)), ""
+                )
+                size, unit = number(text) or 0.0, f"{split_unit(name)[1]}{text.lstrip('0123456789.,+-eE ')}"
+                if setting["rate"]:
+                    size *= {"": 1, "Hz": 1, "kHz": 1e3}.get(unit, 0)
+                else:
+                    size = 1 / (size * (unit_of(unit or "s") or 0) or math.inf)
+                return size if 1 / MAX_RATE <= size <= MAX_RATE else None
+    return None
 
 
 def _without_words(rows: list[list[str]], start: int, width: int, needed: int) -> Heading:

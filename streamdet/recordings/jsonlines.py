@@ -3,6 +3,7 @@
 import gc
 import itertools
 import json
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +12,10 @@ import msgspec
 import pyarrow as pa
 
 from streamdet.errors import InputError
-from streamdet.recordings.types import MOST_COLUMNS, Cells, RawBatch, RawTable, Tally
+from streamdet.recordings.column_names import TAG, VALUE
+from streamdet.recordings.readings import ReadingOptions, Readings
+from streamdet.recordings.records import Record, flat_records, key_for, time_keys
+from streamdet.recordings.types import MOST_COLUMNS, Cells, RawBatch, RawTable, ReadOptions, Tally
 
 _LONGEST_DOCUMENT = 1 << 26
 _Columns = dict[str, list[Any]]
@@ -28,13 +32,12 @@ def json_start(head: str) -> int | None:
     return match.start() if match else None
 
 
-def open_json(first: str, blocks: Iterator[str], tally: Tally) -> RawTable:
+def open_json(first: str, blocks: Iterator[str], options: ReadOptions, tally: Tally) -> RawTable:
     texts = (_FENCE.sub("", text) if "```" in text else text for text in itertools.chain([first], blocks))
-    groups: Iterator[_Columns]
-    if _is_lines(first):
-        groups = filter(None, (_columns_of_lines(text, tally) for text in texts))
-    else:
-        groups = iter([_columns(_records(_document(texts)))])
+    table = _Table(options, tally)
+    groups = filter(
+        None, map(table.of_lines, texts) if _is_lines(first) else [table.of_records(_document(texts))]
+    )
     head = next(groups, {})
     if not any(head):
         raise InputError("there are no samples: give one JSON object or array of numbers a line")
@@ -49,18 +52,43 @@ def open_json(first: str, blocks: Iterator[str], tally: Tally) -> RawTable:
         return RawBatch(cells)
 
     names = ("",) * len(keys) if all(map(str.isdigit, keys)) else tuple(keys)
-    return RawTable(names, map(batch, itertools.chain([head], groups)))
+    is_long = key_for(options.tag, TAG, head) and key_for(options.value, VALUE, head)
+    return RawTable(names, map(batch, itertools.chain([head], groups)), is_long=bool(is_long))
 
 
-def _columns_of_lines(text: str, tally: Tally) -> _Columns:
-    # The records hold no cycles and are soon dropped. Searching them for garbage would take most of the time.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return _columns(_records(_lines(text, tally)))
-    finally:
-        if collecting:
-            gc.enable()
+class _Table:
+    """Makes columns of the records that the sources would make messages of."""
+
+    def __init__(self, options: ReadOptions, tally: Tally) -> None:
+        self._options, self._tally = options, tally
+        self._readings = Readings(msgspec.convert(options, ReadingOptions, from_attributes=True), tally.add)
+
+    def of_lines(self, text: str) -> _Columns:
+        # The records hold no cycles. Searching them for garbage would take most of the time.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            values = _lines(text, self._tally)
+            is_plain = "[" not in text and set(map(type, values)) == {dict}
+            return _columns(values, "null" in text) if is_plain else self.of_records(values)
+        finally:
+            if collecting:
+                gc.enable()
+
+    def of_records(self, values: list[Any]) -> _Columns:
+        records = (record for value in values for record in flat_records(value, self._options))
+        return _columns([row for record in records for row in self._rows(record)], has_nulls=True)
+
+    def _rows(self, record: Record) -> list[Record]:
+        """One for each sample. Without a rate, those of a capture have no times."""
+        if list not in map(type, record.values()):
+            return [record]
+        message, times = self._readings.message(record), time_keys(record)
+        texts = {key: each for key, each in record.items() if type(each) is str and key not in times}
+        rows = [dict(zip(message["channels"], row, strict=True)) for row in message["samples"]]
+        if "time" in message and (rate := message.get("rate") or self._options.rate or len(rows) == 1):
+            return [texts | {"time": message["time"] + at / rate} | row for at, row in enumerate(rows)]
+        return rows if "0" in rows[0] else [texts | row for row in rows]
 
 
 def _is_lines(text: str) -> bool:
@@ -102,53 +130,30 @@ def _document(texts: Iterator[str]) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _records(values: list[Any]) -> list[Any]:
-    """A record for each sample. One that holds a list of rows, as a wire message does, gives those."""
-    cells = itertools.chain.from_iterable(value.values() for value in values if isinstance(value, dict))
-    if list not in map(type, cells):
-        return values
+def _columns(records: list[Record], has_nulls: bool, path: str = "") -> _Columns:
+    """The values under each key. A null is a missing value, while an absent key may be a slow channel's.
 
-    def rows(value: Any) -> list[Any]:
-        for cell in value.values() if isinstance(value, dict) else ():
-            if isinstance(cell, list) and cell and isinstance(cell[0], dict | list):
-                return cell
-        return [value]
-
-    return [row for value in values for row in rows(value)]
-
-
-def _columns(records: list[Any]) -> _Columns:
-    """The values under each key, with nested keys as `outer.inner` and an array's places as keys.
-
-    >>> _columns([{"t": 0, "acc": [1, 2]}, {"t": 1}])
-    {'t': [0, 1], 'acc.0': [1, None], 'acc.1': [2, None]}
+    >>> _columns([{"t": 0, "acc": {"x": 1}}, {"t": None}], True)
+    {'t': [0, nan], 'acc.x': [1, None]}
     """
-    columns = dict(itertools.islice(_flattened(records, ""), MOST_COLUMNS + 1)) if records else {}
-    if len(columns) > MOST_COLUMNS:
-        raise InputError(f"its records have over {MOST_COLUMNS:,} values: write one sample a line")
+    columns: _Columns = {}
+    for key in dict.fromkeys(itertools.chain.from_iterable(records)):
+        if len(columns) > MOST_COLUMNS or path.count(".") > 16:
+            raise InputError(
+                f"its records have over {MOST_COLUMNS:,} values, or too many levels: write flat ones"
+            )
+        values: list[Any] = [record.get(key) for record in records]
+        if dict in (kinds := set(map(type, values))):
+            inner = values if len(kinds) == 1 else [each if type(each) is dict else {} for each in values]
+            columns |= _columns(inner, has_nulls, f"{path}{key}.")
+        elif has_nulls and type(None) in kinds:
+            columns[path + key] = [
+                math.nan if record.get(key, 0) is None else record.get(key) for record in records
+            ]
+        else:
+            columns[path + key] = values
     # Records that are all empty, as damaged lines are, still count as samples.
-    return columns or ({"": [None] * len(records)} if records else {})
-
-
-def _flattened(values: list[Any], path: str) -> Iterator[tuple[str, list[Any]]]:
-    kinds = set(map(type, values))
-    if kinds.isdisjoint((dict, list)):
-        yield path or "0", values
-        return
-    if path.count(".") > 16:
-        raise InputError(f"{path[:40]!r} is nested too deeply: write flat records")
-    if path and kinds - {dict, list, type(None)}:
-        yield path, [None if isinstance(value, dict | list) else value for value in values]
-    if kinds != {dict}:
-        values = [_as_dict(value, scalar_too=not path) for value in values]
-    for key in dict.fromkeys(itertools.chain.from_iterable(values)):
-        yield from _flattened([value.get(key) for value in values], f"{path}.{key}" if path else str(key))
-
-
-def _as_dict(value: Any, scalar_too: bool) -> dict[Any, Any]:
-    if isinstance(value, dict):
-        return value
-    return dict(enumerate(value)) if isinstance(value, list) else {0: value} if scalar_too else {}
+    return columns or ({"": [None] * len(records)} if records and not path else {})
 
 
 def _cells(values: list[Any]) -> Cells:

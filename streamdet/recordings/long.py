@@ -6,18 +6,17 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from streamdet import units
 from streamdet.arrays import Floats, Integers
 from streamdet.errors import InputError
 from streamdet.hold import SampleAndHold, Ticks, default_max_age
 from streamdet.names import find, listed
+from streamdet.recordings.channels import ChannelReader
 from streamdet.recordings.clock import Clock, sample_rate
-from streamdet.recordings.column_names import locate, words
+from streamdet.recordings.column_names import locate, phrase
 from streamdet.recordings.columns import LABEL_NAME, Column
 from streamdet.recordings.labels import read_labels
-from streamdet.recordings.numbers import as_mask, is_text, refuse_misspelt
 from streamdet.recordings.repeated_hours import Span, fold, repeated_spans, unfold
 from streamdet.recordings.roles import choose_channels
 from streamdet.recordings.tags import JOINT, LongColumns, read_tags
@@ -33,9 +32,9 @@ from streamdet.recordings.types import (
     Tally,
 )
 
-_SWITCH_WORDS = {"0": ["off", "false", "closed"], "1": ["on", "true", "open"]}
 _MOST_TAGS = 100_000
 _MOST_SAMPLES_A_READING = 1000
+_MOST_VALUES_A_READING = 100
 _VALUES_AT_ONCE = 1 << 18
 
 
@@ -109,9 +108,11 @@ class LongTable:
         max_ages = self._max_ages(chosen, busiest)
         rate = options.rate or (like.rate if like else None) or _pace(busiest)
         _refuse_too_fine(list(chosen.values()), rate, float(max_ages.min()))
-        used = {*self._long.tags, *self._clock.places, self._long.value, self._long.quality, self._label}
+        used = {*self._long.tags, *self._clock.places, self._long.value, self._label}
         ignored = [
-            (c.title, "not a tag or value") for at, c in enumerate(self._columns) if at not in used and c.name
+            (c.title, "not a tag or value")
+            for at, c in enumerate(self._columns)
+            if at not in used and c.name and not c.mark
         ]
         ignored += [
             (n, "not chosen" if n in usable else "no numbers")
@@ -133,9 +134,11 @@ class LongTable:
 
     def _collect(self, batches: Iterable[RawBatch]) -> dict[str, _Series]:
         found: dict[str, _Series] = {}
+        reader = ChannelReader(self._columns, [self._long.value], self._options, self._tally)
         for batch in batches:
             cells = batch.columns
-            times, values, labels = self._clock.read(cells), self._values(cells), self._coded_labels(cells)
+            times, labels = self._clock.read(cells), self._coded_labels(cells)
+            values = reader.read(cells, is_long=True)[0][:, 0]
             tags = read_tags(cells, self._long.tags)
             codes = tags.indices.to_numpy()
             rows = np.flatnonzero(np.isfinite(times))
@@ -158,27 +161,6 @@ class LongTable:
             series.sort()
         return dict(zip(_channel_names(list(found)), found.values(), strict=True))
 
-    def _values(self, cells: list[Cells]) -> Floats:
-        column, texts = self._columns[self._long.value], cells[self._long.value]
-        values, unreadable = column.numbers.read(texts)
-        if unreadable is not None:
-            lowered = pc.utf8_lower(pc.utf8_trim_whitespace(texts))
-            for number, spellings in _SWITCH_WORDS.items():
-                switched = as_mask(pc.is_in(lowered, pa.array(spellings)))
-                values, unreadable = np.where(switched, float(number), values), unreadable & ~switched
-            if unreadable.any():
-                refuse_misspelt(texts, unreadable, column.title)
-                example = repr(texts[int(unreadable.argmax())].as_py()[:40])
-                self._tally.add(
-                    "values that are not numbers, read as missing", int(unreadable.sum()), example
-                )
-        if self._long.quality is not None and is_text(cells[self._long.quality]):
-            bad = as_mask(pc.match_substring_regex(cells[self._long.quality], r"(?i)^\s*bad"))
-            if bad.any():
-                self._tally.add("readings of bad quality, read as missing", int(bad.sum()))
-                values = np.where(bad, np.nan, values)
-        return values
-
     def _coded_labels(self, cells: list[Cells]) -> Integers | None:
         if self._label is None:
             return None
@@ -191,7 +173,7 @@ class LongTable:
             return None
         if given is not None:
             return names[locate("--label", given, names)]
-        return next((name for name in names if LABEL_NAME.fullmatch(" ".join(words(name)))), None)
+        return next((name for name in names if LABEL_NAME.fullmatch(phrase(name))), None)
 
     def _max_ages(self, chosen: dict[str, _Series], busiest: _Series) -> Floats:
         if self._options.hold is not None:
@@ -270,10 +252,12 @@ def _refuse_too_fine(series: list[_Series], rate: float, longest_silence: float)
     readings = sum(len(each.times) for each in series)
     span = max(each.times[-1] for each in series) - min(each.times[0] for each in series)
     samples = rate * min(span, readings * longest_silence)
-    if samples > max(_MOST_SAMPLES_A_READING * readings, 1e6):
+    if samples > max(_MOST_SAMPLES_A_READING * readings, 1e6) or samples * len(series) > max(
+        _MOST_VALUES_A_READING * readings, 1e8
+    ):
         raise InputError(
             f"a sample every {units.format_seconds(1 / rate)} would make {samples:,.0f} samples of "
-            f"{readings:,} readings: give a longer --every, or a model of that rate"
+            f"{len(series):,} tags from {readings:,} readings: give a longer --every, or fewer --columns"
         )
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -12,18 +11,19 @@ import pyarrow.compute as pc
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.recordings.types import Cells, Mask
+from streamdet.recordings.values import (
+    BYTES,
+    MISSING,
+    NUMBER,
+    SWITCHES,
+    THOUSANDS,
+    decimal_mark,
+    is_hexadecimal,
+)
 
-MISSING = frozenset({"", "-", "--", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "nat"})
-
-# A serial plotter writes `x:0.25`, a meter `0.25 V`.
-_NAME = r"[A-Za-z_][\w ]*[:=]\s*"
-_UNIT = r"\s*[A-DF-Za-df-z%°µμ][A-Za-z°/²^]*2?"
-_DIGITS = r"[-+−]?(?:(?:\d+(?:[.,'\xa0\u202f]\d+| \d{3}\b)*[.,]?|[.,]\d+)(?:[eE][-+−]?\d+)?|[Ii]nf(?:inity)?)"
-NUMBER = re.compile(rf"(?P<name>{_NAME})?(?P<digits>{_DIGITS})(?P<unit>{_UNIT})?")
-# Meant as a number, though perhaps in a spelling that NUMBER does not know.
-NUMBER_LIKE = re.compile(r"\W{0,2}\d+(?:[.,]\d+)?\W{0,2}")
+# Meant as a number, though perhaps in a spelling that NUMBER does not know. A spreadsheet's ="007" is text.
+NUMBER_LIKE = re.compile(r'(?!=")\W{0,2}\d+(?:[.,]\d+)?\W{0,2}')
 _PLAIN = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
-_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def is_text(cells: Cells) -> bool:
@@ -34,20 +34,6 @@ def filled(cells: Cells, most: int) -> list[str]:
     """The first cells that hold something, as text."""
     texts = (str(cell).strip() for cell in cells.drop_null()[:most].to_pylist())
     return [text for text in texts if text.lower() not in MISSING]
-
-
-def decimal_mark(texts: Iterable[str]) -> str | None:
-    """The decimal mark that the cells prove. `1,234` proves nothing.
-
-    >>> decimal_mark(["1,234", "0,500"]), decimal_mark(["1,234.5"]), decimal_mark(["1,234", "7"])
-    (',', '.', None)
-    """
-    for text in texts:
-        digits = match["digits"] if (match := NUMBER.fullmatch(text)) else ""
-        marks = [character for character in digits if character in ".,"]
-        if marks and marks.count(marks[-1]) == 1 and not _THOUSANDS.fullmatch(digits):
-            return marks[-1]
-    return None
 
 
 class NumberColumn:
@@ -64,6 +50,11 @@ class NumberColumn:
             bool(match or NUMBER_LIKE.fullmatch(text)) for match, text in zip(matches, texts, strict=True)
         )
         self.mostly_numbers = numbers >= len(texts) / 2
+        self.is_switch = sum(text.lower() in SWITCHES for text in texts) > len(texts) / 2
+        is_bytes = all(map(BYTES.fullmatch, texts)) and len(set(map(len, texts))) == 1
+        self.is_hexadecimal = is_bytes and any(map(is_hexadecimal, texts))
+        if self.is_hexadecimal:
+            self.prefix = self._suffix = ""
 
     def read(self, cells: Cells) -> tuple[Floats, Mask | None]:
         """The values, and which cells held something that is no number (None if none did)."""
@@ -94,8 +85,9 @@ class NumberColumn:
         return values, untidy
 
     def _read_untidy(self, cells: Cells) -> tuple[Floats, Mask | None]:
-        blank = pc.is_in(pc.utf8_lower(cells), pa.array(sorted(MISSING)))
-        cells = pc.replace_substring(cells, "−", "-")
+        blank = pc.is_in(lowered := pc.utf8_lower(cells), pa.array(sorted(MISSING)))
+        switched = pa.array(map(str, SWITCHES.values())).take(pc.index_in(lowered, pa.array(SWITCHES)))
+        cells = pc.coalesce(switched, pc.replace_substring(cells, "−", "-"))
         if self._mark is None:
             self._settle_mark(cells)
         if self._mark == ",":
@@ -111,22 +103,19 @@ class NumberColumn:
     def _settle_mark(self, cells: Cells) -> None:
         marked = filled(cells.filter(pc.match_substring_regex(cells, "[.,]")), 1000)
         self._mark = decimal_mark(marked)
-        doubtful = next((text for text in marked if "," in text and _THOUSANDS.fullmatch(text)), None)
+        doubtful = next((text for text in marked if "," in text and THOUSANDS.fullmatch(text)), None)
         if self._mark is None and doubtful:
             raise InputError(
                 f"the comma in {doubtful!r} may mark decimals or thousands: give --decimal , or --decimal ."
             )
 
 
-def refuse_misspelt(cells: Cells, unreadable: Mask, place: str) -> None:
-    """Words such as ERR mark an outage. But many misspelt numbers would leave a biased remainder."""
-    texts = cells.filter(pa.array(unreadable))[:200].to_pylist()
-    misspelt = [text for text in texts if NUMBER_LIKE.fullmatch(text) or NUMBER.fullmatch(text)]
-    if unreadable.sum() * len(misspelt) / len(texts) > max(5, len(cells) / 10):
-        raise InputError(
-            f"many numbers are unreadable ({misspelt[0][:40]!r} in {place!r}): "
-            "write them like -1234.5, or check --decimal"
-        )
+def hexadecimal_cells(cells: Cells) -> Mask:
+    """Those that a cast would take for a number with an exponent, as it does 03E9."""
+    characters = bytes(cells.buffers()[2] or b"") if is_text(cells) else b""
+    if b"E" not in characters and b"e" not in characters:
+        return np.zeros(len(cells), np.bool_)
+    return as_mask(pc.match_substring_regex(cells, r"^(\d\d)*(\d\d(\d[eE]|[eE]\d)|(\d[eE])\d\d)(\d\d)*$"))
 
 
 def are_empty(cells: Cells) -> Mask:

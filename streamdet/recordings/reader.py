@@ -1,6 +1,8 @@
 """Recordings in chunks, or whole."""
 
 import itertools
+import re
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from typing import Self
 
@@ -15,11 +17,13 @@ from streamdet.recordings.column_names import locate
 from streamdet.recordings.columns import has_names, inspect_columns
 from streamdet.recordings.labels import canonical, read_labels
 from streamdet.recordings.long import LongTable
+from streamdet.recordings.quality import marks_among
 from streamdet.recordings.ranges import SampleRange, numbered_range, require_dates
 from streamdet.recordings.roles import assign_roles, time_candidates
 from streamdet.recordings.sources import RecordingFile, Source, files_of, open_table
 from streamdet.recordings.tags import LongColumns, first_tag, long_columns, mixes_tags
 from streamdet.recordings.types import (
+    SEGMENT_COLUMN,
     Chunk,
     HasChannels,
     Labels,
@@ -59,6 +63,15 @@ class Reader:
     ) -> None:
         self._calendar: str | None = getattr(like, "calendar", None)
         self._options = msgspec.structs.replace(options, zone=options.zone or self._calendar)
+        for condition in options.where:  # To drop the other rows would hide an outage behind held values.
+            if (
+                marks_among([(parts := condition.partition("="))[0], "value"], bool, options.quality)
+                and "status" not in condition.lower()
+            ):
+                others = tuple(each for each in self._options.where if each != condition)
+                self._options = msgspec.structs.replace(
+                    self._options, where=others, quality=parts[0], good=parts[2]
+                )
         self._like = like
         self._progress = progress
         self._tally = Tally()
@@ -139,15 +152,17 @@ class Reader:
 
     def _interpret(self, file: RecordingFile, table: RawTable) -> tuple[Layout, Iterator[SampleBlock]]:
         options, like, tally = self._options, self._like, self._tally
+        if SEGMENT_COLUMN not in table.names:  # One of its channels may be called `time`.
+            table = msgspec.structs.replace(table, names=_numbered_twins(table.names))
         batches = _selected(table, options.where)
         if (first := next(batches, None)) is None:
             raise InputError("no row meets --where" if options.where else "there are no samples in it")
         batches = itertools.chain([first], batches)
         columns = inspect_columns(table, first.columns, options, like)
         times = time_candidates(columns, options)
-        if times and table.channels is None and (long := long_columns(columns)):
+        if times and table.channels is None and (long := long_columns(columns, options)):
             clock = Clock(table, columns, times, first.columns, options)
-            if self._is_long(file, first, long, clock):
+            if table.is_long or options.tag or self._is_long(file, first, long, clock):
                 clock.note_doubts(tally, rate_known=True)
                 return LongTable(columns, long, clock, options, tally).read(batches, file.title, like)
             if file.is_pipe:
@@ -193,6 +208,18 @@ def _refusing_more_tags(batches: Iterator[RawBatch], long: LongColumns, clock: C
                 "a second tag begins after the first was taken for the only one: save it as a file"
             )
         yield batch
+
+
+def _numbered_twins(names: tuple[str, ...]) -> tuple[str, ...]:
+    """
+    >>> _numbered_twins(("x (g)", "y", "x (g)"))
+    ('x 1 (g)', 'y', 'x 2 (g)')
+    """
+    counters = {name: itertools.count(1) for name, count in Counter(names).items() if name and count > 1}
+    return tuple(
+        re.sub(r"(?= *[(\[]|$)", f" {next(counters[name])}", name, count=1) if name in counters else name
+        for name in names
+    )
 
 
 def _selected(table: RawTable, conditions: tuple[str, ...]) -> Iterator[RawBatch]:

@@ -6,18 +6,11 @@ import re
 import msgspec
 
 from streamdet.errors import InputError
-from streamdet.names import find, listed
-from streamdet.recordings.column_names import locate
-from streamdet.recordings.columns import LABEL_NAME, TIME_NAME, Column, has_names, runs_like_a_clock
+from streamdet.names import bare, find, listed
+from streamdet.recordings.column_names import TIME_NAME, locate, unit_of
+from streamdet.recordings.columns import LABEL_NAME, Column, has_names, runs_like_a_clock
 from streamdet.recordings.numbers import filled
-from streamdet.recordings.stamps import unit_of
-from streamdet.recordings.types import (
-    SEGMENT_COLUMN,
-    Cells,
-    HasChannels,
-    ReadOptions,
-    Tally,
-)
+from streamdet.recordings.types import SEGMENT_COLUMN, Cells, HasChannels, ReadOptions, Tally
 
 
 class Roles(msgspec.Struct, frozen=True):
@@ -59,12 +52,8 @@ def assign_roles(
         seen = ", ".join(f"{column.title!r} is {column.kind}" for column in columns[:12])
         raise InputError(f"no column looks like a channel ({seen}): name them with --columns")
     _refuse_interleaving(columns, first)
-    own = [names[place] for place in channels]
+    own = [bare(names[place]) for place in channels]
     named = all(own) and own != [str(place) for place in range(len(own))]
-    if named and like is None and len(set(own)) < len(own):
-        if not options.columns:
-            raise InputError(f"channels share a name ({listed(own)}): give --columns by position, from 1")
-        named = False
     if like is None and not options.columns:
         given = [*filters, *(times if options.time else ()), *([label] if options.label else ())]
         _note_guesses([column for place, column in enumerate(columns) if place not in given], tally)
@@ -81,7 +70,7 @@ def _note_guesses(columns: list[Column], tally: Tally) -> None:
         plainly_time = (
             TIME_NAME.fullmatch(column.phrase) or unit_of(column.name) or column.name in ("t", "ts")
         )
-        plain = column.name == SEGMENT_COLUMN or LABEL_NAME.fullmatch(column.phrase)
+        plain = column.name == SEGMENT_COLUMN or column.mark or LABEL_NAME.fullmatch(column.phrase)
         if column.kind == "channel" and runs_like_a_clock(column.values, expected=False):
             tally.add(
                 f"{column.title!r} only ever rises, and is taken as a channel: if it is a clock, give --time"
@@ -120,8 +109,6 @@ def choose_channels(
     if has_names(like) and any(names[place] for place in channels or range(len(names))):
         preferred = [name if place in channels else "" for place, name in enumerate(names)]
         allowed = preferred if options.columns else names
-        if options.columns and len({names[place] for place in channels}) < len(channels):
-            allowed = preferred = []  # They share names, so only their order can match them.
         places = [find(name, preferred if name in preferred else allowed) for name in like.channels]
         absent = [name for name, place in zip(like.channels, places, strict=True) if place is None]
         if not absent and len(set(places)) == len(places):
@@ -156,5 +143,5 @@ def _refuse_interleaving(columns: list[Column], first: list[Cells]) -> None:
             raise InputError(
                 f"rows of {listed(sorted(set(texts)))} alternate in {column.title!r}, and only a table with "
                 "a time and one column of values can be split by tag: "
-                f"choose one, as in --where {f'{column.name or place + 1}={texts[0]}'!r}"
+                f"give --value, or choose one, as in --where {f'{column.name or place + 1}={texts[0]}'!r}"
             )

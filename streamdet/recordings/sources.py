@@ -149,4 +149,4 @@ def _open_text(blocks: Iterator[str], options: ReadOptions, tally: Tally) -> Raw
         return open_delimited(first, blocks, options, tally)
     if first[:start].strip():
         tally.add("rows above the table, skipped", len(first[:start].strip().splitlines()))
-    return open_json(first[start:], blocks, tally)
+    return open_json(first[start:], blocks, options, tally)

@@ -11,25 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamdet.arrays import Floats
-from streamdet.names import split_unit
-from streamdet.recordings.column_names import words
+from streamdet.recordings.column_names import UNITS
 from streamdet.recordings.numbers import as_mask, filled
 from streamdet.recordings.types import Cells, Mask
 
 _DAY = 86400.0
 _END = 1 << 30  # as a place in a cell
-_UNITS = {
-    **dict.fromkeys(("ns", "nanos", "nanosecond", "nanoseconds", "nsec"), 1e-9),
-    **dict.fromkeys(("us", "μs", "micros", "microsecond", "microseconds", "usec"), 1e-6),
-    **dict.fromkeys(("ms", "millis", "millisecond", "milliseconds", "msec"), 1e-3),
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
-    **dict.fromkeys(("min", "minute", "minutes"), 60.0),
-    **dict.fromkeys(("h", "hour", "hours"), 3600.0),
-    **dict.fromkeys(("d", "day", "days"), _DAY),
-}
 # Written for both Python's and Arrow's regular expressions.
 _STAMP = (
-    r"(?i)^\[?(?:(?P<date>.*?\d)(?:[T_\s,-]+| at ))??(?P<hour>\d{1,3}):(?P<minute>\d\d)"
+    r"(?i)^\[?(?:(?P<date>.*?\d)(?:[T_\s,-]+| at ))??(?P<hour>\d{1,5}):(?P<minute>\d\d)"
     r"(?::(?P<second>\d\d?))?"
     r"(?:(?P<mark>[.,:])(?P<fraction>\d+))?\s*(?P<half>[ap]m)?\s*(?:Z|[a-z]{3,4})?"
     r"(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?\]?$"
@@ -40,7 +30,6 @@ _COMPACT = (
 # Spellings that are first turned into one that _STAMP knows.
 _RESPELLINGS = {
     _COMPACT: r"\1 \2:\3:\4.\50",
-    r"^\d+ days?,? (.*)$": r"\1",
     r"^([A-Za-z]{3} .*\d) (\d+:\d\d:[\d.]+)(?: [A-Z]+)? (\d{4})$": r"\1 \3 \2",
 }
 # The part of a stamp after its hour, where the first colon is that of a time of day.
@@ -50,22 +39,12 @@ _PAST_THE_HOUR = re.compile(
 _ZONED = re.compile(
     r"(?i)\d\d\s*(Z|UTC|GMT)\b|(:\d\d|T\d{6})[\d.,]*\s*([ap]m\s*)?[a-z]{0,4}[-+]\d[\d:]*\]?\s*$"
 )
+_WHOLE_DAYS = r"^(?P<days>\d{1,6}) days?,? "  # before the rest of a duration
 _FORMAT_WITH_HOUR = re.compile(r"[^:]*%[HI]:%M(:%S([.,:]%f)?)?+($|[^.,:%\d]|%[pzZ])")
 _DATE_FORMATS = (
     *("%Y %m %d", "%Y%m%d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d"),
     *("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%Y %b %d", "%a %d %b %Y", "%a %b %d %Y"),
 )
-
-
-def unit_of(name: str) -> float | None:
-    """The seconds in the unit that a column's name gives.
-
-    >>> unit_of("Time (ms)"), unit_of("seconds_elapsed"), unit_of("timestamp")
-    (0.001, 1.0, None)
-    """
-    parts = [*words(split_unit(name)[1]), *reversed(words(name))]
-    parts += [re.sub("^(timestamp|time|t)(?=[mun]s$|sec$)", "", part) for part in parts]
-    return next((_UNITS[part] for part in parts if part in _UNITS), None)
 
 
 def guess_unit(values: Floats) -> float | None:
@@ -76,19 +55,20 @@ def guess_unit(values: Floats) -> float | None:
     step, size = float(np.median(steps[steps > 0])), float(np.median(values))
     for per_second in (1.0, 1e3, 1e6, 1e9):
         pace = step / per_second
-        if 9e8 < size / per_second < 4e9 and (pace <= 30 or pace % 60 == 0):
+        if 9e8 < size / per_second < 4e9 and (pace < 1000 or pace % 60 == 0):
             return 1 / per_second  # Unix time
     if (values == np.round(values)).all():
         return 1e-9 if step >= 2e6 else None  # A phone's uptime; smaller steps could be s, ms or µs.
     in_seconds = step * _DAY
-    if 36500 < size < 55000 and step < 0.05 and abs(in_seconds / max(round(in_seconds), 1) - 1) < 0.005:
-        return _DAY if round(step, 4) != round(step, 9) else 1.0  # a spreadsheet's serial date
+    is_in_spreadsheet = 36500 < size < 55000 and abs(in_seconds / max(round(in_seconds), 1) - 1) < 0.005
+    if (is_in_spreadsheet or 720_000 < size < 750_000) and step < 0.05:  # or in MATLAB
+        return _DAY if round(step, 4) != round(step, 9) else 1.0  # a serial date
     return 1.0 if step < 2 else None
 
 
 def looks_like_stamps(texts: list[str]) -> bool:
     sample = texts[:20]
-    patterns = "|".join([_STAMP, *_RESPELLINGS])
+    patterns = "|".join([_STAMP, *_RESPELLINGS, _WHOLE_DAYS])
     return sum(bool(re.match(patterns, text[:60]) or _days(text[:60])) for text in sample) > len(sample) / 2
 
 
@@ -153,7 +133,7 @@ class StampParser:
         """Seconds, NaN where a cell is no time. A time without a zone is taken as UTC."""
         if pa.types.is_timestamp(cells.type) or pa.types.is_duration(cells.type):
             self.has_offsets = bool(getattr(cells.type, "tz", None))
-            return _as_floats(cells) / round(1 / _UNITS[cells.type.unit])
+            return _as_floats(cells) / round(1 / UNITS[cells.type.unit])
         cells = cells.cast(pa.string())
         self.has_offsets |= bool(_ZONED.search("".join(filled(cells[:20], 20)[:1])[:100]))
         if self._format is not None:
@@ -162,11 +142,15 @@ class StampParser:
             with contextlib.suppress(pa.ArrowInvalid):
                 cells[:1].cast(pa.timestamp("ns", zone))  # A failing cast is slow, so try one cell first.
                 return _as_floats(cells.cast(pa.timestamp("ns", zone))) / 1e9
-        hours, past = _on_the_hour(_respelt(pc.utf8_trim_whitespace(cells).fill_null("")))
+        cells, days = pc.utf8_trim_whitespace(cells).fill_null(""), np.zeros(len(cells))
+        if b" day" in bytes(cells.buffers()[2] or b""):
+            days = np.nan_to_num(_as_floats(pc.extract_regex(cells, _WHOLE_DAYS).flatten()[0]))
+            cells = pc.replace_substring_regex(cells, _WHOLE_DAYS, "")
+        hours, past = _on_the_hour(_respelt(cells))
         distinct = hours.dictionary_encode()
         parts = _split(distinct.dictionary)
         seconds, period = _time_of_day(parts)
-        seconds = seconds[distinct.indices.to_numpy()] + past
+        seconds = seconds[distinct.indices.to_numpy()] + past + _DAY * days
         dates = parts["date"].fill_null("").dictionary_encode().take(distinct.indices)
         if not any(dates.dictionary.to_pylist()):
             return self._past_midnight(seconds, period)

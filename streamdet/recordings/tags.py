@@ -10,19 +10,12 @@ import pyarrow.compute as pc
 
 from streamdet import units
 from streamdet.recordings.clock import Clock
+from streamdet.recordings.column_names import MAY_BE_TAG, TAG, VALUE, locate
 from streamdet.recordings.columns import Column
-from streamdet.recordings.types import (
-    Cells,
-    RawBatch,
-)
+from streamdet.recordings.types import Cells, RawBatch, ReadOptions
 
-_VALUE = re.compile(r"(tag|float|double|numeric)? ?(value|val|reading)|wert|valeur|valor")
-_TAG = re.compile(
-    r"(tag|field|entity|sensor|signal|channel|metric|variable|point|item|topic)( ?(name|id|index))?"
-)
-# These can hold the tag too, or tell apart the devices that share one.
-_TAG_PART = re.compile(r"(measurement|device|host|machine|node|asset)( ?(name|id))?|name|id|key|type")
-_QUALITY = re.compile(r"(.* )?(quality|status)")
+# These tell apart the devices that share a tag.
+_DEVICE = re.compile(r"(measurement|device|host|machine|node|asset)( ?(name|id))?|type")
 JOINT = "\x1f"  # between the parts of a tag that is spread over several columns
 
 
@@ -32,27 +25,29 @@ class LongColumns(msgspec.Struct, frozen=True):
     tags: list[int]
     tags_named: bool  # False where only their being text speaks for them
     value: int
-    quality: int | None
 
 
-def long_columns(columns: list[Column]) -> LongColumns | None:
+def long_columns(columns: list[Column], options: ReadOptions) -> LongColumns | None:
     """None unless there is a single column of values, and another that could hold tags."""
 
-    def named(pattern: re.Pattern[str] | str) -> list[int]:
+    def named(pattern: re.Pattern[str] | str, option: str = "", given: str | None = None) -> list[int]:
+        if given:
+            return [locate(option, given, [column.name for column in columns])]
         return [place for place, column in enumerate(columns) if re.fullmatch(pattern, column.phrase)]
 
     numeric = [place for place, column in enumerate(columns) if column.kind == "channel"]
-    values = named(_VALUE) or numeric or named("state")  # Home Assistant calls every value a state.
-    if len(values) != 1:
+    # Home Assistant calls every value a state, and may add columns of attributes.
+    states = named("state") if named("entity id") or not numeric else []
+    if len(values := named(VALUE, "--value", options.value) or states or numeric) != 1:
         return None
-    quality = [place for place in named(_QUALITY) if not len(columns[place].values)]
     tags = [
-        place for place in named(_TAG) + named(_TAG_PART) if columns[place].kind not in ("channel", "empty")
+        at
+        for at in named(TAG) + named(MAY_BE_TAG) + named(_DEVICE)
+        if columns[at].kind not in ("channel", "empty")
     ]
+    tags = named("", "--tag", options.tag) if options.tag else tags
     texts = [place for place, column in enumerate(columns) if column.kind == "text" and place not in values]
-    if not tags and not texts:
-        return None
-    return LongColumns(tags or texts, bool(tags), values[0], quality[0] if quality else None)
+    return LongColumns(tags or texts, bool(tags), values[0]) if tags or texts else None
 
 
 def read_tags(cells: list[Cells], places: list[int]) -> Cells:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, tzinfo
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import msgspec
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from streamdet.arrays import Floats, Integers
 from streamdet.errors import InputError
 from streamdet.names import find, listed
+from streamdet.samples import MAX_RATE
 from streamdet.zones import zone_named
 
 type Cells = Any  # A pyarrow array; pyarrow ships no type information.
@@ -26,7 +27,17 @@ MOST_COLUMNS = 1024
 SEGMENT_COLUMN = "streamdet_segment_v1"
 
 
-class ReadOptions(msgspec.Struct, frozen=True, kw_only=True):
+class RecordOptions(msgspec.Struct, frozen=True, kw_only=True):
+    """What a record cannot say for itself, in a file or on the wire."""
+
+    tag: str | None = None  # the key or column of a tag's name
+    value: str | None = None
+    quality: str | None = None  # "none" where no key is one
+    good: int | str | None = None  # the quality code that means good
+    arrays: Literal["samples", "channels"] | None = None
+
+
+class ReadOptions(RecordOptions, frozen=True, kw_only=True):
     """What a file cannot say for itself. A column is given by its name, or by its position from 1."""
 
     columns: tuple[str, ...] = ()
@@ -53,8 +64,10 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True):
         return zone_named(self.zone) if self.zone else UTC
 
     def __post_init__(self) -> None:
-        if self.rate is not None and not 0 < self.rate < math.inf:
-            raise InputError(f"--rate must be a positive number of samples a second, not {self.rate}")
+        if self.rate is not None and not 1 / MAX_RATE <= self.rate <= MAX_RATE:
+            raise InputError(f"--rate must lie between 1e-9 and 1e9 samples a second, not {self.rate}")
+        if self.arrays not in (None, "samples", "channels"):
+            raise InputError(f"--arrays must be 'samples' or 'channels', not {self.arrays!r}")
         if self.zone is not None:
             zone_named(self.zone)
         if self.decimal not in (None, ".", ","):
@@ -142,6 +155,8 @@ class RawTable(msgspec.Struct, frozen=True):
     channels: tuple[int, ...] | None = None  # set by formats that say which columns are the signal
     time_unit: str | None = None
     start: float | None = None  # the Unix time of the first row, in formats that keep it outside the table
+    stated_rate: float | None = None  # by a setting above the table, which a time column overrules
+    is_long: bool = False  # set where the records were lists of tags
 
 
 class SampleBlock(msgspec.Struct, frozen=True):

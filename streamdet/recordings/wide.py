@@ -10,22 +10,14 @@ from streamdet import units
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.hold import default_max_age
-from streamdet.names import find, listed
+from streamdet.names import listed
+from streamdet.recordings.channels import ChannelReader
 from streamdet.recordings.clock import Clock
 from streamdet.recordings.labels import read_labels
-from streamdet.recordings.numbers import are_empty, refuse_misspelt
+from streamdet.recordings.numbers import are_empty
 from streamdet.recordings.roles import Roles
 from streamdet.recordings.row_order import in_order
-from streamdet.recordings.types import (
-    SEGMENT_COLUMN,
-    Cells,
-    Layout,
-    Mask,
-    RawBatch,
-    ReadOptions,
-    SampleBlock,
-    Tally,
-)
+from streamdet.recordings.types import SEGMENT_COLUMN, Layout, Mask, RawBatch, ReadOptions, SampleBlock, Tally
 
 
 def wide_layout(source: str, roles: Roles, clock: Clock) -> Layout:
@@ -53,7 +45,7 @@ def wide_blocks(
     """This may read the first rows at once, to give `clock` its rate."""
     if clock.shuffled:
         raise InputError(f"{clock.title!r} goes back and forth: sort the rows by time, or give --time none")
-    blocks = _converted(batches, roles, clock, tally)
+    blocks = _converted(batches, roles, clock, options, tally)
     if clock.places and not clock.written_here:
         blocks = in_order(blocks, clock.newest_first, clock.in_seconds, is_pipe, tally)
         if not clock.is_orderly:
@@ -72,11 +64,12 @@ def wide_blocks(
 
 
 def _converted(
-    batches: Iterable[RawBatch], roles: Roles, clock: Clock, tally: Tally
+    batches: Iterable[RawBatch], roles: Roles, clock: Clock, options: ReadOptions, tally: Tally
 ) -> Iterator[SampleBlock]:
-    row, sessions = 0, dict.fromkeys(roles.sessions, "")
+    channels = ChannelReader(roles.columns, roles.channels, options, tally)
+    sessions = dict.fromkeys(roles.sessions, "")
     for batch in batches:
-        samples = _samples(batch.columns, roles, row, tally)
+        samples, is_bad = channels.read(batch.columns)
         times, breaks = clock.advance(batch.columns), np.zeros(len(samples), dtype=np.bool_)
         if (
             clock.places
@@ -94,10 +87,9 @@ def _converted(
             sessions[place] = values[-1]
         breaks[0] |= batch.gap
         labels = None if roles.label is None else read_labels(batch.columns[roles.label])
-        row += len(samples)
         empty = None
         if np.isnan(samples).any():
-            empty = np.column_stack([are_empty(batch.columns[place]) for place in roles.channels])
+            empty = np.column_stack([are_empty(batch.columns[place]) for place in roles.channels]) & ~is_bad
         yield SampleBlock(samples, breaks, times, labels, empty)
 
 
@@ -106,23 +98,6 @@ def _with_pauses(blocks: Iterable[SampleBlock], clock: Clock, tally: Tally) -> I
         assert block.times is not None
         breaks = block.breaks | clock.pauses(block.times, tally)
         yield replace(block, breaks=breaks, times=block.times if clock.in_seconds else None)
-
-
-def _samples(columns: list[Cells], roles: Roles, row: int, tally: Tally) -> Floats:
-    samples = np.empty((len(columns[0]), len(roles.channels)))
-    for channel, place in enumerate(roles.channels):
-        column = roles.columns[place]
-        samples[:, channel], unreadable = column.numbers.read(columns[place])
-        if unreadable is None:
-            continue
-        count, first = int(unreadable.sum()), int(unreadable.argmax())
-        text = columns[place][first].as_py()
-        example = f"{text[:40]!r} in {column.title!r}, sample {row + first + 1:,}"
-        if find(text, [other.name for other in roles.columns]) not in (None, place):
-            raise InputError(f"another header begins ({example}): put each table in a file of its own")
-        refuse_misspelt(columns[place], unreadable, column.title)
-        tally.add("cells that are not numbers, read as missing", count, example)
-    return samples
 
 
 def _reversed(blocks: Iterable[SampleBlock]) -> Iterator[SampleBlock]:

@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamdet.errors import InputError
-from streamdet.samples import MAX_CHANNELS
+from streamdet.samples import MAX_CHANNEL_NAME, MAX_CHANNELS, MAX_RATE
 
 MAX_BYTES = 1 << 20
 MAX_NAME = 128
-MAX_CHANNEL_NAME = 1024
 # The end of the year 9999, the last that can be written as a date. Milliseconds sent by mistake lie past it.
 LATEST_TIME = 253_402_214_400
 
@@ -39,7 +38,6 @@ _DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(name) for name in get_args(D
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 2)]
 Run = str | int | float
 _Run = Annotated[str, msgspec.Meta(max_length=MAX_NAME)] | int | float
-MAX_RATE = 1e9
 _Time = Annotated[float, msgspec.Meta(ge=0, le=LATEST_TIME)]
 Rows = list[list[float | None]]
 

@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike
 
 from streamdet.addresses import INGEST, PUBLISH
 from streamdet.errors import InputError, StreamdetError
+from streamdet.samples import MAX_RATE
 from streamdet.wire.codec import (
     LATEST_TIME,
-    MAX_RATE,
     Message,
     Samples,
     as_samples,

@@ -156,6 +156,7 @@ def test_http_is_read_only_and_keeps_to_itself(daemon):
         {"X-Prometheus-Scrape-Timeout-Seconds": "10", "Accept-Encoding": "gzip"},
     )
     assert daemon.open("/metrics", **foreign | scraping).status == 200
+    assert daemon.open("/metrics", **foreign | scraping | {"Accept-Encoding": "zstd,gzip"}).status == 200
     for path, headers, code in (
         ("/../state/state.db", {}, 404),
         ("/status", foreign, 403),

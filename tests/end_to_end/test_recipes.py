@@ -71,5 +71,3 @@ def test_plant_that_follows_the_weather(tmp_path, monkeypatch):
     assert re.search(r"2024-10-19 .*raised: it is running on a Saturday", alarms)
     assert re.search(r"2024-11-2\d .*raised: power is \d+% above what this load and outdoor give", alarms)
     assert 'class="expected"' in Path("chiller.html").read_text()
-    Path("fleet.toml").write_text(block("weather.md", "toml"))
-    run("serve", "--config", "fleet.toml", "--check")

@@ -95,7 +95,7 @@ def test_bad_requests_are_answered_with_their_cause_and_counted():
         ("/write", b"pump,m=a x=1,", None, 400, "expected a field"),
         ("/write", b'pump,m=a x="open', None, 400, "expected a field"),
         ("/write", b"pump,m=a x=1 noon", None, 400, "no timestamp"),
-        ("/write", b'pump,m=a x="on"', None, 400, "none of its fields"),
+        ("/write", b'pump,m=a x="idle"', None, 400, "has no number"),
         ("/write", b"pump x=1", None, 400, "lacks the tag 'm'"),
         ("/write", b"\xff", None, 400, "UTF-8"),
         ("/write", b"a\n" * 2000, None, 400, "over 1,000 lines"),
@@ -104,10 +104,10 @@ def test_bad_requests_are_answered_with_their_cause_and_counted():
         ("/write", b"plain", packed, 400, "cannot be unpacked"),
         ("/samples", b'{"x": 1}', None, 400, "no stream"),
         ("/samples/a", b"[[1], [2, 3]]", None, 400, "differ in length"),
-        ("/samples/a%20b", b"[1]", None, 400, "no space"),
+        ("/samples/a%00b", b"[1]", None, 400, "printable"),
         ("/write", gzip.compress(bytes(10**7)), packed, 413, "max_bytes"),
         ("/write", b"pump,m=a x=1", {"Origin": "null"}, 403, "web pages"),
-        ("/query", b"", None, 404, "/api/v2/write"),
+        ("/api/v2/query", b"", None, 404, "/api/v2/write"),
     ]
     with listening(stream_tags=["m"], max_bytes=10_000) as port:
         for path, body, headers, status, cause in cases:
@@ -135,7 +135,13 @@ def test_a_full_daemon_pushes_back_and_loses_nothing_that_it_took():
 
 def test_the_rate_is_limited():
     with listening(max_bytes_per_second=1024) as port:
-        assert [port.post("/write", b"a x=1\n" * 10_000)[0] for _ in range(2)] == [204, 429]
+        paths = (
+            "/write",
+            "/api/v2/write",
+            "/api/v3/write_lp",
+            "/write",
+        )  # Version 1 tries again only at a 5xx.
+        assert [port.post(path, b"a x=1\n" * 10_000)[0] for path in paths] == [204, 429, 429, 503]
         assert 0 < int(port.retry_after) <= 58
     assert len(port.messages) == 10_000
 

@@ -107,6 +107,35 @@ def test_a_shared_subscription_keeps_machines_apart(tmp_path):
     assert [decode(frame).stream for frame in frames] == ["pump1", "pump2"]
 
 
+@needs_broker
+def test_a_tag_in_the_middle_of_the_topic_and_a_setpoint_that_is_only_retained(tmp_path):
+    port = free_port()
+    config = f"""
+        [[streams]]
+        learn = 60
+        hold = "3s"
+        fit = {{ rate = 1, window = 5, channels = ["heat", "fan", "target"] }}
+        [[sources]]
+        plugin = "mqtt"
+        options = {{ port = {port}, topic = "{{stream}}/+/{{tag}}/state", setpoints = ["target"] }}
+    """
+    with broker(tmp_path, port), client(port) as sensor:
+        sensor.publish("old oven/number/target/state", b"180", 1, retain=True)
+        sensor.publish("old oven/sensor/heat/state", b"20", 1, retain=True).wait_for_publish(PATIENCE)
+        with Daemon(tmp_path, config=config) as daemon:
+            wait_for(lambda: "/state (QoS 1)" in (tmp_path / "broker.log").read_text())
+            for second, heat in enumerate(np.random.default_rng(0).normal(180, size=101).tolist()):
+                for topic, value in (("sensor/heat", heat), ("binary_sensor/fan", "ON")):
+                    reading = {"time": 1706792400 + second, "value": value}
+                    sensor.publish(f"old oven/{topic}/state", json.dumps(reading), 1)
+            wait_for(lambda: daemon.metric("decisions_total") >= 7)
+            assert (
+                daemon.metric("decisions_total", decision="invalid"),
+                daemon.metric("rejected_total"),
+            ) == (0, 0)
+            assert "old_oven" in daemon.get("/status")
+
+
 def test_a_wrong_field_name_is_reported_at_the_first_payload(caplog):
     source = mqtt.MqttSource(fields=["x", "Y"])
     for _ in range(2):

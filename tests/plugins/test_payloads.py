@@ -2,18 +2,29 @@ import json
 
 import numpy as np
 import pytest
-from streamdet_plugins.payloads import PayloadReader, encoder
 
 from streamdet.errors import InputError
 from streamdet.wire import decode
+from streamdet.wire.payloads import PayloadReader, codec_of
 
 NOON, NAN = 1706788800, np.nan
+FLOW = {"Value": 3, "StatusCode": {"Code": 0x808C0000, "Symbol": "BadSensorFailure"}}
+DATA_SET = {"DataSetWriterId": 1, "SequenceNumber": 9, "Timestamp": "2024-02-01T12:00:00Z", "Status": 0}
+OPC_UA = {
+    "MessageId": "32235",
+    "PublisherId": "17",
+    "Messages": [DATA_SET | {"Payload": {"Temp": {"Value": {"Type": 11, "Body": 21.5}}, "Flow": FLOW}}],
+}
+TELEGRAF = {
+    "metrics": [{"name": "m", "fields": {"x": 1}, "tags": {"unit": unit}, "timestamp": NOON} for unit in "ab"]
+}
 
 
-def read(payload, tag=None, fields=None, time_field=None, warn=print):
+def read(payload, tag=None, warn=print, **options):
     payload = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
-    messages = PayloadReader(fields, time_field, warn).messages(payload, tag)
-    return [decode(encoder(payload)({"stream": "a"} | message)) for message in messages]
+    options["tag"] = options.pop("name", None)
+    messages = PayloadReader(options, warn).messages(payload, tag=tag)
+    return [decode(codec_of(payload).encode({"stream": "a"} | message)) for message in messages]
 
 
 @pytest.mark.parametrize(
@@ -30,6 +41,43 @@ def read(payload, tag=None, fields=None, time_field=None, warn=print):
         ({"device": 7, "readings": [{"x": 1}, {"x": 2}]}, {}, ("x",), [[1], [2]], None),
         ({"time": NOON, "x": [1, 2], "y": [3, "4"], "battery": 3}, {}, ("x", "y"), [[1, 3], [2, 4]], NOON),
         ({"x": 1, "Quality": "Bad"}, {}, ("x",), [[NAN]], None),
+        ({"QUALITY": "bad", "x": [1, 2], "y": [3, 4]}, {}, ("x", "y"), [[NAN, NAN]] * 2, None),
+        ({"quality": "Bad", "readings": [{"x": 1}, {"x": 2}]}, {}, ("x",), [[NAN], [NAN]], None),
+        ({"quality": "Bad", "samples": [[1, 2]]}, {}, None, [[NAN, NAN]], None),
+        (
+            {"a": 1, "b": 2, "a_quality": "Bad", "air_quality": 3},
+            {},
+            ("a", "b", "air_quality"),
+            [[NAN, 2, 3]],
+            None,
+        ),
+        (
+            [{"x": 1, "quality": code} for code in (192, 0, 24, 216)],
+            {},
+            ("x",),
+            [[1], [NAN], [NAN], [1]],
+            None,
+        ),
+        ([{"x": 1, "quality": code} for code in (0, 1)], {"good": 0}, ("x",), [[1], [NAN]], None),
+        ({"x": 1, "quality": 7}, {"quality": "none"}, ("x", "quality"), [[1, 7]], None),
+        ({"v": 230, "q": 12, "t": 21.5}, {}, ("v", "q", "t"), [[230, 12, 21.5]], None),
+        ({"date": "2024-02-01", "time": "12:00:00", "pump": "OFF"}, {}, ("pump",), [[0]], NOON),
+        ({"TotalStartTime": "2020-01-01T00:00:00", "x": 1}, {}, ("x",), [[1]], None),
+        ({"acc": [1, 2, 3], "temp": 4}, {}, ("temp", "acc.0", "acc.1", "acc.2"), [[4, 1, 2, 3]], None),
+        ({"acc": [1, 2, 3]}, {"arrays": "samples"}, ("acc",), [[1], [2], [3]], None),
+        ({"a": [1] * 5}, {"arrays": "channels"}, ("a.0", "a.1", "a.2", "a.3", "a.4"), [[1] * 5], None),
+        ({"v": 2, "meters": [{"p": 3}, {"p": 4}]}, {}, ("v", "meters.0.p", "meters.1.p"), [[2, 3, 4]], None),
+        ([{"x": 1, "raw": text} for text in ("03E9", "1234")], {}, ("x",), [[1], [1]], None),
+        (
+            {"at": [{"n": 7, "w": 1}, {"n": 8, "w": 2}]},
+            {"name": "n", "value": "w"},
+            ("7", "8"),
+            [[1, 2]],
+            None,
+        ),
+        (OPC_UA, {}, ("Temp", "Flow"), [[21.5, NAN]], NOON),
+        (b"ON", {"tag": "pump"}, ("pump",), [[1]], None),
+        ({"v": 2, "q": False, "t": NOON}, {"tag": "flow"}, ("flow",), [[NAN]], NOON),
         (["1", 2], {}, None, [[1, 2]], None),
         (b"5", {"tag": "flow"}, ("flow",), [[5]], None),
         (b"05.50\n", {"tag": "flow"}, ("flow",), [[5.5]], None),
@@ -53,20 +101,38 @@ def test_what_gateways_send(payload, options, channels, rows, time):
 @pytest.mark.parametrize(
     ("payload", "options", "cause"),
     [
-        ({"state": "on"}, {}, "no number"),
+        ({"state": "idle"}, {}, "no number"),
         ({"x": [1, 2], "y": [1, 2, 3]}, {}, "differ in length"),
         ({"x": 1}, {"time_field": "at"}, "no ISO 8601 date"),
-        ({"v": 1}, {"tag": "flow"}, "needs the key 'value'"),
-        ([{"x": 1}, 2], {}, "not samples or readings"),
+        ({"level": 1}, {"tag": "flow"}, "needs the key 'value'"),
+        ([{"x": 1}, 2], {}, "both records and other values"),
         (dict.fromkeys(range(2000), 1), {}, "more than 1,024 keys"),
         (b'{"a":' * 100_000, {}, "not samples or readings"),
         (bytes(2**20 + 1), {}, "over the limit"),
+        ({"x": 1, "quality": 0}, {}, "give the option `good`"),
+        ({"a": [1] * 8, "temp": 3}, {}, "give the option `arrays`"),
+        (TELEGRAF, {}, "or `stream_tags` for machines"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_what_is_refused(payload, options, cause):
     with pytest.raises(InputError, match=cause):
         read(payload, **options)
+
+
+def test_tags_name_the_streams_of_one_payload():
+    assert [each.stream for each in read(TELEGRAF, stream_tags=["unit"])] == ["a", "b"]
+
+
+def test_sensors_that_take_turns_in_one_stream_are_never_mixed():
+    reader, (flow, head) = (
+        PayloadReader({}, print),
+        (b'{"sensor": "%s", "value": 1}' % name for name in (b"f", b"h")),
+    )
+    assert reader.messages(flow, "a") == reader.messages(head, "b")
+    with pytest.raises(InputError, match="option `tag`"):
+        reader.messages(head, "a")
+    assert PayloadReader({"tag": "sensor"}, print).messages(head)[0]["channels"] == ["h"]
 
 
 def test_a_time_that_is_no_date_is_reported_once():

@@ -119,8 +119,7 @@ def test_columns_by_range_and_wrong_choices(read_text):
     assert_array_equal(read_text(spelt(), columns=("3-4",)).arrays, [SAMPLES[:, 1:]])
     with pytest.raises(InputError, match="no column 'w'; there are 'time', 'x'"):
         read_text(spelt(), columns=("w",))
-    with pytest.raises(InputError, match="share a name"):
-        read_text(spelt(head="time,x,x,z\n"))
+    assert read_text(spelt(head="time,x (g),x (g),z\n")).layout.channels == ("x 1 (g)", "x 2 (g)", "z")
 
 
 def test_interleaved_sensors_are_refused_until_one_is_chosen(read_text):

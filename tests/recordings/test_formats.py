@@ -29,7 +29,7 @@ RECORDS = [{"t": t, "x": x, "y": y, "z": z} for t, (x, y, z) in zip(TIMES, SAMPL
         ("\n".join(map(json.dumps, RECORDS)), ("x", "y", "z")),
         (json.dumps(RECORDS), ("x", "y", "z")),
         (json.dumps({"device": "a", "data": RECORDS}, indent=1), ("x", "y", "z")),
-        (spelt('{{"t":{t},"x":"{x}","y":{y},"z":{z},"ok":true}}', ""), ("x", "y", "z")),
+        (spelt('{{"t":{t},"x":"{x}","y":{y},"z":{z},"ok":"yes"}}', ""), ("x", "y", "z")),
         (spelt('{{"t":{t},"acc":{{"x":{x},"y":{y}}},"v":[{z}]}}', ""), ("acc.x", "acc.y", "v.0")),
         (spelt("[{x},{y},{z}]", ""), ("0", "1", "2")),
         (spelt('{{"stream":"a","samples":[[{x},{y},{z}]]}}', ""), ("0", "1", "2")),

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -36,7 +36,7 @@ def create_runners(config: Config) -> Runners:
 class RunningPlugins:
     """`wake` is called, on any thread, when a source has something to take."""
 
-    def __init__(self, wake: Action) -> None:
+    def __init__(self, wake: Action, has_rule: Callable[[str], bool] = bool) -> None:
         self.running: Runners = []
         self.sinks: list[SinkRunner] = []
         self.outboxes: dict[str, AlarmOutbox] = {}
@@ -44,7 +44,7 @@ class RunningPlugins:
         self.identity = ""
         """What tells this daemon from all others, across restarts; empty if it keeps no state."""
         self._sources: list[SourceRunner] = []
-        self._wake = wake
+        self._wake, self._has_rule = wake, has_rule
         self._reported: dict[str, AlarmEvent] = {}
 
     def switch_to(self, wanted: Runners) -> dict[str, SinkPlace]:
@@ -84,7 +84,7 @@ class RunningPlugins:
         if isinstance(new, SinkRunner):
             new.predecessors = [old for old in ended if isinstance(old, SinkRunner) and old.mirrors_states]
         else:
-            new.wake, new.identity = self._wake, self._identity_of(new)
+            new.wake, new.identity, new.has_rule = self._wake, self._identity_of(new), self._has_rule
             stopped = (old for old in self._sources if old.stopping.is_set())
             new.predecessors = [old for old in stopped if old.settings.plugin == plugin]
             self._sources.append(new)

@@ -7,7 +7,7 @@ from collections import deque
 
 from streamdet.daemon.config.schema import PluginConfig
 from streamdet.daemon.loop import Action
-from streamdet.daemon.plugins import SOURCE_IDENTITY, Source
+from streamdet.daemon.plugins import HAS_RULE, SOURCE_IDENTITY, Source
 from streamdet.daemon.transport.plugin_thread import FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS, PluginThread
 from streamdet.daemon.workers.backlog import BATCH_BYTES
 
@@ -33,6 +33,7 @@ class SourceRunner(PluginThread):
         self._busy_at, self._closes_at = 0.0, math.inf
         self.wake: Action = lambda: None
         self.identity = ""
+        self.has_rule = HAS_RULE.get()
         self.predecessors: list[SourceRunner] = []
         """Those that must finish first, so that no message is taken twice or out of turn."""
 
@@ -57,6 +58,7 @@ class SourceRunner(PluginThread):
             time.sleep(0.01)
         self.predecessors, pause = [], FIRST_PAUSE_SECONDS
         SOURCE_IDENTITY.set(self.identity)
+        HAS_RULE.set(self.has_rule)
         while not self.stopping.is_set():
             began = time.monotonic()
             try:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import logging
+import re
 import socket
 import socketserver
 import threading
@@ -116,11 +117,13 @@ class _Handler(BaseHTTPRequestHandler):
     def _is_prometheus(self) -> bool:
         """It may know this port by any name, as through a tunnel.
 
-        A page's script could set the first header but not the second, where browsers name other encodings.
+        A page's script could set the first header but not the second, where browsers name deflate too.
         """
+        encodings = set(re.findall(r"[a-z]{2,}", self.headers.get("Accept-Encoding", "gzip")))
         return (
             "X-Prometheus-Scrape-Timeout-Seconds" in self.headers
-            and self.headers.get("Accept-Encoding", "gzip") == "gzip"
+            and "gzip" in encodings
+            and "deflate" not in encodings
         )
 
     def _send(self, status: HTTPStatus, body: bytes, kind: str = _TEXT) -> None:

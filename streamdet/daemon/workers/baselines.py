@@ -34,9 +34,9 @@ def keep_samples(
         if lacking := baseline.lacking_channels(samples):
             UNJUDGED_SAMPLES.add(reply.counts, amount=len(samples))
             state.staleness.trouble = "missing"
-            text = (
-                f"channel {lacking[0] + 1} of {samples.shape[1]} has no value, so the baseline cannot begin"
-            )
+            names = state.stream.intake.names
+            channel = repr(names[lacking[0]]) if names else f"{lacking[0] + 1} of {samples.shape[1]}"
+            text = f"channel {channel} has no value, so the baseline cannot begin"
             reply.log["baseline_waiting"] = LogLine(name, text)
             return
         first, last = (state.stream.intake.time_of(message, at, command.now) for at in (0, len(samples) - 1))

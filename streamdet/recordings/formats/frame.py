@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow as pa
 
 from streamdet.errors import InputError
-from streamdet.recordings.columns import is_time_name
+from streamdet.recordings.column_names import is_time_name
 from streamdet.recordings.types import BATCH_VALUES, Cells, RawBatch, RawTable
 
 
@@ -15,8 +15,6 @@ def open_frame(frame: Any) -> RawTable:
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(f"cannot be read ({error}): give each column a name and a type of its own") from None
     names, columns = flat_columns(table)
-    # In a frame, True and False are a switch's readings.
-    columns = [cells.cast(pa.int8()) if pa.types.is_boolean(cells.type) else cells for cells in columns]
     rows = max(BATCH_VALUES // max(len(names), 1), 1)
     starts = range(0, len(table) if names else 0, rows)
     return RawTable(names, (RawBatch([cells[at : at + rows] for cells in columns]) for at in starts))

@@ -1,7 +1,9 @@
 """MATLAB files."""
 
-import math
+import struct
+import zlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from streamdet.recordings.formats.archive import check_unpacked_size
 from streamdet.recordings.formats.arrays import Array, named_arrays_table
 from streamdet.recordings.types import OpenRequest, RawTable
 
+_PACKED = 15  # the type miCOMPRESSED
 _HDF5_VERSION = 2  # what SciPy calls MATLAB's format 7.3
 
 
@@ -22,12 +25,25 @@ def open_matlab(request: OpenRequest) -> RawTable:
         if matlab.matfile_version(path, appendmat=False)[0] == _HDF5_VERSION:
             variables = _read_hdf5(path)
         else:
-            listing = matlab.whosmat(path, appendmat=False)
-            check_unpacked_size(sum(8 * math.prod(shape) for _, shape, _ in listing))
+            check_unpacked_size(sum(_variable_sizes(path)))
             variables = matlab.loadmat(path, appendmat=False, simplify_cells=True)
     except matlab.MatReadError as error:
         raise ValueError(error) from None
     return named_arrays_table(dict(_arrays(variables)), request)
+
+
+def _variable_sizes(path: str) -> Iterator[int]:
+    """Each begins with its unpacked bytes, which for a struct are those of all its fields."""
+    with Path(path).open("rb") as file:
+        tag = struct.Struct("<II" if file.read(128).endswith(b"IM") else ">II")
+        while head := file.read(tag.size):
+            (kind, size), start = tag.unpack(head), file.tell()
+            yield (
+                tag.unpack(zlib.decompressobj().decompress(file.read(1024), 8))[1]
+                if kind == _PACKED
+                else size
+            )
+            file.seek(start + size)
 
 
 def _read_hdf5(path: str) -> Any:

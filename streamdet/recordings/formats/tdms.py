@@ -6,6 +6,7 @@ import numpy as np
 
 from streamdet.errors import InputError
 from streamdet.names import find, listed
+from streamdet.recordings.column_names import unit_of
 from streamdet.recordings.formats.arrays import slices
 from streamdet.recordings.types import OpenRequest, RawBatch, RawTable
 
@@ -33,12 +34,14 @@ def open_tdms(request: OpenRequest) -> RawTable:
             yield from slices([[file[group][channel.name] for channel in channels]], request.report)
 
     waveform = channels[0].properties
-    rate = 1 / float(waveform["wf_increment"]) if waveform.get("wf_increment", 0) > 0 else None
+    unit = unit_of(str(waveform.get("wf_xunit_string") or "s")) or 0.0  # A spectrum's is no time.
+    rate = 1 / step if (step := unit * float(waveform.get("wf_increment", 0))) > 0 else None
     start = None
     if isinstance(began := waveform.get("wf_start_time"), np.datetime64) and began > np.datetime64("1970"):
-        start = float(began.astype("datetime64[us]").astype(np.int64)) / 1e6 + waveform.get(
+        start = float(began.astype("M8[us]").astype(np.int64)) / 1e6 + unit * waveform.get(
             "wf_start_offset", 0
         )
     # A waveform holds only its signal; other groups are tables like any other.
     signal = tuple(range(len(channels))) if rate else None
-    return RawTable(tuple(c.name for c in channels), batches(), rate=rate, channels=signal, start=start)
+    units = tuple(str(channel.properties.get("unit_string", "")) for channel in channels)
+    return RawTable(tuple(c.name for c in channels), batches(), units, rate, signal, start=start)

@@ -3,8 +3,10 @@
 import csv
 import io
 import itertools
+import re
+import zipfile
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 import msgspec
@@ -15,7 +17,27 @@ from streamdet.recordings.formats.archive import is_workbook, open_zip
 from streamdet.recordings.types import OpenRequest, RawTable
 
 _ROWS_AT_ONCE = 10_000
+_FREE_PLACES = 1 << 22
 _FEWEST_ROWS = 20  # A shorter sheet beside a longer one holds notes or settings.
+
+
+def _refuse_stray_cells(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
+    """calamine takes 32 bytes for each place up to the furthest cell, whether it is filled or not."""
+    letters, row = {b""}, 0
+    with archive.open(member) as file:
+        while "worksheets/" in member.filename and (part := file.read(1 << 22) + file.readline(256)):
+            letters.update(re.findall(rb' r="([A-Z]{1,3})\d+"[^>/]*>', part))
+            last = re.match(rb'(?s).* r="[A-Z]{1,3}(\d{1,9})"[^>/]*>', part)
+            row = max(row, int(last[1]) if last else 0)
+    column = max(letters, key=lambda each: (len(each), each)).decode()
+    if (
+        row * sum((ord(each) - 64) * 26**at for at, each in enumerate(column[::-1]))
+        > _FREE_PLACES + member.file_size
+    ):
+        raise InputError(
+            f"a sheet reaches to column {column} and row {row:,}, but is nearly empty: "
+            "delete the stray cell, which Ctrl+End finds, or export the table as CSV"
+        )
 
 
 def sheet_as_text(request: OpenRequest) -> Iterator[str]:
@@ -23,7 +45,9 @@ def sheet_as_text(request: OpenRequest) -> Iterator[str]:
     import python_calamine as calamine
 
     if is_workbook(request.path):
-        open_zip(request.path).close()  # This checks its unpacked size.
+        with open_zip(request.path) as archive:
+            for member in archive.infolist():
+                _refuse_stray_cells(archive, member)
     try:
         with request.path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
             names = [
@@ -69,6 +93,8 @@ def _cell(value: Any) -> str:
     if isinstance(value, float):
         # A sheet has no integers. The exponent shows that the point in 1.234 does not mark thousands.
         return str(int(value)) if value.is_integer() and abs(value) < 1e16 else f"{value:.17e}"
+    if isinstance(value, date) and value.year <= 1900:  # a time past 24 hours, in a format without brackets
+        return str(datetime.fromisoformat(value.isoformat()) - datetime(1899, 12, 31))
     if isinstance(value, datetime):
         return value.isoformat(" ", "microseconds")
     return " ".join(str(getattr(value, "value", value)).split())  # An error cell keeps its text in `value`.

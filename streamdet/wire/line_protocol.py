@@ -3,15 +3,13 @@
 import functools
 import re
 
-import msgspec
-
 from streamdet.errors import InputError
+from streamdet.recordings.column_names import UNITS
+from streamdet.recordings.values import unix_time
 from streamdet.wire.codec import LATEST_TIME
 
-from ..payloads import number
-
-NANOSECONDS = {"ns": 1, "n": 1, "us": 10**3, "u": 10**3, "ms": 10**6, "s": 10**9}
-"""For each `precision` of versions 1 and 2 of the API."""
+_SECONDS = UNITS | {"n": 1e-9, "u": 1e-6, "m": 60.0, "auto": 0.0}
+"""For each `precision` of the API's three versions."""
 _LONGEST_LINE = 1 << 16
 
 # Possessive, so that the time to refuse a line grows only with its length.
@@ -25,39 +23,34 @@ _LINE = re.compile(
 )
 _TAG = re.compile(rf",({_KEY})=((?:[^\\, ]++|\\.)++)")
 _NUMBER = r"-?[0-9]++(?=i)|[0-9]++(?=u)|[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?(?![iu])"
-_FIELD = re.compile(rf"({_KEY})=(?:({_NUMBER})[iu]?(?:,|\Z)|({_VALUE}),?)")
+_FIELD = re.compile(rf"({_KEY})=(?:({_NUMBER})([iu])?(?:,|\Z)|({_VALUE}),?)")
 _TIMESTAMP = re.compile(r" +[0-9]{1,19}")
-_BOOLEANS = dict.fromkeys(("t", "T", "true", "True", "TRUE"), 1.0) | dict.fromkeys(
-    ("f", "F", "false", "False", "FALSE"), 0.0
-)
+_BOOLEANS = dict.fromkeys(("t", "true"), True) | dict.fromkeys(("f", "false"), False)
 _unescaped = functools.partial(re.compile(r"\\([,= ])").sub, r"\1")
 
 
-class Point(msgspec.Struct, frozen=True):
-    series: str
-    """The measurement and the tags, for `parse_series`."""
-    values: dict[str, float]
-    """The fields that are numbers, booleans, or numbers in quotes."""
-    time: float | None
+def check_precision(precision: str) -> None:
+    if precision not in _SECONDS or precision in ("d", "day", "days"):
+        raise InputError(f"precision must be ns, us, ms or s, not {precision[:20]!r}")
 
 
-def parse_line(line: str, precision: str = "ns") -> Point:
-    r"""The point on `line`, or an `InputError` with the cause.
+def parse_line(line: str, precision: str = "ns") -> tuple[str, dict[str, float | str], float | None]:
+    r"""Its series, for `parse_series`, its fields and its time.
 
     >>> parse_line(r'pump,hall=A\ 1 flow=8.5,starts=3i,note="a, b" 1706792400', "s")
-    Point(series='pump,hall=A\\ 1', values={'flow': 8.5, 'starts': 3.0}, time=1706792400.0)
+    ('pump,hall=A\\ 1', {'flow': 8.5, 'starts': 3, 'note': 'a, b'}, 1706792400.0)
     """
     if len(line) > _LONGEST_LINE:
         raise InputError(f"it is longer than {_LONGEST_LINE:,} characters")
     if not (parts := _LINE.match(line)):
         raise InputError("it must begin with a measurement, any tags as ,key=value and then a space")
-    (series, fields), rest, values = parts.groups(), line[parts.end() :], {}
-    for key, digits, text in _FIELD.findall(fields or ""):
-        if (value := float(digits) if digits else _other_value(key, text)) is not None:
-            values[_unescaped(key) if "\\" in key else key] = value
+    (series, fields), rest, values = parts.groups(), line[parts.end() :], dict[str, float | str]()
+    for key, digits, whole, text in _FIELD.findall(fields or ""):
+        value = int(digits[:20]) if whole else float(digits) if digits else _other_value(key, text)
+        values[_unescaped(key) if "\\" in key else key] = value
     if not fields or rest.startswith(","):
         raise InputError(f"expected a field, as key=value, at {rest[bool(fields) :][:40]!r}")
-    return Point(series, values, _time(rest, precision))
+    return series, values, _time(rest, precision)
 
 
 def parse_series(series: str) -> tuple[str, dict[str, str]]:
@@ -71,14 +64,14 @@ def parse_series(series: str) -> tuple[str, dict[str, str]]:
     return _unescaped(measurement[0]), {_unescaped(key): _unescaped(value) for key, value in tags}
 
 
-def _other_value(key: str, text: str) -> float | None:
+def _other_value(key: str, text: str) -> bool | str:
     if text.startswith('"'):
-        return number(text[1:-1])
-    if text not in _BOOLEANS:
+        return text[1:-1]
+    if text.lower() not in _BOOLEANS:
         raise InputError(
             f"the field {key[:40]!r} is {text[:40]!r}: give a number, a boolean or text in quotes"
         )
-    return _BOOLEANS[text]
+    return _BOOLEANS[text.lower()]
 
 
 def _time(text: str, precision: str) -> float | None:
@@ -88,6 +81,8 @@ def _time(text: str, precision: str) -> float | None:
         raise InputError(
             f"{text.strip()[:40]!r} is no timestamp: give a whole number of {precision} since 1970"
         )
-    if (time := int(text) * NANOSECONDS[precision] / 10**9) > LATEST_TIME:
+    if precision == "auto":
+        return unix_time(int(text))
+    if (time := int(text) * round(1e9 * _SECONDS[precision]) / 10**9) > LATEST_TIME:
         raise InputError(f"the timestamp {text.strip()} is too late to be in {precision}: check `precision`")
     return time
