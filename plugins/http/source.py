@@ -27,7 +27,7 @@ from streamdet.daemon.plugins import HAS_RULE
 from streamdet.daemon.transport.access import is_loopback
 from streamdet.errors import InputError
 from streamdet.wire.codec import MAX_BYTES, read_fields, to_message
-from streamdet.wire.payloads import PayloadReader, codec_of, stream_named
+from streamdet.wire.payloads import PayloadReader, encoding_of, stream_named
 
 from ..credentials import read_secret
 
@@ -200,10 +200,8 @@ class HttpSource:
                 self._take(request)
         except _RefusedError as refusal:
             status, headers = refusal.status, [("Content-Type", "application/json")]
-            # Clients of version 2 show the message, and the others the error.
-            body = msgspec.json.encode(
-                {"code": _ERROR_CODES[status], "message": str(refusal), "error": str(refusal)}
-            )
+            cause = str(refusal)  # Clients of version 2 show the message, and the others the error.
+            body = msgspec.json.encode({"code": _ERROR_CODES[status], "message": cause, "error": cause})
             if refusal.retry_after:
                 headers.append(("Retry-After", str(math.ceil(refusal.retry_after))))
             log(logging.WARNING, "http_refused", str(refusal), client=request["REMOTE_ADDR"])
@@ -228,9 +226,8 @@ class HttpSource:
         try:
             body = self._body(request)
             if path in _PRECISIONS:
-                frames, bad_lines = self._line_frames(
-                    body, _parameter(request, "precision") or _PRECISIONS[path]
-                )
+                precision = _parameter(request, "precision") or _PRECISIONS[path]
+                frames, bad_lines = self._line_frames(body, precision)
             else:
                 frames, bad_lines = self._json_frames(body, stream_named(path[len("/samples/") :])), None
             if self._stopping.is_set():
@@ -247,7 +244,7 @@ class HttpSource:
     def _json_frames(self, body: bytes, stream: str) -> list[bytes]:
         """All of the body's messages, or an `InputError`. `stream` is for those that name none."""
         frames, streams = list[bytes](), set[str]()
-        encode, known = codec_of(body).encode, {"stream": stream, "sent": time.time()}
+        encode, known = encoding_of(body).encode, {"stream": stream, "sent": time.time()}
         for message in self.payloads.messages(body, stream):
             if not (stream or "stream" in message):
                 raise InputError("no stream is named: post to /samples/NAME, or give the key `stream`")
@@ -264,14 +261,12 @@ class HttpSource:
         """Those of the good lines, and what the client must hear. Other inputs' lines may share a batch."""
         messages, causes, others = self.payloads.lines(body, precision)
         with _counting:
-            _PASSED_OVER.add(TOTALS, amount=others.total())
-        known = {"sent": time.time()}
-        frames = [msgspec.msgpack.encode(known | message) for message in messages]
+            _PASSED_OVER.add(TOTALS, amount=len(others))
+        known, encode = {"sent": time.time()}, msgspec.msgpack.Encoder().encode
+        frames = [encode(known | message) for message in messages]
         if causes:
-            return (
-                frames,
-                f"partial write: {len(causes):,} of {len(causes) + len(frames):,} lines refused; {causes[0]}",
-            )
+            share = f"{len(causes):,} of {len(causes) + len(frames):,}"
+            return frames, f"partial write: {share} lines refused; {causes[0]}"
         streams = {message["stream"] for message in messages}
         if others:
             self.payloads.tell_once("lines", f"passing over lines such as this one: {min(others)}")
@@ -286,12 +281,10 @@ class HttpSource:
                 raise _RefusedError(HTTPStatus.FORBIDDEN, "requests from web pages need a token_file")
             return
         scheme, _, token = request.get("HTTP_AUTHORIZATION", "").partition(" ")
-        given = (
-            token.encode("latin-1")
-            if scheme.lower() in ("token", "bearer")
-            else _parameter(request, "p").encode()
-        )
-        if scheme.lower() == "basic":
+        given = _parameter(request, "p").encode()
+        if scheme.lower() in ("token", "bearer"):
+            given = token.encode("latin-1")
+        elif scheme.lower() == "basic":
             with contextlib.suppress(ValueError):
                 given = base64.b64decode(token).partition(b":")[2]
         if not hmac.compare_digest(given, self._token):

@@ -16,7 +16,7 @@ from streamdet.errors import InputError
 from streamdet.recordings.readings import Fields
 from streamdet.wire import stream_of
 from streamdet.wire.codec import MAX_BYTES
-from streamdet.wire.payloads import PayloadReader, codec_of, stream_named
+from streamdet.wire.payloads import PayloadReader, encoding_of, stream_named
 
 from .broker import Broker, Client, topic_matches_sub
 from .network import Network
@@ -52,15 +52,12 @@ class MqttSource:
         self.payloads = PayloadReader(options, partial(_log.warning, "%s"))
         self._options = given = msgspec.convert(options, SourceOptions)
         self._subscription = given.topic.replace("{stream}", "+").replace("{tag}", "+")
-        self._filter, self._levels = (
-            _SHARED.sub("", self._subscription),
-            _SHARED.sub("", given.topic).split("/"),
-        )
+        self._filter = _SHARED.sub("", self._subscription)
+        self._levels = _SHARED.sub("", given.topic).split("/")
         if not self._filter or not _FILTER.fullmatch(self._filter) or self._filter.startswith("$share/"):
             raise InputError(
                 f"topic: {given.topic!r} is not a filter: write it like plant/+/accel or plant/#"
             )
-        self._fixed_levels = {place for place, level in enumerate(self._levels) if level not in ("+", "#")}
         has_tags = given.topic_per_tag or "{tag}" in self._levels
         if has_tags and self.payloads.options.fields:
             raise InputError("each channel's name is taken from its topic, so give no fields")
@@ -105,14 +102,9 @@ class MqttSource:
                 )
             # A retained message is an old one, which the broker repeats at every subscription.
             elif message.retain and meaning.tag not in options.setpoints:
-                advice = (
-                    "if it stands until it is changed, list its tag in `setpoints`"
-                    if meaning.tag
-                    else "it is old"
-                )
-                self.payloads.tell_once(
-                    "retained", f"ignoring retained messages, such as {topic[:200]!r}: {advice}"
-                )
+                advice = ": list a tag that stands until it is changed in `setpoints`" * bool(meaning.tag)
+                text = f"ignoring retained messages, such as that on {topic[:200]!r}{advice}"
+                self.payloads.tell_once("retained", text)
             else:
                 for frame in self.frames(
                     topic, message.payload, None if is_resumed and message.qos else heard
@@ -146,7 +138,7 @@ class MqttSource:
         except InputError as error:
             log(logging.WARNING, "mqtt_refused", str(error), topic=topic[:200])
             return [payload if len(payload) > MAX_BYTES else b""]
-        encode, known, frames = codec_of(payload).encode, {"stream": named, "sent": time.time()}, []
+        encode, known, frames = encoding_of(payload).encode, {"stream": named, "sent": time.time()}, []
         for message in self._with_setpoints(messages, named, tag) if self._options.setpoints else messages:
             frame = encode(known | message)
             if heard is not None and "seq" not in message and "time" not in message:
@@ -165,28 +157,21 @@ class MqttSource:
                 self._setpoints.setdefault(stream, {})[str(tag)] = messages[-1]["samples"][-1][0]
             return []
         held = self._setpoints.get(stream, {})
-        return [
-            each
-            | {
-                "channels": [*each["channels"], *held],
-                "samples": [[*row, *held.values()] for row in each["samples"]],
-            }
-            for each in messages
-        ]
+        for each in messages:
+            each["channels"] += held
+            each["samples"] = [[*row, *held.values()] for row in each["samples"]]
+        return messages
 
     def meaning(self, topic: str) -> _Topic:
         return self._kept_topic(topic) if len(topic) <= _LONGEST_TOPIC_KEPT else self._read_topic(topic)
 
     def _read_topic(self, topic: str) -> _Topic:
         levels = topic.split("/")
-        marked = {
-            mark: [level for level, own in zip(levels, self._levels, strict=False) if own == mark]
-            for mark in ("{stream}", "{tag}")
-        }
-        tag = "/".join(marked["{tag}"]) or (levels.pop() if self._options.topic_per_tag else None)
-        matched = marked["{stream}"] or [
-            level for place, level in enumerate(levels) if place not in self._fixed_levels
-        ]
-        return _Topic(
-            topic_matches_sub(self._filter, topic), stream_named(*matched) or stream_named(*levels[-1:]), tag
-        )
+        roles = [*self._levels, *["#"] * len(levels)]  # The filter's last level may match many.
+
+        def matched(*wanted: str) -> list[str]:
+            return [level for level, role in zip(levels, roles, strict=False) if role in wanted]
+
+        tag = "/".join(matched("{tag}")) or (levels.pop() if self._options.topic_per_tag else None)
+        stream = stream_named(*matched("{stream}") or matched("+", "#")) or stream_named(*levels[-1:])
+        return _Topic(topic_matches_sub(self._filter, topic), stream, tag)

@@ -15,7 +15,7 @@ from streamdet.errors import InputError
 from streamdet.names import listed
 from streamdet.recordings.types import ReadOptions, RecordOptions
 from streamdet.wire.codec import MAX_BYTES, Message, decode
-from streamdet.wire.payloads import PayloadReader, codec_of
+from streamdet.wire.payloads import PayloadReader, encoding_of
 
 _MOST_MESSAGES = 20
 _LINE = re.compile(rb"(#.*\n|\s)*[^\s{\[\x80-\xff]\S*.* \S+=")
@@ -71,17 +71,17 @@ def explain(
         messages, causes, others = reader.lines(payload, "auto")
         notes += [
             *(f"refused {cause}" for cause in causes),
-            *(f"passed over a line: {each}" for each in others),
+            *(f"passed over a line: {each}" for each in dict.fromkeys(others)),
         ]
     else:
         messages = reader.messages(payload, tag=tag)
-    rows = []
+    rows, passed_over = [], reader.readings.passed_over | reader.line_readings.passed_over
     for fields in messages[:_MOST_MESSAGES]:
-        message = decode(codec_of(payload).encode({"stream": stream or "-"} | fields))
+        message = decode(encoding_of(payload).encode({"stream": stream or "-"} | fields))
         rows += [*_describe(message, config, bool(stream) or "stream" in fields), ("", "")]
     if len(messages) > _MOST_MESSAGES:
         notes.append(f"{len(messages) - _MOST_MESSAGES:,} further messages are not shown")
-    rows += [("passed over", f"{listed([key])} ({why})") for key, why in sorted(reader.passed_over.items())]
+    rows += [("passed over", f"{listed([key])} ({why})") for key, why in sorted(passed_over.items())]
     print(
         "\n".join(
             f"{name:13}{text}".rstrip() for name, text in [*rows, *(("note", n) for n in notes)]

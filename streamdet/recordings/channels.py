@@ -8,8 +8,8 @@ from streamdet.errors import InputError
 from streamdet.names import find
 from streamdet.recordings.columns import Column
 from streamdet.recordings.numbers import NUMBER_LIKE, hexadecimal_cells
-from streamdet.recordings.quality import Qualities
-from streamdet.recordings.types import Cells, Mask, ReadOptions, Tally
+from streamdet.recordings.quality import Mark, Qualities, marks_among
+from streamdet.recordings.types import Cells, Mask, RawBatch, ReadOptions, Tally
 from streamdet.recordings.values import NUMBER
 
 
@@ -18,10 +18,11 @@ class ChannelReader:
 
     def __init__(self, columns: list[Column], places: list[int], options: ReadOptions, tally: Tally) -> None:
         self._columns, self._places, self._tally, self._row = columns, places, tally, 0
-        self._qualities = Qualities(options, "give the good code with --good, or else --quality none")
+        self._qualities, self._given = Qualities(options.good), options.quality
 
-    def read(self, cells: list[Cells], is_long: bool = False) -> tuple[Floats, Mask]:
-        """Rows × channels, and which of them are marked bad."""
+    def read(self, batch: RawBatch, is_long: bool = False) -> tuple[Floats, Mask | None]:
+        """Rows × channels, and which of them are marked bad if any are."""
+        cells = batch.columns
         samples = np.empty((len(cells[0]), len(self._places)))
         for channel, place in enumerate(self._places):
             column = self._columns[place]
@@ -32,17 +33,30 @@ class ChannelReader:
             if unreadable is not None and unreadable.any():
                 self._note_unreadable(place, cells[place].filter(pa.array(unreadable)), unreadable)
         self._row += len(samples)
-        is_bad = np.zeros(samples.shape, np.bool_)
-        for mark, marks in ((each.mark, cells[at]) for at, each in enumerate(self._columns) if each.mark):
+        is_bad = None
+        for mark, marks in self._marks(batch):
             coded = marks.cast(pa.string()).fill_null("").dictionary_encode()
-            texts = coded.dictionary.to_pylist()
-            self._qualities.settle(texts)
+            self._qualities.settle(texts := coded.dictionary.to_pylist())
             rows = np.array([self._qualities.is_bad(mark, text) for text in texts])[coded.indices.to_numpy()]
-            is_bad |= np.outer(rows, np.isin(self._places, mark.speaks_of))
-        if is_bad.any():
+            own = np.outer(rows, [self._columns[place].title in mark.speaks_of for place in self._places])
+            is_bad = own if is_bad is None else is_bad | own
+        if is_bad is not None and is_bad.any():
             self._tally.add("values of bad quality, read as missing", int(is_bad.sum()))
             samples[is_bad] = np.nan
         return samples, is_bad
+
+    def _marks(self, batch: RawBatch) -> list[tuple[Mark, Cells]]:
+        """A gateway may send a quality only when it is bad, so that the first records lack its key."""
+        found = [
+            (each.mark, cells) for each, cells in zip(self._columns, batch.columns, strict=False) if each.mark
+        ]
+        if late := dict(zip(batch.late, batch.columns[len(self._columns) :], strict=True)):
+            example = {each.title: each.example for each in self._columns}
+            marks = marks_among(
+                example | {key: late[key].drop_null()[0].as_py() for key in late}, self._given
+            )
+            found += [(mark, late[mark.name]) for mark in marks if mark.name in late]
+        return found
 
     def _note_unreadable(self, place: int, cells: Cells, rows: Mask) -> None:
         """Words such as ERR mark an outage. But many misspelt numbers would leave a biased remainder."""

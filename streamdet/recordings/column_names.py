@@ -1,5 +1,6 @@
 """What the name of a column or of a record's key says, in a file or on the wire."""
 
+import functools
 import re
 from collections.abc import Sequence
 
@@ -20,8 +21,8 @@ BOOKKEEPING = re.compile(
 """Whole numbers under such a name describe the message, and not the machine."""
 VALUE = re.compile(r"(tag|var|float|double|numeric)? ?(value|val|reading)|wert|valeur|valor")
 TAG = re.compile(r"(tag|var|field|signal|metric|variable|point|item)( ?(name|id|index))?")
-MAY_BE_TAG = re.compile(r"(entity|sensor|channel|topic)( ?(name|id|index))?|name|id|key|path")
-"""These name a channel in some records, and in others the device."""
+ANY_TAG = re.compile(rf"{TAG.pattern}|(entity|sensor|channel|topic)( ?(name|id|index))?|name|id|key|path")
+"""With those that name a channel in some records, and in others the device."""
 UNITS = {
     **dict.fromkeys(("ns", "nanos", "nanosecond", "nanoseconds", "nsec"), 1e-9),
     **dict.fromkeys(("us", "μs", "micros", "microsecond", "microseconds", "usec"), 1e-6),
@@ -42,6 +43,7 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", spaced.casefold())
 
 
+@functools.lru_cache(maxsize=4096)
 def phrase(name: str) -> str:
     return " ".join(words(name))
 

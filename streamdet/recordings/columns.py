@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.names import bare, matchable, split_unit
-from streamdet.recordings.column_names import BOOKKEEPING, TIME_NAME, is_time_name, phrase
+from streamdet.recordings.column_names import BOOKKEEPING, TIME_NAME, is_time_name, locate, phrase
 from streamdet.recordings.numbers import NumberColumn, filled, is_text
 from streamdet.recordings.quality import Mark, marks_among
 from streamdet.recordings.stamps import are_compact_stamps, fits_format, looks_like_stamps
@@ -31,7 +31,7 @@ _SOURCE = re.compile(
     r"(sensor|device|stream|node|channel|machine|topic|tag)( ?(id|name|type|index))?|type|name|id"
 )
 _COUNTER = re.compile(
-    r"|unnamed \d+|index( level \d+)?|idx|i|n|no|nr|count|(.* )?(id|counter|seq|sequence|index)"
+    r"|unnamed \d+|index( level \d+)?|idx|i|n|no|nr|count|(.* )?(counter|seq|sequence|index)"
     r"|(samples?|rows?|packet|frame|record|line|scan)( ?(no|nr|num|number|count))?"
 )
 
@@ -46,6 +46,12 @@ class Column(msgspec.Struct, frozen=True):
     numbers: NumberColumn
     values: Floats  # the finite ones
     mark: Mark | None = None  # of a quality
+
+    @property
+    def example(self) -> float | None:
+        """One of its numbers, and a fraction if it has any."""
+        has_numbers = len(self.values) and not self.numbers.is_switch
+        return float(self.values[np.argmax(self.values[:200] % 1)]) if has_numbers else None
 
 
 def is_monotonic(values: Floats) -> bool:
@@ -80,11 +86,8 @@ def inspect_columns(
         content = _content(cells, texts[place], numbers, options.time_format, bool(name))
         values = numbers.read(cells)[0] if content == "numbers" else np.empty(0)
         values = values[np.isfinite(values)]
-        kind = (
-            _kind(name, content, values, numbers.is_switch)
-            if name or any(names)
-            else content.replace("numbers", "channel")
-        )
+        kind = content.replace("numbers", "channel")
+        kind = _kind(name, content, values, numbers.is_switch) if name or any(names) else kind
         if kind == "time" and has_minutes and re.fullmatch(r"(milli)?sec(ond)?s?|ms", name.lower()):
             kind = "time part"  # It starts again each minute.
         if declared is not None:
@@ -95,21 +98,21 @@ def inspect_columns(
             kind = "session"
         columns.append(Column(name, name or f"column {place + 1}", phrase(bare(name)), kind, numbers, values))
     if declared is None:
-        wanted = [
-            *(like.channels if like else ()),
-            *",".join(options.columns).split(","),
-            options.label or "",
-        ]
-        marks = marks_among(
-            names,
-            lambda at: len(columns[at].values) > 0 and not columns[at].numbers.is_switch,
-            options.quality,
-        )
-        for place in (place for place in marks if names[place] not in wanted):
-            columns[place] = replace(columns[place], kind="quality", mark=marks[place])
+        for place, mark in _marks(columns, options, like).items():
+            columns[place] = replace(columns[place], kind="quality", mark=mark)
         for place, kind in _unnamed_kinds(columns, first, texts, like).items():
             columns[place] = replace(columns[place], kind=kind)
     return columns
+
+
+def _marks(columns: list[Column], options: ReadOptions, like: HasChannels | None) -> dict[int, Mark]:
+    """The qualities, by place. A column that is asked for as a channel or a label is none."""
+    titles, given = [column.title for column in columns], options.quality
+    if given not in (None, "none"):
+        given = titles[locate("--quality", given or "", titles)]
+    wanted = {*(like.channels if like else ()), *",".join(options.columns).split(","), options.label}
+    marks = marks_among({column.title: column.example for column in columns}, given)
+    return {titles.index(mark.name): mark for mark in marks if mark.name not in wanted}
 
 
 def _content(

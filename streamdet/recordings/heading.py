@@ -21,6 +21,7 @@ _UNIT = re.compile(
     r"|rad|dps|rpm|volts?|psi|hpa|units?|ts|rn|avg|smp|min|max|tot",
     re.IGNORECASE,
 )
+_HERTZ = {"": 1.0, "Hz": 1.0, "kHz": 1e3}
 _SETTINGS = 40  # rows
 _RATE_SETTING = re.compile(
     r"(?P<rate>sampl(e|ing) ?(rate|frequency))|delta x|(x )?increment|sampl(e|ing) ?(interval|period)"
@@ -111,16 +112,15 @@ def stated_rate(rows: list[list[str]]) -> float | None:
     """An instrument's setting, whose value stands to the right of its name or below it."""
     for row, below in itertools.pairwise(rows[:_SETTINGS]):
         for at, name in enumerate(row[:_SETTINGS]):
-            if setting := _RATE_SETTING.fullmatch(phrase(name)):
-                text = next(
-                    (cell for cell in [*row[at + 1 : at + 2], *below[at : at + 1]] if number(cell)), ""
-                )
-                size, unit = number(text) or 0.0, f"{split_unit(name)[1]}{text.lstrip('0123456789.,+-eE ')}"
-                if setting["rate"]:
-                    size *= {"": 1, "Hz": 1, "kHz": 1e3}.get(unit, 0)
+            setting = _RATE_SETTING.fullmatch(phrase(name))
+            for text in [*row[at + 1 : at + 2], *below[at : at + 1]] if setting else ():
+                size, unit = number(text) or math.nan, split_unit(name)[1] + text.lstrip("0123456789.,+-eE ")
+                if setting and setting["rate"]:
+                    rate = size * _HERTZ.get(unit, math.nan)
                 else:
-                    size = 1 / (size * (unit_of(unit or "s") or 0) or math.inf)
-                return size if 1 / MAX_RATE <= size <= MAX_RATE else None
+                    rate = 1 / size / (unit_of(unit or "s") or math.nan)
+                if 1 / MAX_RATE <= rate <= MAX_RATE:
+                    return rate
     return None
 
 

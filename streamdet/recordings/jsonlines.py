@@ -13,11 +13,13 @@ import pyarrow as pa
 
 from streamdet.errors import InputError
 from streamdet.recordings.column_names import TAG, VALUE
+from streamdet.recordings.quality import QUALITY
 from streamdet.recordings.readings import ReadingOptions, Readings
 from streamdet.recordings.records import Record, flat_records, key_for, time_keys
 from streamdet.recordings.types import MOST_COLUMNS, Cells, RawBatch, RawTable, ReadOptions, Tally
 
 _LONGEST_DOCUMENT = 1 << 26
+_NOTES = {"bad": "captures of bad quality, read as missing", "time": "captures whose time is no date"}
 _Columns = dict[str, list[Any]]
 _START = re.compile(r'(?:(?:#|//|```).*\n|\s*\n)*+\s*(\{\s*"|\[\s*(?:[\[{]|[-\d][-+\d.eE]*\s*[,\]]))')
 _RECORD_LINES = re.compile(r'^\{\s*".*\}\s*\n\{\s*"', re.MULTILINE)
@@ -35,9 +37,8 @@ def json_start(head: str) -> int | None:
 def open_json(first: str, blocks: Iterator[str], options: ReadOptions, tally: Tally) -> RawTable:
     texts = (_FENCE.sub("", text) if "```" in text else text for text in itertools.chain([first], blocks))
     table = _Table(options, tally)
-    groups = filter(
-        None, map(table.of_lines, texts) if _is_lines(first) else [table.of_records(_document(texts))]
-    )
+    parts = map(table.of_lines, texts) if _is_lines(first) else [table.of_records(_document(texts))]
+    groups = filter(None, parts)
     head = next(groups, {})
     if not any(head):
         raise InputError("there are no samples: give one JSON object or array of numbers a line")
@@ -46,10 +47,10 @@ def open_json(first: str, blocks: Iterator[str], options: ReadOptions, tally: Ta
     def batch(columns: _Columns) -> RawBatch:
         absent = [None] * max(map(len, columns.values()))
         cells = [_cells(columns.pop(key, absent)) for key in keys]
-        for key, values in columns.items():
-            if count := len(values) - values.count(None):
-                tally.add("values under keys that the first records lack, skipped", count, repr(key))
-        return RawBatch(cells)
+        late = {key: count for key, values in columns.items() if (count := len(values) - values.count(None))}
+        for key in (key for key in late if not QUALITY.fullmatch(key)):
+            tally.add("values under keys that the first records lack, skipped", late[key], repr(key))
+        return RawBatch(cells + [_cells(columns[key]) for key in late], late=tuple(late))
 
     names = ("",) * len(keys) if all(map(str.isdigit, keys)) else tuple(keys)
     is_long = key_for(options.tag, TAG, head) and key_for(options.value, VALUE, head)
@@ -61,7 +62,8 @@ class _Table:
 
     def __init__(self, options: ReadOptions, tally: Tally) -> None:
         self._options, self._tally = options, tally
-        self._readings = Readings(msgspec.convert(options, ReadingOptions, from_attributes=True), tally.add)
+        own = msgspec.convert(options, ReadingOptions, from_attributes=True)
+        self._readings = Readings(own, lambda subject, text: tally.add(_NOTES[subject], 1))
 
     def of_lines(self, text: str) -> _Columns:
         # The records hold no cycles. Searching them for garbage would take most of the time.
@@ -139,17 +141,13 @@ def _columns(records: list[Record], has_nulls: bool, path: str = "") -> _Columns
     columns: _Columns = {}
     for key in dict.fromkeys(itertools.chain.from_iterable(records)):
         if len(columns) > MOST_COLUMNS or path.count(".") > 16:
-            raise InputError(
-                f"its records have over {MOST_COLUMNS:,} values, or too many levels: write flat ones"
-            )
+            raise InputError(f"its records have over {MOST_COLUMNS:,} values, or over 16 levels: write less")
         values: list[Any] = [record.get(key) for record in records]
         if dict in (kinds := set(map(type, values))):
             inner = values if len(kinds) == 1 else [each if type(each) is dict else {} for each in values]
             columns |= _columns(inner, has_nulls, f"{path}{key}.")
         elif has_nulls and type(None) in kinds:
-            columns[path + key] = [
-                math.nan if record.get(key, 0) is None else record.get(key) for record in records
-            ]
+            columns[path + key] = [math.nan if r.get(key, 0) is None else r.get(key) for r in records]
         else:
             columns[path + key] = values
     # Records that are all empty, as damaged lines are, still count as samples.

@@ -138,7 +138,7 @@ class LongTable:
         for batch in batches:
             cells = batch.columns
             times, labels = self._clock.read(cells), self._coded_labels(cells)
-            values = reader.read(cells, is_long=True)[0][:, 0]
+            values = reader.read(batch, is_long=True)[0][:, 0]
             tags = read_tags(cells, self._long.tags)
             codes = tags.indices.to_numpy()
             rows = np.flatnonzero(np.isfinite(times))

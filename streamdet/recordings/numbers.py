@@ -50,9 +50,11 @@ class NumberColumn:
             bool(match or NUMBER_LIKE.fullmatch(text)) for match, text in zip(matches, texts, strict=True)
         )
         self.mostly_numbers = numbers >= len(texts) / 2
-        self.is_switch = sum(text.lower() in SWITCHES for text in texts) > len(texts) / 2
+        self.is_switch = sum(text.lower() in SWITCHES for text in texts[:20]) > len(texts[:20]) / 2
         is_bytes = all(map(BYTES.fullmatch, texts)) and len(set(map(len, texts))) == 1
-        self.is_hexadecimal = is_bytes and any(map(is_hexadecimal, texts))
+        # Many different values with no letter among them are decimal, though padded with zeros.
+        may_be_decimal = is_bytes and "".join(texts).isdecimal() and len(set(texts)) > 16
+        self.is_hexadecimal = is_bytes and not may_be_decimal and any(map(is_hexadecimal, texts))
         if self.is_hexadecimal:
             self.prefix = self._suffix = ""
 

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from typing import Self
 
-import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from streamdet.errors import InputError
 from streamdet.names import find, listed
@@ -17,7 +17,6 @@ from streamdet.recordings.column_names import locate
 from streamdet.recordings.columns import has_names, inspect_columns
 from streamdet.recordings.labels import canonical, read_labels
 from streamdet.recordings.long import LongTable
-from streamdet.recordings.quality import marks_among
 from streamdet.recordings.ranges import SampleRange, numbered_range, require_dates
 from streamdet.recordings.roles import assign_roles, time_candidates
 from streamdet.recordings.sources import RecordingFile, Source, files_of, open_table
@@ -62,16 +61,7 @@ class Reader:
         progress: Callable[[float], None] | None = None,
     ) -> None:
         self._calendar: str | None = getattr(like, "calendar", None)
-        self._options = msgspec.structs.replace(options, zone=options.zone or self._calendar)
-        for condition in options.where:  # To drop the other rows would hide an outage behind held values.
-            if (
-                marks_among([(parts := condition.partition("="))[0], "value"], bool, options.quality)
-                and "status" not in condition.lower()
-            ):
-                others = tuple(each for each in self._options.where if each != condition)
-                self._options = msgspec.structs.replace(
-                    self._options, where=others, quality=parts[0], good=parts[2]
-                )
+        self._options = replace(_with_qualities_kept(options), zone=options.zone or self._calendar)
         self._like = like
         self._progress = progress
         self._tally = Tally()
@@ -129,7 +119,7 @@ class Reader:
     ) -> Iterator[Chunk]:
         layout, blocks = self._interpret(file, table)
         if first_file:
-            self.layout = msgspec.structs.replace(layout, source=self._title, zone=self._options.zone)
+            self.layout = replace(layout, source=self._title, zone=self._options.zone)
         gap = True
         for place, whole in enumerate(blocks):
             if place == 0:
@@ -153,7 +143,7 @@ class Reader:
     def _interpret(self, file: RecordingFile, table: RawTable) -> tuple[Layout, Iterator[SampleBlock]]:
         options, like, tally = self._options, self._like, self._tally
         if SEGMENT_COLUMN not in table.names:  # One of its channels may be called `time`.
-            table = msgspec.structs.replace(table, names=_numbered_twins(table.names))
+            table = replace(table, names=_numbered_twins(table.names))
         batches = _selected(table, options.where)
         if (first := next(batches, None)) is None:
             raise InputError("no row meets --where" if options.where else "there are no samples in it")
@@ -210,16 +200,24 @@ def _refusing_more_tags(batches: Iterator[RawBatch], long: LongColumns, clock: C
         yield batch
 
 
+def _with_qualities_kept(options: ReadOptions) -> ReadOptions:
+    """`--where quality=192` names the good code. To drop the other rows would hide an outage."""
+    for condition in options.where:
+        name, _, code = condition.partition("=")
+        if not options.quality and re.fullmatch(r"(?i)(opc.?)?quality|validity", name):
+            others = tuple(each for each in options.where if each != condition)
+            options = replace(options, where=others, quality=name, good=code)
+    return options
+
+
 def _numbered_twins(names: tuple[str, ...]) -> tuple[str, ...]:
     """
     >>> _numbered_twins(("x (g)", "y", "x (g)"))
     ('x 1 (g)', 'y', 'x 2 (g)')
     """
     counters = {name: itertools.count(1) for name, count in Counter(names).items() if name and count > 1}
-    return tuple(
-        re.sub(r"(?= *[(\[]|$)", f" {next(counters[name])}", name, count=1) if name in counters else name
-        for name in names
-    )
+    numbers = [f" {next(counters[name])}" if name in counters else "" for name in names]
+    return tuple(re.sub(r"(?= *[(\[]|$)", n, name, count=1) for name, n in zip(names, numbers, strict=True))
 
 
 def _selected(table: RawTable, conditions: tuple[str, ...]) -> Iterator[RawBatch]:
@@ -236,7 +234,7 @@ def _selected(table: RawTable, conditions: tuple[str, ...]) -> Iterator[RawBatch
             keep = pa.array(read_labels(columns[place]) == value)
             columns = [cells.filter(keep) for cells in columns]
         if len(columns[0]):
-            yield RawBatch(columns, gap)
+            yield RawBatch(columns, gap, batch.late)
             gap = False
 
 

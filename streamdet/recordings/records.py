@@ -5,15 +5,7 @@ import re
 from typing import Any
 
 from streamdet.errors import InputError
-from streamdet.recordings.column_names import (
-    BOOKKEEPING,
-    MAY_BE_TAG,
-    TAG,
-    TIME_NAME,
-    VALUE,
-    is_time_name,
-    phrase,
-)
+from streamdet.recordings.column_names import ANY_TAG, BOOKKEEPING, TIME_NAME, VALUE, is_time_name, phrase
 from streamdet.recordings.types import MOST_COLUMNS, RecordOptions
 from streamdet.recordings.values import number, unix_time
 from streamdet.samples import MAX_CHANNEL_NAME
@@ -25,15 +17,15 @@ _LONGEST_VECTOR = 4  # three axes or phases, or a quaternion
 _SHORTEST_CAPTURE = 17
 _AXIS = re.compile(r"(?i)(.*[._ ])?[xyz]")
 _ITEM_VALUE = re.compile(f"{VALUE.pattern}|v")
-_ITEM_TAG = re.compile(f"{TAG.pattern}|{MAY_BE_TAG.pattern}")
-_phrase = functools.lru_cache(maxsize=4096)(phrase)
+# A bad value of OPC UA may have only these keys.
+_NO_VALUE = {"StatusCode", "Status", "SourceTimestamp", "ServerTimestamp"}
 
 
 def key_for(given: str | None, usual: re.Pattern[str], record: Record) -> str | None:
     """The key that an option gives, or else the first with a `usual` name."""
     if given:
         return next((key for key in record if key.casefold() == given.casefold()), None)
-    return next((key for key in record if "." not in key and usual.fullmatch(_phrase(key))), None)
+    return next((key for key in record if "." not in key and usual.fullmatch(phrase(key))), None)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -47,9 +39,8 @@ def time_rank(key: str) -> tuple[bool, int] | None:
 def time_keys(record: Record) -> list[str]:
     """The likeliest first. Under a name such as `t` or `cycle_time`, only a date is a time."""
     ranks = {key: rank for key in record if (rank := time_rank(key))}
-    return sorted(
-        (key for key in ranks if not ranks[key][0] or unix_time(record[key])), key=ranks.__getitem__
-    )
+    keys = [key for key, (is_doubtful, _) in ranks.items() if not is_doubtful or unix_time(record[key])]
+    return sorted(keys, key=ranks.__getitem__)
 
 
 def flat_records(value: Any, options: RecordOptions) -> list[Record]:
@@ -86,7 +77,8 @@ def _flattened(within: dict[Any, Any], path: str, into: Record) -> Record:
         raise InputError(f"a record has more than {MOST_COLUMNS:,} keys, or is nested too deeply: send less")
     for key, value in within.items():
         if type(value) is dict:
-            _flattened(value, f"{path}{key}.", into)
+            lacks_value = ("StatusCode" in value or "Status" in value) and value.keys() <= _NO_VALUE
+            _flattened(value | {"Value": None} if lacks_value else value, f"{path}{key}.", into)
         else:
             into[f"{path}{key}"] = value
     return into
@@ -110,14 +102,15 @@ def _capture(record: Record, lists: Record, options: RecordOptions) -> Record:
             f"the {length} values of {key[:60]!r} may be samples of one channel, or one sample of as many "
             "channels: give the option `arrays` as 'samples' or 'channels'"
         )
-    if any(length > len(each) > _LONGEST_VECTOR * (length > _LONGEST_VECTOR) for each in arrays.values()):
+    # A vector may stand beside a longer capture.
+    if any(len(each) < length and not len(each) <= _LONGEST_VECTOR < length for each in arrays.values()):
         raise InputError(f"the arrays {list(arrays)!s:.200} differ in length")
     return {key: each for key, each in arrays.items() if len(each) == length}
 
 
 def _tag_keys(item: Any, options: RecordOptions) -> tuple[str, str] | None:
     """Those of its name and its value, if this item of a list is the reading of one tag."""
-    tag = type(item) is dict and key_for(options.tag, _ITEM_TAG, item)
+    tag = type(item) is dict and key_for(options.tag, ANY_TAG, item)
     value = tag and (options.tag or type(item[tag]) is str) and key_for(options.value, _ITEM_VALUE, item)
     return (tag, value) if tag and value else None
 
@@ -125,13 +118,8 @@ def _tag_keys(item: Any, options: RecordOptions) -> tuple[str, str] | None:
 def _are_readings(outer: Record, key: str, items: list[Any], options: RecordOptions) -> bool:
     """Or else they are parts of one reading, as a meter's three phases are."""
     signals = (name for name, each in outer.items() if type(each) in (int, float) and not time_rank(name))
-    is_alone = all(BOOKKEEPING.fullmatch(_phrase(name)) for name in signals)
-    return bool(
-        key == "readings"
-        or is_alone
-        or _tag_keys(items[0], options)
-        or time_keys(_flattened(items[0], "", {}))
-    )
+    is_alone = key == "readings" or all(BOOKKEEPING.fullmatch(phrase(name)) for name in signals)
+    return bool(is_alone or _tag_keys(items[0], options) or time_keys(_flattened(items[0], "", {})))
 
 
 def _listed(outer: Record, key: str, items: list[Any], options: RecordOptions) -> list[Record]:
@@ -142,11 +130,8 @@ def _listed(outer: Record, key: str, items: list[Any], options: RecordOptions) -
     # One sensor's readings may each bear its name.
     if keys and key in ("", "readings") and len({str(item.get(keys[0])) for item in items}) == 1:
         keys = None
-    rows = [
-        row
-        for item in items
-        for row in flat_records(_as_tag(item, *keys, options) if keys else item, options)
-    ]
+    items = [_as_tag(item, *keys, options) for item in items] if keys else items
+    rows = [row for item in items for row in flat_records(item, options)]
     if not outer:
         return rows
     times = time_keys(outer)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from streamdet import units
 from streamdet.recordings.clock import Clock
-from streamdet.recordings.column_names import MAY_BE_TAG, TAG, VALUE, locate
+from streamdet.recordings.column_names import ANY_TAG, TAG, VALUE, locate
 from streamdet.recordings.columns import Column
 from streamdet.recordings.types import Cells, RawBatch, ReadOptions
 
@@ -40,11 +40,8 @@ def long_columns(columns: list[Column], options: ReadOptions) -> LongColumns | N
     states = named("state") if named("entity id") or not numeric else []
     if len(values := named(VALUE, "--value", options.value) or states or numeric) != 1:
         return None
-    tags = [
-        at
-        for at in named(TAG) + named(MAY_BE_TAG) + named(_DEVICE)
-        if columns[at].kind not in ("channel", "empty")
-    ]
+    likeliest_first = dict.fromkeys(named(TAG) + named(ANY_TAG) + named(_DEVICE))
+    tags = [place for place in likeliest_first if columns[place].kind not in ("channel", "empty")]
     tags = named("", "--tag", options.tag) if options.tag else tags
     texts = [place for place, column in enumerate(columns) if column.kind == "text" and place not in values]
     return LongColumns(tags or texts, bool(tags), values[0]) if tags or texts else None

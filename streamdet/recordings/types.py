@@ -143,6 +143,7 @@ class RawBatch(msgspec.Struct, frozen=True):
 
     columns: list[Cells]
     gap: bool = False
+    late: tuple[str, ...] = ()  # the names of further columns, which the table's first rows lacked
 
 
 class RawTable(msgspec.Struct, frozen=True):

@@ -69,7 +69,7 @@ def _converted(
     channels = ChannelReader(roles.columns, roles.channels, options, tally)
     sessions = dict.fromkeys(roles.sessions, "")
     for batch in batches:
-        samples, is_bad = channels.read(batch.columns)
+        samples, is_bad = channels.read(batch)
         times, breaks = clock.advance(batch.columns), np.zeros(len(samples), dtype=np.bool_)
         if (
             clock.places
@@ -89,7 +89,8 @@ def _converted(
         labels = None if roles.label is None else read_labels(batch.columns[roles.label])
         empty = None
         if np.isnan(samples).any():
-            empty = np.column_stack([are_empty(batch.columns[place]) for place in roles.channels]) & ~is_bad
+            empty = np.column_stack([are_empty(batch.columns[place]) for place in roles.channels])
+            empty = empty if is_bad is None else empty & ~is_bad
         yield SampleBlock(samples, breaks, times, labels, empty)
 
 

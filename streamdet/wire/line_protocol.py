@@ -1,6 +1,7 @@
 """InfluxDB's line protocol: `measurement,tag=value field=value,field=value timestamp`."""
 
 import functools
+import math
 import re
 
 from streamdet.errors import InputError
@@ -22,7 +23,9 @@ _LINE = re.compile(
     rf"({_KEY}=(?:{_VALUE})(?:,{_KEY}=(?:{_VALUE}))*+)?+"
 )
 _TAG = re.compile(rf",({_KEY})=((?:[^\\, ]++|\\.)++)")
-_NUMBER = r"-?[0-9]++(?=i)|[0-9]++(?=u)|[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?(?![iu])"
+_NUMBER = (
+    r"-?[0-9]{1,20}+(?=i)|[0-9]{1,20}+(?=u)|[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?(?![iu])"
+)
 _FIELD = re.compile(rf"({_KEY})=(?:({_NUMBER})([iu])?(?:,|\Z)|({_VALUE}),?)")
 _TIMESTAMP = re.compile(r" +[0-9]{1,19}")
 _BOOLEANS = dict.fromkeys(("t", "true"), True) | dict.fromkeys(("f", "false"), False)
@@ -30,7 +33,7 @@ _unescaped = functools.partial(re.compile(r"\\([,= ])").sub, r"\1")
 
 
 def check_precision(precision: str) -> None:
-    if precision not in _SECONDS or precision in ("d", "day", "days"):
+    if _SECONDS.get(precision, math.inf) > 3600:
         raise InputError(f"precision must be ns, us, ms or s, not {precision[:20]!r}")
 
 
@@ -46,7 +49,7 @@ def parse_line(line: str, precision: str = "ns") -> tuple[str, dict[str, float |
         raise InputError("it must begin with a measurement, any tags as ,key=value and then a space")
     (series, fields), rest, values = parts.groups(), line[parts.end() :], dict[str, float | str]()
     for key, digits, whole, text in _FIELD.findall(fields or ""):
-        value = int(digits[:20]) if whole else float(digits) if digits else _other_value(key, text)
+        value = int(digits) if whole else float(digits) if digits else _other_value(key, text)
         values[_unescaped(key) if "\\" in key else key] = value
     if not fields or rest.startswith(","):
         raise InputError(f"expected a field, as key=value, at {rest[bool(fields) :][:40]!r}")

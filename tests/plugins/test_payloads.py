@@ -5,7 +5,7 @@ import pytest
 
 from streamdet.errors import InputError
 from streamdet.wire import decode
-from streamdet.wire.payloads import PayloadReader, codec_of
+from streamdet.wire.payloads import PayloadReader, encoding_of
 
 NOON, NAN = 1706788800, np.nan
 FLOW = {"Value": 3, "StatusCode": {"Code": 0x808C0000, "Symbol": "BadSensorFailure"}}
@@ -24,7 +24,7 @@ def read(payload, tag=None, warn=print, **options):
     payload = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
     options["tag"] = options.pop("name", None)
     messages = PayloadReader(options, warn).messages(payload, tag=tag)
-    return [decode(codec_of(payload).encode({"stream": "a"} | message)) for message in messages]
+    return [decode(encoding_of(payload).encode({"stream": "a"} | message)) for message in messages]
 
 
 @pytest.mark.parametrize(
@@ -76,6 +76,25 @@ def read(payload, tag=None, warn=print, **options):
             None,
         ),
         (OPC_UA, {}, ("Temp", "Flow"), [[21.5, NAN]], NOON),
+        (
+            {"Payload": {"Flow": {"StatusCode": FLOW["StatusCode"]}, "x": 1}},
+            {},
+            ("Flow", "x"),
+            [[NAN, 1]],
+            None,
+        ),
+        ({"x": 1, "meta": {"quality": "Bad", "site": "a"}}, {}, ("x",), [[NAN]], None),
+        ({"x": 1, "wifi": {"quality": 80, "rssi": -60}}, {}, ("x", "wifi.rssi"), [[1, -60]], None),
+        ({"x": 1, "quality": 0.97}, {}, ("x", "quality"), [[1, 0.97]], None),
+        ({"x": "0123", "unit_id": 4}, {"fields": ["x", "unit_id"]}, None, [[123, 4]], None),
+        (
+            {"quality": "Bad", "data": "AQACAA==", "dtype": "<i2", "shape": [1, 2]},
+            {},
+            None,
+            [[NAN, NAN]],
+            None,
+        ),
+        ({"quality": "Bad"}, {"tag": "flow"}, ("flow",), [[NAN]], None),
         (b"ON", {"tag": "pump"}, ("pump",), [[1]], None),
         ({"v": 2, "q": False, "t": NOON}, {"tag": "flow"}, ("flow",), [[NAN]], NOON),
         (["1", 2], {}, None, [[1, 2]], None),
@@ -109,7 +128,7 @@ def test_what_gateways_send(payload, options, channels, rows, time):
         (dict.fromkeys(range(2000), 1), {}, "more than 1,024 keys"),
         (b'{"a":' * 100_000, {}, "not samples or readings"),
         (bytes(2**20 + 1), {}, "over the limit"),
-        ({"x": 1, "quality": 0}, {}, "give the option `good`"),
+        ({"x": 1, "quality": 0}, {}, "in the option `good`"),
         ({"a": [1] * 8, "temp": 3}, {}, "give the option `arrays`"),
         (TELEGRAF, {}, "or `stream_tags` for machines"),
     ],

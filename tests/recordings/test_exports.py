@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from scipy.io import savemat
 
 from streamdet.errors import InputError
-from streamdet.recordings import read
+from streamdet.recordings import read, text
 from streamdet.recordings.formats import archive
 
 START, COUNT = datetime(2024, 3, 21, tzinfo=UTC), 700
@@ -113,9 +113,22 @@ def test_an_outage_is_missing_and_is_never_held(read_text, head, row, good, bad,
     assert_array_equal(read_text(content, **options).arrays, [expected])
 
 
+@pytest.mark.parametrize("row", ['{{"ts":{unix},"a":{a}}}', '{{"ts":{unix},"tag":"a","value":{a}}}'])
+def test_a_quality_that_is_sent_only_when_bad_counts_however_late_it_comes(read_text, monkeypatch, row):
+    monkeypatch.setattr(text, "_HEAD_BYTES", 1000)
+    lines = rows(row).splitlines()
+    lines[600] = lines[600].replace("}", ',"quality":"Bad"}')
+    (samples,) = read_text("\n".join(lines)).arrays
+    assert np.flatnonzero(np.isnan(samples)).tolist() == [600]
+
+
+def test_decimals_that_are_padded_with_zeros_stay_numbers(read_text):
+    assert read_text("a\n" + rows("{i:04}")).arrays[0].ravel().tolist() == list(range(COUNT))
+
+
 def test_a_code_that_may_be_good_or_bad_is_refused_with_the_option(read_text):
     content = "time,a,quality\n" + rows("{at},{a},0")
-    with pytest.raises(InputError, match="--good, or else --quality none"):
+    with pytest.raises(InputError, match="in the option `good`"):
         read_text(content)
     assert read_text(content, quality="none").layout.channels == ("a", "quality")
 
@@ -175,7 +188,7 @@ def test_a_stray_cell_is_refused_before_it_takes_the_memory(tmp_path, cell):
         sheet.write_column(0, 0, VALUES[:, 0])
         sheet.write_blank("XFD1048576", None, book.add_format({"bold": True}))
         sheet.write(cell, 1)
-    with pytest.raises(InputError, match=f"column {cell.rstrip('0123456789')} and row"):
+    with pytest.raises(InputError, match="stray cell"):
         read(tmp_path / "a.xlsx")
 
 

@@ -23,20 +23,17 @@ _FEWEST_ROWS = 20  # A shorter sheet beside a longer one holds notes or settings
 
 def _refuse_stray_cells(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
     """calamine takes 32 bytes for each place up to the furthest cell, whether it is filled or not."""
-    letters, row = {b""}, 0
+    letters, rows = {b"Z"}, 0
     with archive.open(member) as file:
         while "worksheets/" in member.filename and (part := file.read(1 << 22) + file.readline(256)):
-            letters.update(re.findall(rb' r="([A-Z]{1,3})\d+"[^>/]*>', part))
+            letters.update(re.findall(rb' r="([A-Z]{2,3})\d+"[^>/]*>', part))
             last = re.match(rb'(?s).* r="[A-Z]{1,3}(\d{1,9})"[^>/]*>', part)
-            row = max(row, int(last[1]) if last else 0)
-    column = max(letters, key=lambda each: (len(each), each)).decode()
-    if (
-        row * sum((ord(each) - 64) * 26**at for at, each in enumerate(column[::-1]))
-        > _FREE_PLACES + member.file_size
-    ):
+            rows = max(rows, int(last[1]) if last else 0)
+    width = max(sum((code - ord("@")) * 26**at for at, code in enumerate(each[::-1])) for each in letters)
+    if rows * width > _FREE_PLACES + member.file_size:
         raise InputError(
-            f"a sheet reaches to column {column} and row {row:,}, but is nearly empty: "
-            "delete the stray cell, which Ctrl+End finds, or export the table as CSV"
+            f"a sheet is nearly empty, but has a cell far to the right or down, as in row {rows:,}: "
+            "delete that stray cell, which Ctrl+End finds, or export the table as CSV"
         )
 
 
@@ -93,7 +90,8 @@ def _cell(value: Any) -> str:
     if isinstance(value, float):
         # A sheet has no integers. The exponent shows that the point in 1.234 does not mark thousands.
         return str(int(value)) if value.is_integer() and abs(value) < 1e16 else f"{value:.17e}"
-    if isinstance(value, date) and value.year <= 1900:  # a time past 24 hours, in a format without brackets
+    # A time past 24 hours comes as a date, unless its format has brackets.
+    if isinstance(value, date) and value.year <= 1900:
         return str(datetime.fromisoformat(value.isoformat()) - datetime(1899, 12, 31))
     if isinstance(value, datetime):
         return value.isoformat(" ", "microseconds")
