@@ -14,8 +14,9 @@ from streamdet.recordings.column_names import BOOKKEEPING, TIME_NAME, is_time_na
 from streamdet.recordings.numbers import NumberColumn, filled, is_text
 from streamdet.recordings.quality import Mark, marks_among
 from streamdet.recordings.stamps import are_compact_stamps, fits_format, looks_like_stamps
-from streamdet.recordings.types import MOST_COLUMNS, SEGMENT_COLUMN, Cells, HasChannels, RawTable, ReadOptions
+from streamdet.recordings.types import SEGMENT_COLUMN, Cells, HasChannels, RawTable, ReadOptions
 from streamdet.recordings.values import decimal_mark
+from streamdet.samples import MAX_CHANNELS
 
 _TIME_PART = re.compile(
     r"year|month|day|hour|minute|second|(milli|micro|nano|[mun])sec(ond)?|dt|delta (t|time)"
@@ -67,8 +68,8 @@ def has_names(like: HasChannels) -> bool:
 def inspect_columns(
     table: RawTable, first: list[Cells], options: ReadOptions, like: HasChannels | None
 ) -> list[Column]:
-    if len(first) > MOST_COLUMNS:
-        raise InputError(f"there are {len(first):,} columns, over {MOST_COLUMNS:,}: write one sample a row")
+    if len(first) > MAX_CHANNELS:
+        raise InputError(f"there are {len(first):,} columns, over {MAX_CHANNELS:,}: write one sample a row")
     names, declared = list(table.names), table.channels
     if SEGMENT_COLUMN in names:
         declared = tuple(range(names.index(SEGMENT_COLUMN) + 1, len(names)))

@@ -1,55 +1,18 @@
 """Leaving spans out of a baseline, such as failures and maintenance."""
 
-import numbers
-import re
 from collections.abc import Collection, Iterable, Sequence
-from datetime import UTC, date, datetime, timedelta, tzinfo
-from typing import Any, Literal
+from datetime import UTC, tzinfo
+from typing import Any
 
-import msgspec
 import numpy as np
 
 from streamdet import units
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
-from streamdet.recordings.ranges import filled_times
+from streamdet.recordings.ranges import Moment, filled_times, moment_of
 from streamdet.recordings.types import Chunk
 
 MOST_SPANS = 100_000
-
-
-class _Moment(msgspec.Struct, frozen=True):
-    """A number is on the recording's own clock, or counts its samples if it has none."""
-
-    kind: Literal["date", "elapsed", "number"]
-    value: float
-
-
-def _moment(given: Any, is_end: bool, zone: tzinfo) -> _Moment:
-    """A day with no time counts whole, so as an end it is the next midnight."""
-    if isinstance(given, np.datetime64 | np.timedelta64):
-        given = given.item() if given.dtype == "M8[D]" else given.astype(f"{given.dtype.kind}8[us]").item()
-    if isinstance(given, str):
-        try:
-            is_day = re.fullmatch(r"\d{4}-\d\d-\d\d", given.strip())
-            given = (date if is_day else datetime).fromisoformat(given.strip())
-        except ValueError:
-            try:
-                given = timedelta(seconds=units.seconds(given))
-            except (InputError, OverflowError):
-                given = repr(given)
-    if isinstance(given, date) and given == given:  # pandas' NaT is a date, but not equal to itself.
-        if not isinstance(given, datetime):
-            given = datetime(given.year, given.month, given.day) + timedelta(days=is_end)
-        return _Moment("date", given.replace(tzinfo=given.tzinfo or zone).timestamp())
-    if isinstance(given, timedelta):
-        return _Moment("elapsed", given.total_seconds())
-    if isinstance(given, numbers.Real) and not np.isnan(float(given)):
-        return _Moment("number", float(given))
-    raise InputError(
-        "exclude takes dates such as '2024-02-01 13:00', times from the start such as '2h', or numbers, "
-        f"not {given}"
-    )
 
 
 class Exclusion:
@@ -65,7 +28,7 @@ class Exclusion:
     def _bounds(self, first_time: float | None, rate: float | None, zone: tzinfo) -> Floats:
         """Spans × 2, on the clock that begins at `first_time`, or else in samples."""
 
-        def place(moment: _Moment) -> float:
+        def place(moment: Moment) -> float:
             if moment.kind == "date" and not (first_time and units.is_date(first_time)):
                 raise InputError(
                     "the spans to exclude are dates, but the recording has none: give times like 2h"
@@ -84,7 +47,8 @@ class Exclusion:
             return moment.value * (rate or 0) if first_time is None else first_time + moment.value
 
         bounds = [
-            [place(_moment(end, bool(at), zone)) for at, end in enumerate(each)] for each in self._spans
+            [place(moment_of("exclude", end, zone, bool(at))) for at, end in enumerate(each)]
+            for each in self._spans
         ]
         for (since, until), given in zip(bounds, self._spans, strict=True):
             if until < since:

@@ -16,7 +16,8 @@ from streamdet.recordings.column_names import TAG, VALUE
 from streamdet.recordings.quality import QUALITY
 from streamdet.recordings.readings import ReadingOptions, Readings
 from streamdet.recordings.records import Record, flat_records, key_for, time_keys
-from streamdet.recordings.types import MOST_COLUMNS, Cells, RawBatch, RawTable, ReadOptions, Tally
+from streamdet.recordings.types import Cells, RawBatch, RawTable, ReadOptions, Tally
+from streamdet.samples import MAX_CHANNELS
 
 _LONGEST_DOCUMENT = 1 << 26
 _NOTES = {"bad": "captures of bad quality, read as missing", "time": "captures whose time is no date"}
@@ -140,8 +141,8 @@ def _columns(records: list[Record], has_nulls: bool, path: str = "") -> _Columns
     """
     columns: _Columns = {}
     for key in dict.fromkeys(itertools.chain.from_iterable(records)):
-        if len(columns) > MOST_COLUMNS or path.count(".") > 16:
-            raise InputError(f"its records have over {MOST_COLUMNS:,} values, or over 16 levels: write less")
+        if len(columns) > MAX_CHANNELS or path.count(".") > 16:
+            raise InputError(f"its records have over {MAX_CHANNELS:,} values, or over 16 levels: write less")
         values: list[Any] = [record.get(key) for record in records]
         if dict in (kinds := set(map(type, values))):
             inner = values if len(kinds) == 1 else [each if type(each) is dict else {} for each in values]

@@ -21,7 +21,6 @@ from streamdet.recordings.repeated_hours import Span, fold, repeated_spans, unfo
 from streamdet.recordings.roles import choose_channels
 from streamdet.recordings.tags import JOINT, LongColumns, read_tags
 from streamdet.recordings.types import (
-    MOST_COLUMNS,
     Cells,
     HasChannels,
     Labels,
@@ -31,6 +30,7 @@ from streamdet.recordings.types import (
     SampleBlock,
     Tally,
 )
+from streamdet.samples import MAX_CHANNELS
 
 _MOST_TAGS = 100_000
 _MOST_SAMPLES_A_READING = 1000
@@ -98,9 +98,9 @@ class LongTable:
         usable.pop(label_tag or "", None)
         places = choose_channels(names, names, list(usable.values()), options, like)
         chosen = {names[place]: series[names[place]] for place in places}
-        if not 0 < len(chosen) <= MOST_COLUMNS:
+        if not 0 < len(chosen) <= MAX_CHANNELS:
             raise InputError(
-                f"{len(chosen):,} tags have numbers, and a model takes 1 to {MOST_COLUMNS:,}: "
+                f"{len(chosen):,} tags have numbers, and a model takes 1 to {MAX_CHANNELS:,}: "
                 "choose with --columns"
             )
         busiest = max(chosen.values(), key=lambda each: len(each.times))

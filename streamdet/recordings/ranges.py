@@ -1,9 +1,12 @@
 """The part of a recording that is wanted: by time, by rows or by files."""
 
 import math
+import numbers
 import re
-from datetime import datetime, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
+from typing import Any, Literal
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -26,19 +29,37 @@ def numbered_range(option: str, text: str | None) -> slice:
     return slice(int(match[1] or 1) - 1, int(match[2]) if match[2] else None)
 
 
-def _moment(option: str, text: str, zone: tzinfo) -> tuple[float, bool]:
-    """Seconds, and whether they are a date rather than a time since the first sample."""
-    try:
-        moment = datetime.fromisoformat(text.strip())
-    except ValueError:
+class Moment(msgspec.Struct, frozen=True):
+    """A number is on the recording's own clock, or counts its samples if it has none."""
+
+    kind: Literal["date", "elapsed", "number"]
+    value: float
+
+
+def moment_of(option: str, given: Any, zone: tzinfo, is_end: bool = False) -> Moment:
+    """A day with no time counts whole, so as an end it is the next midnight."""
+    if isinstance(given, np.datetime64 | np.timedelta64):
+        given = given.item() if given.dtype == "M8[D]" else given.astype(f"{given.dtype.kind}8[us]").item()
+    if isinstance(given, str):
         try:
-            return units.seconds(text), False
-        except InputError:
-            raise InputError(
-                f"{option} takes a date such as '2024-02-01 13:00', "
-                f"or a time from the start such as 2h, not {text!r}"
-            ) from None
-    return moment.replace(tzinfo=moment.tzinfo or zone).timestamp(), True
+            is_day = re.fullmatch(r"\d{4}-\d\d-\d\d", given.strip())
+            given = (date if is_day else datetime).fromisoformat(given.strip())
+        except ValueError:
+            try:
+                given = timedelta(seconds=units.seconds(given))
+            except (InputError, OverflowError):
+                given = repr(given)
+    if isinstance(given, date) and given == given:  # pandas' NaT is a date, but not equal to itself.
+        if not isinstance(given, datetime):
+            given = datetime(given.year, given.month, given.day) + timedelta(days=is_end)
+        return Moment("date", given.replace(tzinfo=given.tzinfo or zone).timestamp())
+    if isinstance(given, timedelta):
+        return Moment("elapsed", given.total_seconds())
+    if isinstance(given, numbers.Real) and not np.isnan(float(given)):
+        return Moment("number", float(given))
+    raise InputError(
+        f"{option} takes a date such as '2024-02-01 13:00', or a time from the start such as 2h, not {given}"
+    )
 
 
 def filled_times(times: Floats) -> Floats:
@@ -77,8 +98,8 @@ class SampleRange:
     def __init__(self, options: ReadOptions, several_files: bool) -> None:
         rows = numbered_range("--rows", options.rows)
         self._first_row, self._stop_row = rows.start, rows.stop or math.inf
-        self._since = None if options.since is None else _moment("--since", options.since, options.time_zone)
-        self._until = None if options.until is None else _moment("--until", options.until, options.time_zone)
+        self._since = options.since and moment_of("--since", options.since, options.time_zone)
+        self._until = options.until and moment_of("--until", options.until, options.time_zone)
         self._everything = options.rows is None and options.since is None and options.until is None
         self._several_files = several_files
         self._row, self._start, self._skipped_last = 0, math.nan, False
@@ -98,14 +119,14 @@ class SampleRange:
                 raise InputError("--since and --until need a time column or --rate: or else give --rows")
             times = rows / (rate or 1) if block.times is None else filled_times(block.times)
             if self._since:
-                keep &= times >= self._on_clock(*self._since, times)
+                keep &= times >= self._on_clock(self._since, times)
             if self._until:
-                keep &= times < self._on_clock(*self._until, times)
+                keep &= times < self._on_clock(self._until, times)
         after_skipped = np.append(self._skipped_last, ~keep[:-1])
         self._skipped_last = not keep[-1]
         return block.rows(keep, (block.breaks | after_skipped)[keep])
 
-    def _on_clock(self, seconds: float, is_date: bool, times: Floats) -> float:
+    def _on_clock(self, moment: Moment, times: Floats) -> float:
         if math.isnan(self._start):
             self._start = float(times[0])
         if not units.is_date(self._start):
@@ -113,8 +134,8 @@ class SampleRange:
                 raise InputError(
                     "the files have no dates, so --since and --until cannot place them: give --files"
                 )
-            if is_date:
+            if moment.kind == "date":
                 raise InputError(
                     "its times are not dates: give --since and --until like 2h, or --time-format"
                 )
-        return seconds if is_date else self._start + seconds
+        return moment.value + (0 if moment.kind == "date" else self._start)

@@ -49,17 +49,17 @@ class _Shape:
         if fields:
             by_name = {bare(key): key for key in record}
             self.keys = [name if name in record else by_name.get(name, name) for name in fields]
-        self.names = [bare(key) for key in self.keys]
+        self.names = {key: bare(key) for key in self.keys}
         # A word is a missing value under the keys that have had a number, and is passed over under others.
         self.numeric, self.hexadecimal = set(self.keys if fields or self.tag else ()), set[str]()
         sensor = value and not self.tag and key_for(None, _SENSOR, record)
-        self._senders = [key for key in record if key == sensor or key.startswith("tags.")]
+        self.senders = [key for key in record if key == sensor or key.startswith("tags.")]
         self._last_senders: dict[str, list[Any]] = {}
 
     def refuse_mixing(self, record: Record, stream: str) -> None:
         """The keys that tell sensors apart must not change within a stream."""
-        if self._senders and (stream in self._last_senders or len(self._last_senders) < _MOST_STREAMS):
-            senders = [record[key] for key in self._senders]
+        if stream in self._last_senders or len(self._last_senders) < _MOST_STREAMS:
+            senders = [record[key] for key in self.senders]
             earlier, self._last_senders[stream] = self._last_senders.get(stream, senders), senders
             if earlier != senders:
                 raise InputError(
@@ -97,17 +97,18 @@ class Readings:
     def message(self, record: Record, stream: str = "") -> Fields:
         """Its `samples` are one row, or those of a capture. A tag's reading has `is_tag` too."""
         shape = self._shapes.get(tuple(record)) or self._new_shape(record)
-        shape.refuse_mixing(record, stream)
+        if shape.senders:
+            shape.refuse_mixing(record, stream)
         try:
-            keys, names = shape.keys, shape.names
+            keys, names = shape.keys, [*shape.names.values()]
             message: Fields = {"samples": [array("d", [record[key] for key in keys]).tolist()]}
         except (TypeError, OverflowError, KeyError):  # Not all are plain numbers.
             columns = self._columns(record, shape)
-            keys, names = list(columns), [*map(bare, columns)]
+            keys, names = list(columns), [shape.names[key] for key in columns]
             message = {"samples": [*map(list, zip(*columns.values(), strict=True))]}
             if "rate" in record and "rate" not in columns and len(message["samples"]) > 1:
                 message["rate"] = number(record["rate"])
-        if record.keys().isdisjoint(keys):
+        if not keys:
             raise NoReadingError(f"a reading has no number; its keys are {listed(list(record))}")
         shape.numeric.update(keys)
         for mark in shape.marks:
@@ -127,9 +128,11 @@ class Readings:
 
     def _columns(self, record: Record, shape: _Shape) -> dict[str, list[float]]:
         """The values of each key that is a channel."""
-        columns, is_capture = {}, list in (type(record.get(key)) for key in shape.keys)
+        columns, is_capture = {}, list in map(type, map(record.get, shape.keys))
         for key in shape.keys:
-            value = record.get(key)
+            if type(value := record.get(key)) is float and not is_capture:
+                columns[key] = [value]
+                continue
             if self._options.fields and isinstance(value, str) and value.isdecimal():
                 value = float(value)  # The user has said that 0123 is a number.
             if is_hexadecimal(value) and not (shape.tag or self._options.fields):
@@ -145,7 +148,8 @@ class Readings:
                 columns[key] = [math.nan if each is None else each for each in numbers]
         if is_capture:
             self.passed_over.pop("rate", None)
-        return {} if self._options.fields and len(columns) < len(shape.keys) else columns
+        lacks_fields = len(columns) < len(shape.keys) or record.keys().isdisjoint(columns)
+        return {} if self._options.fields and lacks_fields else columns
 
     def _time(self, record: Record, keys: list[str]) -> float | None:
         for key in keys:

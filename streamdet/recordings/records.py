@@ -6,9 +6,9 @@ from typing import Any
 
 from streamdet.errors import InputError
 from streamdet.recordings.column_names import ANY_TAG, BOOKKEEPING, TIME_NAME, VALUE, is_time_name, phrase
-from streamdet.recordings.types import MOST_COLUMNS, RecordOptions
+from streamdet.recordings.types import RecordOptions
 from streamdet.recordings.values import number, unix_time
-from streamdet.samples import MAX_CHANNEL_NAME
+from streamdet.samples import MAX_CHANNEL_NAME, MAX_CHANNELS
 
 Record = dict[str, Any]
 """Its values are plain, except in a capture, which has a list of samples for each channel."""
@@ -73,8 +73,8 @@ def flat_records(value: Any, options: RecordOptions) -> list[Record]:
 
 
 def _flattened(within: dict[Any, Any], path: str, into: Record) -> Record:
-    if len(into) + len(within) > MOST_COLUMNS or len(path) > MAX_CHANNEL_NAME:
-        raise InputError(f"a record has more than {MOST_COLUMNS:,} keys, or is nested too deeply: send less")
+    if len(into) + len(within) > MAX_CHANNELS or len(path) > MAX_CHANNEL_NAME:
+        raise InputError(f"a record has more than {MAX_CHANNELS:,} keys, or is nested too deeply: send less")
     for key, value in within.items():
         if type(value) is dict:
             lacks_value = ("StatusCode" in value or "Status" in value) and value.keys() <= _NO_VALUE

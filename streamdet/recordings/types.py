@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple, replace
 from numpy.typing import NDArray
 
 from streamdet.arrays import Floats, Integers
@@ -22,7 +23,6 @@ type Mask = NDArray[np.bool_]
 type Progress = Callable[[float], None]  # is told the share read so far
 
 BATCH_VALUES = 1 << 18
-MOST_COLUMNS = 1024
 # Marks a file that Writer made. A later format would change the number.
 SEGMENT_COLUMN = "streamdet_segment_v1"
 
@@ -180,23 +180,12 @@ class SampleBlock(msgspec.Struct, frozen=True):
 
     def followed_by(self, later: "SampleBlock") -> "SampleBlock":
         """Both as one. They must be of the same table."""
-        both, empty = (self, later), None
-        if self.empty is not None or later.empty is not None:
-            empty = np.concatenate(
-                [
-                    np.zeros(each.samples.shape, np.bool_) if each.empty is None else each.empty
-                    for each in both
-                ]
-            )
-        return SampleBlock(
-            np.concatenate([self.samples, later.samples]),
-            np.concatenate([self.breaks, later.breaks]),
-            None if self.times is None or later.times is None else np.concatenate([self.times, later.times]),
-            None
-            if self.labels is None or later.labels is None
-            else np.concatenate([self.labels, later.labels]),
-            empty,
-        )
+        both = [self, later]
+        if (self.empty is None) != (later.empty is None):
+            both = [replace(b, empty=np.zeros(b.samples.shape, bool)) if b.empty is None else b for b in both]
+        pairs = zip(*map(astuple, both), strict=True)
+        joined: list[Any] = [None if pair[0] is None else np.concatenate(pair) for pair in pairs]
+        return SampleBlock(*joined)
 
 
 class Tally:

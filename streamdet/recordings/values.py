@@ -1,11 +1,12 @@
 """What one value of a record means, in a file or on the wire. `numbers.py` reads whole columns."""
 
+import functools
 import math
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from streamdet.units import is_date
+from streamdet.units import FIRST_DATE, LAST_DATE
 
 MISSING = frozenset({"", "-", "--", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "nat"})
 SWITCHES = {"off": 0, "false": 0, "closed": 0, "on": 1, "true": 1, "open": 1}
@@ -16,6 +17,7 @@ _UNIT = r"\s*[A-DF-Za-df-z%°µμ][A-Za-z°/²^]*2?"
 _DIGITS = r"[-+−]?(?:(?:\d+(?:[.,'\xa0\u202f]\d+| \d{3}\b)*[.,]?|[.,]\d+)(?:[eE][-+−]?\d+)?|[Ii]nf(?:inity)?)"
 NUMBER = re.compile(rf"(?P<name>{_NAME})?(?P<digits>{_DIGITS})(?P<unit>{_UNIT})?")
 THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_PLAIN = re.compile(r"-?(\d+\.|[1-9])\d*").fullmatch
 BYTES = re.compile(r"([0-9A-F]{2}){2,}|([0-9a-f]{2}){2,}")
 
 
@@ -48,15 +50,20 @@ def number(value: object) -> float | None:
     >>> [number(value) for value in (" 2,5 bar", "ON", None, "pump", "03E9")]
     [2.5, 1.0, nan, None, None]
     """
-    if isinstance(value, str):
-        if not (match := NUMBER.fullmatch(text := value.strip()[:100])) or is_hexadecimal(text):
-            return float(SWITCHES[text.lower()]) if text.lower() in SWITCHES else None
-        value = match["digits"].replace("−", "-")
-        value = value.replace(",", ".") if "," in value and decimal_mark([value]) == "," else value
     try:
-        return math.nan if value is None else float(value) if isinstance(value, (float, int, str)) else None
+        if isinstance(value, str):
+            return float(value) if _PLAIN(value) else _spelt_number(value.strip()[:100])
+        return float(value) if isinstance(value, (float, int)) else math.nan if value is None else None
     except (ValueError, OverflowError):
         return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _spelt_number(text: str) -> float | None:
+    if not (match := NUMBER.fullmatch(text)) or is_hexadecimal(text):
+        return float(SWITCHES[text.lower()]) if text.lower() in SWITCHES else None
+    digits = match["digits"].replace("−", "-")
+    return float(digits.replace(",", ".") if decimal_mark([digits]) == "," else digits)
 
 
 def unix_time(value: object) -> float | None:
@@ -65,14 +72,15 @@ def unix_time(value: object) -> float | None:
     >>> unix_time("2024-02-01T13:00:00Z"), unix_time(1706792400500), unix_time(5000)
     (1706792400.0, 1706792400.5, None)
     """
-    try:
-        date = datetime.fromisoformat(value) if isinstance(value, str) and ":" in value else value
-    except ValueError:
-        return None
-    count = (
-        date.replace(tzinfo=date.tzinfo or UTC).timestamp() if isinstance(date, datetime) else number(date)
-    )
-    for unit in (1, 1e3, 1e6, 1e9) if count else ():
-        if count and is_date(count / unit):
+    if isinstance(value, str) and ":" in value:
+        try:
+            value = datetime.fromisoformat(value)
+        except ValueError:
+            return None
+    if isinstance(value, datetime):
+        value = (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+    count = number(value) or 0.0
+    for unit in (1, 1e3, 1e6, 1e9):
+        if FIRST_DATE < count / unit < LAST_DATE:
             return count / unit
     return None

@@ -1,7 +1,6 @@
 """InfluxDB's line protocol: `measurement,tag=value field=value,field=value timestamp`."""
 
 import functools
-import math
 import re
 
 from streamdet.errors import InputError
@@ -10,6 +9,7 @@ from streamdet.recordings.values import unix_time
 from streamdet.wire.codec import LATEST_TIME
 
 _SECONDS = UNITS | {"n": 1e-9, "u": 1e-6, "m": 60.0, "auto": 0.0}
+_NANOSECONDS = {name: round(1e9 * seconds) for name, seconds in _SECONDS.items() if seconds <= 3600}
 """For each `precision` of the API's three versions."""
 _LONGEST_LINE = 1 << 16
 
@@ -17,23 +17,17 @@ _LONGEST_LINE = 1 << 16
 _KEY = r"(?:[^\\,= ]++|\\.)++"
 _VALUE = r'"(?:[^\\"]++|\\.)*+"|[^", ]++'
 _MEASUREMENT = re.compile(r"(?:[^\\, ]++|\\.)++")
-# The series, and then as many fields as are well formed.
-_LINE = re.compile(
-    rf"({_MEASUREMENT.pattern}(?:,{_KEY}=(?:[^\\, ]++|\\.)++)*+) ++"
-    rf"({_KEY}=(?:{_VALUE})(?:,{_KEY}=(?:{_VALUE}))*+)?+"
-)
 _TAG = re.compile(rf",({_KEY})=((?:[^\\, ]++|\\.)++)")
-_NUMBER = (
-    r"-?[0-9]{1,20}+(?=i)|[0-9]{1,20}+(?=u)|[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?(?![iu])"
-)
-_FIELD = re.compile(rf"({_KEY})=(?:({_NUMBER})([iu])?(?:,|\Z)|({_VALUE}),?)")
-_TIMESTAMP = re.compile(r" +[0-9]{1,19}")
+_SERIES = re.compile(rf"({_MEASUREMENT.pattern}(?:{_TAG.pattern})*+) ++")
+_NUMBER = r"(-?[0-9]{1,20}+)[iu]|([-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?)"
+# A field, or else all that is left of the line.
+_FIELD = re.compile(rf"({_KEY})=(?:{_NUMBER}|({_VALUE}))(?:,(?=\S)|(?= )|\Z)|(.+)")
 _BOOLEANS = dict.fromkeys(("t", "true"), True) | dict.fromkeys(("f", "false"), False)
 _unescaped = functools.partial(re.compile(r"\\([,= ])").sub, r"\1")
 
 
 def check_precision(precision: str) -> None:
-    if _SECONDS.get(precision, math.inf) > 3600:
+    if precision not in _NANOSECONDS:
         raise InputError(f"precision must be ns, us, ms or s, not {precision[:20]!r}")
 
 
@@ -45,15 +39,17 @@ def parse_line(line: str, precision: str = "ns") -> tuple[str, dict[str, float |
     """
     if len(line) > _LONGEST_LINE:
         raise InputError(f"it is longer than {_LONGEST_LINE:,} characters")
-    if not (parts := _LINE.match(line)):
+    if not (series := _SERIES.match(line)):
         raise InputError("it must begin with a measurement, any tags as ,key=value and then a space")
-    (series, fields), rest, values = parts.groups(), line[parts.end() :], dict[str, float | str]()
-    for key, digits, whole, text in _FIELD.findall(fields or ""):
-        value = int(digits) if whole else float(digits) if digits else _other_value(key, text)
-        values[_unescaped(key) if "\\" in key else key] = value
-    if not fields or rest.startswith(","):
-        raise InputError(f"expected a field, as key=value, at {rest[bool(fields) :][:40]!r}")
-    return series, values, _time(rest, precision)
+    values: dict[str, float | str] = {}
+    rest = ""
+    for key, whole, digits, text, rest in _FIELD.findall(line, series.end()):
+        if not rest:
+            value = float(digits) if digits else int(whole) if whole else _other_value(key, text)
+            values[_unescaped(key) if "\\" in key else key] = value
+    if not values or rest[:1].strip():
+        raise InputError(f"expected a field, as key=value, at {rest[:40]!r}")
+    return series[1], values, _time(rest.strip(), precision)
 
 
 def parse_series(series: str) -> tuple[str, dict[str, str]]:
@@ -80,12 +76,10 @@ def _other_value(key: str, text: str) -> bool | str:
 def _time(text: str, precision: str) -> float | None:
     if not text:
         return None
-    if not _TIMESTAMP.fullmatch(text):
-        raise InputError(
-            f"{text.strip()[:40]!r} is no timestamp: give a whole number of {precision} since 1970"
-        )
+    if not text.isdecimal() or len(text) > 19:
+        raise InputError(f"{text[:40]!r} is no timestamp: give a whole number of {precision} since 1970")
     if precision == "auto":
         return unix_time(int(text))
-    if (time := int(text) * round(1e9 * _SECONDS[precision]) / 10**9) > LATEST_TIME:
-        raise InputError(f"the timestamp {text.strip()} is too late to be in {precision}: check `precision`")
+    if (time := int(text) * _NANOSECONDS[precision] / 10**9) > LATEST_TIME:
+        raise InputError(f"the timestamp {text} is too late to be in {precision}: check `precision`")
     return time

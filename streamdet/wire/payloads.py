@@ -1,6 +1,7 @@
 """What gateways send, in JSON, MessagePack or line protocol, as the daemon's messages."""
 
 import functools
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ from streamdet.errors import InputError
 from streamdet.recordings.quality import marks_among
 from streamdet.recordings.readings import Fields, NoReadingError, ReadingOptions, Readings
 from streamdet.recordings.records import Record, flat_records, key_for
+from streamdet.recordings.values import number
 from streamdet.wire import codec, line_protocol
 
 _MOST_BAD_LINES = 1000
@@ -53,6 +55,11 @@ class PayloadReader:
         if len(payload) > (most := codec.MAX_BYTES):
             raise InputError(f"{len(payload):,} bytes, over the limit of {most:,}: send fewer readings")
         try:
+            if tag and encoding_of(payload) is not msgspec.json:  # one value, as plain text
+                if (value := number(text := payload.decode().strip('" \r\n'))) is None:
+                    self.tell_once("text", f"{tag[:60]!r} is {text[:60]!r}: text is a missing value")
+                    value = math.nan
+                return [{"samples": [[value]], "channels": [tag], "in_order": False}]
             if tag:
                 return self._of_records(self._tag_records(payload, tag), stream)
             return self._messages(payload, stream)
@@ -83,8 +90,7 @@ class PayloadReader:
         return [{"samples": msgspec.convert(rows, list[list[float | None]], strict=False)}]
 
     def _tag_records(self, payload: bytes, tag: str) -> list[Record]:
-        is_json = encoding_of(payload) is msgspec.json
-        found = msgspec.json.decode(payload) if is_json else payload.decode().strip('" \r\n')
+        found = msgspec.json.decode(codec.standard_json(payload))
         name, value, records = self.options.tag or "tag", self.options.value or "value", []
         for each in found if isinstance(found, list) else [found]:
             (record,) = flat_records(each, self.options) if isinstance(each, dict) else [{value: each}]
