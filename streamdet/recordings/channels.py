@@ -10,7 +10,7 @@ from streamdet.recordings.columns import Column
 from streamdet.recordings.numbers import NUMBER_LIKE, hexadecimal_cells
 from streamdet.recordings.quality import Mark, Qualities, marks_among
 from streamdet.recordings.types import Cells, Mask, RawBatch, ReadOptions, Tally
-from streamdet.recordings.values import NUMBER
+from streamdet.recordings.values import BYTES, NUMBER
 
 
 class ChannelReader:
@@ -36,7 +36,10 @@ class ChannelReader:
         is_bad = None
         for mark, marks in self._marks(batch):
             coded = marks.cast(pa.string()).fill_null("").dictionary_encode()
-            self._qualities.settle(texts := coded.dictionary.to_pylist())
+            for text in (
+                texts := coded.dictionary.to_pylist()
+            ):  # A later good code settles the earlier ones.
+                self._qualities.is_good(mark, text)
             rows = np.array([self._qualities.is_bad(mark, text) for text in texts])[coded.indices.to_numpy()]
             own = np.outer(rows, [self._columns[place].title in mark.speaks_of for place in self._places])
             is_bad = own if is_bad is None else is_bad | own
@@ -65,6 +68,8 @@ class ChannelReader:
         if find(texts[0], [other.name for other in self._columns]) not in (None, place):
             raise InputError(f"another header begins ({example}): put each table in a file of its own")
         misspelt = [text for text in texts if NUMBER_LIKE.fullmatch(text) or NUMBER.fullmatch(text)]
+        if not self._columns[place].numbers.is_hexadecimal:  # A long table may have tags of any kind.
+            misspelt = [text for text in misspelt if not BYTES.fullmatch(text)]
         if len(cells) * len(misspelt) / len(texts) > max(5, len(rows) / 10):
             raise InputError(
                 f"many numbers are unreadable ({misspelt[0][:40]!r} in {title!r}): "

@@ -16,12 +16,17 @@ TIME_NAME = re.compile(
 )
 _SHORT_TIME = re.compile(r"t|ts|(t ?)?(s|ms|us|ns|secs?|seconds)")
 BOOKKEEPING = re.compile(
-    r"(.* )?(id|ts|type|version)|seq|sequence( ?(no|number))?|fcnt|gap|run|device|node|tags .*"
+    r"(.* )?(id|type|version)|.* ts|seq|sequence( ?(no|number))?|f ?cnt|gap|run|device|node|tags .*"
 )
 """Whole numbers under such a name describe the message, and not the machine."""
 VALUE = re.compile(r"(tag|var|float|double|numeric)? ?(value|val|reading)|wert|valeur|valor")
+TAG_VALUE = re.compile(f"{VALUE.pattern}|v|state")
+"""Beside the name of a tag."""
+DEVICE = re.compile(r"(measurement|device|host|machine|node|asset)( ?(name|id))?")
 TAG = re.compile(r"(tag|var|field|signal|metric|variable|point|item)( ?(name|id|index))?")
-ANY_TAG = re.compile(rf"{TAG.pattern}|(entity|sensor|channel|topic)( ?(name|id|index))?|name|id|key|path")
+ANY_TAG = re.compile(
+    rf"{TAG.pattern}|(entity|sensor|channel|topic)( ?(name|id|index))?|name|id|key|path|alias|n"
+)
 """With those that name a channel in some records, and in others the device."""
 UNITS = {
     **dict.fromkeys(("ns", "nanos", "nanosecond", "nanoseconds", "nsec"), 1e-9),
@@ -61,8 +66,8 @@ def unit_of(name: str) -> float | None:
 
 def is_time_name(name: str) -> bool:
     """Whether the name could be a clock's. `t (ms)` could, but not `T (°C)` or `s (mm)`."""
-    parts, unit = words(name), split_unit(name)[1]
-    if _SHORT_TIME.fullmatch(" ".join(parts)):
+    (stem, unit), parts = split_unit(name), words(name)
+    if _SHORT_TIME.fullmatch(phrase(stem.rpartition(".")[2] or stem)):
         return not unit or unit_of(unit) is not None
     return any(map(TIME_NAME.fullmatch, [*parts, " ".join(parts)]))
 

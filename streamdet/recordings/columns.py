@@ -15,7 +15,7 @@ from streamdet.recordings.numbers import NumberColumn, filled, is_text
 from streamdet.recordings.quality import Mark, marks_among
 from streamdet.recordings.stamps import are_compact_stamps, fits_format, looks_like_stamps
 from streamdet.recordings.types import SEGMENT_COLUMN, Cells, HasChannels, RawTable, ReadOptions
-from streamdet.recordings.values import decimal_mark
+from streamdet.recordings.values import decimal_mark, unix_time
 from streamdet.samples import MAX_CHANNELS
 
 _TIME_PART = re.compile(
@@ -46,13 +46,8 @@ class Column(msgspec.Struct, frozen=True):
     kind: str  # channel, time, time part, label, marker, session, identifier, counter, quality, text, empty
     numbers: NumberColumn
     values: Floats  # the finite ones
+    example: object  # one of its cells, and a fraction if it has any
     mark: Mark | None = None  # of a quality
-
-    @property
-    def example(self) -> float | None:
-        """One of its numbers, and a fraction if it has any."""
-        has_numbers = len(self.values) and not self.numbers.is_switch
-        return float(self.values[np.argmax(self.values[:200] % 1)]) if has_numbers else None
 
 
 def is_monotonic(values: Floats) -> bool:
@@ -93,14 +88,22 @@ def inspect_columns(
             kind = "time part"  # It starts again each minute.
         if declared is not None:
             kind = "channel" if place in declared else kind.replace("channel", "marker")
+        is_in_seconds = table.units[place : place + 1] in (("s",), ("second",), ("seconds",))
+        if kind == "channel" and not place and is_in_seconds and runs_like_a_clock(values, expected=True):
+            kind = "time"
         if table.stated_rate and not place and _counts(values):
             kind = "counter"
         if name == SEGMENT_COLUMN:
             kind = "session"
-        columns.append(Column(name, name or f"column {place + 1}", phrase(bare(name)), kind, numbers, values))
+        has_numbers = len(values) and not numbers.is_switch
+        example = float(values[np.argmax(values[:200] % 1)]) if has_numbers else "".join(texts[place][:1])
+        title = name or f"column {place + 1}"
+        columns.append(Column(name, title, phrase(bare(name)), kind, numbers, values, example))
     if declared is None:
         for place, mark in _marks(columns, options, like).items():
-            columns[place] = replace(columns[place], kind="quality", mark=mark)
+            columns[place] = replace(
+                columns[place], kind="quality" if mark.word else columns[place].kind, mark=mark
+            )
         for place, kind in _unnamed_kinds(columns, first, texts, like).items():
             columns[place] = replace(columns[place], kind=kind)
     return columns
@@ -145,8 +148,15 @@ def _kind(name: str, content: str, values: Floats, is_switch: bool) -> str:
     if TIME_NAME.fullmatch(words):
         return "time"
     moves_one_way = is_monotonic(values) and (steps.any() or not len(steps))
+    if numbers and len(values) and is_time_name(name) and unix_time(values.min()):
+        return "time"
     # A capital T is as often a temperature, which may rise too, but not in equal steps.
-    if numbers and moves_one_way and is_time_name(name) and (name.strip() != "T" or _are_even(steps)):
+    if (
+        numbers
+        and moves_one_way
+        and is_time_name(name)
+        and (name.rpartition(".")[2].strip() != "T" or _are_even(steps))
+    ):
         return "time"
     if _TIME_PART.fullmatch(words) and (whole or (values >= 0).all()):
         return "time" if (steps > 0).all() else "time part"

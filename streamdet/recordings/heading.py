@@ -87,6 +87,14 @@ def find_heading(rows: list[list[str]]) -> Heading:
     units: list[str] = []
     while len(headers) > 1 and headers[-2] == headers[-1] - 1 and _are_units(rows[headers[-1]]):
         units = rows[headers.pop()]
+    is_below_numbered = last and len(rows[last - 1]) == width and _kind(rows[last - 1][0]) == "word"
+    if (
+        len(headers) == 1
+        and is_below_numbered
+        and all(map(_UNIT.fullmatch, rows[last]))
+        and len(set(rows[last])) < width
+    ):
+        headers, units = [last - 1], rows[last]  # An oscilloscope may only number its channels.
     for place in headers[-3:-1] if not _names_a_clock(rows[headers[-1]], usual) else ():
         if last - place <= 2 and _names_a_clock(rows[place], usual):
             headers, units = [place], rows[place + 1]
@@ -120,7 +128,7 @@ def stated_rate(rows: list[list[str]]) -> float | None:
                 else:
                     rate = 1 / size / (unit_of(unit or "s") or math.nan)
                 if 1 / MAX_RATE <= rate <= MAX_RATE:
-                    return rate
+                    return float(f"{rate:.9g}")
     return None
 
 

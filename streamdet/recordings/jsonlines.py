@@ -12,10 +12,9 @@ import msgspec
 import pyarrow as pa
 
 from streamdet.errors import InputError
-from streamdet.recordings.column_names import TAG, VALUE
-from streamdet.recordings.quality import QUALITY
+from streamdet.recordings.quality import may_be_quality
 from streamdet.recordings.readings import ReadingOptions, Readings
-from streamdet.recordings.records import Record, flat_records, key_for, time_keys
+from streamdet.recordings.records import Record, flat_records, tag_and_value, time_keys
 from streamdet.recordings.types import Cells, RawBatch, RawTable, ReadOptions, Tally
 from streamdet.samples import MAX_CHANNELS
 
@@ -49,13 +48,13 @@ def open_json(first: str, blocks: Iterator[str], options: ReadOptions, tally: Ta
         absent = [None] * max(map(len, columns.values()))
         cells = [_cells(columns.pop(key, absent)) for key in keys]
         late = {key: count for key, values in columns.items() if (count := len(values) - values.count(None))}
-        for key in (key for key in late if not QUALITY.fullmatch(key)):
+        for key in (key for key in late if not may_be_quality(key)):
             tally.add("values under keys that the first records lack, skipped", late[key], repr(key))
         return RawBatch(cells + [_cells(columns[key]) for key in late], late=tuple(late))
 
     names = ("",) * len(keys) if all(map(str.isdigit, keys)) else tuple(keys)
-    is_long = key_for(options.tag, TAG, head) and key_for(options.value, VALUE, head)
-    return RawTable(names, map(batch, itertools.chain([head], groups)), is_long=bool(is_long))
+    long = tag_and_value({key: values[0] for key, values in head.items()}, options)
+    return RawTable(names, map(batch, itertools.chain([head], groups)), tag_and_value=long)
 
 
 class _Table:
@@ -72,7 +71,7 @@ class _Table:
         gc.disable()
         try:
             values = _lines(text, self._tally)
-            is_plain = "[" not in text and set(map(type, values)) == {dict}
+            is_plain = "[" not in text and '"fields"' not in text and set(map(type, values)) == {dict}
             return _columns(values, "null" in text) if is_plain else self.of_records(values)
         finally:
             if collecting:

@@ -6,14 +6,21 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from streamdet.errors import InputError
-from streamdet.names import bare, split_unit
 from streamdet.recordings.column_names import VALUE, phrase
+from streamdet.recordings.values import MISSING
 
-QUALITY = re.compile(
-    r"(?i)(?:(?P<of>.+?)[._ ])??(?:(?:opc|data|tag|value|point)[_ ]?)?"
-    r"(?P<word>quality(?:[_ ]?(?:code|detail))?|validity|status(?:[_ ]?code)?|q)(?:\.(?:code|symbol))?"
+# For a name's words, with a full stop between its levels.
+_NAME = re.compile(
+    r"(?:(?P<of>.+?)(?P<joint>[. ]))??(?:(?:opc|data|tag|value|point|is) ?)?"
+    r"(?P<word>qual(?:ity(?: ?(?:code|detail))?)?|validity|status(?: ?code)?|q|good)"
+    r"(?: (?P<after>[^.]+)|\.(?:code|symbol|name|value|\d+))?"
 )
-_BAD = re.compile("bad|uncertain|invalid|questionable|stale|fail|error|not.?connected|^false$")
+_MEASURED = re.compile(r"(.*[. ])?(air|water|power|signal|link|wi ?fi|radio|network)")
+_VALUE = re.compile(rf"({VALUE.pattern})(\.body)?")
+_GOOD = re.compile(r"(status)?good|(ok|true|valid|no error)$")
+_BAD = re.compile(
+    r"(?P<plainly>^(status)?(bad|uncertain))|bad|invalid|questionable|stale|fail|lost|offline|timeout|error|not.?(good|conn)|^(false|nok)$"
+)
 _CODE = re.compile(r"(?P<decimal>-?\d{1,10})(?:[.,]0*(?:e\+?0+)?)?|.*\b(?P<hexadecimal>0x[0-9a-f]{1,8})\b.*")
 _OPC_DA_GOOD = range(192, 256)
 _OPC_UA_USABLE = range(0x40000000)  # Above these lie its uncertain and its bad codes.
@@ -24,43 +31,59 @@ class Mark(NamedTuple):
 
     name: str
     speaks_of: frozenset[str]
-    is_code: bool  # False where a small number may as well be a state, or the strength of a radio link
+    word: str  # such as "quality". It is empty for a status that may be the machine's own, or a label.
+
+
+@functools.lru_cache(maxsize=4096)
+def _spelt(name: str) -> str:
+    return ".".join(map(phrase, re.sub(r"(?i)\((quality)\)", r" \1", name).split(".")))
+
+
+def may_be_quality(name: str) -> bool:
+    match = _NAME.fullmatch(_spelt(name))
+    return bool(match and not match["after"] and not _MEASURED.fullmatch(match["of"] or ""))
 
 
 def marks_among(example: Mapping[str, object], given: str | None) -> list[Mark]:
-    """The keys of a record that hold qualities: the one that is `given`, or else those with usual names."""
-    if given is not None:
-        return [Mark(key, frozenset(example), True) for key in example if key.casefold() == given.casefold()]
-    matches = filter(None, map(QUALITY.fullmatch, example))
-    return [mark for match in matches if (mark := _mark(match, example))]
+    """The keys of a record that hold qualities: those that are `given`, or else those with usual names."""
+    own = [key for key in example if given and f".{key}".casefold().endswith(f".{given}".casefold())]
+    if own or given == "none":
+        return [Mark(key, frozenset(example), "quality") for key in own]
+    matches = {key: match for key in example if (match := _NAME.fullmatch(_spelt(key)))}
+    return [mark for key, match in matches.items() if (mark := _mark(key, match, example))]
 
 
-def _mark(match: re.Match[str], example: Mapping[str, object]) -> Mark | None:
+def _mark(key: str, match: re.Match[str], example: Mapping[str, object]) -> Mark | None:
     """`flow_quality` and `flow.quality` speak only of the flow, and `air_quality` is a channel."""
-    key, of, word = match.string, (match["of"] or "").casefold(), match["word"].casefold()
-    stems = {name: split_unit(name)[0].casefold() for name in example if name != key}
-    inner = {name: stem[len(of) :] for name, stem in stems.items() if not of or stem.startswith(f"{of}.")}
-    named = [name for name, stem in stems.items() if stem == of]
-    # Beside a key called value, even `q` and `status` can only be a quality.
-    has_value = any(VALUE.fullmatch(phrase(rest.removesuffix(".body"))) for rest in inner.values())
-    is_number = type(value := example[key]) in (int, float)
-    if word == "status" and not (has_value or any(rest.startswith("payload.") for rest in inner.values())):
+    subject, word, value = match["of"] or match["after"] or "", match["word"], example[key]
+    others = {name: _spelt(name) for name in example if name != key}
+    # The keys that it is about, each with its words after the subject.
+    pattern = re.compile(rf"{re.escape(subject)}(?:$|\.| (?=value$))(.*)" if subject else "(.*)")
+    own = {name: found[1] for name, words in others.items() if (found := pattern.fullmatch(words))}
+    has_value = any(_VALUE.fullmatch(rest) or (subject and rest == "v") for rest in own.values())
+    is_verdict = isinstance(_meaning(str(value).casefold()[:300]), bool)
+    is_fraction = isinstance(value, float) and value % 1 > 0
+    if is_fraction or (_MEASURED.fullmatch(subject) and not is_verdict):
         return None
-    if (word == "q" and is_number and not has_value) or (isinstance(value, float) and value % 1 > 0):
+    # These words have other meanings too, as Q is a flow or a reactive power.
+    if word == "good" and not (has_value and is_verdict):
         return None
-    if not (named or has_value or any(type(example[name]) in (int, float, list) for name in inner)):
-        # `meta.quality` has no numbers beside it, and so speaks of all.
-        return Mark(key, frozenset(stems), not of) if key[len(of)] == "." or not of else None
-    is_code = not word.startswith("status") and (has_value or bool(named) or not bare(of and f"{of}."))
-    return Mark(key, frozenset([*named, *inner]), is_code)
+    if word == "q" and not (has_value or is_verdict or (key, value) == ("q", 192)):
+        return None
+    if word == "status" and not (has_value or any(rest.startswith("payload.") for rest in own.values())):
+        word = ""
+    if has_value or "" in own.values() or any(type(example[name]) in (int, float, list) for name in own):
+        return Mark(key, frozenset(own), word)
+    # `meta.quality` has no numbers beside it, and so speaks of all.
+    return Mark(key, frozenset(others), word) if match["joint"] == "." or not subject else None
 
 
 @functools.lru_cache(maxsize=1024)
-def _meaning(text: str) -> int | bool:
-    """Its code, or else whether it says that the value is bad."""
+def _meaning(text: str) -> int | bool | None:
+    """Its code, or else whether it says that the value is good, if it says so."""
     if not (match := _CODE.fullmatch(text)):
-        return bool(_BAD.search(text))
-    return int(match["decimal"]) if match["decimal"] else int(match["hexadecimal"], 16) not in _OPC_UA_USABLE
+        return True if _GOOD.match(text) else False if _BAD.search(text) else None
+    return int(match["decimal"]) if match["decimal"] else int(match["hexadecimal"], 16) in _OPC_UA_USABLE
 
 
 class Qualities:
@@ -68,27 +91,34 @@ class Qualities:
 
     def __init__(self, good: int | str | None) -> None:
         self._good = None if good is None else str(good).casefold()
-        self._is_settled = good is not None
+        self._settled: set[tuple[str, bool]] = set()
+        """The marks' words for which good has been seen, and whether as a code. All else is then bad."""
 
-    def settle(self, texts: list[str]) -> None:
-        """Look ahead for the good code of OPC DA."""
-        self._is_settled |= any(_meaning(text[:300]) in _OPC_DA_GOOD for text in texts)
+    def is_good(self, mark: Mark, value: object) -> bool:
+        meaning = _meaning(text := str(value).strip().casefold()[:300])
+        if meaning is True or (meaning == 192 and not mark.word.endswith("code")):
+            self._settled.add((mark.word, meaning == 192))
+        if type(meaning) is int:
+            return meaning in _OPC_DA_GOOD or str(meaning) == self._good
+        return meaning is True or text == self._good
 
     def is_bad(self, mark: Mark, value: object) -> bool:
-        text = "" if value is None else str(value).strip().casefold()[:300]
-        if isinstance(code := _meaning(text), bool):
-            is_told = mark.is_code and self._good is not None and not self._good.isdecimal()
-            return text not in ("", self._good) and (code or is_told)
-        self._is_settled |= code in _OPC_DA_GOOD
-        if code in _OPC_DA_GOOD or str(code) == self._good:
+        if (text := str(value).strip().casefold()[:300]) in MISSING or self.is_good(mark, value):
             return False
-        if code not in _OPC_UA_USABLE or not mark.is_code:
-            return code not in _OPC_UA_USABLE
-        if "validity" in mark.name.casefold() and self._good is None:
-            return code != 1
-        if not self._is_settled:
-            raise InputError(
-                f"{mark.name!r} is {code}, which some makers call good and others bad: give the good code "
-                "in the option `good`, or else `quality` as none"
-            )
-        return True
+        if not mark.word:
+            return bool((match := _BAD.match(text)) and match["plainly"])
+        is_code = type(meaning := _meaning(text)) is int
+        # After "ok", a status of "alarm" does not make its value bad.
+        is_settled = (mark.word, is_code) in self._settled and (is_code or mark.word != "status")
+        if is_settled or (self._good and self._good.isdecimal() == is_code):
+            return True
+        if not is_code:
+            return meaning is False
+        if mark.word == "validity":
+            return meaning != 1
+        if mark.word.startswith("status") or meaning not in _OPC_UA_USABLE:
+            return meaning not in _OPC_UA_USABLE
+        raise InputError(
+            f"{mark.name!r} is {meaning}, which some makers call good and others bad: give the good code "
+            "in the option `good`, or else `quality` as none"
+        )

@@ -11,12 +11,13 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from streamdet.errors import InputError
-from streamdet.names import find, listed
+from streamdet.names import find, listed, split_unit
 from streamdet.recordings.clock import Clock
 from streamdet.recordings.column_names import locate
 from streamdet.recordings.columns import has_names, inspect_columns
 from streamdet.recordings.labels import canonical, read_labels
 from streamdet.recordings.long import LongTable
+from streamdet.recordings.quality import may_be_quality
 from streamdet.recordings.ranges import SampleRange, numbered_range, require_dates
 from streamdet.recordings.roles import assign_roles, time_candidates
 from streamdet.recordings.sources import RecordingFile, Source, files_of, open_table
@@ -144,6 +145,8 @@ class Reader:
         options, like, tally = self._options, self._like, self._tally
         if SEGMENT_COLUMN not in table.names:  # One of its channels may be called `time`.
             table = replace(table, names=_numbered_twins(table.names))
+        if table.tag_and_value:
+            options = replace(options, tag=table.tag_and_value[0], value=table.tag_and_value[1])
         batches = _selected(table, options.where)
         if (first := next(batches, None)) is None:
             raise InputError("no row meets --where" if options.where else "there are no samples in it")
@@ -152,7 +155,7 @@ class Reader:
         times = time_candidates(columns, options)
         if times and table.channels is None and (long := long_columns(columns, options)):
             clock = Clock(table, columns, times, first.columns, options)
-            if table.is_long or options.tag or self._is_long(file, first, long, clock):
+            if options.tag or self._is_long(file, first, long, clock):
                 clock.note_doubts(tally, rate_known=True)
                 return LongTable(columns, long, clock, options, tally).read(batches, file.title, like)
             if file.is_pipe:
@@ -215,6 +218,10 @@ def _numbered_twins(names: tuple[str, ...]) -> tuple[str, ...]:
     >>> _numbered_twins(("x (g)", "y", "x (g)"))
     ('x 1 (g)', 'y', 'x 2 (g)')
     """
+    twins = {name for name, count in Counter(names).items() if name and count > 1}
+    # Each of several qualities speaks of the column before it.
+    pairs = zip(("", *names), names, strict=False)
+    names = tuple(f"{split_unit(a)[0]} {b}" if b in twins and may_be_quality(b) else b for a, b in pairs)
     counters = {name: itertools.count(1) for name, count in Counter(names).items() if name and count > 1}
     numbers = [f" {next(counters[name])}" if name in counters else "" for name in names]
     return tuple(re.sub(r"(?= *[(\[]|$)", n, name, count=1) for name, n in zip(names, numbers, strict=True))

@@ -10,17 +10,18 @@ import msgspec
 
 from streamdet.errors import InputError
 from streamdet.names import bare, listed
-from streamdet.recordings.column_names import BOOKKEEPING, TAG, VALUE, phrase
+from streamdet.recordings.column_names import BOOKKEEPING, DEVICE, TAG_VALUE, phrase
 from streamdet.recordings.quality import Qualities, marks_among
-from streamdet.recordings.records import Record, key_for, time_keys
+from streamdet.recordings.records import RATE, Record, key_for, tag_and_value, time_keys
 from streamdet.recordings.types import RecordOptions
 from streamdet.recordings.values import is_hexadecimal, number, unix_time
 from streamdet.samples import MAX_CHANNEL_NAME, MAX_CHANNELS
 
 Fields = dict[str, Any]
 """The keys of one message of docs/protocol.md."""
-_MOST_SHAPES, _MOST_STREAMS = 256, 10_000
-_SENSOR = re.compile(r"(entity|sensor|channel|topic)( ?(name|id))?|name|path")
+_MOST_SHAPES, _MOST_REMEMBERED = 256, 10_000
+_NO_VALUE = ("unavailable", "nan", "NaN")
+_SENSOR = re.compile(r"(entity|sensor|channel|topic|tag)( ?(name|id))?|name|path")
 
 
 class ReadingOptions(RecordOptions, frozen=True, kw_only=True):
@@ -29,7 +30,7 @@ class ReadingOptions(RecordOptions, frozen=True, kw_only=True):
 
 
 class NoReadingError(InputError):
-    """A sound record that is not for us: it has no number, or names no stream."""
+    """A sound record that is not for us: it has no number, or names no stream or no tag."""
 
 
 class _Shape:
@@ -42,25 +43,31 @@ class _Shape:
         self.times = [key for key in record if key.casefold() == given] if given else time_keys(record)
         self.marks = [each for each in marks_among(record, options.quality) if each.name not in fields]
         self.others = {key: "identifier" for key, value in record.items() if _is_identifier(key, value)}
-        self.others |= dict.fromkeys(self.times, "time") | {each.name: "quality" for each in self.marks}
-        value = None if fields else key_for(options.value, VALUE, record)
-        self.tag = value and key_for(options.tag, TAG, record)
-        self.keys = [value] if value and self.tag else [key for key in record if key not in self.others]
+        self.others |= dict.fromkeys(self.times, "time") | {m.name: "quality" for m in self.marks if m.word}
+        self.tag, value = (not fields and tag_and_value(record, options)) or ("", "")
+        self.keys = [value] if self.tag else [key for key in record if key not in self.others]
         if fields:
             by_name = {bare(key): key for key in record}
             self.keys = [name if name in record else by_name.get(name, name) for name in fields]
         self.names = {key: bare(key) for key in self.keys}
         # A word is a missing value under the keys that have had a number, and is passed over under others.
-        self.numeric, self.hexadecimal = set(self.keys if fields or self.tag else ()), set[str]()
-        sensor = value and not self.tag and key_for(None, _SENSOR, record)
-        self.senders = [key for key in record if key == sensor or key.startswith("tags.")]
-        self._last_senders: dict[str, list[Any]] = {}
+        self.numeric, self.hexadecimal = set(self.keys if fields else ()), set[str]()
+        sensor = (
+            not (self.tag or fields)
+            and key_for(options.value, TAG_VALUE, record)
+            and key_for(None, _SENSOR, record)
+        )
+        senders = (
+            key for key in record if key == sensor or DEVICE.fullmatch(phrase(key)) or key[:5] == "tags."
+        )
+        self.senders = [key for key in senders if key in self.others or type(record[key]) is str]
+        self._last_senders: dict[tuple[str, str], list[Any]] = {}
 
-    def refuse_mixing(self, record: Record, stream: str) -> None:
-        """The keys that tell sensors apart must not change within a stream."""
-        if stream in self._last_senders or len(self._last_senders) < _MOST_STREAMS:
+    def refuse_mixing(self, record: Record, source: tuple[str, str]) -> None:
+        """The keys that tell sensors apart must not change within a `source`: a stream, and any tag."""
+        if source in self._last_senders or len(self._last_senders) < _MOST_REMEMBERED:
             senders = [record[key] for key in self.senders]
-            earlier, self._last_senders[stream] = self._last_senders.get(stream, senders), senders
+            earlier, self._last_senders[source] = self._last_senders.get(source, senders), senders
             if earlier != senders:
                 raise InputError(
                     f"readings of {earlier!s:.100} and of {senders!s:.100} would pass for one sensor's: "
@@ -82,12 +89,16 @@ class Readings:
         self._unseen_fields = set(options.fields or ())
         self.passed_over: dict[str, str] = {}
 
+    def _pass_over(self, name: str, why: str) -> None:
+        if len(self.passed_over) < _MOST_REMEMBERED:
+            self.passed_over[name] = why
+
     def _new_shape(self, record: Record) -> _Shape:
         if len(self._shapes) >= _MOST_SHAPES:
-            self._shapes, self.passed_over = {}, {}
+            self._shapes.clear()
         shape = self._shapes[tuple(record)] = _Shape(record, self._options)
         for key in record.keys() - {*shape.keys, *shape.times[:1], shape.tag}:
-            self.passed_over[key] = shape.others.get(key, "not chosen")
+            self._pass_over(key, shape.others.get(key, "not chosen"))
         # A field that no payload has had yet is probably misspelt.
         self._unseen_fields -= {*record, *map(bare, record)}
         for name in sorted(self._unseen_fields):
@@ -97,27 +108,30 @@ class Readings:
     def message(self, record: Record, stream: str = "") -> Fields:
         """Its `samples` are one row, or those of a capture. A tag's reading has `is_tag` too."""
         shape = self._shapes.get(tuple(record)) or self._new_shape(record)
+        tag = "" if not shape.tag or record[shape.tag] is None else str(record[shape.tag])[:MAX_CHANNEL_NAME]
         if shape.senders:
-            shape.refuse_mixing(record, stream)
+            shape.refuse_mixing(record, (stream, tag))
         try:
             keys, names = shape.keys, [*shape.names.values()]
             message: Fields = {"samples": [array("d", [record[key] for key in keys]).tolist()]}
         except (TypeError, OverflowError, KeyError):  # Not all are plain numbers.
-            columns = self._columns(record, shape)
+            columns = self._columns(record, shape, tag)
             keys, names = list(columns), [shape.names[key] for key in columns]
             message = {"samples": [*map(list, zip(*columns.values(), strict=True))]}
-            if "rate" in record and "rate" not in columns and len(message["samples"]) > 1:
-                message["rate"] = number(record["rate"])
-        if not keys:
+            if len(message["samples"]) > 1 and (rate := key_for(None, RATE, record)) and rate not in columns:
+                message["rate"] = number(record[rate])
+                self.passed_over.pop(rate, None)
+        if not keys or (shape.tag and not tag):
             raise NoReadingError(f"a reading has no number; its keys are {listed(list(record))}")
-        shape.numeric.update(keys)
+        if len(shape.numeric) < _MOST_REMEMBERED:
+            shape.numeric.update([tag] if tag else keys)
         for mark in shape.marks:
             if self.qualities.is_bad(mark, quality := record[mark.name]):
                 self._tell("bad", f"{mark.name[:60]!r} is {quality!r:.100}: such values are missing")
                 for row in message["samples"]:
                     row[:] = (math.nan if key in mark.speaks_of else row[at] for at, key in enumerate(keys))
-        if shape.tag:
-            names, message["is_tag"] = [str(record[shape.tag])], True
+        if tag:
+            names, message["is_tag"] = [tag], True
         if not self._options.fields:
             message["channels"], message["in_order"] = names, False
         if record.get("gap") is True:
@@ -126,28 +140,28 @@ class Readings:
             message["time"] = time
         return message
 
-    def _columns(self, record: Record, shape: _Shape) -> dict[str, list[float]]:
+    def _columns(self, record: Record, shape: _Shape, tag: str) -> dict[str, list[float]]:
         """The values of each key that is a channel."""
         columns, is_capture = {}, list in map(type, map(record.get, shape.keys))
         for key in shape.keys:
             if type(value := record.get(key)) is float and not is_capture:
                 columns[key] = [value]
                 continue
-            if self._options.fields and isinstance(value, str) and value.isdecimal():
-                value = float(value)  # The user has said that 0123 is a number.
-            if is_hexadecimal(value) and not (shape.tag or self._options.fields):
-                shape.hexadecimal.add(key)
-            numbers = [*map(number, value if type(value) is list else [value])]
-            if key in shape.hexadecimal or is_capture != (type(value) is list):
-                self.passed_over[key] = "hexadecimal" if key in shape.hexadecimal else "beside a capture"
-            elif (
-                numbers == [None] and key not in shape.numeric and value not in ("unavailable", "nan", "NaN")
+            if (name := tag or key) in shape.numeric and isinstance(value, str) and value.isdecimal():
+                value = float(value)  # After 1000, 0999 is a number too.
+            if (
+                is_hexadecimal(value)
+                and not self._options.fields
+                and len(shape.hexadecimal) < _MOST_REMEMBERED
             ):
-                self.passed_over[key] = "text"
+                shape.hexadecimal.add(name)
+            numbers = [*map(number, value if type(value) is list else [value])]
+            if name in shape.hexadecimal or is_capture != (type(value) is list):
+                self._pass_over(name, "hexadecimal" if name in shape.hexadecimal else "beside a capture")
+            elif numbers == [None] and name not in shape.numeric and value not in _NO_VALUE:
+                self._pass_over(name, "text")
             else:
                 columns[key] = [math.nan if each is None else each for each in numbers]
-        if is_capture:
-            self.passed_over.pop("rate", None)
         lacks_fields = len(columns) < len(shape.keys) or record.keys().isdisjoint(columns)
         return {} if self._options.fields and lacks_fields else columns
 

@@ -5,18 +5,26 @@ import re
 from typing import Any
 
 from streamdet.errors import InputError
-from streamdet.recordings.column_names import ANY_TAG, BOOKKEEPING, TIME_NAME, VALUE, is_time_name, phrase
+from streamdet.names import bare
+from streamdet.recordings import column_names as names
+from streamdet.recordings.column_names import phrase
+from streamdet.recordings.quality import may_be_quality
 from streamdet.recordings.types import RecordOptions
 from streamdet.recordings.values import number, unix_time
 from streamdet.samples import MAX_CHANNEL_NAME, MAX_CHANNELS
 
 Record = dict[str, Any]
 """Its values are plain, except in a capture, which has a list of samples for each channel."""
+LISTED_TAG = "tag:"
+"""The key of its name, in a record that is known to be a tag's reading."""
+RATE = re.compile(r"(sampl(e|ing) )?rate|fs")
 _NESTED = frozenset({dict, list})
 _LONGEST_VECTOR = 4  # three axes or phases, or a quaternion
 _SHORTEST_CAPTURE = 17
-_AXIS = re.compile(r"(?i)(.*[._ ])?[xyz]")
-_ITEM_VALUE = re.compile(f"{VALUE.pattern}|v")
+_DEEPEST = 4  # lists of records within each other
+_MOST_COPIED, _FREE_COPY = 1 << 23, 200  # characters of the keys around a list: in all, and for each record
+_BATCH = re.compile("|readings|data|samples|records|items|measurements|batch")
+_LIST = re.compile(f"{_BATCH.pattern}|messages|metrics|values")
 # A bad value of OPC UA may have only these keys.
 _NO_VALUE = {"StatusCode", "Status", "SourceTimestamp", "ServerTimestamp"}
 
@@ -29,29 +37,35 @@ def key_for(given: str | None, usual: re.Pattern[str], record: Record) -> str | 
 
 
 @functools.lru_cache(maxsize=4096)
-def time_rank(key: str) -> tuple[bool, int] | None:
+def _time_rank(key: str) -> tuple[bool, int] | None:
     """Lower for a key that is likelier to hold the record's time, and None for one that cannot."""
-    last = key.rpartition(".")[2]
-    is_time = is_time_name(last) and not re.search("start|boot|reset|install", phrase(last))
-    return (not TIME_NAME.fullmatch(phrase(last)), key.count(".")) if is_time else None
+    last = phrase(key.rpartition(".")[2])
+    is_time = names.is_time_name(key.rpartition(".")[2]) and not re.search("start|boot|reset|install", last)
+    return (not names.TIME_NAME.fullmatch(last), key.count(".")) if is_time else None
 
 
 def time_keys(record: Record) -> list[str]:
     """The likeliest first. Under a name such as `t` or `cycle_time`, only a date is a time."""
-    ranks = {key: rank for key in record if (rank := time_rank(key))}
+    ranks = {key: rank for key in record if (rank := _time_rank(key))}
     keys = [key for key, (is_doubtful, _) in ranks.items() if not is_doubtful or unix_time(record[key])]
     return sorted(keys, key=ranks.__getitem__)
 
 
-def flat_records(value: Any, options: RecordOptions) -> list[Record]:
+def signal_keys(record: Record) -> list[str]:
+    """Those of the numbers that are neither a time, nor a quality, nor about the message."""
+    numbers = (key for key, value in record.items() if type(value) in (int, float) and not _time_rank(key))
+    return [key for key in numbers if not (names.BOOKKEEPING.fullmatch(phrase(key)) or may_be_quality(key))]
+
+
+def flat_records(value: Any, options: RecordOptions, depth: int = 0) -> list[Record]:
     """
     >>> flat_records({"acc": [1, 2, 3], "fan": {"rpm": 900}}, RecordOptions())
     [{'fan.rpm': 900, 'acc.0': 1, 'acc.1': 2, 'acc.2': 3}]
     >>> flat_records({"ts": 1.7e9, "values": [{"id": "flow", "v": 80}]}, RecordOptions())
-    [{'ts': 1700000000.0, 'tag': 'flow', 'value': 80}]
+    [{'ts': 1700000000.0, 'tag:': 'flow', 'value': 80}]
     """
     if type(value) is list and value and type(value[0]) is dict:
-        return _listed({}, "", value, options)
+        return _listed({}, {"": value}, options, depth)
     if type(value) is not dict:
         return [_flattened(dict(enumerate(value if type(value) is list else [value])), "", {})]
     if _NESTED.isdisjoint(map(type, value.values())):
@@ -59,17 +73,35 @@ def flat_records(value: Any, options: RecordOptions) -> list[Record]:
     record = _flattened(value, "", {})
     while lists := {key: each for key, each in record.items() if type(each) is list}:
         record = {key: each for key, each in record.items() if key not in lists}
+        for key in [key for key in lists if may_be_quality(key) and "quality" in key.casefold()]:
+            # One bad sample condemns its record.
+            _flattened(dict(enumerate(dict.fromkeys(map(str, lists.pop(key))))), f"{key}.", record)
+        if found := {key: each for key, each in lists.items() if _are_records(record, key, each, options)}:
+            return _listed(record, found, options, depth)
         for key, items in lists.items():
-            if items and type(items[0]) is dict and _are_readings(record, key, items, options):
-                return _listed(record, key, items, options)
             if items and type(items[0]) is list and (key == "samples" or len(lists) == 1):
-                names = lists.get("channels") or range(len(items[0]))
-                return [record | dict(zip(map(str, names), map(list, zip(*items, strict=True)), strict=True))]
+                return [record | _transposed(lists.get("channels") or range(len(items[0])), items)]
+            if items and _time_rank(key) and unix_time(items[0]):  # Each sample has its own time.
+                own = {name: each for name, each in lists.items() if len(each) == len(items)}
+                rows = [dict(zip(own, row, strict=True)) for row in zip(*own.values(), strict=True)]
+                return _listed(record, {"": rows}, options, depth)
         if arrays := _capture(record, lists, options):
             return [record | arrays]
         for key, items in lists.items():
             _flattened(dict(enumerate(items)), f"{key}.", record)
+    if "fields.Quality" in record:  # Telegraf makes a record of each node of OPC UA, with its name as a key.
+        nodes = {key for key in record if key.startswith("fields.") and number(record[key]) is not None}
+        rest = {key.removeprefix("fields."): each for key, each in record.items() if key not in nodes}
+        return [_tag(bare(key), record[key], options) | rest for key in sorted(nodes)] or [record]
     return [record]
+
+
+def tag_and_value(record: Record, options: RecordOptions) -> tuple[str, str] | None:
+    """Their keys, if it is the reading of one tag. Beside other numbers, a `tag` may name the machine."""
+    if LISTED_TAG in record:
+        return LISTED_TAG, options.value or "value"
+    tag, value = key_for(options.tag, names.TAG, record), key_for(options.value, names.TAG_VALUE, record)
+    return (tag, value) if tag and value and (options.tag or set(signal_keys(record)) <= {value}) else None
 
 
 def _flattened(within: dict[Any, Any], path: str, into: Record) -> Record:
@@ -84,20 +116,26 @@ def _flattened(within: dict[Any, Any], path: str, into: Record) -> Record:
     return into
 
 
-def _has_numbers(values: list[Any]) -> bool:
-    return any(number(value) is not None for value in values)
+def _transposed(channels: Any, rows: list[Any]) -> Record:
+    if any(type(row) is not list or len(row) != len(channels) for row in rows):
+        raise InputError("the rows of samples differ in length")
+    return dict(zip(map(str, channels), map(list, zip(*rows, strict=True)), strict=True))
 
 
 def _capture(record: Record, lists: Record, options: RecordOptions) -> Record:
     """The arrays that hold samples. If there are none, each place in an array is a channel."""
-    arrays = {key: each for key, each in lists.items() if len(each) > 1 and _has_numbers(each)}
+    arrays = {
+        k: each for k, each in lists.items() if len(each) > 1 and any(number(v) is not None for v in each)
+    }
     if not arrays or options.arrays == "channels":
         return {}
-    key = max(arrays, key=lambda key: len(arrays[key]))
-    length, is_stated = len(arrays[key]), options.arrays or "rate" in record or _AXIS.fullmatch(key)
-    if not is_stated and length <= _LONGEST_VECTOR:
-        return {}
-    if not is_stated and length < _SHORTEST_CAPTURE:
+    key, rate = max(arrays, key=lambda key: len(arrays[key])), key_for(None, RATE, record)
+    length, is_axis = len(arrays[key]), key.rpartition(".")[2].casefold() in ("x", "y", "z")
+    # Beside other readings, the rate may be that of a flow.
+    has_rate = rate and (length > _LONGEST_VECTOR or signal_keys(record) == [rate])
+    if length < _SHORTEST_CAPTURE and not (options.arrays or is_axis or has_rate):
+        if length <= _LONGEST_VECTOR:
+            return {}
         raise InputError(
             f"the {length} values of {key[:60]!r} may be samples of one channel, or one sample of as many "
             "channels: give the option `arrays` as 'samples' or 'channels'"
@@ -108,39 +146,57 @@ def _capture(record: Record, lists: Record, options: RecordOptions) -> Record:
     return {key: each for key, each in arrays.items() if len(each) == length}
 
 
-def _tag_keys(item: Any, options: RecordOptions) -> tuple[str, str] | None:
-    """Those of its name and its value, if this item of a list is the reading of one tag."""
-    tag = type(item) is dict and key_for(options.tag, ANY_TAG, item)
-    value = tag and (options.tag or type(item[tag]) is str) and key_for(options.value, _ITEM_VALUE, item)
-    return (tag, value) if tag and value else None
+def _tag_keys(key: str, items: list[Any], options: RecordOptions) -> tuple[str, str] | None:
+    """Those of each item's name and value, if the list under `key` is one of tags."""
+    for item in items[:2]:
+        tag = type(item) is dict and key_for(options.tag, names.ANY_TAG, item)
+        if tag and (value := key_for(options.value, names.TAG_VALUE, item)):
+            # In a plain batch, one sensor's readings may each bear its name, or a number of their own.
+            differ = type(item[tag]) is str and any(item[tag] != each.get(tag) for each in items)
+            return (tag, value) if options.tag or differ or not _BATCH.fullmatch(phrase(key)) else None
+    return None
 
 
-def _are_readings(outer: Record, key: str, items: list[Any], options: RecordOptions) -> bool:
-    """Or else they are parts of one reading, as a meter's three phases are."""
-    signals = (name for name, each in outer.items() if type(each) in (int, float) and not time_rank(name))
-    is_alone = key == "readings" or all(BOOKKEEPING.fullmatch(phrase(name)) for name in signals)
-    return bool(is_alone or _tag_keys(items[0], options) or time_keys(_flattened(items[0], "", {})))
+def _are_records(outer: Record, key: str, items: list[Any], options: RecordOptions) -> bool:
+    """Or else they are parts of one record, as a meter's phases or the gateways that heard a radio are."""
+    if not items or set(map(type, items)) != {dict}:
+        return False
+    if _LIST.fullmatch(phrase(key.rpartition(".")[2])) or _tag_keys(key, items, options):
+        return True
+    if signal_keys(outer) and (time_keys(outer) or len(items) == 1):
+        return False
+    first, last = (_flattened(item, "", {}) for item in (items[0], items[-1]))
+    is_timed = any(len(items) == 1 or first[each] != last.get(each) for each in time_keys(first))
+    return is_timed or len(items) > _LONGEST_VECTOR
 
 
-def _listed(outer: Record, key: str, items: list[Any], options: RecordOptions) -> list[Record]:
-    """Each has the keys around the list too, but their time only if that can be its own."""
-    if set(map(type, items)) != {dict}:
-        raise InputError("a list has both records and other values: send one kind")
-    keys = next(filter(None, (_tag_keys(item, options) for item in items[:2])), None)
-    # One sensor's readings may each bear its name.
-    if keys and key in ("", "readings") and len({str(item.get(keys[0])) for item in items}) == 1:
-        keys = None
-    items = [_as_tag(item, *keys, options) for item in items] if keys else items
-    rows = [row for item in items for row in flat_records(item, options)]
-    if not outer:
-        return rows
-    times = time_keys(outer)
-    untimed = {name: each for name, each in outer.items() if name not in times}
-    if not (keys or len(rows) == 1):
-        return [untimed | row for row in rows]
-    return [(untimed if time_keys(row) else outer) | row for row in rows]
+def _tag(name: Any, value: Any, options: RecordOptions) -> Record:
+    return {options.tag or LISTED_TAG: name if name is None else str(name), options.value or "value": value}
 
 
 def _as_tag(item: Record, tag: str, value: str, options: RecordOptions) -> Record:
     rest = {key: each for key, each in item.items() if key not in (tag, value)}
-    return rest | {options.tag or "tag": item.get(tag), options.value or "value": item.get(value)}
+    return _tag(item.get(tag), item.get(value), options) | rest
+
+
+def _listed(outer: Record, lists: Record, options: RecordOptions, depth: int) -> list[Record]:
+    """Each has the keys around its list too, but their time only if that can be its own."""
+    rows, are_tags = list[Record](), False
+    for key, items in lists.items():
+        if depth > _DEEPEST or set(map(type, items)) != {dict}:
+            raise InputError("a list has both records and other values, or lies too deep: send plain records")
+        if keys := _tag_keys(key, items, options):
+            items, are_tags = [_as_tag(item, *keys, options) for item in items], True
+        rows += [row for item in items for row in flat_records(item, options, depth + 1)]
+    if not outer:
+        return rows
+    if (len(str(outer)) - _FREE_COPY) * len(rows) > _MOST_COPIED:
+        raise InputError(f"{len(rows):,} records would each get the many keys around their list: send fewer")
+    if are_tags:  # The numbers beside the list are tags too.
+        beside = (key for key in signal_keys(outer) if key != options.quality and not unix_time(outer[key]))
+        rows += [_tag(key, outer[key], options) for key in beside]
+    # A record's own quality must not hide that of the whole list.
+    outer = {f"list.{k}" if k in rows[0] and may_be_quality(k) else k: each for k, each in outer.items()}
+    times = time_keys(outer)
+    untimed = {name: each for name, each in outer.items() if name not in times}
+    return [(outer if (are_tags or len(rows) == 1) and not time_keys(row) else untimed) | row for row in rows]

@@ -70,7 +70,9 @@ def _note_guesses(columns: list[Column], tally: Tally) -> None:
         plainly_time = (
             TIME_NAME.fullmatch(column.phrase) or unit_of(column.name) or column.name in ("t", "ts")
         )
-        plain = column.name == SEGMENT_COLUMN or column.mark or LABEL_NAME.fullmatch(column.phrase)
+        plain = (
+            column.name == SEGMENT_COLUMN or column.kind == "quality" or LABEL_NAME.fullmatch(column.phrase)
+        )
         if column.kind == "channel" and runs_like_a_clock(column.values, expected=False):
             tally.add(
                 f"{column.title!r} only ever rises, and is taken as a channel: if it is a clock, give --time"

@@ -10,12 +10,10 @@ import pyarrow.compute as pc
 
 from streamdet import units
 from streamdet.recordings.clock import Clock
-from streamdet.recordings.column_names import ANY_TAG, TAG, VALUE, locate
+from streamdet.recordings.column_names import ANY_TAG, DEVICE, TAG, VALUE, locate
 from streamdet.recordings.columns import Column
 from streamdet.recordings.types import Cells, RawBatch, ReadOptions
 
-# These tell apart the devices that share a tag.
-_DEVICE = re.compile(r"(measurement|device|host|machine|node|asset)( ?(name|id))?|type")
 JOINT = "\x1f"  # between the parts of a tag that is spread over several columns
 
 
@@ -40,7 +38,7 @@ def long_columns(columns: list[Column], options: ReadOptions) -> LongColumns | N
     states = named("state") if named("entity id") or not numeric else []
     if len(values := named(VALUE, "--value", options.value) or states or numeric) != 1:
         return None
-    likeliest_first = dict.fromkeys(named(TAG) + named(ANY_TAG) + named(_DEVICE))
+    likeliest_first = dict.fromkeys(named(TAG) + named(ANY_TAG) + named(DEVICE) + named("type"))
     tags = [place for place in likeliest_first if columns[place].kind not in ("channel", "empty")]
     tags = named("", "--tag", options.tag) if options.tag else tags
     texts = [place for place, column in enumerate(columns) if column.kind == "text" and place not in values]

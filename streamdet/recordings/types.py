@@ -157,7 +157,7 @@ class RawTable(msgspec.Struct, frozen=True):
     time_unit: str | None = None
     start: float | None = None  # the Unix time of the first row, in formats that keep it outside the table
     stated_rate: float | None = None  # by a setting above the table, which a time column overrules
-    is_long: bool = False  # set where the records were lists of tags
+    tag_and_value: tuple[str, str] | None = None  # the columns of a long table, where its records tell them
 
 
 class SampleBlock(msgspec.Struct, frozen=True):

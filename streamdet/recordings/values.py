@@ -18,6 +18,7 @@ _DIGITS = r"[-+−]?(?:(?:\d+(?:[.,'\xa0\u202f]\d+| \d{3}\b)*[.,]?|[.,]\d+)(?:[e
 NUMBER = re.compile(rf"(?P<name>{_NAME})?(?P<digits>{_DIGITS})(?P<unit>{_UNIT})?")
 THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _PLAIN = re.compile(r"-?(\d+\.|[1-9])\d*").fullmatch
+_DECIMAL = re.compile(r"[1-9](\d*[ACF]?|e\d\d)")  # with a unit, or an exponent
 BYTES = re.compile(r"([0-9A-F]{2}){2,}|([0-9a-f]{2}){2,}")
 
 
@@ -41,7 +42,7 @@ def is_hexadecimal(text: object) -> bool:
     >>> [is_hexadecimal(text) for text in ("03E9", "0123", "1234", "1E5")]
     [True, True, False, False]
     """
-    return isinstance(text, str) and bool(BYTES.fullmatch(text)) and (text[0] == "0" or not text.isdecimal())
+    return isinstance(text, str) and bool(BYTES.fullmatch(text)) and not _DECIMAL.fullmatch(text)
 
 
 def number(value: object) -> float | None:

@@ -9,9 +9,10 @@ from typing import Any
 import msgspec
 
 from streamdet.errors import InputError
+from streamdet.recordings.column_names import TAG_VALUE
 from streamdet.recordings.quality import marks_among
 from streamdet.recordings.readings import Fields, NoReadingError, ReadingOptions, Readings
-from streamdet.recordings.records import Record, flat_records, key_for
+from streamdet.recordings.records import LISTED_TAG, Record, flat_records, key_for
 from streamdet.recordings.values import number
 from streamdet.wire import codec, line_protocol
 
@@ -19,7 +20,7 @@ _MOST_BAD_LINES = 1000
 _WIRE_KEYS = frozenset(codec.Fields.__struct_fields__)
 _OUTLINE = dict[str, msgspec.Raw] | list[msgspec.Raw]
 _OUTLINERS = {each: each.Decoder(_OUTLINE).decode for each in (msgspec.json, msgspec.msgpack)}
-_TAG_VALUE = re.compile("value|v")
+_STRUCTURE = re.compile(rb'\s*(\{|\[\s*[-\d{"\]]|\[\s*(null|true|false|NaN))')
 
 
 class PayloadOptions(ReadingOptions, frozen=True, kw_only=True):
@@ -55,7 +56,7 @@ class PayloadReader:
         if len(payload) > (most := codec.MAX_BYTES):
             raise InputError(f"{len(payload):,} bytes, over the limit of {most:,}: send fewer readings")
         try:
-            if tag and encoding_of(payload) is not msgspec.json:  # one value, as plain text
+            if tag and not _STRUCTURE.match(payload):  # one value, as plain text
                 if (value := number(text := payload.decode().strip('" \r\n'))) is None:
                     self.tell_once("text", f"{tag[:60]!r} is {text[:60]!r}: text is a missing value")
                     value = math.nan
@@ -91,24 +92,28 @@ class PayloadReader:
 
     def _tag_records(self, payload: bytes, tag: str) -> list[Record]:
         found = msgspec.json.decode(codec.standard_json(payload))
-        name, value, records = self.options.tag or "tag", self.options.value or "value", []
+        name, value, records = self.options.tag or LISTED_TAG, self.options.value or "value", []
         for each in found if isinstance(found, list) else [found]:
             (record,) = flat_records(each, self.options) if isinstance(each, dict) else [{value: each}]
-            key = key_for(self.options.value, _TAG_VALUE, record)
+            key = key_for(self.options.value, TAG_VALUE, record)
             if not (key or marks_among(record, self.options.quality)):  # A bad reading may have no value.
                 raise InputError(f"a tag's reading needs the key {value!r}, and has {list(record)!s:.200}")
-            # These two come first, so that no other key of the payload is taken for them.
-            records.append({name: tag, value: record.pop(key or "", None)} | record | {name: tag})
+            records.append({value: record.pop(key or "", None)} | record | {name: tag})
         return records
 
     def _of_records(self, records: list[Record], stream: str) -> list[Fields]:
         """The tags of one time make one message."""
-        messages, by_time = [], dict[tuple[Any, Any], Fields]()
+        messages, by_time = list[Fields](), dict[tuple[Any, Any], Fields]()
         for record in records:
             keys = ["stream"] if "stream" in record else self.options.stream_tags
             parts = [record.get(f"tags.{key}", record.get(key)) for key in keys] if keys else [None]
             own = None if None in parts else stream_named(*parts)
-            message = self.readings.message(record, own or stream)
+            try:
+                message = self.readings.message(record, own or stream)
+            except NoReadingError:
+                if messages or record is not records[-1]:  # A list may have tags of text among the others.
+                    continue
+                raise
             if own:
                 message["stream"] = own
             if message.pop("is_tag", False) and len(message["samples"]) == 1:
@@ -133,7 +138,8 @@ class PayloadReader:
             try:
                 if line and not line.startswith("#"):
                     series, fields, time = line_protocol.parse_line(line, precision)
-                    stream, message = stream_of(series), self.line_readings.message(fields)
+                    stream, qualities = stream_of(series)
+                    message = self.line_readings.message(fields | qualities if qualities else fields)
                     message["stream"], message["time"] = stream, time
                     messages.append(message)
             except NoReadingError as error:
@@ -144,8 +150,10 @@ class PayloadReader:
                 raise InputError(f"over {_MOST_BAD_LINES:,} lines are bad, so none was taken; {causes[0]}")
         return messages, causes, others
 
-    def _stream_of(self, series: str) -> str:
+    def _stream_of(self, series: str) -> tuple[str, dict[str, str]]:
+        """Its name, and those of the tags that are a quality."""
         (measurement, tags), wanted = line_protocol.parse_series(series), self.options.stream_tags
+        qualities = {key: tags.pop(key) for key in list(tags) if key.casefold() == "quality"}
         if wanted is None:
             name = stream_named(measurement, *(value for _, value in sorted(tags.items())))
         elif lacking := [tag for tag in wanted if tag not in tags]:
@@ -153,4 +161,4 @@ class PayloadReader:
         else:
             name = stream_named(*([tags[tag] for tag in wanted] or [measurement]))
         codec.check_name(name)
-        return name
+        return name, qualities

@@ -84,7 +84,13 @@ def read(payload, tag=None, warn=print, **options):
             None,
         ),
         ({"x": 1, "meta": {"quality": "Bad", "site": "a"}}, {}, ("x",), [[NAN]], None),
-        ({"x": 1, "wifi": {"quality": 80, "rssi": -60}}, {}, ("x", "wifi.rssi"), [[1, -60]], None),
+        (
+            {"x": 1, "wifi": {"quality": 80, "rssi": -60}},
+            {},
+            ("x", "wifi.quality", "wifi.rssi"),
+            [[1, 80, -60]],
+            None,
+        ),
         ({"x": 1, "quality": 0.97}, {}, ("x", "quality"), [[1, 0.97]], None),
         ({"x": "0123", "unit_id": 4}, {"fields": ["x", "unit_id"]}, None, [[123, 4]], None),
         (
@@ -95,6 +101,83 @@ def read(payload, tag=None, warn=print, **options):
             None,
         ),
         ({"quality": "Bad"}, {"tag": "flow"}, ("flow",), [[NAN]], None),
+        (
+            [{"x": 1, "quality": word} for word in ("Not Good", "No Error", "Comm Lost")],
+            {},
+            ("x",),
+            [[NAN], [1], [NAN]],
+            None,
+        ),
+        ([{"value": 1, "status": code} for code in (192, 0)], {}, ("value",), [[1], [NAN]], None),
+        ([{"x": 1, "status": word} for word in ("Bad_Stale", "failure")], {}, ("x",), [[NAN], [1]], None),
+        ([{"x": {"v": 1, "q": code}} for code in (192, 0)], {}, ("x.v",), [[1], [NAN]], None),
+        (
+            {"a": 1, "b": 2, "c": 3, "Quality_a": "Bad", "b (Quality)": "Bad"},
+            {},
+            ("a", "b", "c"),
+            [[NAN, NAN, 3]],
+            None,
+        ),
+        ({"flow": 1, "flowQuality": "Bad"}, {"quality": "Qualty"}, ("flow",), [[NAN]], None),
+        ({"Value": 1, "Good": False}, {}, ("Value",), [[NAN]], None),
+        ({"value": 1, "statusCode": {"value": 0x808C0000}}, {}, ("value",), [[NAN]], None),
+        ({"x": [1, 2], "quality": ["Good", "Bad"]}, {}, ("x",), [[NAN], [NAN]], None),
+        ({"quality": "Bad", "values": [{"id": "a", "v": 1, "quality": "Good"}]}, {}, ("a",), [[NAN]], None),
+        (
+            {"P": "106", "Q": "20", "signal": -60, "signal_quality": 70},
+            {},
+            ("P", "Q", "signal", "signal_quality"),
+            [[106, 20, -60, 70]],
+            None,
+        ),
+        (
+            {
+                "ts": NOON,
+                "c": 3,
+                "analog": [{"name": "a", "value": 1}],
+                "digital": [{"name": "b", "value": False}],
+            },
+            {},
+            ("a", "b", "c"),
+            [[1, 0, 3]],
+            NOON,
+        ),
+        ({"metrics": [{"alias": 1, "value": 5}, {"alias": 2, "value": 6}]}, {}, ("1", "2"), [[5, 6]], None),
+        (
+            {"values": [{"id": "a", "v": 1}, {"id": "b", "v": "text"}, {"id": "c", "v": "03E9"}]},
+            {},
+            ("a",),
+            [[1]],
+            None,
+        ),
+        ({"ts": NOON, "emeters": [{"p": 1}, {"p": 2}]}, {}, ("emeters.0.p", "emeters.1.p"), [[1, 2]], NOON),
+        ({"ts": NOON, "temp": 1, "heard": [{"ts": NOON + 1}, {"ts": NOON + 2}]}, {}, ("temp",), [[1]], NOON),
+        ({"tag": "pump", "value": 1, "temp": 2}, {}, ("value", "temp"), [[1, 2]], None),
+        (
+            {"rate": 12.5, "temp": 3, "amps": [1, 2]},
+            {},
+            ("rate", "temp", "amps.0", "amps.1"),
+            [[12.5, 3, 1, 2]],
+            None,
+        ),
+        (
+            [{"rpm": text, "heat": "110C"} for text in ("1010", "0999")],
+            {},
+            ("rpm", "heat"),
+            [[1010, 110], [999, 110]],
+            None,
+        ),
+        (b"[beta] 2024", {"tag": "flow"}, ("flow",), [[NAN]], None),
+        ([{"value": 1, "status": word} for word in ("ok", "alarm")], {}, ("value",), [[1], [1]], None),
+        ({"q": [1, 0, 0, 0]}, {}, ("q.0", "q.1", "q.2", "q.3"), [[1, 0, 0, 0]], None),
+        ([{"x": 1, "status_code": code} for code in (200, 3)], {}, ("x",), [[1], [1]], None),
+        (
+            {"values": [{"id": "a", "v": 1, "at": NOON, "ok": 0}]},
+            {"time_field": "at", "quality": "ok", "good": 1},
+            ("a",),
+            [[NAN]],
+            NOON,
+        ),
         (b"ON", {"tag": "pump"}, ("pump",), [[1]], None),
         ({"v": 2, "q": False, "t": NOON}, {"tag": "flow"}, ("flow",), [[NAN]], NOON),
         (["1", 2], {}, None, [[1, 2]], None),
@@ -131,12 +214,25 @@ def test_what_gateways_send(payload, options, channels, rows, time):
         ({"x": 1, "quality": 0}, {}, "in the option `good`"),
         ({"a": [1] * 8, "temp": 3}, {}, "give the option `arrays`"),
         (TELEGRAF, {}, "or `stream_tags` for machines"),
+        (dict.fromkeys(map(str, range(1000)), 1) | {"readings": [{"a": 1}] * 50_000}, {}, "send fewer"),
+        ([{"device": name, "x": 1} for name in "ab"], {}, "would pass for one sensor's"),
+        ({"a": [[1, 2], [3]]}, {}, "differ in length"),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_what_is_refused(payload, options, cause):
     with pytest.raises(InputError, match=cause):
         read(payload, **options)
+
+
+def test_an_array_of_times_dates_each_sample():
+    messages = read({"time": [NOON, NOON + 5], "x": [1, 2]})
+    assert [(each.time, each.samples.item()) for each in messages] == [(NOON, 1), (NOON + 5, 2)]
+
+
+def test_a_quality_among_a_lines_tags_names_no_stream():
+    (message,), _, _ = PayloadReader({}, print).lines(b"opcua,Quality=Bad,id=a flow=1", "ns")
+    assert (message["stream"], np.isnan(message["samples"]).all()) == ("opcua/a", True)
 
 
 def test_tags_name_the_streams_of_one_payload():

@@ -1,6 +1,7 @@
 """Simulated files in the shapes that loggers, historians and instruments export."""
 
 import re
+import zipfile
 from datetime import UTC, datetime, timedelta
 
 import nptdms
@@ -78,6 +79,29 @@ EXPORTS = {
         0.1,
     ),
     "hexadecimal": ("time,raw,a,b\n" + rows("{at:%F %T},03E9,{a},{b}"), ("a", "b"), 0.1),
+    "numbered channels above their units": (
+        "x-axis,1,2\nsecond,Volt,Volt\n" + rows("{t:.4f},{a},{b}", 1e-4),
+        ("1", "2"),
+        10_000,
+    ),
+    "tags whose times are not in order": (
+        rows('{{"values":[{{"id":"a","v":{a},"t":{unix}003}},{{"id":"b","v":{b},"t":{unix}000}}]}}'),
+        ("a", "b"),
+        0.1,
+    ),
+    "a nested clock": (rows('{{"params":{{"ts":{unix},"a":{a},"b":{b}}}}}'), ("params.a", "params.b"), 0.1),
+    "a record for each node": (
+        "".join(
+            rows(
+                '{{"fields":{{"Quality":"OK (0x0)","N":{N}}},"tags":{{"id":"N"}},"ts":{unix}}}'.replace(
+                    "N", name
+                )
+            )
+            for name in "ab"
+        ),
+        ("a", "b"),
+        0.1,
+    ),
     "Unix time at an odd pace": ("time,a,b\n" + rows("{unix},{a},{b}", 125), ("a", "b"), 0.008),
 }
 
@@ -100,8 +124,10 @@ def test_the_channels_and_the_rate(read_text, name, line_end):
     [
         ("time,path,value,Quality", "{at},a,{a},Q{i}\n{at},b,{b},G"),
         ("time,a,a quality,b", "{at},{a},Q{i},{b}"),
+        ("time,a,Quality,b,Quality", "{at},{a},Q{i},{b},G"),
+        ("time,a Value,a Quality,b Value,b Quality", "{at},{a},Q{i},{b},G"),
     ],
-    ids=["long", "wide"],
+    ids=["long", "wide", "twins", "pairs"],
 )
 def test_an_outage_is_missing_and_is_never_held(read_text, head, row, good, bad, options):
     if "where" in options and "path" not in head:
@@ -190,6 +216,23 @@ def test_a_stray_cell_is_refused_before_it_takes_the_memory(tmp_path, cell):
         sheet.write(cell, 1)
     with pytest.raises(InputError, match="stray cell"):
         read(tmp_path / "a.xlsx")
+
+
+def test_so_is_one_in_an_opendocument_sheet(tmp_path):
+    cell = '<table:table-cell office:value-type="float" office:value="1"/>'
+    far = f'<table:table-row><table:table-cell table:number-columns-repeated="77"/>{cell}</table:table-row>'
+    empty = '<table:table-row table:number-rows-repeated="1000000"><table:table-cell/></table:table-row>'
+    for name, end in (("near.ods", ""), ("far.ods", empty + far)):
+        with zipfile.ZipFile(tmp_path / name, "w") as book:
+            book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+            book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+            table = f"<table:table-row>{cell}</table:table-row>" * 30 + end
+            book.writestr(
+                "content.xml", f'<office:body><table:table table:name="a">{table}</table:table></office:body>'
+            )
+    assert read(tmp_path / "near.ods").arrays[0].shape == (30, 1)
+    with pytest.raises(InputError, match="stray cell"):
+        read(tmp_path / "far.ods")
 
 
 @pytest.mark.parametrize("is_packed", [False, True])

@@ -4,9 +4,12 @@ import csv
 import io
 import itertools
 import re
+import subprocess
+import sys
 import zipfile
 from collections.abc import Iterator
 from datetime import date, datetime
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -18,6 +21,14 @@ from streamdet.recordings.types import OpenRequest, RawTable
 
 _ROWS_AT_ONCE = 10_000
 _FREE_PLACES = 1 << 22
+_STRAY_CELL = (
+    "a sheet is nearly empty, but has a cell far to the right or down: "
+    "delete that stray cell, which Ctrl+End finds, or export the table as CSV"
+)
+_LOADING = """import resource, sys, python_calamine
+resource.setrlimit(resource.RLIMIT_DATA, [int(sys.argv[2])] * 2)
+book = python_calamine.CalamineWorkbook.from_filelike(open(sys.argv[1], "rb"))
+list(map(book.get_sheet_by_name, book.sheet_names))"""
 _FEWEST_ROWS = 20  # A shorter sheet beside a longer one holds notes or settings.
 
 
@@ -31,10 +42,17 @@ def _refuse_stray_cells(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> No
             rows = max(rows, int(last[1]) if last else 0)
     width = max(sum((code - ord("@")) * 26**at for at, code in enumerate(each[::-1])) for each in letters)
     if rows * width > _FREE_PLACES + member.file_size:
-        raise InputError(
-            f"a sheet is nearly empty, but has a cell far to the right or down, as in row {rows:,}: "
-            "delete that stray cell, which Ctrl+End finds, or export the table as CSV"
-        )
+        raise InputError(_STRAY_CELL)
+
+
+def _try_loading(path: Path, size: int) -> None:
+    """The same for the formats that are harder to scan: a child loads them first, with bounded memory."""
+    limit = 32 * (2 * _FREE_PLACES + size)
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", _LOADING, path, str(limit)], capture_output=True, check=False
+    )
+    if b"memory allocation" in done.stderr:
+        raise InputError(_STRAY_CELL)
 
 
 def sheet_as_text(request: OpenRequest) -> Iterator[str]:
@@ -45,6 +63,8 @@ def sheet_as_text(request: OpenRequest) -> Iterator[str]:
         with open_zip(request.path) as archive:
             for member in archive.infolist():
                 _refuse_stray_cells(archive, member)
+            if "xl/workbook.xml" not in archive.namelist():
+                _try_loading(request.path, sum(member.file_size for member in archive.infolist()))
     try:
         with request.path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
             names = [
