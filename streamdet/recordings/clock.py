@@ -201,12 +201,18 @@ def _time_columns(columns: list[Column], candidates: list[int], first: list[Cell
     dates = [place for place, text in examples.items() if ":" not in text]
     hours = [place for place, text in examples.items() if ":" in text[:3]]
 
-    def merit(place: int) -> tuple[bool, bool, bool, bool]:
+    def merit(place: int) -> tuple[bool, ...]:
         column, cells = columns[place], first[place][:200]
         has_unit = not len(column.values) or bool(unit_of(column.name) or guess_unit(np.sort(column.values)))
         distinct = len(cells.unique())
         in_order = is_monotonic(column.values) and place not in dates
-        return in_order, has_unit, distinct > 0.9 * len(cells), distinct > 1
+        return (
+            in_order,
+            has_unit,
+            distinct > 0.9 * len(cells),
+            distinct > 1,
+            place in spelt and place not in hours,
+        )
 
     best = max(candidates, key=merit)
     return [dates[0], best] if dates and best in hours else [best]

@@ -111,9 +111,9 @@ def find_heading(rows: list[list[str]]) -> Heading:
 
 
 def _names_a_clock(row: list[str], usual: dict[int, str]) -> bool:
-    """Whether it names each column once, and that of the dates as a clock."""
-    clocks = (row[place] for place, kind in usual.items() if kind == "stamp")
-    return len(set(row) - {""}) == len(row) and any(map(is_time_name, clocks))
+    """Whether it names each usual column once, and one of them as a clock."""
+    names = {row[place] for place in usual if place < len(row)} - {""}
+    return len(names) == len(usual) and any(map(is_time_name, names))
 
 
 def stated_rate(rows: list[list[str]]) -> float | None:

@@ -147,6 +147,9 @@ class LongTable:
             rows = rows[np.argsort(codes[rows], kind="stable")]
             for own in np.split(rows, np.flatnonzero(np.diff(codes[rows])) + 1) if len(rows) else ():
                 tag = re.sub(rf"[^\S{JOINT}]+", " ", tags[int(own[0])].as_py())
+                if tag.partition(JOINT)[0] in ("", "nan"):
+                    self._tally.add("readings without a tag, skipped", len(own))
+                    continue
                 series = found.setdefault(tag, _Series())
                 series.extend(times[own], values[own], None if labels is None else labels[own])
             if len(found) > _MOST_TAGS:

@@ -73,6 +73,17 @@ EXPORTS = {
         ("a", "b"),
         0.1,
     ),
+    "a clock whose name gives a wrong unit": (
+        "Time_ms;VarName;VarValue;TimeString\n"
+        + rows("4537200{i:04}00;a;{a};{at}\n4537200{i:04}00;b;{b};{at}"),
+        ("a", "b"),
+        0.1,
+    ),
+    "a reading with no tag": (
+        "time,tag,value\n" + rows("{at},a,{a}\n{at},b,{b}") + f"{START},,1\n",
+        ("a", "b"),
+        0.1,
+    ),
     "an identifier that is forced to be text": (
         "time;meter;a;b\n" + rows('{at:%F %T};="0099";{a};{b}'),
         ("a", "b"),
