@@ -59,7 +59,8 @@ def explain(
     with sys.stdin.buffer if str(file) == "-" else file.open("rb") as opened:
         payload = opened.read(MAX_BYTES + 1)
     config, tag, notes = read_config(path) if path else None, None, list[str]()
-    reader = PayloadReader({key: getattr(reading, key) for key in RecordOptions.__struct_fields__}, say)
+    options = {key: getattr(reading, key) for key in RecordOptions.__struct_fields__}
+    reader = PayloadReader(options | {"time_field": reading.time}, say)
     if config:
         reader = (source := _source(config, bool(topic))).payloads
         if topic:
@@ -74,7 +75,8 @@ def explain(
             *(f"passed over a line: {each}" for each in dict.fromkeys(others)),
         ]
     else:
-        messages = reader.messages(payload, tag=tag)
+        parts = re.split(rb"(?<=[}\]])\r?\n(?=[{\[])", payload)  # JSON Lines have a payload on each line.
+        messages = [message for part in parts for message in reader.messages(part, tag=tag)]
     rows, passed_over = [], reader.readings.passed_over | reader.line_readings.passed_over
     for fields in messages[:_MOST_MESSAGES]:
         message = decode(encoding_of(payload).encode({"stream": stream or "-"} | fields))
@@ -82,10 +84,7 @@ def explain(
     if len(messages) > _MOST_MESSAGES:
         notes.append(f"{len(messages) - _MOST_MESSAGES:,} further messages are not shown")
     rows += [("passed over", f"{listed([key])} ({why})") for key, why in sorted(passed_over.items())]
-    print(
-        "\n".join(
-            f"{name:13}{text}".rstrip() for name, text in [*rows, *(("note", n) for n in notes)]
-        ).strip()
-    )
+    rows += [("note", text) for text in notes]
+    print("\n".join(f"{name:13}{text}".rstrip() for name, text in rows).strip())
     if not messages:
         raise InputError("nothing in it would be judged")

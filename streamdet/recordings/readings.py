@@ -106,7 +106,7 @@ class Readings:
         return shape
 
     def message(self, record: Record, stream: str = "") -> Fields:
-        """Its `samples` are one row, or those of a capture. A tag's reading has `is_tag` too."""
+        """Its `samples` are one row, or a capture. A tag's reading has `is_tag`, which the daemon ignores."""
         shape = self._shapes.get(tuple(record)) or self._new_shape(record)
         tag = "" if not shape.tag or record[shape.tag] is None else str(record[shape.tag])[:MAX_CHANNEL_NAME]
         if shape.senders:

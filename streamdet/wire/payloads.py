@@ -1,7 +1,6 @@
 """What gateways send, in JSON, MessagePack or line protocol, as the daemon's messages."""
 
 import functools
-import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +12,8 @@ from streamdet.recordings.column_names import TAG_VALUE
 from streamdet.recordings.quality import marks_among
 from streamdet.recordings.readings import Fields, NoReadingError, ReadingOptions, Readings
 from streamdet.recordings.records import LISTED_TAG, Record, flat_records, key_for
-from streamdet.recordings.values import number
+from streamdet.recordings.values import number, unix_time
+from streamdet.samples import MAX_CHANNELS
 from streamdet.wire import codec, line_protocol
 
 _MOST_BAD_LINES = 1000
@@ -42,6 +42,7 @@ class PayloadReader:
     def __init__(self, options: dict[str, Any], warn: Callable[[str], None]) -> None:
         own = {key: options.pop(key) for key in PayloadOptions.__struct_fields__ if key in options}
         self.options, self.warn, self._told = msgspec.convert(own, PayloadOptions), warn, set[str]()
+        self._value = self.options.value or "value"
         self.readings = Readings(self.options, self.tell_once)
         of_lines = msgspec.structs.replace(self.options, fields=None, time_field="")
         self.line_readings = Readings(of_lines, self.tell_once)
@@ -56,14 +57,7 @@ class PayloadReader:
         if len(payload) > (most := codec.MAX_BYTES):
             raise InputError(f"{len(payload):,} bytes, over the limit of {most:,}: send fewer readings")
         try:
-            if tag and not _STRUCTURE.match(payload):  # one value, as plain text
-                if (value := number(text := payload.decode().strip('" \r\n'))) is None:
-                    self.tell_once("text", f"{tag[:60]!r} is {text[:60]!r}: text is a missing value")
-                    value = math.nan
-                return [{"samples": [[value]], "channels": [tag], "in_order": False}]
-            if tag:
-                return self._of_records(self._tag_records(payload, tag), stream)
-            return self._messages(payload, stream)
+            return self._tag_messages(payload, tag) if tag else self._messages(payload, stream)
         except InputError:
             raise
         except (ValueError, TypeError, RecursionError) as error:
@@ -74,7 +68,10 @@ class PayloadReader:
             payload = codec.standard_json(payload)
         else:  # Walking it first shows a forged array length to be false, before memory is reserved for it.
             encoding.decode(payload, type=msgspec.Raw)
-        keys = outline if isinstance(outline := _OUTLINERS[encoding](payload), dict) else {}
+        may_be_message = b"samples" in payload or b"probe" in payload or b"dtype" in payload
+        keys = (
+            outline if may_be_message and isinstance(outline := _OUTLINERS[encoding](payload), dict) else {}
+        )
         is_message = "samples" in keys or "probe" in keys or ("data" in keys and "dtype" in keys)
         if is_message and not self.options.fields:
             beside = {key: encoding.decode(keys[key]) for key in keys.keys() - _WIRE_KEYS}
@@ -85,45 +82,77 @@ class PayloadReader:
             rows = None if samples is None else [[None] * samples.shape[1]] * len(samples)
             return [keys | {"data": None, "samples": rows}]
         found = encoding.decode(payload)
+        if not isinstance(found, (dict, list)):
+            raise ValueError("it is neither an object nor an array")
         if isinstance(found, dict) or (found and isinstance(found[0], dict)):
             return self._of_records(flat_records(found, self.options), stream)
         rows = found if not found or isinstance(found[0], list) else [found]
         return [{"samples": msgspec.convert(rows, list[list[float | None]], strict=False)}]
 
-    def _tag_records(self, payload: bytes, tag: str) -> list[Record]:
-        found = msgspec.json.decode(codec.standard_json(payload))
-        name, value, records = self.options.tag or LISTED_TAG, self.options.value or "value", []
-        for each in found if isinstance(found, list) else [found]:
-            (record,) = flat_records(each, self.options) if isinstance(each, dict) else [{value: each}]
-            key = key_for(self.options.value, TAG_VALUE, record)
-            if not (key or marks_among(record, self.options.quality)):  # A bad reading may have no value.
+    def _tag_messages(self, payload: bytes, tag: str) -> list[Fields]:
+        """The two commonest payloads, a bare number and one with its time, skip the rules for records."""
+        found: Any
+        if not _STRUCTURE.match(payload):
+            if (value := number(found := payload.decode().strip('" \r\n'))) is not None:
+                return [{"samples": [[value]], "channels": [tag], "in_order": False}]
+        elif type(found := msgspec.json.decode(codec.standard_json(payload))) is dict and len(found) == 2:
+            time, value = (
+                self.options.time_field is None and unix_time(found.get("time")),
+                found.get(self._value),
+            )
+            if time and type(value) is float:
+                return [{"samples": [[value]], "channels": [tag], "in_order": False, "time": time}]
+        items = found if type(found) is list else [found]
+        items = [each if type(each) is dict else {self._value: each} for each in items]
+        return [self._tag_message(row, tag) for each in items for row in flat_records(each, self.options)]
+
+    def _tag_message(self, record: Record, tag: str) -> Fields:
+        options, value = self.options, self._value
+        if LISTED_TAG in record:
+            raise InputError("the topic names one tag, but its payload lists others: take `{tag}` out of it")
+        if value not in record:
+            key = key_for(options.value, TAG_VALUE, record)
+            if not (key or marks_among(record, options.quality)):  # A bad reading may have no value.
                 raise InputError(f"a tag's reading needs the key {value!r}, and has {list(record)!s:.200}")
-            records.append({value: record.pop(key or "", None)} | record | {name: tag})
-        return records
+            record[value] = record.pop(key or "", None)
+        if type(record[value]) is str and number(record[value]) is None:
+            self.tell_once("text", f"{tag[:60]!r} is {record[value][:60]!r}: text is a missing value")
+            record[value] = None
+        record[options.tag or LISTED_TAG] = tag
+        return self.readings.message(record)
 
     def _of_records(self, records: list[Record], stream: str) -> list[Fields]:
         """The tags of one time make one message."""
-        messages, by_time = list[Fields](), dict[tuple[Any, Any], Fields]()
+        messages: list[Fields] = []
+        by_time: dict[tuple[Any, Any], Fields] = {}
         for record in records:
-            keys = ["stream"] if "stream" in record else self.options.stream_tags
-            parts = [record.get(f"tags.{key}", record.get(key)) for key in keys] if keys else [None]
-            own = None if None in parts else stream_named(*parts)
+            own = None
+            if keys := ["stream"] if "stream" in record else self.options.stream_tags:
+                parts = [record.get(f"tags.{key}", record.get(key)) for key in keys]
+                own = None if None in parts else stream_named(*parts)
             try:
                 message = self.readings.message(record, own or stream)
             except NoReadingError:
-                if messages or record is not records[-1]:  # A list may have tags of text among the others.
-                    continue
-                raise
+                if (self.options.tag or LISTED_TAG) not in record:
+                    raise
+                self.tell_once("tags", f"passing over tags with no name or no number: {record!s:.200}")
+                continue
             if own:
                 message["stream"] = own
-            if message.pop("is_tag", False) and len(message["samples"]) == 1:
+            if "is_tag" in message and len(message["samples"]) == 1:
                 earlier = by_time.get(moment := (own, message.get("time")))
-                if earlier and message["channels"][0] not in earlier["channels"]:
-                    earlier["channels"] += message["channels"]
+                if (
+                    earlier
+                    and len(names := earlier["channels"]) < MAX_CHANNELS
+                    and message["channels"][0] not in names
+                ):
+                    names += message["channels"]
                     earlier["samples"][0] += message["samples"][0]
                     continue
                 by_time[moment] = message
             messages.append(message)
+        if not messages:
+            raise NoReadingError("none of its tags has a number")
         return messages
 
     def lines(self, body: bytes, precision: str) -> tuple[list[Fields], list[str], list[str]]:

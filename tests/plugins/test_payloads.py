@@ -217,8 +217,10 @@ def test_what_gateways_send(payload, options, channels, rows, time):
         (dict.fromkeys(map(str, range(1000)), 1) | {"readings": [{"a": 1}] * 50_000}, {}, "send fewer"),
         ([{"device": name, "x": 1} for name in "ab"], {}, "would pass for one sensor's"),
         ({"a": [[1, 2], [3]]}, {}, "differ in length"),
+        (b"\x81\x01\x02", {}, "not samples or readings"),
+        ({"readings": [{"x": 1}, {"x": [], "note": "a"}]}, {}, "no number"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_what_is_refused(payload, options, cause):
     with pytest.raises(InputError, match=cause):
