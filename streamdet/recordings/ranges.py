@@ -98,8 +98,9 @@ class SampleRange:
     def __init__(self, options: ReadOptions, several_files: bool) -> None:
         rows = numbered_range("--rows", options.rows)
         self._first_row, self._stop_row = rows.start, rows.stop or math.inf
-        self._since = options.since and moment_of("--since", options.since, options.time_zone)
-        self._until = options.until and moment_of("--until", options.until, options.time_zone)
+        zone = options.time_zone
+        self._since = None if options.since is None else moment_of("--since", options.since, zone)
+        self._until = None if options.until is None else moment_of("--until", options.until, zone)
         self._everything = options.rows is None and options.since is None and options.until is None
         self._several_files = several_files
         self._row, self._start, self._skipped_last = 0, math.nan, False

@@ -41,6 +41,8 @@ def test_ranges_run_through_a_folder(tmp_path):
         ({"rows": "0-5"}, "FIRST-LAST"),
         ({"rows": "9-5"}, "FIRST-LAST"),
         ({"since": "01/02/2024"}, "takes a date such as"),
+        ({"since": ""}, "--since takes a date such as"),
+        ({"until": ""}, "--until takes a date such as"),
         ({"since": "2030-01-01"}, "no sample lies in the range"),
         ({"since": "1h", "time": "none"}, "need a time column or --rate"),
         ({"since": "2024-02-01", "time": "none", "rate": 1}, "not dates"),
