@@ -385,10 +385,8 @@ class Detector:
             self._sensors[:] = np.frombuffer(saved.sensors, SENSOR_STATE)
         else:  # Format 1 counted only the samples for which all channels stood still.
             self._sensors["run"], self._sensors["last_equal"] = saved.run, saved.position
-        self._history[: self._program.lines, :filled], self._sensors["last"] = (
-            pending.T,
-            np.frombuffer(saved.last),
-        )
+        self._history[: self._program.lines, :filled] = pending.T
+        self._sensors["last"] = np.frombuffer(saved.last)
         told[:], counts[:] = np.frombuffer(saved.told) if saved.told else 0.0, np.frombuffer(saved.faint)
         for name in COUNTERS:
             state[name] = getattr(saved, name)

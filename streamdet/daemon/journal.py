@@ -43,11 +43,13 @@ class Clip(msgspec.Struct, frozen=True):
 
     def as_taken_by(self, model: Model) -> "Clip | None":
         """With the times as a last column if `model` has a calendar. None if it cannot judge this clip."""
-        if self.samples.shape[1] != len(model.channels) or (model.calendar and self.times is None):
+        if self.samples.shape[1] != len(model.channels):
             return None
-        if model.calendar and self.times is not None:
-            return msgspec.structs.replace(self, samples=with_times(self.samples, self.times))
-        return self
+        if not model.calendar:
+            return self
+        if self.times is None:
+            return None
+        return msgspec.structs.replace(self, samples=with_times(self.samples, self.times))
 
 
 def _alarm(text: object, folder: Path) -> AlarmEvent:

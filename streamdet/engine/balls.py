@@ -154,11 +154,9 @@ def score_regime(
         or state["beyond"]
     ):
         # Doubts differ from one window to the next, so no later window can use the slots.
-        mark["epoch"], mark["ball"], mark["rounding"] = (
-            -1 if state["beyond"] else state["epoch"],
-            ball,
-            rounding,
-        )
+        mark["epoch"] = -1 if state["beyond"] else state["epoch"]
+        mark["ball"] = ball
+        mark["rounding"] = rounding
         for v in range(regime["first_view"], regime["stop_view"]):
             doubles[views[v]["scored_at"]] = 0
     centres = reals[regime["centres_at"] + ball * rule["columns"] :]

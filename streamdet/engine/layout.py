@@ -302,10 +302,8 @@ def _column_kinds(frames: Frames, response: Response) -> list[tuple[int, int, fl
 def _response_fields(spec: Spec, reals: _Pool, doubles: _Pool) -> dict[str, Any]:
     if not (response := spec.response):
         return {"lines": len(spec.channels)}
-    tables, kinds = (
-        tables_of(response),
-        [each for own in spec.frames for each in _column_kinds(own, response)],
-    )
+    tables = tables_of(response)
+    kinds = [each for own in spec.frames for each in _column_kinds(own, response)]
     return {
         "lines": response.lines,
         "period": response.period,

@@ -15,6 +15,7 @@ import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.jit import inlined, jitable
+from streamdet.plant_clock import PlantClock
 from streamdet.simd import each, how_many, indices
 from streamdet.spec import Response
 
@@ -49,10 +50,8 @@ def tables_of(response: Response) -> Tables:
     for k, tree in enumerate(trees):
         places = np.r_[leaves[k] : leaves[k + 1], leaves[-1] + forks[k] : leaves[-1] + forks[k + 1]]
         splits[places[: len(tree.boxes)]] = places[: len(tree.boxes), None] * [0, 0, 1, 1]
-        lines, children = (
-            np.take(response.inputs, tree.forks[:, 0].astype(int)),
-            tree.forks[:, 2:].astype(int),
-        )
+        lines = np.take(response.inputs, tree.forks[:, 0].astype(int))
+        children = tree.forks[:, 2:].astype(int)
         splits[places[len(tree.boxes) :]] = np.column_stack([lines, tree.forks[:, 1], places[children]])
         roots.append((places[-1], tree.depth))
     return Tables(
@@ -80,6 +79,11 @@ def calendar_of(local: Any) -> tuple[Any, Any]:
     minutes = np.floor(local / 60 + 0.5)
     days = np.floor(minutes / 1440)
     return minutes - 1440 * days, days + 3 - 7 * np.floor((days + 3) / 7)
+
+
+def with_calendar(lines: Floats, zone: str, times: Floats) -> Floats:
+    """`lines`, and below them the calendar's two for these Unix times."""
+    return np.vstack([lines, *calendar_of(PlantClock(zone, 0.0).local(times))])
 
 
 @inlined
@@ -114,12 +118,10 @@ def _shared_leaf(leaves: Floats, count: int) -> int:
 def _place_in(tables: Any, tree: int, sheet: Floats, first: int, count: int, row: int) -> None:
     """Write each sample's leaf into `row`, and into the next how many recorded ranges it lies beyond that."""
     inputs, _, roots, splits, boxes, _ = tables
-    nodes, distances, shared, depth = (
-        sheet[row][first:],
-        sheet[row + 1][first:],
-        roots[tree, 0],
-        roots[tree, 1],
-    )
+    nodes = sheet[row][first:]
+    distances = sheet[row + 1][first:]
+    shared = roots[tree, 0]
+    depth = roots[tree, 1]
     while shared >= len(boxes):  # The samples go down together, as far as they can.
         fork = splits[int(shared)]
         above = _count_above(sheet[int(fork[0])][first:], count, fork[1])
@@ -163,11 +165,9 @@ def expect(tables: Any, sheet: Floats, first: int, count: int, o: int) -> None:
         leaf = _index(leaves[t]) if shared < 0 else _index(shared)
         levels[t], scatters[t] = planes[leaf, 0], planes[leaf, 1]
     for j in range(len(inputs)):
-        line, slope, scatter_slope = (
-            sheet[int(inputs[j, 0])][first:],
-            _index(3 + j),
-            _index(3 + len(inputs) + j),
-        )
+        line = sheet[int(inputs[j, 0])][first:]
+        slope = _index(3 + j)
+        scatter_slope = _index(3 + len(inputs) + j)
         for t in each(count):
             leaf, value = _index(leaves[t]) if shared < 0 else _index(shared), _within(line[t], -_HUGE, _HUGE)
             levels[t] += planes[leaf, slope] * value

@@ -148,10 +148,8 @@ def _discard_rows(state: Record) -> None:
 @jitable
 def _windows(rule: Record, state: Record, history: Floats) -> tuple[Floats, Floats]:
     """The latest samples × channels; and what is judged of them, which with inputs is their residuals."""
-    latest, row = (
-        history[:, state["filled"] - rule["window"] : state["filled"]],
-        rule["lines"] * (rule["inputs"] > 0),
-    )
+    latest = history[:, state["filled"] - rule["window"] : state["filled"]]
+    row = rule["lines"] * (rule["inputs"] > 0)
     return latest[: rule["channels"]].T, latest[row : row + rule["channels"]].T
 
 

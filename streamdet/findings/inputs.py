@@ -6,11 +6,10 @@ import numpy as np
 
 from streamdet.alarms import Finding
 from streamdet.arrays import Floats, Integers
-from streamdet.engine.response import Sheet, calendar_of
+from streamdet.engine.response import Sheet, with_calendar
 from streamdet.findings.normal import Normal
 from streamdet.findings.spectrum import FAR_READING
 from streamdet.names import split_unit
-from streamdet.plant_clock import PlantClock
 from streamdet.spec import Response
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -34,7 +33,7 @@ def sheet_of(response: Response, samples: Floats) -> Sheet:
     """With a calendar, the samples have their Unix times as a last column."""
     lines = samples.T[: response.channels]
     if response.calendar:
-        lines = np.vstack([lines, *calendar_of(PlantClock(response.calendar, 0.0).local(samples[:, -1]))])
+        lines = with_calendar(lines, response.calendar, samples[:, -1])
     return Sheet.of(response, lines)
 
 

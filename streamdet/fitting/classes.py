@@ -8,9 +8,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamdet.arrays import Floats, Integers
-from streamdet.engine.response import calendar_of
+from streamdet.engine.response import with_calendar
 from streamdet.errors import InputError
-from streamdet.plant_clock import PlantClock
 from streamdet.samples import MAX_CHANNELS, as_numbers, column_names, separate_recordings
 from streamdet.spec import Response
 from streamdet.units import is_date
@@ -53,7 +52,7 @@ class Recordings(msgspec.Struct, frozen=True):
         if not calendar:
             return lines
         assert self.times is not None
-        return np.vstack([lines, *calendar_of(PlantClock(calendar, 0.0).local(self.times[rows]))])
+        return with_calendar(lines, calendar, self.times[rows])
 
     @property
     def title(self) -> str:

@@ -87,10 +87,8 @@ def sensitivity(spec: Spec, place: int, data: Recordings, balls: Balls) -> dict[
     detector = Detector(Program(unchecked, alarms=False))
     data, inputs = data.recorded, spec.response.inputs if spec.response else ()
     if data.times is not None:
-        data, inputs = (
-            replace(data, samples=with_times(data.samples, data.times)),
-            (*inputs, len(spec.channels)),
-        )
+        data = replace(data, samples=with_times(data.samples, data.times))
+        inputs = (*inputs, len(spec.channels))
     samples = np.ascontiguousarray(samples_of(data, windows.starts[probes], spec.window))
     ranges = ranges_of(data.extremes())
     swings = samples - np.nanmean(samples, axis=int(spec.window > 1), keepdims=True)

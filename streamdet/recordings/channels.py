@@ -36,11 +36,8 @@ class ChannelReader:
         is_bad = None
         for mark, marks in self._marks(batch):
             coded = marks.cast(pa.string()).fill_null("").dictionary_encode()
-            for text in (
-                texts := coded.dictionary.to_pylist()
-            ):  # A later good code settles the earlier ones.
-                self._qualities.is_good(mark, text)
-            rows = np.array([self._qualities.is_bad(mark, text) for text in texts])[coded.indices.to_numpy()]
+            are_bad = self._qualities.are_bad(mark, coded.dictionary.to_pylist())
+            rows = np.array(are_bad)[coded.indices.to_numpy()]
             own = np.outer(rows, [self._columns[place].title in mark.speaks_of for place in self._places])
             is_bad = own if is_bad is None else is_bad | own
         if is_bad is not None and is_bad.any():

@@ -12,7 +12,7 @@ from streamdet.errors import InputError
 from streamdet.recordings.column_names import unit_of
 from streamdet.recordings.columns import Column, is_monotonic
 from streamdet.recordings.numbers import filled, is_text
-from streamdet.recordings.stamps import StampParser, guess_unit
+from streamdet.recordings.stamps import StampParser, guess_unit, have_offsets
 from streamdet.recordings.types import SEGMENT_COLUMN, Cells, Mask, RawTable, ReadOptions, Tally
 from streamdet.timing import longest_step
 from streamdet.zones import WallClock, zone_named
@@ -81,7 +81,7 @@ class Clock:
         trial = StampParser(self._format)
         times = self._read(first, trial)
         self._order_unknown = trial.order_unknown
-        if options.zone and (self._epoch if self._numeric else not trial.has_offsets):
+        if options.zone and (self._epoch if self._numeric else not have_offsets(self._cells(first))):
             self._wall_clock = WallClock(zone_named(options.zone))
         known = times[np.isfinite(times)]
         unread = self.unreadable(first, times)
@@ -132,13 +132,18 @@ class Clock:
         named = unit_of(column.name) or unit_of(stated)
         return named or guess_unit(np.sort(column.values)) or unit_of(table.time_unit or "")
 
-    def _read(self, columns: list[Cells], stamps: StampParser) -> Floats:
+    def _cells(self, columns: list[Cells]) -> Cells:
+        """A date and a time of day that have a column each are joined."""
         cells = columns[self.places[0]]
+        if len(self.places) > 1 and not self._numeric:
+            return pc.binary_join_element_wise(cells, columns[self.places[1]], " ")
+        return cells
+
+    def _read(self, columns: list[Cells], stamps: StampParser) -> Floats:
+        cells = self._cells(columns)
         if self._column is not None and self._numeric:
             times = (self._column.numbers.read(cells)[0] - self._epoch) * (self._unit or 1.0)
             return np.round(times, 3) if self._epoch else times
-        if len(self.places) > 1:
-            cells = pc.binary_join_element_wise(cells, columns[self.places[1]], " ")
         return stamps.read(cells)
 
     def read(self, columns: list[Cells]) -> Floats:

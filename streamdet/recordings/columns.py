@@ -148,16 +148,12 @@ def _kind(name: str, content: str, values: Floats, is_switch: bool) -> str:
     if TIME_NAME.fullmatch(words):
         return "time"
     moves_one_way = is_monotonic(values) and (steps.any() or not len(steps))
-    if numbers and len(values) and is_time_name(name) and unix_time(values.min()):
-        return "time"
-    # A capital T is as often a temperature, which may rise too, but not in equal steps.
-    if (
-        numbers
-        and moves_one_way
-        and is_time_name(name)
-        and (name.rpartition(".")[2].strip() != "T" or _are_even(steps))
-    ):
-        return "time"
+    if numbers and is_time_name(name):
+        if len(values) and unix_time(values.min()):
+            return "time"
+        # A capital T is as often a temperature, which may rise too, but not in equal steps.
+        if moves_one_way and (name.rpartition(".")[2].strip() != "T" or _are_even(steps)):
+            return "time"
     if _TIME_PART.fullmatch(words) and (whole or (values >= 0).all()):
         return "time" if (steps > 0).all() else "time part"
     if not whole:

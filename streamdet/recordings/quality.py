@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from streamdet.errors import InputError
@@ -19,7 +19,8 @@ _MEASURED = re.compile(r"(.*[. ])?(air|water|power|signal|link|wi ?fi|radio|netw
 _VALUE = re.compile(rf"({VALUE.pattern})(\.body)?")
 _GOOD = re.compile(r"(status)?good|(ok|true|valid|no error)$")
 _BAD = re.compile(
-    r"(?P<plainly>^(status)?(bad|uncertain))|bad|invalid|questionable|stale|fail|lost|offline|timeout|error|not.?(good|conn)|^(false|nok)$"
+    r"(?P<plainly>^(status)?(bad|uncertain))"
+    r"|bad|invalid|questionable|stale|fail|lost|offline|timeout|error|not.?(good|conn)|^(false|nok)$"
 )
 _CODE = re.compile(r"(?P<decimal>-?\d{1,10})(?:[.,]0*(?:e\+?0+)?)?|.*\b(?P<hexadecimal>0x[0-9a-f]{1,8})\b.*")
 _OPC_DA_GOOD = range(192, 256)
@@ -86,6 +87,10 @@ def _meaning(text: str) -> int | bool | None:
     return int(match["decimal"]) if match["decimal"] else int(match["hexadecimal"], 16) in _OPC_UA_USABLE
 
 
+def _text(value: object) -> str:
+    return str(value).strip().casefold()[:300]
+
+
 class Qualities:
     """Good is 192 in OPC DA, where 0 is bad, but 0 for other makers. So a bare code must be settled."""
 
@@ -94,20 +99,30 @@ class Qualities:
         self._settled: set[tuple[str, bool]] = set()
         """The marks' words for which good has been seen, and whether as a code. All else is then bad."""
 
-    def is_good(self, mark: Mark, value: object) -> bool:
-        meaning = _meaning(text := str(value).strip().casefold()[:300])
+    def _settle(self, mark: Mark, meaning: int | bool | None) -> None:
         if meaning is True or (meaning == 192 and not mark.word.endswith("code")):
             self._settled.add((mark.word, meaning == 192))
+
+    def _is_good(self, text: str, meaning: int | bool | None) -> bool:
         if type(meaning) is int:
             return meaning in _OPC_DA_GOOD or str(meaning) == self._good
         return meaning is True or text == self._good
 
+    def are_bad(self, mark: Mark, values: Sequence[object]) -> list[bool]:
+        """Among values that come together, a later good code settles the earlier ones."""
+        for value in values:
+            self._settle(mark, _meaning(_text(value)))
+        return [self.is_bad(mark, value) for value in values]
+
     def is_bad(self, mark: Mark, value: object) -> bool:
-        if (text := str(value).strip().casefold()[:300]) in MISSING or self.is_good(mark, value):
+        if (text := _text(value)) in MISSING:
+            return False
+        self._settle(mark, meaning := _meaning(text))
+        if self._is_good(text, meaning):
             return False
         if not mark.word:
             return bool((match := _BAD.match(text)) and match["plainly"])
-        is_code = type(meaning := _meaning(text)) is int
+        is_code = type(meaning) is int
         # After "ok", a status of "alarm" does not make its value bad.
         is_settled = (mark.word, is_code) in self._settled and (is_code or mark.word != "status")
         if is_settled or (self._good and self._good.isdecimal() == is_code):

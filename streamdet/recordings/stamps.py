@@ -113,6 +113,13 @@ def _strptime(text: str, spelling: str) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
+def have_offsets(cells: Cells) -> bool:
+    """Whether these dates say which zone they are in."""
+    if pa.types.is_timestamp(cells.type) or pa.types.is_duration(cells.type):
+        return bool(getattr(cells.type, "tz", None))
+    return bool(_ZONED.search("".join(filled(cells[:20].cast(pa.string()), 20)[:1])[:100]))
+
+
 class StampParser:
     """Reads one column of dates and times of day, batch after batch.
 
@@ -122,8 +129,6 @@ class StampParser:
 
     def __init__(self, time_format: str | None = None) -> None:
         self.order_unknown = False
-        self.has_offsets = False
-        """The cells say which zone they are in."""
         self._format = time_format
         self._origins: dict[str, float] = {}  # for each date format still possible, where its times start
         self._last_time_of_day = np.nan
@@ -132,10 +137,8 @@ class StampParser:
     def read(self, cells: Cells) -> Floats:
         """Seconds, NaN where a cell is no time. A time without a zone is taken as UTC."""
         if pa.types.is_timestamp(cells.type) or pa.types.is_duration(cells.type):
-            self.has_offsets = bool(getattr(cells.type, "tz", None))
             return _as_floats(cells) / round(1 / UNITS[cells.type.unit])
         cells = cells.cast(pa.string())
-        self.has_offsets |= bool(_ZONED.search("".join(filled(cells[:20], 20)[:1])[:100]))
         if self._format is not None:
             return self._read_in_format(pc.utf8_trim_whitespace(cells).fill_null(""), self._format)
         for zone in (None, "UTC"):

@@ -96,10 +96,8 @@ class PayloadReader:
             if (value := number(found := payload.decode().strip('" \r\n'))) is not None:
                 return [{"samples": [[value]], "channels": [tag], "in_order": False}]
         elif type(found := msgspec.json.decode(codec.standard_json(payload))) is dict and len(found) == 2:
-            time, value = (
-                self.options.time_field is None and unix_time(found.get("time")),
-                found.get(self._value),
-            )
+            time = self.options.time_field is None and unix_time(found.get("time"))
+            value = found.get(self._value)
             if time and type(value) is float:
                 return [{"samples": [[value]], "channels": [tag], "in_order": False, "time": time}]
         items = found if type(found) is list else [found]

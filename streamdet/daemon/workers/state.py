@@ -114,10 +114,8 @@ class StreamState:
         if stream.summaries and stream.model:
             model, path, rows = stream.model, self.route.model_path or "", b"".join(stream.summaries)
             spec = model.contents.spec
-            columns, sampled = (
-                spec.regimes[0].metric.size,
-                SUMMARY_SAMPLES * spec.response.lines if spec.response else 0,
-            )
+            columns = spec.regimes[0].metric.size
+            sampled = SUMMARY_SAMPLES * spec.response.lines if spec.response else 0
             reply.history.append(Block(stream.name, path, model.summary_kind, columns, rows, sampled))
             stream.summaries.clear()
 

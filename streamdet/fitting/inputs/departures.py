@@ -37,10 +37,8 @@ def mean_residuals(data: Recordings, line: Floats, window: int) -> Floats:
 
 def _departing(data: Recordings, line: Floats, window: int, has_calendar: bool) -> Integers:
     """The starts of the windows that depart, from one output's residuals. Those are negative in a stop."""
-    starts, usual = (
-        _starts(data, window),
-        averages.usual_size(mean_residuals(data, line, window)[:, None], 0.5),
-    )
+    starts = _starts(data, window)
+    usual = averages.usual_size(mean_residuals(data, line, window)[:, None], 0.5)
     # Below and above: the far samples, as they count beyond the knee.
     far = [np.sqrt(constants.FAR * abs(line)) * (side * line > constants.FAR) for side in (-1, 1)]
     # In these windows, they alone move the mean by more than is usual for all samples.

@@ -137,10 +137,8 @@ class Grower:
     def _grow(self, prior: Floats) -> Fork:
         """The best split first. The root is the only child of what this returns."""
         self._weighted = self._products * self.weights[:, None]
-        top, order = (
-            Fork(0, 0.0, [self._leaf(np.arange(len(self.design)), prior, self._least.mean(axis=0) ** 2, 0)]),
-            itertools.count(),
-        )
+        top = Fork(0, 0.0, [self._leaf(np.arange(len(self.design)), prior, self._least.mean(axis=0) ** 2, 0)])
+        order = itertools.count()
         waiting: list[tuple[float, int, Fork, int, Fork]] = []
         fork = top
         for _ in range(constants.MOST_LEAVES - 1):

@@ -49,10 +49,8 @@ def _sweeps(levels: Floats) -> int:
 
 def _vibrating(data: Recordings, response: Response, follows: np.ndarray, options: Options) -> np.ndarray:
     """By output, whether it swings in most windows, and not because its level `follows` the inputs."""
-    found, length = (
-        np.isin(response.outputs, sensors.vibrating_channels(data, options)),
-        max(4, options.window),
-    )
+    found = np.isin(response.outputs, sensors.vibrating_channels(data, options))
+    length = max(4, options.window)
     starts = data.starts(length, length, max(constants.PROBES, constants.RESPONSE_SAMPLES // length))
     lines = data.lines(response.calendar, (starts[:, None] + np.arange(length)).ravel())
     sheet = Sheet.of(response, lines)

@@ -12,8 +12,9 @@ from streamdet.arrays import Floats
 from streamdet.engine.response import Sheet, calendar_of
 from streamdet.fitting import constants
 from streamdet.fitting.inputs.trees import CALENDAR_RANGES, grow_tree
+from streamdet.zones import DAY
 
-_FIRST_MONDAY = 4 * 86400.0
+_FIRST_MONDAY = 4 * DAY
 _LEEWAY = 3600.0  # seconds by which work may begin early or end late
 
 
@@ -21,7 +22,7 @@ def _usual_rests(at_rest: np.ndarray, minutes: Floats, weekdays: Floats) -> np.n
     """Whether nearly all samples are at rest at each one's time of the week, and for a while around it."""
     lines = np.array([at_rest, minutes, weekdays])
     response = grow_tree(lines, (1, 2), (0,), np.r_[1.0, CALENDAR_RANGES]).response
-    times = _FIRST_MONDAY + 86400 * weekdays + 60 * minutes
+    times = _FIRST_MONDAY + DAY * weekdays + 60 * minutes
     own, *around = (
         Sheet.of(response, np.array([at_rest, *calendar_of(times + shift)])).leaves
         for shift in (0, -_LEEWAY, _LEEWAY)
