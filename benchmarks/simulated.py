@@ -58,6 +58,24 @@ def variable_machine(random, speed, imbalance=1.0, rpm=False):
     return np.column_stack([samples, tachometer]) if rpm else samples
 
 
+RACES = {"outer race": 3.585, "inner race": 5.415}
+
+
+def rotor(random, rpm, rate, imbalance=1.0, misalignment=1.0, defect=None):
+    """A bearing housing's acceleration in m/s², and a tachometer, at the speed `rpm` of each sample.
+
+    The velocity has a tone at the shaft's speed, of 1.5 mm/s RMS at 1,500 rpm and in proportion to the speed,
+    and a third of that at twice the speed. Impacts at the order `defect` ring at 35% of the sample rate.
+    """
+    turns, speed = np.cumsum(rpm / 60 / rate), 2 * np.pi * rpm / 60
+    peak = np.sqrt(2) * 1e-6 * rpm * speed
+    tones = imbalance * np.sin(2 * np.pi * turns) + misalignment * 2 / 3 * np.sin(4 * np.pi * turns + 1)
+    knocks = np.diff(np.floor(turns * (defect or 0)), prepend=0) * random.uniform(3, 4, len(rpm))
+    ringing = lfilter([1], [1, -2 * 0.8 * np.cos(0.7 * np.pi), 0.8**2], knocks)
+    acceleration = 9.81 + peak * tones + ringing + 0.05 * random.normal(size=len(rpm))
+    return np.column_stack([acceleration, rpm * (1 + 0.001 * random.normal(size=len(rpm)))])
+
+
 def process(random, setpoints):
     """Four related process values that follow `setpoints`, with correlated noise of deviation 1."""
     noise = autoregressive(random, len(setpoints), 0.5, 4)

@@ -51,6 +51,8 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     kind: str  # one of those in docs/alarms.md, such as "level" or "tone", or else a feature's name
     value: float
     normal: float
+    order: float | None = None  # that frequency as a multiple of the shaft's speed, where the model has one
+    part: str | None = None  # the one of the model's parts that the order fits
 
 
 class Alarm(msgspec.Struct, frozen=True, kw_only=True):

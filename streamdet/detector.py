@@ -237,6 +237,11 @@ class Detector:
         return change if not sensor or (change and sensor.reason == UNFAMILIAR) else sensor
 
     @property
+    def faulty(self) -> list[int]:
+        """The channels whose sensor was not sound in the last window."""
+        return self._sensors["fault"].nonzero()[0].tolist()  # type: ignore[no-any-return]
+
+    @property
     def nearest(self) -> tuple[int, int]:
         """The normal regime, and its ball, in which the machine was running during the last window."""
         return int(self._state["regime"][0]), int(self._state["point"][0])

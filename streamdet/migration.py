@@ -89,7 +89,7 @@ class SpecFormat1(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class SpecFormat3(Spec, frozen=True):
-    """It has no response, which is also so in format 4, and its regimes have no labels."""
+    """Formats 3 to 5 lack only fields that have defaults."""
 
     def upgraded(self) -> Spec:
         return Spec(**msgspec.structs.asdict(self))

@@ -22,6 +22,7 @@ MAX_WINDOW_VALUES = 2**24  # samples × channels
 Array = np.ndarray  # float64; msgspec decodes only a plain class
 Loss = Literal["exp", "logistic", "squared_hinge", "hinge"]
 Count = Annotated[int, msgspec.Meta(ge=1, le=2**40)]
+Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 
 def _require(condition: Any, what: str) -> None:
@@ -115,6 +116,7 @@ def spectrum_length(window: int) -> int:
 class NormalSpectra(msgspec.Struct, frozen=True):
     amplitudes: Array  # spectra × channels × frequencies, in the sensor's units
     of_ball: tuple[int, ...]  # the spectrum that stands for each ball
+    levels: Array = msgspec.field(default_factory=lambda: np.empty(0))  # spectra × channels; 0 if not known
 
 
 class Regime(msgspec.Struct, frozen=True, kw_only=True):
@@ -248,6 +250,20 @@ class Response(msgspec.Struct, frozen=True, kw_only=True):
         return tuple(c for c, slopes in zip(self.outputs, self.trend, strict=True) if slopes.any())
 
 
+class Shaft(msgspec.Struct, frozen=True):
+    rpm: Positive  # its speed; or with a channel, what a reading is multiplied by
+    channel: int | None
+    parts: dict[str, Positive]  # each one's frequency, as a multiple of the speed
+
+
+class Acceleration(msgspec.Struct, frozen=True):
+    """A channel that has a velocity."""
+
+    channel: int
+    unit: Positive  # in mm/s²
+    velocity: float  # in mm/s: what the baseline's windows seldom passed
+
+
 class Spec(msgspec.Struct, frozen=True, kw_only=True):
     """All that a detector needs."""
 
@@ -272,6 +288,8 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     faint: tuple[Faint, ...] = ()
     cusum: Cusum | None = None
     response: Response | None = None  # where there are inputs; `frames` then describe its residuals
+    shaft: Shaft | None = None
+    accelerations: tuple[Acceleration, ...] = ()
 
     def __post_init__(self) -> None:
         width, roundings = len(self.channels), len(self.steps)
@@ -281,7 +299,8 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         _require(0 < width <= MAX_CHANNELS and self.window * width <= MAX_WINDOW_VALUES, "window")
         _require(self.frames and self.classes and self.classes[0].normal, "classes")
         _require(len(self.classes) > 1 if self.contrast else self.regimes, "classes")
-        listed = *self.varying, *self.vibrating, *(each.channel for each in self.faint)
+        listed = [*self.varying, *self.vibrating, (self.shaft and self.shaft.channel) or 0]
+        listed += [each.channel for each in self.faint + self.accelerations]
         _require(all(0 <= c < width for c in listed), "channels")
         _require(np.isfinite([self.threshold, self.inside]).all(), "threshold")
         _require(len(self.extremes) in (0, 2 * width), "extremes")
@@ -298,6 +317,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
                 _require(
                     _shaped(spectra.amplitudes, count, width, spectrum_length(self.window) // 2), "spectra"
                 )
+                _require(spectra.levels.shape in ((0,), (count, width)), "spectra")
                 _require(len(spectra.of_ball) == len(regime.centres), "spectra")
                 _require(all(0 <= index < count for index in spectra.of_ball), "spectra")
             for view in regime.views:

@@ -126,6 +126,24 @@ def input_names(given: Sequence[str], titles: Sequence[str]) -> list[str]:
     return [titles[locate("--inputs", part, titles)] for part in parts]
 
 
+def shaft_speed(given: str | None, titles: Sequence[str]) -> Any:
+    """A channel's name, or else a number."""
+    return given if given is None or given in titles else word_or_numbers(given)
+
+
+def part_orders(given: Sequence[str]) -> dict[str, Any]:
+    """
+    >>> part_orders(["outer race=3.585, cage = 0.398", "vanes=6"])
+    {'outer race': 3.585, 'cage': 0.398, 'vanes': 6.0}
+    """
+    pairs = [part.rpartition("=") for word in given for part in word.split(",")]
+    if not all(name.strip() for name, _, _ in pairs):
+        raise InputError(
+            f"--parts takes names and orders such as 'outer race=3.585', not {','.join(given)!r}"
+        )
+    return {name.strip(): word_or_numbers(order) for name, _, order in pairs}
+
+
 def word_or_numbers(text: str) -> Any:
     """
     >>> word_or_numbers("auto"), word_or_numbers("0.5"), word_or_numbers("0.1,0.2")

@@ -49,6 +49,18 @@ def command(
             metavar="ZONE", help="The hour and weekday in this zone are inputs: Europe/Berlin, say."
         ),
     ] = None,
+    speed: Annotated[
+        str | None,
+        typer.Option(metavar="RPM|CHANNEL", help="The shaft's speed, so that findings give orders."),
+    ] = None,
+    parts: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=ORDER,...", help="Multiples of that speed, such as 'outer race=3.585'."),
+    ] = None,
+    acceleration: Annotated[
+        str | None,
+        typer.Option(metavar="UNIT", help="The unit of vibrating channels whose names give none: g or m/s2."),
+    ] = None,
     window: Annotated[
         str,
         typer.Option(metavar="N", help="Samples per decision, a duration such as 2s, 'capture' or 'auto'."),
@@ -151,6 +163,9 @@ def command(
             prior=prior,
             inputs=_fitting.input_names(inputs or (), titles) or None,
             calendar=calendar,
+            speed=_fitting.shaft_speed(speed, titles),
+            parts=_fitting.part_orders(parts or ()),
+            acceleration=acceleration,
             progress=report,
         )
     if exclusion:

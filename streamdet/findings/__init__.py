@@ -8,9 +8,11 @@ from streamdet.alarms import Finding
 from streamdet.findings import sentences
 from streamdet.findings.comparison import Comparison
 from streamdet.findings.inputs import Conditions
-from streamdet.findings.normal import Normal, kept_spectra
+from streamdet.findings.normal import Normal, at_speed, kept_spectra
+from streamdet.findings.orders import turning
 from streamdet.findings.spectrum import Spectra, amplitudes, frequencies
-from streamdet.findings.vibration import vibration
+from streamdet.findings.velocity import velocity_findings
+from streamdet.findings.vibration import Speeds, vibration
 from streamdet.samples import as_numbers, as_rows
 
 __all__ = ["Comparison", "Finding", "Normal", "Spectra", "findings", "spectra", "tells_more"]
@@ -22,7 +24,10 @@ _ANALYSED = 3  # channels whose spectrum is looked at
 def findings(
     comparison: Comparison, conditions: Conditions | None, rate: float | None, faint: int
 ) -> tuple[Finding, ...]:
-    """In the order of the views, with a channel's tones before its first. A `faint` channel leads."""
+    """In the order of the views, with a channel's tones before its first.
+
+    A `faint` channel leads, and velocities come last.
+    """
     found: dict[tuple[str, str, str], Finding] = {}
     names, by_spectrum = comparison.normal.spec.channels, _vibration(comparison, rate)
     blamed = dict.fromkeys(
@@ -46,9 +51,10 @@ def findings(
             for name in [names[channel] for channel in moved.channels if names[channel] not in explained]:
                 found.setdefault((name, moved.normal.feature.name, ""), sentences.general(moved, name))
     # A level that leaves what is expected also scatters about it, which is the lesser news.
-    return tuple(sorted(found.values(), key=lambda each: each.kind not in ("schedule", "expected")))[
-        :MOST_FINDINGS
-    ]
+    changes = sorted(found.values(), key=lambda each: each.kind not in ("schedule", "expected"))
+    blamed_names = [each.channel for each in changes]
+    sizes = velocity_findings(comparison.normal.spec, comparison.window, rate, blamed_names)[:_ANALYSED]
+    return (*changes[: MOST_FINDINGS - len(sizes)], *sizes)
 
 
 def tells_more(found: Sequence[Finding], earlier: Sequence[Finding]) -> bool:
@@ -67,12 +73,16 @@ def _vibration(comparison: Comparison, rate: float | None) -> dict[int, list[Fin
     views = [moved for moved in comparison.moved if not moved.normal.feature.levels]
     # A view that pools channels names the sound ones too, where a peak of noise could pass for a tone.
     views = [moved for moved in views if not moved.normal.pools] or views
-    named = [channel for moved in views for channel in moved.channels]
+    shaft, window = comparison.normal.spec.shaft, comparison.window
+    named = [c for moved in views for c in moved.channels if not (shaft and c == shaft.channel)]
     channels = tuple(dict.fromkeys(named))[:_ANALYSED]
-    if not (channels and (lines := comparison.normal.lines(comparison.regime, comparison.ball, channels))):
+    lines = (
+        comparison.normal.lines(comparison.regime, comparison.ball, channels, window) if channels else None
+    )
+    if not lines:
         return {}
     names = [comparison.normal.spec.channels[channel] for channel in channels]
-    found = vibration(names, comparison.window.T.take(channels, 0), lines, rate)
+    found = vibration(names, window.T.take(channels, 0), lines, Speeds(rate, turning(shaft, window, rate)))
     return dict(zip(channels, found, strict=True))
 
 
@@ -93,7 +103,8 @@ def spectra(model: Any, samples: Any) -> Spectra | None:
     regime, ball = detector.nearest
     if not (kept := kept_spectra(model.contents.spec, regime)):
         return None
-    normal = kept.amplitudes[kept.of_ball[ball]]
+    normal = at_speed(model.contents.spec, kept, ball, samples)
+    normal = kept.amplitudes[kept.of_ball[ball]] if normal is None else normal
     return Spectra(
         frequencies(model.window) * (model.rate or 1), amplitudes(samples[:, :width], model.window), normal
     )

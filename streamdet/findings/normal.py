@@ -9,10 +9,12 @@ import numpy as np
 from streamdet.arrays import Floats, Integers
 from streamdet.engine.response import Tables, tables_of
 from streamdet.features import Feature, feature_named
+from streamdet.findings.orders import SLIP, reading_of
 from streamdet.findings.vibration import Lines, lines_of
 from streamdet.spec import Frames, NormalSpectra, Spec, View, first_columns
 
 _KEPT_LINES = 128
+_FURTHEST = 2.0  # the ratio of speeds up to which that growth is believed
 
 
 class NormalView(msgspec.Struct, frozen=True):
@@ -57,6 +59,30 @@ def _adding(behind: list[tuple[int, ...]], channels: list[int], has_spread: bool
 
 def kept_spectra(spec: Spec, regime: int) -> NormalSpectra | None:
     return spec.regimes[regime].spectra if regime < len(spec.regimes) else None
+
+
+def at_speed(spec: Spec, spectra: NormalSpectra, ball: int, window: Floats) -> Floats | None:
+    """The normal amplitudes at the window's speed, where that is not the speed of the ball's own spectrum.
+
+    Against another speed, every tone of the shaft would be new. So the nearest spectrum is stretched, and it
+    grows with the square of the speed, as the force of an imbalance does.
+    """
+    if not (spec.shaft and spectra.levels.size and (speed := reading_of(spec.shaft, window))):
+        return None
+    channel = spec.shaft.channel
+    known = [
+        (abs(levels[channel]), amplitudes)
+        for regime in spec.regimes
+        if regime.spectra
+        for levels, amplitudes in zip(regime.spectra.levels, regime.spectra.amplitudes, strict=False)
+        if levels[channel]
+    ]
+    if not known or abs(abs(spectra.levels[spectra.of_ball[ball], channel]) - speed) <= SLIP * speed:
+        return None
+    recorded, amplitudes = min(known, key=lambda each: abs(each[0] - speed))
+    ratio, lines = speed / recorded, np.arange(amplitudes.shape[1]) + 1
+    stretched = [np.interp(lines / ratio, lines, each**2) for each in amplitudes]
+    return np.asarray(np.sqrt(stretched) * np.clip(ratio, 1 / _FURTHEST, _FURTHEST) ** 2)
 
 
 def _lines(spec: Spec, regime: int, spectrum: int, channels: tuple[int, ...]) -> Lines:
@@ -133,7 +159,11 @@ class Normal:
             )
         return self._views[regime, place]
 
-    def lines(self, regime: int, ball: int, channels: tuple[int, ...]) -> Lines | None:
-        """Some channels of the ball's spectrum, if the model keeps one."""
-        spectra = kept_spectra(self.spec, regime)
-        return self._lines(regime, spectra.of_ball[ball], channels) if spectra else None
+    def lines(self, regime: int, ball: int, channels: tuple[int, ...], window: Floats) -> Lines | None:
+        """Some channels of the normal spectrum for this window, if the model keeps any."""
+        if not (spectra := kept_spectra(self.spec, regime)):
+            return None
+        moved = at_speed(self.spec, spectra, ball, window)
+        if moved is not None:
+            return lines_of(moved[list(channels)] ** 2)
+        return self._lines(regime, spectra.of_ball[ball], channels)

@@ -35,16 +35,16 @@ def centred(samples: Floats) -> Floats:
 
 
 @functools.lru_cache(maxsize=16)
-def _taper(length: int) -> tuple[Floats, float]:
+def taper(length: int) -> tuple[Floats, float]:
     """A Hann window, and the factor that makes amplitudes of its transform."""
-    taper = np.hanning(length + 1)[:-1]
-    return taper, 2 / float(taper.sum())
+    weights = np.hanning(length + 1)[:-1]
+    return weights, 2 / float(weights.sum())
 
 
 def powers(centred_pieces: Floats) -> Floats:
     """The squared amplitude of each frequency but zero."""
-    taper, factor = _taper(centred_pieces.shape[-1])
-    return np.asarray(abs(np.fft.rfft(centred_pieces * taper)[..., 1:] * factor) ** 2)
+    weights, factor = taper(centred_pieces.shape[-1])
+    return np.asarray(abs(np.fft.rfft(centred_pieces * weights)[..., 1:] * factor) ** 2)
 
 
 def mean_powers(samples: Floats, window: int) -> Floats:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from streamdet.alarms import Finding
 from streamdet.arrays import Floats, Integers
 from streamdet.findings import spectrum
+from streamdet.findings.orders import Turning
 from streamdet.spec import spectrum_length
 
 _MOST = 2  # tones, and rates of impacts, per channel
@@ -29,12 +31,32 @@ class Lines(msgspec.Struct, frozen=True):
         return math.sqrt(sum(self.power[channel, max(0, line - 1) : line + 2].tolist()) / 1.5)
 
 
+class Speeds(msgspec.Struct, frozen=True):
+    """What a frequency in cycles a sample is told in, as far as that is known."""
+
+    rate: float | None
+    shaft: Turning | None
+
+    def place(self, cycles: float, spacing: float) -> tuple[dict[str, Any], str, str]:
+        """The fields of a finding at this frequency, the words for it, and a clause on what it points to."""
+        if self.rate is None:
+            return {}, f"once in {1 / cycles:.3g} samples", ""
+        frequency = float(cycles * self.rate)
+        hertz = f"{frequency:,.0f} Hz" if frequency >= 100 else f"{frequency:.3g} Hz"
+        if self.shaft is None:
+            return {"frequency": frequency}, f"at {hertz}", ""
+        order = self.shaft.order(cycles, spacing)
+        fields = {"frequency": frequency, "order": order.multiple, "part": order.part}
+        where = f"at {order.multiple:.2f} times the shaft's speed ({hertz})"
+        return fields, where, order.meaning and f", {order.meaning}"
+
+
 def lines_of(power: Floats) -> Lines:
     around = spectrum.surroundings(power)
     return Lines(power, around, spectrum.peaks(power, around))
 
 
-def vibration(names: list[str], window: Floats, normal: Lines, rate: float | None) -> list[list[Finding]]:
+def vibration(names: list[str], window: Floats, normal: Lines, speeds: Speeds) -> list[list[Finding]]:
     """For each channel of `window`, which is channels × samples, its impacts and then its tones."""
     length, centred = window.shape[1], spectrum.centred(window)
     in_one_piece = length == spectrum_length(length)
@@ -45,8 +67,8 @@ def vibration(names: list[str], window: Floats, normal: Lines, rate: float | Non
     found = []
     for place, name in enumerate(names):
         is_impulsive = seconds[place] and fourths[place] * length >= _IMPULSIVE * seconds[place] ** 2
-        impacts = _impacts(name, new[place], length, rate) if is_impulsive else []
-        found.append(impacts + _tones(name, place, observed, normal, rate))
+        impacts = _impacts(name, new[place], length, speeds) if is_impulsive else []
+        found.append(impacts + _tones(name, place, observed, normal, speeds))
     return found
 
 
@@ -60,32 +82,26 @@ def times(ratio: float) -> str:
     )
 
 
-def _at(cycles: float, rate: float | None) -> tuple[float | None, str]:
-    if rate is None:
-        return None, f"once in {1 / cycles:.3g} samples"
-    frequency = float(cycles * rate)
-    return frequency, f"at {frequency:,.0f} Hz" if frequency >= 100 else f"at {frequency:.3g} Hz"
-
-
-def _tones(name: str, channel: int, observed: Lines, normal: Lines, rate: float | None) -> list[Finding]:
+def _tones(name: str, channel: int, observed: Lines, normal: Lines, speeds: Speeds) -> list[Finding]:
     """The tones that have grown or shrunk most."""
     changes = []
     for side in (observed, normal):
-        for peak in side.peaks[channel]:
+        # The lowest line holds what a level or a tone's unfinished turn leaves.
+        for peak in filter(None, side.peaks[channel]):
             value, was = observed.tone(channel, peak), normal.tone(channel, peak)
             if value > _CHANGED * was if side is observed else was > _CHANGED * value:
                 changes.append((peak, side.power[channel], value, was))
     found = []
     for peak, power, value, was in sorted(changes, key=lambda each: -abs(each[2] - each[3]))[:_MOST]:
-        frequency, where = _at(spectrum.refined(power, peak) / (2 * len(power)), rate)
+        spacing = 1 / (2 * len(power))
+        fields, where, meaning = speeds.place(spectrum.refined(power, peak) * spacing, spacing)
         if any(abs(peak - other) <= 1 for other in normal.peaks[channel]):
             sizes = f"{value:.2g} against {was:.2g}"
             text = f"{name}: the tone {where} is {times(value / was)} its normal size ({sizes})"
         else:
             text = f"{name}: there is a new tone {where}, of amplitude {value:.2g}"
-        found.append(
-            Finding(channel=name, frequency=frequency, text=text, kind="tone", value=value, normal=was)
-        )
+        text += meaning * (value > was)  # A tone that has shrunk points to no fault.
+        found.append(Finding(channel=name, text=text, kind="tone", value=value, normal=was, **fields))
     return found
 
 
@@ -111,7 +127,7 @@ def _what_is_new(observed: Lines, normal: Lines, window: int) -> Floats:
     return passed
 
 
-def _impacts(name: str, transform: np.ndarray, length: int, rate: float | None) -> list[Finding]:
+def _impacts(name: str, transform: np.ndarray, length: int, speeds: Speeds) -> list[Finding]:
     """The rates at which knocks repeat, from the spectrum of their envelope."""
     # Without its negative frequencies a signal is analytic, and half as large.
     envelope = np.asarray(2 * abs(np.fft.ifft(transform, length)), np.float64)
@@ -124,12 +140,10 @@ def _impacts(name: str, transform: np.ndarray, length: int, rate: float | None) 
         place = spectrum.refined(power, peak)
         if all(abs(place - round(place / slower) * slower) > 0.5 + 0.01 * place for slower, _ in rates):
             rates.append((place, peak))
-    found = []
-    for place, _ in sorted(rates, key=lambda each: -power[each[1]])[:_MOST]:
-        frequency, where = _at(place / length, rate)
-        size = float(envelope.max())
-        text = f"{name}: impacts repeat {where}, with peaks of {size:.2g}"
-        found.append(
-            Finding(channel=name, frequency=frequency, text=text, kind="impacts", value=size, normal=0.0)
-        )
-    return found
+    found, size = [], float(envelope.max())
+    for place, _ in sorted(rates, key=lambda each: -power[each[1]]):
+        fields, where, meaning = speeds.place(place / length, 1 / length)
+        text = f"{name}: impacts repeat {where}{meaning * bool(fields.get('part'))}, with peaks of {size:.2g}"
+        found.append(Finding(channel=name, text=text, kind="impacts", value=size, normal=0.0, **fields))
+    # A defect that turns with the shaft swells once a turn, which may be the stronger rate and names no part.
+    return sorted(found, key=lambda each: each.part is None)[:_MOST]

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, get_args
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamdet.errors import FitError, InputError
-from streamdet.fitting import options
+from streamdet.fitting import mechanics, options
 from streamdet.fitting.building import is_pair
 from streamdet.fitting.classes import Recordings, baseline_of, read_classes
 from streamdet.fitting.one_class import build_one_class
@@ -81,6 +82,9 @@ def fit(
     exclude: Iterable[Sequence[Any]] | None = None,
     inputs: Sequence[str] | None = None,
     calendar: str | None = None,
+    speed: float | str | None = None,
+    parts: Mapping[str, float] | None = None,
+    acceleration: str | None = None,
     progress: Progress | None = None,
 ) -> Model:
     """Learn what healthy running looks like, and a threshold that it passes in a share `alpha` of windows.
@@ -91,6 +95,7 @@ def fit(
     `exclude` lists spans of the baseline that are not normal, each as (since, until).
     `inputs` names the channels that drive the machine, and the others are judged given those. With
     `calendar`, the plant's time zone, the hour and the weekday are inputs too.
+    With `speed`, the shaft's rpm or its channel, findings give orders and name the `parts` that those fit.
     docs/library.md describes the other options.
 
     >>> exact = dict(features="raw", scale="none", threshold="bound", bandwidth=1.0, radius=0.1)
@@ -108,9 +113,12 @@ def fit(
     width = classes[0].samples.shape[1]
     drivers = () if inputs is None else options.input_places(inputs, titles, width)
     rate = rate or _rate_of(classes[0])
+    shaft = mechanics.shaft_of(speed, parts, titles, width, rate)
+    unit = mechanics.acceleration_unit(acceleration, rate)
     reason, hop = None, None if hop is None else sample_count("hop", hop, rate)
     if is_word(window, "auto"):
-        window, reason = choose_window(baseline_of(classes), rate, drivers)
+        baseline = baseline_of(classes)
+        window, reason = choose_window(baseline, rate, drivers, mechanics.slow_turn(shaft, baseline))
         if hop and hop > window:
             window, reason = hop, "a window shorter than the hop would leave samples unjudged"
     window = sample_count("window", window, rate)
@@ -179,12 +187,13 @@ def fit(
     )
     chosen.progress("Preparing", 0.0)
     contents = _builder(classes, chosen)(classes, titles, chosen)
+    spec = mechanics.with_mechanics(contents.spec, baseline_of(classes), shaft, unit, rate)
     chosen.progress("Done", 1.0)
     if reason:
         contents.report["window_chosen"] = reason
     if exclusion:
         contents.report["excluded"] = exclusion.report()
-    return Model.sealed(contents)
+    return Model.sealed(replace(contents, spec=spec))
 
 
 def refit(

@@ -88,15 +88,19 @@ def whole_number(name: str, value: Any, least: int) -> int:
     return int(value)
 
 
-def input_places(given: Any, names: Sequence[str] | None, width: int) -> tuple[int, ...]:
+def channel_place(role: str, given: Any, names: Sequence[str] | None, width: int) -> int:
     """Names are matched as in files. A number is a place among the channels, from 0."""
-    known, places = names or [str(c) for c in range(width)], set()
-    for each in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
-        is_number = isinstance(each, numbers.Integral) and 0 <= int(each) < width
-        if (place := int(each) if is_number else find(str(each), known)) is None:
-            remedy = "" if names else ", which have no names: give `channels`"
-            raise InputError(f"the input {each!r} is not among the channels {listed(known)}{remedy}")
-        places.add(place)
+    known = names or [str(c) for c in range(width)]
+    is_number = isinstance(given, numbers.Integral) and 0 <= int(given) < width
+    if (place := int(given) if is_number else find(str(given), known)) is None:
+        remedy = "" if names else ", which have no names: give `channels`"
+        raise InputError(f"{role} {given!r} is not among the channels {listed(known)}{remedy}")
+    return place
+
+
+def input_places(given: Any, names: Sequence[str] | None, width: int) -> tuple[int, ...]:
+    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    places = {channel_place("the input", each, names, width) for each in several}
     if len(places) == width:
         raise InputError(
             "every channel is an input, so none is left to be judged: name only those that drive"

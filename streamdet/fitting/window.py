@@ -14,6 +14,7 @@ from streamdet.units import format_samples
 
 _CYCLES = 4  # in a window, so that each of its frames holds one
 _LEAST_SECONDS = 0.1  # a turn of a shaft at 600 rpm, which faults of gears and bearings repeat with
+_TURNS = 8  # A peak is then placed to within a few percent of the shaft's speed.
 _DAYS = (24, 48, 96, 144, 288, 1440)  # the samples in a day, at the intervals that loggers use
 _LONGEST = 2**14
 _MOST_DAYS = 64  # a budget
@@ -53,8 +54,10 @@ def has_cycle(data: Recordings, day: int) -> bool:
     )
 
 
-def choose_window(data: Recordings, rate: float | None, inputs: tuple[int, ...] = ()) -> tuple[int, str]:
-    """The window, and the reason for it as a sentence."""
+def choose_window(
+    data: Recordings, rate: float | None, inputs: tuple[int, ...] = (), turn: float = 0.0
+) -> tuple[int, str]:
+    """The window, and the reason for it as a sentence. `turn` is the seconds of one turn of the shaft."""
     if inputs:
         data = replace(data, samples=np.delete(data.samples, inputs, axis=1))
     stretch, is_slow = min(int(np.median(data.lengths)), _LONGEST), (rate or np.inf) <= PROCESS_RATE
@@ -78,6 +81,8 @@ def choose_window(data: Recordings, rate: float | None, inputs: tuple[int, ...] 
         period = float(np.median(periods[np.isfinite(periods)]))
         window = 2 ** int(np.ceil(np.log2(max(_CYCLES * period, _CYCLES * SPECTRAL, wanted))))
         why = f"the signal oscillates, with a period of about {format_samples(period, rate)}"
+    if rate and may_oscillate and window < (for_orders := _TURNS * turn * rate):
+        window, why = 2 ** int(np.ceil(np.log2(for_orders))), f"orders need {_TURNS} turns of the shaft"
     return (
         (window, why) if window <= longest else (longest, f"{why}, and the recording is too short for more")
     )

@@ -22,6 +22,7 @@ from streamdet.streams.held import HeldSamples
 from streamdet.streams.history import History
 from streamdet.streams.intake import Admitted, Intake, Stamped
 from streamdet.streams.late import judge_late
+from streamdet.streams.meter import VelocityMeter
 from streamdet.streams.open_alarms import OpenAlarms
 from streamdet.streams.order import Hurry
 from streamdet.streams.outcome import Events, MessageOutcome
@@ -55,6 +56,7 @@ class Stream:
         "history",
         "intake",
         "last_decision",
+        "meter",
         "model",
         "name",
         "position",
@@ -104,6 +106,8 @@ class Stream:
         self.summaries: list[bytes] | None = [] if keeps_summaries and model and model.summary_kind else None
         """Those of its latest windows, as rows of a `Block`. Its owner takes them away."""
         self.detector = self._new_detector()
+        accelerations = model.contents.spec.accelerations if model else ()
+        self.meter = VelocityMeter(accelerations, rate) if accelerations and rate else None
         self.fingerprint = sys.intern(model.fingerprint[:8]) if model else ""
         """The model's, as events give it."""
         self._max_undecided = max(model.window, model.hop) if model else 0
@@ -204,6 +208,8 @@ class Stream:
 
     def _start_after_gap(self) -> None:
         self.history.clear()
+        if self.meter:
+            self.meter.restart()
         if self.detector:
             self.detector.gap()
 
@@ -226,6 +232,10 @@ class Stream:
             self.position = self._offset + detector.position
             raise
         self.position += len(samples)
+        if self.meter:
+            self.meter.add(samples)
+            if decisions:
+                self.meter.measure(detector.faulty)
         keep = start - self._decided
         if keep > self._max_undecided:  # A gap has left samples that will never be decided.
             keep = self._max_undecided

@@ -1,0 +1,45 @@
+"""Measuring a stream's velocities, for its trend and its metrics."""
+
+import math
+
+import numpy as np
+
+from streamdet.findings.velocity import LOWEST, velocities
+from streamdet.spec import Acceleration
+from streamdet.streams.history import History
+from streamdet.wire.codec import Samples
+
+_SECONDS = 0.5  # between measures, and in each: five turns of the slowest tone in the band
+
+
+class VelocityMeter:
+    """Windows may be too short to show slow tones, so it gathers samples of its own. It is not stored."""
+
+    __slots__ = ("_accelerations", "_due", "_rate", "_recent", "_span", "_spoilt", "latest")
+
+    def __init__(self, accelerations: tuple[Acceleration, ...], rate: float) -> None:
+        self._accelerations, self._rate = accelerations, rate
+        self._span, self._recent = math.ceil(_SECONDS * rate), History()
+        self._spoilt: set[int] = set()
+        self.latest: dict[int, float] = {}
+        """In mm/s, by channel."""
+        self.restart()
+
+    def restart(self) -> None:
+        """After a gap, the first measure does not wait, as a burst sensor's whole capture may be brief."""
+        self._recent.clear()
+        self._due = math.floor(self._rate / LOWEST)
+
+    def add(self, samples: Samples) -> None:
+        self._recent.add(samples[-self._span :], self._span)
+        self._due -= len(samples)
+
+    def measure(self, faulty: list[int]) -> None:
+        """Bring `latest` up to date. A `faulty` sensor has no velocity, as a stuck one would read as calm."""
+        self._spoilt.update(faulty)
+        if self._due <= 0:
+            samples = np.asarray(self._recent.latest(self._span), np.float64)
+            found = velocities(samples, self._accelerations, self._rate).tolist()
+            pairs = zip((each.channel for each in self._accelerations), found, strict=True)
+            self.latest = {channel: value for channel, value in pairs if channel not in self._spoilt}
+            self._due, self._spoilt = self._span, set()
