@@ -12,7 +12,7 @@ ROOT = Path(streamdet.__file__).parent
 # Each package's parts, from the top down.
 LAYERS = {
     "streamdet": """
-        __main__ cli checks client daemon streams wire evaluation charts trend
+        __main__ cli checks client daemon streams wire evaluation charts outlook trend
         fitting frames recordings summary wording model
         migration memory detector snapshot findings engine alarms spec methods features kernels simd
         plant_clock samples hold names registry jit zones units files timing envelope escaping counters
