@@ -109,7 +109,7 @@ class Server:
         self._checkpointer = Checkpointer(self._database, loop, self._on_write)
         self._checkpointer.storage_ok = self._folder is not None or config.state == OFF
         self._checkpoints = CheckpointSchedule(loop, self._pool, self._checkpointer)
-        self._trends = Trends(self._pool.knows)
+        self._trends = Trends(self._pool.knows, self._pool.open_alarms)
         self._histories = Histories()
         self._controls = Controls(
             self._folder,

@@ -35,7 +35,7 @@ def test_months_fit_in_bounded_space_and_keep_every_peak_and_count():
 
 def test_a_trend_is_written_seldom_and_only_an_evicted_streams_gives_way(monkeypatch):
     known = {"a", "b"}
-    store = trends.Trends(known.__contains__)
+    store = trends.Trends(known.__contains__, lambda _: False)
     store.limits = Limits(trend_streams=1)
     store.add({"a": windows(0.5), "b": windows(2)})
     assert store.due() == {}
@@ -46,6 +46,29 @@ def test_a_trend_is_written_seldom_and_only_an_evicted_streams_gives_way(monkeyp
     assert store.due() == {"a": None}
     store.add({"b": windows(3)})
     assert store.points("b")["high"].tolist() == [3]
+
+
+def test_an_alarm_begins_a_trend_past_the_limit_and_never_costs_an_older_stream_its_own():
+    alarmed = {"b", "c", "d"}
+    store = trends.Trends(lambda _: True, alarmed.__contains__)
+    store.limits = Limits(trend_streams=1)
+    store.resume(
+        {
+            "b": window_points(np.array([9.0]), np.ones(1)).tobytes(),
+            "z": window_points(np.ones(1), np.ones(1)).tobytes(),
+        }
+    )
+
+    def kept():
+        store.add({name: windows(2) for name in "zbcde"})
+        store.due()
+        return "".join(name for name in "zbcde" if len(store.points(name)))
+
+    assert kept() == "zbcd"
+    alarmed.remove("b")
+    assert kept() == "zbcd"
+    alarmed.clear()
+    assert (kept(), kept(), kept()) == ("zcd", "zd", "zd")
 
 
 def test_the_trend_goes_on_across_a_new_model_and_a_restart(tmp_path, model, other_model, model_file):

@@ -37,25 +37,30 @@ class _Trend:
 
 
 class Trends:
-    """The serving loop adds and saves. Any thread may read."""
+    """The serving loop adds and saves. Any thread may read.
 
-    def __init__(self, is_known: Callable[[str], bool]) -> None:
+    The oldest trends are kept, up to the limit. Beyond it, a stream gets one when it has an alarm.
+    """
+
+    def __init__(self, is_known: Callable[[str], bool], has_alarm: Callable[[str], object]) -> None:
         self.limits = Limits()
-        self._is_known = is_known
+        self._is_known, self._has_alarm = is_known, has_alarm
         self._trends: dict[str, _Trend] = {}
         self._lock = threading.Lock()
         self._is_crowded = False
 
     def resume(self, stored: dict[str, bytes]) -> None:
-        self._trends = {stream: _Trend(points) for stream, points in stored.items()}
+        trends = ((stream, _Trend(points)) for stream, points in stored.items())
+        self._trends = dict(sorted(trends, key=lambda item: item[1].points()["start"].min(initial=np.inf)))
 
     def add(self, windows: dict[str, bytes]) -> None:
         """Take each stream's latest windows, as pairs of float64: time and health."""
         with self._lock:
             for stream, pairs in windows.items():
                 if (trend := self._trends.get(stream)) is None:
-                    if len(self._trends) >= self.limits.trend_streams:
-                        self._is_crowded = True
+                    is_full = len(self._trends) >= self.limits.trend_streams
+                    self._is_crowded |= is_full
+                    if is_full and not (self.limits.trend_streams and self._has_alarm(stream)):
                         _UNTRENDED.add(TOTALS, amount=len(pairs) // _WINDOW_BYTES)
                         continue
                     trend = self._trends[stream] = _Trend()
@@ -69,7 +74,7 @@ class Trends:
             return self._trends.get(stream, _Trend()).points()
 
     def due(self, stopping: bool = False) -> dict[str, bytes | None]:
-        """The trends to store now; None for that of an evicted stream, whose place another needs."""
+        """The trends to store now; None for one whose place another needs."""
         saved: dict[str, bytes | None] = {}
         before = time.monotonic() - SAVE_SECONDS
         with self._lock:
@@ -77,8 +82,15 @@ class Trends:
                 is_due = (trend.unsaved_since or np.inf) < before and len(saved) < SAVES_PER_CALL
                 if is_due or (stopping and trend.unsaved_since):
                     saved[stream], trend.unsaved_since = trend.points().tobytes(), None
-            if self._is_crowded and (gone := next((s for s in self._trends if not self._is_known(s)), None)):
+            if self._is_crowded and (gone := self._next_to_go()):
                 del self._trends[gone]
                 saved[gone] = None
             self._is_crowded = False
         return saved
+
+    def _next_to_go(self) -> str | None:
+        """A trend that an alarm began outlasts it, until there are as many such trends as the limit."""
+        limit = self.limits.trend_streams
+        evicted = [stream for stream in self._trends if not self._is_known(stream)]
+        cleared = [stream for stream in list(self._trends)[limit:] if not self._has_alarm(stream)]
+        return next(iter(evicted or (cleared if len(cleared) > limit else [])), None)
