@@ -14,13 +14,20 @@ from streamdet.wire.events import AlarmEvent
 from streamdet.wording import is_about_inputs, is_teachable
 
 _SILENCES = {"30min": "30 minutes", "2h": "2 hours", "8h": "8 hours", "1d": "1 day", "7d": "1 week"}
+_UNDO = {"undo": True}
+_RELEARN_QUESTION = "Whatever the machine then does will count as normal. Will it be healthy?"
 
 
-def _form(button: str, meaning: str, send: dict[str, object], *fields: Element, **attributes: str) -> Element:
-    sent = msgspec.json.encode(send).decode()
+def _form(
+    place: str, button: str, meaning: str, send: dict[str, object], *fields: Element, **attributes: str
+) -> Element:
+    """A form keeps the focus and what was typed for as long as its `place` is on the page.
+
+    So a control and its undoing share a place, and no place changes when the daemon restarts.
+    """
     inputs = tag("div", *fields, tag("button", button))
-    attributes = {"data_path": "control", "id": f"form-{hash(sent)}"} | attributes
-    return tag("form", tag("p", meaning), inputs, data_send=sent, **attributes)
+    attributes = {"data_path": "control", "id": place} | attributes
+    return tag("form", tag("p", meaning), inputs, data_send=msgspec.json.encode(send).decode(), **attributes)
 
 
 def _choice(label: str, name: str, options: dict[str, str], usual: str) -> Element:
@@ -37,41 +44,46 @@ def _note() -> Element:
 
 def _acknowledging(alarm: AlarmEvent, machine: Machine) -> Element:
     send: dict[str, object] = {"action": "acknowledge", "target": alarm.id}
+    place = f"acknowledge-{alarm.id}"
     if alarm.id in machine.controls.acknowledged:
-        return _form("Take back", f"Alarm {alarm.id[:8]} is acknowledged.", send | {"undo": True})
+        return _form(place, "Take back", f"Alarm {alarm.id[:8]} is acknowledged.", send | _UNDO)
     meaning = f"Tell others that someone is dealing with alarm {alarm.id[:8]}. It stays open."
-    return _form("Acknowledge", meaning, send, _note())
+    return _form(place, "Acknowledge", meaning, send, _note())
 
 
 def _silencing(machine: Machine) -> Element:
     send: dict[str, object] = {"action": "silence", "target": machine.status.stream}
     if machine.controls.silence:
-        return _form("End the silence", "Alarms are recorded, but not sent on.", send | {"undo": True})
+        meaning = "Alarms are recorded, but not sent on."
+        question = f"The stream then relearns. {_RELEARN_QUESTION}" * machine.controls.relearn_after_silence
+        return _form("silence", "End the silence", meaning, send | _UNDO, data_confirm=question)
     meaning = "Stop sending this stream's alarms on for a time, as for maintenance. They are still recorded."
-    return _form("Silence", meaning, send, _choice("How long", "duration", _SILENCES, "2h"), _note())
+    duration = _choice("How long", "duration", _SILENCES, "2h")
+    return _form("silence", "Silence", meaning, send, duration, _note())
 
 
 def _relearning(machine: Machine) -> list[Element]:
     send: dict[str, object] = {"action": "relearn", "target": machine.status.stream}
     if machine.controls.relearn_after_silence:
-        return [
-            _form("Cancel relearning", "It takes a new baseline after the silence.", send | {"undo": True})
-        ]
+        meaning = "It takes a new baseline after the silence."
+        return [_form("relearn-later", "Cancel relearning", meaning, send | _UNDO)]
     meaning = "After a repair, learn anew what is normal. The stream is not judged meanwhile."
-    warning = "Whatever the machine then does will count as normal. Will it be healthy?"
-    forms = [_form("Relearn now", meaning, send, _note(), data_confirm=warning)]
+    forms = [_form("relearn", "Relearn now", meaning, send, _note(), data_confirm=_RELEARN_QUESTION)]
     if machine.controls.silence:
-        later = send | {"after_silence": True}
-        forms.append(_form("Relearn after the silence", "Or begin that later.", later, data_confirm=warning))
+        button, later = "Relearn after the silence", send | {"after_silence": True}
+        forms.append(
+            _form("relearn-later", button, "Or begin that later.", later, data_confirm=_RELEARN_QUESTION)
+        )
     if machine.has_earlier_model:
-        forms.append(_form("Undo relearning", "Bring back the model from before.", send | {"undo": True}))
+        meaning = "Bring back the model from before."
+        question = "Bring back the earlier model? What the stream has learnt since is lost for good."
+        forms.append(_form("undo-relearn", "Undo relearning", meaning, send | _UNDO, data_confirm=question))
     return forms
 
 
-def _lesson(
-    meaning: str, send: dict[str, object], usual: str, *fields: Element, **attributes: str
-) -> Element:
+def _lesson(place: str, meaning: str, send: dict[str, object], usual: str, *fields: Element) -> Element:
     return _form(
+        place,
         "Preview",
         f"{meaning} You see what the lesson would do before it is taken.",
         send,
@@ -87,12 +99,12 @@ def _lesson(
             "stream",
         ),
         data_path="preview",
-        **attributes,
     )
 
 
 def _accepting(alarm: AlarmEvent) -> Element:
     return _lesson(
+        "teach",
         "Teach the model what this alarm was.",
         {"alarm": alarm.id},
         "normal" if is_about_inputs(alarm) else "fault",
@@ -107,12 +119,14 @@ def accepting_span(stream: str) -> Element:
     meaning = (
         "To teach the model what a span was, with all its alarms, drag across the trend or give the dates."
     )
-    return _lesson(meaning, {"stream": stream}, "normal", *ends, id="span")
+    return _lesson("span", meaning, {"stream": stream}, "normal", *ends)
 
 
 def undoing(lesson: Lesson, *words: Content) -> Element:
     question = f"Undo the lesson {lesson.name!r}? The other lessons stay."
-    form = _form("Undo", "", {"undo": lesson.id}, data_path="accept", data_confirm=question)
+    form = _form(
+        f"lesson-{lesson.id}", "Undo", "", {"undo": lesson.id}, data_path="accept", data_confirm=question
+    )
     form[0] = tag("p", *words)
     return form
 
@@ -136,7 +150,7 @@ def controls(machine: Machine, viewer: Viewer, alarm: AlarmEvent | None = None) 
             aria_label="Token",
         )
         meaning = "To acknowledge or silence, give the token from the daemon's security.token_file."
-        forms = [_form("Sign in", meaning, {}, token, id="sign-in")]
+        forms = [_form("sign-in", "Sign in", meaning, {}, token)]
     else:
         text = "This page is read-only until the config has a security.token_file. On the device, use "
         commands = (

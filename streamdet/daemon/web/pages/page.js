@@ -1,6 +1,7 @@
 "use strict";
 // The daemon makes each page whole, with users' text escaped. This fetches it again, and applies what differs.
 const REFRESH_MILLISECONDS = 1000, HIDDEN_MILLISECONDS = 10000, TIMEOUT_MILLISECONDS = 8000;
+const ANSWER_MILLISECONDS = 5000, FAILURE_MILLISECONDS = 30000, MILLISECONDS_PER_LETTER = 60, REST_MILLISECONDS = 500;
 // Which part of "2027-01-31 14:05:09" each style of time shows.
 const TIME_STYLES = {full: [0, 19], minute: [0, 16], day: [0, 10], clock: [11, 19]};
 const byId = id => document.getElementById(id);
@@ -16,17 +17,26 @@ function localize(root) {
   }
 }
 
-// Nodes that stay the same are not touched, so a selection, the focus and half-typed notes all survive.
+// What the script has added to a page, which the daemon's next version of it must not take away.
+const answerBox = byId("answer"), OWN_ATTRIBUTES = ["aria-disabled", "tabindex"];
+
+function kind(node) {
+  if (node.nodeType !== Node.ELEMENT_NODE) return node.nodeName;
+  return node.id || [node.nodeName, node.classList[0], node.getAttribute("name")].join();
+}
+
+// Nodes that stay the same are not touched, so a selection and half-typed notes survive.
 function update(old, fresh) {
   if (old.isEqualNode(fresh)) return;
   if (old.nodeType === Node.TEXT_NODE) {
     old.data = fresh.data;
     return;
   }
-  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const name of old.getAttributeNames()) {
+    if (!fresh.hasAttribute(name) && !OWN_ATTRIBUTES.includes(name)) old.removeAttribute(name);
+  }
   for (const {name, value} of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  const kind = node => node.id || node.nodeName;
-  const unused = [...old.childNodes];
+  const unused = [...old.childNodes].filter(node => node !== answerBox);
   const children = [...fresh.childNodes].map(child => {
     const place = unused.findIndex(node => kind(node) === kind(child));
     if (place < 0) return child;
@@ -35,9 +45,24 @@ function update(old, fresh) {
     return kept;
   });
   for (const node of unused) node.remove();
-  children.forEach((child, place) => {
-    if (old.childNodes[place] !== child) old.insertBefore(child, old.childNodes[place] ?? null);
-  });
+  let next = old.firstChild;
+  for (const child of children) {
+    if (next === answerBox) next = next.nextSibling;
+    if (child === next) next = next.nextSibling;
+    else old.insertBefore(child, next);
+  }
+}
+
+// Moving an element drops its focus. If the element has gone, the focus goes to the nearest thing around it.
+function keepingFocus(change) {
+  const around = [];
+  for (let node = document.activeElement; node; node = node.parentElement) around.push(node);
+  change();
+  let target = around.find(node => node.isConnected);
+  if (target === document.activeElement) return;
+  if (target.matches("form div")) target = target.querySelector("button");
+  if (target.tabIndex < 0) target.tabIndex = -1;
+  target.focus({preventScroll: true});
 }
 
 let answered = Date.now() / 1000, timer, latest = 0;
@@ -55,22 +80,31 @@ async function refresh() {
   }
   if (turn !== latest) return;
   const main = fresh?.getElementById("offline") && fresh.querySelector("main");
-  if (main) {
+  // While the daemon starts, the last that was known stays in view, and with it whatever was being typed.
+  const isCurrent = main && (byId("not-serving") || !fresh.getElementById("not-serving"));
+  if (isCurrent) {
     localize(main);
-    update(document.querySelector("main"), main);
+    keepingFocus(() => update(document.querySelector("main"), main));
     showSpan();
     answered = Date.now() / 1000;
   }
   // A page that kept its last green state would pass for a healthy machine.
   document.title = main ? fresh.title : "No answer from the daemon";
-  document.body.className = main ? "" : "offline";
-  byId("offline").hidden = Boolean(main);
-  if (!main) byId("offline").textContent = `No answer from the daemon. What is shown is from ${localTime(answered)}.`;
+  document.body.className = isCurrent ? "" : "offline";
+  const cause = main ? fresh.querySelector("h1").textContent : document.title;
+  const warning = isCurrent ? "" : `${cause}. What is shown is from ${localTime(answered)}.`;
+  if (byId("offline").textContent !== warning) byId("offline").textContent = warning;
   timer = setTimeout(refresh, document.hidden ? HIDDEN_MILLISECONDS : REFRESH_MILLISECONDS);
 }
 
-function answer(text, ok) {
-  Object.assign(byId("answer"), {textContent: text, className: ok ? "" : "failed", hidden: false});
+let answerTimer;
+
+// An answer is about one moment, so it goes when there has been time to read it. The page shows what holds now.
+function answer(text, ok = true) {
+  clearTimeout(answerTimer);
+  Object.assign(answerBox, {textContent: text.trim(), className: ok ? "" : "failed"});
+  const milliseconds = (ok ? ANSWER_MILLISECONDS : FAILURE_MILLISECONDS) + MILLISECONDS_PER_LETTER * text.length;
+  answerTimer = setTimeout(() => answerBox.replaceChildren(), milliseconds);
 }
 
 async function signIn(token) {
@@ -89,24 +123,44 @@ async function teach(fields) {
   const {draft, text, warning} = await response.json();
   const agreed = confirm(`${text}\n\nTake this lesson?`)
     && (!warning || confirm(`${warning}\n\nWas the machine really healthy?`));
-  return agreed ? post("accept", {draft, confirmed: true}) : new Response("The lesson was not taken.");
+  return agreed ? post("accept", {draft, confirmed: true}) : null;
 }
 
-document.addEventListener("submit", async event => {
-  event.preventDefault();
-  const form = event.target, fields = {...JSON.parse(form.dataset.send), ...Object.fromEntries(new FormData(form))};
-  if (form.dataset.confirm && !confirm(form.dataset.confirm)) return;
+async function send(form) {
+  const fields = {...JSON.parse(form.dataset.send), ...Object.fromEntries(new FormData(form))};
   for (const input of form.querySelectorAll("[type=datetime-local]")) fields[input.name] = unixTime(input);
-  answer("Working…", true);
+  form.after(answerBox);
+  answer("Working…");
+  clearTimeout(answerTimer);
   try {
     const response = await (form.id === "sign-in" ? signIn(fields.token.trim())
       : form.dataset.path === "preview" ? teach(fields) : post(form.dataset.path, fields));
-    answer(await response.text(), response.ok);
+    answer(response ? await response.text() : "The lesson was not taken.", response?.ok);
+    if (response?.ok) form.reset();
   } catch {
     answer("That did not reach the daemon, or its answer was lost.", false);
   }
-  refresh();
+  answerBox.scrollIntoView({block: "nearest"});
+}
+
+// A button turns into its own undoing, so it rests for a moment longer than it takes to press it twice.
+document.addEventListener("submit", async event => {
+  event.preventDefault();
+  const form = event.target, button = form.querySelector("button");
+  if (button.ariaDisabled || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
+  button.ariaDisabled = "true";
+  await send(form);
+  await refresh();
+  setTimeout(() => { button.ariaDisabled = null; }, REST_MILLISECONDS);
 });
+
+// By the second click of a double click, something else may be under the pointer. And a held key repeats.
+for (const type of ["mousedown", "click", "keydown"]) {
+  document.addEventListener(type, event => {
+    const isSecondClick = event.detail > 1 && document.querySelector("button[aria-disabled]");
+    if (isSecondClick || (event.repeat && event.key === "Enter")) event.preventDefault();
+  });
+}
 
 // The span of a lesson is in its form's two dates. Dragging across the trend sets them, and the trend shows them.
 function showSpan() {
@@ -140,7 +194,6 @@ document.addEventListener("pointerup", () => { draggedFrom = null; });
 document.addEventListener("input", showSpan);
 
 document.addEventListener("click", event => {
-  byId("answer").hidden = true;
   if (event.target.id === "sign-out") {
     sessionStorage.removeItem("token");
     refresh();
@@ -152,7 +205,10 @@ const filter = byId("match");
 if (filter) {
   filter.value = new URLSearchParams(location.search).get("match") ?? "";
   filter.addEventListener("input", () => {
-    history.replaceState(null, "", filter.value ? `?${new URLSearchParams({match: filter.value})}` : ".");
+    const address = new URL(location);
+    address.searchParams.delete("page");
+    address.searchParams.set("match", filter.value);
+    history.replaceState(null, "", address);
     refresh();
   });
 }
