@@ -19,7 +19,8 @@ _periods: dict[str, tuple[float, int]] = {}
 
 PROBLEMS: OrderedDict[tuple[str, str], tuple[float, str]] = OrderedDict()
 """For the live page: by event and its stream or plugin, when it was last logged and with what message."""
-_PROBLEM_EVENTS = ("rejected_", "fit_failed", "source_failed", "sink_failed")
+PLUGIN_PROBLEMS = ("source_failed", "sink_failed")
+_PROBLEM_EVENTS = ("rejected_", "fit_failed", *PLUGIN_PROBLEMS)
 _MAX_PROBLEMS = 100
 
 

@@ -39,7 +39,7 @@ class Bench:
         return [(event.stream, event.state) for event in events(self.execute(commands.FindStale))]
 
     def streams(self):
-        return {one.stream: one for one in self.execute(commands.QueryStatus, "oldest", 99).overview.streams}
+        return self.execute(commands.QueryStatus, list(self.execute(commands.QueryStates).survey)).statuses
 
     def state(self, stream):
         status = self.streams()[stream]

@@ -115,7 +115,8 @@ def script(seed):
                 [
                     commands.TakeCheckpoints(*clocks),
                     commands.FindStale(*clocks),
-                    commands.QueryStatus(*clocks, "urgent", 3),
+                    commands.QueryStatus(*clocks, ["a1", "a2"], with_history=True),
+                    commands.QueryStates(*clocks),
                     commands.PublishStates(*clocks, ("a",)),
                     commands.TapSamples(*clocks, chance.choice([(), (), ("a1 ",)])),
                     configure(chance.choice("aac")),

@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 import time
@@ -9,7 +10,7 @@ import streamdet
 from streamdet.charts.strips import WIDTH
 from streamdet.client.simulation import pump
 from streamdet.wire import Message, encode
-from tests.daemon.harness import PATIENCE, TOKEN, Daemon, with_token
+from tests.daemon.harness import PATIENCE, TOKEN, Daemon, free_port, wait_for, with_token
 
 playwright = pytest.importorskip("playwright.sync_api")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -18,6 +19,7 @@ CONFIG = """
 [[streams]]
 match = "fan*"
 learn = 2000
+stale_after = "1h"
 [[streams]]
 match = "quiet*"
 model = "m.sdm"
@@ -25,6 +27,17 @@ stale_after = "0.1s"
 [[streams]]
 match = "[!u]*"
 model = "m.sdm"
+stale_after = "1h"
+"""
+# While these files are in the daemon's folder, workers do not finish starting, and fits fail.
+TRAPS = """
+import os, sys, time
+def is_trapped(module, file):
+    return module in sys.orig_argv and os.path.exists(os.path.join(os.path.dirname(__file__), file))
+while is_trapped("streamdet.daemon.workers.process", "slow"):
+    time.sleep(0.05)
+if is_trapped("streamdet.daemon.learning.fit", "failing"):
+    os._exit(9)
 """
 CUT_OFF = "parts => parts.filter(part => part.scrollWidth > part.clientWidth + 1).length"
 expect = playwright.expect
@@ -32,12 +45,19 @@ expect.set_options(timeout=1000 * PATIENCE)
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not installed")
 
 
+@pytest.fixture(scope="module")
+def model():
+    return streamdet.fit(pump(6000, 0), window=100, channels=["x", "<b>y</b>", "z"], rate=100)
+
+
 @pytest.fixture
-def daemon(tmp_path):
-    streamdet.fit(pump(6000, 0), window=100, channels=["x", "<b>y</b>", "z"], rate=100).save(
-        tmp_path / "m.sdm"
-    )
-    with Daemon(tmp_path, config=with_token(tmp_path) + CONFIG, tcp=True) as running:
+def daemon(request, tmp_path, model):
+    """A test may give more lines of config as its parameter. The pages keep their port across a restart."""
+    model.save(tmp_path / "m.sdm")
+    (tmp_path / "sitecustomize.py").write_text(TRAPS)
+    config = with_token(tmp_path) + getattr(request, "param", "") + CONFIG
+    options, env = ["--metrics", f"127.0.0.1:{free_port()}"], {"PYTHONPATH": str(tmp_path)}
+    with Daemon(tmp_path, config=config, options=options, tcp=True, env=env) as running:
         yield running
 
 
@@ -60,6 +80,14 @@ def fits_and_is_all_text(page):
     assert page.locator(".scroll").evaluate_all(CUT_OFF) == 0
 
 
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def form_of(page, name):
+    return page.locator("form", has=button(page, name))
+
+
 def test_the_page_follows_a_daemon_and_keeps_names_as_text(daemon, page):
     complaints, requests = [], []
     page.on("console", lambda message: complaints.append(message.text))
@@ -75,7 +103,7 @@ def test_the_page_follows_a_daemon_and_keeps_names_as_text(daemon, page):
         sender.send("short", pump(10, 1))
         sender.send("Both", np.concatenate([pump(500, 2, imbalance=5), np.full((100, 3), np.nan)]))
         sender.send("calming", np.concatenate([pump(500, 2, imbalance=5), pump(100, 1)]))
-    expect(page.get_by_role("status")).to_have_text("7 open alarms")
+    expect(page.get_by_role("status")).to_have_text("7 open alarms, 2 streams without good data")
     cards = page.locator("article")
     for text in ("Has 25% of its baseline", "Silent for", "Waiting for its first", "values are missing"):
         expect(cards.filter(has_text=text)).to_have_count(1)
@@ -191,3 +219,132 @@ def test_the_page_says_that_a_channel_was_stuck(daemon):
     with daemon.sender() as sender:
         sender.send("pump", pump(100, 1))
     assert "'y' stayed at one value throughout the baseline" in daemon.get("/stream?name=pump")
+
+
+@pytest.mark.parametrize("daemon", ["workers = 2"], indirect=True)
+def test_a_restart_neither_clears_an_alarm_nor_loses_a_note(daemon, page):
+    with daemon.sender() as sender:
+        sender.send("pump", pump(500, 2, imbalance=5))
+    alarm = wait_for(lambda: daemon.status()["alarms"])[0]["id"]
+    page.goto(f"{daemon.url}/alarm?id={alarm}#token={TOKEN}")
+    note, banner = form_of(page, "Silence").get_by_label("Note"), page.get_by_role("alert")
+    note.fill("Changing the bea")
+    assert page.evaluate("scrollY") > 200
+
+    daemon.stop()
+    expect(banner).to_contain_text("No answer from the daemon")
+    expect(banner).to_be_in_viewport()
+    (daemon.folder / "slow").touch()
+    daemon.launch()
+    expect(banner).to_contain_text("The daemon is starting")
+    expect(page.locator(".badge")).to_have_text("danger")
+    opened = page.context.browser.new_page()
+    for path in ("/", "/stream?name=pump", f"/alarm?id={alarm}"):
+        assert opened.goto(daemon.url + path).status == 503
+        expect(opened.locator("h1")).to_have_text("The daemon is starting or stopping")
+    assert daemon.status()["open_alarms"] is None
+    assert "streamdet_open_alarms" not in daemon.get("/metrics")
+
+    (daemon.folder / "slow").unlink()
+    expect(opened.locator(".badge")).to_have_text("danger")
+    expect(banner).to_be_hidden()
+    expect(note).to_have_value("Changing the bea")
+    expect(note).to_be_focused()
+
+
+@pytest.mark.parametrize("daemon", ["", "workers = 2"], indirect=True)
+def test_every_stream_of_a_large_plant_is_counted_and_can_be_reached(daemon, page):
+    quiet, running = [f"quiet{n:03}" for n in range(100)], [f"pump{n:03}" for n in range(198)]
+    with daemon.sender() as sender:
+        for name in (*quiet, *running):
+            sender.send(name, pump(100, 1))
+    wait_for(lambda: daemon.status()["total"] == 298)
+    with daemon.sender() as sender:
+        for name in ("worn", "quiet-worn"):
+            sender.send(name, pump(500, 2, imbalance=5))
+    page.goto(daemon.url)
+    expect(page.get_by_role("status")).to_have_text("2 open alarms, 101 streams without good data")
+    expect(page.locator("#states a")).to_have_text(
+        ["300 streams", "2 danger", "198 normal", "101 not watched"]
+    )
+    expect(page.locator("#stream-worn .trend")).to_be_visible()  # It came after the 200th.
+    fits_and_is_all_text(page)
+
+    names, in_order = page.locator("h3"), ["quiet-worn", "worn", *quiet, *running]
+    for first in range(0, 300, 60):
+        if first:
+            page.get_by_role("link", name="Next page").last.click()
+        expect(names).to_have_text(in_order[first : first + 60])
+    expect(page.get_by_role("link", name="Next page")).to_have_count(0)
+    expect(page.get_by_role("status")).to_have_class("word danger")
+
+    page.get_by_label("Filter streams").fill(" Worn ")
+    expect(names).to_have_text(["quiet-worn", "worn"])
+    assert len(json.loads(daemon.get("/status?match=worn+"))["streams"]) == 2
+    page.get_by_role("link", name="101 not watched").click()
+    expect(names).to_have_text(["quiet-worn"])
+    page.locator(".open a").click()
+    expect(page.locator(".badge")).to_have_text(["danger", "not watched"])
+    expect(page.locator("#now")).to_contain_text("Silent for")
+    page.goto(f"{daemon.url}/?match=pump19&page=7")
+    expect(names).to_have_text(running[190:])
+
+
+def test_a_control_acts_once_and_keeps_the_focus_and_its_answer_goes(daemon, page):
+    with daemon.sender() as sender:
+        for name in ("a", "b"):
+            sender.send(name, pump(500, 2, imbalance=5))
+    wait_for(lambda: daemon.status()["open_alarms"] == 2)
+    overview, answer = page.context.browser.new_page(), page.locator("#answer")
+    overview.goto(daemon.url)
+    links = overview.get_by_role("link", name="Details")
+    page.clock.install()
+    page.goto(f"{daemon.url}/stream?name=a")
+    page.get_by_label("Token").fill(TOKEN)
+    page.keyboard.press("Enter")
+    expect(page.locator("#controls")).to_be_focused()
+
+    button(page, "Acknowledge").dblclick()
+    expect(button(page, "Take back")).to_be_focused()
+    expect(button(page, "Take back")).to_be_enabled()
+    assert daemon.metric("actions_total") == 1
+
+    links.last.focus()
+    form_of(page, "Silence").get_by_label("Note").focus()
+    page.locator("#silence").evaluate("form => { form.requestSubmit(); form.requestSubmit(); }")
+    expect(button(page, "End the silence")).to_be_focused()
+    expect(answer).to_have_text("a is silenced for 2 h.")
+    above, box, below = (
+        one.bounding_box() for one in (page.locator("#silence"), answer, page.locator("#journal"))
+    )
+    assert above["y"] + above["height"] <= box["y"] < box["y"] + box["height"] <= below["y"]
+    expect(overview.locator("h3")).to_have_text(["b", "a"])
+    expect(links.first).to_be_focused()
+    page.clock.fast_forward(10_000)
+    expect(answer).to_be_hidden()
+    assert daemon.metric("actions_total") == 2
+
+
+def test_undoing_a_relearning_asks_first_and_a_failed_fit_shows_only_where_it_belongs(daemon, page):
+    with daemon.sender() as sender:
+        sender.send("fan1", pump(2000, 1))
+    daemon.wait_for_log("learned")
+    wait_for(lambda: not daemon.workers(), "the process that fits to end")
+    (daemon.folder / "failing").touch()
+    with daemon.sender() as sender:
+        sender.send("fan2", pump(2000, 2))
+    for path in ("/", "/stream?name=fan2"):
+        page.goto(daemon.url + path)
+        expect(page.locator("#trouble")).to_contain_text("The model of fan2 could not be fitted")
+
+    careful, questions = page.context.browser.new_page(), []
+    careful.on(
+        "dialog",
+        lambda box: questions.append(box.message) or (box.dismiss if questions[1:] else box.accept)(),
+    )
+    careful.goto(f"{daemon.url}/stream?name=fan1#token={TOKEN}")
+    button(careful, "Relearn now").click()
+    button(careful, "Undo relearning").click()
+    assert "is lost for good" in questions[1]
+    assert daemon.metric("actions_total") == 1
+    expect(careful.locator("#trouble")).to_have_count(0)

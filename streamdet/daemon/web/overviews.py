@@ -1,38 +1,66 @@
 """Asking the workers about their streams, from a thread of the HTTP port."""
 
-import math
 import threading
 import time
 from concurrent.futures import Future, wait
 from functools import partial
 
+from msgspec.structs import replace
+
+from streamdet.daemon.health import Health
 from streamdet.daemon.loop import Loop
-from streamdet.daemon.workers.commands import QueryStatus, Reply, clocks
+from streamdet.daemon.workers.commands import QueryStates, QueryStatus, Reply, clocks
 from streamdet.daemon.workers.handles import WorkerHandle
 from streamdet.daemon.workers.pool import Pool
-from streamdet.daemon.workers.status import Overview, Selection, merge, stalled_overview
+from streamdet.daemon.workers.status import Brief, StreamStatus, stalled_status
 
 _TIMEOUT_SECONDS = 2.0
-# However often it is asked, the loop spends no more than this share of its time on one kind of overview.
+# However often it is asked, the loop spends no more than this share of its time on one kind of query.
 _MAX_SHARE_OF_LOOP = 0.05
 
 
-class Overviews:
-    """One kind of overview, for one viewer at a time. No answer is ever shown twice, or to another viewer."""
+class NotServingError(Exception):
+    """The daemon is starting or stopping. It cannot say which alarms are open, and must not say none."""
 
-    def __init__(self, which: Selection, loop: Loop, pool: Pool) -> None:
-        self._which, self._loop, self._pool = which, loop, pool
+
+class Overviews:
+    """For one viewer at a time. No answer is ever shown twice, or to another viewer.
+
+    The streams of a worker that does not answer in time are stale.
+    """
+
+    def __init__(self, loop: Loop, pool: Pool, health: Health) -> None:
+        self._loop, self._pool, self._health = loop, pool, health
         self._one_at_a_time = threading.Lock()
         self._answers: dict[WorkerHandle, Future[Reply]] = {}
-        self._not_before = 0.0
+        self._not_before: dict[type, float] = {}
 
-    def ask(self, limit: int, match: str = "") -> Overview:
-        """The streams now. Those of a worker that does not answer in time are stale."""
-        workers, is_urgent = self._pool.workers, self._which != "oldest"
-        # With several workers, each lists its own share of the oldest, so that the set of series is steady.
-        each = limit if is_urgent else math.ceil(limit / len(workers))
+    def survey(self) -> list[Brief]:
+        """Every stream, in brief."""
+        return [
+            Brief(name, reply.survey.get(name, "waiting") if reply else "stale", alarms, place)
+            for worker, reply in self._ask(QueryStates(*clocks())).items()
+            for place, (name, alarms) in enumerate(worker.open_alarms.copy().items())
+        ]
+
+    def describe(self, names: list[str], with_history: bool = False) -> list[StreamStatus]:
+        """Those of these streams that exist, in the same order."""
+        found: dict[str, StreamStatus] = {}
+        for worker, reply in self._ask(QueryStatus(*clocks(), names, with_history)).items():
+            if reply:
+                found |= reply.statuses
+            else:
+                known = worker.open_alarms.copy()
+                found |= {name: stalled_status(name, known[name]) for name in names if name in known}
+        return [found[name] for name in names if name in found]
+
+    def _ask(self, query: QueryStates | QueryStatus) -> dict[WorkerHandle, Reply | None]:
+        if not self._health.ready:
+            raise NotServingError
+        workers = self._pool.workers
         with self._one_at_a_time:
-            time.sleep(min(_TIMEOUT_SECONDS / 2, max(0, self._not_before - time.monotonic())))
+            pause = self._not_before.get(type(query), 0) - time.monotonic()
+            time.sleep(min(_TIMEOUT_SECONDS / 2, max(0, pause)))
             # A worker that still owes an earlier answer is neither asked again nor waited for.
             asked: dict[WorkerHandle, Future[Reply]] = {
                 worker: Future()
@@ -40,23 +68,15 @@ class Overviews:
                 if worker not in self._answers or self._answers[worker].done()
             }
             self._answers.update(asked)
-            self._loop.post(partial(self._query, asked, each, match))
+            self._loop.post(partial(self._query, asked, query))
             wait(asked.values(), _TIMEOUT_SECONDS)
-        parts = []
-        for worker in workers:
-            answer = asked.get(worker)
-            overview = answer.result().overview if answer and answer.done() else None
-            parts.append(
-                overview
-                or stalled_overview(
-                    worker.open_alarms.copy(), match, self._which, None if is_urgent else each
-                )
-            )
-        return merge(parts, is_urgent, limit)
+        return dict.fromkeys(workers) | {
+            worker: answer.result() for worker, answer in asked.items() if answer.done()
+        }
 
-    def _query(self, asked: dict[WorkerHandle, Future[Reply]], limit: int, match: str) -> None:
+    def _query(self, asked: dict[WorkerHandle, Future[Reply]], query: QueryStates | QueryStatus) -> None:
         """The only method that runs on the loop."""
         now, began = clocks()
         for worker, answer in asked.items():
-            worker.submit(QueryStatus(now, began, self._which, limit, match), answer.set_result)
-        self._not_before = began + (time.monotonic() - began) / _MAX_SHARE_OF_LOOP
+            worker.submit(replace(query, now=now, monotonic=began), answer.set_result)
+        self._not_before[type(query)] = began + (time.monotonic() - began) / _MAX_SHARE_OF_LOOP

@@ -1,10 +1,12 @@
 """What the HTTP port says about the daemon. It runs on the port's threads, and asks the loop for streams."""
 
+import contextlib
 import time
 from importlib.metadata import version
 
 import msgspec
 from msgspec.structs import replace
+from prometheus_client.core import Metric
 
 from streamdet.daemon.alarms import AlarmAnnouncer, AlarmGate
 from streamdet.daemon.config.schema import Limits
@@ -14,11 +16,12 @@ from streamdet.daemon.loop import Loop
 from streamdet.daemon.metrics import exposition
 from streamdet.daemon.storage.checkpointer import Checkpointer
 from streamdet.daemon.transport.runners import RunningPlugins
-from streamdet.daemon.web.overviews import Overviews
+from streamdet.daemon.web.listing import Listing
+from streamdet.daemon.web.overviews import NotServingError, Overviews
 from streamdet.daemon.web.stream_metrics import control_metrics, stream_metrics
 from streamdet.daemon.workers.pool import Pool
-from streamdet.daemon.workers.status import Overview, StreamStatus
-from streamdet.wire.events import STATES
+from streamdet.daemon.workers.status import StreamStatus, overview_of
+from streamdet.wire.events import STATES, urgency
 
 _STATUS_STREAMS = 200
 _STUCK_SECONDS = 60
@@ -39,18 +42,15 @@ class Reporter:
         self.limits = Limits()
         self.health, self.alarms, self.gate, self._models = health, alarms, gate, models
         self._loop, self._pool, self._checkpointer, self._plugins = loop, pool, checkpointer, plugins
-        self._oldest, self._urgent = Overviews("oldest", loop, pool), Overviews("urgent", loop, pool)
-        self._named = Overviews("named", loop, pool)
+        # Each kind of viewer has its own, so that none waits for another.
+        self._scraping, self.listing, self._naming = (Overviews(loop, pool, health) for _ in range(3))
 
     @property
     def storage_ok(self) -> bool:
         return self._checkpointer.storage_ok
 
-    def most_urgent(self, limit: int, match: str) -> Overview:
-        return self._urgent.ask(limit, match) if self.health.ready else Overview()
-
     def named(self, stream: str) -> StreamStatus | None:
-        return next(iter(self._named.ask(1, stream).streams), None) if self.health.ready else None
+        return next(iter(self._naming.describe([stream])), None)
 
     def ready(self) -> bool:
         return self.health.ready and self.healthy()
@@ -61,27 +61,34 @@ class Reporter:
         return not (self.health.ready and is_stuck)
 
     def metrics(self) -> bytes:
-        overview = self._oldest.ask(self.limits.metric_streams) if self.health.ready else Overview()
-        controls = self.gate.streams.copy()
+        families = [self._pool.latency.metric(), *self._plugins.metrics()]
+        with contextlib.suppress(NotServingError):
+            families += self._stream_metrics()
+        return exposition(families)
+
+    def _stream_metrics(self) -> list[Metric]:
+        briefs, limit = self._scraping.survey(), self.limits.metric_streams
+        # With several workers, each lists its own share of the oldest, so that the set of series is steady.
+        share = limit / len(self._pool.workers)
+        oldest = sorted(brief.stream for brief in briefs if brief.place < share)[:limit]
+        overview, controls = overview_of(briefs, self._scraping.describe(oldest)), self.gate.streams.copy()
         silenced = sum(len(self._pool.open_alarms(name)) for name, each in controls.items() if each.silence)
-        of_streams = *stream_metrics(overview), *control_metrics(overview, controls, silenced)
-        return exposition([self._pool.latency.metric(), *self._plugins.metrics(), *of_streams])
+        return [*stream_metrics(overview), *control_metrics(overview, controls, silenced)]
 
     def status(self, match: str) -> bytes:
-        overview = self.most_urgent(_STATUS_STREAMS, match)
+        try:
+            streams = self._streams(match)
+        except NotServingError:
+            streams = {"ready": False, "total": None, "states": None, "open_alarms": None, "streams": []}
         return msgspec.json.encode(
             {
                 "version": version("streamdet"),
                 "time": time.time(),
                 "started": self.health.started,
-                "ready": self.health.ready,
                 "lag": self.health.lag,
                 "storage_ok": self.storage_ok,
                 "config_ok": self.health.reload_error is None,
-                "total": sum(overview.states.values()),
-                "states": dict.fromkeys(STATES, 0) | overview.states,
-                "open_alarms": sum(overview.open_alarms.values()),
-                "streams": overview.streams,
+                **streams,
                 "alarms": list(self.alarms.recent)[::-1],
                 "standing_out": self._models.standing_out,
                 "controls": {
@@ -89,3 +96,19 @@ class Reporter:
                 },
             }
         )
+
+    def _streams(self, match: str) -> dict[str, object]:
+        briefs = self.listing.survey()
+        found = sorted(
+            Listing(match).select(briefs),
+            key=lambda brief: (urgency(brief.state, brief.alarms), brief.stream),
+        )
+        names = [brief.stream for brief in found[:_STATUS_STREAMS]]
+        overview = overview_of(briefs, self.listing.describe(names, with_history=True))
+        return {
+            "ready": True,
+            "total": len(briefs),
+            "states": dict.fromkeys(STATES, 0) | overview.states,
+            "open_alarms": sum(overview.open_alarms.values()),
+            "streams": overview.streams,
+        }

@@ -70,8 +70,8 @@ class _Handler(BaseHTTPRequestHandler):
         elif path == "/page.js":
             self._send(HTTPStatus.OK, SCRIPT, "text/javascript; charset=utf-8")
         else:
-            is_found, page = site.page(path, fields, viewer_of(self.headers, site.loaded, self.server.host))
-            self._send(HTTPStatus.OK if is_found else HTTPStatus.NOT_FOUND, page, "text/html; charset=utf-8")
+            status, page = site.page(path, fields, viewer_of(self.headers, site.loaded, self.server.host))
+            self._send(status, page, "text/html; charset=utf-8")
 
     do_HEAD = do_GET
 

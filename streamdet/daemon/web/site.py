@@ -3,6 +3,7 @@
 import functools
 import time
 from collections.abc import Mapping
+from http import HTTPStatus
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -20,16 +21,17 @@ from streamdet.daemon.storage.records import Action
 from streamdet.daemon.storage.trends import Trends
 from streamdet.daemon.web.accepting import Accepting
 from streamdet.daemon.web.access import Viewer
+from streamdet.daemon.web.listing import Listing
+from streamdet.daemon.web.overviews import NotServingError
 from streamdet.daemon.web.pages import alarm, layout, learnt, overview, stream
 from streamdet.daemon.web.pages.parts import Machine
 from streamdet.daemon.web.reporter import Reporter
-from streamdet.daemon.workers.status import StreamStatus
+from streamdet.daemon.workers.status import BLIND_STATES, Brief, StreamStatus
 from streamdet.errors import InputError, StreamdetError
 from streamdet.model import Model
-from streamdet.wire.events import AlarmEvent
+from streamdet.wire.events import AlarmEvent, urgency
 
 PAGES = ("/", "/stream", "/alarm")
-_MOST_CARDS = 60
 _MOST_EVENTS = 500
 
 
@@ -52,21 +54,27 @@ class Site:
         self.loaded, self.lessons, self._models = loaded, Accepting(folder), models
         self._folder, self._reporter, self._controls, self._trends = folder, reporter, controls, trends
 
-    def page(self, path: str, query: Mapping[str, str], viewer: Viewer) -> tuple[bool, bytes]:
-        """Whether what the page is about was found, and the page."""
-        is_found = True
+    def page(self, path: str, query: Mapping[str, str], viewer: Viewer) -> tuple[HTTPStatus, bytes]:
+        status, about = HTTPStatus.OK, None
         try:
+            if not self._reporter.health.ready:
+                raise NotServingError
             if path == "/stream":
-                title, content = self._stream(query.get("name", ""), query.get("span", ""), viewer)
+                about = query.get("name", "")
+                title, content = self._stream(about, query.get("span", ""), viewer)
             elif path == "/alarm":
-                title, content = self._alarm(query.get("id", ""), viewer)
+                events = self._controls.history_of(query.get("id", ""))
+                about = events[0].stream
+                title, content = self._alarm(events, viewer)
             else:
-                title, content = self._overview(query.get("match", ""))
+                title, content = self._overview(Listing.of_query(query))
+        except NotServingError:
+            status, (title, content) = HTTPStatus.SERVICE_UNAVAILABLE, layout.not_serving()
         except StreamdetError:
             text = "The daemon knows of no such stream or alarm. It may have been forgotten."
-            is_found, title, content = False, "Not found", [tag("p", text)]
-        troubles = layout.troubles(self._reporter.health, self._reporter.storage_ok, viewer)
-        return is_found, layout.page(title, troubles, content, viewer, is_overview=path == "/")
+            status, title, content = HTTPStatus.NOT_FOUND, "Not found", [tag("p", text)]
+        troubles = layout.troubles(self._reporter.health, self._reporter.storage_ok, viewer, about)
+        return status, layout.page(title, troubles, content, viewer, is_overview=path == "/")
 
     def control(self, body: bytes) -> str:
         return self._controls.execute(msgspec.json.decode(body, type=Request), "page")
@@ -88,10 +96,18 @@ class Site:
             return read_history(self._folder, name, _MOST_EVENTS)
         return [entry for entry in self._recent() if entry.stream == name]
 
-    def _overview(self, match: str) -> tuple[str, list[Element]]:
-        found = self._reporter.most_urgent(_MOST_CARDS, match)
-        entries = [entry for entry in self._recent() if match.casefold() in entry.stream.casefold()]
-        return overview.content(found, [self._machine(status) for status in found.streams], entries)
+    def _overview(self, listing: Listing) -> tuple[str, list[Element]]:
+        briefs = self._reporter.listing.survey()
+        found = sorted(listing.select(briefs), key=self._by_need)
+        listing, names = listing.cut([brief.stream for brief in found])
+        machines = [self._machine(status) for status in self._reporter.listing.describe(names)]
+        return overview.content(briefs, listing, len(found), machines, self._recent())
+
+    def _by_need(self, brief: Brief) -> tuple[int, int, str]:
+        """A machine that has been silenced is being seen to, so those in trouble unattended go before it."""
+        is_silenced = self._reporter.gate.of(brief.stream).silence is not None
+        group = 1 if is_silenced else 0 if brief.alarms or brief.state in BLIND_STATES else 2
+        return group, urgency(brief.state, brief.alarms), brief.stream
 
     def _stream(self, name: str, span: str, viewer: Viewer) -> tuple[str, list[Element]]:
         if (status := self._reporter.named(name)) is None:
@@ -104,8 +120,7 @@ class Site:
             ]
         return stream.content(self._machine(status), self._journal(name), about_model, span, viewer)
 
-    def _alarm(self, alarm_id: str, viewer: Viewer) -> tuple[str, list[Element]]:
-        events = self._controls.history_of(alarm_id)
+    def _alarm(self, events: list[AlarmEvent], viewer: Viewer) -> tuple[str, list[Element]]:
         name, status = events[0].stream, self._reporter.named(events[0].stream)
         actions = [
             one for one in self._journal(name) if isinstance(one, Action) and one.alarm == events[0].id

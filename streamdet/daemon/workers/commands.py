@@ -12,11 +12,11 @@ from streamdet.counters import Counts
 from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.storage.changes import Changes
 from streamdet.daemon.storage.records import Checkpoint
-from streamdet.daemon.workers.status import Overview, Selection
+from streamdet.daemon.workers.status import StreamStatus
 from streamdet.decisions import DecisionName
 from streamdet.streams.baseline import BaselineLength
 from streamdet.streams.summaries import Block
-from streamdet.wire.events import Ack, AlarmEvent, StaleReason
+from streamdet.wire.events import Ack, AlarmEvent, StaleReason, State
 
 
 class Route(msgspec.Struct, frozen=True):
@@ -150,12 +150,15 @@ class HandOverWindows(Command):
     stream: str
 
 
-class QueryStatus(Command):
-    """Describe up to `limit` streams whose names contain `match` in any case, or the one that it names."""
+class QueryStates(Command):
+    """Name the state of every stream."""
 
-    which: Selection
-    limit: int
-    match: str = ""
+
+class QueryStatus(Command):
+    """Describe those of these streams that the worker has."""
+
+    streams: list[str]
+    with_history: bool = False
 
 
 AnyCommand = (
@@ -170,6 +173,7 @@ AnyCommand = (
     | PublishStates
     | RestartBaseline
     | HandOverWindows
+    | QueryStates
     | QueryStatus
 )
 
@@ -206,4 +210,7 @@ class Reply(msgspec.Struct, omit_defaults=True):
     """`changes` should not wait for the next checkpoint."""
     more: bool = False
     """A gradual command has streams left."""
-    overview: Overview | None = None
+    survey: dict[str, State] = {}
+    """The answer to `QueryStates`."""
+    statuses: dict[str, StreamStatus] = {}
+    """The answer to `QueryStatus`."""

@@ -1,21 +1,33 @@
 """Streams as /status and /metrics show them."""
 
 from collections import Counter
-from collections.abc import Mapping
-from itertools import islice
-from typing import Literal
 
 import msgspec
 
 from streamdet.daemon.workers.explanations import EXPLANATIONS
-from streamdet.decisions import DecisionName
-from streamdet.wire.events import AlarmEvent, State, urgency
+from streamdet.decisions import SEVERITIES, DecisionName
+from streamdet.wire.events import AlarmEvent, State, severity_level
 
-Selection = Literal["oldest", "urgent", "named"]
+BLIND_STATES = ("stale", "invalid")
+"""Those in which a stream should be judged, and is not."""
 
 
-def is_match(name: str, match: str, which: Selection) -> bool:
-    return name == match if which == "named" else not match or match.casefold() in name.casefold()
+class Brief(msgspec.Struct, frozen=True, gc=False):
+    """Enough of a stream to count, filter and sort it."""
+
+    stream: str
+    state: State
+    alarms: list[AlarmEvent]
+    place: int
+    """How many of its worker's streams are older."""
+
+    @property
+    def marks(self) -> list[str]:
+        """What it is counted under: its worst severity or else its state, and a blind state in any case."""
+        if not self.alarms:
+            return [self.state]
+        worst = SEVERITIES[severity_level(self.alarms) - 1]
+        return [worst, self.state] if self.state in BLIND_STATES else [worst]
 
 
 class StreamStatus(msgspec.Struct, gc=False):
@@ -45,48 +57,33 @@ class StreamStatus(msgspec.Struct, gc=False):
 class Overview(msgspec.Struct):
     """Counts over all streams, and the details of some."""
 
-    states: dict[str, int] = {}
-    open_alarms: dict[str, int] = {}
-    streams: list[StreamStatus] = []
+    states: dict[str, int]
+    open_alarms: dict[str, int]
+    streams: list[StreamStatus]
 
 
-def stalled_overview(
-    open_alarms: Mapping[str, list[AlarmEvent]], match: str, which: Selection, limit: int | None
-) -> Overview:
-    """The streams of a worker that does not answer. None is being judged, and only their alarms are known."""
-    streams = [
-        StreamStatus(
-            stream=name,
-            state="stale",
-            alarm=alarms[-1] if alarms else None,
-            statistic=None,
-            threshold=None,
-            reason="worker_stalled",
-            label=None,
-            model=None,
-            samples=0,
-            seen=0,
-            decisions={},
-            gaps=0,
-            learned=None,
-            history=[],
-            explanation=EXPLANATIONS["worker_stalled"],
-            alarms=tuple(alarms),
-        )
-        for name, alarms in islice(open_alarms.items(), limit)
-        if is_match(name, match, which)
-    ]
-    kinds = Counter(alarm.kind for alarms in open_alarms.values() for alarm in alarms)
-    return Overview({"stale": len(open_alarms)}, kinds, streams)
+def overview_of(briefs: list[Brief], streams: list[StreamStatus]) -> Overview:
+    kinds = Counter[str](alarm.kind for brief in briefs for alarm in brief.alarms)
+    return Overview(Counter(brief.state for brief in briefs), kinds, streams)
 
 
-def merge(parts: list[Overview], urgent_first: bool, limit: int) -> Overview:
-    """The workers' overviews as one, with up to `limit` streams."""
-    streams = sorted((status for part in parts for status in part.streams), key=lambda status: status.stream)
-    if urgent_first:
-        streams.sort(key=lambda status: urgency(status.state, status.alarms))
-    states, open_alarms = Counter[str](), Counter[str]()
-    for part in parts:
-        states.update(part.states)
-        open_alarms.update(part.open_alarms)
-    return Overview(states, open_alarms, streams[:limit])
+def stalled_status(name: str, alarms: list[AlarmEvent]) -> StreamStatus:
+    """A stream of a worker that does not answer. It is not being judged, and only its alarms are known."""
+    return StreamStatus(
+        stream=name,
+        state="stale",
+        alarm=alarms[-1] if alarms else None,
+        statistic=None,
+        threshold=None,
+        reason="worker_stalled",
+        label=None,
+        model=None,
+        samples=0,
+        seen=0,
+        decisions={},
+        gaps=0,
+        learned=None,
+        history=[],
+        explanation=EXPLANATIONS["worker_stalled"],
+        alarms=tuple(alarms),
+    )

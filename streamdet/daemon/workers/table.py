@@ -1,9 +1,6 @@
 """The streams of one worker. It executes commands, and touches no socket or file."""
 
-import heapq
-from collections import Counter
 from collections.abc import Iterable
-from itertools import islice
 
 from streamdet.daemon.storage.database import STORAGE_ERRORS
 from streamdet.daemon.storage.records import Checkpoint
@@ -12,12 +9,11 @@ from streamdet.daemon.workers.commands import Command, LogLine, Reply, Route, Vo
 from streamdet.daemon.workers.messages import MessageHandler
 from streamdet.daemon.workers.roster import Roster
 from streamdet.daemon.workers.state import StreamState
-from streamdet.daemon.workers.status import Overview, is_match
 from streamdet.errors import StorageError
 from streamdet.model import Model
 from streamdet.streams.counters import MISSING_SAMPLES, UNJUDGED_SAMPLES
 from streamdet.streams.held import HeldSamples
-from streamdet.wire.events import encode_event, urgency
+from streamdet.wire.events import encode_event
 
 # A gradual command takes at most this many steps, of at least so many streams: a fraction of a millisecond.
 _MOST_STEPS, _LEAST_CHECKPOINTS_PER_STEP, _LEAST_SWEPT_PER_STEP = 500, 2, 32
@@ -71,10 +67,12 @@ class StreamTable:
             case commands.HandOverWindows():
                 if asked := self._roster.streams.get(command.stream):
                     results.checkpoint(asked, command, reply)
-            case commands.QueryStatus():
-                for state in self._roster.streams.values():
+            case commands.QueryStates():
+                for name, state in self._roster.streams.items():
                     self._roster.look_at(state, command, reply)
-                reply.overview = self._overview(command, reply)
+                    reply.survey[name] = state.state
+            case commands.QueryStatus():
+                self._describe(command, reply)
         if reply.states:
             has_mirrors = self._roster.config.has_mirrors
             reply.states = self._states(reply.states, command, reply) if has_mirrors else {}
@@ -238,24 +236,12 @@ class StreamTable:
             if name in whole_names or name.startswith(starts)
         ]
 
-    def _overview(self, query: commands.QueryStatus, reply: Reply) -> Overview:
-        states = self._roster.streams.values()
-        found = (state for state in states if is_match(state.stream.name, query.match, query.which))
-        if query.which == "urgent":
-            chosen = heapq.nsmallest(
-                query.limit,
-                found,
-                key=lambda each: (urgency(each.state, each.stream.alarms.values()), each.stream.name),
-            )
-        else:
-            chosen = list(islice(found, query.limit))
-        for state in chosen:
-            results.settle(state, query, reply)
-        return Overview(
-            Counter(each.state for each in states),
-            Counter(kind for each in states for kind in each.stream.alarms),
-            [each.status(with_history=query.which == "urgent") for each in chosen],
-        )
+    def _describe(self, query: commands.QueryStatus, reply: Reply) -> None:
+        for name in query.streams:
+            if state := self._roster.streams.get(name):
+                self._roster.look_at(state, query, reply)
+                results.settle(state, query, reply)
+                reply.statuses[name] = state.status(query.with_history)
 
 
 def _ready_model(content: bytes) -> Model:

@@ -31,6 +31,12 @@ def _ended(alarm: AlarmEvent, last: AlarmEvent) -> Element:
     )
 
 
+def _now(machine: parts.Machine | None) -> list[Element]:
+    if machine is None:
+        return [tag("p", "The daemon has forgotten this stream, and no longer watches it.", class_="blind")]
+    return [*parts.present(machine), *parts.silence_note(machine)]
+
+
 def content(
     events: list[AlarmEvent],
     actions: list[Action],
@@ -43,10 +49,11 @@ def content(
     is_open = machine is not None and any(alarm.id == one.id for one in machine.alarms)
     state = (alarm.severity, alarm.severity) if is_open else ("cleared", "plain")
     heading = tag("h1", "Alarm on ", parts.stream_link(alarm.stream))
+    badges = parts.badges(machine, *state) if machine else [parts.badge(*state)]
     shown = [
-        tag("div", heading, parts.badge(*state), class_="title"),
+        tag("div", heading, *badges, class_="title"),
         parts.open_alarm(alarm, machine) if machine and is_open else _ended(alarm, events[-1]),
-        *(parts.silence_note(machine) if machine else []),
+        tag("section", tag("h2", "The stream now"), *_now(machine), id="now"),
         tag("section", tag("h2", "At ", parts.moment(alarm.time)), *figures, id="evidence"),
     ]
     if machine:

@@ -8,10 +8,11 @@ from xml.etree.ElementTree import Element
 from streamdet import units
 from streamdet.charts.markup import document, tag
 from streamdet.daemon.health import Health
-from streamdet.daemon.logs import PROBLEMS
+from streamdet.daemon.logs import PLUGIN_PROBLEMS, PROBLEMS
 from streamdet.daemon.web.access import Viewer
 from streamdet.daemon.web.pages.parts import moment
 from streamdet.wire.codec import MAX_NAME
+from streamdet.wording import counted
 
 SCRIPT = files(__package__).joinpath("page.js").read_bytes()
 _STYLE = files(__package__).joinpath("page.css").read_text("utf-8")
@@ -33,10 +34,25 @@ def _problem(event: str, subject: str, cause: str, viewer: Viewer) -> str:
     return f"The {event.removesuffix('_failed')} {subject} failed: {guarded}."
 
 
-def troubles(health: Health, storage_ok: bool, viewer: Viewer) -> list[Element]:
+def _recent_problems(about: str | None, viewer: Viewer) -> list[Element]:
+    """Those of the daemon as a whole come first, so that many streams' problems cannot crowd them out."""
+    recent = []
+    for (event, subject), (when, cause) in PROBLEMS.copy().items():
+        is_of_stream = bool(subject) and event not in PLUGIN_PROBLEMS
+        if time.time() - when < _PROBLEM_SECONDS and (not is_of_stream or about in (None, subject)):
+            recent.append((is_of_stream and about is None, event, subject, cause, when))
+    shown = [
+        tag("li", _problem(event, subject, cause, viewer), " Last at ", moment(when), ".")
+        for _, event, subject, cause, when in sorted(recent)[:_MOST_PROBLEMS]
+    ]
+    if more := len(recent) - len(shown):
+        shown.append(tag("li", f"The daemon's log has {counted(more, 'more such problem')}."))
+    return shown
+
+
+def troubles(health: Health, storage_ok: bool, viewer: Viewer, about: str | None) -> list[Element]:
+    """A page that is `about` one stream leaves out the problems of the others."""
     texts = []
-    if not health.ready:
-        texts.append("The daemon is starting or stopping.")
     if not storage_ok:
         texts.append("The state folder cannot be written. Detection goes on, but is not saved.")
     if health.lag > _LAG_SECONDS:
@@ -44,11 +60,15 @@ def troubles(health: Health, storage_ok: bool, viewer: Viewer) -> list[Element]:
     if health.reload_error:
         cause = health.reload_error if viewer.has_token else _SEE_LOG
         texts.append(f"The last reload was refused, so the old config and models are in force: {cause}.")
-    recent = [item for item in PROBLEMS.copy().items() if time.time() - item[1][0] < _PROBLEM_SECONDS]
-    return [tag("li", text) for text in texts] + [
-        tag("li", _problem(event, subject, cause, viewer), " Last at ", moment(when), ".")
-        for (event, subject), (when, cause) in sorted(recent[-_MOST_PROBLEMS:])
-    ]
+    return [tag("li", text) for text in texts] + _recent_problems(about, viewer)
+
+
+def not_serving() -> tuple[str, list[Element]]:
+    """The title and the parts of every page while the daemon does not know the state of its streams."""
+    title = "The daemon is starting or stopping"
+    text = "No machine is being judged, and alarms may be open. This page fills in as soon as it is ready."
+    heading = tag("div", tag("h1", title, class_="word warning"), class_="title", id="not-serving")
+    return title, [heading, tag("p", text)]
 
 
 def page(
@@ -58,18 +78,19 @@ def page(
     search = tag("input", id="match", type="search", maxlength=MAX_NAME, placeholder=label, aria_label=label)
     header = tag("header", tag("a", "streamdet", href=".", class_="home"))
     header.append(search if is_overview else tag("a", "All streams", href="."))
-    footer = tag("footer", f"Version {_VERSION} · ", tag("a", "metrics", href="metrics"), " · ")
-    footer.append(tag("a", "status", href="status"))
+    links = tag("a", "metrics", href="metrics"), " · ", tag("a", "status", href="status")
+    printed = tag("span", "As of ", moment(time.time()), " · ", class_="printed")
+    footer = tag("footer", printed, f"Version {_VERSION} · ", *links)
     if viewer.has_token:
         footer.append(tag("button", "Sign out", id="sign-out", type="button"))
     trouble = [tag("ul", *problems, id="trouble")] if problems else []
     body = tag(
         "body",
         header,
-        tag("p", id="offline", role="alert", hidden=""),
+        tag("p", id="offline", role="alert"),
         tag("noscript", "Without JavaScript, this page does not refresh and its buttons do nothing."),
         tag("main", *trouble, *content, footer),
-        tag("p", id="answer", aria_live="polite", hidden=""),
+        tag("p", id="answer", aria_live="polite"),
     )
     head = tag("link", rel="icon", href="data:,"), tag("script", src="page.js", defer="")
     return document(f"{title} · streamdet", body, _STYLE, *head)

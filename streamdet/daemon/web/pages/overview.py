@@ -1,76 +1,105 @@
 """The first page: which machines need attention."""
 
+from collections import Counter
 from xml.etree.ElementTree import Element
 
 from streamdet.charts.markup import tag
 from streamdet.daemon.storage.records import Action
+from streamdet.daemon.web.listing import PAGE_STREAMS, Listing
 from streamdet.daemon.web.pages import parts
 from streamdet.daemon.web.pages.parts import Machine
-from streamdet.daemon.workers.status import Overview
+from streamdet.daemon.workers.status import BLIND_STATES, Brief
+from streamdet.decisions import SEVERITIES
 from streamdet.wire.events import AlarmEvent
 from streamdet.wording import counted
 
 _CARD_POINTS = 120
+_MARKS = {each: each for each in reversed(SEVERITIES)} | {
+    state: word for state, (word, _) in parts.STATES.items()
+}
 
 
-def _headline(found: Overview, machines: list[Machine]) -> tuple[str, str]:
-    total, blind = sum(found.states.values()), found.states.get("stale", 0) + found.states.get("invalid", 0)
-    if count := sum(found.open_alarms.values()):
-        is_worst_shown = machines and machines[0].alarms
-        return counted(count, "open alarm"), machines[0].verdict[1] if is_worst_shown else "warning"
-    if blind:
-        return f"{counted(blind, 'stream')} without good data", "odd"
-    if not total:
+def _headline(briefs: list[Brief], marks: Counter[str]) -> tuple[str, str]:
+    """It is about all streams, whichever are shown."""
+    alarms, blind = sum(len(brief.alarms) for brief in briefs), sum(marks[state] for state in BLIND_STATES)
+    texts = [counted(alarms, "open alarm")] if alarms else []
+    texts += [f"{counted(blind, 'stream')} without good data"] if blind else []
+    if texts:
+        return ", ".join(texts), next((each for each in reversed(SEVERITIES) if marks[each]), "odd")
+    if not briefs:
         return "No streams yet", "plain"
-    return "No open alarms", "good" if found.states.get("H0") == total else "plain"
+    return "No open alarms", "good" if marks["H0"] == len(briefs) else "plain"
 
 
-def _needs_attention(machine: Machine) -> bool:
-    return bool(machine.alarms) or machine.status.state in ("stale", "invalid")
+def _state_choices(total: int, marks: Counter[str], listing: Listing) -> Element:
+    texts = {"": counted(total, "stream")} | {
+        mark: f"{marks[mark]:,} {word}"
+        for mark, word in _MARKS.items()
+        if marks[mark] or mark == listing.state
+    }
+    links = (
+        parts.choice(text, listing.address(state=mark), mark == listing.state, id=f"state-{mark}")
+        for mark, text in texts.items()
+    )
+    return tag("nav", *links, aria_label="Streams by state", id="states")
+
+
+def _paging(listing: Listing, found: int, place: str) -> list[Element]:
+    if found <= PAGE_STREAMS:
+        return []
+    page, last = listing.page, min(found, listing.page * PAGE_STREAMS)
+    shown = [tag("span", f"Streams {(page - 1) * PAGE_STREAMS + 1:,} to {last:,} of {found:,}")]
+    if page > 1:
+        shown.append(tag("a", "Previous page", href=listing.address(page - 1), class_="previous"))
+    if last < found:
+        shown.append(tag("a", "Next page", href=listing.address(page + 1), class_="next"))
+    return [tag("nav", *shown, aria_label=f"Pages, {place} the streams", id=f"pages-{place}")]
 
 
 def _card(machine: Machine, events: list[AlarmEvent]) -> Element:
-    name, (word, tone) = machine.status.stream, machine.verdict
+    name = machine.status.stream
     start = machine.trend["start"][-_CARD_POINTS:].min(initial=machine.now)
     action = "Details, acknowledge or silence" if machine.alarms else "Details"
     return tag(
         "article",
         tag(
-            "div",
-            tag("h3", parts.stream_link(name)),
-            parts.badge(f"{word}, silenced" if machine.controls.silence else word, tone),
-            class_="top",
+            "div", tag("h3", parts.stream_link(name)), *parts.badges(machine, *machine.verdict), class_="top"
         ),
-        tag("p", parts.condition(machine)),
+        *parts.present(machine),
         parts.trend(machine, [event for event in events if event.stream == name], start, machine.trend_end),
         *(parts.open_alarm(alarm, machine, most_causes=2) for alarm in machine.alarms),
         *parts.silence_note(machine),
         *parts.baseline_note(machine),
         tag("p", parts.stream_link(name, action), class_="more"),
-        class_=f"alarmed {tone}" if machine.alarms else "",
+        class_=f"card alarmed {machine.verdict[1]}" if machine.alarms else "card",
         id=f"stream-{name}",
     )
 
 
 def content(
-    found: Overview, machines: list[Machine], entries: list[AlarmEvent | Action]
+    briefs: list[Brief],
+    listing: Listing,
+    found: int,
+    machines: list[Machine],
+    entries: list[AlarmEvent | Action],
 ) -> tuple[str, list[Element]]:
-    """The page's title and its parts."""
-    (headline, tone), total = _headline(found, machines), sum(found.states.values())
-    # A machine that has been silenced is being seen to, so those that are in trouble unattended go before it.
-    machines = sorted(
-        machines, key=lambda each: 1 if each.controls.silence else 0 if _needs_attention(each) else 2
-    )
+    """The page's title and its parts. The filters have `found` so many streams, and `machines` are shown."""
+    marks = Counter(mark for brief in briefs for mark in brief.marks)
+    headline, tone = _headline(briefs, marks)
+    entries = [entry for entry in entries if listing.matches(entry.stream)]
     events = [entry for entry in entries if isinstance(entry, AlarmEvent)]
-    remark = f"Showing {len(machines):,} of {total:,} streams." if len(machines) < total else ""
-    if not total:
-        remark = "Streams appear here as their samples arrive. Try: streamdet send FILE"
+    remark = (
+        "No stream matches."
+        if briefs
+        else "Streams appear here as their samples arrive. Try: streamdet send FILE"
+    )
     heading = tag("h1", headline, role="status", class_=f"word {tone}")
     return headline, [
-        tag("div", heading, tag("span", counted(total, "stream"), class_="faint"), class_="title"),
+        tag("div", heading, _state_choices(len(briefs), marks, listing), class_="title"),
+        *_paging(listing, found, "above"),
         tag("div", *(_card(machine, events) for machine in machines), id="streams"),
-        *([parts.trend_key()] if machines else []),
-        tag("p", remark, class_="faint"),
+        parts.trend_key() if machines else tag("p", remark, class_="faint"),
+        *_paging(listing, found, "below"),
         tag("h2", "Recent events"),
         parts.journal(entries),
     ]

@@ -12,7 +12,7 @@ from streamdet.charts.health import alarm_bars, trend_shapes
 from streamdet.charts.markup import Content, table, tag
 from streamdet.charts.strips import TICKS, key, plot, ticks
 from streamdet.daemon.storage.records import Action, StreamControls
-from streamdet.daemon.workers.status import StreamStatus
+from streamdet.daemon.workers.status import BLIND_STATES, StreamStatus
 from streamdet.decisions import DECISIONS, SEVERITIES, UNFAMILIAR
 from streamdet.trend import Points
 from streamdet.wire.events import AlarmEvent, severity_level
@@ -61,8 +61,12 @@ class Machine(msgspec.Struct, frozen=True):
         return (self.alarms[0].severity,) * 2 if self.alarms else STATES[self.status.state]
 
 
-def stream_link(name: str, text: str = "", **query: str) -> Element:
-    return tag("a", text or name, href=f"stream?{urlencode({'name': name, **query})}")
+def stream_address(name: str, **query: str) -> str:
+    return f"stream?{urlencode({'name': name, **query})}"
+
+
+def stream_link(name: str, text: str = "") -> Element:
+    return tag("a", text or name, href=stream_address(name))
 
 
 def alarm_link(alarm_id: str, text: str) -> Element:
@@ -86,10 +90,23 @@ def badge(word: str, tone: str) -> Element:
     return tag("span", word, class_=f"badge {tone}")
 
 
-def condition(machine: Machine) -> str:
+def badges(machine: Machine, word: str, tone: str) -> list[Element]:
+    """A badge, and a second where the first would hide that the stream is not being judged."""
+    shown = [badge(f"{word}, silenced" if machine.controls.silence else word, tone)]
+    if machine.status.state in BLIND_STATES and (blind := STATES[machine.status.state]) != (word, tone):
+        shown.append(badge(*blind))
+    return shown
+
+
+def choice(text: str, address: str, is_chosen: bool, **attributes: str) -> Element:
+    return tag("a", text, href=address, aria_current=str(is_chosen).lower(), **attributes)
+
+
+def _condition(machine: Machine) -> str:
     status = machine.status
     if status.reason == "silent":
-        return f"Silent for {duration(machine.now - status.seen)}."
+        silent = f"Silent for {duration(machine.now - status.seen)}."
+        return f"{silent} Its alarms are as they were then." if status.alarms else silent
     if status.state == "stale":
         return f"Not being judged: {status.explanation}."
     if status.state == "waiting":
@@ -108,6 +125,12 @@ def condition(machine: Machine) -> str:
     if status.state == "H1" and not status.alarms:
         return f"{health} An alarm is raised if this goes on."
     return f"{health} Running as {status.label}." if status.state == "H0" and status.label else health
+
+
+def present(machine: Machine) -> list[Element]:
+    """How the stream is now, in words."""
+    kind = "condition blind" if machine.status.state in BLIND_STATES else "condition"
+    return [tag("p", _condition(machine), class_=kind)]
 
 
 def _noted(action: Action, *text: Content) -> Element:
@@ -151,7 +174,8 @@ def trend(machine: Machine, events: Sequence[AlarmEvent], start: float, stop: fl
     """The health figure from `start` to `stop`, under the alarms of `events`."""
     if not len(machine.trend):
         has_judged = any(machine.status.decisions.values())
-        return tag("p", "No trend is kept: see limits.trend_streams." if has_judged else "", class_="faint")
+        text = "It has no trend or forecast, as it is past limits.trend_streams."
+        return tag("p", text if has_judged else "", class_="faint")
     start = min(start, stop - _LEAST_SPAN_SECONDS)
     # An alarm that is neither open nor seen to clear has lost its end from these events.
     ends = {alarm.id: machine.now for alarm in machine.alarms}

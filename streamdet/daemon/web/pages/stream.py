@@ -32,7 +32,7 @@ def content(
         machine.trend_end - units.seconds(span) if span else machine.trend["start"].min(initial=machine.now)
     )
     choices = [
-        tag("b", text) if each == span else parts.stream_link(status.stream, text, span=each)
+        parts.choice(text, parts.stream_address(status.stream, span=each), each == span)
         for each, text in {**{each: f"Last {each}" for each in _SPANS}, "": "All"}.items()
     ]
     events = [entry for entry in entries if isinstance(entry, AlarmEvent)]
@@ -41,8 +41,8 @@ def content(
         f"Windows since the daemon started: {', '.join(judged) or 'unknown'}; {counted(status.gaps, 'gap')}."
     )
     return f"{status.stream}: {machine.verdict[0]}", [
-        tag("div", tag("h1", status.stream), parts.badge(*machine.verdict), class_="title"),
-        tag("p", parts.condition(machine)),
+        tag("div", tag("h1", status.stream), *parts.badges(machine, *machine.verdict), class_="title"),
+        *parts.present(machine),
         *(parts.open_alarm(alarm, machine) for alarm in machine.alarms),
         *parts.silence_note(machine),
         *parts.baseline_note(machine),
