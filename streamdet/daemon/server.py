@@ -132,10 +132,9 @@ class Server:
             self._gate,
             self._plugins,
             self._models,
+            self._trends,
         )
-        self._site = Site(
-            self._folder, self._reporter, self._controls, self._trends, self._models, self._loaded
-        )
+        self._site = Site(self._folder, self._reporter, self._controls, self._models, self._loaded)
         self._http = listen(config.metrics, self._reporter, self._site)
 
     def _claim_folder(self, config: Config) -> Path | None:

@@ -71,6 +71,17 @@ def test_an_alarm_begins_a_trend_past_the_limit_and_never_costs_an_older_stream_
     assert (kept(), kept(), kept()) == ("zcd", "zd", "zd")
 
 
+def test_an_outlook_is_kept_until_its_trend_changes():
+    days = np.arange(-20, 0, 0.01)
+    store = trends.Trends(lambda _: True, lambda _: False)
+    store.add({"a": np.column_stack([time.time() + DAY * days, 2.5 + 0.05 * days]).tobytes()})
+    first = store.outlook("a")
+    assert first.rise * DAY == pytest.approx(0.05, rel=0.01)
+    assert store.outlook("a") is first
+    store.add({"a": windows(9)})
+    assert (store.outlook("a"), store.outlook("unknown")) == (None, None)
+
+
 def test_the_trend_goes_on_across_a_new_model_and_a_restart(tmp_path, model, other_model, model_file):
     with Daemon(tmp_path, model_file) as daemon:
         for step in (

@@ -9,6 +9,10 @@ import pytest
 import streamdet
 from streamdet.charts.strips import WIDTH
 from streamdet.client.simulation import pump
+from streamdet.daemon.config.schema import Limits
+from streamdet.daemon.storage.changes import Changes
+from streamdet.daemon.storage.database import Database
+from streamdet.trend import thin, window_points
 from streamdet.wire import Message, encode
 from tests.daemon.harness import PATIENCE, TOKEN, Daemon, free_port, wait_for, with_token
 
@@ -348,3 +352,50 @@ def test_undoing_a_relearning_asks_first_and_a_failed_fit_shows_only_where_it_be
     assert "is lost for good" in questions[1]
     assert daemon.metric("actions_total") == 1
     expect(careful.locator("#trouble")).to_have_count(0)
+
+
+def test_rising_health_shows_its_rate_and_dates_and_sorts_across_pages(daemon, page, model):
+    def health_of(samples):
+        return model.detector().push(samples)[-1].health
+
+    worn = min(
+        (pump(500, 2, imbalance=each) for each in np.arange(0.2, 3, 0.05)),
+        key=lambda each: abs(health_of(each) - 2.4),
+    )
+    days, now = np.arange(-40, 0, 0.01), time.time()
+    rises = {"worn-slowly": 0.03, "worn-quickly": 0.1, "quiet-worn": 0.2}  # a day
+    healths = {name: np.maximum(0.5, health_of(worn) + rise * days) for name, rise in rises.items()}
+    trends = {name: thin(window_points(now + 86400 * days, each)).tobytes() for name, each in healths.items()}
+    daemon.stop()
+    database = Database(daemon.state)
+    database.load()
+    database.write(Changes(trends=trends), Limits())
+    database.close()
+    with daemon.start().sender() as sender:
+        for name in (*rises, *(f"steady{n:02}" for n in range(60))):
+            sender.send(name, worn)
+        sender.send("wrecked", pump(500, 2, imbalance=5))
+    page.goto(daemon.url)
+    expect(page.get_by_role("status")).to_have_text("64 open alarms, 1 stream without good data")
+    expect(page.locator(".outlook")).to_have_count(0)  # They are on the second page.
+
+    page.get_by_role("link", name="Soonest danger first").click()
+    names = page.locator("h3")
+    expect(names).to_contain_text(["wrecked", "worn-quickly", "worn-slowly", "quiet-worn", "steady00"])
+    fits_and_is_all_text(page)
+    page.get_by_role("link", name="Next page").first.click()
+    expect(names).to_have_text([f"steady{n}" for n in range(56, 60)])
+    page.get_by_label("Filter streams").fill("worn")
+    expect(names).to_have_text(["worn-quickly", "worn-slowly", "quiet-worn"])
+    expect(page.locator(".outlook b")).to_have_text(["Rising by 0.1 a day.", "Rising by 0.03 a day."])
+
+    found = {one["stream"]: one["outlook"] for one in daemon.status()["streams"] if one["outlook"]}
+    assert found.keys() == {"worn-quickly", "worn-slowly"}
+    ends = [found["worn-quickly"][end] for end in ("earliest", "latest")]
+    assert ends[0] < now + 86400 * (3 - health_of(worn)) / 0.1 < ends[1]
+    dates = [time.strftime("%Y-%m-%d", time.localtime(end)) for end in ends]
+    for link in ("h3 a", ".open a"):
+        page.locator(link).first.click()
+        expect(page.locator(".outlook time")).to_contain_text(dates)
+    page.goto(f"{daemon.url}/stream?name=steady00")
+    expect(page.locator("main")).to_contain_text("without a forecast can still fail soon")

@@ -9,6 +9,7 @@ import numpy as np
 from streamdet.counters import CounterMetric
 from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.metrics import TOTALS
+from streamdet.outlook import Outlook, outlook
 from streamdet.trend import POINT, Points, thin, window_points
 
 _UNTRENDED = CounterMetric("untrended_windows", "Windows of streams past limits.trend_streams.")
@@ -25,6 +26,8 @@ class _Trend:
         self.waiting = bytearray()
         """The time and health of each window that is in no point yet."""
         self.unsaved_since: float | None = None
+        self.forecast: tuple[Points, Outlook | None] | None = None
+        """The last outlook, and the points from which it was worked out."""
 
     def points(self) -> Points:
         if self.waiting:
@@ -72,6 +75,15 @@ class Trends:
     def points(self, stream: str) -> Points:
         with self._lock:
             return self._trends.get(stream, _Trend()).points()
+
+    def outlook(self, stream: str) -> Outlook | None:
+        """It is worked out once for each change of the trend, and without the lock, which the loop needs."""
+        if (trend := self._trends.get(stream)) is None:
+            return None
+        points, forecast = self.points(stream), trend.forecast
+        if forecast is None or forecast[0] is not points:
+            forecast = trend.forecast = points, outlook(points)
+        return forecast[1]
 
     def due(self, stopping: bool = False) -> dict[str, bytes | None]:
         """The trends to store now; None for one whose place another needs."""

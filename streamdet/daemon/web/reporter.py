@@ -15,12 +15,14 @@ from streamdet.daemon.learning.registry import ModelRegistry
 from streamdet.daemon.loop import Loop
 from streamdet.daemon.metrics import exposition
 from streamdet.daemon.storage.checkpointer import Checkpointer
+from streamdet.daemon.storage.trends import Trends
 from streamdet.daemon.transport.runners import RunningPlugins
 from streamdet.daemon.web.listing import Listing
 from streamdet.daemon.web.overviews import NotServingError, Overviews
 from streamdet.daemon.web.stream_metrics import control_metrics, stream_metrics
 from streamdet.daemon.workers.pool import Pool
-from streamdet.daemon.workers.status import StreamStatus, overview_of
+from streamdet.daemon.workers.status import Brief, StreamStatus, overview_of
+from streamdet.outlook import Outlook
 from streamdet.wire.events import STATES, urgency
 
 _STATUS_STREAMS = 200
@@ -38,19 +40,33 @@ class Reporter:
         gate: AlarmGate,
         plugins: RunningPlugins,
         models: ModelRegistry,
+        trends: Trends,
     ) -> None:
-        self.limits = Limits()
+        self.limits, self.trends = Limits(), trends
         self.health, self.alarms, self.gate, self._models = health, alarms, gate, models
         self._loop, self._pool, self._checkpointer, self._plugins = loop, pool, checkpointer, plugins
         # Each kind of viewer has its own, so that none waits for another.
-        self._scraping, self.listing, self._naming = (Overviews(loop, pool, health) for _ in range(3))
+        self._scraping, self._listing, self._naming = (Overviews(loop, pool, health) for _ in range(3))
 
     @property
     def storage_ok(self) -> bool:
         return self._checkpointer.storage_ok
 
+    def survey(self) -> list[Brief]:
+        return self._listing.survey()
+
+    def describe(self, names: list[str], with_history: bool = False) -> list[StreamStatus]:
+        return self._with_outlooks(self._listing.describe(names, with_history))
+
     def named(self, stream: str) -> StreamStatus | None:
-        return next(iter(self._naming.describe([stream])), None)
+        return next(iter(self._with_outlooks(self._naming.describe([stream]))), None)
+
+    def outlook(self, of: Brief | StreamStatus) -> Outlook | None:
+        """The trend of a stream that is not being judged may be long out of date."""
+        return self.trends.outlook(of.stream) if of.state in ("H0", "H1") else None
+
+    def _with_outlooks(self, streams: list[StreamStatus]) -> list[StreamStatus]:
+        return [replace(status, outlook=self.outlook(status)) for status in streams]
 
     def ready(self) -> bool:
         return self.health.ready and self.healthy()
@@ -98,13 +114,13 @@ class Reporter:
         )
 
     def _streams(self, match: str) -> dict[str, object]:
-        briefs = self.listing.survey()
+        briefs = self.survey()
         found = sorted(
             Listing(match).select(briefs),
             key=lambda brief: (urgency(brief.state, brief.alarms), brief.stream),
         )
         names = [brief.stream for brief in found[:_STATUS_STREAMS]]
-        overview = overview_of(briefs, self.listing.describe(names, with_history=True))
+        overview = overview_of(briefs, self.describe(names, with_history=True))
         return {
             "ready": True,
             "total": len(briefs),

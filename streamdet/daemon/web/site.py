@@ -1,6 +1,7 @@
 """The live pages: gathering what each shows, and carrying out what their buttons ask."""
 
 import functools
+import math
 import time
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -9,6 +10,7 @@ from xml.etree.ElementTree import Element
 
 import msgspec
 
+from streamdet.alarms import DANGER
 from streamdet.charts.evidence import evidence
 from streamdet.charts.markup import tag
 from streamdet.daemon.control_socket import Request
@@ -18,7 +20,6 @@ from streamdet.daemon.learning.files import earlier_path
 from streamdet.daemon.learning.registry import ModelRegistry
 from streamdet.daemon.loading import LoadedConfig
 from streamdet.daemon.storage.records import Action
-from streamdet.daemon.storage.trends import Trends
 from streamdet.daemon.web.accepting import Accepting
 from streamdet.daemon.web.access import Viewer
 from streamdet.daemon.web.listing import Listing
@@ -47,12 +48,11 @@ class Site:
         folder: Path | None,
         reporter: Reporter,
         controls: Controls,
-        trends: Trends,
         models: ModelRegistry,
         loaded: LoadedConfig,
     ) -> None:
         self.loaded, self.lessons, self._models = loaded, Accepting(folder), models
-        self._folder, self._reporter, self._controls, self._trends = folder, reporter, controls, trends
+        self._folder, self._reporter, self._controls = folder, reporter, controls
 
     def page(self, path: str, query: Mapping[str, str], viewer: Viewer) -> tuple[HTTPStatus, bytes]:
         status, about = HTTPStatus.OK, None
@@ -82,7 +82,7 @@ class Site:
     def _machine(self, status: StreamStatus) -> Machine:
         name = status.stream
         can_undo = bool(self._folder and status.learns and earlier_path(self._folder, name).exists())
-        controls, trend = self._reporter.gate.of(name), self._trends.points(name)
+        controls, trend = self._reporter.gate.of(name), self._reporter.trends.points(name)
         return Machine(
             status, controls, trend, time.time(), can_undo, self._models.standing_out.get(name, "")
         )
@@ -97,10 +97,12 @@ class Site:
         return [entry for entry in self._recent() if entry.stream == name]
 
     def _overview(self, listing: Listing) -> tuple[str, list[Element]]:
-        briefs = self._reporter.listing.survey()
+        briefs = self._reporter.survey()
         found = sorted(listing.select(briefs), key=self._by_need)
+        if listing.sort == "outlook":
+            found.sort(key=self._time_of_danger)
         listing, names = listing.cut([brief.stream for brief in found])
-        machines = [self._machine(status) for status in self._reporter.listing.describe(names)]
+        machines = [self._machine(status) for status in self._reporter.describe(names)]
         return overview.content(briefs, listing, len(found), machines, self._recent())
 
     def _by_need(self, brief: Brief) -> tuple[int, int, str]:
@@ -108,6 +110,13 @@ class Site:
         is_silenced = self._reporter.gate.of(brief.stream).silence is not None
         group = 1 if is_silenced else 0 if brief.alarms or brief.state in BLIND_STATES else 2
         return group, urgency(brief.state, brief.alarms), brief.stream
+
+    def _time_of_danger(self, brief: Brief) -> float:
+        """A machine that is there already has no outlook, and its alarm says `danger` only a little later."""
+        last = self._reporter.trends.points(brief.stream)["mean"][-1:] if brief.state == "H1" else ()
+        if "danger" in brief.marks or any(health >= DANGER for health in last):
+            return -math.inf
+        return found.earliest if (found := self._reporter.outlook(brief)) else math.inf
 
     def _stream(self, name: str, span: str, viewer: Viewer) -> tuple[str, list[Element]]:
         if (status := self._reporter.named(name)) is None:

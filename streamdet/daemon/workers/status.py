@@ -6,6 +6,7 @@ import msgspec
 
 from streamdet.daemon.workers.explanations import EXPLANATIONS
 from streamdet.decisions import SEVERITIES, DecisionName
+from streamdet.outlook import Outlook
 from streamdet.wire.events import AlarmEvent, State, severity_level
 
 BLIND_STATES = ("stale", "invalid")
@@ -52,6 +53,8 @@ class StreamStatus(msgspec.Struct, gc=False):
     health: float | None = None
     alarms: tuple[AlarmEvent, ...] = ()
     learns: bool = False
+    outlook: Outlook | None = None
+    """The main process fills this in, as it has the trends."""
 
 
 class Overview(msgspec.Struct):

@@ -7,6 +7,7 @@ from streamdet.charts.markup import Content, tag
 from streamdet.daemon.storage.records import Action
 from streamdet.daemon.web.access import Viewer
 from streamdet.daemon.web.pages import forms, parts
+from streamdet.daemon.web.pages.forecast import forecast_or_caution
 from streamdet.daemon.web.pages.stream import trend_section
 from streamdet.wire.events import AlarmEvent
 
@@ -34,7 +35,7 @@ def _ended(alarm: AlarmEvent, last: AlarmEvent) -> Element:
 def _now(machine: parts.Machine | None) -> list[Element]:
     if machine is None:
         return [tag("p", "The daemon has forgotten this stream, and no longer watches it.", class_="blind")]
-    return [*parts.present(machine), *parts.silence_note(machine)]
+    return [parts.condition(machine), *forecast_or_caution(machine), *parts.silence_note(machine)]
 
 
 def content(

@@ -7,6 +7,7 @@ from streamdet.charts.markup import tag
 from streamdet.daemon.storage.records import Action
 from streamdet.daemon.web.listing import PAGE_STREAMS, Listing
 from streamdet.daemon.web.pages import parts
+from streamdet.daemon.web.pages.forecast import CAUTION, forecast
 from streamdet.daemon.web.pages.parts import Machine
 from streamdet.daemon.workers.status import BLIND_STATES, Brief
 from streamdet.decisions import SEVERITIES
@@ -44,6 +45,15 @@ def _state_choices(total: int, marks: Counter[str], listing: Listing) -> Element
     return tag("nav", *links, aria_label="Streams by state", id="states")
 
 
+def _order_choices(listing: Listing) -> Element:
+    links = (
+        parts.choice(text, listing.address(sort=sort), sort == listing.sort)
+        for sort, text in {"": "Worst first", "outlook": "Soonest danger first"}.items()
+    )
+    caution = tag("span", CAUTION if listing.sort == "outlook" else "", class_="faint")
+    return tag("nav", *links, caution, aria_label="Order", id="order")
+
+
 def _paging(listing: Listing, found: int, place: str) -> list[Element]:
     if found <= PAGE_STREAMS:
         return []
@@ -59,13 +69,15 @@ def _paging(listing: Listing, found: int, place: str) -> list[Element]:
 def _card(machine: Machine, events: list[AlarmEvent]) -> Element:
     name = machine.status.stream
     start = machine.trend["start"][-_CARD_POINTS:].min(initial=machine.now)
+    start = min(start, machine.status.outlook.since) if machine.status.outlook else start
     action = "Details, acknowledge or silence" if machine.alarms else "Details"
     return tag(
         "article",
         tag(
             "div", tag("h3", parts.stream_link(name)), *parts.badges(machine, *machine.verdict), class_="top"
         ),
-        *parts.present(machine),
+        parts.condition(machine),
+        *forecast(machine),
         parts.trend(machine, [event for event in events if event.stream == name], start, machine.trend_end),
         *(parts.open_alarm(alarm, machine, most_causes=2) for alarm in machine.alarms),
         *parts.silence_note(machine),
@@ -96,6 +108,7 @@ def content(
     heading = tag("h1", headline, role="status", class_=f"word {tone}")
     return headline, [
         tag("div", heading, _state_choices(len(briefs), marks, listing), class_="title"),
+        *([_order_choices(listing)] if len(briefs) > 1 else []),
         *_paging(listing, found, "above"),
         tag("div", *(_card(machine, events) for machine in machines), id="streams"),
         parts.trend_key() if machines else tag("p", remark, class_="faint"),

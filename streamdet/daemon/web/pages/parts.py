@@ -127,10 +127,9 @@ def _condition(machine: Machine) -> str:
     return f"{health} Running as {status.label}." if status.state == "H0" and status.label else health
 
 
-def present(machine: Machine) -> list[Element]:
-    """How the stream is now, in words."""
+def condition(machine: Machine) -> Element:
     kind = "condition blind" if machine.status.state in BLIND_STATES else "condition"
-    return [tag("p", _condition(machine), class_=kind)]
+    return tag("p", _condition(machine), class_=kind)
 
 
 def _noted(action: Action, *text: Content) -> Element:

@@ -8,6 +8,7 @@ from streamdet.charts.markup import tag
 from streamdet.daemon.storage.records import Action
 from streamdet.daemon.web.access import Viewer
 from streamdet.daemon.web.pages import forms, parts
+from streamdet.daemon.web.pages.forecast import forecast_or_caution
 from streamdet.wire.events import AlarmEvent
 from streamdet.wording import counted
 
@@ -42,7 +43,8 @@ def content(
     )
     return f"{status.stream}: {machine.verdict[0]}", [
         tag("div", tag("h1", status.stream), *parts.badges(machine, *machine.verdict), class_="title"),
-        *parts.present(machine),
+        parts.condition(machine),
+        *forecast_or_caution(machine),
         *(parts.open_alarm(alarm, machine) for alarm in machine.alarms),
         *parts.silence_note(machine),
         *parts.baseline_note(machine),
