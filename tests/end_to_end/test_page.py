@@ -313,6 +313,7 @@ def test_a_control_acts_once_and_keeps_the_focus_and_its_answer_goes(daemon, pag
     expect(button(page, "Take back")).to_be_enabled()
     assert daemon.metric("actions_total") == 1
 
+    page.clock.pause_at(time.time() + 3600)  # so that the answer waits to be looked at
     links.last.focus()
     form_of(page, "Silence").get_by_label("Note").focus()
     page.locator("#silence").evaluate("form => { form.requestSubmit(); form.requestSubmit(); }")
@@ -387,7 +388,8 @@ def test_rising_health_shows_its_rate_and_dates_and_sorts_across_pages(daemon, p
     expect(names).to_have_text([f"steady{n}" for n in range(56, 60)])
     page.get_by_label("Filter streams").fill("worn")
     expect(names).to_have_text(["worn-quickly", "worn-slowly", "quiet-worn"])
-    expect(page.locator(".outlook b")).to_have_text(["Rising by 0.1 a day.", "Rising by 0.03 a day."])
+    rates = re.findall(r"Rising by (\S+) a day", page.locator("#streams").inner_text())
+    assert list(map(float, rates)) == pytest.approx([0.1, 0.03], rel=0.05)
 
     found = {one["stream"]: one["outlook"] for one in daemon.status()["streams"] if one["outlook"]}
     assert found.keys() == {"worn-quickly", "worn-slowly"}

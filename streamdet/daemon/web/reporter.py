@@ -62,8 +62,9 @@ class Reporter:
         return next(iter(self._with_outlooks(self._naming.describe([stream]))), None)
 
     def outlook(self, of: Brief | StreamStatus) -> Outlook | None:
-        """The trend of a stream that is not being judged may be long out of date."""
-        return self.trends.outlook(of.stream) if of.state in ("H0", "H1") else None
+        """None for a stream that is not being judged. To save time, a healthy one's trend is not read."""
+        may_rise = of.state == "H1" or (of.state == "H0" and of.alarms)
+        return self.trends.outlook(of.stream) if may_rise else None
 
     def _with_outlooks(self, streams: list[StreamStatus]) -> list[StreamStatus]:
         return [replace(status, outlook=self.outlook(status)) for status in streams]

@@ -99,7 +99,7 @@ async function refresh() {
 
 let answerTimer;
 
-// An answer is about one moment, so it goes when there has been time to read it. The page shows what holds now.
+// An answer is about one moment, so it goes when there has been time to read it.
 function answer(text, ok = true) {
   clearTimeout(answerTimer);
   Object.assign(answerBox, {textContent: text.trim(), className: ok ? "" : "failed"});

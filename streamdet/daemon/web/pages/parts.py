@@ -105,8 +105,8 @@ def choice(text: str, address: str, is_chosen: bool, **attributes: str) -> Eleme
 def _condition(machine: Machine) -> str:
     status = machine.status
     if status.reason == "silent":
-        silent = f"Silent for {duration(machine.now - status.seen)}."
-        return f"{silent} Its alarms are as they were then." if status.alarms else silent
+        doubt = ", so its alarms may be out of date" if status.alarms else ""
+        return f"Silent for {duration(machine.now - status.seen)}{doubt}."
     if status.state == "stale":
         return f"Not being judged: {status.explanation}."
     if status.state == "waiting":
