@@ -1,4 +1,4 @@
-"""Alarms in plain words, the same on every page and terminal."""
+"""Alarms in plain words, the same on every page and terminal, and in every notification."""
 
 from typing import Protocol
 
@@ -94,6 +94,21 @@ def cause(alarm: AnyAlarm) -> str:
     if is_about_inputs(alarm):
         return "the inputs are familiar again"
     return "the data is sound again" if alarm.kind == "sensor" else "the signal is normal again"
+
+
+def headline(alarm: AnyAlarm) -> str:
+    """What this event did to its alarm, and how bad that is."""
+    if step(alarm).startswith(alarm.severity):
+        return step(alarm)
+    return f"{step(alarm)} ({'was ' if alarm.state == 'cleared' else ''}{alarm.severity})"
+
+
+def advice(alarm: AnyAlarm) -> str:
+    """Why this event came about, and where to look if the fault is the sensor's and not the machine's."""
+    is_sensor_fault = alarm.kind == "sensor" and not is_about_inputs(alarm) and alarm.reason != LATE
+    if alarm.state == "raised" and is_sensor_fault:
+        return f"{cause(alarm)}; check the sensor and its connection"
+    return cause(alarm)
 
 
 def counted(count: int, noun: str) -> str:

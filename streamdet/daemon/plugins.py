@@ -21,6 +21,13 @@ SOURCE_IDENTITY = ContextVar("SOURCE_IDENTITY", default="")
 restarts, for a broker to know it by. It is empty if the daemon keeps no state."""
 HAS_RULE: ContextVar[Callable[[str], bool]] = ContextVar("HAS_RULE", default=bool)
 """On that thread too: whether a rule of the config takes a stream, so that its sender can be told."""
+PAGES_URL: ContextVar[str | None] = ContextVar("PAGES_URL", default=None)
+"""On a sink's thread: where people reach the live pages, with no slash at its end; None if there are none."""
+IS_SILENCED: ContextVar[Callable[[str], bool]] = ContextVar("IS_SILENCED", default=lambda stream: False)
+"""On that thread too: whether a stream is silenced. Its alarms are then held back, but not its states."""
+
+REJECTING_STATUSES = (400, 409, 413, 422)
+"""The HTTP statuses that may be about the event. Others, such as 401 and 404, are about the set-up."""
 
 
 @runtime_checkable
@@ -68,7 +75,8 @@ class StateMirror(Protocol):
         """Take a stream's state: at the start, and whenever its decision or its alarms have changed.
 
         It is called in place of `send`, whatever the sink's `topics` are, and ahead of the events that wait.
-        If this raises, the stream's latest state is offered again after a pause.
+        If this raises, the stream's latest state is offered again after a pause, unless the error is an
+        `EventRejectedError`.
         """
 
 

@@ -1,8 +1,10 @@
 """Every key of the config, with its type, default and checks. docs/configuration.md describes them."""
 
 import re
+import socket
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -25,6 +27,7 @@ _USUAL_HOP = 100  # stands in for one that the baseline has yet to decide
 CAPTURE = "capture"
 _LEAST_WINDOWS = 10
 _MAX_PORT = 65535
+_ALL_INTERFACES = ("0.0.0.0", "::")
 
 
 def http_address(metrics: str) -> tuple[str, int]:
@@ -42,6 +45,15 @@ def http_address(metrics: str) -> tuple[str, int]:
 def _check_metrics(metrics: str) -> None:
     if metrics != OFF:
         http_address(metrics)
+
+
+def _check_pages_url(url: str) -> None:
+    # The characters are those that no chat service takes for markup, or for the end of a link.
+    found = re.fullmatch(r"https?://([\w.-]+|\[\w*:[\w:]+\])(:\d{1,5})?(/[\w.~%/-]*)?", url, re.ASCII)
+    if not found:
+        raise InputError("write it like http://plant-pc:9464 or https://example.com/streamdet, with no query")
+    if found[1].strip("[]") in _ALL_INTERFACES:
+        raise InputError("no browser can open this address: give the machine's name, or its own address")
 
 
 def _check_endpoint(endpoint: str) -> None:
@@ -249,6 +261,8 @@ class Config(ConfigTable, frozen=True):
     publish: _Endpoint = PUBLISH
     metrics: Annotated[str | None, Checked(_check_metrics), NeedsRestart()] = None
     """HOST:PORT or "off". None is the usual port, or any free one if that is taken."""
+    pages_url: Annotated[str | None, Checked(_check_pages_url), NeedsRestart()] = None
+    """Where people reach the HTTP port. None is the address at which it listens."""
     state: Annotated[str | None, IsPath(unless=OFF), NeedsRestart()] = None
     """A folder or "off". None is a folder of the user's that is named after `ingest`."""
     workers: Annotated[int, Meta(ge=1, le=256), NeedsRestart()] = 1
@@ -265,6 +279,15 @@ class Config(ConfigTable, frozen=True):
 
     def rule_for(self, stream: str) -> StreamRule | None:
         return next((rule for rule in self.streams if fnmatchcase(stream, rule.match)), None)
+
+    def url_for_links(self, listening_at: str) -> str:
+        """How links to the pages begin, where the HTTP port has the URL `listening_at`."""
+        if self.pages_url:
+            return self.pages_url.rstrip("/")
+        url = urlsplit(listening_at)
+        if url.hostname in _ALL_INTERFACES:
+            return f"http://{socket.gethostname()}:{url.port}"
+        return listening_at
 
     def stale_seconds(self, rule: StreamRule) -> float | None:
         duration = rule.stale_after or self.stale_after

@@ -11,7 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from streamdet.daemon.config.schema import Config
 from streamdet.daemon.logs import log
 from streamdet.daemon.loop import Action
-from streamdet.daemon.plugins import Sink, Source, create_plugin
+from streamdet.daemon.plugins import IS_SILENCED, PAGES_URL, Sink, Source, create_plugin
 from streamdet.daemon.storage.changes import SinkPlace
 from streamdet.daemon.transport.outbox import AlarmOutbox, pass_on_alarms
 from streamdet.daemon.transport.plugin_thread import Delivery
@@ -43,6 +43,7 @@ class RunningPlugins:
         """By the name of each sink that takes alarms. Before the first start, those that were stored."""
         self.identity = ""
         """What tells this daemon from all others, across restarts; empty if it keeps no state."""
+        self.pages_url, self.is_silenced = PAGES_URL.get(), IS_SILENCED.get()
         self._sources: list[SourceRunner] = []
         self._wake, self._has_rule = wake, has_rule
         self._reported: dict[str, AlarmEvent] = {}
@@ -82,6 +83,7 @@ class RunningPlugins:
     def _start(self, new: SourceRunner | SinkRunner, ended: Runners) -> None:
         plugin = new.settings.plugin
         if isinstance(new, SinkRunner):
+            new.pages_url, new.is_silenced = self.pages_url, self.is_silenced
             new.predecessors = [old for old in ended if isinstance(old, SinkRunner) and old.mirrors_states]
         else:
             new.wake, new.identity, new.has_rule = self._wake, self._identity_of(new), self._has_rule

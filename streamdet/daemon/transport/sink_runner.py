@@ -8,7 +8,14 @@ from fnmatch import fnmatchcase
 
 from streamdet.daemon.config.schema import SinkConfig
 from streamdet.daemon.logs import log, log_always
-from streamdet.daemon.plugins import EventRefusedError, EventRejectedError, Sink, StateMirror
+from streamdet.daemon.plugins import (
+    IS_SILENCED,
+    PAGES_URL,
+    EventRefusedError,
+    EventRejectedError,
+    Sink,
+    StateMirror,
+)
 from streamdet.daemon.transport.outbox import AlarmOutbox
 from streamdet.daemon.transport.plugin_thread import FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS, PluginThread
 from streamdet.wire.events import AlarmEvent, Event, StateEvent, decode_event
@@ -36,6 +43,7 @@ class SinkRunner(PluginThread):
         self._topics = tuple(f"{topic}.".encode() for topic in settings.topics if topic != AlarmEvent.topic)
         self.takes_alarms = AlarmEvent.topic in settings.topics
         self.outbox = AlarmOutbox()
+        self.pages_url, self.is_silenced = PAGES_URL.get(), IS_SILENCED.get()
         self.predecessors: list[SinkRunner] = []
         """Those that get a moment to finish first, so that their last words do not follow this one's."""
         self._others: deque[tuple[int, bytes]] = deque()
@@ -81,6 +89,8 @@ class SinkRunner(PluginThread):
         log(logging.WARNING, "sink_behind", "its queue is full: dropping events", plugin=self.settings.label)
 
     def _run(self) -> None:
+        PAGES_URL.set(self.pages_url)
+        IS_SILENCED.set(self.is_silenced)
         for earlier in self.predecessors:
             earlier.thread.join(_HANDOVER_SECONDS)
         self.predecessors, pause = [], FIRST_PAUSE_SECONDS
@@ -108,8 +118,12 @@ class SinkRunner(PluginThread):
                 self._mirror.mirror(state, self.settings.topics)
             except BaseException as error:
                 self._failed(error)
-                return False
-            self.counts["delivered"] += StateEvent.topic in self.settings.topics
+                # Alarms wait behind the states, so one that is never taken would hold them up for good.
+                if not isinstance(error, EventRejectedError):
+                    return False
+                self.counts["dropped"] += 1
+            else:
+                self.counts["delivered"] += StateEvent.topic in self.settings.topics
             with self._news:
                 if self._states[stream] is frame:
                     del self._states[stream]
