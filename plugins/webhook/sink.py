@@ -4,6 +4,7 @@ import contextlib
 import email.utils
 import hashlib
 import hmac
+import html
 import http.client
 import re
 import socket
@@ -13,22 +14,21 @@ import time
 from datetime import UTC
 from http import HTTPStatus
 from typing import Annotated, Any
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 import msgspec
 
-from streamdet.daemon.plugins import EventRejectedError
+from streamdet.daemon.notifications import notification
+from streamdet.daemon.plugins import PAGES_URL, REJECTING_STATUSES, EventRejectedError
 from streamdet.errors import InputError
 from streamdet.wire import Event
 from streamdet.wire.events import encode_with_topic
 
-from ..credentials import read_secret
+from ..credentials import read_secret, read_url, without_secrets
 
 _LONGEST_PAUSE = 60.0
 _TRY_LATER = (408, 425, 429)
-# These may be about the event. Others, such as 401 and 404, are about the set-up.
-_BAD_EVENT = (400, 409, 413, 422)
-_ANSWER_BYTES, _ANSWER_CHARACTERS = 4096, 300
+_ANSWER_BYTES = 4096
 _Seconds = Annotated[float, msgspec.Meta(gt=0, le=3600)]
 
 
@@ -77,8 +77,12 @@ class WebhookSink:
             raise InputError(f"ca_file: {given.ca_file} cannot be used: {error}") from None
 
     def send(self, event: Event) -> None:
-        body = encode_with_topic(event)
-        headers = self._headers | {"Idempotency-Key": hashlib.sha256(body).hexdigest()[:32]}
+        fields = encode_with_topic(event)
+        # The key leaves the text out, as a restart may change its link, and an upgrade its words.
+        headers = self._headers | {"Idempotency-Key": hashlib.sha256(fields).hexdigest()[:32]}
+        # Slack takes &, < and > for markup, and these three escapes for text.
+        text = html.escape("\n".join(notification(event, PAGES_URL.get()).lines), quote=False)
+        body = msgspec.json.encode(msgspec.json.decode(fields) | {"text": text})
         if self._key:
             headers["X-Streamdet-Signature"] = (
                 f"sha256={hmac.digest(self._key.encode(), body, 'sha256').hex()}"
@@ -98,7 +102,7 @@ class WebhookSink:
                     break
             if attempt < self._options.retries:
                 time.sleep(min(_LONGEST_PAUSE, max(asked, self._options.backoff * 2**attempt)))
-        failure = EventRejectedError if status in _BAD_EVENT else ConnectionError
+        failure = EventRejectedError if status in REJECTING_STATUSES else ConnectionError
         raise failure(f"{self._url.netloc} did not take the {event.topic} (tries: {attempt + 1}): {cause}")
 
     def _post(self, body: bytes, headers: dict[str, str]) -> tuple[int, float, bytes]:
@@ -135,12 +139,7 @@ class WebhookSink:
         """A server's complaint as one line. It may quote the request, and so the URL and the headers."""
         private = [self._url.path, self._url.query, *self._options.headers.values()]
         private.append(self._headers.get("Authorization", ""))
-        text = " ".join(answer.decode(errors="replace").split())
-        words = {word for each in private for word in re.findall(r"[^\W_]+", f"{each} {unquote(each)}")}
-        # Word by word, as the server may have escaped what lies between them.
-        return re.sub(r"[^\W_]+", lambda found: "…" if found[0] in words else found[0], text)[
-            :_ANSWER_CHARACTERS
-        ]
+        return without_secrets(answer.decode(errors="replace"), private)
 
     def close(self) -> None:
         """No connection outlives its request."""
@@ -164,9 +163,7 @@ def _hang_up(connected: socket.socket) -> None:
 
 
 def _checked_url(options: WebhookOptions) -> SplitResult:
-    if bool(options.url) == bool(options.url_file):
-        raise InputError("give either `url`, or `url_file` with the URL in it")
-    text = options.url or read_secret("url_file", options.url_file or "")
+    text = read_url(options.url, options.url_file)
     with contextlib.suppress(ValueError):
         url = urlsplit(text)
         if (

@@ -36,6 +36,8 @@ class Handler(BaseHTTPRequestHandler):
         if answer == "complain":
             complaint = f"no field 'text'\nat {self.path} for {self.headers['Authorization']}".encode()
             self.wfile.write(b"HTTP/1.0 400 Bad Request\r\n\r\n" + complaint)
+        elif answer == "ok":
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\nok")
         elif answer == "hang":
             server.released.wait(PATIENCE)
         elif answer == "echo":
@@ -176,6 +178,27 @@ def episode(sender, name):
 def sink(server, name=None):
     named = f'name = "{name}"' if name else ""
     return f'[[sinks]]\nplugin = "webhook"\n{named}\noptions = {{ url = "{server.url}", retries = 0 }}\n'
+
+
+def test_the_text_is_fit_for_slack_and_a_restart_changes_its_link_but_not_the_key(tmp_path):
+    with serving() as server, Daemon(tmp_path, pump_file(tmp_path), sink(server)) as daemon:
+        server.judge = lambda body: 503
+        episode(daemon.sender(), "<!here>&")
+        *_, before = first = wait_for(lambda: server.requests)[0]
+        links = [daemon.url, "https://example.com/plant"]
+        daemon.stop()
+        daemon.config.write_text(f'pages_url = "{links[1]}"\n{sink(server)}')
+        daemon.start()
+        moved = wait_for(lambda: [one for one in server.requests if links[1].encode() in one[2]])[0]
+        daemon.stop()
+        daemon.options = ["--metrics", "off"]
+        daemon.start()
+        unlinked = wait_for(lambda: [one for one in server.requests if b"alarm?id" not in one[2]])[0]
+    alarm = json.loads(before)
+    words = f"&lt;!here&gt;&amp;: alarm raised ({alarm['severity']})\n{alarm['findings'][0]['text']}"
+    texts = [*(f"{words}\n{link}/alarm?id={alarm['id']}" for link in links), words]
+    assert [json.loads(body)["text"] for *_, body in (first, moved, unlinked)] == texts
+    assert len({headers["Idempotency-Key"] for _, headers, _ in (first, moved, unlinked)}) == 1
 
 
 def test_a_receiver_that_rejects_everything_loses_no_alarm_and_its_answer_is_logged(tmp_path):
