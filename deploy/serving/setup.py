@@ -11,7 +11,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 NEEDED = ("msgspec", "numpy", "prometheus-client", "pyzmq", "rich", "typer")
-EXTRAS = ("http", "mqtt")
+EXTRAS = ("apprise", "http", "mqtt")
 
 # setuptools takes only paths that are relative to this folder, in which pip runs it.
 checkout = Path("../..")
