@@ -62,7 +62,7 @@ def stack(tmp_path_factory):
 
 def test_promtool_passes_the_config_and_a_test_of_every_rule():
     promtool("check", "config", "prometheus.yml")
-    promtool("test", "rules", "streamdet.rules.test.yml")
+    promtool("test", "rules", "streamdet.rules.test.yml", "iso20816.rules.test.yml")
     tested = (SHIPPED / "streamdet.rules.test.yml").read_text()
     assert set(re.findall(r"alert: (\w+)", (SHIPPED / "streamdet.rules.yml").read_text())) == set(
         re.findall(r'alertname="(\w+)"', tested)
