@@ -4,6 +4,11 @@ global:
 
 rule_files:
   - streamdet.rules.yml
+  # Set its limits for your machines first.
+  # - iso20816.rules.yml
+
+# To have people notified, run Alertmanager with alertmanager.yml, and use this line.
+# alerting: { alertmanagers: [{ static_configs: [{ targets: ["127.0.0.1:9093"] }] }] }
 
 scrape_configs:
   # The rules look for this job's name.

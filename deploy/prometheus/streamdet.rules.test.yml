@@ -74,28 +74,65 @@ tests:
           - { labels: '{alertname="StreamdetOutOfFiles"}', value: 1 }
           - { labels: '{alertname="StreamdetStateDamaged"}', value: 1 }
           - { labels: '{alertname="StreamdetSinkBehind"}', value: 1 }
+
+  - name: an alarm's alert has its finding and link, and stays the same alert when the finding changes
+    interval: 1m
+    input_series:
+      - { series: 'streamdet_stream_severity{instance="a", stream="pump1"}', values: 1 1 2 3 }
+      - series: 'streamdet_stream_open_alarm{instance="a", stream="pump1", kind="change", severity="notice", finding="x is higher", url="http://a/alarm?id=1"}'
+        values: 1 stale
+      - series: 'streamdet_stream_open_alarm{instance="a", stream="pump1", kind="change", severity="notice", finding="y is higher", url="http://a/alarm?id=1"}'
+        values: _ 1 1 stale
+      - series: 'streamdet_stream_open_alarm{instance="a", stream="pump1", kind="sensor", severity="warning", finding="z is stuck", url="http://a/alarm?id=2"}'
+        values: _ _ 2 stale
+      - series: 'streamdet_stream_open_alarm{instance="a", stream="pump1", kind="change", severity="danger", finding="y is higher", url="http://a/alarm?id=1"}'
+        values: _ _ _ 3
+      - series: 'streamdet_stream_open_alarm{instance="b", stream="pump1", kind="change", severity="danger", finding="another plant", url="http://b/alarm?id=3"}'
+        values: 3x3
+    promql_expr_test:
+      # The value is the time at which the alert began.
+      - expr: ALERTS_FOR_STATE
+        eval_time: 1m
+        exp_samples:
+          - { labels: 'ALERTS_FOR_STATE{alertname="StreamdetAlarm", instance="a", stream="pump1", severity="info"}', value: 0 }
+          - { labels: 'ALERTS_FOR_STATE{alertname="StreamdetAbsent", job="streamdet", severity="critical"}', value: 0 }
     alert_rule_test:
       - alertname: StreamdetAlarm
-        eval_time: 11m
+        eval_time: 1m
         exp_alerts:
           - exp_labels: { instance: a, stream: pump1, severity: info }
             exp_annotations:
-              summary: "pump1 has an open alarm: notice"
-              description: "The live page and `streamdet events --open` say what changed."
+              summary: "pump1 has an open alarm (notice): y is higher"
+              description: "Notice: y is higher http://a/alarm?id=1\n"
       - alertname: StreamdetAlarm
-        eval_time: 12m
+        eval_time: 2m
         exp_alerts:
           - exp_labels: { instance: a, stream: pump1, severity: warning }
             exp_annotations:
-              summary: "pump1 has an open alarm: warning"
-              description: "The live page and `streamdet events --open` say what changed."
+              summary: "pump1 has an open alarm (warning): z is stuck"
+              description: "Notice: y is higher http://a/alarm?id=1\nWarning: z is stuck http://a/alarm?id=2\n"
       - alertname: StreamdetAlarm
-        eval_time: 13m
+        eval_time: 3m
         exp_alerts:
           - exp_labels: { instance: a, stream: pump1, severity: critical }
             exp_annotations:
-              summary: "pump1 has an open alarm: danger"
-              description: "The live page and `streamdet events --open` say what changed."
+              summary: "pump1 has an open alarm (danger): y is higher"
+              description: "Danger: y is higher http://a/alarm?id=1\n"
+
+  - name: the alert of a stream that is not watched has the reason and a link
+    interval: 1m
+    input_series:
+      - { series: 'streamdet_stream_stale{instance="a", stream="hall/fan&1"}', values: 1x3 }
+      - { series: 'streamdet_stream_stale_reason{instance="a", stream="hall/fan&1", explanation="its messages have stopped"}', values: 1x3 }
+      - { series: 'streamdet_pages_info{instance="a", url="http://a"}', values: 1x3 }
+    alert_rule_test:
+      - alertname: StreamdetStreamStale
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { instance: a, stream: hall/fan&1, severity: warning }
+            exp_annotations:
+              summary: "hall/fan&1 is not being watched: its messages have stopped"
+              description: "It has had no decision for too long. http://a/stream?name=hall%2Ffan%261"
 
   - name: a daemon that is not listed, learns for ever, or started on damaged state does not pass in silence
     interval: 1m

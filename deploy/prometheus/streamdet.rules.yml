@@ -1,26 +1,30 @@
+# Findings and links are looked up in the annotations. As labels, each change in them would end the alert and start another.
 groups:
   - name: streamdet-machines
     rules:
       - alert: StreamdetAlarm
         expr: streamdet_stream_severity == 1 unless streamdet_stream_silenced == 1
         labels: { severity: info }
-        annotations:
-          summary: "{{ $labels.stream }} has an open alarm: notice"
-          description: "The live page and `streamdet events --open` say what changed."
+        annotations: &alarm
+          summary: >-
+            {{ $labels.stream }} has an open alarm
+            {{- range printf "topk(1, streamdet_stream_open_alarm{instance=%q, stream=%q})" $labels.instance $labels.stream | query }}
+            ({{ .Labels.severity }}): {{ .Labels.finding }}{{ end }}
+          # A stream can have an alarm about its machine and one about its sensor at once.
+          description: |-
+            {{ range printf "streamdet_stream_open_alarm{instance=%q, stream=%q}" $labels.instance $labels.stream | query | sortByLabel "kind" -}}
+            {{ title .Labels.severity }}: {{ .Labels.finding }} {{ .Labels.url }}
+            {{ end }}
 
       - alert: StreamdetAlarm
         expr: streamdet_stream_severity == 2 unless streamdet_stream_silenced == 1
         labels: { severity: warning }
-        annotations:
-          summary: "{{ $labels.stream }} has an open alarm: warning"
-          description: "The live page and `streamdet events --open` say what changed."
+        annotations: *alarm
 
       - alert: StreamdetAlarm
         expr: streamdet_stream_severity == 3 unless streamdet_stream_silenced == 1
         labels: { severity: critical }
-        annotations:
-          summary: "{{ $labels.stream }} has an open alarm: danger"
-          description: "The live page and `streamdet events --open` say what changed."
+        annotations: *alarm
 
       - alert: StreamdetUnlistedAlarm
         expr: sum without (kind) (streamdet_open_alarms) > streamdet_silenced_open_alarms unless sum without (stream) (streamdet_stream_alarm unless streamdet_stream_silenced == 1) > 0
@@ -28,7 +32,9 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "A stream without series of its own has an open alarm on {{ $labels.instance }}"
-          description: "`streamdet events --open` names it. limits.metric_streams bounds the series."
+          description: >-
+            limits.metric_streams bounds the series. `streamdet events --open` names the stream, and so does the live page:
+            {{ range printf "streamdet_pages_info{instance=%q}" $labels.instance | query }}{{ .Labels.url }}/{{ end }}
 
       # An alarm can be raised and cleared between two scrapes.
       - alert: StreamdetAlarmRaised
@@ -36,15 +42,22 @@ groups:
         labels: { severity: info }
         annotations:
           summary: "A {{ $labels.kind }} alarm was raised on {{ $labels.instance }}"
-          description: "`streamdet events --since 10min` lists it."
+          description: >-
+            `streamdet events --since 10min` lists it, and so does the live page:
+            {{ range printf "streamdet_pages_info{instance=%q}" $labels.instance | query }}{{ .Labels.url }}/{{ end }}
 
       - alert: StreamdetStreamStale
         expr: streamdet_stream_stale == 1 unless streamdet_stream_silenced == 1
         for: 2m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.stream }} is not being watched"
-          description: "It has had no decision for too long. The live page and streamdet_stream_stale_reason say why."
+          summary: >-
+            {{ $labels.stream }} is not being watched
+            {{- range printf "streamdet_stream_stale_reason{instance=%q, stream=%q}" $labels.instance $labels.stream | query }}:
+            {{ .Labels.explanation }}{{ end }}
+          description: >-
+            It has had no decision for too long.
+            {{ range printf "streamdet_pages_info{instance=%q}" $labels.instance | query }}{{ .Labels.url }}/stream?name={{ urlquery $labels.stream }}{{ end }}
 
       - alert: StreamdetUnlistedStale
         expr: sum without (state) (streamdet_streams{state="stale"}) > 0 unless sum without (stream) (streamdet_stream_stale) > 0
@@ -52,7 +65,9 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "A stream without series of its own is not being watched on {{ $labels.instance }}"
-          description: "The live page lists stale streams first."
+          description: >-
+            The live page lists stale streams after those with alarms:
+            {{ range printf "streamdet_pages_info{instance=%q}" $labels.instance | query }}{{ .Labels.url }}/{{ end }}
 
       - alert: StreamdetNotJudgedYet
         expr: streamdet_streams{state=~"learning|waiting"} > 0
@@ -60,7 +75,9 @@ groups:
         labels: { severity: info }
         annotations:
           summary: "A stream on {{ $labels.instance }} has been {{ $labels.state }} for an hour"
-          description: "It is not judged until it has a model and a whole window. The live page shows how far it is."
+          description: >-
+            It is not judged until it has a model and a whole window. The live page shows how far it is:
+            {{ range printf "streamdet_pages_info{instance=%q}" $labels.instance | query }}{{ .Labels.url }}/{{ end }}
 
       # An evicted stream has no series, so its other alerts end as if it had recovered.
       - alert: StreamdetStreamEvicted

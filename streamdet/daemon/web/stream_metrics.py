@@ -5,9 +5,12 @@ from collections.abc import Iterator, Mapping
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from streamdet import wording
+from streamdet.daemon.notifications import alarm_link
 from streamdet.daemon.storage.records import StreamControls
 from streamdet.daemon.workers.status import Overview
 from streamdet.decisions import ALARM_KINDS
+from streamdet.escaping import printable
 from streamdet.wire.events import STATES, severity_level
 
 
@@ -49,12 +52,30 @@ def stream_metrics(overview: Overview) -> Iterator[Metric]:
     stale = {status.stream: status.state == "stale" for status in listed}
     yield _gauge("stream_stale", "1 while no window has been decided for too long.", stale)
     reasons = GaugeMetricFamily(
-        "streamdet_stream_stale_reason", "1 for why a stream is stale.", labels=["stream", "reason"]
+        "streamdet_stream_stale_reason",
+        "1 for why a stream is stale.",
+        labels=["stream", "reason", "explanation"],
     )
     for status in listed:
         if status.state == "stale":
-            reasons.add_metric([status.stream, status.reason or ""], 1)
+            reasons.add_metric([status.stream, status.reason or "", status.explanation or ""], 1)
     yield reasons
+
+
+def notification_metrics(overview: Overview, pages_url: str | None) -> Iterator[Metric]:
+    """The words and links that the alert rules put into their annotations."""
+    yield _gauge("pages_info", "Where people reach the live pages.", {pages_url or "": 1}, "url")
+    alarms = GaugeMetricFamily(
+        "streamdet_stream_open_alarm",
+        "An open alarm's severity: 1 notice, 2 warning, 3 danger.",
+        labels=["stream", "id", "kind", "severity", "finding", "url"],
+    )
+    for status in overview.streams:
+        for alarm in status.alarms:
+            finding, link = printable(wording.advice(alarm)), alarm_link(pages_url, alarm.id)
+            labels = [alarm.stream, alarm.id, alarm.kind, alarm.severity, finding, link or ""]
+            alarms.add_metric(labels, severity_level([alarm]))
+    yield alarms
 
 
 def control_metrics(
