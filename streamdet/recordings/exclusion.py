@@ -15,6 +15,36 @@ from streamdet.recordings.types import Chunk
 MOST_SPANS = 100_000
 
 
+def span_bounds(
+    spans: Sequence[Sequence[Any]],
+    first_time: float | None,
+    rate: float | None,
+    zone: tzinfo,
+    title: str = "the spans to exclude",
+) -> Floats:
+    """Spans × 2, on the clock that begins at `first_time`, or else in samples."""
+    is_dated = first_time is not None and units.is_date(first_time)
+
+    def place(moment: Moment) -> float:
+        if moment.kind == "date" and not is_dated:
+            raise InputError(f"{title} are dates, but the recording has none: give times like 2h")
+        if moment.kind == "number" and is_dated and 0 <= moment.value < units.FIRST_DATE:
+            raise InputError(f"the recording has dates, so {moment.value:g} is no time in it: give dates")
+        if moment.kind != "elapsed":
+            return moment.value
+        if first_time is None and rate is None:
+            raise InputError(f"{title} are times, but the sample rate is unknown: give rate")
+        return moment.value * (rate or 0) if first_time is None else first_time + moment.value
+
+    bounds = [
+        [place(moment_of("exclude", end, zone, bool(at))) for at, end in enumerate(each)] for each in spans
+    ]
+    for (since, until), given in zip(bounds, spans, strict=True):
+        if until < since:
+            raise InputError(f"among {title}, that from {given[0]} to {given[1]} ends before it begins")
+    return np.reshape(bounds, (-1, 2))
+
+
 class Exclusion:
     """Cuts the same spans out of one recording after another, and keeps count."""
 
@@ -24,36 +54,6 @@ class Exclusion:
             raise InputError(f"exclude must be a list of up to {MOST_SPANS:,} pairs, each (since, until)")
         self._is_used = np.zeros(len(self._spans), bool)
         self._rows = self._left_out = 0
-
-    def _bounds(self, first_time: float | None, rate: float | None, zone: tzinfo) -> Floats:
-        """Spans × 2, on the clock that begins at `first_time`, or else in samples."""
-
-        def place(moment: Moment) -> float:
-            if moment.kind == "date" and not (first_time and units.is_date(first_time)):
-                raise InputError(
-                    "the spans to exclude are dates, but the recording has none: give times like 2h"
-                )
-            if (
-                moment.kind == "number"
-                and first_time
-                and units.is_date(first_time)
-                and 0 <= moment.value < units.FIRST_DATE
-            ):
-                raise InputError(f"the recording has dates, so {moment.value:g} is no time in it: give dates")
-            if moment.kind != "elapsed":
-                return moment.value
-            if first_time is None and rate is None:
-                raise InputError("the spans to exclude are times, but the sample rate is unknown: give rate")
-            return moment.value * (rate or 0) if first_time is None else first_time + moment.value
-
-        bounds = [
-            [place(moment_of("exclude", end, zone, bool(at))) for at, end in enumerate(each)]
-            for each in self._spans
-        ]
-        for (since, until), given in zip(bounds, self._spans, strict=True):
-            if until < since:
-                raise InputError(f"the span to exclude from {given[0]} to {given[1]} ends before it begins")
-        return np.reshape(bounds, (-1, 2))
 
     def _within(self, times: Floats, bounds: Floats) -> np.ndarray:
         order = np.argsort(times, kind="stable")
@@ -73,7 +73,7 @@ class Exclusion:
         if times is not None and not units.is_date(times[0]) and len({each.file for each in pieces}) > 1:
             raise InputError("the files have no dates, so no span can be placed among them: give --files")
         edges = np.cumsum([0, *(len(each.samples) for each in pieces)])
-        bounds = self._bounds(None if times is None else float(times[0]), rate, zone)
+        bounds = span_bounds(self._spans, None if times is None else float(times[0]), rate, zone)
         within = self._within(self._rows + np.arange(float(edges[-1])) if times is None else times, bounds)
         self._rows += int(edges[-1])
         kept = []

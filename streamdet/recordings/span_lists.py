@@ -1,17 +1,17 @@
-"""Reading a list of failures or maintenance: a table with a start and an end in each row."""
+"""Reading a list of failures or maintenance: a table with a span or a moment in each row."""
 
 import re
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamdet import units
 from streamdet.errors import InputError
-from streamdet.recordings.column_names import words
+from streamdet.recordings.column_names import is_time_name, words
 from streamdet.recordings.dialect import Dialect
 from streamdet.recordings.formats import workbook
-from streamdet.recordings.stamps import dated_readings
+from streamdet.recordings.stamps import dated_readings, has_offset
 from streamdet.recordings.text import line_blocks
 from streamdet.recordings.types import OpenRequest, ReadOptions, Tally
 
@@ -22,7 +22,17 @@ _ENDS = (
 )
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MAY_BE_DATE = re.compile(r"(?=.*\d).{6,60}")
+_MAY_BE_DAY = re.compile(r"[^:]*\d[^:]*[-./ ][^:]*\d\d")
 _NUMBER = re.compile(r"\d+([.,]\d+)?(e[-+]\d+)?")
+_TIME_OF_DAY = re.compile(r"(?i)\d\d?:\d\d[\d:.]*( ?[ap]m)?")
+
+
+class Event(NamedTuple):
+    """A row of a list. Its times are as `moment_of` takes them, and are equal for a single moment."""
+
+    since: Any
+    until: Any
+    name: str = ""
 
 
 def _rows(path: Path, options: ReadOptions) -> list[list[str]]:
@@ -45,6 +55,17 @@ def _telling_rows(rows: list[list[str]]) -> int:
     )
 
 
+def _join_times_of_day(rows: list[list[str]]) -> None:
+    """Move each time of day into the date on its left, unless its column has a name such as `Duration`."""
+    for place, column in enumerate(list(zip(*rows, strict=True))[1:], 1):
+        titles = [cell for cell in column if cell and not _TIME_OF_DAY.fullmatch(cell)]
+        if titles and not any(map(is_time_name, titles)):
+            continue
+        for row in rows:
+            if _TIME_OF_DAY.fullmatch(row[place]) and _MAY_BE_DAY.fullmatch(row[place - 1]):
+                row[place - 1 : place + 1] = f"{row[place - 1]} {row[place]}", ""
+
+
 def _undated(cell: str) -> dict[str, Any]:
     if _NUMBER.fullmatch(cell):
         return {"": float(cell.replace(",", "."))}
@@ -60,6 +81,8 @@ def _readings(rows: list[list[str]]) -> list[list[dict[str, Any]]]:
     dated = {}
     for text, found in zip(texts, dated_readings(texts), strict=True):
         moments = {spelling: _EPOCH + timedelta(seconds=at) for spelling, at in found.items()}
+        if not has_offset(text):  # It is on the recording's clock, whichever that is.
+            moments = {spelling: at.replace(tzinfo=None) for spelling, at in moments.items()}
         dated[text] = {spelling: at if ":" in text else at.date() for spelling, at in moments.items()}
     return [[dated.get(cell) or _undated(cell) for cell in row] for row in rows]
 
@@ -77,18 +100,33 @@ def _named_columns(row: list[str]) -> list[int]:
     )
 
 
-def _columns(rows: list[list[str]], cells: list[list[dict[str, Any]]]) -> tuple[int, list[int]]:
-    """The first row of spans, and the columns of their start and end: by name, or as the only two."""
+def _columns(
+    rows: list[list[str]], cells: list[list[dict[str, Any]]], moments: bool
+) -> tuple[int, list[int]]:
+    """The first row of spans, and the columns of their start and end: by name, or as the only two.
+
+    For a list of `moments`, one column will do.
+    """
     for place, row in enumerate(rows[:100]):
         if named := _named_columns(row):
             return place + 1, named
     for is_time in (_is_date, bool):  # Beside dates, numbers are ids or costs.
         timed = [tuple(column for column, found in enumerate(row) if is_time(found)) for row in cells]
-        if pairs := Counter(each for each in timed if len(each) > 1):
-            if len(usual := pairs.most_common(1)[0][0]) > 2:
-                break
-            return next(place for place, each in enumerate(timed) if set(each) >= set(usual)), list(usual)
-    raise InputError("cannot tell where each span begins and ends: call two columns 'start' and 'end'")
+        shapes = Counter(each for each in timed if len(each) > 1) or Counter(filter(None, timed * moments))
+        if not shapes:
+            continue
+        usual = shapes.most_common(1)[0][0]
+        needed = set(usual[:1] if moments else usual)
+        first = next(place for place, each in enumerate(timed) if set(each) >= needed)
+        if moments and first and is_time is bool:  # Only its name tells a time from those.
+            usual = tuple(column for column in usual if is_time_name(rows[first - 1][column])) or usual
+        if len(usual) > 2:
+            break
+        return first, list(usual)
+    single = ", or give one column of times" * moments
+    raise InputError(
+        f"cannot tell where each span begins and ends: call two columns 'start' and 'end'{single}"
+    )
 
 
 def _meaning(cell: str, found: dict[str, Any], spellings: Counter[str]) -> Any:
@@ -99,25 +137,34 @@ def _meaning(cell: str, found: dict[str, Any], spellings: Counter[str]) -> Any:
     return meanings.pop()
 
 
-def read_spans(path: Path, options: ReadOptions) -> list[tuple[Any, Any]]:
-    """As `fit` takes them. Of the `options`, only the encoding counts."""
+def read_events(path: Path, options: ReadOptions, moments: bool = True) -> list[Event]:
+    """With `moments`, a row needs no end. Of the `options`, only the encoding counts."""
     try:
         rows = [row for row in _rows(path, options) if any(row)]
         width = max(map(len, rows), default=0)
         rows = [row + [""] * (width - len(row)) for row in rows]
+        _join_times_of_day(rows)
         cells = _readings(rows)
-        first, columns = _columns(rows, cells)
+        first, columns = _columns(rows, cells, moments)
         spellings = Counter(
             spelling for row in cells[first:] for column in columns for spelling in row[column]
         )
-        spans = []
+        events = []
         for row, found in zip(rows[first:], cells[first:], strict=True):
-            if all(found[column] for column in columns):
-                since, until = (_meaning(row[column], found[column], spellings) for column in columns)
-                spans.append((since, until))
+            ends = columns[0], columns[0 if moments and not row[columns[-1]] else -1]
+            if all(found[column] for column in ends):
+                since, until = (_meaning(row[column], found[column], spellings) for column in ends)
+                texts = (cell for cell, read in zip(row, found, strict=True) if not read and words(cell))
+                events.append(Event(since, until, next(texts, "")))
             elif any(re.search(r"\d", row[column]) for column in columns) or any(map(_is_date, found)):
                 shown = ", ".join(filter(None, row))[:120]
-                raise InputError(f"the row {shown!r} needs a start and an end, such as 2024-02-01 13:00")
+                needs = "a time, or a start and an end" if moments else "a start and an end"
+                raise InputError(f"the row {shown!r} needs {needs}, such as 2024-02-01 13:00")
     except (InputError, ValueError) as error:
         raise InputError(f"{path}: {error}") from None
-    return spans
+    return events
+
+
+def read_spans(path: Path, options: ReadOptions) -> list[tuple[Any, Any]]:
+    """As `fit` takes them."""
+    return [(each.since, each.until) for each in read_events(path, options, moments=False)]

@@ -117,7 +117,11 @@ def have_offsets(cells: Cells) -> bool:
     """Whether these dates say which zone they are in."""
     if pa.types.is_timestamp(cells.type) or pa.types.is_duration(cells.type):
         return bool(getattr(cells.type, "tz", None))
-    return bool(_ZONED.search("".join(filled(cells[:20].cast(pa.string()), 20)[:1])[:100]))
+    return has_offset("".join(filled(cells[:20].cast(pa.string()), 20)[:1]))
+
+
+def has_offset(stamp: str) -> bool:
+    return bool(_ZONED.search(stamp[:100]))
 
 
 class StampParser:

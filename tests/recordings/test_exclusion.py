@@ -1,6 +1,7 @@
 """Spans that `fit` leaves out, from arrays, frames and lists as people write them. All data is simulated."""
 
 from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import streamdet
 from streamdet.daemon.config.reading import read_config
 from streamdet.daemon.learning.files import learned_path
 from streamdet.recordings import ReadOptions
+from streamdet.recordings.exclusion import span_bounds
 from streamdet.recordings.span_lists import read_spans
 from tests.common import noise, share
 from tests.daemon.harness import Daemon
@@ -91,7 +93,16 @@ def test_a_span_outside_the_recording_is_noted():
 )
 def test_lists_as_people_save_them(tmp_path, text):
     (tmp_path / "list.csv").write_text(text, newline="")
-    assert read_spans(tmp_path / "list.csv", ReadOptions()) == SPANS
+    spans = read_spans(tmp_path / "list.csv", ReadOptions())
+    assert span_bounds(spans, 1e9, None, UTC).tolist() == span_bounds(SPANS, 1e9, None, UTC).tolist()
+
+
+def test_a_list_without_offsets_is_in_the_recordings_zone(tmp_path):
+    (tmp_path / "list.csv").write_text("start,end\n2024-02-13 01:00,2024-02-14 06:30Z\n")
+    bounds = span_bounds(
+        read_spans(tmp_path / "list.csv", ReadOptions()), 1e9, None, ZoneInfo("Europe/Berlin")
+    )
+    assert bounds.tolist() == [[each.timestamp() for each in SPANS[0]]]
 
 
 @pytest.mark.parametrize(
