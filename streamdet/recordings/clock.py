@@ -1,6 +1,7 @@
 """The time of each sample, the sample rate, and the pauses that split a recording."""
 
 import math
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from streamdet.timing import longest_step
 from streamdet.zones import WallClock, zone_named
 
 _STEPS_TO_LEARN = 2000
+_NONZERO_OFFSET = re.compile(r"[-+](?=[0:]*[1-9])[\d:]+$")
 _SERIAL_EPOCHS = 25569, 719529  # 1970 among the days of a spreadsheet, and of MATLAB
 
 
@@ -69,7 +71,7 @@ class Clock:
         self._epoch = 0  # of serial dates, in days
         self._given_limit = None if options.gap is None else units.seconds(options.gap)
         self._limit = math.inf
-        self._order_unknown = False
+        self._order_unknown = self._is_off_utc = False
         self._wall_clock: WallClock | None = None
         self.zone = options.zone
         if self._column is None:
@@ -83,6 +85,8 @@ class Clock:
         self._order_unknown = trial.order_unknown
         if options.zone and (self._epoch if self._numeric else not have_offsets(self._cells(first))):
             self._wall_clock = WallClock(zone_named(options.zone))
+        if is_text(cells := self._cells(first)) and have_offsets(cells):
+            self._is_off_utc = bool(_NONZERO_OFFSET.search(filled(cells, 20)[0]))
         known = times[np.isfinite(times)]
         unread = self.unreadable(first, times)
         if len(unread) > len(known):
@@ -114,6 +118,11 @@ class Clock:
             tally.add(f"{self.title!r} has no unit, so the rate is unknown: give --time-unit or --rate")
         if self._wall_clock and self.zone != "UTC":
             tally.add(f"the dates in {self.title!r} have no offset, and are read as in {self.zone} (--zone)")
+        if self._is_off_utc and not self.zone:
+            tally.add(
+                f"the dates in {self.title!r} have an offset, but are shown in UTC, and dates that you give "
+                "without one are read in UTC: give the plant's --zone, such as Europe/Berlin"
+            )
         if self._order_unknown:
             tally.add(
                 f"the dates in {self.title!r} can be read in several orders, so times count from the first "

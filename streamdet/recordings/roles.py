@@ -84,9 +84,10 @@ def _note_guesses(columns: list[Column], tally: Tally) -> None:
         ):
             left_out.append(f"{column.title!r} ({column.kind})")
     if left_out:
-        tally.add(
-            f"numbers that are not taken as channels: {', '.join(left_out[:12])}; --columns can choose them"
-        )
+        choices = "--columns can choose them"
+        if any(column.kind == "marker" for column in columns):
+            choices += ", and --label takes one that marks faults"
+        tally.add(f"numbers that are not taken as channels: {', '.join(left_out[:12])}; {choices}")
 
 
 def _chosen(wanted: tuple[str, ...], names: list[str]) -> list[int]:
