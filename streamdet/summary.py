@@ -9,6 +9,7 @@ from streamdet.findings.inputs import figures
 from streamdet.methods import METHODS
 from streamdet.model import Model
 from streamdet.names import listed
+from streamdet.plant_clock import period_of
 from streamdet.units import format_samples, format_time
 from streamdet.wording import counted
 
@@ -53,15 +54,15 @@ def _where(
 ) -> str:
     if located := locate and locate(name, normal, place):
         return located
-    if "start_time" in place:
-        decimals = 0 if place["end_time"] - place["start_time"] >= 10 else 2
-        text = f"{format_time(place['start_time'], decimals)} to {format_time(place['end_time'], decimals)}"
-    else:
-        text = f"samples {place['start'] + 1:,} to {place['end']:,}"
     # A baseline and a fault may both lack a name.
     own = (each for each in model.report["classes"] if (each["name"], each["normal"]) == (name, normal))
     several = any(each["recordings"] > 1 for each in own)
-    return f"{text} of stretch {place['recording'] + 1}" if several else text
+    whole = f"stretch {place['recording'] + 1}" if several else "the recording"
+    if not model.rate:
+        return f"samples {place['start'] + 1:,} to {place['end']:,}" + f" of {whole}" * several
+    start, end = (place[key] * period_of(model.rate) for key in ("start", "end"))
+    decimals = 0 if end - start >= 10 else 2
+    return f"{format_time(start, decimals)} to {format_time(end, decimals)} after the start of {whole}"
 
 
 def _telling_channels(regimes: list[dict[str, Any]]) -> list[int]:
@@ -75,8 +76,17 @@ def _telling_channels(regimes: list[dict[str, Any]]) -> list[int]:
 
 
 def _typical(model: Model, figures: Mapping[str, Any], channels: list[int]) -> str:
-    level, deviation = figures["level"], figures["deviation"]
-    return ", ".join(f"{model.channels[c]} {level[c]:.4g} ± {deviation[c]:.2g}" for c in channels)
+    recorded = np.reshape(model.contents.spec.extremes, (2, -1)).T.tolist()
+
+    def usual(channel: int) -> str:
+        """As a range where ± would take in values that never occurred, such as a negative flow."""
+        level, deviation = figures["level"][channel], figures["deviation"][channel]
+        ends = [level - deviation, level + deviation]
+        if deviation and recorded and (within := np.clip(ends, *recorded[channel]).tolist()) != ends:
+            return f"{within[0]:.4g} to {within[1]:.4g}"
+        return f"{level:.4g} ± {deviation:.2g}"
+
+    return ", ".join(f"{model.channels[c]} {usual(c)}" for c in channels)
 
 
 def catches(found: Mapping[str, Any]) -> str:

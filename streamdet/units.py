@@ -59,8 +59,8 @@ def is_date(time: float) -> bool:
 def format_time(time: float, decimals: int = 0, zone: str | None = None) -> str:
     """A date in `zone` or else in UTC, or a time from the start of a recording.
 
-    >>> format_time(1706792400.26, 1), format_time(680), format_time(9005)
-    ('2024-02-01 13:00:00.3', '680 s', '2:30:05')
+    >>> format_time(1706792400.26, 1), format_time(680), format_time(9005), format_time(10735114)
+    ('2024-02-01 13:00:00.3', '680 s', '2:30:05', '124 d 5:58:34')
     """
     if abs(time) < 3600:
         return f"{time:,.{decimals}f} s"
@@ -69,7 +69,9 @@ def format_time(time: float, decimals: int = 0, zone: str | None = None) -> str:
         date = datetime.fromtimestamp(int(whole), ZoneInfo(zone) if zone else UTC)
         return f"{date:%Y-%m-%d %H:%M:%S}{point}{fraction}"
     minutes, second = divmod(abs(int(whole)), 60)
-    return f"{'-' if time < 0 else ''}{minutes // 60:,}:{minutes % 60:02}:{second:02}{point}{fraction}"
+    days, minutes = divmod(minutes, 24 * 60)
+    sign_and_days = "-" * (time < 0) + f"{days:,} d " * bool(days)
+    return f"{sign_and_days}{minutes // 60}:{minutes % 60:02}:{second:02}{point}{fraction}"
 
 
 def local_time(name: str, text: str, or_ago: bool = False) -> float:
