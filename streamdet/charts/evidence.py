@@ -9,6 +9,7 @@ import numpy as np
 from streamdet import units
 from streamdet.arrays import Floats
 from streamdet.charts.markup import tag
+from streamdet.charts.scale import Scale
 from streamdet.charts.strips import TICKS, WIDTH, axis, extremes, key, outline, strip
 from streamdet.findings import spectra
 from streamdet.findings.inputs import sheet_of
@@ -17,7 +18,8 @@ from streamdet.spec import Response
 from streamdet.zones import zone_named
 
 LESS_EXPECTED = ", less expected"
-_MOST_CHANNELS = 4
+MOST_BLAMED = 12
+_LEAST_CHANNELS = 4
 _DEVIATIONS = 3  # either side of its level, within which a normal signal mostly stays
 
 
@@ -26,9 +28,9 @@ def evidence(model: Model, samples: Floats, blamed: Sequence[str]) -> list[Eleme
 
     With a calendar, the samples have their Unix times as a last column.
     """
-    known = [name for name in blamed if name in model.channels]
+    known = [name for name in blamed if name in model.channels][:MOST_BLAMED]
     names = list(dict.fromkeys([*known, *model.inputs, *model.channels]))
-    shown = [model.channels.index(name) for name in names[:_MOST_CHANNELS]]
+    shown = [model.channels.index(name) for name in names[: max(len(known), _LEAST_CHANNELS)]]
     samples = np.where(np.isinf(samples), np.nan, samples)
     with np.errstate(over="ignore", invalid="ignore"):  # A broken sensor may send any number.
         return [_signal(model, samples, shown), *_spectrum(model, samples, shown)]
@@ -77,10 +79,10 @@ def _strip(name: str, line: Floats, normal: Floats) -> Element:
     xs, low, high = extremes(places, line)
     _, expected, _ = extremes(places, normal[0])
     floor, ceiling = extremes(places, normal[1])[1], extremes(places, normal[2])[2]
-    least, most = np.fmin.reduce([*low, *floor]), np.fmax.reduce([*high, *ceiling])
-    middle, span = least / 2 + most / 2, (most - least) * 1.1 or 1.0
+    own = Scale.of(low, high)
+    scale = own.including(floor, ceiling)
     shapes = [
-        outline(xs, (bottom - middle) / span + 0.5, (top - middle) / span + 0.5, kind)
+        outline(xs, scale.heights(bottom), scale.heights(top), kind)
         for bottom, top, kind in (
             (floor, ceiling, "normal"),
             (expected, expected, "expected"),
@@ -91,6 +93,8 @@ def _strip(name: str, line: Floats, normal: Floats) -> Element:
         _span(np.nanmin(a), np.nanmax(b)) if np.isfinite(a).any() else None
         for a, b in ((low, high), (floor, ceiling))
     )
+    if own.wildest is not None and not scale.least <= own.wildest <= scale.most:
+        seen = _span(own.least, own.most) + own.remark
     return strip(name, f"{seen or 'no values'}; normal is {usual or 'not known'}", shapes, "evidence")
 
 
@@ -100,6 +104,9 @@ def _signal(model: Model, samples: Floats, shown: list[int]) -> Element:
     normal = {c: np.outer([np.nan, lowest[c], highest[c]], np.ones(len(samples))) for c in shown}
     if response := model.contents.spec.response:
         normal, texts = normal | _expected(model, response, samples, shown), texts | {"expected": "expected"}
+    if recorded := np.reshape(model.contents.spec.extremes, (2, -1)).T.tolist():
+        for c in shown:  # A flow that is often 0 has a wide spread, but is never negative.
+            normal[c][1:] = np.clip(normal[c][1:], *recorded[c])
     strips = [_strip(model.channels[c], samples[:, c], normal[c]) for c in shown]
     if response and (first := shown[0]) in response.driven:  # A few percent do not show beside its swings.
         level = normal[first][0]
