@@ -10,7 +10,7 @@ from streamdet.methods import METHODS
 from streamdet.model import Model
 from streamdet.names import listed
 from streamdet.plant_clock import period_of
-from streamdet.units import format_samples, format_time
+from streamdet.units import format_number, format_samples, format_time
 from streamdet.wording import counted
 
 Locate = Callable[[str | None, bool, Mapping[str, Any]], str | None]
@@ -83,8 +83,8 @@ def _typical(model: Model, figures: Mapping[str, Any], channels: list[int]) -> s
         level, deviation = figures["level"][channel], figures["deviation"][channel]
         ends = [level - deviation, level + deviation]
         if deviation and recorded and (within := np.clip(ends, *recorded[channel]).tolist()) != ends:
-            return f"{within[0]:.4g} to {within[1]:.4g}"
-        return f"{level:.4g} ± {deviation:.2g}"
+            return " to ".join(format_number(end, 4) for end in within)
+        return f"{format_number(level, 4)} ± {format_number(deviation, 2)}"
 
     return ", ".join(f"{model.channels[c]} {usual(c)}" for c in channels)
 

@@ -96,6 +96,14 @@ def format_local_time(time: float) -> str:
     return f"{datetime.fromtimestamp(max(0.0, min(time, LAST_DATE))):%Y-%m-%d %H:%M:%S}"
 
 
+def format_number(value: float, digits: int) -> str:
+    """
+    >>> format_number(12843, 3), format_number(0.01234, 2), format_number(3.4e38, 4)
+    ('12,800', '0.012', '3.4e+38')
+    """
+    return f"{float(f'{value:.{digits}g}'):,.12g}"
+
+
 def format_seconds(length: float) -> str:
     """
     >>> format_seconds(0.25), format_seconds(600), format_seconds(86400)

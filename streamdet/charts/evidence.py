@@ -70,7 +70,7 @@ def _span(low: float, high: float) -> str:
     """
     largest = max(abs(low), abs(high))
     in_common = int(np.log10(max(1, largest / (high - low)))) if high > low else 0
-    return " to ".join(f"{float(f'{end:.{3 + in_common}g}'):,.12g}" for end in (low, high))
+    return " to ".join(units.format_number(end, 3 + in_common) for end in (low, high))
 
 
 def _strip(name: str, line: Floats, normal: Floats) -> Element:
@@ -133,7 +133,8 @@ def _spectrum(model: Model, samples: Floats, shown: list[int]) -> list[Element]:
             outline(xs, np.zeros(len(xs)), normal / top, "normal"),
             outline(xs, observed / top, observed / top, "statistic"),
         ]
-        strips.append(strip(model.channels[channel], f"scale 0 to {top:.2g}", shapes, "evidence"))
-    labels = [f"{frequency:.4g} {unit}" for frequency in np.linspace(0, highest, TICKS)]
+        detail = f"scale 0 to {units.format_number(top, 2)}"
+        strips.append(strip(model.channels[channel], detail, shapes, "evidence"))
+    labels = [f"{units.format_number(frequency, 4)} {unit}" for frequency in np.linspace(0, highest, TICKS)]
     legend = key({"observed": "amplitude", "normal": "normal amplitude"})
     return [tag("figure", tag("h4", "Spectrum"), legend, *strips, axis(labels), class_="spectrum")]
