@@ -1,8 +1,18 @@
-"""Writing a file so that a crash or a power cut leaves either the old one or the new one."""
+"""Writing a file so that neither a slip of the user nor a power cut destroys what was there."""
 
 import os
 import secrets
 from pathlib import Path
+
+from streamdet.errors import InputError
+
+
+def check_replaceable(path: Path, mark: bytes, kind: str) -> None:
+    """Refuse a file that has content, unless a `mark` near its start shows it to be earlier output."""
+    if path.is_file():
+        with path.open("rb") as file:
+            if (head := file.read(1024)) and mark not in head:
+                raise InputError(f"{path} is no earlier {kind}, and would be overwritten: give another name")
 
 
 def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:

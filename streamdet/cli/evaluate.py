@@ -1,4 +1,4 @@
-"""`streamdet evaluate`: how a model does on labelled recordings."""
+"""`streamdet evaluate`: how a model does on recordings."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,10 +16,13 @@ def command(
     model: Annotated[Path, typer.Argument(help="A model file, from `streamdet fit`.")],
     labelled: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="FILES", help="Recordings with a label column, or folders of them."),
+        typer.Argument(
+            metavar="FILES", help="Recordings, with or without a label column, or folders of them."
+        ),
     ] = None,
     normal: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="A recording that is healthy throughout.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="A recording that is healthy, but for any --events."),
     ] = None,
     fault: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="A recording that is faulty throughout.")
@@ -31,6 +34,15 @@ def command(
     fault_label: Annotated[
         list[str] | None,
         typer.Option(metavar="VALUE", help="A label that means a fault.", show_default="all the others"),
+    ] = None,
+    events: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table of known failures, as moments or spans.")
+    ] = None,
+    lead: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DURATION", help="An alarm up to this long before a fault warns of it: 2d, say."
+        ),
     ] = None,
     compare: Annotated[
         list[Path] | None, typer.Option(metavar="MODEL", help="Another model to score beside it.")
@@ -46,15 +58,18 @@ def command(
     *,
     reading: "ReadOptions",
 ) -> None:
-    """Replay labelled recordings: false alarms per hour, misses and delay, beside a plain baseline."""
+    """Replay recordings: false alarms, misses, delay and lead time, beside a plain baseline."""
     import msgspec
 
     import streamdet
     from streamdet.cli._fitting import check_output
     from streamdet.cli._terminal import note, print_table, progress, say
     from streamdet.evaluation import EvaluationInput, evaluate, tables
-    from streamdet.evaluation.report import render
+    from streamdet.evaluation.caveats import caveats
+    from streamdet.evaluation.report import check_report, render
     from streamdet.files import write_atomically
+    from streamdet.recordings.span_lists import read_events
+    from streamdet.units import seconds
 
     paths = [model, *(compare or ())]
     distinct = len({path.name for path in paths}) == len(paths)
@@ -66,6 +81,9 @@ def command(
     ]
     if report:
         check_output(report, [*paths, *(source.path for source in sources)])
+        check_report(report)
+    if export:
+        tables.check_export(export)
     with progress() as show:
         evaluation = evaluate(
             models,
@@ -74,8 +92,10 @@ def command(
             normal_label or (),
             fault_label or (),
             lambda done: show("replaying", done),
+            read_events(events, reading) if events else (),
+            None if lead is None else seconds(lead),
         )
-    note(evaluation.notes)
+    note(caveats(evaluation))
     if report:
         write_atomically(report, render(evaluation))
     if export:

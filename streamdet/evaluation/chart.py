@@ -1,6 +1,6 @@
-"""One file as a stack of strips on a common axis: its channels, each detector's statistic, and the health."""
+"""One file as a stack of strips on a common axis: each detector's statistic and health, and the channels."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -9,38 +9,49 @@ from streamdet.arrays import Floats
 from streamdet.charts.evidence import LESS_EXPECTED
 from streamdet.charts.health import alarm_bars, health_shapes
 from streamdet.charts.markup import tag
+from streamdet.charts.scale import Scale
 from streamdet.charts.strips import HEIGHT, TICKS, WIDTH, axis, bands, extremes, level, outline, strip
+from streamdet.evaluation.judging import Judgement
 from streamdet.evaluation.runs import BASELINE, Run
-from streamdet.evaluation.scores import Judgement
 from streamdet.evaluation.timeline import Timeline
-from streamdet.evaluation.traces import INVALID, Trace
+from streamdet.evaluation.traces import INVALID, Incident, Trace
+from streamdet.units import format_number
 
-_MOST_CHANNELS = 9
+_LEAST_CHANNELS = 9  # Beyond these, only those that an alarm names are drawn.
 _MOST_GAPS = 30  # More would hide the signal.
+_OFF_THE_SCALE = 100  # times its usual size, for a statistic or a health figure
+_BARS = {"false": "false-alarm", "sensor": "sensor-alarm", "inputs": "sensor-alarm"}
 
 
-def chart(run: Run) -> Element:
-    total = run.spans[-1].stop
-    blamed = [name for o in run.judgements.values() for i in o.trace.incidents for name in i.alarm.channels]
-    shown = sorted(
-        sorted(
-            range(len(run.channels)), key=lambda c: -blamed.count(run.channels[c].removesuffix(LESS_EXPECTED))
-        )[:_MOST_CHANNELS]
-    )
-    strips = [_signal(run, channel, total) for channel in shown]
-    strips += [_statistic(run, name, judgement, total) for name, judgement in run.judgements.items()]
-    strips += [
-        _health(run, name, each.trace, total)
-        for name, each in run.judgements.items()
-        if name != BASELINE and len(each.trace.ends)
-    ]
+def chart(run: Run, blamed: Sequence[tuple[Incident, list[str]]]) -> Element:
+    """Every channel that is `blamed` is drawn, and marked while that alarm is open."""
+    total = run.timeline.total
+    alarms = {
+        name: [each for each, names in blamed if name.removesuffix(LESS_EXPECTED) in names]
+        for name in run.signals
+    }
+    named = [name for name in run.signals if alarms[name]]
+    shown = {*named, *sorted(run.signals, key=lambda name: not alarms[name])[:_LEAST_CHANNELS]}
+    signals = [_signal(run, name, alarms[name], total) for name in run.signals if name in shown]
+    strips = []
+    for name, judgement in run.judgements.items():
+        strips.append(_statistic(run, name, judgement, total))
+        if name != BASELINE and len(judgement.trace.ends):
+            strips.append(_health(run, name, judgement.trace, total))
     left_out = []
-    if len(run.channels) > len(shown):
-        left_out.append(f"{len(run.channels) - len(shown):,} more channels")
+    if len(run.signals) > len(shown):
+        left_out.append(
+            f"Channels that no alarm below names are left out: {len(run.signals) - len(shown):,}."
+        )
     if len(run.gaps) > _MOST_GAPS:
-        left_out.append(f"{len(run.gaps):,} gaps")
-    caption = [tag("figcaption", f"{' and '.join(left_out)} are not drawn.")] if left_out else []
-    return tag("figure", *strips, _axis(total, run.timeline), *caption)
+        left_out.append(f"The {len(run.gaps):,} gaps are not drawn.")
+    caption = [tag("figcaption", " ".join(left_out))] if left_out else []
+    times = _axis(total, run.timeline)
+    return tag("figure", *strips, times, *signals, times, *caption, class_="recording")
+
+
+def _open_spans(incidents: Iterable[Incident], total: int) -> list[tuple[int, int]]:
+    return [(each.alarm.end, each.cleared or total) for each in incidents]
 
 
 def _strip(
@@ -52,24 +63,36 @@ def _strip(
     kind: str,
     levels: Mapping[float, str] = {},
 ) -> Element:
-    backdrop = [
-        bands([(s.start, s.stop) for s in run.spans if s.truth == truth], total, truth)
-        for truth in ("fault", "unknown")
-    ]
+    spans = {
+        truth: [(s.start, s.stop) for s in run.spans if s.truth == truth] for truth in ("unknown", "lead")
+    }
+    if spans["unknown"] and not any(span.truth == "healthy" for span in run.spans):
+        del spans["unknown"]  # It would shade the whole chart.
+    spans["fault"] = [(fault.start, fault.stop) for fault in run.faults]
+    backdrop = [bands(each, total, truth) for truth, each in spans.items()]
     drawn_gaps = run.gaps if len(run.gaps) <= _MOST_GAPS else []
     gaps = "".join(f"M{gap * WIDTH // total} 0V{HEIGHT}" for gap in drawn_gaps)
     return strip(name, detail, [*backdrop, tag("path", d=gaps, class_="gap"), *shapes], kind, levels)
 
 
-def _signal(run: Run, channel: int, total: int) -> Element:
-    low, high = run.extremes.low[:, channel], run.extremes.high[:, channel]
+def _signal(run: Run, name: str, alarms: list[Incident], total: int) -> Element:
+    binned, place = run.signals[name]
+    low, high = binned.low[:, place], binned.high[:, place]
     if np.isnan(low).all():
-        return _strip(run, run.channels[channel], "no values", [], total, "channel")
-    least, most = float(np.nanmin(low)), float(np.nanmax(high))
-    middle, span = least / 2 + most / 2, (most - least) * 1.1 or 1.0
-    xs = (np.arange(len(low)) + 0.5) * run.extremes.width * WIDTH / total
-    shape = outline(xs, (low - middle) / span + 0.5, (high - middle) / span + 0.5, "signal")
-    return _strip(run, run.channels[channel], f"{least:.4g} to {most:.4g}", [shape], total, "channel")
+        return _strip(run, name, "no values", [], total, "channel")
+    scale = Scale.of(low, high)
+    xs = (np.arange(len(low)) + 0.5) * binned.width * WIDTH / total
+    shapes = [
+        outline(xs, scale.heights(low), scale.heights(high), "signal"),
+        bands(_open_spans(alarms, total), total, "named", height=16),
+    ]
+    detail = f"{format_number(scale.least, 4)} to {format_number(scale.most, 4)}{scale.remark}"
+    return _strip(run, name, detail, shapes, total, "channel")
+
+
+def _peak(values: Floats) -> str:
+    peak = np.fmax.reduce(values)
+    return f", peak {peak:.3g}" if np.isfinite(peak) else ""
 
 
 def _statistic(run: Run, name: str, judgement: Judgement, total: int) -> Element:
@@ -80,7 +103,8 @@ def _statistic(run: Run, name: str, judgement: Judgement, total: int) -> Element
     # A fault can score thousands of times the threshold: keep the detail near it, and compress the rest.
     margins = np.where(np.isfinite(trace.statistics), trace.statistics - threshold, np.nan)
     below = -margins[margins < 0]
-    heights = np.arcsinh(margins / (np.median(below) if len(below) else abs(threshold) or 1.0))
+    usual = np.median(below) if len(below) else abs(threshold) or 1.0
+    heights = np.arcsinh(np.clip(margins / usual, -_OFF_THE_SCALE, _OFF_THE_SCALE))
     least, most = np.fmin.reduce(heights, initial=-1.0), np.fmax.reduce(heights, initial=1.0)
 
     def scaled(values: Floats) -> Floats:
@@ -93,22 +117,26 @@ def _statistic(run: Run, name: str, judgement: Judgement, total: int) -> Element
         level(scaled(np.zeros(1))[0], "threshold"),
         outline(xs, scaled(low), scaled(high), "statistic"),
     ]
-    for kind, wanted in (("alarm", False), ("false-alarm", True)):
-        incidents = [i for i, false in zip(trace.incidents, judgement.false, strict=True) if false == wanted]
-        shapes.append(bands([(i.alarm.end, i.cleared or total) for i in incidents], total, kind, height=20))
-    peak = np.fmax.reduce(trace.statistics)
-    detail = f"threshold {threshold:.3g}" + (f", peak {peak:.3g}" if np.isfinite(peak) else "")
+    bars = [_BARS.get(verdict, "alarm") for verdict in judgement.verdicts]
+    for kind in dict.fromkeys(bars):
+        incidents = [each for each, bar in zip(trace.incidents, bars, strict=True) if bar == kind]
+        shapes.append(bands(_open_spans(incidents, total), total, kind, height=20))
+    detail = f"threshold {threshold:.3g}{_peak(trace.statistics)}"
     return _strip(run, name, detail, shapes, total, "detector")
 
 
 def _health(run: Run, name: str, trace: Trace, total: int) -> Element:
-    shapes, levels = health_shapes(*extremes(trace.ends * WIDTH / total, trace.healths))
+    healths = np.minimum(trace.healths, _OFF_THE_SCALE)
+    shapes, levels = health_shapes(*extremes(trace.ends * WIDTH / total, healths))
     bars = [
         (alarm.end, incident.cleared or total, alarm.severity)
         for incident in trace.incidents
         for alarm in (incident.alarm, *incident.worsenings)
     ]
-    return _strip(run, "Health figure", name, [*shapes, *alarm_bars(bars, total)], total, "detector", levels)
+    detail = name + _peak(trace.healths)
+    return _strip(
+        run, "Health figure", detail, [*shapes, *alarm_bars(bars, total)], total, "detector", levels
+    )
 
 
 def _axis(total: int, timeline: Timeline) -> Element:

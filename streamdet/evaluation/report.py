@@ -1,56 +1,73 @@
 """An evaluation as one HTML file, with no scripts and nothing to fetch."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from importlib import resources
+from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from streamdet import wording
-from streamdet.charts.evidence import evidence
+from streamdet.alarms import DANGER, WARNING
 from streamdet.charts.markup import document, table, tag
 from streamdet.charts.strips import key
 from streamdet.decisions import SEVERITIES
+from streamdet.evaluation.caveats import caveats
 from streamdet.evaluation.chart import chart
+from streamdet.evaluation.listings import MOST_ROWS, Listings
 from streamdet.evaluation.runs import BASELINE, Evaluation, Run
-from streamdet.evaluation.scores import Judgement, Score, delay_seconds
-from streamdet.evaluation.tables import summary
-from streamdet.model import Model
+from streamdet.evaluation.scores import Score
+from streamdet.evaluation.tables import length, running_time, summary
+from streamdet.files import check_replaceable
 from streamdet.summary import describe
 from streamdet.units import format_seconds
 from streamdet.wording import counted
 
+_TITLE = "Evaluation of "
 _MOST_CHARTS = 40
-_MOST_ROWS = 100
 _KEY = {
-    "fault": "labelled fault",
-    "unknown": "not scored",
+    "fault": "known fault",
+    "lead": "lead before a fault",
+    "unknown": "unlabelled",
     "alarm": "alarm",
     "false-alarm": "false alarm",
+    "sensor-alarm": "sensor or input alarm",
+    "named": "an alarm names this channel",
     "invalid": "invalid windows",
     "threshold": "threshold",
     "gap": "gap",
 } | {severity: severity for severity in SEVERITIES}
+_READING = (
+    "A model judges one window of samples at a time, and flags it if its statistic passes the threshold. An "
+    "alarm usually takes two or three flagged windows. The health figure says how large the change is: up to "
+    f"1 is normal, from {WARNING:g} an alarm is a warning, and from {DANGER:g} it is a danger. Below that it "
+    "is a notice."
+)
 _METHOD = (
     "Each file, or folder of captures, is replayed as a fresh stream through the detector that the daemon "
-    "runs. An alarm is false if all the samples behind it are healthy. A fault is caught if an alarm is "
-    "raised for it; one that was open before, or is about missing samples, does not count. The delay runs "
-    "from the fault's first sample. Windows that are partly healthy and partly faulty are not scored. "
-    "The baseline is a z-score of each window's mean and deviation, fitted on the same normal "
+    "runs. A fault is caught if an alarm is raised for it, or an open alarm gets worse or has new findings. "
+    "An alarm about missing samples does not count. The delay runs from the fault's start. An alarm is an "
+    "early warning if it comes within the lead that was given, or with no lead if it is still open at a "
+    "listed event. An alarm is false if it tells of no fault and all the samples behind it are known to be "
+    "healthy. Sensor alarms are counted apart. Windows that are partly healthy and partly faulty are not "
+    "scored. The baseline is a z-score of each window's mean and deviation, fitted on the same normal "
     "recordings, with the same window and false-alarm target and the default alarm rule. Statistics are "
     "drawn on a scale that is linear near the threshold and logarithmic far from it."
 )
 
 
+def check_report(path: Path) -> None:
+    check_replaceable(path, f"<title>{_TITLE}".encode(), "report")
+
+
 def render(evaluation: Evaluation) -> bytes:
     """The report, as UTF-8."""
     header, *lines = summary(evaluation.scores)
-    title = f"Evaluation of {' and '.join(evaluation.models)}"
-    notes = [tag("ul", *(tag("li", note) for note in evaluation.notes[:_MOST_ROWS]), class_="notes")]
+    title = _TITLE + " and ".join(evaluation.models)
+    notes = [tag("li", note) for note in caveats(evaluation)[:MOST_ROWS]]
     body = tag(
         "main",
         tag("h1", title),
-        *(tag("p", _verdict(s), class_="verdict") for s in evaluation.scores if s.detector != BASELINE),
-        table(header, lines, "scores"),
-        *(notes if evaluation.notes else []),
+        *(tag("p", *_verdict(s), class_="verdict") for s in evaluation.scores if s.detector != BASELINE),
+        table(header, lines, "scores events"),
+        *([tag("ul", *notes, class_="notes")] if notes else []),
         *_recordings(evaluation),
         *(
             part
@@ -67,112 +84,65 @@ def render(evaluation: Evaluation) -> bytes:
     )
 
 
-def _verdict(score: Score) -> str:
-    faults = f"caught {score.faults - score.missed:,} of {counted(score.faults, 'fault')}"
-    healthy = (
-        format_seconds(score.healthy_hours * 3600)
-        if score.healthy_hours
-        else f"{score.healthy_samples:,} samples"
-    )
-    false = f"raised {counted(score.false_alarms, 'false alarm')} in {healthy} of healthy running"
-    parts = [
-        text for text, measured_on in ((faults, score.faults), (false, score.healthy_samples)) if measured_on
-    ]
-    sentence = f"{score.detector} {' and '.join(parts) or 'met no labelled samples'}."
+def _verdict(score: Score) -> Iterator[str]:
+    parts = []
+    if score.faults:
+        parts.append(f"caught {score.faults - score.missed:,} of {counted(score.faults, 'fault')}")
+    if score.false_alarms is not None:
+        healthy = running_time(score.healthy_samples, score.healthy_hours)
+        parts.append(f"raised {counted(score.false_alarms, 'false alarm')} in {healthy} of healthy running")
+    if score.unlabelled_samples:
+        alarms = counted(score.unlabelled_alarms, "other alarm" if parts else "alarm")
+        unlabelled = running_time(score.unlabelled_samples, score.unlabelled_hours)
+        parts.append(f"raised {alarms} in {unlabelled} of unlabelled data")
+    yield f"{score.detector} {' and '.join(parts) or 'met no whole window'}."
+    if score.caught_early:
+        lead = length(score.median_lead_samples, score.median_lead_seconds)
+        median = "a median of " * (score.caught_early > 1)
+        yield f" It warned of {counted(score.caught_early, 'fault')} {median}{lead} ahead."
+    if score.sensor_alarms:
+        yield f" It also raised {counted(score.sensor_alarms, 'sensor alarm')}."
     if score.false_alarm_rate is not None:  # One false alarm can last all day.
-        sentence += f" It flagged {score.false_alarm_rate:.1%} of the healthy windows."
+        yield f" It flagged {score.false_alarm_rate:.1%} of the healthy windows."
+    elif not score.faults:
+        yield " Without labels, nothing says whether that is right."
     if score.healthy_hours and not score.false_alarms:
         # The rule of three: no events in a time T puts the rate under 3/T with 95% confidence.
         bound = format_seconds(score.healthy_hours * 3600 / 3)
-        sentence += f" That much data can only show that false alarms average more than {bound} apart."
-    return sentence
+        yield f" That much data can only show that false alarms average more than {bound} apart."
 
 
 def _recordings(evaluation: Evaluation) -> list[Element]:
-    def errors(run: Run) -> int:
+    def errors_and_alarms(run: Run) -> tuple[int, int]:
         judgements = [run.judgements[name] for name in evaluation.models]
-        return sum(sum(judgement.false) + judgement.delays.count(None) for judgement in judgements)
+        errors = sum(each.verdicts.count("false") + each.catches.count(None) for each in judgements)
+        return errors, sum(len(each.verdicts) for each in judgements)
 
-    runs = evaluation.runs
-    parts = [tag("h2", "Recordings"), key(_KEY)]
+    runs, parts = evaluation.runs, [tag("h2", "Recordings"), tag("p", _READING)]
     if len(runs) > _MOST_CHARTS:
-        parts.append(tag("p", f"Of {len(runs):,} files, the {_MOST_CHARTS} with the most errors are drawn."))
-        runs = sorted(runs, key=errors, reverse=True)[:_MOST_CHARTS]
-    return parts + [
-        tag("section", tag("h3", run.name), chart(run), *_events(run), *_alarms(run, evaluation.models))
-        for run in runs
-    ]
-
-
-def _delay(samples: int | None, seconds: float | None, run: Run, judgement: Judgement) -> str:
-    if samples is None:
-        return "missed"
-    if seconds is not None:
-        return f"after {format_seconds(seconds)}"
-    if run.timeline.captures:
-        return f"after {counted(round(samples / judgement.trace.window), 'capture')}"
-    return f"after {counted(samples, 'sample')}"
-
-
-def _events(run: Run) -> list[Element]:
-    at = run.timeline.describe
-
-    def delays(judgement: Judgement) -> list[str]:
-        seconds = delay_seconds(judgement, run.spans, run.timeline)
-        return [_delay(*each, run, judgement) for each in zip(judgement.delays, seconds, strict=True)]
-
-    faults = [span for span in run.spans if span.truth == "fault"]
-    fault_rows = [
-        [fault.label or "whole file", at(fault.start), at(fault.stop - 1), *caught]
-        for fault, *caught in zip(faults, *map(delays, run.judgements.values()), strict=True)
-    ]
-    alarm_rows = [
-        [
-            name,
-            at(incident.alarm.end - 1),
-            at(incident.cleared - 1) if incident.cleared else "still open",
-            ", then ".join(
-                [
-                    incident.alarm.severity,
-                    *(f"{each.severity} at {at(each.end - 1)}" for each in incident.worsenings),
-                ]
-            ),
-            ("false alarm; " if false else "") + wording.cause(incident.worst),
+        text = f"Of {len(runs):,} files, the {_MOST_CHARTS} with the most errors, or else alarms, are drawn."
+        parts.append(tag("p", text))
+        runs = sorted(runs, key=errors_and_alarms, reverse=True)[:_MOST_CHARTS]
+    for number, run in enumerate(runs, 1):
+        listings = Listings(run, evaluation.models, f"file{number}")
+        blamed = [
+            (incident, listings.blamed(incident))
+            for name in evaluation.models
+            for _, incident in listings.incidents(name)
         ]
-        for name, judgement in run.judgements.items()
-        if name != BASELINE
-        for incident, false in zip(judgement.trace.incidents, judgement.false, strict=True)
-    ]
-    parts = []
-    for header, rows in (
-        (["Fault", "From", "To", *run.judgements], fault_rows),
-        (["Alarm of", "Raised", "Cleared", "Severity", "What"], alarm_rows),
-    ):
-        if rows:
-            parts.append(table(header, rows[:_MOST_ROWS], "events"))
-        if len(rows) > _MOST_ROWS:
-            parts.append(tag("p", f"{len(rows) - _MOST_ROWS:,} more rows are in the tables of --export."))
+        figure = chart(run, blamed)
+        drawn = {path.get("class", "").split()[-1] for path in figure.iter("path") if path.get("d")}
+        legend = key({kind: text for kind, text in _KEY.items() if kind in drawn})
+        heading = tag("h3", run.name), tag("p", *_sources(run), class_="notes")
+        parts.append(tag("section", *heading, legend, figure, *listings.elements()))
     return parts
 
 
-def _alarms(run: Run, models: Mapping[str, Model]) -> list[Element]:
-    """The worst alarms, each with its findings, signal and spectrum. Only the first is unfolded."""
-    shown = [
-        (name, model, incident.worst, incident.samples)
-        for name, model in models.items()
-        for incident in run.judgements[name].trace.incidents
-        if incident.samples is not None
-    ]
-    shown.sort(key=lambda each: -SEVERITIES.index(each[2].severity))
-    return [
-        tag(
-            "details",
-            tag(
-                "summary", f"{alarm.severity.capitalize()} at {run.timeline.describe(alarm.end - 1)} ({name})"
-            ),
-            tag("ul", *(tag("li", text) for text in wording.causes(alarm))),
-            *evidence(model, samples, alarm.channels),
-            **{} if place else {"open": ""},
-        )
-        for place, (name, model, alarm, samples) in enumerate(shown)
-    ]
+def _sources(run: Run) -> Iterator[str]:
+    """Where its labels and its times come from."""
+    if any(span.label for span in run.spans) and run.layout.label:
+        yield f"The labels are those of the column {run.layout.label}. "
+    if run.timeline.dated and run.timeline.zone:
+        yield f"Times are in {run.timeline.zone}."
+    elif run.timeline.dated:
+        yield "Dates with an offset, and Unix times, are shown in UTC. Others are as the file has them."

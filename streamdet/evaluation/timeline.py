@@ -8,6 +8,7 @@ import numpy as np
 
 from streamdet import units
 from streamdet.arrays import Floats
+from streamdet.errors import InputError
 from streamdet.recordings import Chunk
 
 
@@ -19,7 +20,8 @@ class Timeline:
     """
 
     def __init__(self, rate: float | None, captures: bool = False, zone: str | None = None) -> None:
-        self.rate, self.captures, self._zone = rate, captures, zone
+        self.rate, self.captures, self.zone = rate, captures, zone
+        self.total = 0  # samples
         self._samples: list[Floats] = []
         self._times: list[Floats] = []
         self._file_starts: list[int] = []
@@ -27,6 +29,7 @@ class Timeline:
 
     def add(self, chunk: Chunk, position: int, exact: Sequence[int]) -> None:
         """Note a chunk that starts at sample `position`, with the samples whose times must be `exact`."""
+        self.total = position + len(chunk.samples)
         if self.captures and chunk.file and self._files[-1:] != [chunk.file]:
             self._file_starts.append(position)
             self._files.append(chunk.file)
@@ -40,8 +43,12 @@ class Timeline:
             self._times.append(chunk.times[rows])
 
     @property
+    def stamped(self) -> bool:
+        return bool(self._times)
+
+    @property
     def dated(self) -> bool:
-        return bool(self._times) and units.is_date(self._times[0][0])
+        return self.stamped and units.is_date(self._times[0][0])
 
     def time(self, sample: int) -> float | None:
         """Unix time if the stream is dated, and else seconds."""
@@ -50,6 +57,22 @@ class Timeline:
         if self._times:
             return float(np.interp(sample, self._samples[0], self._times[0]))
         return sample / self.rate if self.rate and not self.captures else None
+
+    def clock(self, sample: int) -> float:
+        """The time of a sample if the stream is stamped, and else its number."""
+        return (self.time(sample) or 0.0) if self.stamped else sample
+
+    def on_clock(self, seconds: float) -> float:
+        """A duration in the unit of `clock`."""
+        if self.stamped:
+            return seconds
+        if self.captures or not self.rate:
+            raise InputError("--lead needs the time of each sample: give --time or --rate, or dated captures")
+        return seconds * self.rate
+
+    def position(self, clock: float) -> int:
+        """The first sample at or after a reading of `clock`, allowing for the rounding of Unix times."""
+        return bisect.bisect_left(range(self.total), clock - 1e-6, key=self.clock)
 
     def elapsed(self, start: int, stop: int) -> float | None:
         """The seconds that the samples from `start` up to `stop` span, pauses included."""
@@ -67,4 +90,7 @@ class Timeline:
             return self._files[bisect.bisect_right(self._file_starts, sample) - 1]
         if time is None or not math.isfinite(time):
             return f"sample {sample + 1:,}"
-        return units.format_time(time, int((self.rate or 0) > 1 and not self.captures), self._zone)
+        return self.format(time)
+
+    def format(self, time: float) -> str:
+        return units.format_time(time, int((self.rate or 0) > 1 and not self.captures), self.zone)

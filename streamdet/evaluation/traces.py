@@ -14,7 +14,7 @@ from streamdet.recordings import Chunk
 from streamdet.recordings.replay import Decides, replay, samples_for
 
 H0, H1, INVALID = range(3)
-MOST_SIGNALS = 3
+MOST_SIGNALS = 10
 """How many alarms of a stream keep their signal: the worst, and among equals the first."""
 
 
@@ -30,6 +30,13 @@ class Incident(msgspec.Struct, frozen=True):
     @property
     def worst(self) -> Alarm:
         return self.worsenings[-1] if self.worsenings else self.alarm
+
+    @property
+    def channels(self) -> list[str]:
+        """Those that it ever named, beginning with those of its worst event."""
+        alarms = self.worst, self.alarm, *self.worsenings
+        named = ([*(finding.channel for finding in each.findings), *each.channels] for each in alarms)
+        return list(dict.fromkeys(name for names in named for name in names))
 
 
 class Trace(msgspec.Struct, frozen=True):

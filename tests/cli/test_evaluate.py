@@ -31,3 +31,24 @@ def test_two_models_as_json(tmp_path):
 def test_it_needs_files(tmp_path):
     with pytest.raises(InputError, match="nothing to evaluate"):
         run("evaluate", save_model(tmp_path / "m.sdm"))
+
+
+def test_unlabelled_data_gets_no_verdict(tmp_path):
+    arguments = save_model(tmp_path / "m.sdm"), save(tmp_path / "a.csv", episode()[0])
+    result = run("evaluate", *arguments, "--report", tmp_path / "r.html")
+    assert "false" not in result.stdout.lower()
+    assert "fewer alarms do not mean a better model" in result.stderr
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert "m.sdm raised 1 alarm in 2.33 min of unlabelled data." in page
+    assert "healthy running" not in page
+
+
+@pytest.mark.parametrize(("option", "output"), [("--report", "faults.csv"), ("--export", ".")])
+def test_only_earlier_output_is_overwritten(tmp_path, option, output):
+    arguments = "evaluate", save_model(tmp_path / "m.sdm"), save(tmp_path / "a.csv", *episode()), option
+    recording = save(tmp_path / "faults.csv", shaking(100)).read_bytes()
+    with pytest.raises(InputError, match=r"faults\.csv is no earlier .* would be overwritten"):
+        run(*arguments, tmp_path / output)
+    assert (tmp_path / "faults.csv").read_bytes() == recording
+    for _ in range(2):
+        assert "wrote" in run(*arguments, tmp_path / "new").stderr

@@ -39,7 +39,11 @@ def test_offline_and_live_decisions_are_equal(tmp_path, prepare):
     offline = [json.loads(line) for line in run("detect", model, later, *reading).stdout.splitlines()]
     assert len(offline) == windows
     scores = json.loads(run("evaluate", model, later, *reading, "--json").stdout)[0]
-    assert 0.8 * windows < scores["healthy_windows"] + scores["fault_windows"] <= windows
+    assert (
+        0.8 * windows
+        < sum(scores[f"{kind}_windows"] for kind in ("healthy", "fault", "unlabelled"))
+        <= windows
+    )
     with Daemon(tmp_path, model) as daemon:
         subscriber = daemon.subscriber(streams=["machine"], topics=["decision"])
         finished("send", later, "--stream", "machine", *reading, *at(daemon))
