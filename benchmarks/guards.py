@@ -12,7 +12,7 @@ import numpy as np
 
 import streamdet
 from benchmarks import board
-from benchmarks.simulated import autoregressive, creeping_machine, duty_cycle, variable_machine
+from benchmarks.simulated import RACES, autoregressive, creeping_machine, duty_cycle, rotor, variable_machine
 from benchmarks.timing import table
 
 
@@ -229,13 +229,15 @@ def wearout(folder):
 
 def findings(folder):
     model = streamdet.fit(
-        _signal(folder / "bearing" / "1797_normal_12k.npz")[:, :1], window=4096, rate=12_000
+        _signal(folder / "bearing" / "1797_normal_12k.npz")[:, :1], rate=12_000, speed=1797, parts=RACES
     )
     for name in ("or_7", "or_21", "ir_7", "ir_14", "ir_21"):
-        found = raised(model.detector(), _signal(folder / "bearing" / f"1797_{name}.npz")[:, :1])[0].findings[
-            :5
+        found = raised(model.detector(), _signal(folder / "bearing" / f"1797_{name}.npz")[:, :1])[0].findings
+        rates = [
+            f"{each.frequency:.0f} Hz ({each.part or 'no part'})"
+            for each in found[:3]
+            if each.kind == "impacts"
         ]
-        rates = [f"{each.frequency:.0f} Hz" for each in found if each.kind == "impacts"]
         yield f"Findings, bearing {name}", f"impacts at {' and '.join(rates)}" if rates else "no impacts"
     baseline = np.load(folder / "plant" / "baseline.npz")
     model = streamdet.fit(baseline["x"], window=10, channels=baseline["channels"].tolist())
@@ -243,6 +245,27 @@ def findings(folder):
         found = raised(model.detector(), _signal(folder / "plant" / f"fault_{number:02}.npz"))
         named = (list(dict.fromkeys(each.channel for each in alarm.findings))[:3] for alarm in found[:2])
         yield f"Findings, plant fault {number}", "; then ".join(map(", ".join, named))
+
+
+def orders(folder):
+    random, rate, order_errors, velocity_errors, named = np.random.default_rng(0), 5120, [], [], []
+    sweep = 1500 + 900 * np.sin(np.arange(600 * rate) / (20 * rate))
+    model = streamdet.fit(
+        rotor(random, sweep, rate), rate=rate, channels=["x (m/s²)", "rpm"], speed="rpm", parts=RACES
+    )
+    for rpm in random.uniform(600, 2400, 25):
+        for part, order in (*RACES.items(), (None, 1)):
+            fault = {"defect": order} if part else {"imbalance": 3}
+            found = raised(model.detector(), rotor(random, np.full(8 * rate, rpm), rate, **fault))[0].findings
+            named.append(found[0].part == part)
+            order_errors.append(abs((found[0].order or 0) / order - 1))
+            if not part:  # Impacts add a velocity of their own, which is not known.
+                velocity_errors.append(abs(found[-1].value / (rpm / 1000 * np.hypot(3, 1 / 3)) - 1))
+    yield (
+        "Orders, simulated, 600 to 2,400 rpm",
+        f"the first finding's part is right in {sum(named)} of {len(named)}; its order is within "
+        f"{max(order_errors):.1%}, and the velocity within {max(velocity_errors):.1%}",
+    )
 
 
 def alarms(folder):
@@ -263,7 +286,20 @@ def alarms(folder):
 
 GUARDS = {
     each.__name__: each
-    for each in (spoilt, varying, dependent, water, skab, unwatched, units, wearout, findings, alarms, unseen)
+    for each in (
+        spoilt,
+        varying,
+        dependent,
+        water,
+        skab,
+        unwatched,
+        units,
+        wearout,
+        findings,
+        orders,
+        alarms,
+        unseen,
+    )
 }
 
 

@@ -22,7 +22,7 @@ from streamdet.migration import SpecFormat1, SpecFormat2, SpecFormat3
 from streamdet.spec import Array, Spec
 
 MAX_BYTES = 2**30
-_MAGIC = b"STREAMDET\n"
+MAGIC = b"STREAMDET\n"
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
@@ -100,7 +100,7 @@ _FILE = Envelope["Model"](
         6: lambda body: Model(_decode(body)),
     },
     checksum=sha256,
-    magic=_MAGIC,
+    magic=MAGIC,
     format_bytes=2,
     remedy="Copy or fit it again",
 )
@@ -162,7 +162,7 @@ class Model:
 
     @classmethod
     def from_bytes(cls, data: bytes, name: str = "the model") -> "Model":
-        if not data.startswith(_MAGIC):
+        if not data.startswith(MAGIC):
             raise StorageError(f"{name} is not a streamdet model: make one with `streamdet fit`")
         return _FILE.open(data, name)
 
@@ -174,8 +174,8 @@ class Model:
 def load(path: str | os.PathLike[str]) -> Model:
     """Read a model. A damaged or newer file raises `StorageError` with the cause."""
     with Path(path).open("rb") as file:
-        data = file.read(len(_MAGIC))
-        if data == _MAGIC:
+        data = file.read(len(MAGIC))
+        if data == MAGIC:
             if os.fstat(file.fileno()).st_size > MAX_BYTES:
                 raise InputError(f"{path} is larger than a model can be ({MAX_BYTES >> 20} MiB)")
             data += file.read()

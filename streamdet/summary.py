@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamdet.findings.inputs import figures
+from streamdet.findings.velocity import band
 from streamdet.methods import METHODS
 from streamdet.model import Model
 from streamdet.names import listed
@@ -175,6 +176,22 @@ def _response(model: Model) -> Iterator[tuple[str, str]]:
         yield "expected", f"the vibration of {', '.join(names[c] for c in response.vibrating[:_LISTED])}"
 
 
+def _mechanics(model: Model) -> Iterator[tuple[str, str]]:
+    spec = model.contents.spec
+    if shaft := spec.shaft:
+        speed = f"{shaft.rpm:,g} rpm" if shaft.channel is None else f"as {model.channels[shaft.channel]} says"
+        yield (
+            "speed",
+            "; ".join([speed, *(f"{part} at {order:g} times that" for part, order in shaft.parts.items())]),
+        )
+    if spec.accelerations and model.rate and (seen := band(model.window, model.rate)):
+        fastest = sorted(spec.accelerations, key=lambda each: -each.velocity)[:_NAMED]
+        sizes = (
+            f"{format_number(each.velocity, 2)} mm/s on {model.channels[each.channel]}" for each in fastest
+        )
+        yield "velocity", f"up to {', '.join(sizes)} (RMS from {seen[0]:,.0f} to {seen[1]:,.0f} Hz)"
+
+
 def stuck_channels(model: Model) -> str:
     """A sentence about those that never changed in the baseline, if there are any."""
     varying = set(model.contents.spec.varying)
@@ -197,6 +214,7 @@ def learnt(model: Model, locate: Locate | None = None) -> Iterator[tuple[str, st
     if stuck := stuck_channels(model):
         yield "stuck", stuck
     yield from _response(model)
+    yield from _mechanics(model)
     yield from _regimes(model, locate)
     yield from _left_out(model, locate)
     yield from _lessons(model)

@@ -119,9 +119,9 @@ def test_a_stream_measures_slow_tones_with_a_short_window_and_not_from_a_stuck_s
         return stream.meter.latest
 
     true = np.hypot(1, 1 / 3)
-    assert measured(both(1)) == pytest.approx({0: 0.9 * true, 1: 1.8 * true}, rel=0.05)
-    assert measured(both(2) * [0, 1]) == pytest.approx({1: 1.8 * true}, rel=0.05)
-    assert set(measured(both(3))) == {0, 1}
+    assert measured(both(1)) == pytest.approx({"x (m/s2)": 0.9 * true, "y (m/s2)": 1.8 * true}, rel=0.05)
+    assert measured(both(2) * [0, 1]) == pytest.approx({"y (m/s2)": 1.8 * true}, rel=0.05)
+    assert len(measured(both(3))) == 2
 
 
 @pytest.mark.parametrize(

@@ -101,6 +101,8 @@ def command(
     import streamdet
     from streamdet.cli import _fitting
     from streamdet.cli._terminal import note, print_table, progress, show
+    from streamdet.files import check_replaceable
+    from streamdet.model import MAGIC
     from streamdet.recordings import check_baseline
     from streamdet.recordings.classes import sort_classes
     from streamdet.recordings.ranges import with_timed_samples
@@ -111,6 +113,7 @@ def command(
     reading = replace(reading, zone=reading.zone or calendar)
     sources = [_fitting.named_path(argument) for argument in [*normal, *(fault or ())]]
     _fitting.check_output(output, [path for _, path in sources] + ([exclude] if exclude else []))
+    check_replaceable(output, MAGIC, "model")
     exclusion = _fitting.read_exclusion(exclude, reading) if exclude else None
     with progress() as report:
         recordings = _fitting.read_all(sources, reading, report)

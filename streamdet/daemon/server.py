@@ -136,6 +136,8 @@ class Server:
         )
         self._site = Site(self._folder, self._reporter, self._controls, self._models, self._loaded)
         self._http = listen(config.metrics, self._reporter, self._site)
+        self._plugins.pages_url = config.url_for_links(self._http.url) if self._http else None
+        self._plugins.is_silenced = lambda stream: self._gate.of(stream).silence is not None
 
     def _claim_folder(self, config: Config) -> Path | None:
         if config.state == OFF:
@@ -256,7 +258,7 @@ class Server:
                 self._models.note_evicted(stream)
                 self._histories.take(stream)
         if reply.windows:
-            self._trends.add(reply.windows)
+            self._trends.add(reply.windows, reply.velocities)
         for key, amount in reply.counts.items():
             TOTALS[key] = TOTALS.get(key, 0) + amount
         if reply.changes:

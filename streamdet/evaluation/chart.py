@@ -7,7 +7,7 @@ import numpy as np
 
 from streamdet.arrays import Floats
 from streamdet.charts.evidence import LESS_EXPECTED
-from streamdet.charts.health import alarm_bars, health_shapes
+from streamdet.charts.health import OFF_THE_SCALE, alarm_bars, health_shapes
 from streamdet.charts.markup import tag
 from streamdet.charts.scale import Scale
 from streamdet.charts.strips import HEIGHT, TICKS, WIDTH, axis, bands, extremes, level, outline, strip
@@ -19,7 +19,6 @@ from streamdet.units import format_number
 
 _LEAST_CHANNELS = 9  # Beyond these, only those that an alarm names are drawn.
 _MOST_GAPS = 30  # More would hide the signal.
-_OFF_THE_SCALE = 100  # times its usual size, for a statistic or a health figure
 _BARS = {"false": "false-alarm", "sensor": "sensor-alarm", "inputs": "sensor-alarm"}
 
 
@@ -104,7 +103,7 @@ def _statistic(run: Run, name: str, judgement: Judgement, total: int) -> Element
     margins = np.where(np.isfinite(trace.statistics), trace.statistics - threshold, np.nan)
     below = -margins[margins < 0]
     usual = np.median(below) if len(below) else abs(threshold) or 1.0
-    heights = np.arcsinh(np.clip(margins / usual, -_OFF_THE_SCALE, _OFF_THE_SCALE))
+    heights = np.arcsinh(np.clip(margins / usual, -OFF_THE_SCALE, OFF_THE_SCALE))
     least, most = np.fmin.reduce(heights, initial=-1.0), np.fmax.reduce(heights, initial=1.0)
 
     def scaled(values: Floats) -> Floats:
@@ -126,8 +125,7 @@ def _statistic(run: Run, name: str, judgement: Judgement, total: int) -> Element
 
 
 def _health(run: Run, name: str, trace: Trace, total: int) -> Element:
-    healths = np.minimum(trace.healths, _OFF_THE_SCALE)
-    shapes, levels = health_shapes(*extremes(trace.ends * WIDTH / total, healths))
+    shapes, levels = health_shapes(*extremes(trace.ends * WIDTH / total, trace.healths))
     bars = [
         (alarm.end, incident.cleared or total, alarm.severity)
         for incident in trace.incidents

@@ -11,6 +11,7 @@ from streamdet.findings.normal import Normal
 from streamdet.findings.spectrum import FAR_READING
 from streamdet.names import split_unit
 from streamdet.spec import Response
+from streamdet.units import format_number
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _FAR = 4.0  # scatters, beyond which a sample is not what was expected
@@ -26,7 +27,7 @@ def figures(*values: float) -> list[str]:
     """
     spread, size = max(values) - min(values), max(map(abs, values))
     digits = 3 + (max(0, min(12, int(math.log10(size / spread)) - 1)) if spread else 0)
-    return [f"{float(f'{value:.{digits}g}'):,.12g}" for value in values]
+    return [format_number(value, digits) for value in values]
 
 
 def sheet_of(response: Response, samples: Floats) -> Sheet:

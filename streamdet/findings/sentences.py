@@ -11,6 +11,7 @@ from streamdet.findings.inputs import Conditions
 from streamdet.findings.normal import NormalView
 from streamdet.findings.spectrum import FAR_READING
 from streamdet.findings.vibration import times
+from streamdet.units import format_number
 
 _ALONE = 10.0  # how much further out than any other a reading must lie, to be told as a lone one
 
@@ -23,7 +24,7 @@ def _level(name: str, value: float, normal: float, turn: float) -> Finding:
     now, usual = (
         np.format_float_positional(each, digits, fractional=False, trim="-") for each in (value, normal)
     )
-    text = f"{name}: the level is {now}, which is {abs(change):.2g} {side} its normal {usual}"
+    text = f"{name}: the level is {now}, which is {format_number(abs(change), 2)} {side} its normal {usual}"
     text += ", if it is an angle" * bool(turn)
     return Finding(channel=name, text=text, kind="level", value=value, normal=normal)
 
@@ -31,14 +32,14 @@ def _level(name: str, value: float, normal: float, turn: float) -> Finding:
 def _relation(name: str, value: float, implied: float) -> Finding:
     change = value - implied
     share = abs(change / implied) if implied else math.inf
-    size = f"{share:.0%}" if 0.02 <= share < 1 else f"{abs(change):.2g}"
+    size = f"{share:.0%}" if 0.02 <= share < 1 else format_number(abs(change), 2)
     text = f"{name} is {size} {'above' if change > 0 else 'below'} what the other channels imply"
     return Finding(channel=name, text=text, kind="relation", value=value, normal=implied)
 
 
 def _deviation(name: str, value: float, normal: float, about: str | None) -> Finding:
     what = f"its scatter around {about}" if about else "the variation"
-    now, usual = (f"{float(f'{each:.2g}'):,g}" for each in (value, normal))
+    now, usual = (format_number(each, 2) for each in (value, normal))
     size = f"is {times(value / normal)} its normal size" if normal else "is new"
     text = f"{name}: {what} {size} (RMS {now} against {usual})"
     return Finding(
@@ -122,5 +123,6 @@ def sized(
 def general(moved: Moved, name: str) -> Finding:
     """A finding that only says what kind of thing changed."""
     feature = moved.normal.feature
-    text = f"{name}: {feature.meaning} differs from normal, by {moved.size:.2g} times what is allowed"
+    size = format_number(moved.size, 2)
+    text = f"{name}: {feature.meaning} differs from normal, by {size} times what is allowed"
     return Finding(channel=name, text=text, kind=feature.name, value=moved.size, normal=1.0)

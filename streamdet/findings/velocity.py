@@ -1,7 +1,6 @@
 """The velocity of vibration in mm/s, as ISO 20816 measures it, from channels of acceleration."""
 
 import functools
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +9,7 @@ from streamdet.alarms import Finding
 from streamdet.arrays import Floats
 from streamdet.findings.spectrum import centred, powers, taper
 from streamdet.spec import Acceleration, Spec
+from streamdet.units import format_number
 
 LOWEST, HIGHEST = 10.0, 1000.0  # Hz
 _LEAST_TURNS = 2  # of a tone within the samples; the taper hides part of a slower one
@@ -50,14 +50,6 @@ def velocities(samples: Floats, accelerations: Sequence[Acceleration], rate: flo
     return np.asarray(np.sqrt(squares) * [each.unit for each in accelerations])
 
 
-def figure(velocity: float) -> str:
-    """
-    >>> figure(0.4567), figure(11.26), figure(1234.5)
-    ('0.457', '11.3', '1,230')
-    """
-    return f"{float(f'{velocity:.3g}'):,g}"
-
-
 def velocity_findings(spec: Spec, window: Floats, rate: float | None, blamed: Sequence[str]) -> list[Finding]:
     """For the accelerations that are `blamed`, the fastest first."""
     chosen = [each for each in spec.accelerations if spec.channels[each.channel] in blamed]
@@ -67,8 +59,8 @@ def velocity_findings(spec: Spec, window: Floats, rate: float | None, blamed: Se
     for each, value in zip(chosen, velocities(window, chosen, rate).tolist(), strict=True):
         name = spec.channels[each.channel]
         text = (
-            f"{name}: the velocity is {figure(value)} mm/s RMS from {math.ceil(seen[0]):,} to "
-            f"{seen[1]:,.0f} Hz, against up to {figure(each.velocity)} in the baseline"
+            f"{name}: the velocity is {format_number(value, 3)} mm/s RMS from {seen[0]:,.0f} to "
+            f"{seen[1]:,.0f} Hz, against up to {format_number(each.velocity, 3)} in the baseline"
         )
         found.append(Finding(channel=name, text=text, kind="velocity", value=value, normal=each.velocity))
     return sorted(found, key=lambda finding: -finding.value)

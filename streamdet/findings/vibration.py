@@ -12,6 +12,7 @@ from streamdet.arrays import Floats, Integers
 from streamdet.findings import spectrum
 from streamdet.findings.orders import Turning
 from streamdet.spec import spectrum_length
+from streamdet.units import format_number
 
 _MOST = 2  # tones, and rates of impacts, per channel
 _CHANGED = 1.3  # the factor in amplitude from which a tone is worth naming
@@ -96,10 +97,10 @@ def _tones(name: str, channel: int, observed: Lines, normal: Lines, speeds: Spee
         spacing = 1 / (2 * len(power))
         fields, where, meaning = speeds.place(spectrum.refined(power, peak) * spacing, spacing)
         if any(abs(peak - other) <= 1 for other in normal.peaks[channel]):
-            sizes = f"{value:.2g} against {was:.2g}"
+            sizes = f"{format_number(value, 2)} against {format_number(was, 2)}"
             text = f"{name}: the tone {where} is {times(value / was)} its normal size ({sizes})"
         else:
-            text = f"{name}: there is a new tone {where}, of amplitude {value:.2g}"
+            text = f"{name}: there is a new tone {where}, of amplitude {format_number(value, 2)}"
         text += meaning * (value > was)  # A tone that has shrunk points to no fault.
         found.append(Finding(channel=name, text=text, kind="tone", value=value, normal=was, **fields))
     return found
@@ -141,9 +142,10 @@ def _impacts(name: str, transform: np.ndarray, length: int, speeds: Speeds) -> l
         if all(abs(place - round(place / slower) * slower) > 0.5 + 0.01 * place for slower, _ in rates):
             rates.append((place, peak))
     found, size = [], float(envelope.max())
+    height = format_number(size, 2)
     for place, _ in sorted(rates, key=lambda each: -power[each[1]]):
         fields, where, meaning = speeds.place(place / length, 1 / length)
-        text = f"{name}: impacts repeat {where}{meaning * bool(fields.get('part'))}, with peaks of {size:.2g}"
+        text = f"{name}: impacts repeat {where}{meaning * bool(fields.get('part'))}, with peaks of {height}"
         found.append(Finding(channel=name, text=text, kind="impacts", value=size, normal=0.0, **fields))
     # A defect that turns with the shaft swells once a turn, which may be the stronger rate and names no part.
     return sorted(found, key=lambda each: each.part is None)[:_MOST]

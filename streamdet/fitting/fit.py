@@ -114,7 +114,7 @@ def fit(
     drivers = () if inputs is None else options.input_places(inputs, titles, width)
     rate = rate or _rate_of(classes[0])
     shaft = mechanics.shaft_of(speed, parts, titles, width, rate)
-    unit = mechanics.acceleration_unit(acceleration, rate)
+    unit = mechanics.given_unit(acceleration, rate)
     reason, hop = None, None if hop is None else sample_count("hop", hop, rate)
     if is_word(window, "auto"):
         baseline = baseline_of(classes)

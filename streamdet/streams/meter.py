@@ -1,11 +1,12 @@
 """Measuring a stream's velocities, for its trend and its metrics."""
 
 import math
+from array import array
 
 import numpy as np
 
 from streamdet.findings.velocity import LOWEST, velocities
-from streamdet.spec import Acceleration
+from streamdet.spec import Spec
 from streamdet.streams.history import History
 from streamdet.wire.codec import Samples
 
@@ -15,14 +16,16 @@ _SECONDS = 0.5  # between measures, and in each: five turns of the slowest tone 
 class VelocityMeter:
     """Windows may be too short to show slow tones, so it gathers samples of its own. It is not stored."""
 
-    __slots__ = ("_accelerations", "_due", "_rate", "_recent", "_span", "_spoilt", "latest")
+    __slots__ = ("_due", "_rate", "_recent", "_span", "_spec", "_spoilt", "latest", "untrended")
 
-    def __init__(self, accelerations: tuple[Acceleration, ...], rate: float) -> None:
-        self._accelerations, self._rate = accelerations, rate
+    def __init__(self, spec: Spec, rate: float) -> None:
+        self._spec, self._rate = spec, rate
         self._span, self._recent = math.ceil(_SECONDS * rate), History()
         self._spoilt: set[int] = set()
-        self.latest: dict[int, float] = {}
+        self.latest: dict[str, float] = {}
         """In mm/s, by channel."""
+        self.untrended = array("d")
+        """For its owner: the time and the highest velocity of windows that are in no trend yet."""
         self.restart()
 
     def restart(self) -> None:
@@ -39,7 +42,7 @@ class VelocityMeter:
         self._spoilt.update(faulty)
         if self._due <= 0:
             samples = np.asarray(self._recent.latest(self._span), np.float64)
-            found = velocities(samples, self._accelerations, self._rate).tolist()
-            pairs = zip((each.channel for each in self._accelerations), found, strict=True)
-            self.latest = {channel: value for channel, value in pairs if channel not in self._spoilt}
+            names, chosen = self._spec.channels, self._spec.accelerations
+            found = zip(chosen, velocities(samples, chosen, self._rate).tolist(), strict=True)
+            self.latest = {names[each.channel]: v for each, v in found if each.channel not in self._spoilt}
             self._due, self._spoilt = self._span, set()

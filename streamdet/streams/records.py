@@ -113,7 +113,8 @@ class StreamSnapshot(msgspec.Struct, array_like=True, kw_only=True):
     """`undecided` has a last column of Unix times. Format 3 ends before this field."""
 
 
-SNAPSHOT = Envelope(readers=dict.fromkeys((1, 2, 3, 4), msgspec.msgpack.Decoder(StreamSnapshot).decode))
+# Format 5 has the same fields. Its findings may have an order and a part, and its detector a cycle.
+SNAPSHOT = Envelope(readers=dict.fromkeys((1, 2, 3, 4, 5), msgspec.msgpack.Decoder(StreamSnapshot).decode))
 
 
 class Excerpt(msgspec.Struct, array_like=True, gc=False):

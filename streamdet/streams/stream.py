@@ -106,8 +106,8 @@ class Stream:
         self.summaries: list[bytes] | None = [] if keeps_summaries and model and model.summary_kind else None
         """Those of its latest windows, as rows of a `Block`. Its owner takes them away."""
         self.detector = self._new_detector()
-        accelerations = model.contents.spec.accelerations if model else ()
-        self.meter = VelocityMeter(accelerations, rate) if accelerations and rate else None
+        spec = model.contents.spec if model else None
+        self.meter = VelocityMeter(spec, rate) if spec and spec.accelerations and rate else None
         self.fingerprint = sys.intern(model.fingerprint[:8]) if model else ""
         """The model's, as events give it."""
         self._max_undecided = max(model.window, model.hop) if model else 0

@@ -14,6 +14,7 @@ from streamdet.addresses import INGEST, METRICS, PUBLISH
 from streamdet.daemon.config.markers import Checked, ConfigTable, IsPath, NeedsRestart
 from streamdet.errors import InputError
 from streamdet.features import feature_named
+from streamdet.measures import acceleration_unit
 from streamdet.names import find
 from streamdet.streams.baseline import BaselineLength
 from streamdet.streams.readings import check_hold
@@ -90,6 +91,9 @@ class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
     exclude: list[tuple[str, str]] | None = None
     inputs: list[str] | None = None
     calendar: Annotated[str | None, Checked(zone_named)] = None
+    speed: Annotated[float, Meta(gt=0)] | str | None = None
+    parts: dict[str, Annotated[float, Meta(gt=0)]] | None = None
+    acceleration: Annotated[str | None, Checked(acceleration_unit)] = None
 
     @property
     def excluded_spans(self) -> tuple[tuple[float, float], ...]:
@@ -128,9 +132,15 @@ class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
             raise InputError("each span of `exclude` must end after it begins")
         if self.calendar and not self.rate:
             raise InputError("`calendar` needs `rate`, to give each sample of a message its time")
-        for name in self.inputs or () if self.channels else ():
+        if self.parts and not self.speed:
+            raise InputError("`parts` are multiples of the shaft's speed, and need `speed`")
+        if (self.speed or self.acceleration) and not self.rate:
+            raise InputError("`speed` and `acceleration` need `rate`, to tell a frequency")
+        roles = dict.fromkeys(self.inputs or (), "input")
+        roles |= {self.speed: "speed"} if isinstance(self.speed, str) else {}
+        for name, role in roles.items() if self.channels else ():
             if find(name, self.channels or ()) is None:
-                raise InputError(f"the input {name!r} is not among the `channels`")
+                raise InputError(f"the {role} {name!r} is not among the `channels`")
         names = [self.features] if isinstance(self.features, str) else self.features
         for name in names or []:
             if name != "auto":

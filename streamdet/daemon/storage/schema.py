@@ -37,6 +37,8 @@ CREATE INDEX history_by_stream ON history (stream);
 """,
     # No table changes: clips and baselines may hold times, and the history samples.
     "",
+    # No table changes: findings may have an order and a part, and `trends` those of velocities.
+    "",
 )
 FIRST_WITH_HISTORY = 4
 FORMAT = len(_STEPS)

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -18,16 +18,19 @@ SAVE_SECONDS = 600
 SAVES_PER_CALL = 16  # so that many streams do not hold up decisions together
 _MAX_WAITING_BYTES = 16 << 10
 _WINDOW_BYTES = 16
+_VELOCITY = " velocity"  # follows the stream's name, which has no space, in the key of that trend
 
 
-class _Trend:
-    def __init__(self, stored: bytes = b"") -> None:
+class _Series:
+    def __init__(self, stored: bytes) -> None:
         self._points: Points = np.frombuffer(stored, POINT)
         self.waiting = bytearray()
-        """The time and health of each window that is in no point yet."""
-        self.unsaved_since: float | None = None
-        self.forecast: tuple[Points, Outlook | None] | None = None
-        """The last outlook, and the points from which it was worked out."""
+        """The time and the figure of each window that is in no point yet."""
+
+    def add(self, pairs: bytes) -> None:
+        self.waiting += pairs
+        if len(self.waiting) > _MAX_WAITING_BYTES:
+            self.points()
 
     def points(self) -> Points:
         if self.waiting:
@@ -37,6 +40,17 @@ class _Trend:
             self._points = thin(np.concatenate([self._points, latest]))
             self.waiting.clear()
         return self._points
+
+
+class _Trend(_Series):
+    """Of the health figure. A stream with accelerations has one of its highest `velocity` too."""
+
+    def __init__(self, stored: bytes = b"", velocity: bytes = b"") -> None:
+        super().__init__(stored)
+        self.velocity = _Series(velocity)
+        self.unsaved_since: float | None = None
+        self.forecast: tuple[Points, Outlook | None] | None = None
+        """The last outlook, and the points from which it was worked out."""
 
 
 class Trends:
@@ -53,11 +67,12 @@ class Trends:
         self._is_crowded = False
 
     def resume(self, stored: dict[str, bytes]) -> None:
-        trends = ((stream, _Trend(points)) for stream, points in stored.items())
+        streams = (key for key in stored if not key.endswith(_VELOCITY))
+        trends = ((each, _Trend(stored[each], stored.get(each + _VELOCITY, b""))) for each in streams)
         self._trends = dict(sorted(trends, key=lambda item: item[1].points()["start"].min(initial=np.inf)))
 
-    def add(self, windows: dict[str, bytes]) -> None:
-        """Take each stream's latest windows, as pairs of float64: time and health."""
+    def add(self, windows: dict[str, bytes], velocities: Mapping[str, bytes] = {}) -> None:
+        """Take each stream's latest windows, as pairs of float64: time and health, or time and velocity."""
         with self._lock:
             for stream, pairs in windows.items():
                 if (trend := self._trends.get(stream)) is None:
@@ -67,14 +82,17 @@ class Trends:
                         _UNTRENDED.add(TOTALS, amount=len(pairs) // _WINDOW_BYTES)
                         continue
                     trend = self._trends[stream] = _Trend()
-                trend.waiting += pairs
+                trend.add(pairs)
+                trend.velocity.add(velocities.get(stream, b""))
                 trend.unsaved_since = trend.unsaved_since or time.monotonic()
-                if len(trend.waiting) > _MAX_WAITING_BYTES:
-                    trend.points()
 
     def points(self, stream: str) -> Points:
         with self._lock:
             return self._trends.get(stream, _Trend()).points()
+
+    def velocities(self, stream: str) -> Points:
+        with self._lock:
+            return self._trends.get(stream, _Trend()).velocity.points()
 
     def outlook(self, stream: str) -> Outlook | None:
         """It is worked out once for each change of the trend, and without the lock, which the loop needs."""
@@ -94,8 +112,11 @@ class Trends:
                 is_due = (trend.unsaved_since or np.inf) < before and len(saved) < SAVES_PER_CALL
                 if is_due or (stopping and trend.unsaved_since):
                     saved[stream], trend.unsaved_since = trend.points().tobytes(), None
+                    if len(velocities := trend.velocity.points()):
+                        saved[stream + _VELOCITY] = velocities.tobytes()
             if self._is_crowded and (gone := self._next_to_go()):
-                del self._trends[gone]
+                if len(self._trends.pop(gone).velocity.points()):
+                    saved[gone + _VELOCITY] = None
                 saved[gone] = None
             self._is_crowded = False
         return saved

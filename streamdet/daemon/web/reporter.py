@@ -19,7 +19,7 @@ from streamdet.daemon.storage.trends import Trends
 from streamdet.daemon.transport.runners import RunningPlugins
 from streamdet.daemon.web.listing import Listing
 from streamdet.daemon.web.overviews import NotServingError, Overviews
-from streamdet.daemon.web.stream_metrics import control_metrics, stream_metrics
+from streamdet.daemon.web.stream_metrics import control_metrics, notification_metrics, stream_metrics
 from streamdet.daemon.workers.pool import Pool
 from streamdet.daemon.workers.status import Brief, StreamStatus, overview_of
 from streamdet.outlook import Outlook
@@ -90,7 +90,8 @@ class Reporter:
         oldest = sorted(brief.stream for brief in briefs if brief.place < share)[:limit]
         overview, controls = overview_of(briefs, self._scraping.describe(oldest)), self.gate.streams.copy()
         silenced = sum(len(self._pool.open_alarms(name)) for name, each in controls.items() if each.silence)
-        return [*stream_metrics(overview), *control_metrics(overview, controls, silenced)]
+        words = notification_metrics(overview, self._plugins.pages_url)
+        return [*stream_metrics(overview), *control_metrics(overview, controls, silenced), *words]
 
     def status(self, match: str) -> bytes:
         try:

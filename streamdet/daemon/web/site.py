@@ -83,9 +83,11 @@ class Site:
         name = status.stream
         can_undo = bool(self._folder and status.learns and earlier_path(self._folder, name).exists())
         controls, trend = self._reporter.gate.of(name), self._reporter.trends.points(name)
-        return Machine(
-            status, controls, trend, time.time(), can_undo, self._models.standing_out.get(name, "")
+        velocities, stands_out = (
+            self._reporter.trends.velocities(name),
+            self._models.standing_out.get(name, ""),
         )
+        return Machine(status, controls, trend, velocities, time.time(), can_undo, stands_out)
 
     def _recent(self) -> list[AlarmEvent | Action]:
         return [*self._reporter.alarms.recent, *self._controls.recent]

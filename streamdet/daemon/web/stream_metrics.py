@@ -41,6 +41,15 @@ def stream_metrics(overview: Overview) -> Iterator[Metric]:
     yield _gauge("stream_statistic", "The last window's statistic.", statistics)
     healths = {status.stream: status.health for status in listed if status.state != "stale"}
     yield _gauge("stream_health", "The last window's health figure: 1 is the edge of normal.", healths)
+    velocities = GaugeMetricFamily(
+        "streamdet_stream_velocity_mm_per_second",
+        "Velocity RMS, 10 to 1,000 Hz.",
+        labels=["stream", "channel"],
+    )
+    for status in listed:
+        for channel, velocity in status.velocities.items():
+            velocities.add_metric([status.stream, channel], velocity)
+    yield velocities
     severities = {status.stream: severity_level(status.alarms) for status in listed}
     yield _gauge(
         "stream_severity", "The worst open alarm: 0 none, 1 notice, 2 warning, 3 danger.", severities

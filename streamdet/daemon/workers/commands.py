@@ -196,6 +196,8 @@ class Reply(msgspec.Struct, omit_defaults=True):
     """For each stream that is new, or whose alarms have changed; None for one that is gone."""
     windows: dict[str, bytes] = {}
     """For each stream's trend: the time and health of its windows since the last such reply, as float64."""
+    velocities: dict[str, bytes] = {}
+    """Likewise with the highest velocity, for the streams that measure any."""
     history: list[Block] = []
     requests: list[Ack] = []
     """Requests to resend, and refusals. The main process knows what is stored, and fills in `seq`."""

@@ -103,6 +103,8 @@ class StreamState:
         self.recent.append(math.nan if event.statistic is None else event.statistic)
         self.untrended.append(event.time)
         self.untrended.append(math.nan if event.health is None else event.health)
+        if meter := self.stream.meter:
+            meter.untrended.extend((event.time, max(meter.latest.values(), default=math.nan)))
         if len(self.recent) > _RECENT_STATISTICS:
             del self.recent[0]
 
@@ -111,6 +113,9 @@ class StreamState:
         if self.untrended:
             reply.windows[stream.name] = reply.windows.get(stream.name, b"") + self.untrended.tobytes()
             del self.untrended[:]
+        if stream.meter and (pairs := stream.meter.untrended):
+            reply.velocities[stream.name] = reply.velocities.get(stream.name, b"") + pairs.tobytes()
+            del pairs[:]
         if stream.summaries and stream.model:
             model, path, rows = stream.model, self.route.model_path or "", b"".join(stream.summaries)
             spec = model.contents.spec
@@ -219,6 +224,7 @@ class StreamState:
 
     def status(self, with_history: bool) -> StreamStatus:
         event, last, baseline = self.state_event(), self.stream.last_decision, self.baseline
+        meter = None if self.stale else self.stream.meter  # The last figure would read as the present one.
         recent = self.recent if with_history else ()
         return StreamStatus(
             stream=event.stream,
@@ -240,4 +246,5 @@ class StreamState:
             health=event.health,
             alarms=event.alarms,
             learns=self.route.baseline_samples > 0,
+            velocities=meter.latest if meter else {},
         )

@@ -53,6 +53,7 @@ class StreamStatus(msgspec.Struct, gc=False):
     health: float | None = None
     alarms: tuple[AlarmEvent, ...] = ()
     learns: bool = False
+    velocities: dict[str, float] = {}
     outlook: Outlook | None = None
     """The main process fills this in, as it has the trends."""
 

@@ -8,7 +8,7 @@ from streamdet.daemon.storage.records import Action
 from streamdet.daemon.web.access import Viewer
 from streamdet.daemon.web.pages import forms, parts
 from streamdet.daemon.web.pages.forecast import forecast_or_caution
-from streamdet.daemon.web.pages.stream import trend_section
+from streamdet.daemon.web.pages.stream import trend_sections
 from streamdet.wire.events import AlarmEvent
 
 _LEAST_MARGIN_SECONDS = 60
@@ -61,9 +61,7 @@ def content(
         since, until = alarm.since or events[0].time, machine.trend_end if is_open else events[-1].time
         margin = max(_LEAST_MARGIN_SECONDS, until - since)
         start = max(since - margin, machine.trend["start"].min(initial=since))
-        shown.append(
-            trend_section(parts.trend(machine, events, start, min(machine.trend_end, until + margin)))
-        )
+        shown += trend_sections(machine, events, start, min(machine.trend_end, until + margin))
         shown.append(forms.controls(machine, viewer, alarm))
     return f"Alarm on {alarm.stream}: {state[0]}", [
         *shown,

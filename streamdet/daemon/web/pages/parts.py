@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from streamdet import units, wording
-from streamdet.charts.health import alarm_bars, trend_shapes
+from streamdet.charts.health import alarm_bars, trend_shapes, velocity_shapes
 from streamdet.charts.markup import Content, table, tag
 from streamdet.charts.strips import TICKS, key, plot, ticks
 from streamdet.daemon.storage.records import Action, StreamControls
@@ -37,6 +37,7 @@ class Machine(msgspec.Struct, frozen=True):
     status: StreamStatus
     controls: StreamControls
     trend: Points
+    velocities: Points
     now: float
     has_earlier_model: bool
     stands_out: str
@@ -120,8 +121,11 @@ def _condition(machine: Machine) -> str:
     health = (
         ""
         if status.health is None
-        else f"Health figure {float(f'{status.health:.2g}'):,g}; up to 1 is normal."
+        else f"Health figure {units.format_number(status.health, 2)}; up to 1 is normal."
     )
+    if status.velocities:
+        channel = max(status.velocities, key=status.velocities.__getitem__)
+        health += f" Velocity {units.format_number(status.velocities[channel], 2)} mm/s on {channel}."
     if status.state == "H1" and not status.alarms:
         return f"{health} An alarm is raised if this goes on."
     return f"{health} Running as {status.label}." if status.state == "H0" and status.label else health
@@ -169,6 +173,17 @@ def open_alarm(alarm: AlarmEvent, machine: Machine, most_causes: int | None = No
     return made
 
 
+def _ticks(start: float, stop: float) -> Element:
+    style = "clock" if stop - start < 86400 else "minute" if stop - start < 5 * 86400 else "day"
+    return ticks(moment(time, style) for time in np.linspace(start, stop, TICKS))
+
+
+def velocity_trend(machine: Machine, start: float, stop: float) -> Element:
+    start = min(start, stop - _LEAST_SPAN_SECONDS)
+    shapes, levels = trend_shapes(machine.velocities, start, stop, velocity_shapes)
+    return tag("figure", plot("The velocity over time", shapes, levels), _ticks(start, stop), class_="trend")
+
+
 def trend(machine: Machine, events: Sequence[AlarmEvent], start: float, stop: float) -> Element:
     """The health figure from `start` to `stop`, under the alarms of `events`."""
     if not len(machine.trend):
@@ -185,11 +200,10 @@ def trend(machine: Machine, events: Sequence[AlarmEvent], start: float, stop: fl
         if event.state == "raised"
     ]
     shapes, levels = trend_shapes(machine.trend, start, stop)
-    style = "clock" if stop - start < 86400 else "minute" if stop - start < 5 * 86400 else "day"
     return tag(
         "figure",
         plot("The health figure over time", [*shapes, *alarm_bars(spans, stop - start)], levels),
-        ticks(moment(time, style) for time in np.linspace(start, stop, TICKS)),
+        _ticks(start, stop),
         class_="trend",
         data_start=start,
         data_stop=stop,

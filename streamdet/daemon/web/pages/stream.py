@@ -1,5 +1,6 @@
 """The page of one stream: its condition, its trend, its controls and its history."""
 
+from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from streamdet import units
@@ -13,11 +14,18 @@ from streamdet.wire.events import AlarmEvent
 from streamdet.wording import counted
 
 _SPANS = ("hour", "day", "week", "30 days")
+_VELOCITY = "The RMS of the channel that moves most, from 10 to 1,000 Hz or as far as the sample rate allows."
 
 
-def trend_section(figure: Element, *choices: Element) -> Element:
+def trend_sections(
+    machine: parts.Machine, events: list[AlarmEvent], start: float, stop: float, *choices: Element
+) -> Iterator[Element]:
     heading = tag("h2", "Health figure"), tag("p", MEANING, class_="faint")
-    return tag("section", *heading, tag("nav", *choices), figure, parts.trend_key(), id="trend")
+    figure = parts.trend(machine, events, start, stop)
+    yield tag("section", *heading, tag("nav", *choices), figure, parts.trend_key(), id="trend")
+    if len(machine.velocities):
+        heading = tag("h2", "Velocity"), tag("p", _VELOCITY, class_="faint")
+        yield tag("section", *heading, parts.velocity_trend(machine, start, stop), id="velocity")
 
 
 def content(
@@ -48,7 +56,7 @@ def content(
         *(parts.open_alarm(alarm, machine) for alarm in machine.alarms),
         *parts.silence_note(machine),
         *parts.baseline_note(machine),
-        trend_section(parts.trend(machine, events, start, machine.trend_end), *choices),
+        *trend_sections(machine, events, start, machine.trend_end, *choices),
         *([forms.accepting_span(status.stream)] if viewer.has_token and about_model else []),
         forms.controls(machine, viewer),
         *about_model,
