@@ -16,8 +16,9 @@ from streamdet.jit import jitable
 from streamdet.spec import Cusum
 
 CALM_WINDOWS = 4  # lengths of a window with no evidence that clear an alarm
+HARMLESS = 1.5  # the health that a change of pattern alone approaches
 WARNING, DANGER = 1.7, 3.0  # the health from which a change is so called
-_CLEARLY_WORSE = 1.15  # the factor by which health must pass the next of those, to raise an alarm again
+CLEARLY_WORSE = 1.15  # the factor by which health must pass the next of those, to raise an alarm again
 _MARGINAL = 1.5  # an alarm that is raised by windows less far past the threshold is taken to hover there
 _EVIDENCE = 2.9  # must be passed, per window: that takes two clear H1 windows, or three marginal ones
 _HEAVIEST = 2.0  # an H1 adds its ratio to the threshold, up to this
@@ -72,8 +73,8 @@ class Alarm(msgspec.Struct, frozen=True, kw_only=True):
     findings: tuple[Finding, ...] = ()
 
 
-def alarm_settings(window: int, hop: int, cusum: Cusum | None) -> dict[str, float]:
-    """Windows that overlap count as parts of one."""
+def alarm_settings(window: int, hop: int, cusum: Cusum | None, of_cycles: bool = False) -> dict[str, float]:
+    """Windows that overlap count as parts of one. One clearly bad cycle is enough, as it is a bad part."""
     overlap = -(-window // hop)
     return {
         "overlap": overlap,
@@ -81,7 +82,7 @@ def alarm_settings(window: int, hop: int, cusum: Cusum | None) -> dict[str, floa
         "cusum": cusum is not None,
         "allowance": cusum.allowance if cusum else 0.0,
         "gain": cusum.gain if cusum else 0.0,
-        "limit": cusum.limit if cusum else _EVIDENCE * overlap,
+        "limit": cusum.limit if cusum else _MARGINAL if of_cycles else _EVIDENCE * overlap,
     }
 
 
@@ -97,7 +98,7 @@ def _follow_open_alarm(rule: Any, state: Any, trouble: bool, health: float) -> b
     if trouble and calm_for >= rule["overlap"]:
         state["relapses"] = min(state["relapses"] + 1, _MOST_DOUBLINGS)
     state["change_wait"] = rule["calm"] << state["relapses"] if trouble else state["change_wait"] - 1
-    worse = _severity(health / _CLEARLY_WORSE) > state["severity"]
+    worse = _severity(health / CLEARLY_WORSE) > state["severity"]
     state["worse_for"] = state["worse_for"] + 1 if worse else 0
     if not worse or (state["worse_for"] <= rule["overlap"] and health < _SUDDEN):
         return False
@@ -127,7 +128,7 @@ def _weigh(
     was_open = state["change_wait"] > 0
     step = rule["gain"] * (statistic - rule["allowance"]) if rule["cusum"] else _evidence(ratio, changed)
     if state["evidence"] == 0 and not was_open:
-        state["onset"] = state["position"] - min(rule["hop"], rule["window"])
+        state["onset"] = state["position"] - min(rule["hop"], rule["window"]) + state["onset_shift"]
     evidence = state["evidence"] + step
     state["evidence"] = min(max(0.0, evidence), rule["limit"])
     if was_open:
@@ -136,7 +137,7 @@ def _weigh(
         )
         if state["change_wait"]:
             # A window that is calmer than the alarm says has nothing to add to it.
-            is_calmer = _severity(health * _CLEARLY_WORSE) < state["severity"]
+            is_calmer = _severity(health * CLEARLY_WORSE) < state["severity"]
             return WORSE if worse else NEW * _has_new_part(rule, state, 0.0 if is_calmer else untold)
         state["evidence"] = state["novelty"] = 0.0
         state["relapses"] = state["worse_for"] = state["retold"] = 0

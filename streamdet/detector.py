@@ -18,7 +18,7 @@ from streamdet.engine.response import sheet_rows
 from streamdet.engine.sensors import FROZEN
 from streamdet.engine.sensors import SENSOR as SENSOR_STATE
 from streamdet.engine.step import ADVANCE, SUMMARISE
-from streamdet.errors import StorageError
+from streamdet.errors import InputError, StorageError
 from streamdet.findings import Comparison, Normal, findings, tells_more
 from streamdet.findings.inputs import Conditions
 from streamdet.plant_clock import PlantClock
@@ -45,6 +45,7 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     label: str | None = None  # the nearest named mode or fault, or "unknown"
     alarms: tuple[Alarm, ...] = ()  # those that this window raised or cleared
     health: float = math.nan  # 1 at the edge of normal, and growing with the change; NaN when invalid
+    cycle: tuple[int, int] | None = None  # the samples before a cycle's first, and through its last
 
 
 class Program:
@@ -135,9 +136,9 @@ class Detector:
             self._notes,
             *(program.scratch or layout.scratch()),
         )
-        self.gap()
+        Detector.gap(self)
         if snapshot is not None:
-            self._restore(snapshot)
+            self._restore(unseal(snapshot))
 
     def push(self, samples: Any, time: Any = None) -> list[Decision]:
         """Take samples × channels, of any real type, and return a decision for each window completed.
@@ -179,6 +180,10 @@ class Detector:
             if used == len(samples):
                 return decisions
             samples = samples[used:]
+
+    def push_cycle(self, samples: Any) -> Decision:
+        """Judge one whole cycle, of any length."""
+        raise InputError('this model judges windows: for cycles, fit it with window="cycle"')
 
     def keep_summaries(self) -> None:
         """From now on, gather `summaries` of sound windows: of those that are H1, and of some others."""
@@ -330,13 +335,14 @@ class Detector:
         state["novelty"] = 0.0
         conditions = Conditions(program.normal, self._lines) if program.spec.response else None
         found = findings(comparison, conditions, program.rate, int(state["faint"]))
+        of_findings = tuple(each.channel for each in found) if program.spec.cycles else ()
         return Alarm(
             state="raised",
             kind="change",
             onset=int(state["onset"]),
             end=decision.end,
             raised_at=earlier.raised_at if earlier else decision.end,
-            channels=comparison.channels(int(state["faint"])),
+            channels=of_findings or comparison.channels(int(state["faint"])),
             views=comparison.features(),
             label=decision.label,
             severity=SEVERITIES[state["severity"]],
@@ -346,10 +352,13 @@ class Detector:
 
     def snapshot(self) -> bytes:
         """The stream's whole state, for `Model.detector`. It holds less than one window of samples."""
-        state = dict(zip(STATE.names or (), self._state.item(0), strict=True))
+        return seal(self._saved())
+
+    def _saved(self) -> Snapshot:
+        state: dict[str, Any] = dict(zip(STATE.names or (), self._state.item(0), strict=True))
         unfinished = max(0, self._program.spec.window - state["due"])
         told = self._program.layout.told
-        saved = Snapshot(
+        return Snapshot(
             fingerprint=self._program.fingerprint,
             **{name: state[name] for name in COUNTERS},
             last=self._sensors["last"].tobytes(),
@@ -361,11 +370,9 @@ class Detector:
             told=self._notes[told].tobytes() if state["evidence"] or state["change_wait"] else b"",
             faint=self._notes[told.stop :].tobytes(),
         )
-        return seal(saved)
 
-    def _restore(self, snapshot: bytes) -> None:
+    def _restore(self, saved: Snapshot) -> None:
         spec, state = self._program.spec, self._state[0]
-        saved = unseal(snapshot)
         if saved.fingerprint != self._program.fingerprint:
             raise StorageError(
                 f"the snapshot is of model {saved.fingerprint!r}, not {self._program.fingerprint!r}"

@@ -40,11 +40,12 @@ def unpack_frames(
     channels: Sequence[str] | None,
     exclusion: "Exclusion | None" = None,
     calendar: str | None = None,
+    of_cycles: bool = False,
 ) -> tuple[Any, Any, float | None, Sequence[str] | None]:
     """These arguments of `fit`, with each frame as its unbroken stretches, and its rate and names.
 
     The normal recordings lose the spans of `exclusion`, whether they are frames or arrays. With a `calendar`,
-    each stretch has its Unix times as a last column.
+    each stretch has its Unix times as a last column. A frame `of_cycles` is cut by their numbers.
     """
     layouts: list[Layout] = []
     notes: list[str] = []
@@ -57,9 +58,8 @@ def unpack_frames(
         wanted = tuple(map(str, channels or ()))
         if not column_names(frame) or are_positions(wanted):
             wanted = ()
-        recording = read(
-            frame, ReadOptions(columns=wanted, rate=rate, zone=calendar), layouts[0] if layouts else None
-        )
+        reading = ReadOptions(columns=wanted, rate=rate, zone=calendar, cycle="auto" if of_cycles else None)
+        recording = read(frame, reading, layouts[0] if layouts else None)
         layouts.append(layout := recording.layout)
         if exclusion and is_normal:
             zone = _time_zone(frame, layout.time or "") or calendar or UTC

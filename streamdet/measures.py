@@ -1,4 +1,4 @@
-"""Units of acceleration and of a shaft's speed, as channels' names spell them."""
+"""Measures as users spell them: units of acceleration and of a shaft's speed, and a trigger's level."""
 
 import math
 import re
@@ -21,6 +21,7 @@ _MM_PER_S2 = {
         for per_second_squared in ("/s2", "/sec2", "/s/s", "s-2", "s2", "ps2")
     },
 }
+_TRIGGER = re.compile(r"(.+?)\s*(<=?|>=?|[=:,])\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
 _WEIGHED = re.compile(r"weigh|mass|scale|dos[ei]|load|gewicht", re.IGNORECASE)  # Their g is a gram.
 _UNIT_AS_SUFFIX = re.compile(r"(?:acc|vib).*[_ ](\w+)$", re.IGNORECASE)
 
@@ -46,6 +47,17 @@ def acceleration_unit(unit: str) -> float:
     if _plain(unit) not in _MM_PER_S2:
         raise InputError(f"acceleration must be a unit such as g, mg, m/s2 or in/s2, not {unit!r}")
     return _MM_PER_S2[_plain(unit)]
+
+
+def read_trigger(text: str) -> tuple[str, float, int]:
+    """The channel, the level, and 1 if a cycle lies above that or −1 if below.
+
+    >>> read_trigger("Ram < -2.5"), read_trigger("force=5")
+    (('Ram', -2.5, -1), ('force', 5.0, 1))
+    """
+    if not (found := _TRIGGER.fullmatch(text.strip())):
+        raise InputError(f"trigger must be a channel and a level, as in 'force>5' or 'ram<80', not {text!r}")
+    return found[1], float(found[3]), -1 if "<" in found[2] else 1
 
 
 def named_speed(name: str) -> float:

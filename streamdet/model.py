@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from streamdet.arrays import Floats
+from streamdet.cycle_detector import CycleDetector
 from streamdet.detector import Detector, Program
 from streamdet.envelope import Envelope, sha256
 from streamdet.errors import InputError, StorageError
@@ -19,7 +20,7 @@ from streamdet.features import feature_named
 from streamdet.files import write_atomically
 from streamdet.memory import Lesson, Memory
 from streamdet.migration import SpecFormat1, SpecFormat2, SpecFormat3
-from streamdet.spec import Array, Spec
+from streamdet.spec import Array, Cycles, Spec, longest_cycle
 
 MAX_BYTES = 2**30
 MAGIC = b"STREAMDET\n"
@@ -112,10 +113,12 @@ class Model:
     def __init__(self, contents: Contents[Spec]) -> None:
         spec, settings = contents.spec, contents.settings
         self.contents = contents
-        self.channels: tuple[str, ...] = spec.channels
+        self.cycles: Cycles | None = spec.cycles
+        self.channels: tuple[str, ...] = spec.channels[:-1] if spec.cycles else spec.channels
         self.named: bool = contents.named  # False when the channels are only numbered
-        self.window: int = spec.window
-        self.hop: int = spec.hop
+        # With cycles, these are the usual length of one, and the samples from one to the next.
+        self.window: int = spec.cycles.length if spec.cycles else spec.window
+        self.hop: int = spec.cycles.period if spec.cycles else spec.hop
         self.threshold: float = spec.threshold
         self.test: str = contents.test
         self.alpha: float = settings.alpha
@@ -153,9 +156,19 @@ class Model:
     def _program(self) -> Program:
         return Program(self.contents.spec, self.fingerprint, self.named, self.rate)
 
+    @functools.cached_property
+    def longest(self) -> int:
+        """The samples in a window; or in a cycle that is judged though it has not ended."""
+        return longest_cycle(self.contents.spec) if self.cycles else self.window
+
+    @property
+    def takes_whole_cycles(self) -> bool:
+        """Whether each recording, stretch or message is one cycle."""
+        return self.cycles is not None and self.cycles.trigger is None
+
     def detector(self, snapshot: bytes | None = None) -> Detector:
         """A detector for a new stream, or one that goes on from `Detector.snapshot`."""
-        return Detector(self._program, snapshot)
+        return (CycleDetector if self.cycles else Detector)(self._program, snapshot)
 
     def to_bytes(self) -> bytes:
         return _FILE.seal(_encode(self.contents))

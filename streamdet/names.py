@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from streamdet.errors import InputError
 
 _BRACKETED = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]\s*$")
+_CYCLE_NUMBER = re.compile(r"(cycle|stroke|shot|part|zyklus)(no|nr|num|number|id|index|count|counter)?")
 _WRAPPING = re.compile(r"(?i)^(values|fields|payload)\.|\.value(\.body)?$")
 
 
@@ -62,6 +63,14 @@ def find(name: str, names: Sequence[str]) -> int | None:
         if places:
             return places[0]
     return None
+
+
+def is_cycle_number(name: str) -> bool:
+    """
+    >>> [is_cycle_number(name) for name in ("Cycle", "stroke_no", "Shot ID", "stroke (mm)", "cycle time")]
+    [True, True, True, False, False]
+    """
+    return bool(_CYCLE_NUMBER.fullmatch(_folded(name)[0]))
 
 
 def are_positions(names: Sequence[str]) -> bool:

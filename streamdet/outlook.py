@@ -17,13 +17,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdet.alarms import _CLEARLY_WORSE, DANGER
+from streamdet.alarms import CLEARLY_WORSE, DANGER, HARMLESS
 from streamdet.arrays import Floats
 from streamdet.trend import Points
 
-# A change of pattern alone takes health towards this and no further, so a rise below it says nothing of harm.
-_HARMLESS = 1.5
-_ALARMING = DANGER * _CLEARLY_WORSE  # the health at which an open alarm is raised again as danger
+_ALARMING = DANGER * CLEARLY_WORSE  # the health at which an open alarm is raised again as danger
 _PARTS = 8
 # Student's quantiles for the six degrees of freedom that seven changes leave.
 _T_RANGE = 1.44  # 90%, so that four cases in five lie between the two ends
@@ -59,7 +57,7 @@ def outlook(points: Points) -> Outlook | None:
     present = float(np.sort(means[-_LATEST_POINTS:])[_LATEST_POINTS // 2])
     # Normal health in the midst of a rise is a machine at rest, which shows nothing of its wear.
     working = points[points["high"] > 1]
-    if not _HARMLESS < present < DANGER or len(working) < _FEWEST_POINTS:
+    if not HARMLESS < present < DANGER or len(working) < _FEWEST_POINTS:
         return None
     healths, windows = _working_healths(working), working["judged"].astype(np.float64)
     edges = _stretches(windows)
@@ -106,7 +104,7 @@ def _steadiest(levels: Floats, present: float) -> int | None:
     drift = changes.mean(axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
         t = drift * math.sqrt(_PARTS - 1) / changes.std(axis=1, ddof=1)
-    is_rising = (t >= _T_SHOWN) & (first >= _HARMLESS)
+    is_rising = (t >= _T_SHOWN) & (first >= HARMLESS)
     is_within_reach = (last < DANGER) & (DANGER - last <= _REACH * (last - first))
     goes_on = (changes[:, -2:].mean(axis=1) >= _PACE * drift) & (present >= levels.mean(axis=1))
     passes = is_rising & is_within_reach & goes_on

@@ -31,6 +31,13 @@ COUNTERS = (
 )
 
 
+class CycleSnapshot(msgspec.Struct, array_like=True):
+    position: Counter  # in the stream, where the rest of a snapshot counts the samples of profiles
+    missing: Counter
+    counts: tuple[Counter, ...]  # those of a `Cutter`, if there is one
+    pending: bytes  # the samples of the unfinished cycle
+
+
 class Snapshot(msgspec.Struct, array_like=True):
     fingerprint: str
     position: Counter
@@ -56,11 +63,15 @@ class Snapshot(msgspec.Struct, array_like=True):
     earlier_harm: float = 1.0
     told: bytes = b""  # each column's move, while there is evidence or an alarm
     faint: bytes = b""  # the counts of faint samples
+    # Format 4 adds this, and the order and the part of a finding.
+    cycle: CycleSnapshot | None = None
 
 
 _decode = msgspec.msgpack.Decoder(Snapshot).decode
 _ENVELOPE = Envelope(
-    readers=dict.fromkeys((1, 2, 3), _decode), checksum=lambda data: crc32(data, "little"), checksum_last=True
+    readers=dict.fromkeys((1, 2, 3, 4), _decode),
+    checksum=lambda data: crc32(data, "little"),
+    checksum_last=True,
 )
 
 

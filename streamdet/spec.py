@@ -12,12 +12,14 @@ import msgspec
 import numpy as np
 
 from streamdet.features import feature_named
+from streamdet.features.cycle import PROFILE
 from streamdet.kernels import kernel_named
 from streamdet.methods import METHODS
 from streamdet.methods.base import Reference
 from streamdet.samples import MAX_CHANNELS
 
 MAX_WINDOW_VALUES = 2**24  # samples × channels
+_OVERDUE = 3  # times the length of the longest kind of cycle
 
 Array = np.ndarray  # float64; msgspec decodes only a plain class
 Loss = Literal["exp", "logistic", "squared_hinge", "hinge"]
@@ -264,6 +266,22 @@ class Acceleration(msgspec.Struct, frozen=True):
     velocity: float  # in mm/s: what the baseline's windows seldom passed
 
 
+class Trigger(msgspec.Struct, frozen=True):
+    """A cycle lasts while the channel is beyond the level: above it for a `sign` of 1, and below for −1."""
+
+    channel: int
+    level: float
+    sign: int
+    rest: int = 0  # the samples for which it may come back within a cycle
+    least: Count = 1  # the samples of the shortest cycle; less is noise
+
+
+class Cycles(msgspec.Struct, frozen=True):
+    length: Count  # the usual one's samples
+    period: Count  # from its start to that of the next
+    trigger: Trigger | None
+
+
 class Spec(msgspec.Struct, frozen=True, kw_only=True):
     """All that a detector needs."""
 
@@ -290,13 +308,19 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     response: Response | None = None  # where there are inputs; `frames` then describe its residuals
     shaft: Shaft | None = None
     accelerations: tuple[Acceleration, ...] = ()
+    cycles: Cycles | None = None  # A window is then a cycle's profile, and the last channel its length.
 
     def __post_init__(self) -> None:
         width, roundings = len(self.channels), len(self.steps)
         if response := self.response:
             _require(sorted(response.inputs + response.outputs) == list(range(response.lines)), "inputs")
             _require(response.channels == width > max(response.outputs) and self.extremes, "outputs")
-        _require(0 < width <= MAX_CHANNELS and self.window * width <= MAX_WINDOW_VALUES, "window")
+        if cycles := self.cycles:
+            _require(self.window == self.hop == PROFILE and width > 1, "cycles")
+            _require(not cycles.trigger or 0 <= cycles.trigger.channel < width - 1, "trigger")
+        _require(
+            0 < width - bool(cycles) <= MAX_CHANNELS and self.window * width <= MAX_WINDOW_VALUES, "window"
+        )
         _require(self.frames and self.classes and self.classes[0].normal, "classes")
         _require(len(self.classes) > 1 if self.contrast else self.regimes, "classes")
         listed = [*self.varying, *self.vibrating, (self.shaft and self.shaft.channel) or 0]
@@ -339,6 +363,13 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
 def first_columns(frames: Sequence[Frames]) -> list[int]:
     """Where each one's columns start in a regime's arrays, and where the last end."""
     return [0, *itertools.accumulate(each.floor.size for each in frames)]
+
+
+def longest_cycle(spec: Spec) -> int:
+    """The samples at which a cycle is judged though it has not ended. Its length is the last column."""
+    frames, normal = spec.frames[-1], (each for each in spec.regimes if spec.classes[each.owner].normal)
+    length = max(each.centres[:, -1].max() for each in normal) / frames.gain[0] + frames.offset[0]
+    return max(1, round(min(_OVERDUE * float(length), MAX_WINDOW_VALUES // len(spec.channels))))
 
 
 def fixed_regime(

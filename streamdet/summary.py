@@ -78,6 +78,7 @@ def _telling_channels(regimes: list[dict[str, Any]]) -> list[int]:
 
 def _typical(model: Model, figures: Mapping[str, Any], channels: list[int]) -> str:
     recorded = np.reshape(model.contents.spec.extremes, (2, -1)).T.tolist()
+    length = [f"cycles of {format_samples(figures['level'][-1], model.rate)}"] if model.cycles else []
 
     def usual(channel: int) -> str:
         """As a range where ± would take in values that never occurred, such as a negative flow."""
@@ -87,7 +88,9 @@ def _typical(model: Model, figures: Mapping[str, Any], channels: list[int]) -> s
             return " to ".join(format_number(end, 4) for end in within)
         return f"{format_number(level, 4)} ± {format_number(deviation, 2)}"
 
-    return ", ".join(f"{model.channels[c]} {usual(c)}" for c in channels)
+    return ", ".join(
+        [*length, *(f"{model.channels[c]} {usual(c)}" for c in channels if c < len(model.channels))]
+    )
 
 
 def catches(found: Mapping[str, Any]) -> str:
@@ -108,6 +111,7 @@ def _regimes(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:
     ):
         whole = repr(regime["class"]) if regime["class"] else "the baseline"
         manner = f"varying ({regime['balls']:,} balls)" if varies[number - 1] else "steady"
+        manner = "a product" if model.cycles else manner
         if stay := regime["longest_stay"]:
             manner = f"passing, and a change if it lasts {format_samples(stay, model.rate)}"
         where = _where(model, regime["class"], True, regime["example"], locate)
@@ -135,6 +139,7 @@ def _left_out(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:
     for each in ranked[:_LISTED] if len(stretches) > _LISTED else stretches:
         channels = ", ".join(each["channels"][:_NAMED])
         what = f"the placeholder {each['value']:g}" if "value" in each else _LEFT_OUT[each["reason"]]
+        what = "a rare kind of cycle" if model.cycles else what
         yield (
             "left out",
             f"{_where(model, each['class'], each['normal'], each, locate)}: {what}, in {channels}",
@@ -192,6 +197,14 @@ def _mechanics(model: Model) -> Iterator[tuple[str, str]]:
         yield "velocity", f"up to {', '.join(sizes)} (RMS from {seen[0]:,.0f} to {seen[1]:,.0f} Hz)"
 
 
+def _trigger(model: Model) -> Iterator[tuple[str, str]]:
+    if trigger := model.cycles and model.cycles.trigger:
+        side = "above" if trigger.sign > 0 else "below"
+        rest, longest = (format_samples(count, model.rate) for count in (trigger.rest, model.longest))
+        yield "trigger", f"a cycle lasts while {model.channels[trigger.channel]} is {side} {trigger.level:g}"
+        yield "trigger", f"it may come back for {rest} within a cycle, which is overdue after {longest}"
+
+
 def stuck_channels(model: Model) -> str:
     """A sentence about those that never changed in the baseline, if there are any."""
     varying = set(model.contents.spec.varying)
@@ -206,6 +219,7 @@ def learnt(model: Model, locate: Locate | None = None) -> Iterator[tuple[str, st
     """What the model takes for normal, and what it catches."""
     for each in model.report["classes"]:
         stretches = f" in {each['recordings']:,} stretches" * (each["recordings"] > 1)
+        stretches = f", with {counted(each['cycles'], 'cycle')}" if "cycles" in each else stretches
         name = f"{each['name']}: " if each["name"] else ""
         yield (
             "baseline" if each["normal"] else "fault",
@@ -215,6 +229,7 @@ def learnt(model: Model, locate: Locate | None = None) -> Iterator[tuple[str, st
         yield "stuck", stuck
     yield from _response(model)
     yield from _mechanics(model)
+    yield from _trigger(model)
     yield from _regimes(model, locate)
     yield from _left_out(model, locate)
     yield from _lessons(model)
@@ -228,8 +243,11 @@ def _lines(model: Model, locate: Locate | None) -> Iterator[tuple[str, str]]:
         ", ".join(model.channels) if model.named else f"{len(model.channels)}, taken by position",
     )
     reason = f", as {report['window_chosen']}" if "window_chosen" in report else ""
-    yield "window", format_samples(model.window, model.rate) + reason
-    yield "hop", format_samples(model.hop, model.rate)
+    if model.cycles:
+        yield "window", f"one cycle, usually of {format_samples(model.window, model.rate)}"
+    else:
+        yield "window", format_samples(model.window, model.rate) + reason
+        yield "hop", format_samples(model.hop, model.rate)
     yield from learnt(model, locate)
     yield "test", f"{model.test} ({METHODS[model.test].title})"
     if "why" in report:

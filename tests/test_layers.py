@@ -14,9 +14,9 @@ LAYERS = {
     "streamdet": """
         __main__ cli checks client daemon streams wire evaluation charts outlook trend
         fitting frames recordings summary wording model
-        migration memory detector snapshot findings engine alarms spec methods features kernels simd
-        plant_clock samples hold measures names registry jit zones units files timing envelope escaping
-        counters decisions addresses arrays captures errors
+        migration memory cycle_detector detector snapshot findings engine alarms spec methods features
+        kernels simd plant_clock samples hold measures names registry jit zones units files timing
+        envelope escaping counters decisions addresses arrays captures errors
     """,
     "streamdet.daemon": """
         server web controls silences lessons control_socket learning schedule alarms loading transport

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from river import base
 
+from streamdet.errors import InputError
+
 from .monitor import Monitor
 
 
@@ -54,6 +56,8 @@ class MMDAnomaly(base.AnomalyDetector):
         self.options = options
         self._monitor = Monitor(warm_up, model, {"window": window, "alpha": alpha, **(options or {})})
         fitted = self._monitor.model
+        if fitted and fitted.cycles:
+            raise InputError("a cycle has no score until it ends: use MMDDrift for a model of cycles")
         self._recent = np.empty((0, len(fitted.channels) + bool(fitted.calendar) if fitted else 0))
 
     @classmethod

@@ -34,6 +34,8 @@ class Monitor:
         self.detector: Detector | None = None
         if path is not None:
             self.model = streamdet.load(path)
+            if self.model.takes_whole_cycles:
+                raise InputError(f"{path} takes whole cycles, and not single samples: fit it with a trigger")
             self.detector = self.model.detector()
             self._keys = list(self.model.channels) if self.model.named else []
         elif self._warm_up < 5 * sample_count("window", settings["window"], settings.get("rate")):

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamdet import units
 from streamdet.arrays import Floats
+from streamdet.charts.cycle import last_cycle, normal_bands
 from streamdet.charts.markup import tag
 from streamdet.charts.scale import Scale
 from streamdet.charts.strips import TICKS, WIDTH, axis, extremes, key, outline, strip
@@ -33,6 +34,8 @@ def evidence(model: Model, samples: Floats, blamed: Sequence[str]) -> list[Eleme
     shown = [model.channels.index(name) for name in names[: max(len(known), _LEAST_CHANNELS)]]
     samples = np.where(np.isinf(samples), np.nan, samples)
     with np.errstate(over="ignore", invalid="ignore"):  # A broken sensor may send any number.
+        if model.cycles:
+            return [_cycle(model, last_cycle(model, samples), shown)]
         return [_signal(model, samples, shown), *_spectrum(model, samples, shown)]
 
 
@@ -98,16 +101,29 @@ def _strip(name: str, line: Floats, normal: Floats) -> Element:
     return strip(name, f"{seen or 'no values'}; normal is {usual or 'not known'}", shapes, "evidence")
 
 
+def _strips(model: Model, samples: Floats, normal: dict[int, Floats]) -> list[Element]:
+    if recorded := np.reshape(model.contents.spec.extremes, (2, -1)).T.tolist():
+        for c, lines in normal.items():  # A flow that is often 0 has a wide spread, but is never negative.
+            lines[1:] = np.clip(lines[1:], *recorded[c])
+    return [_strip(model.channels[c], samples[:, c], lines) for c, lines in normal.items()]
+
+
+def _cycle(model: Model, cycle: Floats, shown: list[int]) -> Element:
+    bands, duration = normal_bands(model, cycle)
+    legend = key({"observed": "this cycle", "normal": "normal band", "expected": "usual curve"})
+    shares = axis(f"{share:.0%}" for share in np.linspace(0, 1, TICKS))
+    caption = tag("figcaption", f"{duration.capitalize()}. The band is stretched to its length.")
+    strips = _strips(model, cycle, {c: bands[c] for c in shown})
+    return tag("figure", tag("h4", "Cycle"), legend, *strips, shares, caption, class_="signal cycle")
+
+
 def _signal(model: Model, samples: Floats, shown: list[int]) -> Element:
     texts = {"observed": "signal", "normal": "normal range"}
     lowest, highest = _normal_range(model, samples[:, : len(model.channels)])
     normal = {c: np.outer([np.nan, lowest[c], highest[c]], np.ones(len(samples))) for c in shown}
     if response := model.contents.spec.response:
         normal, texts = normal | _expected(model, response, samples, shown), texts | {"expected": "expected"}
-    if recorded := np.reshape(model.contents.spec.extremes, (2, -1)).T.tolist():
-        for c in shown:  # A flow that is often 0 has a wide spread, but is never negative.
-            normal[c][1:] = np.clip(normal[c][1:], *recorded[c])
-    strips = [_strip(model.channels[c], samples[:, c], normal[c]) for c in shown]
+    strips = _strips(model, samples, {c: normal[c] for c in shown})
     if response and (first := shown[0]) in response.driven:  # A few percent do not show beside its swings.
         level = normal[first][0]
         strips.insert(

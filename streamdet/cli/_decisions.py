@@ -25,6 +25,7 @@ class _Line(msgspec.Struct, omit_defaults=True):
     label: str | None = None
     health: float | None = None
     alarms: tuple[Alarm, ...] = ()
+    cycle: tuple[int, int] | None = None
 
 
 class Printer:
@@ -72,6 +73,7 @@ class Printer:
                     d.label,
                     None if d.decision == "invalid" else d.health,
                     d.alarms,
+                    d.cycle,
                 )
                 for d, time in shown
             ]

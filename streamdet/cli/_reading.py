@@ -28,6 +28,7 @@ _OPTIONS: dict[str, tuple[Any, str, str]] = {
     "gap": (str, "DURATION", "The longest pause that does not split a recording, such as 2s."),
     "hold": (str, "DURATION", "How long a reading stands until the next, before it counts as missing."),
     "label": (str, "COLUMN", "The label column, or 'none' to ignore labels."),
+    "cycle": (str, "COLUMN", "The column that numbers cycles, if its name does not say so."),
     "tag": (str, "COLUMN", "The column or key of each reading's tag, in a long table or a list of tags."),
     "value": (str, "COLUMN", "The column or key of each tag's value."),
     "quality": (str, "COLUMN", "The column or key of the quality, or 'none' to ignore qualities."),

@@ -42,7 +42,7 @@ def command(
 
     fitted = streamdet.load(model)
     as_json = not sys.stdout.isatty() if as_json is None else as_json
-    short = ShortStretches(fitted.window)
+    short = ShortStretches(1 if fitted.cycles else fitted.window)
     # A bar would be torn by the rows that scroll past it.
     with (
         progress(bar=not sys.stdout.isatty() and str(file) != "-") as report,
@@ -57,6 +57,8 @@ def command(
     note([*reader.notes, *(short.notes() if printer.counts else ())])
     read = format_samples(reader.samples, rate)
     read += f" in {reader.gaps + 1:,} stretches" if reader.gaps else ""
+    if not printer.counts and fitted.cycles:
+        raise InputError(f"{file}: {read} hold no whole cycle: check that the trigger's level is passed")
     if not printer.counts:
         remedy = (
             "if those pauses are normal, give a longer --gap" if reader.gaps else "give a longer recording"

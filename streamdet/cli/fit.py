@@ -63,8 +63,14 @@ def command(
     ] = None,
     window: Annotated[
         str,
-        typer.Option(metavar="N", help="Samples per decision, a duration such as 2s, 'capture' or 'auto'."),
+        typer.Option(
+            metavar="N", help="Samples per decision, a duration such as 2s, capture, cycle or auto."
+        ),
     ] = "auto",
+    trigger: Annotated[
+        str | None,
+        typer.Option(metavar="CHANNEL>LEVEL", help="Cut cycles out of a stream, as by 'ram>2' or 'ram<80'."),
+    ] = None,
     hop: Annotated[
         str | None,
         typer.Option(metavar="N", help="From one decision to the next.", show_default="the window"),
@@ -110,7 +116,9 @@ def command(
     from streamdet.summary import describe
     from streamdet.units import sample_count
 
-    reading = replace(reading, zone=reading.zone or calendar)
+    window = "cycle" if window == "auto" and (trigger or reading.cycle) else window
+    cycle = reading.cycle or ("auto" if window == "cycle" and not trigger else None)
+    reading = replace(reading, zone=reading.zone or calendar, cycle=cycle)
     sources = [_fitting.named_path(argument) for argument in [*normal, *(fault or ())]]
     _fitting.check_output(output, [path for _, path in sources] + ([exclude] if exclude else []))
     check_replaceable(output, MAGIC, "model")
@@ -138,7 +146,7 @@ def command(
     titles = layout.channels if layout.named else layout.columns
     window, window_notes = window_for_captures(window, [len(samples) for samples in baseline])
     note([*classes.notes, *window_notes])
-    if window != "auto":  # Before fitting, as these may explain why it fails.
+    if window not in ("auto", "cycle"):  # Before fitting, as these may explain why it fails.
         note(check_baseline(baseline, titles, sample_count("window", window, rate), rate))
     modes, faults = _fitting.by_name(classes.normal, "normal"), _fitting.by_name(classes.fault, "fault")
     with progress() as report:
@@ -166,6 +174,7 @@ def command(
             prior=prior,
             inputs=_fitting.input_names(inputs or (), titles) or None,
             calendar=calendar,
+            trigger=trigger,
             speed=_fitting.shaft_speed(speed, titles),
             parts=_fitting.part_orders(parts or ()),
             acceleration=acceleration,

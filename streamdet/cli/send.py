@@ -81,6 +81,8 @@ def command(
     rule = address.config.rule_for(name)
     if calendar := fitted.calendar if fitted else rule and rule.fit.calendar:
         reading = replace(reading, zone=reading.zone or calendar)
+    if fitted.takes_whole_cycles if fitted else rule and rule.sends_whole_cycles:
+        reading = replace(reading, cycle=reading.cycle or "auto")
     end_like_ctrl_c()
     is_live = str(file) == "-" or baud is not None
     with progress(bar=not is_live) as report:

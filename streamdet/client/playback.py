@@ -6,7 +6,7 @@ import math
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -128,6 +128,7 @@ class Playback:
         # A calendar needs the date of every sample, even where the recording is played at another time.
         period = period_of(rate) if rate and reading.zone else None
         rate = 1 / period if period else rate
+        are_cycles = reading.cycle is not None
 
         def send(samples: Floats, time: float | None) -> None:
             with self._waiting():
@@ -140,6 +141,7 @@ class Playback:
                     continues=True,
                     channels=names,
                     in_order=bool(reading.columns) or None,
+                    whole=are_cycles,
                 )
             self._sent.samples += len(samples)
 
@@ -153,7 +155,11 @@ class Playback:
             if chunk.gap:
                 self._sender.gap(self._stream)
                 self._sent.gaps += 1
-            for piece, date in _dated(chunk, pacer, period):
+            pieces: Iterable[tuple[Floats, float | None]] = _dated(chunk, pacer, period)
+            if are_cycles:  # Taking a cycle's pieces lets its time pass, and then it goes as one.
+                (_, date), *_ = pieces
+                pieces = [(chunk.samples, date)]
+            for piece, date in pieces:
                 send(piece, date if period or not speed else None)
                 # The reader is a block ahead, so this takes the samples to lie evenly in what it has read.
                 done = self._share_read * self._sent.samples / reader.samples

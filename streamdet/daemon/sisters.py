@@ -35,7 +35,7 @@ def profile_of(model: Model) -> Profile | None:
         for pair in zip(model.report.get("regimes", ()), spec.regimes, strict=False)
         if not pair[1].longest_stay
     ]
-    if not lasting:
+    if not lasting or model.cycles:  # Sisters may have made other products.
         return None
     figures, regime = max(lasting, key=lambda pair: np.dot(pair[0]["deviation"], vibrating))
     tone = np.median(regime.spectra.amplitudes.max(axis=2), axis=0) if regime.spectra else np.zeros(width)

@@ -63,11 +63,12 @@ RULE = record_type(
 # `stay` counts the samples for which the nearest regime has been a passing one. `point` is the ball of that
 # regime in which the machine was running, and `faint` a channel or −1. `summarised_at` is the position of the
 # last window that was summarised, if the detector is `summarising`. `clock` is the plant's time of the sample
-# at `clock_at`, and `beyond` is from `conditions.py`. The rest belongs to `health.py`.
+# at `clock_at`, and `beyond` is from `conditions.py`. The shifts lead from positions among cycles' profiles
+# to those in their stream. The rest belongs to `health.py`.
 STATE = np.dtype(
     record_type(
         "position since due filled described last_missing missing run epoch rounding regime stay point faint"
-        " summarising summarised_at clock_at harmed noted_at",
+        " summarising summarised_at clock_at onset_shift end_shift harmed noted_at",
         "clock beyond steady_harm brief_harm noted_harm earlier_harm",
     ).descr
     + ALARM_FIELDS
@@ -217,7 +218,9 @@ def _point_metric(frames: Sequence[Frames], metric: Floats) -> Floats:
     All lags count alike, in tenths of a correlation: the long ones are the noisiest, but tell the speed best.
     """
     features, sizes = [feature_named(each.feature) for each in frames], np.diff(first_columns(frames))
-    weights = np.repeat([1 if each.levels and not each.learn else 0.02 for each in features], sizes)
+    weights = np.repeat(
+        [1 if each.of_cycles or (each.levels and not each.learn) else 0.02 for each in features], sizes
+    )
     return np.where(np.repeat([each is RHYTHM for each in features], sizes), 10.0, metric * weights)
 
 
@@ -380,7 +383,7 @@ class FlatSpec:
             "query_at": singles.reserve(2 * columns),
             **_sensor_fields(spec, reals),
             **_response_fields(spec, reals, doubles),
-            **alarm_settings(spec.window, spec.hop, spec.cusum),
+            **alarm_settings(spec.window, spec.hop, spec.cusum, spec.cycles is not None),
         }
         self.rule, self.frames = _records(RULE, [rule]), _records(FRAMES, frames)
         self.views, self.regimes = _records(VIEW, views), _records(REGIME, regimes)

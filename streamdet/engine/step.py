@@ -10,7 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.alarms import BAD_DATA, CHANGE, NEW, SOUND, UNFAMILIAR_INPUTS, WARNING, WORSE, update_alarms
+from streamdet.alarms import (
+    BAD_DATA,
+    CHANGE,
+    HARMLESS,
+    NEW,
+    SOUND,
+    UNFAMILIAR_INPUTS,
+    WARNING,
+    WORSE,
+    update_alarms,
+)
 from streamdet.arrays import LARGEST, Floats, Singles
 from streamdet.engine.balls import find_nearest, operating_point, score_regime
 from streamdet.engine.conditions import explain, has_faulty_input
@@ -238,7 +248,7 @@ def _gauge(
     if not changed:
         return ratio, min(ratio, 1.0), 0.0
     # A change of pattern alone, however sure, says little about harm, and so is never more than a notice.
-    health = max(1.5 - 0.5 / max(1.0, ratio), confirmed_harm(rule, state))
+    health = max(HARMLESS - (HARMLESS - 1) / max(1.0, ratio), confirmed_harm(rule, state))
     # Every column of a much louder machine scatters more, which is no news.
     return math.inf if certain else ratio, health, untold / max(1.0, state["steady_harm"] / WARNING)
 
@@ -305,7 +315,7 @@ def _make_advance(source: str) -> Callable[..., Any]:
             outcome, statistic, trouble = _decide(rule, state, regimes, marks, sensors, history, work, arrays)
             verdict = verdicts[written]
             verdict["outcome"] = _labelled(rule, regimes, marks, outcome)
-            verdict["statistic"], verdict["end"] = statistic, state["position"]
+            verdict["statistic"], verdict["end"] = statistic, state["position"] + state["end_shift"]
             written += 1
             changed = outcome >= rule["classes"] or not reals[rule["normal_at"] + outcome]
             ratio, health, untold = _gauge(rule, state, regimes, sensors, history, statistic, changed, arrays)

@@ -41,6 +41,10 @@ class ZScore(msgspec.Struct, frozen=True):
         scores = np.abs(_summaries(samples, self.window, self.hop) - self.centre) / self.spread
         return np.asarray(scores.max(axis=1))
 
+    @property
+    def longest(self) -> int:
+        return self.window
+
     def detector(self) -> "ZScoreDetector":
         return ZScoreDetector(self)
 
@@ -58,6 +62,8 @@ def fit_zscore(
 
 def zscore_beside(model: Model) -> ZScore:
     """The baseline for the normal recordings, window, hop and `alpha` that `model` was fitted with."""
+    if model.cycles:
+        raise FitError("there is no z-score baseline for cycles")
     centre, spread = model.moments.reshape(2, -1)
     if not spread.any():
         raise FitError("there is no z-score baseline, as the model's normal windows do not differ")
@@ -92,7 +98,7 @@ class ZScoreDetector:
         self._next_end = baseline.window
         window, hop = baseline.window, baseline.hop
         self._rule = alarm_settings(window, hop, None) | {"window": window, "hop": hop}
-        self._state = {name: 0 for name, _ in ALARM_FIELDS}
+        self._state = {name: 0 for name, _ in ALARM_FIELDS} | {"onset_shift": 0}
         self._open: dict[int, Alarm] = {}
 
     @property

@@ -55,7 +55,7 @@ def _label_hints(run: Run) -> Iterator[str]:
 def _long_window(name: str, model: Model, runs: list[Run]) -> Iterator[str]:
     faults = [fault for run in runs for fault in run.faults]
     lengths = [each.stop - each.start for each in faults if not each.is_moment]
-    if short := sum(length < model.window for length in lengths):
+    if not model.cycles and (short := sum(length < model.window for length in lengths)):
         yield (
             f"the window of {name}, {format_samples(model.window, model.rate)}, is longer than {short:,} of "
             f"the {counted(len(faults), 'fault')}, which it may miss or catch late: fit a shorter --window"

@@ -49,12 +49,11 @@ def judge(
     """Windows that hold both healthy and faulty samples count for neither."""
     truths = np.full(len(trace.ends), "mixed", dtype=object)
     edges = np.array([0, *gaps, spans[-1].stop])
-    watched = {}
+    watched, (starts, stops) = {}, trace.spans
+    shortest = (stops - starts).min(initial=trace.window)
     for truth in get_args(Truth):
-        truths[_count(spans, truth, trace.ends - trace.window, trace.ends) == trace.window] = truth
-        watched[truth] = int(
-            _count(spans, truth, edges[:-1], edges[1:])[np.diff(edges) >= trace.window].sum()
-        )
+        truths[_count(spans, truth, starts, stops) == stops - starts] = truth
+        watched[truth] = int(_count(spans, truth, edges[:-1], edges[1:])[np.diff(edges) >= shortest].sum())
 
     calls = _calls(trace)
     faults_of: list[list[int]] = [[] for _ in trace.incidents]
@@ -63,8 +62,10 @@ def judge(
     for place, fault in enumerate(faults):
         own = _calls_for(fault, latest_stop, calls)
         first = int(np.searchsorted(trace.ends, fault.start, side="right"))
-        if fault.start <= latest_stop and H1 in trace.decisions[first : first + 1]:
-            # Where one fault runs straight into the next, one alarm serves for both.
+        if (fault.start <= latest_stop or trace.cycles is not None) and H1 in trace.decisions[
+            first : first + 1
+        ]:
+            # Where one fault runs straight into the next, one alarm serves for both, as for bad parts.
             own += [(int(trace.ends[first]), at) for at in open_at(trace, fault.start) if faults_of[at]]
         for incident in {incident for _, incident in own}:
             faults_of[incident].append(place)
@@ -72,7 +73,7 @@ def judge(
         latest_stop = max(latest_stop, fault.stop)
 
     raised = np.array([each.alarm.end for each in trace.incidents], dtype=np.int64)
-    onsets = np.array([_onset(each, trace.window) for each in trace.incidents], dtype=np.int64)
+    onsets = np.array([_onset(each, trace) for each in trace.incidents], dtype=np.int64)
     is_healthy = _count(spans, "healthy", onsets, raised) == raised - onsets
     verdicts = list(map(_verdict, trace.incidents, faults_of, is_healthy))
     return Judgement(trace, truths.tolist(), verdicts, faults_of, catches, watched)
@@ -87,8 +88,14 @@ def open_at(trace: Trace, sample: int) -> list[int]:
     ]
 
 
-def _onset(incident: Incident, window: int) -> int:
-    return min(incident.alarm.onset, incident.alarm.end - window)
+def _onset(incident: Incident, trace: Trace) -> int:
+    start = trace.start_of(incident.alarm.end)
+    # The onset of a cycle that a trigger has cut is the idle sample before it.
+    return (
+        start
+        if trace.cycles is not None and incident.alarm.onset == start - 1
+        else min(incident.alarm.onset, start)
+    )
 
 
 def _calls(trace: Trace) -> Floats:
@@ -98,7 +105,7 @@ def _calls(trace: Trace) -> Floats:
     """
     calls = [
         (
-            _onset(incident, trace.window) if alarm is incident.alarm else alarm.end - trace.window,
+            _onset(incident, trace) if alarm is incident.alarm else trace.start_of(alarm.end),
             alarm.end,
             incident.cleared or math.inf,
             place,

@@ -90,7 +90,9 @@ def replay_stream(
         for name, each in detectors.items()
         if isinstance(each, Model) and (_drawn_names(each), each.calendar) != (names, first.calendar)
     }
-    tracers = {name: Tracer(d.detector(), d.window) for name, d in detectors.items() if name not in others}
+    tracers = {
+        name: Tracer(d.detector(), d.window, d.longest) for name, d in detectors.items() if name not in others
+    }
     extremes = BinnedExtremes(len(names))
     gaps: list[int] = []
     labels: list[tuple[int, str]] = []

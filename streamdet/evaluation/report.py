@@ -36,9 +36,9 @@ _KEY = {
 } | {severity: severity for severity in SEVERITIES}
 _READING = (
     "A model judges one window of samples at a time, and flags it if its statistic passes the threshold. An "
-    "alarm usually takes two or three flagged windows. The health figure says how large the change is: up to "
-    f"1 is normal, from {WARNING:g} an alarm is a warning, and from {DANGER:g} it is a danger. Below that it "
-    "is a notice."
+    "alarm usually takes two or three flagged windows, or one clearly bad cycle. The health figure says how "
+    f"large the change is: up to 1 is normal, from {WARNING:g} an alarm is a warning, and from {DANGER:g} it "
+    "is a danger. Below that it is a notice."
 )
 _METHOD = (
     "Each file, or folder of captures, is replayed as a fresh stream through the detector that the daemon "

@@ -49,14 +49,31 @@ class Trace(msgspec.Struct, frozen=True):
     decisions: NDArray[np.int8]  # places in DECISIONS
     incidents: list[Incident]
     healths: Floats
+    cycles: Integers | None = None
+    """Where each one starts and stops, if they are cycles. `window` is then their usual length."""
+
+    @property
+    def spans(self) -> tuple[Integers, Integers]:
+        """Where the samples of each decision start and stop."""
+        return (
+            (self.ends - self.window, self.ends)
+            if self.cycles is None
+            else (self.cycles[:, 0], self.cycles[:, 1])
+        )
+
+    def start_of(self, end: int) -> int:
+        return (
+            end - self.window if self.cycles is None else int(self.cycles[np.searchsorted(self.ends, end), 0])
+        )
 
 
 class Tracer:
     """Replays chunks, and keeps the decisions as arrays: a day of them would not fit as objects."""
 
-    def __init__(self, detector: Decides, window: int) -> None:
+    def __init__(self, detector: Decides, window: int, longest: int) -> None:
         self._detector = detector
-        self._window = window
+        self._window, self._longest = window, longest
+        self._cycles: list[tuple[int, int]] = []
         self._rows = [np.empty((0, 5))]
         self._alarms: list[Alarm] = []
         self._position = 0
@@ -67,12 +84,13 @@ class Tracer:
         if made := replay(self._detector, chunk):
             rows = [(d.end, d.statistic, d.threshold, DECISIONS.index(d.decision), d.health) for d in made]
             self._rows.append(np.array(rows))
+            self._cycles += [decision.cycle for decision in made if decision.cycle]
             self._alarms += [alarm for decision in made for alarm in decision.alarms]
         self._keep_signals(chunk, [alarm for d in made for alarm in d.alarms if alarm.state == "raised"])
         return made
 
     def _keep_signals(self, chunk: Chunk, alarms: list[Alarm]) -> None:
-        before, length = self._latest, 2 * self._window
+        before, length = self._latest, 2 * self._longest
         samples = samples_for(self._detector, chunk)
         samples = samples if chunk.gap or before is None else np.concatenate([before, samples])
         self._position += len(chunk.samples)
@@ -92,6 +110,7 @@ class Tracer:
             decisions.astype(np.int8),
             _incidents(self._alarms, {key: signal for key, (_, signal) in self._signals.items()}),
             healths,
+            np.array(self._cycles) if self._cycles else None,
         )
 
 

@@ -54,6 +54,7 @@ class Feature(msgspec.Struct, frozen=True, kw_only=True):
     vector: bool = False  # the channels are the axes of one vector, so they keep their zero and share a unit
     group: int | None = 4  # the most channels in one frame
     apart: bool = False  # each column is a view of its own
+    of_cycles: bool = False  # it reads a cycle's profile
 
 
 def quarter(window: int) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 from streamdet.alarms import Finding
 from streamdet.findings import sentences
 from streamdet.findings.comparison import Comparison
+from streamdet.findings.cycles import cycle_findings
 from streamdet.findings.inputs import Conditions
 from streamdet.findings.normal import Normal, at_speed, kept_spectra
 from streamdet.findings.orders import turning
@@ -28,6 +29,10 @@ def findings(
 
     A `faint` channel leads, and velocities come last.
     """
+    if comparison.normal.spec.cycles:
+        return cycle_findings(comparison.normal.spec, comparison.window, comparison.means, rate)[
+            :MOST_FINDINGS
+        ]
     found: dict[tuple[str, str, str], Finding] = {}
     names, by_spectrum = comparison.normal.spec.channels, _vibration(comparison, rate)
     blamed = dict.fromkeys(

@@ -62,7 +62,7 @@ class Comparison:
     ) -> None:
         self.normal, self.regime, self.ball, self.window = normal, regime, ball, window
         spec, firsts = normal.spec, normal.first_views
-        self._means, variances, moves = moments.reshape(3, -1)
+        self.means, variances, moves = moments.reshape(3, -1)
         self.stirred: Floats = np.zeros(len(moves))
         """1 for the columns of each view that is at least halfway to its limit."""
         own = order = parts[firsts[regime] : firsts[regime + 1]] / spec.inside
@@ -81,7 +81,7 @@ class Comparison:
             regime, ball = len(spec.regimes), 0
             own = order = parts[firsts[-2] :]
         self._centres, self._scales = spec.scored[regime].centres[ball], spec.scored[regime].scales[ball]
-        scaled = np.array([self._means - self._centres, np.sqrt(variances)]) * self._scales
+        scaled = np.array([self.means - self._centres, np.sqrt(variances)]) * self._scales
         scaled = np.minimum(np.maximum(scaled, -FAR), FAR)
         places = np.lexsort((-order, own <= 1))[: min(_MOST, max(1, count))].tolist()
         self.moved = [_measured(normal.view(regime, place), scaled, own.item(place)) for place in places]
@@ -95,7 +95,7 @@ class Comparison:
         at = view.columns.start + column
         # The centre of a two-class view lies between its classes, so normal is where its reference lies.
         scale, usual = self._scales.item(at), view.moments.item(0, column)
-        return self._means.item(at), self._centres.item(at) + (usual / scale if scale else 0.0)
+        return self.means.item(at), self._centres.item(at) + (usual / scale if scale else 0.0)
 
     def features(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([each.normal.frames.feature for each in self.moved]))

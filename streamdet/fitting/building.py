@@ -8,6 +8,7 @@ import numpy as np
 from streamdet.arrays import Floats
 from streamdet.fitting import averages, reporting
 from streamdet.fitting.classes import Recordings, baseline_of
+from streamdet.fitting.cycles.hints import cycle_hints
 from streamdet.fitting.describing import Columns, probed_samples
 from streamdet.fitting.inputs.hints import hints
 from streamdet.fitting.options import Options
@@ -71,6 +72,7 @@ def contents_of(
     options: Options,
     normal: Sequence[Fitted] = (),
 ) -> Contents[Spec]:
+    has_hints = options.calibrated and not options.of_cycles
     report = {
         "test": test,
         "threshold": spec.threshold,
@@ -81,7 +83,8 @@ def contents_of(
         "sensitivity": [],
         "notes": [
             *(note for each in classes for note in reporting.notes(each.recorded, options)),
-            *(hints(classes[0], spec, options) if options.calibrated else ()),
+            *(hints(classes[0], spec, options) if has_hints else ()),
+            *(cycle_hints(classes[0].recorded, spec.channels, options.rate) if has_hints else ()),
         ],
         **({"false_alarm_every": options.false_alarm_every} if options.false_alarm_every else {}),
     } | report

@@ -8,6 +8,7 @@ import numpy as np
 from streamdet.arrays import Floats
 from streamdet.fitting import constants
 from streamdet.fitting.classes import Recordings
+from streamdet.fitting.cycles.products import sort_cycles
 from streamdet.fitting.describing import Columns, Windows, calibration_windows
 from streamdet.fitting.inputs.explaining import explain
 from streamdet.fitting.options import Options
@@ -76,7 +77,7 @@ def without_placeholders(data: Recordings) -> tuple[Recordings, list[LeftOut]]:
 
 def _without_incidents(data: Recordings, found: list[LeftOut], columns: Columns, options: Options) -> Cleaned:
     windows = calibration_windows(data, columns, options)
-    regimes, incidents = sort_windows(windows, data.edges, columns)
+    regimes, incidents = (sort_cycles if options.of_cycles else sort_windows)(windows, data.edges, columns)
     stretches = [
         LeftOut(start, stop, "incident", columns.behind[column])
         for starts, column in incidents
@@ -104,7 +105,9 @@ def clean(
 ) -> tuple[list[Cleaned], Columns]:
     """Whatever is cut out has swayed the scales, and may have hidden more, so there is then a second pass."""
     options.progress("Looking for incidents", 0.1)
-    blanked = [(each, []) if each.response else without_placeholders(each) for each in classes]
+    blanked = [
+        (each, []) if each.response or options.of_cycles else without_placeholders(each) for each in classes
+    ]
     if options.inputs or options.calendar:
         blanked = _explained(blanked, options)
     columns = columns_for([data for data, _ in blanked])

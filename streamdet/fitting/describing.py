@@ -13,6 +13,7 @@ from streamdet.engine.describer import Describer, window_starts
 from streamdet.engine.sensors import MISSING_SHARE
 from streamdet.errors import FitError
 from streamdet.features import feature_named
+from streamdet.features.cycle import CURVE, DURATION, PEAKS
 from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.options import Options
@@ -61,6 +62,9 @@ class Columns:
         self.explained = np.isin(self.channel, response.explained if response else ()) & self.levels
         """Levels that the inputs nearly fix. What is left of them is one spread, and no ways of running."""
         self.explained &= self.summary & ~self.relative
+        self.of_cycles = self._declared("of_cycles")
+        features = np.repeat([each.feature for each in frames], [len(each.floor) for each in frames])
+        self.curves, self.peaks, self.length = (features == each.name for each in (CURVE, PEAKS, DURATION))
         self.spectral = self.energies & ~self._declared("variance_every")
         self.variances = np.concatenate([each.variances() for each in frames])
         # The mean over several frames is hardly moved by a knock in one of them.
@@ -81,6 +85,14 @@ class Columns:
     def _declared(self, name: str) -> Any:
         values = [bool(getattr(feature_named(each.feature), name)) for each in self.frames]
         return np.repeat(values, [len(each.floor) for each in self.frames])
+
+    def swings(self, means: Floats) -> Floats:
+        """For the columns of cycles, how far their channel usually moves from its level; or the length."""
+        sizes, found = averages.quantiles(abs(means), 0.5), np.zeros(self.channel.max() + 1)
+        np.maximum.at(found, self.channel, sizes * self.curves)
+        # A length is known only to a sample at either end, which may be more than the precision of the rest.
+        found[-1] = (self.offset[-1] + 2 / constants.PRECISION) * self.gain[-1]
+        return np.asarray(found[self.channel])
 
     def distances(self, values: Floats) -> Floats:
         """The root mean square over each view's columns, which are the last axis."""

@@ -8,9 +8,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamdet.errors import FitError, InputError
+from streamdet.features.cycle import DURATION, OF_CHANNELS, PROFILE
 from streamdet.fitting import mechanics, options
 from streamdet.fitting.building import is_pair
 from streamdet.fitting.classes import Recordings, baseline_of, read_classes
+from streamdet.fitting.cycles.building import build_cycles
+from streamdet.fitting.cycles.cutting import given_trigger
 from streamdet.fitting.one_class import build_one_class
 from streamdet.fitting.options import Options, Progress, is_word
 from streamdet.fitting.published import build_published
@@ -56,6 +59,18 @@ def _rate_of(data: Recordings) -> float | None:
     return float(1 / np.median(steps))
 
 
+def _asks_for_cycles(window: Any, trigger: Any) -> bool:
+    if trigger is not None and not (is_word(window, "cycle") or is_word(window, "auto")):
+        raise InputError(f'a trigger cuts cycles, so the window must be "cycle", not {window!r}')
+    return trigger is not None or is_word(window, "cycle")
+
+
+def _refuse_for_cycles(**given: Any) -> None:
+    for name, value in given.items():
+        if not (value is None or any(is_word(value, word) for word in ("auto", "calibrated", "np"))):
+            raise InputError(f"a model of cycles judges each one whole, by its own test: leave out {name}")
+
+
 def fit(
     normal: Any,
     fault: Any = None,
@@ -85,6 +100,7 @@ def fit(
     speed: float | str | None = None,
     parts: Mapping[str, float] | None = None,
     acceleration: str | None = None,
+    trigger: str | tuple[str | int, float] | None = None,
     progress: Progress | None = None,
 ) -> Model:
     """Learn what healthy running looks like, and a threshold that it passes in a share `alpha` of windows.
@@ -96,6 +112,7 @@ def fit(
     `inputs` names the channels that drive the machine, and the others are judged given those. With
     `calendar`, the plant's time zone, the hour and the weekday are inputs too.
     With `speed`, the shaft's rpm or its channel, findings give orders and name the `parts` that those fit.
+    With `window="cycle"` each recording is one cycle, unless a `trigger` such as "force>5" cuts them out.
     docs/library.md describes the other options.
 
     >>> exact = dict(features="raw", scale="none", threshold="bound", bandwidth=1.0, radius=0.1)
@@ -106,7 +123,10 @@ def fit(
     rate = None if rate is None else options.number("rate", rate, 0, math.nextafter(MAX_RATE, math.inf))
     exclusion = None if exclude is None else Exclusion(exclude)
     calendar = None if calendar is None else zone_named(calendar).key
-    normal, fault, rate, channels = unpack_frames(normal, fault, rate, channels, exclusion, calendar)
+    are_whole = is_word(window, "cycle") and trigger is None
+    normal, fault, rate, channels = unpack_frames(
+        normal, fault, rate, channels, exclusion, calendar, are_whole
+    )
     classes, titles = read_classes(normal, fault, channels, are_timed=bool(calendar))
     if not classes[0].normal:
         raise InputError("there is no baseline: give a recording of healthy running")
@@ -115,6 +135,11 @@ def fit(
     rate = rate or _rate_of(classes[0])
     shaft = mechanics.shaft_of(speed, parts, titles, width, rate)
     unit = mechanics.given_unit(acceleration, rate)
+    if of_cycles := _asks_for_cycles(window, trigger):
+        words = {"features": features, "threshold": threshold, "scale": scale, "test": test}
+        _refuse_for_cycles(hop=hop, inputs=inputs, calendar=calendar, speed=speed, support=support, **words)
+        window, test, features = PROFILE, "np", [each.name for each in (*OF_CHANNELS, DURATION)]
+    cut_by = None if trigger is None else given_trigger(trigger, titles, width)
     reason, hop = None, None if hop is None else sample_count("hop", hop, rate)
     if is_word(window, "auto"):
         baseline = baseline_of(classes)
@@ -186,14 +211,20 @@ def fit(
         calendar=calendar,
     )
     chosen.progress("Preparing", 0.0)
-    contents = _builder(classes, chosen)(classes, titles, chosen)
-    spec = mechanics.with_mechanics(contents.spec, baseline_of(classes), shaft, unit, rate)
+    build = _builder(classes, chosen)
+    if of_cycles:
+        contents = build_cycles(classes, titles, chosen, cut_by)
+    else:
+        contents, baseline = build(classes, titles, chosen), baseline_of(classes)
+        contents = replace(
+            contents, spec=mechanics.with_mechanics(contents.spec, baseline, shaft, unit, rate)
+        )
     chosen.progress("Done", 1.0)
     if reason:
         contents.report["window_chosen"] = reason
     if exclusion:
         contents.report["excluded"] = exclusion.report()
-    return Model.sealed(replace(contents, spec=spec))
+    return Model.sealed(contents)
 
 
 def refit(
@@ -207,6 +238,8 @@ def refit(
     A name that the model has adds to it. The earlier recordings are not needed again.
     """
     names = model.channels if model.named else None
-    normal, fault, _, _ = unpack_frames(normal, fault, model.rate, names, calendar=model.calendar)
+    normal, fault, _, _ = unpack_frames(
+        normal, fault, model.rate, names, None, model.calendar, model.takes_whole_cycles
+    )
     classes, _ = read_classes(normal, fault, names, len(model.channels), bool(model.calendar))
     return teach(model, [Examples(each.name or "", each.normal, each) for each in classes], progress)

@@ -10,6 +10,7 @@ from streamdet.arrays import Floats, Integers
 from streamdet.engine.describer import Describer
 from streamdet.errors import FitError
 from streamdet.features import Feature, feature_named
+from streamdet.features.cycle import DURATION, OF_CHANNELS
 from streamdet.features.level import LEVEL
 from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
@@ -181,11 +182,26 @@ def _with_floors(every: list[Frames], data: Recordings, gaps: Floats) -> list[Fr
     return found
 
 
+def _cycle_columns(data: Recordings, options: Options) -> Columns:
+    """A `Frames` for each feature and channel, and last that of the length. The samples are profiles."""
+    offsets, deviations, gaps = _levels(data)
+    # A length is scaled to a hundredth of itself, so that one which never varied has a sensible unit too.
+    deviations[-1] = np.hypot(deviations[-1], constants.PRECISION * offsets[-1])
+    models, chosen = _Channels(offsets, deviations, np.empty((len(offsets), 0)), np.empty(0)), []
+    *channels, length = np.arange(len(offsets))[:, None]
+    for feature in OF_CHANNELS:
+        own = [_frames(feature, each, models, np.empty(0), options) for each in channels]
+        chosen += _with_floors(own, data, gaps) if feature.energies else own
+    return Columns([*chosen, _frames(DURATION, length, models, np.empty(0), options)], options.window)
+
+
 def columns_of(data: Recordings, options: Options, with_inputs: bool = False) -> Columns:
     """One `Frames` for each feature and group of channels.
 
     The levels of the inputs may follow, so that the nearest ball is one of like conditions.
     """
+    if options.of_cycles:
+        return _cycle_columns(data, options)
     features, varying = [feature_named(name) for name in options.features], data.varying()
     offsets, deviations, gaps = _levels(data)
     models_for = functools.cache(functools.partial(_channel_models, data, varying, offsets, deviations))

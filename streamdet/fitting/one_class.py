@@ -25,9 +25,13 @@ from streamdet.model import Contents
 from streamdet.spec import Cusum, Regime, Spec
 
 
-def common_unit(cleaned: list[Cleaned]) -> Floats:
+def common_unit(cleaned: list[Cleaned], options: Options) -> Floats:
     """One measure of nearness for all balls. By its own tolerance, a wide ball would claim every fault."""
-    each = [step_noise(own.windows) for own in cleaned if own.data.normal == cleaned[0].data.normal]
+    alike = [own for own in cleaned if own.data.normal == cleaned[0].data.normal]
+    if options.of_cycles:  # Products may take turns, so a step to the next cycle is not always noise.
+        each = [step_noise(own.windows.at(group.starts)) for own in alike for group in own.regimes]
+    else:
+        each = [step_noise(own.windows) for own in alike]
     return np.asarray(np.sqrt(np.mean(np.square(each), axis=0)))
 
 
@@ -60,7 +64,7 @@ def calibrate(
     regime = Regime(
         owner=owner,
         views=tuple(views.views),
-        centres=balls.centres,
+        centres=tolerances.centres,
         scales=scales_of(views.views, views.units, columns),
         metric=1 / unit,
         rounding=np.empty((0, len(unit))),
@@ -94,7 +98,9 @@ def fit_regimes(
             made.regime,
             rounding=rounding_effects(data, windows, columns, steps, made.limits, options),
             longest_stay=group.longest_stay,
-            spectra=normal_spectra(data.recorded, made.balls) if data.normal else None,
+            spectra=normal_spectra(data.recorded, made.balls)
+            if data.normal and not options.of_cycles
+            else None,
         )
         regime = _with_levels_of(whole.regime, regime, columns.explained) if whole else regime
         fitted.append(Fitted(data, regime, made.view_reports, made.balls, made.held_out, ranges))
@@ -121,7 +127,8 @@ def build_one_class(
 ) -> Contents[Spec]:
     cleaned, columns = clean(classes, lambda kept: columns_of(baseline_of(kept), options, True), options)
     classes = [each.data for each in cleaned]
-    unit, steps = common_unit(cleaned), rounding_steps(baseline_of(classes).recorded)
+    unit, steps = common_unit(cleaned, options), rounding_steps(baseline_of(classes).recorded)
+    steps = () if options.of_cycles else steps  # A profile's means are not rounded as its samples are.
     fitted = [
         each
         for owner, own in enumerate(cleaned)

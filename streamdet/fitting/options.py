@@ -11,6 +11,7 @@ import numpy as np
 from streamdet import features
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
+from streamdet.features.cycle import DURATION
 from streamdet.fitting.constants import MOST_INPUTS
 from streamdet.model import Settings
 from streamdet.names import find, listed
@@ -35,6 +36,10 @@ class Options(Settings, frozen=True, kw_only=True):
     prior: float = 0.5
     inputs: tuple[int, ...] = ()
     calendar: str | None = None
+
+    @property
+    def of_cycles(self) -> bool:
+        return DURATION.name in self.features
 
     @property
     def settings(self) -> Settings:

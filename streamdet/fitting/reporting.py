@@ -107,7 +107,7 @@ def of_views(view_reports: list[dict[str, Any]], regime: Regime, spec: Spec) -> 
     ]
 
 
-def _place(data: Recordings, start: int, stop: int, rate: float | None) -> dict[str, Any]:
+def place_of(data: Recordings, start: int, stop: int, rate: float | None) -> dict[str, Any]:
     """A stretch as its recording's number and its samples within that, and in seconds if there is a rate."""
     recording = int(np.searchsorted(data.edges, start, side="right")) - 1
     start, stop = (int(each - data.edges[recording]) for each in (start, stop))
@@ -129,7 +129,7 @@ def _of_regime(own: Fitted, cleaned: Cleaned, options: Options) -> dict[str, Any
         "longest_stay": own.regime.longest_stay or None,
         "level": averages.quantiles(averages.mean(samples, 1), 0.5).tolist(),
         "deviation": np.sqrt(averages.quantiles(averages.variance(samples, 1), 0.5)).tolist(),
-        "example": _place(data, longest[0], longest[-1] + options.window, options.rate),
+        "example": place_of(data, longest[0], longest[-1] + options.window, options.rate),
     }
 
 
@@ -137,7 +137,7 @@ def _of_left_out(found: LeftOut, data: Recordings, spec: Spec, rate: float | Non
     return {
         "class": data.name,
         "normal": data.normal,
-        **_place(data, found.start, found.stop, rate),
+        **place_of(data, found.start, found.stop, rate),
         "reason": found.reason,
         "channels": [spec.channels[c] for c in found.channels],
         **({} if found.value is None else {"value": found.value}),

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from streamdet.arrays import Floats, Integers
 from streamdet.detector import Detector, Program
 from streamdet.features import feature_named
+from streamdet.features.cycle import DURATION
 from streamdet.fitting import constants
 from streamdet.fitting.balls import Balls
 from streamdet.fitting.classes import Recordings
@@ -68,7 +69,9 @@ def least_watched(spec: Spec, regime: Regime, ranges: Floats) -> Integers:
             scale = regime.scales[:, firsts[view.frames] + at].mean()
             widths[frames.channels[at]] = 1 / (view.weight * frames.gain[at] * scale)
     order = np.argsort(-widths / (1 if spec.response else ranges), kind="stable")
-    return order[~np.isin(order, spec.response.inputs if spec.response else ())][: constants.PROBED_CHANNELS]
+    is_length = (order == len(ranges) - 1) & (spec.frames[-1].feature == DURATION.name)
+    is_input = np.isin(order, spec.response.inputs if spec.response else ())
+    return np.asarray(order[~(is_length | is_input)][: constants.PROBED_CHANNELS])
 
 
 def sensitivity(spec: Spec, place: int, data: Recordings, balls: Balls) -> dict[str, Any]:

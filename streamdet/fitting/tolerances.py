@@ -13,7 +13,8 @@ from streamdet.fitting.options import Options
 class Tolerances(msgspec.Struct, frozen=True):
     """A window is H0 while each view's residuals, over their tolerances, have a root mean square below 1."""
 
-    total: Floats  # balls × columns
+    centres: Floats  # balls × columns
+    total: Floats  # likewise
     radius: Floats  # balls × columns: the part of `total` that is not noise
     limits: Floats  # by column: the multiple of the noise that goes into `total`
     residuals: Floats  # windows × columns, each from a ball that was made without it
@@ -32,7 +33,8 @@ def _drift(balls: Balls, residuals: Floats, columns: Columns) -> Floats:
     steady = _furthest(residuals, constants.FOLDS) * constants.FOLDS / 2
     furthest = np.minimum(_furthest(balls.held_out(2)[0], 2), steady)
     by_chance = 2 * averages.root_mean_square(residuals) / np.sqrt(balls.windows.effective / 2)
-    factors = np.where(columns.levels & columns.summary, constants.LEVEL_DRIFT, constants.OTHER_DRIFT)
+    wanders = (columns.levels & columns.summary) | columns.peaks
+    factors = np.where(wanders, constants.LEVEL_DRIFT, constants.OTHER_DRIFT)
     factors[columns.explained] = 0.0  # Their limits allow for wander.
     return np.asarray(factors * np.sqrt(np.maximum(0, furthest**2 - by_chance**2)))
 
@@ -45,12 +47,15 @@ def least_change(windows: Windows, columns: Columns, ranges: Floats) -> Floats:
     level = np.where(columns.explained, columns.gain / 2, level)  # half of the scatter about what is expected
     kinds = columns.levels, columns.spectral | columns.relative, columns.energies, columns.correlations
     sizes = level, constants.PART_CHANGE, constants.ENERGY_CHANGE, constants.CORRELATION_CHANGE
+    least = np.select(kinds, sizes)
+    if columns.of_cycles.all():
+        least = np.maximum(least, constants.PRECISION * columns.swings(windows.means) * ~columns.energies)
     # A short baseline has shown less of the machine, so this widens as the limits do.
     short, long = (
         thresholds.normal_limits(0.01, np.ones(len(columns.views)), count)[0]
         for count in (windows.effective, constants.MOST_WINDOWS)
     )
-    return np.asarray(np.select(kinds, sizes) * columns.summary * short / long)
+    return np.asarray(least * columns.summary * short / long)
 
 
 def _dimensions(residuals: Floats, windows: float) -> float:
@@ -71,6 +76,42 @@ def _explained_limit(residuals: Floats, windows: Windows, alpha: float) -> float
     memory = max(0.0, float(centred[apart:] @ centred[:-apart] / (centred @ centred + 1e-300)))
     effective = max(1.0, windows.effective * (1 - memory) / (1 + memory))
     return float(thresholds.limits(abs(residuals)[:, None], np.ones(1), alpha, effective)[0])
+
+
+def _edges(values: Floats, alpha: float, allowance: Floats) -> tuple[Floats, Floats]:
+    """By column, the values that a new one passes with chance `alpha` on each side, with `allowance` on top.
+
+    Each tail is taken to fall exponentially, at the rate that its outermost values show. With k of those
+    among n, a new value lies m of their mean excesses beyond the next with chance (k+1)/(n+1)·(1 + m/k)⁻ᵏ.
+    """
+    count, ordered = len(values), np.sort(values, axis=0)
+    k = max(1, min(constants.ENOUGH_WINDOWS, count // 4))
+    reach = k * max(1.0, (k + 1) / (count + 1) / alpha) ** (1 / k) - k
+    low, high = ordered[k], ordered[-k - 1]
+    below, above = low - ordered[:k].mean(axis=0), ordered[-k:].mean(axis=0) - high
+    return (
+        np.minimum(low - np.hypot(reach * below, allowance), ordered[0]),
+        np.maximum(high + np.hypot(reach * above, allowance), ordered[-1]),
+    )
+
+
+def _within_edges(
+    balls: Balls, total: Floats, own: np.ndarray, allowance: Floats, alpha: float
+) -> tuple[Floats, Floats]:
+    """The centres and tolerances, so that in the `own` columns no ball reaches past the regime's edges.
+
+    A cycle often ends when a value is reached, which makes a sharp edge. Noise would reach far past it.
+    """
+    centres, total = balls.centres.copy(), total.copy()
+    lowest, highest = _edges(balls.windows.means[:, own], alpha / (2 * own.sum()), allowance[own])
+    # Some room stays on either side, or the usual value of a ball at the edge would read as nearly a change.
+    middle, most, least = centres[:, own], total[:, own], total[:, own] / (2 * constants.FAR)
+    low, high = (
+        middle - np.clip(middle - lowest, least, most),
+        middle + np.clip(highest - middle, least, most),
+    )
+    centres[:, own], total[:, own] = (low + high) / 2, (high - low) / 2
+    return centres, total
 
 
 def find_tolerances(
@@ -94,14 +135,19 @@ def find_tolerances(
     limits = np.repeat(limits, columns.sizes) * constants.MARGIN ** (1 if options.radius is None else 0.5)
     for c in np.flatnonzero(columns.explained):
         limits[c] = _explained_limit(scaled[:, c], windows, options.alpha / columns.explained.sum())
-    total = noise * limits
+    centres, total, drift = balls.centres, noise * limits, np.zeros(len(limits))
     if options.radius is None:
+        drift = _drift(balls, residuals, columns)
         # Where windows are sparse, as at the end of a range of speeds, a ball is wide and must hold its own.
         own = np.where(columns.levels, 0, 2 * constants.MARGIN * balls.deviations)
-        total = np.hypot(np.maximum(np.maximum(total, own), change), _drift(balls, residuals, columns))
+        total = np.hypot(np.maximum(np.maximum(total, own), change), drift)
     total = np.maximum(total, columns.summary * np.sqrt(around @ windows.spreads**2) / constants.SCATTER)
     widest = np.maximum(constants.WIDEST * ranges, limits * averages.LEAST_SIZE)
     total = np.minimum(total, np.where(columns.levels & ~columns.relative, widest, np.inf))
+    if columns.of_cycles.all():
+        scalars = columns.levels | columns.peaks | columns.length
+        centres, total = _within_edges(balls, total, scalars, np.hypot(change, drift), options.alpha)
+        residuals = residuals + (balls.centres - centres)[ball]
     radius = np.sqrt(np.maximum(0, total**2 - (noise * limits) ** 2)) * ~columns.inputs
     total = np.where(columns.inputs, constants.WIDE**2 * ranges, total)
-    return Tolerances(total, radius, limits, residuals, ball)
+    return Tolerances(centres, total, radius, limits, residuals, ball)

@@ -48,7 +48,7 @@ def build_two_classes(
         fields = sensor_checks(classes, steps := rounding_steps(classes[0].recorded), options)
     normal, windows, fitted = classes[0], cleaned[0].windows, list[Fitted]()
     if watched:
-        unit = common_unit(cleaned)
+        unit = common_unit(cleaned, options)
         # An unnamed fault needs no balls, as it has no label to give.
         for owner, own in enumerate(cleaned if classes[1].name else cleaned[:1]):
             fitted += fit_regimes(own, owner, columns, unit, steps, options)

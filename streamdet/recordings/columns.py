@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
-from streamdet.names import bare, matchable, split_unit
+from streamdet.names import bare, is_cycle_number, matchable, split_unit
 from streamdet.recordings.column_names import BOOKKEEPING, TIME_NAME, is_time_name, locate, phrase
 from streamdet.recordings.numbers import NumberColumn, filled, is_text
 from streamdet.recordings.quality import Mark, marks_among
@@ -43,7 +43,8 @@ class Column(msgspec.Struct, frozen=True):
     name: str
     title: str  # for messages
     phrase: str  # the words of the name, in lower case and with single spaces
-    kind: str  # channel, time, time part, label, marker, session, identifier, counter, quality, text, empty
+    # channel, time, time part, label, marker, session, cycle, identifier, counter, quality, text or empty
+    kind: str
     numbers: NumberColumn
     values: Floats  # the finite ones
     example: object  # one of its cells, and a fraction if it has any
@@ -99,6 +100,8 @@ def inspect_columns(
         example = float(values[np.argmax(values[:200] % 1)]) if has_numbers else "".join(texts[place][:1])
         title = name or f"column {place + 1}"
         columns.append(Column(name, title, phrase(bare(name)), kind, numbers, values, example))
+    if (numbering := _cycle_numbers(columns, options.cycle)) is not None:
+        columns[numbering] = replace(columns[numbering], kind="cycle")
     if declared is None:
         for place, mark in _marks(columns, options, like).items():
             columns[place] = replace(
@@ -107,6 +110,21 @@ def inspect_columns(
         for place, kind in _unnamed_kinds(columns, first, texts, like).items():
             columns[place] = replace(columns[place], kind=kind)
     return columns
+
+
+def _cycle_numbers(columns: list[Column], given: str | None) -> int | None:
+    """A name alone does not tell, as `stroke` may be a travel, which changes from row to row."""
+    if given != "auto":
+        return None if given is None else locate("--cycle", given, [column.name for column in columns])
+    for place, column in enumerate(columns):
+        changes = np.count_nonzero(np.diff(column.values))
+        if (
+            is_cycle_number(column.name)
+            and 5 * changes <= len(column.values)
+            and not (column.values % 1).any()
+        ):
+            return place
+    return None
 
 
 def _marks(columns: list[Column], options: ReadOptions, like: HasChannels | None) -> dict[int, Mark]:

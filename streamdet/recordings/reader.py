@@ -1,9 +1,11 @@
 """Recordings in chunks, or whole."""
 
+import contextlib
 import itertools
+import math
 import re
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Self
 
 import numpy as np
@@ -62,13 +64,16 @@ class Reader:
         progress: Callable[[float], None] | None = None,
     ) -> None:
         self._calendar: str | None = getattr(like, "calendar", None)
-        self._options = replace(_with_qualities_kept(options), zone=options.zone or self._calendar)
+        cycle = options.cycle or ("auto" if getattr(like, "takes_whole_cycles", False) else None)
+        self._options = replace(
+            _with_qualities_kept(options), zone=options.zone or self._calendar, cycle=cycle
+        )
         self._like = like
         self._progress = progress
         self._tally = Tally()
         self.samples = 0
         self.gaps = 0
-        self._chunks = self._read_all(source)
+        self._chunks = self._whole(self._read_all(source)) if cycle else self._read_all(source)
         self._first = [next(self._chunks)]
 
     @property
@@ -89,6 +94,15 @@ class Reader:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _whole(self, chunks: Generator[Chunk]) -> Generator[Chunk]:
+        """One chunk for each stretch. It is known to have ended only when the next begins."""
+        with contextlib.closing(chunks):
+            for stretch in _stretches(chunks):
+                if len(stretch.samples) > getattr(self._like, "longest", math.inf):
+                    kind = "cycles that are far too long (if they are several, give the column of --cycle)"
+                    self._tally.add(kind, 1, f"{len(stretch.samples):,} samples")
+                yield stretch
 
     def _read_all(self, source: Source) -> Generator[Chunk]:
         with files_of(source, self._tally) as every_file:
@@ -252,12 +266,8 @@ def read(
     progress: Callable[[float], None] | None = None,
 ) -> Recording:
     """All of a recording at once. The arguments are those of `Reader`."""
-    stretches: list[_Stretch] = []
     with Reader(source, options, like, progress) as reader:
-        for chunk in reader:
-            if chunk.gap or not stretches:
-                stretches.append(_Stretch(chunk))
-            stretches[-1].add(chunk)
+        stretches = tuple(_stretches(reader))
     pa.default_memory_pool().release_unused()
     layout = reader.layout
     if like is None and len(layout.channels) > max(reader.samples, 64):
@@ -265,7 +275,17 @@ def read(
             f"{layout.source}: it has {len(layout.channels):,} channels and only {reader.samples:,} samples, "
             "so it looks transposed: write one sample a row"
         )
-    return Recording(layout, tuple(stretch.joined() for stretch in stretches), tuple(reader.notes))
+    return Recording(layout, stretches, tuple(reader.notes))
+
+
+def _stretches(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    stretch = None
+    for chunk in chunks:
+        if stretch and chunk.gap:
+            yield stretch.joined()
+        stretch = _Stretch(chunk) if chunk.gap or not stretch else stretch
+        stretch.add(chunk)
+    yield from [stretch.joined()] if stretch else []
 
 
 class _Stretch:

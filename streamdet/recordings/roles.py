@@ -21,6 +21,10 @@ class Roles(msgspec.Struct, frozen=True):
     label: int | None
     sessions: list[int]  # a change of value in any of these is a gap
 
+    @property
+    def numbers_cycles(self) -> bool:
+        return any(self.columns[place].kind == "cycle" for place in self.sessions)
+
 
 def _of_kind(columns: list[Column], kind: str) -> list[int]:
     return [place for place, column in enumerate(columns) if column.kind == kind]
@@ -58,7 +62,9 @@ def assign_roles(
         given = [*filters, *(times if options.time else ()), *([label] if options.label else ())]
         _note_guesses([column for place, column in enumerate(columns) if place not in given], tally)
     times = [place for place in times if place not in channels]
-    sessions = [place for place in _of_kind(columns, "session") if place not in channels]
+    sessions = [
+        place for place in _of_kind(columns, "session") + _of_kind(columns, "cycle") if place not in channels
+    ]
     label = None if label in channels else label
     return Roles(columns, channels, tuple(own) if named else None, times, label, sessions)
 
@@ -71,7 +77,9 @@ def _note_guesses(columns: list[Column], tally: Tally) -> None:
             TIME_NAME.fullmatch(column.phrase) or unit_of(column.name) or column.name in ("t", "ts")
         )
         plain = (
-            column.name == SEGMENT_COLUMN or column.kind == "quality" or LABEL_NAME.fullmatch(column.phrase)
+            column.name == SEGMENT_COLUMN
+            or column.kind in ("quality", "cycle")
+            or LABEL_NAME.fullmatch(column.phrase)
         )
         if column.kind == "channel" and runs_like_a_clock(column.values, expected=False):
             tally.add(

@@ -17,7 +17,8 @@ def window_for_captures(window: str, lengths: Sequence[int]) -> tuple[str, list[
     if length is None:
         raise InputError(
             f"--window capture needs at least {FEWEST_CAPTURES} captures of about one length, and there are "
-            f"{len(lengths):,} of {min(lengths):,} to {max(lengths):,} samples: give the window in samples"
+            f"{len(lengths):,} of {min(lengths):,} to {max(lengths):,} samples: "
+            "give the window in samples, or --window cycle if they are cycles"
         )
     return str(length), []
 

@@ -46,6 +46,7 @@ class ReadOptions(RecordOptions, frozen=True, kw_only=True):
     time_format: str | None = None  # as datetime.strptime takes it
     zone: str | None = None  # of dates that have no offset; by default a model's calendar, or else UTC
     label: str | None = None
+    cycle: str | None = None  # the column of cycles' numbers, or "auto". Each chunk is then a whole cycle.
     where: tuple[str, ...] = ()  # COLUMN=VALUE
     rate: float | None = None
     gap: str | None = None  # the longest pause that does not split a recording

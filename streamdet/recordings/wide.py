@@ -23,7 +23,10 @@ from streamdet.recordings.types import SEGMENT_COLUMN, Layout, Mask, RawBatch, R
 def wide_layout(source: str, roles: Roles, clock: Clock) -> Layout:
     used = {*roles.channels, *clock.places, roles.label}
     ignored = [
-        (column.title, "not chosen" if column.kind == "channel" else column.kind)
+        (
+            column.title,
+            {"channel": "not chosen", "cycle": "it numbers the cycles"}.get(column.kind, column.kind),
+        )
         for place, column in enumerate(roles.columns)
         if place not in used and column.title != SEGMENT_COLUMN and (column.name or column.kind != "empty")
     ]
@@ -47,13 +50,14 @@ def wide_blocks(
         raise InputError(f"{clock.title!r} goes back and forth: sort the rows by time, or give --time none")
     blocks = _converted(batches, roles, clock, options, tally)
     if clock.places and not clock.written_here:
-        blocks = in_order(blocks, clock.newest_first, clock.in_seconds, is_pipe, tally)
+        if not roles.numbers_cycles:  # The time may begin anew in each.
+            blocks = in_order(blocks, clock.newest_first, clock.in_seconds, is_pipe, tally)
         if not clock.is_orderly:
             first = next(blocks)
             assert first.times is not None
             clock.measure_rate(first.times)
             blocks = itertools.chain([first], blocks)
-        blocks = _with_pauses(blocks, clock, tally)
+        blocks = _with_pauses(blocks, clock, tally, not roles.numbers_cycles)
     if clock.newest_first:
         tally.add("the newest row comes first, so the rows are read from last to first")
         blocks = _reversed(blocks)
@@ -81,9 +85,10 @@ def _converted(
                 "times that cannot be read, so that gaps there go unseen", len(unread), repr(unread[0][:40])
             )
         for place, before in sessions.items():
-            values = read_labels(batch.columns[place])
-            previous = np.concatenate([[before], values[:-1]])
-            breaks |= (values != previous) & (values != "") & (previous != "")
+            values = np.concatenate([[before], read_labels(batch.columns[place])])
+            # An empty cell means the same as the one above it.
+            values = values[np.maximum.accumulate(np.where(values != "", np.arange(len(values)), 0))]
+            breaks |= (values[1:] != values[:-1]) & (values[:-1] != "")
             sessions[place] = values[-1]
         breaks[0] |= batch.gap
         labels = None if roles.label is None else read_labels(batch.columns[roles.label])
@@ -94,10 +99,12 @@ def _converted(
         yield SampleBlock(samples, breaks, times, labels, empty)
 
 
-def _with_pauses(blocks: Iterable[SampleBlock], clock: Clock, tally: Tally) -> Iterator[SampleBlock]:
+def _with_pauses(
+    blocks: Iterable[SampleBlock], clock: Clock, tally: Tally, splits: bool
+) -> Iterator[SampleBlock]:
     for block in blocks:
         assert block.times is not None
-        breaks = block.breaks | clock.pauses(block.times, tally)
+        breaks = block.breaks | (splits and clock.pauses(block.times, tally))
         yield replace(block, breaks=breaks, times=block.times if clock.in_seconds else None)
 
 

@@ -20,8 +20,9 @@ _TEACHING_WINDOWS, _TEACHING_VALUES = 8, 1 << 20
 def clip_length(model: Model, windows: int) -> int:
     """The most samples in a clip."""
     channels = len(model.channels)
-    for_teaching = min(_TEACHING_WINDOWS * model.window, _TEACHING_VALUES // channels)
-    return min(windows * model.window, max(model.window, for_teaching, _CLIP_VALUES // channels))
+    window = model.longest + bool(model.cycles)  # with the idle sample before a cycle
+    for_teaching = min(_TEACHING_WINDOWS * window, _TEACHING_VALUES // channels)
+    return min(windows * window, max(window, for_teaching, _CLIP_VALUES // channels))
 
 
 def lead_length(model: Model, windows: int) -> int:
@@ -114,6 +115,9 @@ class Clipper:
         if clip and (count := min(clip.count, clip.until - clip.start)) > clip.handed_over:
             clip.handed_over = count
             gaps = tuple(gap for gap in clip.gaps if gap < count)
+            model = self._stream.model
+            if gaps and count == clip.length and model and model.takes_whole_cycles:  # Its last is cut short.
+                count, gaps = gaps[-1], gaps[:-1]
             clips[clip.alarm] = self._excerpt(clip.start, clip.samples.latest(clip.count)[:count], gaps)
 
     def _excerpt(self, start: int, samples: Samples, gaps: tuple[int, ...] = ()) -> Excerpt:

@@ -162,8 +162,8 @@ class FastPath:
         if count and stream.intake.needs_times:
             times = stream.intake.times_of(self._times[-(count // self.count) :], self.count)
         events = stream.judge(samples, last, now, count - self.count, times) if count else []
-        if self.due <= 0 and stream.model:
-            self.due = self.due % stream.model.hop or stream.model.hop
+        if self.due <= 0 and stream.detector:
+            self.due = stream.detector.due
         return samples, events
 
     def close(self, now: float) -> Samples:

@@ -24,14 +24,19 @@ Stamped = Message | WireFields
 """A message, as far as its times and numbers are concerned."""
 Admitted = tuple[MessageOutcome, Floats | None]
 """What becomes of a message, and the times of its samples if they were made of readings or are needed."""
+_PART_OF_A_CYCLE = (
+    "each message must be one whole cycle: fit the model with a trigger, or else send with `whole=True`, "
+    "or give `streamdet send` the --model"
+)
 
 
 class Intake:
     """`channels` and `names` are 0 and empty while they are not known, and a model makes them `fixed`.
 
     With `hold`, in seconds, it makes samples of readings that each bring some of the channels. With `bursts`,
-    a message begins a new capture unless it continues one, or its time can tell. `wait` is the rule's
-    wait for late messages, of which 0 takes all as they come, and `window` a first decision's samples.
+    a message begins a new capture unless it continues one, or its time can tell. With `whole_cycles`, each
+    is one cycle. `wait` is the rule's wait for late messages, of which 0 takes all as they come, and
+    `window` a first decision's samples.
     """
 
     __slots__ = (
@@ -39,6 +44,7 @@ class Intake:
         "_fixed",
         "_max_samples",
         "_wait",
+        "_whole_cycles",
         "_window",
         "channels",
         "clock",
@@ -64,11 +70,13 @@ class Intake:
         wait: float | None,
         window: int,
         needs_times: bool,
+        whole_cycles: bool,
     ) -> None:
         self.needs_times = needs_times
         """There is a calendar, and then the rate is known too."""
         self.rate, self.channels, self.names, self.hold = rate, channels, names, hold
-        self._fixed, self._max_samples, self._bursts = fixed, max_samples, bursts
+        self._fixed, self._max_samples, self._bursts = fixed, max_samples, bursts or whole_cycles
+        self._whole_cycles = whole_cycles
         self.sequencer = Sequencer()
         self.readings = Readings(hold, rate, names) if hold and rate and names else None
         self.clock: StreamClock | None = None
@@ -171,7 +179,11 @@ class Intake:
             outcome.arranged, samples = message, message.samples
             assert samples is not None
         follows_gap = outcome.gap or message.gap
-        if self._bursts and not message.continues:
+        if self._whole_cycles:
+            if message.continues and has_samples and not follows_gap:
+                error = error or MessageError("fields", _PART_OF_A_CYCLE)
+            follows_gap = True
+        elif self._bursts and not message.continues:
             follows_gap |= message.time is None or not (self.rate or message.rate)
         if self.clock and (follows_gap or error):
             self.clock.interrupt()
@@ -246,6 +258,8 @@ class Intake:
         is_dated = self.is_reading(message, count) if message.time is None else is_date(message.time)
         if count and self.needs_times and not is_dated:
             return MessageError("fields", f"{NEEDS_TIMES}: give each message a `time`, in seconds since 1970")
+        if self._whole_cycles and count == 1:
+            return MessageError("fields", _PART_OF_A_CYCLE)
         try:
             if self.hold and message.channels and self.is_reading(message, count):
                 check_hold(self.hold, self.rate, self.names)

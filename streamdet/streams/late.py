@@ -31,7 +31,7 @@ def _notice(channels: tuple[str, ...], time: float) -> LateAlarm:
 
 def judge_late(model: Model | None, intake: Intake, messages: list[Message]) -> list[LateAlarm]:
     """The worst change in `messages`, which are in order of time, and a notice if some cannot be judged."""
-    stretches, tags = _sort_out(intake, messages)
+    stretches, tags = _sort_out(intake, messages, bool(model and model.takes_whole_cycles))
     if model is None:
         return []
     found = [late for time, samples in stretches for late in _judge_apart(model, time, samples)]
@@ -41,7 +41,9 @@ def judge_late(model: Model | None, intake: Intake, messages: list[Message]) -> 
     return changes[:1] + (notices[:1] or ([_notice(tags, messages[0].time or 0.0)] if tags else []))
 
 
-def _sort_out(intake: Intake, messages: list[Message]) -> tuple[list[tuple[float, Samples]], tuple[str, ...]]:
+def _sort_out(
+    intake: Intake, messages: list[Message], are_apart: bool
+) -> tuple[list[tuple[float, Samples]], tuple[str, ...]]:
     """The unbroken stretches of samples, each after its time; and the tags of readings for `hold`.
 
     Such a reading cannot be judged in its place. It stands from now on, if it is the latest of its tag.
@@ -62,7 +64,7 @@ def _sort_out(intake: Intake, messages: list[Message]) -> tuple[list[tuple[float
                 readings.complete(intake.order.recent)
             continue
         follows = message.continues or abs(time - end) <= longest_regular_step(period)
-        if message.gap or not (stretches and follows):
+        if are_apart or message.gap or not (stretches and follows):
             stretches.append((time, []))
         columns = intake.column_order(message)
         samples = message.samples[:, columns] if columns else message.samples
@@ -94,6 +96,7 @@ def _judge_apart(model: Model, time: float, samples: Samples) -> list[LateAlarm]
         return changes
     # A fault at the very end has had no time to raise an alarm, and may be in no window yet.
     detector.gap()
-    ending = [decision.decision for decision in detector.push(samples[-model.window :])]
+    last = decisions if model.takes_whole_cycles else detector.push(samples[-model.window :])
+    ending = [decision.decision for decision in last]
     is_judged = ending == ["H0"] and all(decision.decision != "invalid" for decision in decisions)
     return [] if is_judged else [_notice(model.channels, time)]

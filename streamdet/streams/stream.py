@@ -79,6 +79,7 @@ class Stream:
         wait: float | None = None,
         keeps_summaries: bool = False,
         has_calendar: bool = False,
+        whole_cycles: bool = False,
     ) -> None:
         self.name, self.model = name, model
         self.position = 0
@@ -97,6 +98,7 @@ class Stream:
             wait=wait,
             window=model.window if model else 1,
             needs_times=bool(model.calendar) if model else has_calendar,
+            whole_cycles=model.takes_whole_cycles if model else whole_cycles,
         )
         self.alarms = OpenAlarms({}, {})
         self.last_decision: DecisionEvent | None = None
@@ -110,7 +112,7 @@ class Stream:
         self.meter = VelocityMeter(spec, rate) if spec and spec.accelerations and rate else None
         self.fingerprint = sys.intern(model.fingerprint[:8]) if model else ""
         """The model's, as events give it."""
-        self._max_undecided = max(model.window, model.hop) if model else 0
+        self._max_undecided = max(model.longest + bool(model.cycles), model.hop) if model else 0
         self._lead = lead
         self._keep_lead_until = 0
         self._offset = 0
@@ -340,9 +342,8 @@ class Stream:
         if intake.clock:
             intake.clock.wrong_rate = None
         undecided, times = (undecided[:, :-1], undecided[:, -1]) if saved.timed else (undecided, None)
-        taken_over = (
-            len(undecided) if saved.channels == intake.channels and saved.timed >= intake.needs_times else 0
-        )
+        fits = saved.channels == intake.channels and saved.timed >= intake.needs_times
+        taken_over = len(undecided) if fits and not (self.model and self.model.takes_whole_cycles) else 0
         self._begin_judging_at(self.position - taken_over, saved.detector)
         events = self.judge(undecided, Message(self.name, undecided), now, times=times) if taken_over else []
         self.newly_missing()

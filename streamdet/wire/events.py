@@ -27,6 +27,7 @@ StaleReason = Literal[
     "refused",
     "missing",
     "slow",
+    "idle",
     "fit_failed",
     "model_damaged",
     "worker_stalled",

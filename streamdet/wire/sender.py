@@ -18,6 +18,7 @@ from streamdet.errors import InputError, StreamdetError
 from streamdet.samples import MAX_RATE
 from streamdet.wire.codec import (
     LATEST_TIME,
+    MAX_BYTES,
     Message,
     Samples,
     as_samples,
@@ -31,6 +32,7 @@ from streamdet.wire.sockets import connect
 
 _PIECE_BYTES = 1 << 17
 _PIECE_SAMPLES = 8192
+_WHOLE_BYTES = MAX_BYTES - _PIECE_BYTES  # The rest is room for the names of channels.
 _OVERHEAD_BYTES = 400  # what a kept message costs in memory beside its samples
 _POLL_SECONDS = 0.05
 _PROBE_SECONDS = 0.25
@@ -123,6 +125,7 @@ class Sender:
         continues: bool = False,
         channels: Sequence[str] | None = None,
         in_order: bool | None = None,
+        whole: bool = False,
     ) -> None:
         """Send any number of samples (samples × channels), the first of them taken at Unix time `time`.
 
@@ -130,6 +133,7 @@ class Sender:
         the daemon checks it against the model's. A jump in `time` is a gap, unless `continues` says that
         these samples follow the last ones whatever their time. With `channels`, the names of the columns,
         the daemon matches them to the model's; `in_order` lets it take other names by position.
+        With `whole` the samples go in one message, as a cycle must.
         If the daemon refused earlier samples of `stream`, this raises `DeliveryError` and sends nothing.
         """
         rows = as_samples(samples)
@@ -142,6 +146,9 @@ class Sender:
         if names is not None:
             check_channel_names(names, rows.shape[1])
         step = min(_PIECE_SAMPLES, _PIECE_BYTES // (rows.shape[1] * rows.itemsize))
+        if whole and rows.nbytes > _WHOLE_BYTES:
+            raise InputError(f"a cycle may have {_WHOLE_BYTES:,} bytes, not {rows.nbytes:,}: use a trigger")
+        step = max(1, len(rows)) if whole else step
         with self._lock:
             outbox = self._outbox(stream)
             self._raise_refusal(stream)

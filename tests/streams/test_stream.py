@@ -132,7 +132,7 @@ def test_a_refused_message_leaves_the_stream_alone_unless_it_would_be_resent(mod
 
 def test_a_damaged_or_newer_snapshot_is_refused(model):
     snapshot = Stream("a", model).snapshot()
-    for content, cause in ((b"", "damaged"), (snapshot[:-1], "damaged"), (b"\5" + snapshot[1:], "newer")):
+    for content, cause in ((b"", "damaged"), (snapshot[:-1], "damaged"), (b"\x63" + snapshot[1:], "newer")):
         with pytest.raises(StorageError, match=cause):
             Stream("a", model).restore(content, 0)
 

@@ -14,7 +14,7 @@ from streamdet.addresses import INGEST, METRICS, PUBLISH
 from streamdet.daemon.config.markers import Checked, ConfigTable, IsPath, NeedsRestart
 from streamdet.errors import InputError
 from streamdet.features import feature_named
-from streamdet.measures import acceleration_unit
+from streamdet.measures import acceleration_unit, read_trigger
 from streamdet.names import find
 from streamdet.streams.baseline import BaselineLength
 from streamdet.streams.readings import check_hold
@@ -25,7 +25,7 @@ from streamdet.zones import zone_named
 OFF = "off"
 MAX_BASELINE = 2_000_000
 _USUAL_HOP = 100  # stands in for one that the baseline has yet to decide
-CAPTURE = "capture"
+CAPTURE, CYCLE = "capture", "cycle"
 _LEAST_WINDOWS = 10
 _MAX_PORT = 65535
 _ALL_INTERFACES = ("0.0.0.0", "::")
@@ -94,6 +94,7 @@ class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
     speed: Annotated[float, Meta(gt=0)] | str | None = None
     parts: dict[str, Annotated[float, Meta(gt=0)]] | None = None
     acceleration: Annotated[str | None, Checked(acceleration_unit)] = None
+    trigger: Annotated[str | None, Checked(read_trigger)] = None
 
     @property
     def excluded_spans(self) -> tuple[tuple[float, float], ...]:
@@ -108,7 +109,7 @@ class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
     @property
     def window_samples(self) -> int | None:
         """None where the baseline decides it."""
-        if self.window is None or self.window in ("auto", CAPTURE):
+        if self.window is None or self.window in ("auto", CAPTURE, CYCLE):
             return None
         return units.sample_count("window", self.window, self.rate)
 
@@ -132,11 +133,14 @@ class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
             raise InputError("each span of `exclude` must end after it begins")
         if self.calendar and not self.rate:
             raise InputError("`calendar` needs `rate`, to give each sample of a message its time")
+        if self.trigger and self.window not in (None, "auto", CYCLE):
+            raise InputError(f'a `trigger` cuts cycles, so `window` must be "{CYCLE}"')
         if self.parts and not self.speed:
             raise InputError("`parts` are multiples of the shaft's speed, and need `speed`")
         if (self.speed or self.acceleration) and not self.rate:
             raise InputError("`speed` and `acceleration` need `rate`, to tell a frequency")
         roles = dict.fromkeys(self.inputs or (), "input")
+        roles |= {read_trigger(self.trigger)[0]: "trigger"} if self.trigger else {}
         roles |= {self.speed: "speed"} if isinstance(self.speed, str) else {}
         for name, role in roles.items() if self.channels else ():
             if find(name, self.channels or ()) is None:
@@ -165,18 +169,27 @@ class StreamRule(ConfigTable, frozen=True):
 
     @property
     def _captures(self) -> int | None:
-        found = re.fullmatch(r"\s*([0-9]{1,9})\s*captures?\s*", str(self.learn))
+        found = re.fullmatch(r"\s*([0-9]{1,9})\s*(?:capture|cycle)s?\s*", str(self.learn))
         return int(found[1]) if found else None
 
     @property
     def learning_options(self) -> LearningOptions:
         """`fit`, where a baseline of captures makes each of them a window unless `window` is given."""
-        is_of_captures = self.bursts or self._captures is not None
-        return replace(self.fit, window=CAPTURE) if is_of_captures and self.fit.window is None else self.fit
+        if self.fit.window is not None or self.fit.trigger:
+            return self.fit
+        if CYCLE in str(self.learn):
+            return replace(self.fit, window=CYCLE)
+        return replace(self.fit, window=CAPTURE) if self.bursts or self._captures is not None else self.fit
+
+    @property
+    def sends_whole_cycles(self) -> bool:
+        return self.learning_options.window == CYCLE and not self.fit.trigger
 
     @property
     def sends_bursts(self) -> bool:
-        return self.bursts or self._captures is not None or self.fit.window == CAPTURE
+        return (
+            self.bursts or self._captures is not None or self.fit.window == CAPTURE or self.sends_whole_cycles
+        )
 
     @property
     def baseline_length(self) -> BaselineLength:
@@ -209,6 +222,12 @@ class StreamRule(ConfigTable, frozen=True):
         if self.hold:
             check_hold(units.seconds(self.hold), self.fit.rate, tuple(self.fit.channels or ()))
         length = self.baseline_length
+        if self.fit.trigger and length.captures is not None:
+            raise InputError("with a `trigger`, give `learn` as a duration or in samples")
+        if self.sends_whole_cycles and length == BaselineLength():
+            raise InputError(
+                'where each message is a cycle, give `learn` as a duration, or like "300 cycles"'
+            )
         if length.seconds == 0 or (length.captures is not None and length.captures < _LEAST_WINDOWS):
             raise InputError(f"`learn` is {self.learn!r}, which is less than ten windows")
         least, given = _LEAST_WINDOWS * (self.fit.window_samples or 1), self.baseline_samples

@@ -329,4 +329,5 @@ def _route(rule: StreamRule, config: Config) -> Route:
         units.seconds(rule.wait) if rule.wait else None,
         fit.excluded_spans,
         bool(fit.calendar),
+        rule.sends_whole_cycles,
     )

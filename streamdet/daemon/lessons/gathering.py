@@ -15,6 +15,7 @@ from streamdet.alarms import DANGER, WARNING
 from streamdet.arrays import Floats
 from streamdet.daemon.journal import Clip, read_alarm
 from streamdet.daemon.lessons import past
+from streamdet.daemon.lessons.examples import decisions_on
 from streamdet.daemon.lessons.past import Episode
 from streamdet.daemon.lessons.wishes import Wish
 from streamdet.daemon.storage.lessons import Lesson, Material
@@ -47,6 +48,8 @@ class _Selection:
 
     def __init__(self, model: Model, history: Block | None) -> None:
         self._model = model
+        # A cycle may be of any length, and its last sample stands for it.
+        self._window = 1 if model.cycles else model.window
         self._history = history if history and history.kind == model.summary_kind else None
         self._rows = self._history.rows() if self._history else np.empty(0, row_type(0))
         self._chosen, self._sampled = np.zeros((2, len(self._rows)), bool)
@@ -55,10 +58,13 @@ class _Selection:
 
     def _add_clips(self, episode: Episode, clips: list[Clip], start: float, stop: float) -> None:
         """As far as they lie between these positions."""
-        window, ends = self._model.window, self._rows["end"]
+        window, ends = self._window, self._rows["end"]
         self._events += [each for each in episode.raisings if start < each.end <= stop]
         for clip in filter(None, (each.as_taken_by(self._model) for each in clips)):
             first, last = int(max(start, clip.start)), int(min(stop, clip.start + len(clip.samples)))
+            if self._model.cycles:  # Go back to where the cycle before ended.
+                edges = [clip.start + each.end for each in decisions_on(clip.stretches(), self._model)]
+                first = max((edge for edge in edges if edge <= first), default=clip.start)
             is_full = sum(each.size for each in self._stretches) >= _MOST_VALUES
             if is_full or last - first < window:
                 continue
@@ -76,7 +82,7 @@ class _Selection:
         if as_fault and shown.worsened:
             # What went before, or was milder, may not have been the signal that the page shows.
             held &= (rows["end"] >= shown.end) & (rows["health"] >= _LEAST_HEALTH[shown.severity])
-            start = shown.end - self._model.window
+            start = shown.end - self._window
         self._add_clips(episode, clips, start, math.inf)
         self._chosen |= held
 
@@ -87,10 +93,10 @@ class _Selection:
             ends = self._rows["end"][self._chosen & episode.holds(self._rows)]
             if since <= episode.since and episode.until <= until:
                 self._add_clips(
-                    episode, episode.clips(folder), episode.shown.raised_at - self._model.window, math.inf
+                    episode, episode.clips(folder), episode.shown.raised_at - self._window, math.inf
                 )
             elif len(ends):
-                self._add_clips(episode, episode.clips(folder), ends.min() - self._model.window, ends.max())
+                self._add_clips(episode, episode.clips(folder), ends.min() - self._window, ends.max())
 
     def why_empty(self, wish: Wish) -> str:
         if wish.alarms:

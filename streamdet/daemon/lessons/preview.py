@@ -90,12 +90,18 @@ def preview(folder: Path, gathered: Gathered, before: Model, after: Model) -> Dr
     alarms = [(each, each.clips(folder)) for each in past.episodes(folder, stream)[-_MOST_ALARMS:]]
     of_all = f"of the stream's {counted(len(alarms), 'past alarm')}"
     material = gathered.material
-    windows = sum(len(each.samples()) // before.window for each in material.stretches)
+    stretches = [each.samples() for each in material.stretches]
+    windows = (
+        len(decisions_on(stretches, before))
+        if before.cycles
+        else sum(len(each) // before.window for each in stretches)
+    )
     windows += len(material.past.rows()) if material.past else 0
+    amount = counted(windows, "cycle" if before.cycles else "window")
     source = counted(lesson.alarms, "alarm") if lesson.alarms else "a span"
     lines: Lines = [
         ("lesson", lesson.meaning),
-        ("from", f"{counted(windows, 'window')} of {source} of {stream}, {lesson.span}"),
+        ("from", f"{amount} of {source} of {stream}, {lesson.span}"),
     ]
     if not lesson.normal:
         named = sum(

@@ -153,8 +153,8 @@ class Site:
         if clip is None or not len(clip.samples):
             return missing
         # The findings are about the window that caused the event, and the clip may begin long before it.
-        stop = min(len(clip.samples), max(model.window, event.end - clip.start))
-        figures = evidence(model, clip.stretches(max(0, stop - 2 * model.window), stop)[-1], event.channels)
+        stop = min(len(clip.samples), max(1 if model.cycles else model.window, event.end - clip.start))
+        figures = evidence(model, clip.stretches(max(0, stop - 2 * model.longest), stop)[-1], event.channels)
         if model.fingerprint != event.model:
             figures.append(
                 tag("p", "Normal is that of today's model, which has changed since.", class_="faint")

@@ -40,6 +40,7 @@ class Route(msgspec.Struct, frozen=True):
     excluded: tuple[tuple[float, float], ...] = ()
     """The spans of Unix time that a baseline leaves out."""
     has_calendar: bool = False
+    whole_cycles: bool = False
 
 
 class Volatile(msgspec.Struct, array_like=True, gc=False):

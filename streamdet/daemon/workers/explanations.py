@@ -16,6 +16,7 @@ EXPLANATIONS: dict[StaleReason, str] = {
     "refused": "its messages are refused: the log says why",
     "missing": "a channel has no values, so its baseline cannot begin",
     "slow": "too few samples come to fill a window in time",
+    "idle": "samples come, but its trigger has cut no cycle for longer than is usual",
     "fit_failed": "its model cannot be fitted: the log says why",
     "model_damaged": "its learned model is damaged, and cannot be fitted again: the log says why",
     "worker_stalled": "the process that judges it does not answer",

@@ -77,7 +77,9 @@ class Staleness:
         if has_samples and monotonic - self.decisions.monotonic <= (stale_after or self.timeout(stream)):
             return None
         # The messages that came just after the last decision do not explain why there is no other.
-        return "silent" if monotonic - self.heard > for_samples / 2 else self.trouble or "slow"
+        if monotonic - self.heard > for_samples / 2:
+            return "silent"
+        return self.trouble or ("idle" if stream.model and stream.model.cycles else "slow")
 
     def resume(self, checkpoint: Checkpoint, command: Command, restarted: bool) -> None:
         seen = Cadence(checkpoint.seen, 0, 0)

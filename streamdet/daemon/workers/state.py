@@ -62,6 +62,7 @@ class StreamState:
             wait=route.wait,
             keeps_summaries=limits.history_bytes > 0,
             has_calendar=route.has_calendar,
+            whole_cycles=route.whole_cycles,
         )
         self.route, self.is_named = route, name in config.named
         self.clipper = Clipper(self.stream, route.model_path or "", limits.clip_windows)

@@ -92,7 +92,7 @@ def _noise(windows: Windows, metric: Floats, columns: Columns) -> Floats:
     # Its standard error is added for a level, which is a view by itself, and otherwise taken off.
     doubt = (1 + 1 / np.sqrt(windows.effective)) ** np.where(columns.levels, 1, -1)
     noise = averages.usual_size(steps, constants.USUAL_STEPS) / np.sqrt(2) * doubt
-    return np.asarray(np.where(columns.levels, noise, np.minimum(noise, of_rows)))
+    return np.asarray(np.where(columns.levels | columns.of_cycles, noise, np.minimum(noise, of_rows)))
 
 
 def described(examples: Examples, columns: Columns, options: Options) -> Windows:

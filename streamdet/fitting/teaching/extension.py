@@ -30,7 +30,9 @@ def extended(contents: Contents[Spec], lesson: Examples, options: Options) -> Co
     if options.calibrated:
         cleaned = clean([data], lambda _: columns, options)[0]
         data = cleaned[0].data
-        unit = next((1 / each.metric for each in spec.regimes if each.metric.all()), common_unit(cleaned))
+        unit = next(
+            (1 / each.metric for each in spec.regimes if each.metric.all()), common_unit(cleaned, options)
+        )
         fitted = fit_regimes(cleaned[0], owner, columns, unit, spec.steps, options)
         spec = replace(spec, regimes=spec.regimes + weighted([each.regime for each in fitted], spec.inside))
         added = reporting.of_classes(spec, cleaned, fitted, options)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from streamdet.errors import InputError
 from streamdet.fitting import constants
 from streamdet.fitting.cleaning import without_placeholders
+from streamdet.fitting.cycles.cutting import cycles_in, profiled
 from streamdet.fitting.describing import Columns, Windows
 from streamdet.fitting.options import Options, Progress
 from streamdet.fitting.sensors import widened_checks, widened_extremes
@@ -21,7 +22,7 @@ from streamdet.fitting.teaching.spectra import taught_spectra
 from streamdet.fitting.teaching.taught import Taught
 from streamdet.memory import Lesson, Memory, thinned
 from streamdet.model import Contents, Model
-from streamdet.spec import Class, Spec
+from streamdet.spec import Class, Cycles, Spec
 
 _DEVIATIONS = 3  # either side of its level, within which a window's samples mostly lay
 
@@ -85,7 +86,8 @@ def _covered(
 
 
 def _taught(contents: Contents[Spec], given: Examples, options: Options) -> Contents[Spec]:
-    given = replace(given, data=given.data and without_placeholders(given.data)[0])
+    if not contents.spec.cycles:  # Theirs have gone before the profiles were made.
+        given = replace(given, data=given.data and without_placeholders(given.data)[0])
     contents, examples = under_inputs(contents, given, options)
     spec, lessons, changed = contents.spec, contents.lessons, dict[int, Windows]()
     columns = Columns(spec.frames, spec.window, spec.response)
@@ -102,12 +104,22 @@ def _taught(contents: Contents[Spec], given: Examples, options: Options) -> Cont
     return replace(contents, report=reporting.after_lesson(contents, columns, given, windows, changed))
 
 
+def _as_profiles(examples: Examples, cycles: Cycles) -> Examples:
+    if examples.data is None:
+        return examples
+    data = without_placeholders(examples.data)[0]
+    found = cycles_in(data, cycles.trigger)
+    return replace(
+        examples, data=profiled(data, found, 1, cycles.trigger) if len(found) or not examples.past else None
+    )
+
+
 def teach(model: Model, lessons: Sequence[Examples], progress: Progress | None = None) -> Model:
     contents, learn = model.contents, _taught if model.summary_kind else extension.extended
-    options = Options.of(contents.settings, None, window=model.window, hop=model.hop)
+    options = Options.of(contents.settings, None, window=contents.spec.window, hop=contents.spec.hop)
     for number, each in enumerate(lessons):
         if progress:
             progress(f"Learning {each.name!r}", number / len(lessons))
         _check_name(contents, each)
-        contents = learn(contents, each, options)
+        contents = learn(contents, _as_profiles(each, model.cycles) if model.cycles else each, options)
     return Model.sealed(replace(contents, fingerprint=None))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamdet.arrays import Floats
+from streamdet.features.cycle import SEGMENTS
 from streamdet.fitting import averages, constants
 from streamdet.fitting.describing import Columns, Windows, describe
 from streamdet.fitting.sensitivity import GAINS, SHIFTS, least_watched, needed, ranges_of, reported
@@ -20,11 +21,14 @@ from streamdet.spec import Spec
 def levels_and_deviations(spec: Spec, columns: Columns, means: Floats) -> tuple[Floats, Floats]:
     """Windows × channels of each, in the sensors' units. They are NaN where no feature tells them."""
     levels, deviations = np.full((2, len(means), len(spec.channels)), np.nan)
-    own = columns.levels & ~columns.relative
+    own = (columns.levels & ~columns.relative) | columns.length
     levels[:, columns.channel[own]] = means[:, own] / columns.gain[own] + columns.offset[own]
     own = columns.variances & ~columns.relative
     variances = np.maximum(0, np.exp(means[:, own]) - columns.floor[own])
     deviations[:, columns.channel[own]] = np.sqrt(variances) / columns.gain[own]
+    if columns.curves.any():
+        curves = (means / columns.gain)[:, columns.curves].reshape(len(means), -1, SEGMENTS)
+        deviations[:, :-1] = curves.std(axis=2)
     return levels, deviations
 
 
@@ -51,6 +55,7 @@ class Sensitivity:
         variances = np.maximum(0, np.exp(means[:, energies]) - floor[energies])
         louder = means.copy()
         louder[:, energies] = np.log(variances * (1 + GAINS[steps[0], None]) ** 2 + floor[energies])
+        louder[:, self._columns.curves] *= 1 + GAINS[steps[0], None]
         return np.concatenate([louder[None], means + SHIFTS[steps[1:], None] * self._slopes[:, None]])
 
     def __call__(self, windows: Windows) -> dict[str, Any]:

@@ -1,0 +1,140 @@
+"""Cutting cycles out of a stream, and making the profile by which the engine judges one."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from streamdet.arrays import Floats
+from streamdet.engine.layout import COMPILER, record_type
+from streamdet.engine.sensors import MISSING_SHARE
+from streamdet.features.cycle import HIGH, LOW, MEAN, PROFILE, SEGMENTS
+from streamdet.jit import jitable
+from streamdet.jit.routine import Routine
+from streamdet.spec import Trigger
+
+_FAR_READING = 1e100  # No sensor reads so high, and sums of larger values could overflow.
+# The first six are the trigger's. Then come the samples of the open cycle, how many of the last were back at
+# rest, how many of the last lacked a value, and 1 if the cycle's start was seen.
+_CUTTING = record_type("channel sign rest least longest length calm unknown is_whole", "level")
+COUNTS = ("length", "calm", "unknown", "is_whole")
+
+
+@jitable
+def _write_segments(line: Floats, out: Floats) -> tuple[int, bool]:
+    """A sample that two segments share counts for each in part. Returns the missing ones, and if too many."""
+    length, missing, is_sparse = len(line), 0, False
+    for k in range(SEGMENTS):
+        begin, end = k * length, (k + 1) * length  # in parts of a sample, of which it has `SEGMENTS`
+        low, high, total, weight = math.inf, -math.inf, 0.0, 0
+        for t in range(begin // SEGMENTS, (end + SEGMENTS - 1) // SEGMENTS):
+            value = float(line[t])
+            if abs(value) < _FAR_READING:
+                share = min(end, (t + 1) * SEGMENTS) - max(begin, t * SEGMENTS)
+                low, high = min(low, value), max(high, value)
+                total, weight = total + share * value, weight + share
+            else:
+                missing += t * SEGMENTS >= begin
+        is_sparse |= 2 * weight < length
+        out[3 * k + LOW], out[3 * k + HIGH] = low, high
+        out[3 * k + MEAN] = min(max(total / max(1, weight), low), high)  # so that a stuck value stays exact
+    return missing, is_sparse or missing > MISSING_SHARE * length
+
+
+def _make_profile(source: str) -> Callable[..., Any]:
+    def profile(cycle: Floats, out: Floats) -> int:
+        """A channel that lacks too much is missing throughout. Returns how many values are missing."""
+        _ = source  # Naming it makes it part of numba's cache key.
+        width, lacking = cycle.shape[1], 0
+        for c in range(width):
+            missing, is_lost = _write_segments(cycle[:, c], out[:, c])
+            lacking += missing
+            for t in range(PROFILE * is_lost):
+                out[t, c] = math.nan
+        for t in range(PROFILE):
+            out[t, width] = len(cycle)
+        return lacking
+
+    return profile
+
+
+def _make_scan(source: str) -> Callable[..., Any]:
+    def scan(cuttings: Any, samples: Floats) -> tuple[int, int, bool]:
+        """Follow `samples` until a cycle ends: (samples used, those of the open cycle, whether it ended)."""
+        _ = source  # Naming it makes it part of numba's cache key.
+        state = cuttings[0]
+        for t in range(len(samples)):
+            beyond = (samples[t, state["channel"]] - state["level"]) * state["sign"]
+            if abs(beyond) < _FAR_READING:
+                state["unknown"], is_active = 0, beyond > 0
+            else:  # A missing value changes nothing, but a run of them must not pass for idle time.
+                state["unknown"] += 1
+                is_active = (state["length"] > 0 and not state["calm"]) or state["unknown"] >= state["least"]
+            if not (is_active or state["length"]):
+                state["is_whole"] = 1
+                continue
+            state["length"] += 1
+            state["calm"] = 0 if is_active else state["calm"] + 1
+            if state["calm"] > state["rest"] or state["length"] >= state["longest"]:
+                return t + 1, int(state["length"]), True
+        return len(samples), int(state["length"]), False
+
+    return scan
+
+
+_table = np.zeros((2, 2))
+WRITE_PROFILE = Routine(_make_profile, COMPILER, _table, _table)
+SCAN = Routine(_make_scan, COMPILER, np.zeros(1, _CUTTING), _table)
+
+
+def profile_of(cycle: Floats) -> Floats:
+    out = np.empty((PROFILE, cycle.shape[1] + 1))
+    WRITE_PROFILE.call(np.ascontiguousarray(cycle, np.float64), out)
+    return out
+
+
+class Cutter:
+    """Cuts one stream by a trigger. How its samples come in pieces changes nothing.
+
+    A cycle runs from the first sample beyond the level to the last. One that reaches `longest` samples is
+    handed over as it is, again and again until it ends. One whose start was not seen is passed over.
+    """
+
+    __slots__ = ("pending", "state", "trigger")
+
+    def __init__(self, trigger: Trigger, longest: int = 2**62) -> None:
+        self.trigger, self.state = trigger, np.zeros(1, _CUTTING)
+        self.state[0] = (
+            trigger.channel,
+            trigger.sign,
+            trigger.rest,
+            trigger.least,
+            longest,
+            0,
+            0,
+            0,
+            0,
+            trigger.level,
+        )
+        self.pending = bytearray()
+        """The samples of the open cycle."""
+
+    def gap(self) -> None:
+        self.state[list(COUNTS)], self.pending = 0, bytearray()
+
+    def cycles(self, samples: Floats) -> Iterator[tuple[Floats, int, int]]:
+        """Each cycle, the place in `samples` of its start, and that after the sample which showed its end."""
+        done = 0
+        while done < len(samples):
+            used, length, has_ended = SCAN.call(self.state, samples[done:])
+            first, done = done + max(0, used - length), done + used
+            if length:
+                self.pending += samples[first:done].data
+            if has_ended:
+                state, cycle = self.state[0], np.frombuffer(self.pending).reshape(length, -1)
+                calm, was_whole = int(state["calm"]), state["is_whole"]
+                is_over = calm > self.trigger.rest
+                state["length"], state["calm"], state["is_whole"], self.pending = 0, 0, is_over, bytearray()
+                if not is_over or (was_whole and length - calm >= self.trigger.least):
+                    yield cycle[: length - calm], done - length, done

@@ -1,0 +1,88 @@
+"""The features of a cycle. They read its profile, which has one length however long the cycle took.
+
+A profile cuts the cycle into equal segments, and has three samples for each: the channel's lowest value
+there, its mean and its highest. A last channel holds the cycle's length throughout. `engine/cycles.py`
+makes it.
+"""
+
+import functools
+
+from streamdet.arrays import Floats
+from streamdet.features.base import Feature, per_channel
+from streamdet.jit import inlined, jitable
+from streamdet.simd import Value, Values, added, each, magnitude, zero
+
+SEGMENTS = 20
+PROFILE = 3 * SEGMENTS
+LOW, MEAN, HIGH = range(3)
+
+
+@inlined
+def _level(line: Values) -> Value:
+    means, total = line[MEAN::3], zero()
+    for k in each(SEGMENTS):
+        total = added(total, means[k])
+    return total / SEGMENTS
+
+
+@jitable
+def cycle_level(frame: Values, table: Floats, work: Values, out: Values) -> None:
+    for c in range(len(frame)):
+        out[c] = _level(frame[c])
+
+
+@jitable
+def curve(frame: Values, table: Floats, work: Values, out: Values) -> None:
+    """Each segment's mean, less the cycle's. So a level may wander while the shape is watched closely."""
+    for c in range(len(frame)):
+        level = _level(frame[c])
+        for k in range(SEGMENTS):
+            out[c * SEGMENTS + k] = frame[c, 3 * k + MEAN] - level
+
+
+@jitable
+def peaks(frame: Values, table: Floats, work: Values, out: Values) -> None:
+    """The cycle's lowest and highest value."""
+    for c in range(len(frame)):
+        low, high = frame[c, LOW], frame[c, HIGH]
+        for k in range(1, SEGMENTS):
+            lower, higher = frame[c, 3 * k + LOW], frame[c, 3 * k + HIGH]
+            low = (low + lower - magnitude(low - lower)) / 2
+            high = (high + higher + magnitude(high - higher)) / 2
+        out[2 * c], out[2 * c + 1] = low, high
+
+
+@jitable
+def ripple(frame: Values, table: Floats, work: Values, out: Values) -> None:
+    """The square of each segment's range. It sees vibration, chatter and a spike, which a mean hides."""
+    for c in range(len(frame)):
+        for k in range(SEGMENTS):
+            swing = frame[c, 3 * k + HIGH] - frame[c, 3 * k + LOW]
+            out[c * SEGMENTS + k] = swing * swing
+
+
+_of_cycles = functools.partial(Feature, span=lambda window: PROFILE, of_cycles=True)
+CYCLE_LEVEL = _of_cycles(
+    name="cycle_level",
+    describe=cycle_level,
+    columns=lambda channels, span: per_channel(channels, 1),
+    levels=True,
+    group=1,
+)
+CURVE = _of_cycles(
+    name="curve", describe=curve, columns=lambda channels, span: per_channel(channels, SEGMENTS), group=1
+)
+PEAKS = _of_cycles(
+    name="peaks", describe=peaks, columns=lambda channels, span: per_channel(channels, 2), group=1, apart=True
+)
+RIPPLE = _of_cycles(
+    name="ripple",
+    describe=ripple,
+    columns=lambda channels, span: per_channel(channels, SEGMENTS),
+    energies=True,
+    group=1,
+)
+DURATION = _of_cycles(
+    name="duration", describe=cycle_level, columns=lambda channels, span: per_channel(channels, 1), group=1
+)
+OF_CHANNELS = (CYCLE_LEVEL, CURVE, PEAKS, RIPPLE)

@@ -1,0 +1,1 @@
+"""`window="cycle"`: the default model, fitted with each cycle's profile as a window."""

@@ -1,0 +1,95 @@
+"""The model of cycles: the default one on their profiles, with a report in the terms of the recordings."""
+
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamdet.arrays import Integers
+from streamdet.features.cycle import DURATION, PROFILE
+from streamdet.fitting import constants, reporting
+from streamdet.fitting.classes import Recordings, baseline_of
+from streamdet.fitting.cleaning import without_placeholders
+from streamdet.fitting.cycles.cutting import cycles_in, profiled, with_lengths
+from streamdet.fitting.one_class import build_one_class
+from streamdet.fitting.options import Options
+from streamdet.model import Contents
+from streamdet.spec import Cycles, Spec, Trigger
+
+
+def _without_checks_of_length(spec: Spec) -> Spec:
+    """The last channel is no sensor. A cycle that is at rest, or quiet, is a change that its curve shows."""
+    assert spec.sensors
+    limits, is_sensor = spec.sensors, np.arange(len(spec.channels)) < len(spec.channels) - 1
+    sensors = replace(
+        limits,
+        stuck_after=limits.stuck_after * is_sensor,
+        clipped_from=limits.clipped_from * is_sensor,
+        never_repeats=limits.never_repeats * is_sensor,
+    )
+    varying = tuple(c for c in spec.varying if is_sensor[c])
+    return replace(spec, sensors=sensors, varying=varying, faint=(), vibrating=())
+
+
+def _report(
+    report: dict[str, Any], classes: list[Recordings], cycles: list[Integers], rate: float | None
+) -> dict[str, Any]:
+    by_class = {(data.name, data.normal): (data, own) for data, own in zip(classes, cycles, strict=True)}
+
+    def placed(entry: dict[str, Any], name: str | None, normal: bool) -> dict[str, Any]:
+        data, own = by_class[name, normal]
+        start, stop = own[entry["recording"]]
+        return entry | reporting.place_of(data, start, stop, rate)
+
+    return report | {
+        "classes": [reporting.of_class(data) | {"cycles": len(own)} for data, own in by_class.values()],
+        "regimes": [
+            each | {"example": placed(each["example"], each["class"], True)} for each in report["regimes"]
+        ],
+        "left_out": [placed(each, each["class"], each["normal"]) for each in report["left_out"]],
+    }
+
+
+def _notes(baseline: Recordings) -> list[str]:
+    """`baseline` is of profiles."""
+    count, found = len(baseline.pieces), []
+    if lacking := int(np.isnan(baseline.samples[::PROFILE]).any(axis=1).sum()):
+        found.append(f"The baseline has {lacking:,} cycles with too many missing values, which are not used.")
+    if count < constants.NEIGHBOURS:
+        found.append(
+            f"{count} cycles are few, which widens the threshold: record 100 or more of each product."
+        )
+    return found
+
+
+def build_cycles(
+    classes: list[Recordings], names: tuple[str, ...] | None, options: Options, trigger: Trigger | None
+) -> Contents[Spec]:
+    classes = [without_placeholders(each)[0] for each in classes]
+    trigger = trigger and with_lengths(trigger, baseline_of(classes))
+    cycles = [cycles_in(each, trigger) for each in classes]
+    profiles = [
+        profiled(data, own, constants.LEAST_WINDOWS, trigger)
+        for data, own in zip(classes, cycles, strict=True)
+    ]
+    healthy = [own for data, own in zip(classes, cycles, strict=True) if data.normal]
+    length, period = (
+        round(np.median(np.concatenate([np.diff(own[:, 0] if side else own).ravel() for own in healthy])))
+        for side in (False, True)
+    )
+    every = options.false_alarm_every
+    if every:  # It was given in the stream's samples.
+        alpha = options.alpha if options.cusum else min(0.5, period / every)
+        options = replace(options, alpha=alpha, false_alarm_every=max(1, every * PROFILE // period))
+    own_names = names or tuple(map(str, range(classes[0].samples.shape[1])))
+    length_name = DURATION.name + " of the cycle" * (DURATION.name in own_names)
+    contents = build_one_class(profiles, (*own_names, length_name), options)
+    report = _report(contents.report, classes, cycles, options.rate) | {
+        "notes": _notes(baseline_of(profiles))
+    }
+    return replace(
+        contents,
+        spec=replace(_without_checks_of_length(contents.spec), cycles=Cycles(length, period, trigger)),
+        named=names is not None,
+        report=report | ({"false_alarm_every": every} if every else {}),
+    )
