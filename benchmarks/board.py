@@ -54,14 +54,14 @@ def fitted(case, **options):
     )
 
 
-def _scores(decisions):
+def scores_of(decisions):
     """They pass 1 just where the decision is not H0, so an invalid window counts as flagged."""
     ratios = np.nan_to_num([each.statistic / each.threshold for each in decisions])
     return np.where([each.decision == "H0" for each in decisions], ratios.clip(max=1), ratios.clip(min=1.001))
 
 
 def _scorer(model):
-    return model.window, lambda samples: _scores(model.detector().push(samples))
+    return model.window, lambda samples: scores_of(model.detector().push(samples))
 
 
 def given_window(case, **options):
@@ -76,7 +76,7 @@ def textbook(case):
     return case.window, Mahalanobis(case.baseline, case.window).scores
 
 
-def _figures(scores, labels):
+def rates(scores, labels):
     """The shares of healthy and of faulty windows that are flagged, and the area under the ROC curve.
 
     `labels` are windows × samples. A window is healthy if all its samples are, and faulty if half are.
@@ -93,9 +93,9 @@ def _window_labels(case, window):
 
 
 def figures(method, case):
-    window, scores_of = method(case)
-    scores = [scores_of(samples) for samples, _ in case.later if len(samples) >= window]
-    return _figures(np.concatenate(scores), _window_labels(case, window))
+    window, scorer = method(case)
+    scores = [scorer(samples) for samples, _ in case.later if len(samples) >= window]
+    return rates(np.concatenate(scores), _window_labels(case, window))
 
 
 def taught(case):
@@ -105,12 +105,12 @@ def taught(case):
         detector, whole = model.detector(), len(samples) // window * window
         for first in range(0, whole, REVIEW * window):
             stretch = slice(first, min(whole, first + REVIEW * window))
-            scores.append(_scores(detector.push(samples[stretch])))
+            scores.append(scores_of(detector.push(samples[stretch])))
             if (scores[-1] > 1).sum() >= 3 and not labels[stretch].any():
                 lessons += 1
                 model = streamdet.refit(model, normal={f"lesson {lessons}": samples[stretch]})
                 detector = model.detector()
-    return *_figures(np.concatenate(scores), _window_labels(case, window)), lessons
+    return *rates(np.concatenate(scores), _window_labels(case, window)), lessons
 
 
 def measure(method, sets):

@@ -76,40 +76,6 @@ def rotor(random, rpm, rate, imbalance=1.0, misalignment=1.0, defect=None):
     return np.column_stack([acceleration, rpm * (1 + 0.001 * random.normal(size=len(rpm)))])
 
 
-PRESS = ("force (kN)", "ram (mm)")
-PRODUCTS = ((100, 2.0, 0.30), (160, 2.4, 0.38), (70, 1.7, 0.24))  # force in kN, seconds, share at contact
-STROKE_FAULTS = {
-    "10% more force": {"force": 1.1},
-    "no second stage": {"second": 0.0},
-    "early contact": {"early": 0.04},
-    "15% slower": {"slower": 1.15},
-    "no part": {"force": 0.0},
-}
-
-
-def stroke(random, product, rate=100, scatter=0.015, force=1.0, second=1.0, early=0.0, slower=1.0):
-    """One stroke of a press: its force, in a forming stage and then a coining stage, and the ram's travel.
-
-    Force, duration and the moment of contact vary from part to part, the first two by the share `scatter`.
-    """
-    peak, seconds, contact = PRODUCTS[product]
-    peak, seconds = np.array([peak * force, seconds * slower]) * (1 + scatter * random.normal(size=2))
-    along = np.linspace(0, 1, round(seconds * rate))
-    contact += scatter / 4 * random.normal() - early
-    forming = np.interp(along, [contact, contact + 0.08, 0.7, 0.8], [0, 0.55, 0.6, 0])
-    coining = 0.4 * second * np.exp(-(((along - 0.6) / 0.05) ** 2))
-    curves = np.column_stack([peak * (forming + coining), 50 * np.sin(np.pi * along) ** 2])
-    return curves + [0.8, 0.05] * random.normal(size=curves.shape)
-
-
-def press(random, strokes, rate=100):
-    """The `strokes` as one stream, with 0.5 to 3 seconds of idling before each and at the end."""
-    idle = (
-        [0.8, 0.05] * random.normal(size=(random.integers(rate // 2, 3 * rate), 2)) for _ in [*strokes, 0]
-    )
-    return np.concatenate([next(idle), *(part for each in strokes for part in (each, next(idle)))])
-
-
 def process(random, setpoints):
     """Four related process values that follow `setpoints`, with correlated noise of deviation 1."""
     noise = autoregressive(random, len(setpoints), 0.5, 4)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from msgspec.structs import asdict
 
 from streamdet.arrays import Floats
 from streamdet.engine.layout import COMPILER, record_type
@@ -60,8 +61,12 @@ def _make_profile(source: str) -> Callable[..., Any]:
 
 
 def _make_scan(source: str) -> Callable[..., Any]:
-    def scan(cuttings: Any, samples: Floats) -> tuple[int, int, bool]:
-        """Follow `samples` until a cycle ends: (samples used, those of the open cycle, whether it ended)."""
+    def scan(cuttings: Any, samples: Floats) -> tuple[int, int, int]:
+        """Follow `samples` until a cycle ends.
+
+        Returns how many were used, how many have come since the cycle began, and how many of those are to
+        be judged. That is −1 while it goes on.
+        """
         _ = source  # Naming it makes it part of numba's cache key.
         state = cuttings[0]
         for t in range(len(samples)):
@@ -76,9 +81,13 @@ def _make_scan(source: str) -> Callable[..., Any]:
                 continue
             state["length"] += 1
             state["calm"] = 0 if is_active else state["calm"] + 1
-            if state["calm"] > state["rest"] or state["length"] >= state["longest"]:
-                return t + 1, int(state["length"]), True
-        return len(samples), int(state["length"]), False
+            length, is_over = int(state["length"]), state["calm"] > state["rest"]
+            if is_over or length >= state["longest"]:
+                own = length - int(state["calm"])
+                is_judged = not is_over or (state["is_whole"] > 0 and own >= state["least"])
+                state["length"], state["calm"], state["is_whole"] = 0, 0, is_over
+                return t + 1, length, own * is_judged
+        return len(samples), int(state["length"]), -1
 
     return scan
 
@@ -105,18 +114,8 @@ class Cutter:
 
     def __init__(self, trigger: Trigger, longest: int = 2**62) -> None:
         self.trigger, self.state = trigger, np.zeros(1, _CUTTING)
-        self.state[0] = (
-            trigger.channel,
-            trigger.sign,
-            trigger.rest,
-            trigger.least,
-            longest,
-            0,
-            0,
-            0,
-            0,
-            trigger.level,
-        )
+        for name, value in (asdict(trigger) | {"longest": longest}).items():
+            self.state[name] = value
         self.pending = bytearray()
         """The samples of the open cycle."""
 
@@ -127,14 +126,13 @@ class Cutter:
         """Each cycle, the place in `samples` of its start, and that after the sample which showed its end."""
         done = 0
         while done < len(samples):
-            used, length, has_ended = SCAN.call(self.state, samples[done:])
-            first, done = done + max(0, used - length), done + used
-            if length:
-                self.pending += samples[first:done].data
-            if has_ended:
-                state, cycle = self.state[0], np.frombuffer(self.pending).reshape(length, -1)
-                calm, was_whole = int(state["calm"]), state["is_whole"]
-                is_over = calm > self.trigger.rest
-                state["length"], state["calm"], state["is_whole"], self.pending = 0, 0, is_over, bytearray()
-                if not is_over or (was_whole and length - calm >= self.trigger.least):
-                    yield cycle[: length - calm], done - length, done
+            used, length, judged = SCAN.call(self.state, samples[done:] if done else samples)
+            done += used
+            if judged > 0 and length <= done:
+                yield samples[done - length : done - length + judged], done - length, done
+            elif length:
+                self.pending += samples[max(0, done - length) : done].data
+                if judged > 0:
+                    yield np.frombuffer(self.pending).reshape(length, -1)[:judged], done - length, done
+            if judged >= 0:
+                self.pending = bytearray()

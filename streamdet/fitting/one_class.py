@@ -28,8 +28,9 @@ from streamdet.spec import Cusum, Regime, Spec
 def common_unit(cleaned: list[Cleaned], options: Options) -> Floats:
     """One measure of nearness for all balls. By its own tolerance, a wide ball would claim every fault."""
     alike = [own for own in cleaned if own.data.normal == cleaned[0].data.normal]
-    if options.of_cycles:  # Products may take turns, so a step to the next cycle is not always noise.
-        each = [step_noise(own.windows.at(group.starts)) for own in alike for group in own.regimes]
+    if options.of_cycles:  # Products may take turns, and a rounded channel's usual step may be 0.
+        products = (own.windows.at(group.starts) for own in alike for group in own.regimes)
+        each = [np.maximum(product.means.std(axis=0), constants.PRECISION) for product in products]
     else:
         each = [step_noise(own.windows) for own in alike]
     return np.asarray(np.sqrt(np.mean(np.square(each), axis=0)))

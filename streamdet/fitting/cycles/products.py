@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamdet.arrays import Floats, Integers
+from streamdet.features.cycle import SEGMENTS
 from streamdet.fitting import constants
 from streamdet.fitting.describing import Columns, Windows
 from streamdet.fitting.regimes import Group
@@ -32,6 +33,16 @@ def _is_product(places: Integers, total: int, commonest: int) -> bool:
     return bool(len(places) >= max(constants.LEAST_WINDOWS, least))
 
 
+def _precision(means: Floats, swings: Floats, columns: Columns) -> Floats:
+    """By column. A flank that comes one sample later moves its segment's mean by a step, as a switch does."""
+    ranges = np.sqrt(np.maximum(0, np.exp(means[:, columns.energies]) - columns.floor[columns.energies]))
+    lengths = means[:, -1:] / columns.gain[-1] + columns.offset[-1]
+    steps = np.zeros(len(swings))
+    steps[columns.curves] = np.quantile(ranges * SEGMENTS / lengths, 1 - constants.BRIEF, axis=0)
+    # Columns are scaled so that a channel's deviation is 1.
+    return np.maximum(constants.PRECISION * np.maximum(1, swings), steps / 2)
+
+
 def sort_cycles(
     windows: Windows, edges: Integers, columns: Columns
 ) -> tuple[list[Group], list[tuple[Integers, int]]]:
@@ -41,14 +52,19 @@ def sort_cycles(
     """
     starts, swings = windows.starts, columns.swings(windows.means)
     tells = np.flatnonzero((columns.curves | columns.length) & (swings > 0))
-    # Columns are scaled so that a channel's deviation is 1.
-    least_gaps = constants.FAR * constants.PRECISION * np.maximum(1, swings[tells])
-    clusters = _clusters(windows.means[:, tells], least_gaps, np.arange(len(starts)))
+    values, precision = windows.means[:, tells], _precision(windows.means, swings, columns)[tells]
+    clusters = _clusters(values, 2 * precision, np.arange(len(starts)))
     products = [each for each in clusters if _is_product(each, len(starts), max(map(len, clusters)))]
     if sum(map(len, products)) < constants.LEAST_KEPT * len(starts):
         return [Group(starts)], []
-    centres, incidents = np.array([windows.means[each][:, tells].mean(axis=0) for each in products]), []
+    centres = np.array([values[each].mean(axis=0) for each in products])
+    spreads, incidents = np.maximum([values[each].std(axis=0) for each in products], precision), []
+    # Among hundreds of columns, some tail has a gap by chance. Such a cycle goes back to its product.
     for place in np.setdiff1d(np.arange(len(starts)), np.concatenate(products)):
-        moves = abs(windows.means[place, tells] - centres) / least_gaps
-        incidents.append((starts[[place]], int(tells[moves[moves.sum(axis=1).argmin()].argmax()])))
+        moves = abs(values[place] - centres) / spreads
+        closest = moves.max(axis=1).argmin()
+        if moves[closest].max() <= constants.FAR * constants.MARGIN:
+            products[closest] = np.union1d(products[closest], place)
+        else:
+            incidents.append((starts[[place]], int(tells[moves[closest].argmax()])))
     return [Group(starts[each]) for each in sorted(products, key=len, reverse=True)], incidents
