@@ -82,6 +82,8 @@ def _typical(model: Model, figures: Mapping[str, Any], channels: list[int]) -> s
 
     def usual(channel: int) -> str:
         """As a range where ± would take in values that never occurred, such as a negative flow."""
+        if "peaks" in figures:
+            return " to ".join(format_number(ends[channel], 3) for ends in figures["peaks"])
         level, deviation = figures["level"][channel], figures["deviation"][channel]
         ends = [level - deviation, level + deviation]
         if deviation and recorded and (within := np.clip(ends, *recorded[channel]).tolist()) != ends:

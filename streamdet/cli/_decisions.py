@@ -26,6 +26,7 @@ class _Line(msgspec.Struct, omit_defaults=True):
     health: float | None = None
     alarms: tuple[Alarm, ...] = ()
     cycle: tuple[int, int] | None = None
+    cycle_number: str | None = None
 
 
 class Printer:
@@ -74,6 +75,7 @@ class Printer:
                     None if d.decision == "invalid" else d.health,
                     d.alarms,
                     d.cycle,
+                    chunk.cycle,
                 )
                 for d, time in shown
             ]
@@ -82,14 +84,14 @@ class Printer:
         elif shown:
             if not self._headed:
                 self._print_header(chunk)
-            print("\n".join(self._row(d, time, chunk.file) for d, time in shown), flush=True)
+            print("\n".join(self._row(d, time, chunk.title) for d, time in shown), flush=True)
 
     def _print_header(self, chunk: Chunk) -> None:
         self._headed = True
         if self._origin is not None and units.is_date(self._origin):
             self._clock_title = "time".rjust(len(units.format_time(self._origin, self._decimals)))
-        # Each file of a folder counts from its own start, so those seconds would mislead.
-        elif self._origin is not None and chunk.file is None:
+        # Each file or cycle may count from its own start, so those seconds would mislead.
+        elif self._origin is not None and chunk.title is None:
             self._clock_title = "seconds".rjust(13)
         titles = [
             "end".rjust(11),
@@ -98,7 +100,7 @@ class Printer:
             " statistic",
             " threshold",
             "health",
-            chunk.file and "file",
+            "file" if chunk.file else chunk.cycle and "cycle",
         ]
         print(styled("  ".join(filter(None, titles)), "bold"))
 
@@ -113,12 +115,12 @@ class Printer:
             text = f"{time - self._origin:,.2f}"
         return text.rjust(len(self._clock_title)) + "  "
 
-    def _row(self, decision: Decision, time: float | None, file: str | None) -> str:
+    def _row(self, decision: Decision, time: float | None, title: str | None) -> str:
         statistic = "–" if decision.decision == "invalid" else f"{decision.statistic:.4g}"
         health = "–" if decision.decision == "invalid" else f"{decision.health:.3g}"
         figures = f"{statistic:>10}  {decision.threshold:10.4g}  {health:>6}"
         cells = [f"{decision.end:11,}  {self._clock(time)}{self._words[decision.decision]}", figures]
-        cells += map(printable, filter(None, (file, decision.reason or decision.label)))
+        cells += map(printable, filter(None, (title, decision.reason or decision.label)))
         cells += [styled(printable(_announcement(alarm)), "bold") for alarm in decision.alarms]
         return "  ".join(cells)
 

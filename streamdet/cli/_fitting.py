@@ -103,8 +103,8 @@ def locator(recordings: Sequence[Named], modes: Any, faults: Any) -> Locate:
             for piece in (each for each in recording.pieces if np.may_share_memory(each.samples, samples)):
                 first = (samples.ctypes.data - piece.samples.ctypes.data) // piece.samples.strides[0]
                 start, end = piece.times_at([first + place["start"], first + place["end"] - 1])
-                if start is None or end is None:
-                    return None
+                if start is None or end is None or piece.cycle:
+                    return piece.title if piece.cycle else None
                 decimals = 2 if end - start < 10 and not start.is_integer() else 0
                 times = " to ".join(
                     dict.fromkeys(format_time(time, decimals, recording.layout.zone) for time in (start, end))

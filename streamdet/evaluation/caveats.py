@@ -32,7 +32,7 @@ def caveats(evaluation: Evaluation) -> list[str]:
             "give labels, --fault, or a list of failures as --events"
         )
     if any(run.timeline.captures and not run.timeline.dated for run in runs):
-        tally.add("the captures have no dates, so nothing is given per hour or in seconds")
+        tally.add("the captures or cycles have no dates, so nothing is given per hour or in seconds")
     elif any(run.timeline.rate is None for run in runs):
         tally.add("the sample rate is unknown, so nothing is given per hour or in seconds: give --rate")
     for name, model in evaluation.models.items():

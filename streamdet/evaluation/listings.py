@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
+import numpy as np
+
 from streamdet import wording
 from streamdet.charts.evidence import MOST_BLAMED, evidence
 from streamdet.charts.markup import Content, table, tag
@@ -98,7 +100,9 @@ class Listings:
         if catch.seconds is not None:
             length = format_seconds(abs(catch.seconds))
         elif self._run.timeline.captures:
-            length = counted(round(abs(catch.samples) / trace.window), "capture")
+            first, last = np.searchsorted(trace.ends, [fault.start, fault.start + catch.samples], "right")
+            count = round(abs(catch.samples) / trace.window) if trace.cycles is None else abs(last - first)
+            length = counted(count, "capture" if trace.cycles is None else "cycle")
         else:
             length = counted(abs(catch.samples), "sample")
         when = f"{length} before" if catch.is_early else f"after {length}"

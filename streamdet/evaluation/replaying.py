@@ -52,10 +52,10 @@ class Replayed(msgspec.Struct, frozen=True):
 def streams_of(
     source: EvaluationInput, files: list[RecordingFile], reading: ReadOptions, model: Model
 ) -> list[Stream]:
-    """A folder's files are separate runs, unless they are captures: too short for two windows each."""
+    """A folder's files are separate runs, unless they are cycles, or captures of under two windows."""
     chosen = files[numbered_range("--files", reading.files)]
-    if len(chosen) < 2:
-        return [Stream(source.path, reading, source.truth)]
+    if len(chosen) < 2 or model.takes_whole_cycles:
+        return [Stream(source.path, reading, source.truth, model.takes_whole_cycles)]
     one_file = msgspec.structs.replace(reading, files=None, rows=None, since=None, until=None)
     two_windows = msgspec.structs.replace(one_file, rows=f"1-{2 * model.window}")
     with Reader(chosen[0], two_windows, model) as reader:

@@ -24,15 +24,15 @@ class Timeline:
         self.total = 0  # samples
         self._samples: list[Floats] = []
         self._times: list[Floats] = []
-        self._file_starts: list[int] = []
-        self._files: list[str] = []
+        self._title_starts: list[int] = []
+        self._titles: list[str] = []
 
     def add(self, chunk: Chunk, position: int, exact: Sequence[int]) -> None:
         """Note a chunk that starts at sample `position`, with the samples whose times must be `exact`."""
         self.total = position + len(chunk.samples)
-        if self.captures and chunk.file and self._files[-1:] != [chunk.file]:
-            self._file_starts.append(position)
-            self._files.append(chunk.file)
+        if self.captures and chunk.title and self._titles[-1:] != [chunk.title]:
+            self._title_starts.append(position)
+            self._titles.append(chunk.title)
         if chunk.times is None:
             return
         last = len(chunk.times) - 1
@@ -86,8 +86,8 @@ class Timeline:
     def describe(self, sample: int) -> str:
         """A sample's place, as a person would look it up."""
         time = self.time(sample)
-        if time is None and self._files:
-            return self._files[bisect.bisect_right(self._file_starts, sample) - 1]
+        if time is None and self._titles:
+            return self._titles[bisect.bisect_right(self._title_starts, sample) - 1]
         if time is None or not math.isfinite(time):
             return f"sample {sample + 1:,}"
         return self.format(time)

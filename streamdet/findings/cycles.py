@@ -9,7 +9,7 @@ from streamdet.features.cycle import CURVE, CYCLE_LEVEL, DURATION, HIGH, LOW, ME
 from streamdet.findings.inputs import figures
 from streamdet.findings.vibration import times
 from streamdet.simd.functions import FAR
-from streamdet.spec import Regime, Spec, View, first_columns
+from streamdet.spec import Regime, Spec, View, first_columns, longest_cycle
 from streamdet.units import format_number
 
 _PLAINLY = 2.0  # limits, beyond which a view counts as unexplained however far it lies
@@ -85,8 +85,9 @@ def _against(value: float, normal: float) -> str:
 
 
 def duration_text(length: float, normal: float, rate: float | None) -> str:
-    took, usual = figures(length / (rate or 1), normal / (rate or 1))
-    return f"the cycle took {took} {'s' if rate else 'samples'} against {usual}"
+    took, usual = figures(length / (rate or 1), round(normal) / (rate or 1))
+    beside = "as usual" if took == usual else f"against {usual}"
+    return f"the cycle took {took} {'s' if rate else 'samples'} {beside}"
 
 
 def _duration(name: str, length: float, normal: float, rate: float | None) -> Finding:
@@ -128,13 +129,16 @@ def cycle_findings(spec: Spec, profile: Floats, row: Floats, rate: float | None)
     for view in normal.moved:
         frames = spec.frames[view.frames]
         views.setdefault(frames.channels[0], {}).setdefault(frames.feature, view.start)
-    found: list[Finding] = []
+    length, found = profile.item(0, -1), list[Finding]()
+    if spec.cycles and spec.cycles.trigger and length == longest_cycle(spec):
+        overdue = _duration(spec.channels[-1], length, normal.length, rate)
+        return (msgspec.structs.replace(overdue, text=overdue.text.replace("took", "has not ended after")),)
     for channel, moved_in in views.items():
         name, segments = spec.channels[channel], profile[:, channel].reshape(SEGMENTS, 3)
         if np.isnan(segments).any():
             continue
         if DURATION.name in moved_in:
-            found.insert(0, _duration(name, segments.item(0), normal.length, rate))
+            found.insert(0, _duration(name, length, normal.length, rate))
         elif CURVE.name in moved_in or CYCLE_LEVEL.name in moved_in:
             found.append(_curve(name, segments[:, MEAN], normal.means[channel], normal.tolerances[channel]))
         elif PEAKS.name in moved_in:

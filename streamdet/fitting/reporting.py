@@ -122,6 +122,7 @@ def _of_regime(own: Fitted, cleaned: Cleaned, options: Options) -> dict[str, Any
     longest = starts[runs == np.bincount(runs).argmax()]
     length = min(max(options.window, 4), len(data.samples))  # Even one sample is taken with its neighbours.
     samples = probed_samples(data, np.minimum(starts, len(data.samples) - length), length)
+    ends = [np.fmin.reduce(samples, axis=1), np.fmax.reduce(samples, axis=1)] if options.of_cycles else []
     return {
         "class": data.name,
         "share": len(starts) / sum(len(each.starts) for each in cleaned.regimes),
@@ -130,6 +131,7 @@ def _of_regime(own: Fitted, cleaned: Cleaned, options: Options) -> dict[str, Any
         "level": averages.quantiles(averages.mean(samples, 1), 0.5).tolist(),
         "deviation": np.sqrt(averages.quantiles(averages.variance(samples, 1), 0.5)).tolist(),
         "example": place_of(data, longest[0], longest[-1] + options.window, options.rate),
+        **({"peaks": [averages.quantiles(each, 0.5).tolist() for each in ends]} if ends else {}),
     }
 
 

@@ -43,7 +43,8 @@ class Column(msgspec.Struct, frozen=True):
     name: str
     title: str  # for messages
     phrase: str  # the words of the name, in lower case and with single spaces
-    # channel, time, time part, label, marker, session, cycle, identifier, counter, quality, text or empty
+    # channel, time, time part, label, marker, session, cycle, cycle count, identifier, counter, quality,
+    # text or empty
     kind: str
     numbers: NumberColumn
     values: Floats  # the finite ones
@@ -101,7 +102,11 @@ def inspect_columns(
         title = name or f"column {place + 1}"
         columns.append(Column(name, title, phrase(bare(name)), kind, numbers, values, example))
     if (numbering := _cycle_numbers(columns, options.cycle)) is not None:
-        columns[numbering] = replace(columns[numbering], kind="cycle")
+        column = columns[numbering]
+        if options.cycle:
+            columns[numbering] = replace(column, kind="cycle")
+        elif column.kind == "channel" and set(np.diff(column.values).tolist()) == {0, 1}:
+            columns[numbering] = replace(column, kind="cycle count")  # As a channel it would soon be H1.
     if declared is None:
         for place, mark in _marks(columns, options, like).items():
             columns[place] = replace(
@@ -114,15 +119,12 @@ def inspect_columns(
 
 def _cycle_numbers(columns: list[Column], given: str | None) -> int | None:
     """A name alone does not tell, as `stroke` may be a travel, which changes from row to row."""
-    if given != "auto":
-        return None if given is None else locate("--cycle", given, [column.name for column in columns])
+    if given not in (None, "auto"):
+        return locate("--cycle", given or "", [column.name for column in columns])
     for place, column in enumerate(columns):
-        changes = np.count_nonzero(np.diff(column.values))
-        if (
-            is_cycle_number(column.name)
-            and 5 * changes <= len(column.values)
-            and not (column.values % 1).any()
-        ):
+        values = column.values
+        is_whole = is_cycle_number(column.name) and not (values % 1).any()
+        if is_whole and 5 * np.count_nonzero(np.diff(values)) <= len(values):
             return place
     return None
 

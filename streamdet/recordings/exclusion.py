@@ -104,4 +104,4 @@ class Exclusion:
 def _part(piece: Chunk, rows: slice) -> Chunk:
     times = None if piece.times is None else piece.times[rows]
     labels = None if piece.labels is None else piece.labels[rows]
-    return Chunk(piece.samples[rows], piece.gap or rows.start > 0, times, labels, piece.file)
+    return Chunk(piece.samples[rows], piece.gap or rows.start > 0, times, labels, piece.file, piece.cycle)

@@ -100,8 +100,7 @@ class Reader:
         with contextlib.closing(chunks):
             for stretch in _stretches(chunks):
                 if len(stretch.samples) > getattr(self._like, "longest", math.inf):
-                    kind = "cycles that are far too long (if they are several, give the column of --cycle)"
-                    self._tally.add(kind, 1, f"{len(stretch.samples):,} samples")
+                    self._tally.add("a cycle is far too long: if it is several, give the column of --cycle")
                 yield stretch
 
     def _read_all(self, source: Source) -> Generator[Chunk]:
@@ -149,7 +148,8 @@ class Reader:
                 self.samples += stop - start
                 self.gaps += gap
                 part = block.rows(slice(start, stop))
-                yield Chunk(part.samples, gap, part.times, part.labels, file.member)
+                cycle = None if part.cycles is None else str(part.cycles[0])
+                yield Chunk(part.samples, gap, part.times, part.labels, file.member, cycle)
                 gap = False
             if wanted.finished:
                 break
@@ -292,7 +292,8 @@ class _Stretch:
     """Chunks joined as they come. The buffers grow in place, where joining arrays needs twice the memory."""
 
     def __init__(self, first: Chunk) -> None:
-        self._width, self._gap, self._file = first.samples.shape[1], first.gap, first.file
+        self._width, self._gap = first.samples.shape[1], first.gap
+        self._file, self._cycle = first.file, first.cycle
         self._samples, self._times = bytearray(), bytearray()
         self._labels: list[Labels] = []
 
@@ -310,4 +311,5 @@ class _Stretch:
             np.frombuffer(self._times) if self._times else None,
             np.concatenate(self._labels) if self._labels else None,
             self._file,
+            self._cycle,
         )

@@ -81,7 +81,9 @@ def _note_guesses(columns: list[Column], tally: Tally) -> None:
             or column.kind in ("quality", "cycle")
             or LABEL_NAME.fullmatch(column.phrase)
         )
-        if column.kind == "channel" and runs_like_a_clock(column.values, expected=False):
+        if column.kind == "cycle count":
+            tally.add(f"{column.title!r} counts cycles: to judge each of them whole, fit with --window cycle")
+        elif column.kind == "channel" and runs_like_a_clock(column.values, expected=False):
             tally.add(
                 f"{column.title!r} only ever rises, and is taken as a channel: if it is a clock, give --time"
             )

@@ -114,6 +114,12 @@ class Chunk(msgspec.Struct, frozen=True):
     times: Floats | None = None  # seconds, NaN where unknown; Unix time when the file's stamps are dated
     labels: Labels | None = None  # one str per sample
     file: str | None = None  # the name of the file, if it is one of a folder or an archive
+    cycle: str | None = None  # its number, if a column gives one
+
+    @property
+    def title(self) -> str | None:
+        """Where to find it, if its file or its cycle's number tells."""
+        return ", ".join(filter(None, (self.file, self.cycle and f"cycle {self.cycle}"))) or None
 
     @property
     def start(self) -> float | None:
@@ -169,6 +175,7 @@ class SampleBlock(msgspec.Struct, frozen=True):
     times: Floats | None
     labels: Labels | None
     empty: Mask | None = None  # the cells with nothing in them, as opposed to NaN or a word; None if none
+    cycles: Labels | None = None  # the number of each row's cycle
 
     def rows(self, which: slice | Mask | Integers, breaks: Mask | None = None) -> "SampleBlock":
         return SampleBlock(
@@ -177,6 +184,7 @@ class SampleBlock(msgspec.Struct, frozen=True):
             None if self.times is None else self.times[which],
             None if self.labels is None else self.labels[which],
             None if self.empty is None else self.empty[which],
+            None if self.cycles is None else self.cycles[which],
         )
 
     def followed_by(self, later: "SampleBlock") -> "SampleBlock":

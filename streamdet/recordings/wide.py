@@ -71,7 +71,7 @@ def _converted(
     batches: Iterable[RawBatch], roles: Roles, clock: Clock, options: ReadOptions, tally: Tally
 ) -> Iterator[SampleBlock]:
     channels = ChannelReader(roles.columns, roles.channels, options, tally)
-    sessions = dict.fromkeys(roles.sessions, "")
+    sessions, cycles = dict.fromkeys(roles.sessions, ""), None
     for batch in batches:
         samples, is_bad = channels.read(batch)
         times, breaks = clock.advance(batch.columns), np.zeros(len(samples), dtype=np.bool_)
@@ -90,13 +90,14 @@ def _converted(
             values = values[np.maximum.accumulate(np.where(values != "", np.arange(len(values)), 0))]
             breaks |= (values[1:] != values[:-1]) & (values[:-1] != "")
             sessions[place] = values[-1]
+            cycles = values[1:] if roles.columns[place].kind == "cycle" else cycles
         breaks[0] |= batch.gap
         labels = None if roles.label is None else read_labels(batch.columns[roles.label])
         empty = None
         if np.isnan(samples).any():
             empty = np.column_stack([are_empty(batch.columns[place]) for place in roles.channels])
             empty = empty if is_bad is None else empty & ~is_bad
-        yield SampleBlock(samples, breaks, times, labels, empty)
+        yield SampleBlock(samples, breaks, times, labels, empty, cycles)
 
 
 def _with_pauses(

@@ -14,6 +14,7 @@ from streamdet.fitting import constants, options
 from streamdet.fitting.classes import Recordings
 from streamdet.measures import read_trigger
 from streamdet.spec import Trigger
+from streamdet.wording import counted
 
 
 def given_trigger(given: Any, names: Sequence[str] | None, width: int) -> Trigger:
@@ -68,7 +69,7 @@ def profiled(data: Recordings, cycles: Integers, least: int, trigger: Trigger | 
             if trigger
             else "give each as a recording of its own, number them in a column (--cycle), or give a trigger"
         )
-        raise FitError(f"{data.title} has {len(cycles)} whole cycles, and needs {least}: {remedy}")
+        raise FitError(f"{data.title} has {counted(len(cycles), 'whole cycle')}, and needs {least}: {remedy}")
     edges = PROFILE * np.arange(len(cycles) + 1)
     samples = np.asfortranarray(np.concatenate(profiles(data, cycles)))
     return replace(data, samples=samples, edges=edges, pieces=np.column_stack([edges[:-1], edges[1:]]))

@@ -11,7 +11,7 @@ from streamdet.fitting import constants
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.cycles.cutting import cycles_in, profiles, with_lengths
 from streamdet.memory import spread_evenly
-from streamdet.names import is_cycle_number, split_unit
+from streamdet.names import split_unit
 from streamdet.spec import Trigger
 
 _PROBED_SAMPLES, _PROBED_CYCLES = 1024, 32
@@ -61,9 +61,6 @@ def _likely_trigger(data: Recordings, rate: float | None) -> Trigger | None:
 
 def cycle_hints(data: Recordings, names: Sequence[str], rate: float | None) -> list[str]:
     """`data` is the baseline of a model of windows."""
-    for c, name in enumerate(names):
-        if is_cycle_number(name) and 0 < np.mean(np.diff(data.samples[:, c]) != 0) < 1 / SEGMENTS:
-            return [f"{name!r} seems to number cycles. {_BLIND}: add --window cycle, to judge each whole."]
     if _are_alike(data, data.pieces, rate):
         return [f"Each stretch looks like a cycle. {_BLIND}: add --window cycle, to judge each whole."]
     if trigger := _likely_trigger(data, rate):
