@@ -38,8 +38,8 @@ def standard_model(reference=1000):
 
 
 @functools.cache
-def default_model():
-    return streamdet.fit(normal(30_000, 1000), window=WINDOW, rate=RATE, channels=CHANNELS)
+def default_model(**options):
+    return streamdet.fit(normal(30_000, 1000), window=WINDOW, rate=RATE, channels=CHANNELS, **options)
 
 
 def single_readings(streams, rule="", encoding="json", by_tag=False, keys=(), rounds=5):

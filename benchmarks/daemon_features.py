@@ -28,18 +28,22 @@ def messages(streams, pause=None, reorder=False):
         yield encode(Message(f"machine{stream}", blocks[seq % len(blocks)], time=stamp, channels=names))
 
 
-# Each is the arguments of `messages`, and lines of config.
+# Each is the arguments of `messages`, lines of config, and options of `fit`.
 FEATURES = {
-    "`time`": ({"pause": 0}, ""),
-    "Channels by name, in another order": ({"reorder": True}, ""),
-    "Captures: a gap before each message": ({"pause": 600}, ""),
-    "A trend for every stream, not 200": ({}, "limits.trend_streams = 100_000"),
+    "`time`": ({"pause": 0}, "", {}),
+    "Channels by name, in another order": ({"reorder": True}, "", {}),
+    "Captures: a gap before each message": ({"pause": 600}, "", {}),
+    "A trend for every stream, not 200": ({}, "limits.trend_streams = 100_000", {}),
+    "A velocity for each channel": ({}, "", {"acceleration": "g"}),
 }
 
 
-def window_cost(streams, options, settings, count=20_000, rounds=3):
+def window_cost(streams, options, settings, fitting, count=20_000, rounds=3):
     """CPU seconds a window with the feature, and without."""
-    with served(default_model(), settings=settings) as (_, one), served(default_model()) as (_, other):
+    with (
+        served(default_model(**fitting), settings=settings) as (_, one),
+        served(default_model()) as (_, other),
+    ):
         sides = (one, messages(streams, **options)), (other, messages(streams))
         turns = [[link.flood(take(sent, count), count)[1] for link, sent in sides] for _ in range(1 + rounds)]
     return np.min(turns[1:], axis=0) / count

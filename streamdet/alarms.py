@@ -49,7 +49,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     channel: str
     frequency: float | None = None  # in Hz, for a tone or impacts where the sample rate is known
     text: str
-    kind: str  # one of those in docs/alarms.md, such as "level" or "tone", or else a feature's name
+    kind: str  # one of those in docs/method.md, such as "level" or "tone", or else a feature's name
     value: float
     normal: float
     order: float | None = None  # that frequency as a multiple of the shaft's speed, where the model has one

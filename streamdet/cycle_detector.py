@@ -84,8 +84,8 @@ class CycleDetector(Detector):
 
     @property
     def due(self) -> int:
-        """Any sample may end a cycle."""
-        return 1
+        """The fewest samples that may complete a cycle."""
+        return self._cutter.due if self._cutter else 1
 
     def _sensor_alarm(self, decision: Decision) -> Alarm:
         alarm = super()._sensor_alarm(decision)

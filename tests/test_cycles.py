@@ -74,6 +74,15 @@ def test_where_a_trigger_cuts(signal, expected):
         assert [(start, len(cycle)) for cycle, start, _ in cutter.cycles(sign * samples)] == expected
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_no_cycle_ends_before_it_is_due(seed):
+    random = rng(seed)
+    cutter = Cutter(Trigger(0, 0.5, 1, *random.integers([0, 1], 5).tolist()), longest=12)
+    for _ in range(200):
+        samples = random.choice([0, 1, np.nan], (cutter.due, 1), p=[0.55, 0.35, 0.1])
+        assert [end for _, _, end in cutter.cycles(samples)] in ([], [len(samples)])
+
+
 @pytest.mark.parametrize("name", ["A press", "That press, with a trigger", "A moulding machine"])
 def test_faults_are_caught_at_the_rate_of_false_alarms_that_was_asked_for(name):
     false, *caught = np.mean([benchmark.flagged(seed, *benchmark.MACHINES[name]) for seed in (0, 1)], axis=0)
@@ -203,6 +212,9 @@ def test_a_frame_is_cut_by_its_column_of_numbers():
     parts = (pd.DataFrame(x, columns=PRESS).assign(shot=n) for n, x in enumerate(strokes(0, 300)))
     model = streamdet.fit(pd.concat(parts, ignore_index=True), window="cycle", rate=RATE)
     assert model.fingerprint == fitted().fingerprint
+    later = strokes(1, 2) + strokes(2, 1, force=1.4)
+    parts = (pd.DataFrame(x, columns=PRESS).assign(shot=n) for n, x in enumerate(later))
+    assert streamdet.detect(model, pd.concat(parts))["decision"].tolist() == ["H0", "H0", "H1"]
 
 
 def notes_on_cycles(*baseline, **options):

@@ -119,6 +119,12 @@ class Cutter:
         self.pending = bytearray()
         """The samples of the open cycle."""
 
+    @property
+    def due(self) -> int:
+        """No cycle can be handed over before so many more samples have come."""
+        _, _, rest, least, longest, length, calm, *_ = self.state.item(0)
+        return int(min(longest - length, rest + 1 + (-calm if length else least)))
+
     def gap(self) -> None:
         self.state[list(COUNTS)], self.pending = 0, bytearray()
 

@@ -10,7 +10,8 @@ from streamdet.spec import Spec
 from streamdet.streams.history import History
 from streamdet.wire.codec import Samples
 
-_SECONDS = 0.5  # between measures, and in each: five turns of the slowest tone in the band
+_SECONDS = 0.5  # in each measure: five turns of the slowest tone in the band
+_LEAST_APART = 1000  # samples between measures, as one costs as much as judging several hundred
 
 
 class VelocityMeter:
@@ -34,15 +35,18 @@ class VelocityMeter:
         self._due = math.floor(self._rate / LOWEST)
 
     def add(self, samples: Samples) -> None:
-        self._recent.add(samples[-self._span :], self._span)
         self._due -= len(samples)
+        if self._due < self._span:
+            self._recent.add(samples[-self._span :], self._span)
 
     def measure(self, faulty: list[int]) -> None:
         """Bring `latest` up to date. A `faulty` sensor has no velocity, as a stuck one would read as calm."""
         self._spoilt.update(faulty)
+        for channel in faulty:
+            self.latest.pop(self._spec.channels[channel], None)
         if self._due <= 0:
             samples = np.asarray(self._recent.latest(self._span), np.float64)
             names, chosen = self._spec.channels, self._spec.accelerations
             found = zip(chosen, velocities(samples, chosen, self._rate).tolist(), strict=True)
             self.latest = {names[each.channel]: v for each, v in found if each.channel not in self._spoilt}
-            self._due, self._spoilt = self._span, set()
+            self._due, self._spoilt = max(self._span, _LEAST_APART), set()

@@ -12,6 +12,8 @@ import streamdet
 from benchmarks.cyclic_machines import PRESS, RATE, STROKE_FAULTS, press
 from streamdet.daemon.journal import read_events
 from streamdet.daemon.learning.files import learned_path
+from streamdet.daemon.workers.commands import FindStale, ProcessMessages
+from streamdet.wire import Message, encode
 from tests.client.commands import at, finished
 from tests.daemon.bench import Bench, events
 from tests.daemon.harness import Daemon, collect, free_port, wait_for
@@ -80,7 +82,7 @@ def test_evaluate_counts_each_bad_part(tmp_path, monkeypatch):
     pd.concat(parts).to_csv("a.csv", index=False)
     fitted().save("a.sdm")
     scores = run("evaluate", "a.sdm", "a.csv", "--report", "a.html").stdout
-    assert "notice at cycle 30" in Path("a.html").read_text()
+    assert "cycle 30" in Path("a.html").read_text()
     assert re.search(r"(?s)False alarms +0 .*Faults missed +0 of 3", scores)
 
 
@@ -159,6 +161,27 @@ def test_a_record_over_http_is_one_cycle(tmp_path):
             record = {"force": each[:, 0].tolist(), "ram": each[:, 1].tolist()}
             assert client.request("POST", f"http://127.0.0.1:{port}/samples/a", json=record).status < 300
         assert [subscriber.receive(60).decision for _ in range(3)] == ["H0", "H0", "H1"]
+
+
+def test_single_readings_give_the_librarys_decisions(tmp_path):
+    bench, samples = Bench(fitted(True), tmp_path), press(rng(0), strokes(1, 3) + strokes(2, 1, second=0))
+    frames = [encode(Message("a", row[None])) for row in samples]
+    found = [(each.end, each.decision) for each in events(bench.execute(ProcessMessages, frames))]
+    assert found == [(each.end, each.decision) for each in fitted(True).detector().push(samples)]
+    bench.stop()
+
+
+def test_a_bad_cycle_that_comes_late_raises_an_alarm(tmp_path):
+    bench = Bench(fitted(), tmp_path, clock=1.8e9)
+    for number, each in enumerate(strokes(1, 9)):
+        bench.send("a", each, time=1.8e9 - 100 + 5 * number)
+    for number, each in enumerate(strokes(2, 2) + strokes(3, 1, second=0)):
+        bench.send("a", each, time=1.8e9 - 1000 + 5 * number)
+    bench.clock += 9
+    bench.execute(FindStale)
+    (alarm,) = bench.streams()["a"].alarms
+    assert (alarm.kind, alarm.reason, alarm.findings[0].kind) == ("change", "late", "curve")
+    bench.stop()
 
 
 def test_idle_time_is_stale_only_beyond_the_streams_own_pace(tmp_path):

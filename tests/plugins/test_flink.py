@@ -23,6 +23,7 @@ from streamdet_plugins.flink.files import check_paths, read_lines, write_lines
 from streamdet_plugins.flink.local import local_environment, run
 
 import streamdet
+from benchmarks.cyclic_machines import press, stroke
 from streamdet.errors import InputError, StreamdetError
 from streamdet.streams.stream import Stream
 from streamdet.wire.codec import Message, decode, encode
@@ -277,6 +278,18 @@ def test_a_calendar_decides_as_offline_through_a_change_of_the_clocks(tmp_path):
     assert "running on a Saturday" in next(e for e in events if e.topic == "alarm").findings[0].text
     (refusal,) = (line for line in lines if line.startswith("refused.undated"))
     assert "the samples need dates" in refusal
+
+
+def test_cycles_are_cut_across_messages_from_the_stored_state():
+    random = np.random.default_rng(0)
+    baseline, later = (press(random, [stroke(random, 0) for _ in range(count)]) for count in (40, 5))
+    model = streamdet.fit(baseline, trigger=(1, 2))
+    subtask, frames = Subtask({"*": model}, cached_streams=1), []
+    for piece in np.array_split(later, 30):
+        frames += subtask.send(encode(Message("a", piece)))
+        subtask.send(encode(Message("b", piece)))  # This takes its place in the cache.
+    assert [each.end for each in events_of(frames, "a")] == [d.end for d in model.detector().push(later)]
+    assert len(frames) == 5
 
 
 def test_state_outranks_the_cache(model, messages):

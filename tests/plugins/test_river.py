@@ -14,6 +14,7 @@ from streamdet_plugins.river import MMDAnomaly, MMDDrift
 from streamdet.errors import InputError
 from tests.chillers import INPUTS, TIMES, WEEK, WINTER, ZONE, frame, in_shifts, of_shifts, running
 from tests.evaluation.machine import CHANNELS, healthy, model, save_model, shaking
+from tests.test_cycles import fitted, press, rng, strokes
 
 
 def features(samples):
@@ -160,3 +161,14 @@ def test_the_scorer_passes_rivers_checks(monkeypatch):
 )
 def test_the_drift_detector_passes_rivers_checks(check):
     check(MMDDrift())
+
+
+def test_a_bad_cycle_is_a_drift_and_what_cannot_take_cycles_says_so(tmp_path):
+    cut, whole = str(tmp_path / "cut.sdm"), str(tmp_path / "whole.sdm")
+    fitted(True).save(cut)
+    fitted().save(whole)
+    samples = press(rng(0), strokes(1, 3) + strokes(2, 1, second=0))
+    assert drifts(MMDDrift(model=cut), samples.tolist()) == [fitted(True).detector().push(samples)[-1].end]
+    for estimator, path, cause in ((MMDDrift, whole, "whole cycles"), (MMDAnomaly, cut, "use MMDDrift")):
+        with pytest.raises(InputError, match=cause):
+            estimator(model=path)
