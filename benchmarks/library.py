@@ -101,7 +101,11 @@ def _fit_time(*arguments, **options):
 
 def methods():
     # Independent channels have no relations to learn.
-    unlearnt = [name for name in features.BUILT_IN if not features.feature_named(name).learn]
+    unlearnt = [
+        each.name
+        for each in map(features.feature_named, features.BUILT_IN)
+        if not (each.learn or each.of_cycles)
+    ]
     normal, fault = autoregressive(random, 3000, 0.5), 1.5 * autoregressive(random, 3000, 0.5)
     cases = [{"features": name} for name in ("auto", *unlearnt)]
     cases += [{"features": name, "kernel": "laplacian"} for name in ("auto", "raw")]

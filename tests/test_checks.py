@@ -5,6 +5,7 @@ import pytest
 
 import streamdet
 from streamdet import checks, features
+from streamdet.features.cycle import NAMES_OF_CYCLES
 from streamdet.kernels.definitions import BUILT_IN
 from tests.common import noise
 
@@ -14,7 +15,9 @@ def test_kernels(name):
     checks.check_kernel(name)
 
 
-@pytest.mark.parametrize("name", ["auto", *features.BUILT_IN])
+@pytest.mark.parametrize(
+    "name", ["auto", *(name for name in features.BUILT_IN if name not in NAMES_OF_CYCLES)]
+)
 def test_features(name):
     checks.check_features(name)
 

@@ -241,6 +241,7 @@ def test_fit_sees_no_cycles_in_other_machines():
     ("options", "error", "cause"),
     [
         ({"window": "cycle"}, FitError, "1 whole cycle, and needs 5"),
+        ({"features": "cycle_duration"}, InputError, "not for windows"),
         ({"trigger": "ram>80"}, FitError, "must pass 80"),
         ({"trigger": "rum>2"}, InputError, "rum"),
         ({"trigger": "ram"}, InputError, "a channel and a level"),

@@ -70,19 +70,30 @@ CYCLE_LEVEL = _of_cycles(
     group=1,
 )
 CURVE = _of_cycles(
-    name="curve", describe=curve, columns=lambda channels, span: per_channel(channels, SEGMENTS), group=1
+    name="cycle_curve",
+    describe=curve,
+    columns=lambda channels, span: per_channel(channels, SEGMENTS),
+    group=1,
 )
 PEAKS = _of_cycles(
-    name="peaks", describe=peaks, columns=lambda channels, span: per_channel(channels, 2), group=1, apart=True
+    name="cycle_peaks",
+    describe=peaks,
+    columns=lambda channels, span: per_channel(channels, 2),
+    group=1,
+    apart=True,
 )
 RIPPLE = _of_cycles(
-    name="ripple",
+    name="cycle_ripple",
     describe=ripple,
     columns=lambda channels, span: per_channel(channels, SEGMENTS),
     energies=True,
     group=1,
 )
 DURATION = _of_cycles(
-    name="duration", describe=cycle_level, columns=lambda channels, span: per_channel(channels, 1), group=1
+    name="cycle_duration",
+    describe=cycle_level,
+    columns=lambda channels, span: per_channel(channels, 1),
+    group=1,
 )
 OF_CHANNELS = (CYCLE_LEVEL, CURVE, PEAKS, RIPPLE)
+NAMES_OF_CYCLES = tuple(each.name for each in (*OF_CHANNELS, DURATION))

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamdet.errors import FitError, InputError
-from streamdet.features.cycle import DURATION, OF_CHANNELS, PROFILE
+from streamdet.features.cycle import NAMES_OF_CYCLES, PROFILE
 from streamdet.fitting import mechanics, options
 from streamdet.fitting.building import is_pair
 from streamdet.fitting.classes import Recordings, baseline_of, read_classes
@@ -138,7 +138,7 @@ def fit(
     if of_cycles := _asks_for_cycles(window, trigger):
         words = {"features": features, "threshold": threshold, "scale": scale, "test": test}
         _refuse_for_cycles(hop=hop, inputs=inputs, calendar=calendar, speed=speed, support=support, **words)
-        window, test, features = PROFILE, "np", [each.name for each in (*OF_CHANNELS, DURATION)]
+        window, test = PROFILE, "np"
     cut_by = None if trigger is None else given_trigger(trigger, titles, width)
     reason, hop = None, None if hop is None else sample_count("hop", hop, rate)
     if is_word(window, "auto"):
@@ -163,9 +163,8 @@ def fit(
         and options.radii(radius) in (None, (0, 0))
     )
     spelt_out = not automatic or support is not None or bool(method and method.train)
-    names = options.feature_names(
-        features, window, bool(method and method.symbols) or (window < 8 and spelt_out)
-    )
+    of_samples = bool(method and method.symbols) or (window < 8 and spelt_out)
+    names = NAMES_OF_CYCLES if of_cycles else options.feature_names(features, window, of_samples)
     definitions.kernel_named(kernel)
     settings = Settings(
         alpha=alpha,

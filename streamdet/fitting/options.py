@@ -11,7 +11,7 @@ import numpy as np
 from streamdet import features
 from streamdet.arrays import Floats
 from streamdet.errors import InputError
-from streamdet.features.cycle import DURATION
+from streamdet.features.cycle import NAMES_OF_CYCLES
 from streamdet.fitting.constants import MOST_INPUTS
 from streamdet.model import Settings
 from streamdet.names import find, listed
@@ -39,7 +39,7 @@ class Options(Settings, frozen=True, kw_only=True):
 
     @property
     def of_cycles(self) -> bool:
-        return DURATION.name in self.features
+        return self.features == NAMES_OF_CYCLES
 
     @property
     def settings(self) -> Settings:
@@ -123,6 +123,8 @@ def feature_names(given: Any, window: int, of_samples: bool) -> tuple[str, ...]:
     if not names:
         raise InputError("features must name at least one feature")
     for name in names:
+        if name in NAMES_OF_CYCLES:
+            raise InputError(f'the feature {name!r} is not for windows: give window="cycle" in its place')
         if not 1 <= (span := features.feature_named(name).span(window)) <= window:
             raise InputError(f"the feature {name!r} needs a window of at least {span} samples, not {window}")
     return names

@@ -38,7 +38,8 @@ def related(seed, count):
 @pytest.mark.parametrize(("window", "count"), [(16, 1), (100, 41), (1111, 9)])
 def test_rows_agree_to_the_last_bit(both_ways, name, window, count):
     feature, random = features.FEATURES[name], np.random.default_rng(window)
-    span, samples = feature.span(window), related(window, 2 * window) * [1e-3, 1, 1e14]
+    span = feature.span(window)
+    samples = related(window, window + max(window, span)) * [1e-3, 1, 1e14]
     frames = Frames(
         feature=name,
         channels=(2, 0, 1),

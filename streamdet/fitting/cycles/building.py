@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamdet.arrays import Integers
-from streamdet.features.cycle import DURATION, PROFILE
+from streamdet.features.cycle import PROFILE
 from streamdet.fitting import constants, reporting
 from streamdet.fitting.classes import Recordings, baseline_of
 from streamdet.fitting.cleaning import without_placeholders
@@ -82,7 +82,7 @@ def build_cycles(
         alpha = options.alpha if options.cusum else min(0.5, period / every)
         options = replace(options, alpha=alpha, false_alarm_every=max(1, every * PROFILE // period))
     own_names = names or tuple(map(str, range(classes[0].samples.shape[1])))
-    length_name = DURATION.name + " of the cycle" * (DURATION.name in own_names)
+    length_name = "duration" + " of the cycle" * ("duration" in own_names)
     contents = build_one_class(profiles, (*own_names, length_name), options)
     report = _report(contents.report, classes, cycles, options.rate) | {
         "notes": _notes(baseline_of(profiles))
