@@ -50,7 +50,8 @@ def wide_blocks(
         raise InputError(f"{clock.title!r} goes back and forth: sort the rows by time, or give --time none")
     blocks = _converted(batches, roles, clock, options, tally)
     if clock.places and not clock.written_here:
-        if not roles.numbers_cycles:  # The time may begin anew in each.
+        # The time may begin anew in each cycle, and sorting by it would mix them.
+        if not any(column.kind in ("cycle", "cycle count") for column in roles.columns):
             blocks = in_order(blocks, clock.newest_first, clock.in_seconds, is_pipe, tally)
         if not clock.is_orderly:
             first = next(blocks)

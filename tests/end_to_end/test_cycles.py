@@ -13,6 +13,7 @@ from benchmarks.cyclic_machines import PRESS, RATE, STROKE_FAULTS, press
 from streamdet.daemon.journal import read_events
 from streamdet.daemon.learning.files import learned_path
 from streamdet.daemon.workers.commands import FindStale, ProcessMessages
+from streamdet.recordings import read
 from streamdet.wire import Message, encode
 from tests.client.commands import at, finished
 from tests.daemon.bench import Bench, events
@@ -73,6 +74,12 @@ def test_a_count_of_cycles_is_no_channel(tmp_path, monkeypatch):
     table(samples, cycle_no=np.cumsum(np.diff(samples[:, 1] > 9, prepend=0) > 0)).to_csv("a.csv", index=False)
     run("fit", "a.csv", "--trigger", "ram>2", "-o", "a.sdm")
     assert streamdet.load("a.sdm").channels == PRESS
+
+
+def test_cycles_whose_times_begin_anew_are_not_mixed_when_no_one_asked_for_cycles(tmp_path):
+    cycles = strokes(0, 60)
+    save_numbered(tmp_path / "a.csv", cycles)
+    assert [len(each) for each in read(tmp_path / "a.csv").arrays] == [len(each) for each in cycles]
 
 
 def test_evaluate_counts_each_bad_part(tmp_path, monkeypatch):
