@@ -121,12 +121,13 @@ def _cycle_numbers(columns: list[Column], given: str | None) -> int | None:
     """A name alone does not tell, as `stroke` may be a travel, which changes from row to row."""
     if given not in (None, "auto"):
         return locate("--cycle", given or "", [column.name for column in columns])
-    for place, column in enumerate(columns):
-        values = column.values
-        is_whole = is_cycle_number(column.name) and not (values % 1).any()
-        if is_whole and 5 * np.count_nonzero(np.diff(values)) <= len(values):
-            return place
-    return None
+    changes = {
+        place: int(np.count_nonzero(np.diff(column.values)))
+        for place, column in enumerate(columns)
+        if is_cycle_number(column.name) and not (column.values % 1).any()
+    }
+    slow = (place for place, count in changes.items() if 5 * count <= len(columns[place].values))
+    return max(slow, key=changes.__getitem__, default=None)  # Beside it, `part` may name the product.
 
 
 def _marks(columns: list[Column], options: ReadOptions, like: HasChannels | None) -> dict[int, Mark]:

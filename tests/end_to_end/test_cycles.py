@@ -13,7 +13,7 @@ from benchmarks.cyclic_machines import PRESS, RATE, STROKE_FAULTS, press
 from streamdet.daemon.journal import read_events
 from streamdet.daemon.learning.files import learned_path
 from streamdet.daemon.workers.commands import FindStale, ProcessMessages
-from streamdet.recordings import read
+from streamdet.recordings import ReadOptions, read
 from streamdet.wire import Message, encode
 from tests.client.commands import at, finished
 from tests.daemon.bench import Bench, events
@@ -80,6 +80,12 @@ def test_cycles_whose_times_begin_anew_are_not_mixed_when_no_one_asked_for_cycle
     cycles = strokes(0, 60)
     save_numbered(tmp_path / "a.csv", cycles)
     assert [len(each) for each in read(tmp_path / "a.csv").arrays] == [len(each) for each in cycles]
+
+
+def test_the_number_of_a_product_is_not_taken_for_that_of_a_cycle(tmp_path):
+    parts = (table(each, part_no=n // 10, shot=n) for n, each in enumerate(strokes(0, 30)))
+    pd.concat(parts).to_csv(tmp_path / "a.csv", index=False)
+    assert len(read(tmp_path / "a.csv", ReadOptions(cycle="auto")).arrays) == 30
 
 
 def test_evaluate_counts_each_bad_part(tmp_path, monkeypatch):
