@@ -3,17 +3,15 @@
 python -m benchmarks.cycles DATA [quality | speed]
 """
 
-import argparse
 import itertools
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 import streamdet
 from benchmarks import board
 from benchmarks.cyclic_machines import MOVE_FAULTS, SHOT_FAULTS, STROKE_FAULTS, move, press, shot, stroke
-from benchmarks.timing import format_duration, in_turn, table
+from benchmarks.timing import format_duration, in_turn, run_parts, table
 
 SEEDS, BASELINE, TRIGGER = range(5), 300, (1, 2.0)
 MACHINES = {
@@ -100,15 +98,5 @@ def speed(_):
     table("The cost of a decision", header, (_speed_row(random, *each) for each in sizes))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("part", nargs="?", choices=("quality", "speed"))
-    arguments = parser.parse_args()
-    for part in (quality, speed):
-        if arguments.part in (None, part.__name__):
-            part(arguments.folder)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, quality, speed)

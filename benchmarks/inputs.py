@@ -3,17 +3,15 @@
 python -m benchmarks.inputs DATA [quality | speed]
 """
 
-import argparse
 import itertools
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 import streamdet
 from benchmarks import board
 from benchmarks.simulated import CHILLER, chiller, duty_cycle, shifts, variable_machine, year
-from benchmarks.timing import format_duration, in_turn, table
+from benchmarks.timing import format_duration, in_turn, run_parts, table
 from streamdet.plant_clock import with_times
 from streamdet.recordings import ReadOptions, read
 
@@ -150,15 +148,5 @@ def speed(_):
     table("The cost of a decision", header, (_speed_row(*each) for each in _cases(np.random.default_rng(0))))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("part", nargs="?", choices=("quality", "speed"))
-    arguments = parser.parse_args()
-    for part in (quality, speed):
-        if arguments.part in (None, part.__name__):
-            part(arguments.folder)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, quality, speed)

@@ -1,6 +1,8 @@
 """Timing rivals in turn, so that both meet the same state of the machine."""
 
+import argparse
 import time
+from pathlib import Path
 
 
 def in_turn(*functions, rounds=7, seconds=0.02):
@@ -26,6 +28,17 @@ def table(title, header, rows):
     print(f"\n{title}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|", flush=True)
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def run_parts(description, *parts):
+    """A command that runs all of `parts` on a folder of data, or the one that is named."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("part", nargs="?", choices=[part.__name__ for part in parts])
+    arguments = parser.parse_args()
+    for part in parts:
+        if arguments.part in (None, part.__name__):
+            part(arguments.folder)
 
 
 def format_duration(seconds):

@@ -19,16 +19,17 @@ from streamdet.spec import longest_cycle
 class CycleDetector(Detector):
     """The engine counts the samples of profiles. Positions that leave it count those of the stream."""
 
-    __slots__ = ("_began", "_cutter", "_missing", "_position", "_profile", "_profiled", "_shifts")
+    __slots__ = ("_began", "_cutter", "_engine", "_missing", "_position", "_profile")
 
     def __init__(self, program: Program, snapshot: bytes | None = None) -> None:
         cycles = program.spec.cycles
         assert cycles
         self._cutter = Cutter(cycles.trigger, longest_cycle(program.spec)) if cycles.trigger else None
         self._profile = np.empty((PROFILE, len(program.spec.channels)))
-        self._position = self._missing = self._profiled = self._began = 0
+        self._position = self._missing = self._began = 0
         super().__init__(program, snapshot)
-        self._shifts: list[Any] = [self._state[name].data for name in ("onset_shift", "end_shift")]
+        fields = "position", "onset_shift", "end_shift"
+        self._engine: list[Any] = [self._state[name].data for name in fields]
 
     def _rows(self, samples: Any) -> Floats:
         if type(samples) is not np.ndarray or samples.dtype.kind != "f":
@@ -40,9 +41,9 @@ class CycleDetector(Detector):
     def push(self, samples: Any, time: Any = None) -> list[Decision]:
         """With a trigger, a decision for each cycle that ends. Without one, `samples` are one cycle."""
         samples, before = self._rows(samples), self._position
-        if not self._cutter:
-            return [self.push_cycle(samples)] if len(samples) else []
         self._position += len(samples)
+        if not self._cutter:
+            return [self._judge(samples, before, self._position)] if len(samples) else []
         return [
             self._judge(cycle, before + start, before + end)
             for cycle, start, end in self._cutter.cycles(samples)
@@ -64,9 +65,9 @@ class CycleDetector(Detector):
             if trigger and np.isnan(self._profile[0, trigger.channel]):  # Its ends may have been anywhere.
                 self._profile[:] = np.nan
         # With a trigger the onset is the last idle sample, so that it finds the cycle again in a clip.
-        onset, (onset_shift, end_shift) = max(0, start - bool(self._cutter)), self._shifts
-        onset_shift[0], end_shift[0] = onset - self._profiled, end - self._profiled - PROFILE
-        self._began, self._profiled = onset, self._profiled + PROFILE
+        self._began = max(0, start - bool(self._cutter))
+        profiled, onset_shift, end_shift = self._engine
+        onset_shift[0], end_shift[0] = self._began - profiled[0], end - profiled[0] - PROFILE
         return replace(Detector.push(self, self._profile)[0], cycle=(start, start + len(cycle)))
 
     def gap(self) -> None:
@@ -103,7 +104,7 @@ class CycleDetector(Detector):
         cycle, cutter = saved.cycle, self._cutter
         if not cycle or len(cycle.counts) != len(COUNTS) * bool(cutter):
             raise StorageError("the detector's snapshot is damaged: it has no cycle")
-        self._position, self._missing, self._profiled = cycle.position, cycle.missing, saved.position
+        self._position, self._missing = cycle.position, cycle.missing
         if cutter:
             if len(cycle.pending) != 8 * (self._width - 1) * cycle.counts[0]:
                 raise StorageError("the detector's snapshot is damaged: its cycle does not fit the model")

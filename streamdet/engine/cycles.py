@@ -16,8 +16,8 @@ from streamdet.jit.routine import Routine
 from streamdet.spec import Trigger
 
 _FAR_READING = 1e100  # No sensor reads so high, and sums of larger values could overflow.
-# The first six are the trigger's. Then come the samples of the open cycle, how many of the last were back at
-# rest, how many of the last lacked a value, and 1 if the cycle's start was seen.
+# `length` counts the samples of the open cycle, `calm` the last ones that were back at rest, and `unknown`
+# the last ones that lacked a value. `is_whole` is 1 if its start was seen. The others do not change.
 _CUTTING = record_type("channel sign rest least longest length calm unknown is_whole", "level")
 COUNTS = ("length", "calm", "unknown", "is_whole")
 

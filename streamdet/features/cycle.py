@@ -5,7 +5,8 @@ there, its mean and its highest. A last channel holds the cycle's length through
 makes it.
 """
 
-import functools
+from collections.abc import Callable
+from typing import Any
 
 from streamdet.arrays import Floats
 from streamdet.features.base import Feature, per_channel
@@ -61,39 +62,23 @@ def ripple(frame: Values, table: Floats, work: Values, out: Values) -> None:
             out[c * SEGMENTS + k] = swing * swing
 
 
-_of_cycles = functools.partial(Feature, span=lambda window: PROFILE, of_cycles=True)
-CYCLE_LEVEL = _of_cycles(
-    name="cycle_level",
-    describe=cycle_level,
-    columns=lambda channels, span: per_channel(channels, 1),
-    levels=True,
-    group=1,
-)
-CURVE = _of_cycles(
-    name="cycle_curve",
-    describe=curve,
-    columns=lambda channels, span: per_channel(channels, SEGMENTS),
-    group=1,
-)
-PEAKS = _of_cycles(
-    name="cycle_peaks",
-    describe=peaks,
-    columns=lambda channels, span: per_channel(channels, 2),
-    group=1,
-    apart=True,
-)
-RIPPLE = _of_cycles(
-    name="cycle_ripple",
-    describe=ripple,
-    columns=lambda channels, span: per_channel(channels, SEGMENTS),
-    energies=True,
-    group=1,
-)
-DURATION = _of_cycles(
-    name="cycle_duration",
-    describe=cycle_level,
-    columns=lambda channels, span: per_channel(channels, 1),
-    group=1,
-)
+def _feature(name: str, describe: Callable[..., None], size: int, **kind: Any) -> Feature:
+    """It has `size` columns for each channel, and takes each channel alone."""
+    return Feature(
+        name=name,
+        describe=describe,
+        span=lambda window: PROFILE,
+        columns=lambda channels, span: per_channel(channels, size),
+        group=1,
+        of_cycles=True,
+        **kind,
+    )
+
+
+CYCLE_LEVEL = _feature("cycle_level", cycle_level, 1, levels=True)
+CURVE = _feature("cycle_curve", curve, SEGMENTS)
+PEAKS = _feature("cycle_peaks", peaks, 2, apart=True)
+RIPPLE = _feature("cycle_ripple", ripple, SEGMENTS, energies=True)
+DURATION = _feature("cycle_duration", cycle_level, 1)
 OF_CHANNELS = (CYCLE_LEVEL, CURVE, PEAKS, RIPPLE)
 NAMES_OF_CYCLES = tuple(each.name for each in (*OF_CHANNELS, DURATION))

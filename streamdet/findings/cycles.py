@@ -84,14 +84,14 @@ def _against(value: float, normal: float) -> str:
     return " against ".join(figures(value, normal))
 
 
-def duration_text(length: float, normal: float, rate: float | None) -> str:
+def duration_text(length: float, normal: float, rate: float | None, verb: str = "took") -> str:
     took, usual = figures(length / (rate or 1), round(normal) / (rate or 1))
     beside = "as usual" if took == usual else f"against {usual}"
-    return f"the cycle took {took} {'s' if rate else 'samples'} {beside}"
+    return f"the cycle {verb} {took} {'s' if rate else 'samples'} {beside}"
 
 
-def _duration(name: str, length: float, normal: float, rate: float | None) -> Finding:
-    text, unit = duration_text(length, normal, rate), rate or 1
+def _duration(name: str, length: float, normal: float, rate: float | None, verb: str = "took") -> Finding:
+    text, unit = duration_text(length, normal, rate, verb), rate or 1
     return Finding(channel=name, text=text, kind="duration", value=length / unit, normal=normal / unit)
 
 
@@ -131,8 +131,7 @@ def cycle_findings(spec: Spec, profile: Floats, row: Floats, rate: float | None)
         views.setdefault(frames.channels[0], {}).setdefault(frames.feature, view.start)
     length, found = profile.item(0, -1), list[Finding]()
     if spec.cycles and spec.cycles.trigger and length == longest_cycle(spec):
-        overdue = _duration(spec.channels[-1], length, normal.length, rate)
-        return (msgspec.structs.replace(overdue, text=overdue.text.replace("took", "has not ended after")),)
+        return (_duration(spec.channels[-1], length, normal.length, rate, "has not ended after"),)
     for channel, moved_in in views.items():
         name, segments = spec.channels[channel], profile[:, channel].reshape(SEGMENTS, 3)
         if np.isnan(segments).any():

@@ -62,7 +62,7 @@ class Columns:
         self.explained = np.isin(self.channel, response.explained if response else ()) & self.levels
         """Levels that the inputs nearly fix. What is left of them is one spread, and no ways of running."""
         self.explained &= self.summary & ~self.relative
-        self.of_cycles = self._declared("of_cycles")
+        self.of_cycles = bool(self._declared("of_cycles").all())
         features = np.repeat([each.feature for each in frames], [len(each.floor) for each in frames])
         self.curves, self.peaks, self.length = (features == each.name for each in (CURVE, PEAKS, DURATION))
         self.spectral = self.energies & ~self._declared("variance_every")

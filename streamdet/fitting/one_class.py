@@ -128,8 +128,9 @@ def build_one_class(
 ) -> Contents[Spec]:
     cleaned, columns = clean(classes, lambda kept: columns_of(baseline_of(kept), options, True), options)
     classes = [each.data for each in cleaned]
-    unit, steps = common_unit(cleaned, options), rounding_steps(baseline_of(classes).recorded)
-    steps = () if options.of_cycles else steps  # A profile's means are not rounded as its samples are.
+    unit = common_unit(cleaned, options)
+    # A profile's means are not rounded as its samples are.
+    steps = () if options.of_cycles else rounding_steps(baseline_of(classes).recorded)
     fitted = [
         each
         for owner, own in enumerate(cleaned)

@@ -48,7 +48,7 @@ def least_change(windows: Windows, columns: Columns, ranges: Floats) -> Floats:
     kinds = columns.levels, columns.spectral | columns.relative, columns.energies, columns.correlations
     sizes = level, constants.PART_CHANGE, constants.ENERGY_CHANGE, constants.CORRELATION_CHANGE
     least = np.select(kinds, sizes)
-    if columns.of_cycles.all():
+    if columns.of_cycles:
         least = np.maximum(least, constants.PRECISION * columns.swings(windows.means) * ~columns.energies)
     # A short baseline has shown less of the machine, so this widens as the limits do.
     short, long = (
@@ -144,7 +144,7 @@ def find_tolerances(
     total = np.maximum(total, columns.summary * np.sqrt(around @ windows.spreads**2) / constants.SCATTER)
     widest = np.maximum(constants.WIDEST * ranges, limits * averages.LEAST_SIZE)
     total = np.minimum(total, np.where(columns.levels & ~columns.relative, widest, np.inf))
-    if columns.of_cycles.all():
+    if columns.of_cycles:
         scalars = columns.levels | columns.peaks | columns.length
         centres, total = _within_edges(balls, total, scalars, np.hypot(change, drift), options.alpha)
         residuals = residuals + (balls.centres - centres)[ball]

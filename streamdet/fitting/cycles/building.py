@@ -73,10 +73,8 @@ def build_cycles(
         for data, own in zip(classes, cycles, strict=True)
     ]
     healthy = [own for data, own in zip(classes, cycles, strict=True) if data.normal]
-    length, period = (
-        round(np.median(np.concatenate([np.diff(own[:, 0] if side else own).ravel() for own in healthy])))
-        for side in (False, True)
-    )
+    length = round(np.median(np.concatenate([own[:, 1] - own[:, 0] for own in healthy])))
+    period = round(np.median(np.concatenate([np.diff(own[:, 0]) for own in healthy])))
     every = options.false_alarm_every
     if every:  # It was given in the stream's samples.
         alpha = options.alpha if options.cusum else min(0.5, period / every)
