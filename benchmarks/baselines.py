@@ -46,9 +46,9 @@ def bare_time(dims):
     """The least time for one kernel value: the same arithmetic in a loop of its own, within the cache."""
     import numba
 
-    from streamdet.jit import compiler
-    from streamdet.simd import LANES, across, as_values, fma, registers, rows_at_once, splat
-    from streamdet.simd.functions import scaled_exp2
+    from streamdet.compiling import compiler
+    from streamdet.compiling.elementary import scaled_exp2
+    from streamdet.compiling.simd import LANES, across, as_values, fma, registers, rows_at_once, splat
 
     compiler.register_all()
     count = max(4, 128 // (dims + 1))

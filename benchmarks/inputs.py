@@ -12,8 +12,8 @@ import streamdet
 from benchmarks import board
 from benchmarks.simulated import CHILLER, chiller, duty_cycle, shifts, variable_machine, year
 from benchmarks.timing import format_duration, in_turn, run_parts, table
-from streamdet.plant_clock import with_times
 from streamdet.recordings import ReadOptions, read
+from streamdet.signals.plant_clock import with_times
 
 ZONE, SEEDS, TIMES = "Europe/Berlin", range(5), year()
 HOURLY = {"channels": CHILLER, "rate": 1 / 3600}

@@ -14,8 +14,8 @@ import streamdet
 from benchmarks import board
 from benchmarks.simulated import autoregressive, creeping_machine, process
 from benchmarks.timing import table
-from streamdet import trend
-from streamdet.outlook import outlook
+from streamdet.report import trend
+from streamdet.report.outlook import outlook
 
 MOMENTS = 200  # at which each life is asked, at most
 MACHINES = 40  # of each simulated kind

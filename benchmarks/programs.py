@@ -18,7 +18,7 @@ from scipy.spatial.distance import pdist
 
 import streamdet
 from streamdet.fitting import programs
-from streamdet.fitting.programs.balls import make_balls
+from streamdet.fitting.programs.embedding import make_balls
 from tests.fitting.programs import plain
 from tests.fitting.programs.cases import LOSSES, kernel, mmd, simulated
 

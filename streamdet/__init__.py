@@ -15,22 +15,22 @@ from typing import TYPE_CHECKING, Any
 from streamdet.errors import FitError, InputError, StorageError, StreamdetError
 
 if TYPE_CHECKING:
-    from streamdet.alarms import Alarm
-    from streamdet.detector import Decision, Detector
+    from streamdet.detection.alarms import Alarm
+    from streamdet.detection.detector import Decision, Detector
     from streamdet.fitting.fit import fit, refit
-    from streamdet.frames import detect
     from streamdet.model import Model, load
+    from streamdet.recordings.dataframes import detect
     from streamdet.wire import Sender, Subscriber
 
 # Loaded on first use, so that the command starts at once and serving never imports what only fitting needs.
 _HOMES = {
-    "Alarm": "alarms",
-    "Decision": "detector",
-    "Detector": "detector",
+    "Alarm": "detection.alarms",
+    "Decision": "detection.detector",
+    "Detector": "detection.detector",
     "Model": "model",
     "Sender": "wire",
     "Subscriber": "wire",
-    "detect": "frames",
+    "detect": "recordings.dataframes",
     "fit": "fitting.fit",
     "load": "model",
     "refit": "fitting.fit",

@@ -15,9 +15,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.daemon.plugins import Sink, Source
-from streamdet.detector import Decision
+from streamdet.detection.detector import Decision
 from streamdet.fitting.fit import fit
 from streamdet.kernels import kernel_named
 from streamdet.model import Model

@@ -8,7 +8,12 @@ import sys
 import pytest
 
 # These hardly run a detector, so they go first.
-_WHILE_COMPILING = ("tests/recordings/", "tests/wire/", "tests/fitting/programs/", "tests/test_jit.py")
+_WHILE_COMPILING = (
+    "tests/recordings/",
+    "tests/wire/",
+    "tests/fitting/programs/",
+    "tests/compiling/test_jit.py",
+)
 
 # The cores are shared among the tests. A library's spare threads would only spin.
 for _variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):

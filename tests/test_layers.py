@@ -12,16 +12,13 @@ ROOT = Path(streamdet.__file__).parent
 # Each package's parts, from the top down.
 LAYERS = {
     "streamdet": """
-        __main__ cli checks client daemon streams wire evaluation charts outlook trend
-        fitting frames recordings summary wording model
-        migration memory cycle_detector detector snapshot findings engine alarms spec methods features
-        kernels simd plant_clock samples hold measures names registry jit zones units files timing
-        envelope escaping counters decisions addresses arrays captures errors
+        __main__ cli checks client daemon streams wire report fitting recordings model detection engine
+        methods features kernels compiling signals common errors
     """,
     "streamdet.daemon": """
-        server web controls silences lessons control_socket learning schedule alarms loading transport
-        notifications workers journal storage sisters plugins config health children channel locks metrics
-        logs loop systemd
+        server stand_in web controls silences lessons control_socket learning schedule alarms loading
+        transport notifications workers journal storage sisters plugins config readiness children
+        channel locks metrics logs loop systemd
     """,
 }
 
@@ -35,7 +32,7 @@ MODULES = {module_name(path): path for path in ROOT.rglob("*.py") if path != ROO
 
 
 def imported_by(path):
-    """Wherever the import stands: within a function or under TYPE_CHECKING too."""
+    """Wherever the import stands: within a function, under TYPE_CHECKING or in `import_module` too."""
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom):
             assert node.level == 0, f"{path} has a relative import, which this test cannot follow"
@@ -43,6 +40,8 @@ def imported_by(path):
             yield from (name if name in MODULES else node.module for name in names)
         elif isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
+            yield from (each.value for each in node.args if isinstance(each, ast.Constant))
 
 
 IMPORTS = {name: set(imported_by(path)) & MODULES.keys() for name, path in MODULES.items()}

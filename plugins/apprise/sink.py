@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
+from streamdet.common.decisions import SEVERITIES, Severity
 from streamdet.daemon.notifications import is_unwatched, notification
 from streamdet.daemon.plugins import IS_SILENCED, PAGES_URL
-from streamdet.decisions import SEVERITIES, Severity
 from streamdet.wire import AlarmEvent, Event, StateEvent
 
 from ..credentials import read_url

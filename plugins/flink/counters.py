@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from streamdet.counters import DECLARED, CounterMetric, Counts
+from streamdet.common.counters import DECLARED, CounterMetric, Counts
 
 RESTORES = CounterMetric("restores", "Streams rebuilt from Flink's state.")
 DAMAGED_SNAPSHOTS = CounterMetric("damaged_snapshots", "Streams that had to start afresh.")

@@ -20,7 +20,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 
 import msgspec
 
-from streamdet.counters import CounterMetric
+from streamdet.common.counters import CounterMetric
 from streamdet.daemon.logs import log
 from streamdet.daemon.metrics import TOTALS
 from streamdet.daemon.plugins import HAS_RULE

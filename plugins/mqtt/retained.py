@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from streamdet.decisions import DECISIONS
+from streamdet.common.decisions import DECISIONS
 from streamdet.wire import AlarmEvent, DecisionEvent, Event, StateEvent
 from streamdet.wire.events import severity_level
 

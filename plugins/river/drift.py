@@ -4,7 +4,7 @@ from typing import Any
 
 from river import base
 
-from streamdet.detector import Decision
+from streamdet.detection.detector import Decision
 
 from .monitor import Monitor, Observation
 

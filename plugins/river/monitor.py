@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 import streamdet
-from streamdet.arrays import Floats
-from streamdet.detector import Detector
+from streamdet.common.arrays import Floats
+from streamdet.detection.detector import Detector
 from streamdet.errors import FitError, InputError
 from streamdet.model import Model
-from streamdet.plant_clock import NEEDS_TIMES, with_times
-from streamdet.units import is_date, sample_count
-from streamdet.zones import zone_named
+from streamdet.signals.plant_clock import NEEDS_TIMES, with_times
+from streamdet.signals.units import is_date, sample_count
+from streamdet.signals.zones import zone_named
 
 Observation = float | Sequence[float] | Mapping[Any, Any]
 

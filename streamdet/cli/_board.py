@@ -11,11 +11,11 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from streamdet import wording
 from streamdet.cli._terminal import DECISION_STYLES
 from streamdet.client.board import Board, Row
-from streamdet.decisions import SEVERITIES
-from streamdet.escaping import printable
+from streamdet.common.decisions import SEVERITIES
+from streamdet.common.escaping import printable
+from streamdet.report import wording
 from streamdet.wire import AlarmEvent, DecisionEvent, Event
 from streamdet.wire.events import encode_with_topic, severity_level
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from streamdet.addresses import INGEST
+from streamdet.common.addresses import INGEST
 
 
 def _option(metavar: str, text: str, default: str | bool = False) -> Any:

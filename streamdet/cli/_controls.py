@@ -11,8 +11,8 @@ Note = Annotated[str, typer.Option(metavar="TEXT", help="Who and why, for the jo
 
 def control(state: Path | None, config: Path | None, ingest: str | None, **request: Any) -> None:
     """Send the daemon a `Request` with these fields, and print its answer."""
+    from streamdet.common.escaping import printable
     from streamdet.daemon.control_socket import Request, ask
     from streamdet.daemon.storage.folder import find_state
-    from streamdet.escaping import printable
 
     print(printable(ask(find_state(state, config, ingest), Request(**request))))

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 import msgspec
 
-from streamdet import units, wording
-from streamdet.alarms import Alarm
 from streamdet.cli._terminal import DECISION_STYLES, styled
-from streamdet.detector import Decision
-from streamdet.escaping import printable
+from streamdet.common.escaping import printable
+from streamdet.detection.alarms import Alarm
+from streamdet.detection.detector import Decision
 from streamdet.recordings import Chunk
+from streamdet.report import wording
+from streamdet.signals import units
 
 
 class _Line(msgspec.Struct, omit_defaults=True):

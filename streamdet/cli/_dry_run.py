@@ -12,8 +12,8 @@ from streamdet.daemon.config.reading import read_config
 from streamdet.daemon.config.schema import Config
 from streamdet.daemon.plugins import Source, create_plugin
 from streamdet.errors import InputError
-from streamdet.names import listed
 from streamdet.recordings.types import ReadOptions, RecordOptions
+from streamdet.signals.names import listed
 from streamdet.wire.codec import MAX_BYTES, Message, decode
 from streamdet.wire.payloads import PayloadReader, encoding_of
 

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.recordings import Layout, ReadOptions, Recording, read
 from streamdet.recordings.classes import Groups, Named, given_labels
 from streamdet.recordings.column_names import locate
 from streamdet.recordings.exclusion import Exclusion
-from streamdet.summary import Locate
-from streamdet.units import format_samples, format_time
+from streamdet.report.summary import Locate
+from streamdet.signals.units import format_samples, format_time
 
 
 def named_path(argument: str) -> tuple[str | None, Path]:

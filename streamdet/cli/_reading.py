@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from streamdet import units
 from streamdet.errors import InputError
+from streamdet.signals import units
 
 if TYPE_CHECKING:
     from streamdet.recordings import ReadOptions

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TextIO
 
-from streamdet.escaping import printable
+from streamdet.common.escaping import printable
 
 DECISION_STYLES = {"H0": "green", "H1": "bold red", "invalid": "yellow"}
 _SECONDS_BETWEEN_LINES = 3.0

@@ -60,10 +60,10 @@ def command(
 
     It first shows what the lesson would do. Lessons are kept in the daemon's state folder.
     """
-    from streamdet import units
     from streamdet.cli._terminal import print_table
     from streamdet.daemon.storage.folder import find_state
     from streamdet.errors import InputError
+    from streamdet.signals import units
 
     wishes = [option is not None for option in (normal, fault, export, undo)]
     if sum([*wishes, listing]) != 1 or (export and not alarms) or (alarms and (listing or undo is not None)):

@@ -38,7 +38,7 @@ def command(
     from streamdet.recordings import Reader
     from streamdet.recordings.replay import replay_with_times
     from streamdet.recordings.stretches import ShortStretches
-    from streamdet.units import format_samples
+    from streamdet.signals.units import format_samples
 
     fitted = streamdet.load(model)
     as_json = not sys.stdout.isatty() if as_json is None else as_json

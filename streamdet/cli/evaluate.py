@@ -64,12 +64,12 @@ def command(
     import streamdet
     from streamdet.cli._fitting import check_output
     from streamdet.cli._terminal import note, print_table, progress, say
-    from streamdet.evaluation import EvaluationInput, evaluate, tables
-    from streamdet.evaluation.caveats import caveats
-    from streamdet.evaluation.report import check_report, render
-    from streamdet.files import write_atomically
+    from streamdet.common.files import write_atomically
     from streamdet.recordings.span_lists import read_events
-    from streamdet.units import seconds
+    from streamdet.report.evaluation import EvaluationInput, evaluate, tables
+    from streamdet.report.evaluation.caveats import caveats
+    from streamdet.report.evaluation.report import check_report, render
+    from streamdet.signals.units import seconds
 
     paths = [model, *(compare or ())]
     distinct = len({path.name for path in paths}) == len(paths)

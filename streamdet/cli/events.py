@@ -38,9 +38,9 @@ def command(
     """
     import msgspec
 
-    from streamdet import units
     from streamdet.daemon.journal import iter_events, read_actions, read_events
     from streamdet.daemon.storage.folder import find_state
+    from streamdet.signals import units
 
     start = time.time() - units.seconds(since) if since else 0
     folder, as_json = find_state(state, config, ingest), as_json or not sys.stdout.isatty()
@@ -61,8 +61,9 @@ def command(
 
 def _print_table(entries: "Iterable[AlarmEvent | Action]", if_none: str) -> None:
     """Padded by hand, as a full journal would keep a table library busy for a minute."""
-    from streamdet import units, wording
-    from streamdet.escaping import printable
+    from streamdet.common.escaping import printable
+    from streamdet.report import wording
+    from streamdet.signals import units
     from streamdet.wire import AlarmEvent
 
     rows = [("time", "stream", "event", "severity", "id", "sample", "about")]

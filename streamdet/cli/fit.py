@@ -107,14 +107,14 @@ def command(
     import streamdet
     from streamdet.cli import _fitting
     from streamdet.cli._terminal import note, print_table, progress, show
-    from streamdet.files import check_replaceable
+    from streamdet.common.files import check_replaceable
     from streamdet.model import MAGIC
     from streamdet.recordings import check_baseline
     from streamdet.recordings.classes import sort_classes
     from streamdet.recordings.ranges import with_timed_samples
     from streamdet.recordings.stretches import window_for_captures
-    from streamdet.summary import describe
-    from streamdet.units import sample_count
+    from streamdet.report.summary import describe
+    from streamdet.signals.units import sample_count
 
     window = "cycle" if window == "auto" and (trigger or reading.cycle) else window
     cycle = reading.cycle or ("auto" if window == "cycle" and not trigger else None)

@@ -15,7 +15,7 @@ def command(
 
     import streamdet
     from streamdet.cli._terminal import print_table
-    from streamdet.summary import describe
+    from streamdet.report.summary import describe
 
     fitted = streamdet.load(model)
     if not as_json:

@@ -49,7 +49,7 @@ def command(
     from streamdet.cli._terminal import note, print_table, progress, say
     from streamdet.client.address import find_daemon
     from streamdet.client.recorder import Recorder, RecordOptions
-    from streamdet.units import seconds
+    from streamdet.signals.units import seconds
 
     address = find_daemon(config, ingest, publish, key, server_key)
     recorder = Recorder(

@@ -67,7 +67,7 @@ def command(
     from streamdet.cli._terminal import note, progress, say
     from streamdet.client.address import find_daemon
     from streamdet.client.playback import Playback, model_for, stream_name
-    from streamdet.units import format_samples, seconds
+    from streamdet.signals.units import format_samples, seconds
     from streamdet.wire.codec import check_name
 
     if dry_run or topic:

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from streamdet.addresses import INGEST, METRICS, PUBLISH
+from streamdet.common.addresses import INGEST, METRICS, PUBLISH
 
 
 def command(

@@ -34,7 +34,7 @@ def command(
     from streamdet.cli._terminal import say
     from streamdet.client.address import find_daemon
     from streamdet.client.board import follow
-    from streamdet.units import seconds
+    from streamdet.signals.units import seconds
 
     address = find_daemon(config, ingest, publish, key, server_key)
     events = follow(address, streams, alarms, count, seconds(duration) if duration else None, say)

@@ -12,15 +12,15 @@ from pathlib import Path
 import numpy as np
 
 import streamdet
-from streamdet import wording
-from streamdet.arrays import Floats
 from streamdet.client.address import Say
 from streamdet.client.board import Board
 from streamdet.client.pacing import Pacer
 from streamdet.client.simulation import CHANNELS, pump
+from streamdet.common.arrays import Floats
+from streamdet.common.files import write_atomically
 from streamdet.daemon.storage.folder import RunningDaemon, running_daemon
 from streamdet.errors import StreamdetError
-from streamdet.files import write_atomically
+from streamdet.report import wording
 from streamdet.wire import AlarmEvent, DecisionEvent, Event, Sender, Subscriber
 
 RATE = 500

@@ -6,7 +6,7 @@ import streamdet
 from streamdet.daemon.journal import Clip, load_clip, read_alarm
 from streamdet.daemon.lessons.past import Episode
 from streamdet.recordings import Writer
-from streamdet.units import format_samples
+from streamdet.signals.units import format_samples
 
 
 def _clips(folder: Path, alarm_id: str) -> list[Clip]:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 
 _STEP_SECONDS = 0.02
 

@@ -13,17 +13,17 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.arrays import Floats
 from streamdet.client.address import Address, Report, Say, await_daemon
 from streamdet.client.pacing import Pacer
+from streamdet.common.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.model import Model, load
-from streamdet.names import matchable
-from streamdet.plant_clock import period_of
 from streamdet.recordings import Chunk, Reader, ReadOptions
 from streamdet.recordings.ranges import filled_times
 from streamdet.recordings.serial_port import SerialReader
-from streamdet.units import is_date
+from streamdet.signals.names import matchable
+from streamdet.signals.plant_clock import period_of
+from streamdet.signals.units import is_date
 from streamdet.wire import DeliveryError, SamplesEvent, Sender, Subscriber
 from streamdet.wire.codec import MAX_NAME
 

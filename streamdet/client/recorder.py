@@ -15,11 +15,11 @@ import msgspec
 import numpy as np
 
 from streamdet.client.address import Address, Report, Say, advice
-from streamdet.client.stand_in import StandIn
+from streamdet.daemon.stand_in import StandIn
 from streamdet.errors import InputError
 from streamdet.recordings import Writer, check_baseline
 from streamdet.recordings.types import Tally
-from streamdet.units import format_samples, sample_count
+from streamdet.signals.units import format_samples, sample_count
 from streamdet.wire import SamplesEvent, Subscriber
 
 MAX_FILES = 200

@@ -5,7 +5,8 @@ from collections import deque
 
 from msgspec.structs import replace
 
-from streamdet.counters import CounterMetric
+from streamdet.common.counters import CounterMetric
+from streamdet.common.decisions import ALARM_KINDS
 from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.logs import log
 from streamdet.daemon.metrics import TOTALS
@@ -15,7 +16,6 @@ from streamdet.daemon.storage.records import StreamControls
 from streamdet.daemon.transport.outbox import AlarmOutbox
 from streamdet.daemon.transport.publisher import Publisher
 from streamdet.daemon.transport.runners import RunningPlugins
-from streamdet.decisions import ALARM_KINDS
 from streamdet.streams.counters import count_alarm
 from streamdet.wire.events import AlarmEvent, StateEvent, decode_event, encode_event
 

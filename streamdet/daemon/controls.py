@@ -9,17 +9,16 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
-from streamdet import units
-from streamdet.counters import CounterMetric
+from streamdet.common.counters import CounterMetric
 from streamdet.daemon import silences
 from streamdet.daemon.alarms import AlarmAnnouncer, AlarmGate
 from streamdet.daemon.control_socket import Request
-from streamdet.daemon.health import Health
 from streamdet.daemon.journal import read_alarm
 from streamdet.daemon.learning.registry import ModelRegistry
 from streamdet.daemon.logs import log_always
 from streamdet.daemon.loop import Loop
 from streamdet.daemon.metrics import TOTALS
+from streamdet.daemon.readiness import Readiness
 from streamdet.daemon.storage.changes import Changes
 from streamdet.daemon.storage.checkpointer import Checkpointer
 from streamdet.daemon.storage.database import RECENT_ALARMS, Stored
@@ -28,6 +27,7 @@ from streamdet.daemon.storage.records import Action, ActionName, Origin
 from streamdet.daemon.workers.commands import HandOverWindows, PublishStates, RestartBaseline, clocks
 from streamdet.daemon.workers.pool import Pool
 from streamdet.errors import InputError, StreamdetError
+from streamdet.signals import units
 from streamdet.wire.events import AlarmEvent
 
 _ACTIONS = CounterMetric("actions", "Uses of the controls, undoing included.", "action", get_args(ActionName))
@@ -46,7 +46,7 @@ class Controls:
         self,
         folder: Path | None,
         loop: Loop,
-        health: Health,
+        readiness: Readiness,
         pool: Pool,
         models: ModelRegistry,
         checkpointer: Checkpointer,
@@ -55,7 +55,7 @@ class Controls:
         histories: Histories,
     ) -> None:
         self.recent: deque[Action] = deque(maxlen=RECENT_ALARMS)
-        self._folder, self._loop, self._health, self._pool = folder, loop, health, pool
+        self._folder, self._loop, self._readiness, self._pool = folder, loop, readiness, pool
         self._models, self._checkpointer, self._gate, self._alarms = models, checkpointer, gate, alarms
         self._histories, self._last_lesson = histories, ""
 
@@ -144,7 +144,7 @@ class Controls:
         self._checkpointer.add(changes)
 
     def _apply(self, request: Request, origin: Origin, alarm: AlarmEvent | None) -> str:
-        if not self._health.ready:
+        if not self._readiness.ready:
             raise InputError("the daemon is starting or stopping: try again in a moment")
         assert request.action not in ("save_history", "load_lessons")
         stream, now = alarm.stream if alarm else request.target, time.time()

@@ -9,13 +9,13 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.daemon.storage.database import FILE, read_only
 from streamdet.daemon.storage.records import EXCERPT, Action, parse_row, unseal
 from streamdet.daemon.storage.schema import format_of
 from streamdet.errors import InputError, StorageError
 from streamdet.model import Model
-from streamdet.plant_clock import with_times
+from streamdet.signals.plant_clock import with_times
 from streamdet.streams.clips import clip_key
 from streamdet.wire.events import AlarmEvent
 

@@ -7,8 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from streamdet import units
-from streamdet.addresses import METRICS
+from streamdet.common.addresses import METRICS
 from streamdet.daemon.config.schema import Config, StreamRule
 from streamdet.daemon.sisters import Profile, profile_of
 from streamdet.daemon.storage.folder import state_folder
@@ -16,6 +15,7 @@ from streamdet.daemon.transport.access import Access, read_access
 from streamdet.daemon.transport.runners import Runners, create_runners
 from streamdet.errors import InputError
 from streamdet.model import Model, load
+from streamdet.signals import units
 
 
 class ModelFile(msgspec.Struct, frozen=True):

@@ -8,7 +8,7 @@ import time
 from collections import OrderedDict
 from datetime import UTC, datetime
 
-from streamdet.escaping import printable
+from streamdet.common.escaping import printable
 
 _logger = logging.getLogger("streamdet")
 _FORMAT_FOR_CHILDREN = "_STREAMDET_LOG_FORMAT"

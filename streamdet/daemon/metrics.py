@@ -6,7 +6,7 @@ from importlib.metadata import version
 from prometheus_client import CollectorRegistry, Gauge, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, Metric
 
-from streamdet.counters import DECLARED, Counts
+from streamdet.common.counters import DECLARED, Counts
 
 TOTALS: Counts = {}
 """This process's counts. Only one thread at a time may add to a series; for most, the serving loop."""

@@ -6,10 +6,10 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from streamdet import wording
+from streamdet.common.decisions import Severity
+from streamdet.common.escaping import printable
 from streamdet.daemon.workers.explanations import EXPLANATIONS
-from streamdet.decisions import Severity
-from streamdet.escaping import printable
+from streamdet.report import wording
 from streamdet.wire.events import AlarmEvent, DecisionEvent, Event, StaleReason, StateEvent
 
 # Within what starts a mention (@all), a link's address in Markdown, or an encoded word in a mail header.

@@ -11,9 +11,9 @@ from collections.abc import Callable, Collection
 from contextvars import ContextVar
 from typing import Any, Protocol, runtime_checkable
 
+from streamdet.common.registry import load_plugin
 from streamdet.daemon.config.schema import PluginConfig
 from streamdet.errors import InputError
-from streamdet.registry import load_plugin
 from streamdet.wire.events import Event, StateEvent
 
 SOURCE_IDENTITY = ContextVar("SOURCE_IDENTITY", default="")

@@ -13,19 +13,18 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from streamdet import units
-from streamdet.counters import CounterMetric
+from streamdet.common.counters import CounterMetric
 from streamdet.daemon import control_socket, logs, systemd
 from streamdet.daemon.alarms import AlarmAnnouncer, AlarmGate
 from streamdet.daemon.config.markers import changes_needing_restart
 from streamdet.daemon.config.schema import OFF, Config
 from streamdet.daemon.controls import Controls
-from streamdet.daemon.health import Health
 from streamdet.daemon.learning.registry import LearnedModels, ModelRegistry
 from streamdet.daemon.loading import load_config
 from streamdet.daemon.logs import log, log_always
 from streamdet.daemon.loop import Loop
 from streamdet.daemon.metrics import TOTALS
+from streamdet.daemon.readiness import Readiness
 from streamdet.daemon.schedule import CheckpointSchedule
 from streamdet.daemon.storage import folder
 from streamdet.daemon.storage.changes import Changes
@@ -47,6 +46,7 @@ from streamdet.daemon.workers.backlog import BATCH_BYTES
 from streamdet.daemon.workers.commands import FindStale, PublishStates, Reply, TapSamples, clocks
 from streamdet.daemon.workers.pool import Pool
 from streamdet.errors import StreamdetError
+from streamdet.signals import units
 from streamdet.streams.counters import RECEIVED, REJECTED
 from streamdet.wire.codec import MessageError
 
@@ -78,7 +78,7 @@ class Server:
         self._loaded = load_config(read_config())
         config = self._loaded.config
         logs.configure(config.log_format)
-        self._health = Health()
+        self._readiness = Readiness()
         self._stopping = self._has_room = False
         self._takes_senders = True
 
@@ -114,7 +114,7 @@ class Server:
         self._controls = Controls(
             self._folder,
             loop,
-            self._health,
+            self._readiness,
             self._pool,
             self._models,
             self._checkpointer,
@@ -125,7 +125,7 @@ class Server:
 
         self._reporter = Reporter(
             loop,
-            self._health,
+            self._readiness,
             self._pool,
             self._checkpointer,
             self._alarms,
@@ -183,7 +183,7 @@ class Server:
         # What exists now lives as long as the daemon, and walking it would cost a pause of many windows.
         gc.collect()
         gc.freeze()
-        self._health.ready = True
+        self._readiness.ready = True
         ingest, publish = self._endpoints.ingest_at, self._endpoints.publish_at
         http = self._http.url if self._http else None
         if self._folder:
@@ -210,7 +210,7 @@ class Server:
     def _turn(self) -> None:
         max_bytes = BATCH_BYTES if self._stopping else self._loaded.config.limits.queue_bytes
         # While the socket is not read, ZeroMQ holds the senders back.
-        self._has_room = self._health.ready and self._pool.wants_more(max_bytes)
+        self._has_room = self._readiness.ready and self._pool.wants_more(max_bytes)
         if self._has_room and self._takes_senders:
             self._loop.watch(self._endpoints.ingest, self._read_ingest)
         else:
@@ -218,7 +218,7 @@ class Server:
         self._loop.turn(wait=not self._pool.can_dispatch)
         self._pool.dispatch()
         if not self._ingest.has_more and self._pool.idle:
-            self._health.behind_since = None
+            self._readiness.behind_since = None
 
     def _read_ingest(self) -> None:
         if frames := self._ingest.read(self._pool.batch_messages):
@@ -236,7 +236,7 @@ class Server:
 
     def _enqueue(self, frames: list[bytes]) -> None:
         arrived = time.monotonic()
-        self._health.behind_since = self._health.behind_since or arrived
+        self._readiness.behind_since = self._readiness.behind_since or arrived
         RECEIVED.add(TOTALS, amount=len(frames))
         self._pool.add(frames, arrived)
 
@@ -287,7 +287,7 @@ class Server:
         systemd.notify("WATCHDOG=1")
         self._pool.supervise()
         self._note_deliveries()
-        if self._health.ready:
+        if self._readiness.ready:
             self._controls.end_due_silences()
             self._controls.follow_lessons()
             self._checkpointer.add(Changes(trends=self._trends.due(), history=self._histories.due()))
@@ -329,18 +329,18 @@ class Server:
                 )
             learned = self._models.read_learned(loaded.config)
         except (StreamdetError, OSError) as error:
-            self._health.reload_error = str(error)
+            self._readiness.reload_error = str(error)
             _RELOADS.add(TOTALS, "failed")
             log_always(logging.ERROR, "reload_failed", f"{error}; keeping the old config and models")
         else:
-            self._loaded, self._health.reload_error = loaded, None
+            self._loaded, self._readiness.reload_error = loaded, None
             logs.configure(loaded.config.log_format)
             self._apply(learned)
             self._expect()
             self._checkpoints.every(units.seconds(loaded.config.checkpoint_every))
             _RELOADS.add(TOTALS, "ok")
             log_always(logging.INFO, "reloaded", "the config and models are in force")
-        if self._health.ready:
+        if self._readiness.ready:
             systemd.notify("READY=1")
 
     def _ask_to_stop(self) -> None:
@@ -352,7 +352,7 @@ class Server:
         plugins, pool, has_input = self._plugins, self._pool, self._endpoints.has_input
         plugins.stop_sources()
         is_whole = self._run_until(
-            lambda: self._health.ready and pool.idle and not has_input(10), _READING_SECONDS
+            lambda: self._readiness.ready and pool.idle and not has_input(10), _READING_SECONDS
         )
         self._takes_senders = False
         if plugins.has_sources:
@@ -360,8 +360,8 @@ class Server:
                 lambda: plugins.sources_have_finished and pool.idle, FINISHING_SECONDS
             )
             is_whole = has_finished and not has_input(0)
-        if self._health.ready:
-            self._health.ready = False
+        if self._readiness.ready:
+            self._readiness.ready = False
             self._run_until(lambda: pool.idle, _DECIDING_SECONDS)
             if left := pool.abandon():
                 text = (

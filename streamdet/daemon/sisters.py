@@ -6,8 +6,8 @@ from statistics import NormalDist
 import msgspec
 import numpy as np
 
-from streamdet.alarms import WARNING
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.engine.alarm_rule import WARNING
 from streamdet.model import Model
 
 _FEWEST = 3  # Of two that differ, either may be the odd one.

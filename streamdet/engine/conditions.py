@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.compiling.jit import inlined, jitable
+from streamdet.compiling.simd import as_table
 from streamdet.engine import response
 from streamdet.engine.layout import INPUT, LEVEL, PROCESS_ENERGY, RELATION, VIBRATION_ENERGY
 from streamdet.engine.response import DISTANCE, DOUBT, SCATTER, TREND, UNFAMILIAR_FROM
-from streamdet.jit import inlined, jitable
 from streamdet.methods.base import Record
-from streamdet.simd import as_table
 
 _WILDEST = 1e12  # a doubt, or a distance, whose square is still a number wherever it is used
 _UNFORESEEN = 4.0  # the doubt of a band's log energy halfway to unfamiliar: a tone may have moved into it

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from msgspec.structs import asdict
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.compiling.jit import jitable
+from streamdet.compiling.routine import Routine
 from streamdet.engine.layout import COMPILER, record_type
 from streamdet.engine.sensors import MISSING_SHARE
+from streamdet.engine.spec import Trigger
 from streamdet.features.cycle import HIGH, LOW, MEAN, PROFILE, SEGMENTS
-from streamdet.jit import jitable
-from streamdet.jit.routine import Routine
-from streamdet.spec import Trigger
 
 _FAR_READING = 1e100  # No sensor reads so high, and sums of larger values could overflow.
 # `length` counts the samples of the open cycle, `calm` the last ones that were back at rest, and `unknown`

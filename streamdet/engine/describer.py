@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
+from streamdet.compiling.routine import Routine
+from streamdet.compiling.simd import OCTET, as_values, each
 from streamdet.engine.frames import FRAMES_AT, STARTS, cut
 from streamdet.engine.layout import COMPILER, FRAMES, aligned, frames_layout, work_size
 from streamdet.engine.rows import describe, frame_start, live_frames
 from streamdet.engine.sensors import SENSOR
-from streamdet.jit.routine import Routine
-from streamdet.simd import OCTET, as_values, each
-from streamdet.spec import Frames, first_columns
+from streamdet.engine.spec import Frames, first_columns
 
 _UNCOMPILED_WORK = 2**19  # float64 values: NumPy takes as many frames at once as fit in this
 

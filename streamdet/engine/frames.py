@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.compiling.elementary import clipped, fill, total
+from streamdet.compiling.jit import jitable
+from streamdet.compiling.simd import as_table, as_values, each, gathered, has_nan, indices, inner, zero
 from streamdet.engine.sensors import OVERDRIVEN
-from streamdet.jit import jitable
 from streamdet.methods.base import Record
-from streamdet.simd import as_table, as_values, each, gathered, has_nan, indices, inner, zero
-from streamdet.simd.functions import clipped, fill, total
 
 # The work space begins with two values: where each frame starts, and 1 if it is usable. Then come the frames.
 STARTS, USABLE, FRAMES_AT = range(3)

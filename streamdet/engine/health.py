@@ -7,16 +7,16 @@ cannot produce it. Any other counts only once a second window has shown it too.
 import math
 from typing import Any
 
-from streamdet.alarms import CALM_WINDOWS
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.compiling.elementary import FAR
+from streamdet.compiling.jit import inlined, jitable
+from streamdet.compiling.simd import OCTET, as_table
+from streamdet.engine.alarm_rule import CALM_WINDOWS
 from streamdet.engine.conditions import tables_in, write_expected
 from streamdet.engine.response import DOUBT, KNEE, LEVEL, SCATTER
 from streamdet.engine.rows import live_frames
 from streamdet.features.base import SPECTRAL
-from streamdet.jit import inlined, jitable
 from streamdet.methods.base import Record
-from streamdet.simd import OCTET, as_table
-from streamdet.simd.functions import FAR
 
 # In the log of a variance. Part of any wider tolerance is loudness that the baseline showed.
 _USUAL = 0.5

@@ -7,18 +7,18 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamdet.alarms import ALARM_FIELDS, alarm_settings
-from streamdet.arrays import LARGEST, Floats, Singles
-from streamdet.decisions import REASONS
+from streamdet.common.arrays import LARGEST, Floats, Singles
+from streamdet.common.decisions import REASONS
+from streamdet.compiling.simd import LANES, OCTET
+from streamdet.engine.alarm_rule import ALARM_FIELDS, alarm_settings
 from streamdet.engine.response import tables_of
+from streamdet.engine.spec import Frames, Regime, Response, Spec, View, first_columns
 from streamdet.features import feature_code, feature_named
 from streamdet.features.rhythm import RHYTHM
 from streamdet.kernels.definitions import kernel_code
 from streamdet.kernels.sums import blocked
 from streamdet.methods import METHODS
 from streamdet.methods.wasserstein import LOSSES
-from streamdet.simd import LANES, OCTET
-from streamdet.spec import Frames, Regime, Response, Spec, View, first_columns
 
 COMPILER = "streamdet.engine.warm"  # the program that compiles the engine's routines
 # Kinds of column, by how they are doubted where inputs lie beyond their recorded range.

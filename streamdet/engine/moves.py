@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-from streamdet.arrays import Floats
-from streamdet.engine.balls import doubted
-from streamdet.jit import jitable
+from streamdet.common.arrays import Floats
+from streamdet.compiling.elementary import FAR
+from streamdet.compiling.jit import jitable
+from streamdet.engine.nearest import doubted
 from streamdet.methods.base import Record
-from streamdet.simd.functions import FAR
 
 GROWTH = 2.0  # the factor by which a column may outgrow what was told of it, and still be the same change
 

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdet.arrays import Floats
-from streamdet.jit import inlined, jitable
-from streamdet.plant_clock import PlantClock
-from streamdet.simd import each, how_many, indices
-from streamdet.spec import Response
+from streamdet.common.arrays import Floats
+from streamdet.compiling.jit import inlined, jitable
+from streamdet.compiling.simd import each, how_many, indices
+from streamdet.engine.spec import Response
+from streamdet.signals.plant_clock import PlantClock
 
 UNFAMILIAR_FROM = 0.2
 """The distance beyond the boxes, in recorded ranges, from which a window cannot be H0. Without inputs, a

@@ -7,11 +7,10 @@ the rows that are usable and within the window.
 from typing import Any
 
 from streamdet import features
-from streamdet.arrays import Floats
-from streamdet.engine.frames import FRAMES_AT, STARTS, USABLE, cut
-from streamdet.jit import inlined, jitable
-from streamdet.methods.base import Record
-from streamdet.simd import (
+from streamdet.common.arrays import Floats
+from streamdet.compiling.elementary import fill, log
+from streamdet.compiling.jit import inlined, jitable
+from streamdet.compiling.simd import (
     OCTET,
     Values,
     across,
@@ -22,7 +21,8 @@ from streamdet.simd import (
     where_positive,
     zero,
 )
-from streamdet.simd.functions import fill, log
+from streamdet.engine.frames import FRAMES_AT, STARTS, USABLE, cut
+from streamdet.methods.base import Record
 
 _FIRST_PLUGIN = len(features.BUILT_IN)
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.compiling.jit import inlined, jitable
+from streamdet.compiling.simd import bits_of, each, indices
 from streamdet.engine.layout import record_type
 from streamdet.engine.response import calendar_of
-from streamdet.jit import inlined, jitable
 from streamdet.methods.base import Record
-from streamdet.simd import bits_of, each, indices
 
 # A channel's `fault` is a place in `decisions.REASONS`, counted from 1.
 MISSING, FROZEN, UNKNOWN_SYMBOL, CLIPPED, REPEATING = range(1, 6)

@@ -8,13 +8,10 @@ subtracted, and a window's sums are added in the rows' order: the result depends
 import math
 
 from streamdet import methods
-from streamdet.arrays import Floats, Singles
-from streamdet.engine.layout import SLOT_LINES
-from streamdet.engine.rows import first_new_frame, live_frames
-from streamdet.jit import inlined
-from streamdet.kernels.sums import NORM_FACTOR, credit_slots
-from streamdet.methods.base import Record
-from streamdet.simd import (
+from streamdet.common.arrays import Floats, Singles
+from streamdet.compiling.elementary import EXP2_SCALE, clipped, fill
+from streamdet.compiling.jit import inlined
+from streamdet.compiling.simd import (
     LANES,
     OCTET,
     added,
@@ -28,7 +25,10 @@ from streamdet.simd import (
     where_positive,
     zero,
 )
-from streamdet.simd.functions import EXP2_SCALE, clipped, fill
+from streamdet.engine.layout import SLOT_LINES
+from streamdet.engine.rows import first_new_frame, live_frames
+from streamdet.kernels.sums import NORM_FACTOR, credit_slots
+from streamdet.methods.base import Record
 
 # The lines of a view's sums, each with a place for every slot.
 _USABLE, _LATER, _FIRST, _SECOND = range(SLOT_LINES)

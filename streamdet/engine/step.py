@@ -10,7 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.alarms import (
+from streamdet.common.arrays import LARGEST, Floats, Singles
+from streamdet.compiling.jit import inlined, jitable
+from streamdet.compiling.routine import Routine
+from streamdet.engine.alarm_rule import (
     BAD_DATA,
     CHANGE,
     HARMLESS,
@@ -21,12 +24,11 @@ from streamdet.alarms import (
     WORSE,
     update_alarms,
 )
-from streamdet.arrays import LARGEST, Floats, Singles
-from streamdet.engine.balls import find_nearest, operating_point, score_regime
 from streamdet.engine.conditions import explain, has_faulty_input
 from streamdet.engine.health import confirmed_harm, note_levels, note_loudness, note_residuals
 from streamdet.engine.layout import COMPILER, FRAMES, MARK, REGIME, RULE, STATE, VERDICT, VIEW
 from streamdet.engine.moves import write_moves
+from streamdet.engine.nearest import find_nearest, operating_point, score_regime
 from streamdet.engine.response import UNFAMILIAR_FROM
 from streamdet.engine.rows import update_rows, write_variances
 from streamdet.engine.sensors import (
@@ -38,8 +40,6 @@ from streamdet.engine.sensors import (
     faint_channel,
     take,
 )
-from streamdet.jit import inlined, jitable
-from streamdet.jit.routine import Routine
 from streamdet.methods import finite
 from streamdet.methods.base import Record
 

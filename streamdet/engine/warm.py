@@ -4,11 +4,10 @@ import contextlib
 import os
 import sys
 
-from streamdet import jit
+from streamdet.compiling import background, jit
 from streamdet.engine.cycles import SCAN, WRITE_PROFILE
 from streamdet.engine.describer import ROWS
 from streamdet.engine.step import ADVANCE
-from streamdet.jit import background
 
 _ROUTINES = (ADVANCE, ROWS, WRITE_PROFILE, SCAN)
 _NICENESS = 5  # On a single core, the compiler then takes a quarter of the time that deciding could use.

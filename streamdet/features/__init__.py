@@ -4,11 +4,11 @@ import functools
 
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.common.registry import declared, guarded, load_plugin
+from streamdet.compiling.jit import in_python, switch
+from streamdet.compiling.simd import Values
 from streamdet.features.base import Feature, FeaturePlugin
-from streamdet.jit import in_python, switch
-from streamdet.registry import declared, guarded, load_plugin
-from streamdet.simd import Values
 
 __all__ = ["BUILT_IN", "Feature", "FeaturePlugin", "automatic", "feature_named"]
 

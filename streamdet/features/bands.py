@@ -4,11 +4,11 @@ import functools
 
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.compiling.elementary import mean, total
+from streamdet.compiling.jit import inlined, jitable
+from streamdet.compiling.simd import Values, each, indices, inner, zero
 from streamdet.features.base import SPECTRAL, Feature, per_channel, quarter
-from streamdet.jit import inlined, jitable
-from streamdet.simd import Values, each, indices, inner, zero
-from streamdet.simd.functions import mean, total
 
 
 @jitable

@@ -6,8 +6,8 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
-from streamdet.simd import Values
+from streamdet.common.arrays import Floats, Integers
+from streamdet.compiling.simd import Values
 
 # Channels are scaled to a variance near 1 within a frame. A frame this much quieter has no shape to speak of.
 QUIET = 1e-4
@@ -34,7 +34,7 @@ class Feature(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     meaning: str = "its pattern"  # what has changed when its view has, for an alarm's findings
     # describe(frame, table, work, out) writes the row of `frame`, which is channels × span and must not be
-    # changed, to `out`. All but `table` hold values of `streamdet.simd`, so one call describes many frames.
+    # changed, to `out`. All but `table` hold values of `simd`, so one call describes many frames.
     # A channel with a sensor fault is NaN throughout, and so are its columns.
     describe: Callable[[Values, Floats, Values, Values], None]
     span: Callable[[int], int]  # the samples in a frame, given the window

@@ -4,11 +4,11 @@ It tells a window that is loud in part, as at a start, from one that is a little
 other features average to the same.
 """
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.compiling.elementary import log, variance
+from streamdet.compiling.jit import jitable
+from streamdet.compiling.simd import Values, magnitude, sqrt, zero
 from streamdet.features.base import QUIET, Feature, per_channel
-from streamdet.jit import jitable
-from streamdet.simd import Values, magnitude, sqrt, zero
-from streamdet.simd.functions import log, variance
 
 _PARTS = 4
 

@@ -1,10 +1,10 @@
 """Coupling: how channels move together, and which leads. It sees a changed orbit or a broken link."""
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.compiling.elementary import centre, dot
+from streamdet.compiling.jit import jitable
+from streamdet.compiling.simd import Values, sqrt
 from streamdet.features.base import QUIET, SPECTRAL, Feature, quarter
-from streamdet.jit import jitable
-from streamdet.simd import Values, sqrt
-from streamdet.simd.functions import centre, dot
 
 _REACH = 3  # Each channel is paired with this many of the next, so the cost is linear in their number.
 

@@ -8,10 +8,10 @@ makes it.
 from collections.abc import Callable
 from typing import Any
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.compiling.jit import inlined, jitable
+from streamdet.compiling.simd import Value, Values, added, each, magnitude, zero
 from streamdet.features.base import Feature, per_channel
-from streamdet.jit import inlined, jitable
-from streamdet.simd import Value, Values, added, each, magnitude, zero
 
 SEGMENTS = 20
 PROFILE = 3 * SEGMENTS

@@ -1,10 +1,10 @@
 """Energy: how much a channel moves, and how fast. It sees imbalance, looseness and a stop."""
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.compiling.elementary import variance
+from streamdet.compiling.jit import jitable
+from streamdet.compiling.simd import Values, added, each, zero
 from streamdet.features.base import Feature, per_channel, quarter
-from streamdet.jit import jitable
-from streamdet.simd import Values, added, each, zero
-from streamdet.simd.functions import variance
 
 
 @jitable

@@ -1,10 +1,10 @@
 """Intensity: the bands of a three-axis sensor's magnitude, which stay the same when the sensor is turned."""
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.compiling.jit import jitable
+from streamdet.compiling.simd import Values, each, sqrt
 from streamdet.features.bands import BANDS, band_energies
 from streamdet.features.base import Feature
-from streamdet.jit import jitable
-from streamdet.simd import Values, each, sqrt
 
 
 def _columns(channels: int, span: int) -> list[tuple[int, ...]]:

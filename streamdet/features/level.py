@@ -1,10 +1,10 @@
 """Level: where a channel sits. It sees offsets, tilt, and process values that move."""
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.compiling.elementary import mean
+from streamdet.compiling.jit import jitable
+from streamdet.compiling.simd import Values
 from streamdet.features.base import Feature, per_channel, short_quarter
-from streamdet.jit import jitable
-from streamdet.simd import Values
-from streamdet.simd.functions import mean
 
 
 @jitable

@@ -7,11 +7,11 @@ those stand among the channels, so the cost grows with the number of channels an
 
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
+from streamdet.compiling.elementary import mean, variance
+from streamdet.compiling.jit import jitable
+from streamdet.compiling.simd import Values, each
 from streamdet.features.base import Feature, per_channel, short_quarter
-from streamdet.jit import jitable
-from streamdet.simd import Values, each
-from streamdet.simd.functions import mean, variance
 
 _MOST_INPUTS = 24  # a budget
 _SAMPLES_PER_INPUT = 20  # New samples' residuals then have at most a tenth more variance than the baseline's.

@@ -4,11 +4,11 @@ import functools
 
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.compiling.elementary import centre, dot
+from streamdet.compiling.jit import jitable
+from streamdet.compiling.simd import Values, each, zero
 from streamdet.features.base import QUIET, SPECTRAL, Feature
-from streamdet.jit import jitable
-from streamdet.simd import Values, each, zero
-from streamdet.simd.functions import centre, dot
 
 
 @functools.cache

@@ -1,9 +1,9 @@
 """Features whose rows are the samples themselves, or nearly: one row for every sample."""
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.compiling.jit import jitable
+from streamdet.compiling.simd import Values, added, each, indices, sqrt, zero
 from streamdet.features.base import Feature, per_channel
-from streamdet.jit import jitable
-from streamdet.simd import Values, added, each, indices, sqrt, zero
 
 _TAPS = 4
 

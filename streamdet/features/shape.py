@@ -1,10 +1,10 @@
 """Shape: skewness and kurtosis. It sees impacts, clipping and a lopsided stroke."""
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.compiling.elementary import centre, log
+from streamdet.compiling.jit import inlined, jitable
+from streamdet.compiling.simd import Value, Values, added, each, sqrt, zero
 from streamdet.features.base import QUIET, Feature, per_channel, quarter
-from streamdet.jit import inlined, jitable
-from streamdet.simd import Value, Values, added, each, sqrt, zero
-from streamdet.simd.functions import centre, log
 
 
 @inlined

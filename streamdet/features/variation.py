@@ -1,9 +1,9 @@
 """Variation: a channel's variance over the whole window, which sees a brief burst and a slow swing."""
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.compiling.jit import jitable
+from streamdet.compiling.simd import Values, added, each, zero
 from streamdet.features.base import Feature, per_channel
-from streamdet.jit import jitable
-from streamdet.simd import Values, added, each, zero
 
 
 @jitable

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.fitting import constants
 
 LEAST_SIZE = 1e-3  # of a scaled column, so that one which never moved can still be divided by

@@ -6,7 +6,7 @@ import math
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
 from streamdet.fitting import averages, constants
 from streamdet.fitting.describing import Windows
 from streamdet.fitting.scoring import folds

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.engine.spec import Class, Spec
 from streamdet.fitting import averages, reporting
 from streamdet.fitting.classes import Recordings, baseline_of
 from streamdet.fitting.cycles.hints import cycle_hints
@@ -13,9 +14,8 @@ from streamdet.fitting.describing import Columns, probed_samples
 from streamdet.fitting.inputs.hints import hints
 from streamdet.fitting.options import Options
 from streamdet.fitting.reporting import Fitted
-from streamdet.memory import Memory, packed
 from streamdet.model import Contents
-from streamdet.spec import Class, Spec
+from streamdet.model.memory import Memory, packed
 
 
 def is_pair(classes: list[Recordings], options: Options) -> bool:

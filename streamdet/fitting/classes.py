@@ -7,12 +7,12 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
 from streamdet.engine.response import with_calendar
+from streamdet.engine.spec import Response
 from streamdet.errors import InputError
-from streamdet.samples import MAX_CHANNELS, as_numbers, column_names, separate_recordings
-from streamdet.spec import Response
-from streamdet.units import is_date
+from streamdet.signals.samples import MAX_CHANNELS, as_numbers, column_names, separate_recordings
+from streamdet.signals.units import is_date
 
 
 def _end_to_end(arrays: Sequence[Floats]) -> Floats:

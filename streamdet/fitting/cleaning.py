@@ -5,7 +5,7 @@ from collections.abc import Callable
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.fitting import constants
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.cycles.products import sort_cycles

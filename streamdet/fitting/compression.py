@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.fitting import constants
 from streamdet.fitting.options import Options
 from streamdet.fitting.scoring import means_within

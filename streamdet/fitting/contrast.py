@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.engine.spec import fixed_regime
 from streamdet.errors import FitError, InputError
 from streamdet.fitting import constants, thresholds
 from streamdet.fitting.classes import Recordings
@@ -17,7 +18,6 @@ from streamdet.fitting.scaling import Placed, Rows, choose_scaling, sample_rows
 from streamdet.fitting.scoring import folds, score_windows
 from streamdet.kernels import definitions
 from streamdet.methods import METHODS
-from streamdet.spec import fixed_regime
 
 BothRows = tuple[Rows, Rows]
 _POINT = 0.01  # Errors are reported in percent, and a smaller gain is not worth a slower test.

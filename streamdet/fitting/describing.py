@@ -8,19 +8,19 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
 from streamdet.engine.describer import Describer, window_starts
 from streamdet.engine.sensors import MISSING_SHARE
+from streamdet.engine.spec import Frames, Response, View, first_columns
 from streamdet.errors import FitError
 from streamdet.features import feature_named
 from streamdet.features.cycle import CURVE, DURATION, PEAKS
 from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.options import Options
-from streamdet.memory import spread_evenly
 from streamdet.methods.base import Reference
-from streamdet.spec import Frames, Response, View, first_columns
-from streamdet.units import format_samples
+from streamdet.model.memory import spread_evenly
+from streamdet.signals.units import format_samples
 
 
 class ViewColumns(msgspec.Struct, frozen=True):

@@ -7,6 +7,7 @@ from typing import Any, get_args
 import numpy as np
 from msgspec.structs import replace
 
+from streamdet.engine.spec import MAX_WINDOW_VALUES, Loss, Spec
 from streamdet.errors import FitError, InputError
 from streamdet.features.cycle import NAMES_OF_CYCLES, PROFILE
 from streamdet.fitting import mechanics, options
@@ -21,15 +22,14 @@ from streamdet.fitting.teaching.examples import Examples
 from streamdet.fitting.teaching.lessons import teach
 from streamdet.fitting.two_class import build_two_classes
 from streamdet.fitting.window import choose_window
-from streamdet.frames import unpack_frames
 from streamdet.kernels import definitions
 from streamdet.methods import METHODS
 from streamdet.model import Contents, Model, Settings
+from streamdet.recordings.dataframes import unpack_frames
 from streamdet.recordings.exclusion import Exclusion
-from streamdet.samples import MAX_RATE, as_numbers, as_rows
-from streamdet.spec import MAX_WINDOW_VALUES, Loss, Spec
-from streamdet.units import sample_count
-from streamdet.zones import zone_named
+from streamdet.signals.samples import MAX_RATE, as_numbers, as_rows
+from streamdet.signals.units import sample_count
+from streamdet.signals.zones import zone_named
 
 
 def _builder(classes: list[Recordings], options: Options) -> Callable[..., Contents[Spec]]:

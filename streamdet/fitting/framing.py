@@ -6,8 +6,9 @@ import math
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
 from streamdet.engine.describer import Describer
+from streamdet.engine.spec import Frames, first_columns
 from streamdet.errors import FitError
 from streamdet.features import Feature, feature_named
 from streamdet.features.cycle import DURATION, OF_CHANNELS
@@ -16,7 +17,6 @@ from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import Columns, samples_of
 from streamdet.fitting.options import Options
-from streamdet.spec import Frames, first_columns
 
 
 class _Channels(msgspec.Struct, frozen=True):

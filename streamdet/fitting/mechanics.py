@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from streamdet.detection.findings.velocity import LOWEST, velocities
+from streamdet.engine.spec import Acceleration, Shaft, Spec
 from streamdet.errors import InputError
-from streamdet.findings.velocity import LOWEST, velocities
 from streamdet.fitting import constants, options
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import probed_samples
-from streamdet.measures import acceleration_unit, named_acceleration, named_speed
-from streamdet.names import split_unit
-from streamdet.spec import Acceleration, Shaft, Spec
+from streamdet.signals.measures import acceleration_unit, named_acceleration, named_speed
+from streamdet.signals.names import split_unit
 
 
 def shaft_of(

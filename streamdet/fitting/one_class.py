@@ -6,7 +6,8 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.engine.spec import Cusum, Regime, Spec
 from streamdet.fitting import constants, reporting, sequential
 from streamdet.fitting.balls import Balls, largest_balls, step_noise
 from streamdet.fitting.building import contents_of, spec_of
@@ -22,7 +23,6 @@ from streamdet.fitting.spectra import normal_spectra
 from streamdet.fitting.tolerances import find_tolerances, least_change
 from streamdet.fitting.views import fit_views, is_wide, scales_of
 from streamdet.model import Contents
-from streamdet.spec import Cusum, Regime, Spec
 
 
 def common_unit(cleaned: list[Cleaned], options: Options) -> Floats:

@@ -9,13 +9,13 @@ import msgspec
 import numpy as np
 
 from streamdet import features
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.engine.spec import Loss
 from streamdet.errors import InputError
 from streamdet.features.cycle import NAMES_OF_CYCLES
 from streamdet.fitting.constants import MOST_INPUTS
 from streamdet.model import Settings
-from streamdet.names import find, listed
-from streamdet.spec import Loss
+from streamdet.signals.names import find, listed
 
 Progress = Callable[[str, float], None]
 

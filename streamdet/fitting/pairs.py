@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.errors import FitError
 from streamdet.fitting.compression import compress
 from streamdet.fitting.options import Options

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from streamdet.engine.spec import Cusum, Regime, Spec, fixed_regime
 from streamdet.errors import InputError
 from streamdet.fitting import constants, reporting, sequential
 from streamdet.fitting.building import contents_of, is_pair, spec_of
@@ -20,7 +21,6 @@ from streamdet.fitting.sensors import frozen_after
 from streamdet.methods import METHODS
 from streamdet.methods.neyman_pearson import published_threshold
 from streamdet.model import Contents
-from streamdet.spec import Cusum, Regime, Spec, fixed_regime
 
 
 def one_ball(

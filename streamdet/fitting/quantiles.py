@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 
 # Values of ln F, close together where the density can be narrow, and far enough out for any tail.
 _LOGS = 0.05 * np.sinh(np.linspace(8.5, -8.5, 8192))

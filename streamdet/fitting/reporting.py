@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.engine.describer import window_starts
+from streamdet.engine.spec import Regime, Spec
 from streamdet.fitting import averages, constants
 from streamdet.fitting.balls import Balls
 from streamdet.fitting.classes import Recordings
@@ -19,8 +20,7 @@ from streamdet.fitting.options import Options
 from streamdet.fitting.quantiles import t_quantile
 from streamdet.fitting.sensitivity import sensitivity
 from streamdet.methods import METHODS
-from streamdet.spec import Regime, Spec
-from streamdet.units import format_samples
+from streamdet.signals.units import format_samples
 
 _ERRORS = (0.1, 0.01, 0.001)
 _PER_VIEW = ("feature", "channels", "rows", "reference", "test", "class", "weight")

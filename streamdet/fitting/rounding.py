@@ -8,14 +8,14 @@ from statistics import NormalDist
 
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.engine.response import Sheet
 from streamdet.engine.sensors import off_grid
 from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import Columns, Windows, describe
 from streamdet.fitting.options import Options
-from streamdet.memory import spread_evenly
+from streamdet.model.memory import spread_evenly
 
 
 def rounded(samples: Floats, step: float) -> Floats:

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
 from streamdet.engine.describer import Describer
+from streamdet.engine.spec import Frames, View
 from streamdet.errors import FitError
 from streamdet.features import Feature, feature_named
 from streamdet.fitting import constants
@@ -18,7 +19,6 @@ from streamdet.fitting.describing import Columns, ViewColumns, Windows
 from streamdet.fitting.options import Options
 from streamdet.kernels.definitions import squared_distances
 from streamdet.methods.base import Reference
-from streamdet.spec import Frames, View
 
 _PROBED = 200  # rows whose distances give the median
 Placed = tuple[View, Floats, Floats]  # a view, with the centre and the scale of its columns

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
+from streamdet.compiling.elementary import FAR
 from streamdet.engine.layout import view_layout
+from streamdet.engine.spec import View
 from streamdet.errors import FitError
 from streamdet.kernels.means import Points, kernel_means, own_means, own_sums
 from streamdet.kernels.sums import NORM_FACTOR
 from streamdet.methods import METHODS
 from streamdet.methods.base import Reference
-from streamdet.simd.functions import FAR
-from streamdet.spec import View
 
 _PAIRS_AT_ONCE = 2**16  # of a row and a reference point, so that their arrays stay in the cache
 

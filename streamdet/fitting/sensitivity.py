@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.arrays import Floats, Integers
-from streamdet.detector import Detector, Program
+from streamdet.common.arrays import Floats, Integers
+from streamdet.detection.detector import Detector, Program
+from streamdet.engine.spec import Regime, Spec, first_columns
 from streamdet.features import feature_named
 from streamdet.features.cycle import DURATION
 from streamdet.fitting import constants
 from streamdet.fitting.balls import Balls
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import samples_of
-from streamdet.memory import spread_evenly
-from streamdet.plant_clock import with_times
-from streamdet.spec import Regime, Spec, first_columns
+from streamdet.model.memory import spread_evenly
+from streamdet.signals.plant_clock import with_times
 
 # The sizes that are tried, about a fifth apart: gains over 1, and shifts in ranges of the channel.
 GAINS = np.geomspace(0.02, 100, 47)

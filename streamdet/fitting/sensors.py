@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
 from streamdet.engine.sensors import MISSING_SHARE
+from streamdet.engine.spec import Faint, SensorLimits, Spec
 from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings, baseline_of
 from streamdet.fitting.describing import probed_samples, samples_of
 from streamdet.fitting.options import Options
 from streamdet.fitting.rounding import rounded
-from streamdet.spec import Faint, SensorLimits, Spec
 
 PROCESS_RATE = 2.0  # Hz: no machine turns so slowly that this would sample its vibration
 _DIGESTED = 31  # the changes of value that the detector's digest stands for

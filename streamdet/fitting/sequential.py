@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.engine.spec import Cusum
 from streamdet.fitting.describing import Windows
 from streamdet.fitting.options import Options
-from streamdet.spec import Cusum
 
 
 def proved(risk: float, rows: int, decisions: float) -> Cusum:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.detection.findings.spectrum import mean_powers
+from streamdet.engine.spec import NormalSpectra, spectrum_length
 from streamdet.features.base import SPECTRAL
-from streamdet.findings.spectrum import mean_powers
 from streamdet.fitting import averages, constants
 from streamdet.fitting.balls import Balls, nearest, nearest_among
 from streamdet.fitting.classes import Recordings
-from streamdet.spec import NormalSpectra, spectrum_length
 
 
 def affordable_spectra(channels: int, window: int) -> int:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.fitting import averages, constants
 from streamdet.fitting.quantiles import f_quantile, t_quantile
 

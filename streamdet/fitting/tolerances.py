@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
 from streamdet.fitting import averages, constants, thresholds
 from streamdet.fitting.balls import Balls, nearest
 from streamdet.fitting.describing import Columns, Windows

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from streamdet.engine.spec import Spec
 from streamdet.fitting import reporting, sequential
 from streamdet.fitting.building import contents_of, spec_of
 from streamdet.fitting.classes import Recordings, joined
@@ -19,7 +20,6 @@ from streamdet.fitting.rounding import rounding_steps
 from streamdet.fitting.sensors import frozen_after, sensor_checks
 from streamdet.methods import METHODS
 from streamdet.model import Contents
-from streamdet.spec import Spec
 
 
 def _most_like(fault: Cleaned, fitted: list[Fitted]) -> int:

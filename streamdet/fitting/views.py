@@ -4,7 +4,8 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.engine.spec import View
 from streamdet.fitting import averages, constants, thresholds
 from streamdet.fitting.compression import compress, thinned
 from streamdet.fitting.describing import Columns, Windows
@@ -13,7 +14,6 @@ from streamdet.fitting.scaling import median_distance
 from streamdet.fitting.scoring import distance, window_distances
 from streamdet.fitting.tolerances import Tolerances
 from streamdet.methods.base import Reference, Report
-from streamdet.spec import View
 
 
 class Views(msgspec.Struct, frozen=True):

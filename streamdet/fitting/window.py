@@ -3,14 +3,14 @@
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.arrays import Floats
-from streamdet.captures import capture_length
+from streamdet.common.arrays import Floats
 from streamdet.features.base import SPECTRAL
 from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import samples_of
 from streamdet.fitting.sensors import PROCESS_RATE
-from streamdet.units import format_samples
+from streamdet.signals.captures import capture_length
+from streamdet.signals.units import format_samples
 
 _CYCLES = 4  # in a window, so that each of its frames holds one
 _LEAST_SECONDS = 0.1  # a turn of a shaft at 600 rpm, which faults of gears and bearings repeat with

@@ -4,8 +4,8 @@ from typing import Protocol
 
 import numpy as np
 
-from streamdet.arrays import Floats
-from streamdet.registry import guarded, load_plugin
+from streamdet.common.arrays import Floats
+from streamdet.common.registry import guarded, load_plugin
 
 
 class Kernel(Protocol):

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.compiling.elementary import FAR
 from streamdet.kernels.definitions import BUILT_IN, kernel_named
 from streamdet.kernels.sums import NEAR
-from streamdet.simd.functions import FAR
 
 _BLOCK = 2**15  # kernel values that are held at once, so that they stay in the cache
 _NEAR_IN_DOUBLES = 1e4  # as `NEAR`; the Laplacian's root makes a rounding error of 1e-12 one of 1e-6

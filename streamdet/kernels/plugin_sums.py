@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from streamdet.arrays import Floats, Singles
-from streamdet.jit import in_python
+from streamdet.common.arrays import Floats, Singles
+from streamdet.compiling.elementary import EXP2_SCALE
+from streamdet.compiling.jit import in_python
+from streamdet.compiling.simd import LANES, as_values
 from streamdet.kernels.definitions import KERNELS
-from streamdet.simd import LANES, as_values
-from streamdet.simd.functions import EXP2_SCALE
 
 
 def _gram(kernel: int, rows: Singles, blocks: Singles) -> Floats:

@@ -10,11 +10,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streamdet.arrays import Floats, Singles
-from streamdet.jit import inlined, jitable
-from streamdet.kernels import plugin_sums
-from streamdet.kernels.definitions import BUILT_IN, GAUSSIAN
-from streamdet.simd import (
+from streamdet.common.arrays import Floats, Singles
+from streamdet.compiling.elementary import EXP2_SCALE, fill, scaled_exp2
+from streamdet.compiling.jit import inlined, jitable
+from streamdet.compiling.simd import (
     LANES,
     Value,
     Values,
@@ -37,7 +36,8 @@ from streamdet.simd import (
     splat,
     sqrt,
 )
-from streamdet.simd.functions import EXP2_SCALE, fill, scaled_exp2
+from streamdet.kernels import plugin_sums
+from streamdet.kernels.definitions import BUILT_IN, GAUSSIAN
 
 LOG2_E = 1.4426950408889634
 NORM_FACTOR = LOG2_E / 2  # so that exp(−‖x‖²/2) is 2 to the power of −‖x‖²·NORM_FACTOR

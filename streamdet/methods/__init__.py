@@ -5,9 +5,9 @@ R. Gao, L. Xie, Y. Xie and H. Xu, *Robust Hypothesis Testing Using Wasserstein U
 give `wasserstein`.
 """
 
-from streamdet.jit import switch
+from streamdet.common.registry import declared
+from streamdet.compiling.jit import switch
 from streamdet.methods.base import Method
-from streamdet.registry import declared
 
 # The hot path names a test by its place here.
 METHODS = {method.name: method for method in declared(__name__, Method)}

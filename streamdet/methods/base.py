@@ -6,8 +6,8 @@ from typing import Any, Protocol
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats, Singles
-from streamdet.jit import jitable
+from streamdet.common.arrays import Floats, Singles
+from streamdet.compiling.jit import jitable
 from streamdet.kernels.sums import blocked
 
 Record = Any  # one element of a structured array

@@ -2,8 +2,8 @@
 
 import math
 
-from streamdet.arrays import Floats, Singles
-from streamdet.jit import jitable
+from streamdet.common.arrays import Floats, Singles
+from streamdet.compiling.jit import jitable
 from streamdet.kernels.sums import kernel_sums, weighted
 from streamdet.methods.base import Method, Record, Report
 from streamdet.methods.neyman_pearson import ball_distance

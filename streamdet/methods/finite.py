@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from streamdet.arrays import Floats, Singles
+from streamdet.common.arrays import Floats, Singles
+from streamdet.compiling.jit import jitable
 from streamdet.errors import FitError, InputError
-from streamdet.jit import jitable
 from streamdet.kernels.definitions import squared_distances
 from streamdet.kernels.sums import least_costs
 from streamdet.methods.base import Method, Problem, Record, Reference, Trained, with_offsets

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamdet.arrays import Floats, Singles
-from streamdet.jit import jitable
+from streamdet.common.arrays import Floats, Singles
+from streamdet.compiling.jit import jitable
 from streamdet.kernels.sums import blocked, log_kernel_sums
 from streamdet.methods.base import Method, Problem, Record, Reference, Trained, summed
 

@@ -5,8 +5,8 @@ With A and B a row's least costs to the two classes, any φ in [−ℓ⁻¹(B), 
 
 import math
 
-from streamdet.arrays import Floats, Singles
-from streamdet.jit import jitable
+from streamdet.common.arrays import Floats, Singles
+from streamdet.compiling.jit import jitable
 from streamdet.kernels.sums import least_costs
 from streamdet.methods.base import Method, Problem, Record, Reference, Report, Trained, summed, with_offsets
 

@@ -3,14 +3,14 @@
 import numpy as np
 import pyarrow as pa
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.errors import InputError
-from streamdet.names import find
 from streamdet.recordings.columns import Column
 from streamdet.recordings.numbers import NUMBER_LIKE, hexadecimal_cells
 from streamdet.recordings.quality import Mark, Qualities, marks_among
 from streamdet.recordings.types import Cells, Mask, RawBatch, ReadOptions, Tally
 from streamdet.recordings.values import BYTES, NUMBER
+from streamdet.signals.names import find
 
 
 class ChannelReader:

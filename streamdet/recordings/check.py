@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamdet.arrays import Floats
-from streamdet.captures import capture_length
-from streamdet.names import listed
-from streamdet.units import format_samples
+from streamdet.common.arrays import Floats
+from streamdet.signals.captures import capture_length
+from streamdet.signals.names import listed
+from streamdet.signals.units import format_samples
 
 _ENOUGH_WINDOWS = 20
 _CLIPPED_SHARE = 0.005

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import msgspec
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.errors import InputError
-from streamdet.names import listed
 from streamdet.recordings.labels import canonical, runs, usual_normal
 from streamdet.recordings.types import Recording
+from streamdet.signals.names import listed
 
 Named = tuple[str | None, Recording]
 Groups = dict[str | None, list[Floats]]

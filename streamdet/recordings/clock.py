@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamdet import units
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.recordings.column_names import unit_of
 from streamdet.recordings.columns import Column, is_monotonic
 from streamdet.recordings.numbers import filled, is_text
 from streamdet.recordings.stamps import StampParser, guess_unit, have_offsets
 from streamdet.recordings.types import SEGMENT_COLUMN, Cells, Mask, RawTable, ReadOptions, Tally
-from streamdet.timing import longest_step
-from streamdet.zones import WallClock, zone_named
+from streamdet.signals import units
+from streamdet.signals.timing import longest_step
+from streamdet.signals.zones import WallClock, zone_named
 
 _STEPS_TO_LEARN = 2000
 _NONZERO_OFFSET = re.compile(r"[-+](?=[0:]*[1-9])[\d:]+$")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from streamdet.errors import InputError
-from streamdet.names import find, listed, split_unit
+from streamdet.signals.names import find, listed, split_unit
 
 # These patterns are for a name's `phrase`.
 TIME_NAME = re.compile(

@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.errors import InputError
-from streamdet.names import bare, is_cycle_number, matchable, split_unit
 from streamdet.recordings.column_names import BOOKKEEPING, TIME_NAME, is_time_name, locate, phrase
 from streamdet.recordings.numbers import NumberColumn, filled, is_text
 from streamdet.recordings.quality import Mark, marks_among
 from streamdet.recordings.stamps import are_compact_stamps, fits_format, looks_like_stamps
 from streamdet.recordings.types import SEGMENT_COLUMN, Cells, HasChannels, RawTable, ReadOptions
 from streamdet.recordings.values import decimal_mark, unix_time
-from streamdet.samples import MAX_CHANNELS
+from streamdet.signals.names import bare, is_cycle_number, matchable, split_unit
+from streamdet.signals.samples import MAX_CHANNELS
 
 _TIME_PART = re.compile(
     r"year|month|day|hour|minute|second|(milli|micro|nano|[mun])sec(ond)?|dt|delta (t|time)"

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from streamdet import units
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.recordings.ranges import Moment, filled_times, moment_of
 from streamdet.recordings.types import Chunk
+from streamdet.signals import units
 
 MOST_SPANS = 100_000
 

@@ -9,12 +9,12 @@ import msgspec
 from msgspec.structs import replace
 
 from streamdet.errors import InputError
-from streamdet.names import split_unit
 from streamdet.recordings.column_names import is_time_name, phrase, unit_of
 from streamdet.recordings.dialect import later_ones
 from streamdet.recordings.types import SEGMENT_COLUMN
 from streamdet.recordings.values import MISSING, NUMBER, number
-from streamdet.samples import MAX_RATE
+from streamdet.signals.names import split_unit
+from streamdet.signals.samples import MAX_RATE
 
 _UNIT = re.compile(
     r"[(\[].*[)\]]|\S+/\S+|[°%].*|[numµμk]?(s|g|v|a|w|m|n|t|pa|hz|bar)|sec(ond)?s?|deg ?[cf]?|[cfk]"

@@ -16,7 +16,7 @@ from streamdet.recordings.quality import may_be_quality
 from streamdet.recordings.readings import ReadingOptions, Readings
 from streamdet.recordings.records import Record, flat_records, tag_and_value, time_keys
 from streamdet.recordings.types import Cells, RawBatch, RawTable, ReadOptions, Tally
-from streamdet.samples import MAX_CHANNELS
+from streamdet.signals.samples import MAX_CHANNELS
 
 _LONGEST_DOCUMENT = 1 << 26
 _NOTES = {"bad": "captures of bad quality, read as missing", "time": "captures whose time is no date"}

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.recordings.types import Cells, Chunk, Labels
 

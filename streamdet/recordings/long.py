@@ -7,11 +7,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from streamdet import units
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
 from streamdet.errors import InputError
-from streamdet.hold import SampleAndHold, Ticks, default_max_age
-from streamdet.names import find, listed
 from streamdet.recordings.channels import ChannelReader
 from streamdet.recordings.clock import Clock, sample_rate
 from streamdet.recordings.column_names import locate, phrase
@@ -30,7 +27,10 @@ from streamdet.recordings.types import (
     SampleBlock,
     Tally,
 )
-from streamdet.samples import MAX_CHANNELS
+from streamdet.signals import units
+from streamdet.signals.hold import SampleAndHold, Ticks, default_max_age
+from streamdet.signals.names import find, listed
+from streamdet.signals.samples import MAX_CHANNELS
 
 _MOST_TAGS = 100_000
 _MOST_SAMPLES_A_READING = 1000

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.recordings.types import Cells, Mask
 from streamdet.recordings.values import (

@@ -10,11 +10,11 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet import units
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.errors import InputError
-from streamdet.plant_clock import with_times
 from streamdet.recordings.types import Chunk, ReadOptions, Recording, SampleBlock
+from streamdet.signals import units
+from streamdet.signals.plant_clock import with_times
 
 
 def numbered_range(option: str, text: str | None) -> slice:

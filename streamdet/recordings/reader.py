@@ -13,7 +13,6 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from streamdet.errors import InputError
-from streamdet.names import find, listed, split_unit
 from streamdet.recordings.clock import Clock
 from streamdet.recordings.column_names import locate
 from streamdet.recordings.columns import has_names, inspect_columns
@@ -38,7 +37,8 @@ from streamdet.recordings.types import (
     Tally,
 )
 from streamdet.recordings.wide import wide_blocks, wide_layout
-from streamdet.timing import rates_differ
+from streamdet.signals.names import find, listed, split_unit
+from streamdet.signals.timing import rates_differ
 
 _DEFAULTS = ReadOptions()
 _SAMPLES_TO_TRUST_RATE = 100

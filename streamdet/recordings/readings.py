@@ -9,13 +9,13 @@ from typing import Annotated, Any
 import msgspec
 
 from streamdet.errors import InputError
-from streamdet.names import bare, listed
 from streamdet.recordings.column_names import BOOKKEEPING, DEVICE, TAG_VALUE, phrase
 from streamdet.recordings.quality import Qualities, marks_among
 from streamdet.recordings.records import RATE, Record, key_for, tag_and_value, time_keys
 from streamdet.recordings.types import RecordOptions
 from streamdet.recordings.values import is_hexadecimal, number, unix_time
-from streamdet.samples import MAX_CHANNEL_NAME, MAX_CHANNELS
+from streamdet.signals.names import bare, listed
+from streamdet.signals.samples import MAX_CHANNEL_NAME, MAX_CHANNELS
 
 Fields = dict[str, Any]
 """The keys of one message of docs/protocol.md."""

@@ -5,13 +5,13 @@ import re
 from typing import Any
 
 from streamdet.errors import InputError
-from streamdet.names import bare
 from streamdet.recordings import column_names as names
 from streamdet.recordings.column_names import phrase
 from streamdet.recordings.quality import may_be_quality
 from streamdet.recordings.types import RecordOptions
 from streamdet.recordings.values import number, unix_time
-from streamdet.samples import MAX_CHANNEL_NAME, MAX_CHANNELS
+from streamdet.signals.names import bare
+from streamdet.signals.samples import MAX_CHANNEL_NAME, MAX_CHANNELS
 
 Record = dict[str, Any]
 """Its values are plain, except in a capture, which has a list of samples for each channel."""

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
-from streamdet.timing import HOLE_STEPS
+from streamdet.common.arrays import Floats, Integers
+from streamdet.signals.timing import HOLE_STEPS
 
 _HOUR = 3600.0
 _LEAST_READINGS = 2  # in each pass

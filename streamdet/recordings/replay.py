@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from streamdet.arrays import Floats
-from streamdet.detector import Decision, Detector
+from streamdet.common.arrays import Floats
+from streamdet.detection.detector import Decision, Detector
 from streamdet.recordings.ranges import timed
 from streamdet.recordings.types import Chunk
 

@@ -6,11 +6,11 @@ import re
 import msgspec
 
 from streamdet.errors import InputError
-from streamdet.names import bare, find, listed
 from streamdet.recordings.column_names import TIME_NAME, locate, unit_of
 from streamdet.recordings.columns import LABEL_NAME, Column, has_names, runs_like_a_clock
 from streamdet.recordings.numbers import filled
 from streamdet.recordings.types import SEGMENT_COLUMN, Cells, HasChannels, ReadOptions, Tally
+from streamdet.signals.names import bare, find, listed
 
 
 class Roles(msgspec.Struct, frozen=True):

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from streamdet import timing
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
 from streamdet.errors import InputError
 from streamdet.recordings.types import Mask, SampleBlock, Tally
-from streamdet.units import is_date
+from streamdet.signals import timing
+from streamdet.signals.units import is_date
 
 _COARSE_SHARE = 0.05  # of the steps: where more are 0 between rows that differ, rows share their time stamps
 _ROWS_KEPT = timing.REPEATS_KNOWN

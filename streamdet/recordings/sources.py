@@ -20,7 +20,7 @@ from streamdet.errors import InputError
 from streamdet.recordings.delimited import open_delimited
 from streamdet.recordings.formats import EXTENSIONS, open_binary
 from streamdet.recordings.formats.archive import check_gzip_size, is_archive, open_zip
-from streamdet.recordings.formats.frame import open_frame
+from streamdet.recordings.formats.dataframe import open_frame
 from streamdet.recordings.jsonlines import json_start, open_json
 from streamdet.recordings.text import line_blocks, read_head
 from streamdet.recordings.types import Progress, RawTable, ReadOptions, Tally

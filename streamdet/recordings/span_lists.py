@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from streamdet import units
 from streamdet.errors import InputError
 from streamdet.recordings.column_names import is_time_name, words
 from streamdet.recordings.dialect import Dialect
@@ -14,6 +13,7 @@ from streamdet.recordings.formats import workbook
 from streamdet.recordings.stamps import dated_readings, has_offset
 from streamdet.recordings.text import line_blocks
 from streamdet.recordings.types import OpenRequest, ReadOptions, Tally
+from streamdet.signals import units
 
 _MOST_BYTES = 16 << 20
 _ENDS = (

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.recordings.column_names import UNITS
 from streamdet.recordings.numbers import as_mask, filled
 from streamdet.recordings.types import Cells, Mask

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from streamdet.captures import FEWEST_CAPTURES, capture_length
 from streamdet.errors import InputError
 from streamdet.recordings.types import Chunk
+from streamdet.signals.captures import FEWEST_CAPTURES, capture_length
 
 
 def window_for_captures(window: str, lengths: Sequence[int]) -> tuple[str, list[str]]:

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamdet import units
 from streamdet.recordings.clock import Clock
 from streamdet.recordings.column_names import ANY_TAG, DEVICE, TAG, VALUE, locate
 from streamdet.recordings.columns import Column
 from streamdet.recordings.types import Cells, RawBatch, ReadOptions
+from streamdet.signals import units
 
 JOINT = "\x1f"  # between the parts of a tag that is spread over several columns
 

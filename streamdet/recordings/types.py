@@ -11,11 +11,11 @@ import numpy as np
 from msgspec.structs import astuple, replace
 from numpy.typing import NDArray
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
 from streamdet.errors import InputError
-from streamdet.names import find, listed
-from streamdet.samples import MAX_RATE
-from streamdet.zones import zone_named
+from streamdet.signals.names import find, listed
+from streamdet.signals.samples import MAX_RATE
+from streamdet.signals.zones import zone_named
 
 type Cells = Any  # A pyarrow array; pyarrow ships no type information.
 type Labels = NDArray[np.object_]

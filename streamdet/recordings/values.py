@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from streamdet.units import FIRST_DATE, LAST_DATE
+from streamdet.signals.units import FIRST_DATE, LAST_DATE
 
 MISSING = frozenset({"", "-", "--", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "nat"})
 SWITCHES = {"off": 0, "false": 0, "closed": 0, "on": 1, "true": 1, "open": 1}

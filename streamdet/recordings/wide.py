@@ -6,11 +6,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet import units
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.errors import InputError
-from streamdet.hold import default_max_age
-from streamdet.names import listed
 from streamdet.recordings.channels import ChannelReader
 from streamdet.recordings.clock import Clock
 from streamdet.recordings.labels import read_labels
@@ -18,6 +15,9 @@ from streamdet.recordings.numbers import are_empty
 from streamdet.recordings.roles import Roles
 from streamdet.recordings.row_order import in_order
 from streamdet.recordings.types import SEGMENT_COLUMN, Layout, Mask, RawBatch, ReadOptions, SampleBlock, Tally
+from streamdet.signals import units
+from streamdet.signals.hold import default_max_age
+from streamdet.signals.names import listed
 
 
 def wide_layout(source: str, roles: Roles, clock: Clock) -> Layout:

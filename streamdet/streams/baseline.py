@@ -5,9 +5,9 @@ import math
 import msgspec
 import numpy as np
 
+from streamdet.signals.units import format_seconds
 from streamdet.streams.cadence import LEAST_TIMEOUT
 from streamdet.streams.records import Excerpt
-from streamdet.units import format_seconds
 from streamdet.wire.codec import Samples
 
 _MAX_VALUES = 1 << 23

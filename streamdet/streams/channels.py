@@ -3,7 +3,7 @@
 import functools
 
 from streamdet.errors import InputError
-from streamdet.names import find, listed
+from streamdet.signals.names import find, listed
 from streamdet.wire.codec import MessageError
 
 Names = tuple[str, ...]

@@ -2,7 +2,7 @@
 
 import math
 
-from streamdet.alarms import CALM_WINDOWS
+from streamdet.engine.alarm_rule import CALM_WINDOWS
 from streamdet.model import Model
 from streamdet.streams.history import History
 from streamdet.streams.outcome import Events

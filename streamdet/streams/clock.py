@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdet import timing
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.signals import timing
 from streamdet.streams.records import ClockSnapshot
 
 _STEPS_KEPT = 64

@@ -2,8 +2,8 @@
 
 from typing import get_args
 
-from streamdet.counters import CounterMetric, Counts
-from streamdet.decisions import ALARM_KINDS, DECISIONS, NEW_FINDINGS, SEVERITIES
+from streamdet.common.counters import CounterMetric, Counts
+from streamdet.common.decisions import ALARM_KINDS, DECISIONS, NEW_FINDINGS, SEVERITIES
 from streamdet.streams.outcome import Disposition, MessageOutcome
 from streamdet.wire.codec import Message, RejectionReason
 from streamdet.wire.events import AlarmEvent

@@ -6,9 +6,11 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
-from streamdet.arrays import Floats
-from streamdet.hold import Ticks
-from streamdet.plant_clock import NEEDS_TIMES, period_of
+from streamdet.common.arrays import Floats
+from streamdet.signals.hold import Ticks
+from streamdet.signals.plant_clock import NEEDS_TIMES, period_of
+from streamdet.signals.timing import rates_differ
+from streamdet.signals.units import is_date
 from streamdet.streams.channels import Names, column_order
 from streamdet.streams.clock import StreamClock
 from streamdet.streams.order import Hurry, Order
@@ -16,8 +18,6 @@ from streamdet.streams.outcome import MessageOutcome
 from streamdet.streams.readings import Readings, check_hold, is_reading
 from streamdet.streams.records import OrderSnapshot, Present, StreamSnapshot
 from streamdet.streams.sequencing import Sequencer
-from streamdet.timing import rates_differ
-from streamdet.units import is_date
 from streamdet.wire.codec import Message, MessageError, Samples, WireFields
 
 Stamped = Message | WireFields

@@ -6,12 +6,12 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.alarms import Alarm
-from streamdet.decisions import LATE, SEVERITIES
+from streamdet.common.decisions import LATE, SEVERITIES
+from streamdet.detection.alarms import Alarm
 from streamdet.model import Model
-from streamdet.plant_clock import with_times
+from streamdet.signals.plant_clock import with_times
+from streamdet.signals.timing import longest_regular_step
 from streamdet.streams.intake import Intake
-from streamdet.timing import longest_regular_step
 from streamdet.wire.codec import Message, Samples
 
 

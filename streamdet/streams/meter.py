@@ -5,8 +5,8 @@ from array import array
 
 import numpy as np
 
-from streamdet.findings.velocity import LOWEST, velocities
-from streamdet.spec import Spec
+from streamdet.detection.findings.velocity import LOWEST, velocities
+from streamdet.engine.spec import Spec
 from streamdet.streams.history import History
 from streamdet.wire.codec import Samples
 

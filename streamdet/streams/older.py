@@ -4,9 +4,9 @@ Their times cannot tell which, but their pace can: a backlog comes faster than i
 present data, and a clock that was set back goes on at the pace of ours.
 """
 
+from streamdet.signals.timing import rates_differ
 from streamdet.streams.records import OlderSnapshot
 from streamdet.streams.waiting import Line, Waiting
-from streamdet.timing import rates_differ
 
 SET_BACK_SECONDS = 10.0
 """For so long must older messages come at the pace of real time, and no others, to set a clock back."""

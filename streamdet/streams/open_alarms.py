@@ -5,8 +5,8 @@ import hashlib
 import msgspec
 from msgspec.structs import replace
 
-from streamdet.alarms import Alarm
-from streamdet.decisions import LATE, SEVERITIES
+from streamdet.common.decisions import LATE, SEVERITIES
+from streamdet.detection.alarms import Alarm
 from streamdet.streams.outcome import Events
 from streamdet.wire.events import AlarmEvent, DecisionEvent
 

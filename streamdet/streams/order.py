@@ -11,7 +11,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from streamdet import timing
+from streamdet.signals import timing
 from streamdet.streams.clock import longest_step_after
 from streamdet.streams.older import SET_BACK_SECONDS, Older
 from streamdet.streams.readings import Readings

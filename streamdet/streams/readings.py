@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
-from streamdet.hold import HALF, SampleAndHold, Ticks
+from streamdet.common.arrays import Floats, Integers
+from streamdet.signals.hold import HALF, SampleAndHold, Ticks
 from streamdet.streams.channels import Names, columns_of, mismatch
 from streamdet.streams.records import ReadingsSnapshot
 from streamdet.streams.repeats import RecentMessages, Sums

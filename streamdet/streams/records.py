@@ -9,9 +9,9 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats
-from streamdet.envelope import Envelope
-from streamdet.hold import HoldSnapshot
+from streamdet.common.arrays import Floats
+from streamdet.common.envelope import Envelope
+from streamdet.signals.hold import HoldSnapshot
 from streamdet.wire.codec import Run
 from streamdet.wire.events import AlarmEvent, DecisionEvent
 

@@ -7,8 +7,8 @@ from array import array
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdet.arrays import Floats
-from streamdet.timing import REPEATS_KNOWN
+from streamdet.common.arrays import Floats
+from streamdet.signals.timing import REPEATS_KNOWN
 
 Sums = NDArray[np.uint64]
 """For each message, a checksum of its values."""

@@ -11,12 +11,13 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.alarms import CALM_WINDOWS, Alarm
-from streamdet.arrays import Floats
-from streamdet.detector import Detector
+from streamdet.common.arrays import Floats
+from streamdet.detection.alarms import Alarm
+from streamdet.detection.detector import Detector
+from streamdet.engine.alarm_rule import CALM_WINDOWS
 from streamdet.model import Model
-from streamdet.names import matchable
-from streamdet.plant_clock import with_times
+from streamdet.signals.names import matchable
+from streamdet.signals.plant_clock import with_times
 from streamdet.streams.channels import Names
 from streamdet.streams.held import HeldSamples
 from streamdet.streams.history import History

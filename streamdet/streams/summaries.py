@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamdet.alarms import WARNING
-from streamdet.arrays import LARGEST, Integers
-from streamdet.memory import fair_shares
+from streamdet.common.arrays import LARGEST, Integers
+from streamdet.engine.alarm_rule import WARNING
+from streamdet.model.memory import fair_shares
 from streamdet.wire.events import DecisionEvent
 
 Rows = NDArray[np.void]

@@ -1,6 +1,6 @@
 """The protocol of docs/protocol.md: its one codec, and clients that send to a daemon and listen to it."""
 
-from streamdet.addresses import INGEST, PUBLISH
+from streamdet.common.addresses import INGEST, PUBLISH
 from streamdet.wire.codec import Message, MessageError, decode, encode, stream_of
 from streamdet.wire.events import (
     Ack,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamdet.errors import InputError
-from streamdet.samples import MAX_CHANNEL_NAME, MAX_CHANNELS, MAX_RATE
+from streamdet.signals.samples import MAX_CHANNEL_NAME, MAX_CHANNELS, MAX_RATE
 
 MAX_BYTES = 1 << 20
 MAX_NAME = 128

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Literal, get_args
 import msgspec
 import numpy as np
 
-from streamdet.alarms import Finding
-from streamdet.decisions import NEW_FINDINGS, SEVERITIES, DecisionName, Severity
+from streamdet.common.decisions import NEW_FINDINGS, SEVERITIES, DecisionName, Severity
+from streamdet.detection.alarms import Finding
 from streamdet.wire.codec import Run, Samples
 
 State = Literal[DecisionName, "waiting", "learning", "stale"]

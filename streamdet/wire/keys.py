@@ -9,8 +9,8 @@ import msgspec
 import zmq
 from zmq.utils import z85
 
+from streamdet.common.files import write_atomically
 from streamdet.errors import InputError
-from streamdet.files import write_atomically
 
 
 class Keys(msgspec.Struct, frozen=True):

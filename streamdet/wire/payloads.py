@@ -13,7 +13,7 @@ from streamdet.recordings.quality import marks_among
 from streamdet.recordings.readings import Fields, NoReadingError, ReadingOptions, Readings
 from streamdet.recordings.records import LISTED_TAG, Record, flat_records, key_for
 from streamdet.recordings.values import number, unix_time
-from streamdet.samples import MAX_CHANNELS
+from streamdet.signals.samples import MAX_CHANNELS
 from streamdet.wire import codec, line_protocol
 
 _MOST_BAD_LINES = 1000

@@ -13,9 +13,9 @@ import zmq
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
-from streamdet.addresses import INGEST, PUBLISH
+from streamdet.common.addresses import INGEST, PUBLISH
 from streamdet.errors import InputError, StreamdetError
-from streamdet.samples import MAX_RATE
+from streamdet.signals.samples import MAX_RATE
 from streamdet.wire.codec import (
     LATEST_TIME,
     MAX_BYTES,

@@ -2,7 +2,7 @@
 
 import zmq
 
-from streamdet.addresses import INGEST
+from streamdet.common.addresses import INGEST
 from streamdet.errors import InputError
 from streamdet.wire.keys import Keys
 

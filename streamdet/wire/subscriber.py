@@ -8,7 +8,7 @@ from typing import Self
 
 import zmq
 
-from streamdet.addresses import PUBLISH
+from streamdet.common.addresses import PUBLISH
 from streamdet.errors import InputError
 from streamdet.wire.codec import check_name
 from streamdet.wire.events import TOPICS, Event, decode_event

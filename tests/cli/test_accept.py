@@ -22,7 +22,7 @@ from streamdet.errors import FitError, InputError
 from streamdet.recordings import read
 from tests.client.commands import finished, pump_file, pump_model
 from tests.daemon.harness import Daemon, wait_for
-from tests.evaluation.machine import RATE, run
+from tests.machine import RATE, run
 
 seeds = itertools.count(1)
 

@@ -11,7 +11,7 @@ from streamdet.errors import InputError
 from streamdet.recordings import read
 from tests.client.commands import Started, finished
 from tests.daemon.harness import wait_for
-from tests.evaluation.machine import run
+from tests.machine import run
 
 
 def test_it_ends_by_itself_with_the_faults_found_and_no_files_left(tmp_path):

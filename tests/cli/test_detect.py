@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from streamdet.errors import InputError
-from tests.evaluation.machine import episode, healthy, model, run, save, save_model, shaking
+from tests.machine import episode, healthy, model, run, save, save_model, shaking
 
 
 @pytest.fixture

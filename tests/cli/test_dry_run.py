@@ -1,7 +1,7 @@
 import re
 
 from tests.end_to_end.recipes import block
-from tests.evaluation.machine import run
+from tests.machine import run
 
 CONFIG = """
 [[streams]]

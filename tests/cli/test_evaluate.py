@@ -3,7 +3,7 @@ import json
 import pytest
 
 from streamdet.errors import InputError
-from tests.evaluation.machine import episode, healthy, run, save, save_model, shaking
+from tests.machine import episode, healthy, run, save, save_model, shaking
 
 
 def test_scores_report_and_tables(tmp_path):

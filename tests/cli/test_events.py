@@ -7,7 +7,7 @@ from streamdet.client.simulation import pump
 from streamdet.daemon import journal
 from tests.client.commands import pump_file
 from tests.daemon.harness import Daemon
-from tests.evaluation.machine import run
+from tests.machine import run
 
 
 @pytest.fixture(scope="module")

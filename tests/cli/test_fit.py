@@ -11,7 +11,7 @@ import streamdet
 from streamdet.cli import fit
 from streamdet.errors import InputError
 from tests.client.commands import command
-from tests.evaluation.machine import episode, healthy, model, run, save, shaking
+from tests.machine import episode, healthy, model, run, save, shaking
 
 
 def test_it_gives_the_librarys_model_and_says_what_it_took(tmp_path):

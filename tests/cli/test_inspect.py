@@ -4,8 +4,8 @@ import pytest
 
 import streamdet
 from streamdet.errors import StorageError
-from streamdet.summary import describe
-from tests.evaluation.machine import healthy, model, run, save_model, shaking
+from streamdet.report.summary import describe
+from tests.machine import healthy, model, run, save_model, shaking
 
 
 def test_it_prints_the_description(tmp_path):

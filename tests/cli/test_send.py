@@ -15,7 +15,7 @@ from streamdet.wire import keys
 from tests.client.commands import Started, at, finished, nowhere, pump_file, pump_model
 from tests.daemon.harness import Daemon, collect, wait_for
 from tests.daemon.signals import verdicts
-from tests.evaluation.machine import save
+from tests.machine import save
 
 SAMPLES = pump(600, 1)
 EXPECTED = [verdict[1:] for verdict in verdicts(pump_model().detector().push(SAMPLES))]

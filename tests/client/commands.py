@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import streamdet
 from streamdet.client.simulation import CHANNELS, pump
 from tests.daemon.harness import PATIENCE, wait_for
-from tests.evaluation.machine import RATE
+from tests.machine import RATE
 
 ROOT = Path(__file__).parents[2]
 

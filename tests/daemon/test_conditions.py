@@ -28,7 +28,7 @@ from tests.chillers import (
 )
 from tests.daemon.bench import Bench, events
 from tests.daemon.harness import Daemon, collect, wait_for
-from tests.evaluation.machine import run
+from tests.machine import run
 
 SPRING = slice(11 * WEEK, 15 * WEEK)  # The clocks go forward after two weeks.
 

@@ -20,7 +20,7 @@ from streamdet.errors import InputError
 from tests.client.commands import pump_file, pump_model
 from tests.daemon.harness import TOKEN, Daemon, wait_for, with_token
 from tests.daemon.signals import normal
-from tests.evaluation.machine import run
+from tests.machine import run
 
 LEARNING = 'workers = 2\n[[streams]]\nmatch = "fan"\nlearn = 600\nfit = { window = 20, features = "raw" }\n'
 SLIGHT, SEVERE, CALM = pump(1200, 1, imbalance=0.4), pump(600, 2, imbalance=5), pump(4000, 3)
@@ -285,7 +285,7 @@ def test_relearning_frees_a_stream_whose_fit_keeps_failing(tmp_path):
     (trap := tmp_path / "failing").touch()
     (tmp_path / "sitecustomize.py").write_text(
         "import os, sys\n"
-        f"if 'streamdet.daemon.learning.fit' in sys.orig_argv and os.path.exists({str(trap)!r}):\n"
+        f"if 'streamdet.daemon.learning.child' in sys.orig_argv and os.path.exists({str(trap)!r}):\n"
         "    os._exit(9)\n"
     )
     with Daemon(

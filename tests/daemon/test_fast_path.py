@@ -12,7 +12,7 @@ import pytest
 from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.workers import commands, messages
 from streamdet.daemon.workers.table import StreamTable
-from streamdet.detector import Detector
+from streamdet.detection.detector import Detector
 from tests.daemon.bench import Bench
 from tests.daemon.signals import WINDOW, normal, small_model
 

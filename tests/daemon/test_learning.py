@@ -27,7 +27,7 @@ def fitting(children):
     found = []
     for child in children:
         with contextlib.suppress(psutil.Error):  # It has just ended.
-            found += [child] if "streamdet.daemon.learning.fit" in child.cmdline() else []
+            found += [child] if "streamdet.daemon.learning.child" in child.cmdline() else []
     return found
 
 
@@ -173,7 +173,7 @@ def test_a_variable_speed_fleet_alarms_only_for_an_imbalance(tmp_path):
 def test_the_warnings_of_child_processes_are_logged_in_the_daemons_format(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "import sys, warnings, streamdet\n"
-        "if 'streamdet.daemon.learning.fit' in sys.orig_argv:\n"
+        "if 'streamdet.daemon.learning.child' in sys.orig_argv:\n"
         "    fit = streamdet.fit\n"
         "    streamdet.fit = lambda *data, **options: warnings.warn('odd') or fit(*data, **options)\n"
     )

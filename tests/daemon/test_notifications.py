@@ -5,10 +5,10 @@ import socket
 import pytest
 from msgspec.structs import replace
 
-from streamdet.alarms import Finding
 from streamdet.daemon.config.reading import read_config
 from streamdet.daemon.config.schema import Config
 from streamdet.daemon.notifications import notification
+from streamdet.detection.alarms import Finding
 from streamdet.errors import InputError
 from streamdet.wire import AlarmEvent, StateEvent
 

@@ -6,7 +6,7 @@ import pytest
 from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.storage import trends
 from streamdet.daemon.storage.database import Database
-from streamdet.trend import MAX_POINTS, POINT, thin, window_points
+from streamdet.report.trend import MAX_POINTS, POINT, thin, window_points
 from tests.daemon.harness import Daemon
 from tests.daemon.signals import episode
 

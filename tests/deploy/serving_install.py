@@ -80,7 +80,9 @@ def _outside_the_checkout(tmp_path, monkeypatch):
 def test_it_is_small_and_consistent(venv):
     assert venv.megabytes <= install.MOST_MEGABYTES[venv.requirement]
     assert "No broken" in venv.run(sys.executable, "-m", "pip", "--python", venv.python, "check")
-    code = "import platform, streamdet.jit as jit; print(jit.__file__, jit.available(), platform.machine())"
+    code = (
+        "import platform, streamdet.compiling.jit as j; print(j.__file__, j.available(), platform.machine())"
+    )
     path, has_numba, machine = venv.run(venv.python, "-c", code).split()
     assert Path(path).is_relative_to(venv.folder)
     assert has_numba == str("numba" in venv.requirement)

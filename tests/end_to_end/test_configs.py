@@ -9,7 +9,7 @@ import pytest
 import streamdet
 from tests.client.commands import ROOT
 from tests.common import noise
-from tests.evaluation.machine import run
+from tests.machine import run
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("plugins/*/README.md")]
 CONFIGS = [

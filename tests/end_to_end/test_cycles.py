@@ -18,10 +18,10 @@ from streamdet.wire import Message, encode
 from tests.client.commands import at, finished
 from tests.daemon.bench import Bench, events
 from tests.daemon.harness import Daemon, collect, free_port, wait_for
+from tests.detection.test_cycles import fitted, rng, strokes
 from tests.end_to_end.recipes import block
 from tests.end_to_end.test_recipes import follow
-from tests.evaluation.machine import run
-from tests.test_cycles import fitted, rng, strokes
+from tests.machine import run
 
 NEW_PRODUCT = {"force": 1.3, "slower": 1.4}
 

@@ -14,7 +14,7 @@ import streamdet
 from tests.client.commands import at, finished
 from tests.daemon.harness import PATIENCE, Daemon, free_port, wait_for
 from tests.end_to_end.recipes import block
-from tests.evaluation.machine import run
+from tests.machine import run
 from tests.plugins.test_mqtt import broker, client, needs_broker
 
 influx = pytest.importorskip("influxdb_client")

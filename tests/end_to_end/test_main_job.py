@@ -6,7 +6,7 @@ from benchmarks import board
 from tests.client.commands import Started, at, finished
 from tests.common import DATA, real_data
 from tests.daemon.harness import Daemon
-from tests.evaluation.machine import save
+from tests.machine import save
 
 
 @real_data

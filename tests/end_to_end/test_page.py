@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import streamdet
-from streamdet.charts.strips import WIDTH
 from streamdet.client.simulation import pump
 from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.storage.changes import Changes
 from streamdet.daemon.storage.database import Database
-from streamdet.trend import thin, window_points
+from streamdet.report.charts.strips import WIDTH
+from streamdet.report.trend import thin, window_points
 from streamdet.wire import Message, encode
 from tests.daemon.harness import PATIENCE, TOKEN, Daemon, free_port, wait_for, with_token
 
@@ -40,7 +40,7 @@ def is_trapped(module, file):
     return module in sys.orig_argv and os.path.exists(os.path.join(os.path.dirname(__file__), file))
 while is_trapped("streamdet.daemon.workers.process", "slow"):
     time.sleep(0.05)
-if is_trapped("streamdet.daemon.learning.fit", "failing"):
+if is_trapped("streamdet.daemon.learning.child", "failing"):
     os._exit(9)
 """
 CUT_OFF = "parts => parts.filter(part => part.scrollWidth > part.clientWidth + 1).length"

@@ -8,7 +8,7 @@ import pytest
 from tests.client.commands import at, finished
 from tests.common import DATA, real_data
 from tests.daemon.harness import Daemon
-from tests.evaluation.machine import run
+from tests.machine import run
 
 
 def wearout(folder):

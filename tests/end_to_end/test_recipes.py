@@ -10,7 +10,7 @@ import numpy as np
 
 from tests.chillers import frame, in_shifts
 from tests.end_to_end.recipes import block
-from tests.evaluation.machine import run
+from tests.machine import run
 
 
 def follow(page):

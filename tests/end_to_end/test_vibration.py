@@ -9,7 +9,7 @@ from benchmarks.simulated import rotor
 from streamdet import InputError
 from tests.daemon.harness import Daemon, wait_for
 from tests.end_to_end.test_recipes import follow
-from tests.evaluation.machine import run
+from tests.machine import run
 
 RATE, RPM = 5120, 1797
 HEALTHY = RPM / 1000 * np.hypot(1, 1 / 3)  # mm/s

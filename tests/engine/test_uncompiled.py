@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import streamdet
-from streamdet import features, jit
+from streamdet import features
+from streamdet.compiling import jit
 from streamdet.engine.describer import ROWS, Describer
+from streamdet.engine.spec import Frames
 from streamdet.engine.step import ADVANCE
-from streamdet.spec import Frames
 from tests.common import EXACT, noise, statistics
 
 pytestmark = pytest.mark.skipif(not jit.available(), reason="numba is absent or switched off")

@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 from streamdet.engine.describer import Describer
+from streamdet.engine.spec import Frames
 from streamdet.features import feature_named
-from streamdet.spec import Frames
 from tests.common import noise
 
 

@@ -6,7 +6,7 @@ import pytest
 import streamdet
 from benchmarks.simulated import autoregressive, creeping_machine, duty_cycle, variable_machine
 from streamdet.checks import check_model
-from streamdet.summary import describe
+from streamdet.report.summary import describe
 from tests.common import alarms, noise, said, share
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import streamdet
-from streamdet.summary import describe
+from streamdet.report.summary import describe
 from tests.common import EXACT, alarms, noise, share
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import streamdet
 from benchmarks.simulated import autoregressive
-from streamdet.summary import describe
+from streamdet.report.summary import describe
 from tests.common import noise
 
 

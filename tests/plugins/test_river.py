@@ -13,8 +13,8 @@ from streamdet_plugins.river import MMDAnomaly, MMDDrift
 
 from streamdet.errors import InputError
 from tests.chillers import INPUTS, TIMES, WEEK, WINTER, ZONE, frame, in_shifts, of_shifts, running
-from tests.evaluation.machine import CHANNELS, healthy, model, save_model, shaking
-from tests.test_cycles import fitted, press, rng, strokes
+from tests.detection.test_cycles import fitted, press, rng, strokes
+from tests.machine import CHANNELS, healthy, model, save_model, shaking
 
 
 def features(samples):

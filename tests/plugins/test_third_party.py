@@ -9,7 +9,7 @@ import pytest
 
 import streamdet
 from streamdet import checks
-from streamdet.registry import load_plugin
+from streamdet.common.registry import load_plugin
 from streamdet.wire.events import decode_event
 from tests.common import noise, said
 

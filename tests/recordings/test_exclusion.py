@@ -16,7 +16,7 @@ from streamdet.recordings.exclusion import span_bounds
 from streamdet.recordings.span_lists import read_spans
 from tests.common import noise, share
 from tests.daemon.harness import Daemon
-from tests.evaluation.machine import run
+from tests.machine import run
 
 # A reading a minute for five days. The second and third days are a failure, too long for an incident.
 SAMPLES = (noise(0, 7200) * np.repeat([1, 4, 4, 1, 1], 1440)[:, None]).round(4)

@@ -17,7 +17,7 @@ from streamdet.daemon.lessons.past import summaries
 from streamdet.daemon.lessons.wishes import Wish
 from streamdet.daemon.storage.changes import Changes
 from streamdet.daemon.workers.commands import FindStale
-from streamdet.plant_clock import with_times
+from streamdet.signals.plant_clock import with_times
 from tests.daemon.bench import Bench, events
 from tests.stored.scenario import noise
 

@@ -9,7 +9,7 @@ import streamdet
 from streamdet.daemon.storage.changes import Changes, SinkPlace
 from streamdet.daemon.storage.database import FILE
 from streamdet.daemon.storage.records import Action, StreamControls
-from streamdet.trend import POINT, window_points
+from streamdet.report.trend import POINT, window_points
 from tests.daemon.bench import Bench, events
 from tests.stored.scenario import noise
 

@@ -9,18 +9,18 @@ from urllib.parse import urlsplit
 from msgspec import Meta
 from msgspec.structs import replace
 
-from streamdet import units
-from streamdet.addresses import INGEST, METRICS, PUBLISH
+from streamdet.common.addresses import INGEST, METRICS, PUBLISH
 from streamdet.daemon.config.markers import Checked, ConfigTable, IsPath, NeedsRestart
 from streamdet.errors import InputError
 from streamdet.features import feature_named
-from streamdet.measures import acceleration_unit, read_trigger
-from streamdet.names import find
+from streamdet.signals import units
+from streamdet.signals.measures import acceleration_unit, read_trigger
+from streamdet.signals.names import find
+from streamdet.signals.zones import zone_named
 from streamdet.streams.baseline import BaselineLength
 from streamdet.streams.readings import check_hold
 from streamdet.streams.stream import MAX_WINDOWS
 from streamdet.wire.codec import MAX_BYTES, check_name
-from streamdet.zones import zone_named
 
 OFF = "off"
 MAX_BASELINE = 2_000_000

@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from streamdet.common.files import write_atomically
 from streamdet.daemon.storage.folder import safe_file_name
-from streamdet.files import write_atomically
 from streamdet.model import Model
 
 

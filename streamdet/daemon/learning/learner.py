@@ -10,8 +10,8 @@ import msgspec
 
 from streamdet.daemon.children import ChildProcess
 from streamdet.daemon.config.schema import LearningOptions
-from streamdet.daemon.learning import fit
-from streamdet.daemon.learning.fit import Failure
+from streamdet.daemon.learning import child
+from streamdet.daemon.learning.child import Failure
 from streamdet.daemon.logs import log
 from streamdet.daemon.loop import Loop
 
@@ -50,18 +50,18 @@ class Learner:
             log(logging.INFO, "fitting", "the baseline is complete", stream=stream)
             try:
                 self._child = self._child or ChildProcess(
-                    fit.__name__, self._loop, self._on_answer, self._on_end
+                    child.__name__, self._loop, self._on_answer, self._on_end
                 )
             except OSError as error:
                 self._done(stream, Failure(f"cannot start the fit: {error}"))
                 continue
             self._fitting = stream
-            self._child.send(fit.FitJob(str(self._folder), stream, options))
+            self._child.send(child.FitJob(str(self._folder), stream, options))
             self._end_child_in(_HUNG_SECONDS)
 
     def _on_answer(self, body: bytearray) -> None:
         self._end_child_in(_IDLE_SECONDS)
-        self._finish(msgspec.msgpack.decode(body, type=fit.FitResult).failure)
+        self._finish(msgspec.msgpack.decode(body, type=child.FitResult).failure)
 
     def _on_end(self) -> None:
         assert self._child

@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from streamdet import units
-from streamdet.counters import CounterMetric
+from streamdet.common.counters import CounterMetric
 from streamdet.daemon.config.schema import Config, StreamRule
+from streamdet.daemon.learning.child import Failure
 from streamdet.daemon.learning.files import (
     delete_learned,
     earlier_path,
@@ -19,7 +19,6 @@ from streamdet.daemon.learning.files import (
     learned_path,
     mark_evicted,
 )
-from streamdet.daemon.learning.fit import Failure
 from streamdet.daemon.learning.learner import Learner
 from streamdet.daemon.learning.taught import TaughtModels
 from streamdet.daemon.loading import LoadedConfig, ModelFile, read_model
@@ -34,6 +33,7 @@ from streamdet.daemon.transport.sink_runner import SinkRunner
 from streamdet.daemon.workers.commands import AdoptModel, Configure, RestartBaseline, Route, clocks
 from streamdet.daemon.workers.pool import Pool
 from streamdet.errors import InputError, StreamdetError
+from streamdet.signals import units
 from streamdet.wire.codec import stream_of
 
 _FITS = CounterMetric("fits", "Models fitted in place.", "result", ("ok", "failed"))

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from streamdet.common.files import write_atomically
 from streamdet.daemon.lessons.examples import examples_of
 from streamdet.daemon.locks import lock
 from streamdet.daemon.storage.database import RECENT_ALARMS
@@ -26,7 +27,6 @@ from streamdet.daemon.storage.lessons import (
 )
 from streamdet.daemon.storage.records import Action, Origin
 from streamdet.errors import InputError, StorageError
-from streamdet.files import write_atomically
 from streamdet.fitting.teaching.examples import Examples
 from streamdet.fitting.teaching.lessons import teach
 from streamdet.model import Model, load

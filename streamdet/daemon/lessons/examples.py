@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.daemon.storage.lessons import Lesson, Material
-from streamdet.detector import SUMMARY_SAMPLES, Decision
+from streamdet.detection.detector import SUMMARY_SAMPLES, Decision
 from streamdet.errors import FitError
 from streamdet.fitting.classes import read_classes
 from streamdet.fitting.constants import LEAST_WINDOWS

@@ -10,23 +10,23 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from streamdet import units
-from streamdet.alarms import DANGER, WARNING
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.common.decisions import LATE, SEVERITIES
 from streamdet.daemon.journal import Clip, read_alarm
 from streamdet.daemon.lessons import past
 from streamdet.daemon.lessons.examples import decisions_on
 from streamdet.daemon.lessons.past import Episode
 from streamdet.daemon.lessons.wishes import Wish
 from streamdet.daemon.storage.lessons import Lesson, Material
-from streamdet.decisions import LATE, SEVERITIES
+from streamdet.engine.alarm_rule import DANGER, WARNING
 from streamdet.errors import InputError
 from streamdet.fitting.constants import LESSON_WINDOWS
 from streamdet.model import Model, load
+from streamdet.report.wording import is_teachable
+from streamdet.signals import units
 from streamdet.streams.records import Excerpt
 from streamdet.streams.summaries import Block, row_type, thin_groups
 from streamdet.wire.events import AlarmEvent
-from streamdet.wording import is_teachable
 
 _MOST_VALUES = 1 << 20  # in the samples of one lesson
 _LEAST_HEALTH = dict(zip(SEVERITIES, (0.0, WARNING, DANGER), strict=True))

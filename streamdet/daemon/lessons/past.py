@@ -10,9 +10,9 @@ from streamdet.daemon.journal import Clip, load_clip_at, read_history
 from streamdet.daemon.storage import history_table, schema
 from streamdet.daemon.storage.database import read_only
 from streamdet.errors import InputError
+from streamdet.report.wording import is_teachable
 from streamdet.streams.summaries import Block, Rows
 from streamdet.wire.events import AlarmEvent
-from streamdet.wording import is_teachable
 
 _MOST_EVENTS = 2000
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from streamdet.alarms import DANGER, WARNING
 from streamdet.daemon.journal import Clip, read_alarm, read_events
 from streamdet.daemon.lessons import past
 from streamdet.daemon.lessons.examples import decisions_on
@@ -13,13 +12,15 @@ from streamdet.daemon.lessons.gathering import Gathered
 from streamdet.daemon.lessons.past import Episode
 from streamdet.daemon.lessons.wishes import Draft, Lines
 from streamdet.daemon.storage.lessons import Lesson
-from streamdet.detector import Decision
+from streamdet.detection.detector import Decision
+from streamdet.engine.alarm_rule import DANGER, WARNING
 from streamdet.fitting.describing import Columns
 from streamdet.fitting.teaching.judging import Judge
 from streamdet.model import Model
+from streamdet.report.summary import catches
+from streamdet.report.wording import is_teachable
+from streamdet.signals.names import counted
 from streamdet.streams.summaries import Block, row_type
-from streamdet.summary import catches
-from streamdet.wording import counted, is_teachable
 
 _MOST_ALARMS = 500
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.daemon.storage.database import read_only
 from streamdet.daemon.storage.records import EXCERPT, unseal
 from streamdet.streams.records import Excerpt

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 import msgspec
 
-from streamdet.counters import CounterMetric
+from streamdet.common.counters import CounterMetric
 from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.logs import log
 from streamdet.daemon.loop import Loop

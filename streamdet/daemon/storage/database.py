@@ -13,7 +13,8 @@ from typing import Any
 
 import msgspec
 
-from streamdet.counters import CounterMetric
+from streamdet.common.counters import CounterMetric
+from streamdet.common.envelope import Envelope
 from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.storage import schema
 from streamdet.daemon.storage.changes import Changes, SinkPlace
@@ -31,7 +32,6 @@ from streamdet.daemon.storage.records import (
     seal,
     unseal,
 )
-from streamdet.envelope import Envelope
 from streamdet.errors import InputError, StorageError
 from streamdet.streams.records import Excerpt
 from streamdet.wire.events import AlarmEvent

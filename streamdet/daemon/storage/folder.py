@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from streamdet.addresses import INGEST
+from streamdet.common.addresses import INGEST
 from streamdet.daemon.config.reading import read_config
 from streamdet.daemon.config.schema import OFF
 from streamdet.daemon.locks import is_locked, lock

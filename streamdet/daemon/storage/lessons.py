@@ -8,11 +8,11 @@ from pathlib import Path
 
 import msgspec
 
+from streamdet.common.envelope import Envelope
 from streamdet.daemon.storage.records import Action
-from streamdet.envelope import Envelope
+from streamdet.signals.units import format_local_time
 from streamdet.streams.records import Excerpt
 from streamdet.streams.summaries import Block
-from streamdet.units import format_local_time
 
 ALL_STREAMS = ""
 

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 import msgspec
 
-from streamdet.envelope import Envelope
+from streamdet.common.envelope import Envelope
 from streamdet.errors import StorageError
+from streamdet.signals.units import format_seconds
 from streamdet.streams.cadence import Cadence
 from streamdet.streams.records import Excerpt
 from streamdet.streams.summaries import Block
-from streamdet.units import format_seconds
 from streamdet.wire.codec import Run
 from streamdet.wire.events import AlarmEvent
 

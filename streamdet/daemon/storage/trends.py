@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from streamdet.counters import CounterMetric
+from streamdet.common.counters import CounterMetric
 from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.metrics import TOTALS
-from streamdet.outlook import Outlook, outlook
-from streamdet.trend import POINT, Points, thin, window_points
+from streamdet.report.outlook import Outlook, outlook
+from streamdet.report.trend import POINT, Points, thin, window_points
 
 _UNTRENDED = CounterMetric("untrended_windows", "Windows of streams past limits.trend_streams.")
 

@@ -8,7 +8,7 @@ import msgspec
 import zmq
 from zmq.utils import z85
 
-from streamdet.counters import CounterMetric
+from streamdet.common.counters import CounterMetric
 from streamdet.daemon.config.schema import Config
 from streamdet.daemon.logs import log
 from streamdet.daemon.loop import Action, Loop

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import zmq
 
-from streamdet.counters import CounterMetric
+from streamdet.common.counters import CounterMetric
 from streamdet.daemon.logs import log
 from streamdet.daemon.loop import Action, Loop
 from streamdet.daemon.metrics import TOTALS

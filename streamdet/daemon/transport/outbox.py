@@ -9,7 +9,7 @@ from itertools import islice
 
 import msgspec
 
-from streamdet.counters import CounterMetric
+from streamdet.common.counters import CounterMetric
 from streamdet.daemon.config.schema import SinkConfig
 from streamdet.daemon.logs import log_always
 from streamdet.daemon.metrics import TOTALS

@@ -7,8 +7,8 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from streamdet.daemon.health import Health
 from streamdet.daemon.loop import Loop
+from streamdet.daemon.readiness import Readiness
 from streamdet.daemon.workers.commands import QueryStates, QueryStatus, Reply, clocks
 from streamdet.daemon.workers.handles import WorkerHandle
 from streamdet.daemon.workers.pool import Pool
@@ -29,8 +29,8 @@ class Overviews:
     The streams of a worker that does not answer in time are stale.
     """
 
-    def __init__(self, loop: Loop, pool: Pool, health: Health) -> None:
-        self._loop, self._pool, self._health = loop, pool, health
+    def __init__(self, loop: Loop, pool: Pool, readiness: Readiness) -> None:
+        self._loop, self._pool, self._readiness = loop, pool, readiness
         self._one_at_a_time = threading.Lock()
         self._answers: dict[WorkerHandle, Future[Reply]] = {}
         self._not_before: dict[type, float] = {}
@@ -55,7 +55,7 @@ class Overviews:
         return [found[name] for name in names if name in found]
 
     def _ask(self, query: QueryStates | QueryStatus) -> dict[WorkerHandle, Reply | None]:
-        if not self._health.ready:
+        if not self._readiness.ready:
             raise NotServingError
         workers = self._pool.workers
         with self._one_at_a_time:

@@ -10,10 +10,10 @@ from prometheus_client.core import Metric
 
 from streamdet.daemon.alarms import AlarmAnnouncer, AlarmGate
 from streamdet.daemon.config.schema import Limits
-from streamdet.daemon.health import Health
 from streamdet.daemon.learning.registry import ModelRegistry
 from streamdet.daemon.loop import Loop
 from streamdet.daemon.metrics import exposition
+from streamdet.daemon.readiness import Readiness
 from streamdet.daemon.storage.checkpointer import Checkpointer
 from streamdet.daemon.storage.trends import Trends
 from streamdet.daemon.transport.runners import RunningPlugins
@@ -22,7 +22,7 @@ from streamdet.daemon.web.overviews import NotServingError, Overviews
 from streamdet.daemon.web.stream_metrics import control_metrics, notification_metrics, stream_metrics
 from streamdet.daemon.workers.pool import Pool
 from streamdet.daemon.workers.status import Brief, StreamStatus, overview_of
-from streamdet.outlook import Outlook
+from streamdet.report.outlook import Outlook
 from streamdet.wire.events import STATES, urgency
 
 _STATUS_STREAMS = 200
@@ -33,7 +33,7 @@ class Reporter:
     def __init__(
         self,
         loop: Loop,
-        health: Health,
+        readiness: Readiness,
         pool: Pool,
         checkpointer: Checkpointer,
         alarms: AlarmAnnouncer,
@@ -43,10 +43,10 @@ class Reporter:
         trends: Trends,
     ) -> None:
         self.limits, self.trends = Limits(), trends
-        self.health, self.alarms, self.gate, self._models = health, alarms, gate, models
+        self.readiness, self.alarms, self.gate, self._models = readiness, alarms, gate, models
         self._loop, self._pool, self._checkpointer, self._plugins = loop, pool, checkpointer, plugins
         # Each kind of viewer has its own, so that none waits for another.
-        self._scraping, self._listing, self._naming = (Overviews(loop, pool, health) for _ in range(3))
+        self._scraping, self._listing, self._naming = (Overviews(loop, pool, readiness) for _ in range(3))
 
     @property
     def storage_ok(self) -> bool:
@@ -70,12 +70,12 @@ class Reporter:
         return [replace(status, outlook=self.outlook(status)) for status in streams]
 
     def ready(self) -> bool:
-        return self.health.ready and self.healthy()
+        return self.readiness.ready and self.healthy()
 
     def healthy(self) -> bool:
         """A daemon that is starting may be restoring thousands of streams, with its loop at rest."""
         is_stuck = time.monotonic() - self._loop.last_turn > _STUCK_SECONDS or self._pool.stalled > 0
-        return not (self.health.ready and is_stuck)
+        return not (self.readiness.ready and is_stuck)
 
     def metrics(self) -> bytes:
         families = [self._pool.latency.metric(), *self._plugins.metrics()]
@@ -102,10 +102,10 @@ class Reporter:
             {
                 "version": version("streamdet"),
                 "time": time.time(),
-                "started": self.health.started,
-                "lag": self.health.lag,
+                "started": self.readiness.started,
+                "lag": self.readiness.lag,
                 "storage_ok": self.storage_ok,
-                "config_ok": self.health.reload_error is None,
+                "config_ok": self.readiness.reload_error is None,
                 **streams,
                 "alarms": list(self.alarms.recent)[::-1],
                 "standing_out": self._models.standing_out,

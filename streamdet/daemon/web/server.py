@@ -17,8 +17,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
-from streamdet.addresses import METRICS
-from streamdet.counters import CounterMetric
+from streamdet.common.addresses import METRICS
+from streamdet.common.counters import CounterMetric
 from streamdet.daemon.config.schema import OFF, http_address
 from streamdet.daemon.control_socket import MAX_REQUEST_BYTES
 from streamdet.daemon.logs import log

@@ -10,9 +10,6 @@ from xml.etree.ElementTree import Element
 
 import msgspec
 
-from streamdet.alarms import DANGER
-from streamdet.charts.evidence import evidence
-from streamdet.charts.markup import tag
 from streamdet.daemon.control_socket import Request
 from streamdet.daemon.controls import Controls
 from streamdet.daemon.journal import load_clip_at, read_history
@@ -28,8 +25,11 @@ from streamdet.daemon.web.pages import alarm, layout, learnt, overview, stream
 from streamdet.daemon.web.pages.parts import Machine
 from streamdet.daemon.web.reporter import Reporter
 from streamdet.daemon.workers.status import BLIND_STATES, Brief, StreamStatus
+from streamdet.engine.alarm_rule import DANGER
 from streamdet.errors import InputError, StreamdetError
 from streamdet.model import Model
+from streamdet.report.charts.evidence import evidence
+from streamdet.report.charts.markup import tag
 from streamdet.wire.events import AlarmEvent, urgency
 
 PAGES = ("/", "/stream", "/alarm")
@@ -57,7 +57,7 @@ class Site:
     def page(self, path: str, query: Mapping[str, str], viewer: Viewer) -> tuple[HTTPStatus, bytes]:
         status, about = HTTPStatus.OK, None
         try:
-            if not self._reporter.health.ready:
+            if not self._reporter.readiness.ready:
                 raise NotServingError
             if path == "/stream":
                 about = query.get("name", "")
@@ -73,7 +73,7 @@ class Site:
         except StreamdetError:
             text = "The daemon knows of no such stream or alarm. It may have been forgotten."
             status, title, content = HTTPStatus.NOT_FOUND, "Not found", [tag("p", text)]
-        troubles = layout.troubles(self._reporter.health, self._reporter.storage_ok, viewer, about)
+        troubles = layout.troubles(self._reporter.readiness, self._reporter.storage_ok, viewer, about)
         return status, layout.page(title, troubles, content, viewer, is_overview=path == "/")
 
     def control(self, body: bytes) -> str:

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from streamdet import wording
+from streamdet.common.decisions import ALARM_KINDS
+from streamdet.common.escaping import printable
 from streamdet.daemon.notifications import alarm_link
 from streamdet.daemon.storage.records import StreamControls
 from streamdet.daemon.workers.status import Overview
-from streamdet.decisions import ALARM_KINDS
-from streamdet.escaping import printable
+from streamdet.report import wording
 from streamdet.wire.events import STATES, severity_level
 
 

@@ -8,12 +8,12 @@ import time
 
 import msgspec
 
-from streamdet.counters import Counts
+from streamdet.common.counters import Counts
+from streamdet.common.decisions import DecisionName
 from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.storage.changes import Changes
 from streamdet.daemon.storage.records import Checkpoint
 from streamdet.daemon.workers.status import StreamStatus
-from streamdet.decisions import DecisionName
 from streamdet.streams.baseline import BaselineLength
 from streamdet.streams.summaries import Block
 from streamdet.wire.events import Ack, AlarmEvent, StaleReason, State

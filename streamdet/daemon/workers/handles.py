@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from streamdet.counters import CounterMetric
+from streamdet.common.counters import CounterMetric
 from streamdet.daemon.children import ChildProcess
 from streamdet.daemon.loop import Loop
 from streamdet.daemon.storage.records import Checkpoint

@@ -3,13 +3,13 @@
 import math
 from array import array
 
+from streamdet.common.decisions import DECISIONS
 from streamdet.daemon.storage.records import Checkpoint
 from streamdet.daemon.workers.commands import Command, Configure, Reply, Route, Volatile
 from streamdet.daemon.workers.explanations import EXPLANATIONS
 from streamdet.daemon.workers.staleness import Staleness
 from streamdet.daemon.workers.status import StreamStatus
-from streamdet.decisions import DECISIONS
-from streamdet.detector import SUMMARY_SAMPLES
+from streamdet.detection.detector import SUMMARY_SAMPLES
 from streamdet.model import Model
 from streamdet.streams.baseline import Baseline
 from streamdet.streams.clips import Clipper, lead_length

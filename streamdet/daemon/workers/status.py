@@ -4,9 +4,9 @@ from collections import Counter
 
 import msgspec
 
+from streamdet.common.decisions import SEVERITIES, DecisionName
 from streamdet.daemon.workers.explanations import EXPLANATIONS
-from streamdet.decisions import SEVERITIES, DecisionName
-from streamdet.outlook import Outlook
+from streamdet.report.outlook import Outlook
 from streamdet.wire.events import AlarmEvent, State, severity_level
 
 BLIND_STATES = ("stale", "invalid")

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.arrays import Integers
+from streamdet.common.arrays import Integers
+from streamdet.engine.spec import Cycles, Spec, Trigger
 from streamdet.features.cycle import PROFILE
 from streamdet.fitting import constants, reporting
 from streamdet.fitting.classes import Recordings, baseline_of
@@ -14,7 +15,6 @@ from streamdet.fitting.cycles.cutting import cycles_in, profiled, with_lengths
 from streamdet.fitting.one_class import build_one_class
 from streamdet.fitting.options import Options
 from streamdet.model import Contents
-from streamdet.spec import Cycles, Spec, Trigger
 
 
 def _without_checks_of_length(spec: Spec) -> Spec:

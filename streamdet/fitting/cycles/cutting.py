@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
 from streamdet.engine.cycles import Cutter, profile_of
+from streamdet.engine.spec import Trigger
 from streamdet.errors import FitError
 from streamdet.features.cycle import PROFILE
 from streamdet.fitting import constants, options
 from streamdet.fitting.classes import Recordings
-from streamdet.measures import read_trigger
-from streamdet.spec import Trigger
-from streamdet.wording import counted
+from streamdet.signals.measures import read_trigger
+from streamdet.signals.names import counted
 
 
 def given_trigger(given: Any, names: Sequence[str] | None, width: int) -> Trigger:

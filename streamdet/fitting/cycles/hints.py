@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamdet.arrays import Integers
+from streamdet.common.arrays import Integers
+from streamdet.engine.spec import Trigger
 from streamdet.features.cycle import MEAN, SEGMENTS
 from streamdet.fitting import constants
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.cycles.cutting import cycles_in, profiles, with_lengths
-from streamdet.memory import spread_evenly
-from streamdet.names import split_unit
-from streamdet.spec import Trigger
+from streamdet.model.memory import spread_evenly
+from streamdet.signals.names import split_unit
 
 _PROBED_SAMPLES, _PROBED_CYCLES = 1024, 32
 _SEARCHED = 2**21  # the samples at the start in which a trigger is tried

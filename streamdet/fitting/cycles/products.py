@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
 from streamdet.features.cycle import SEGMENTS
 from streamdet.fitting import constants
 from streamdet.fitting.describing import Columns, Windows

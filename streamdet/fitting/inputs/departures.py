@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
+from streamdet.engine.spec import Response
 from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
-from streamdet.spec import Response
 
 
 class Departure(msgspec.Struct, frozen=True):

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.engine.spec import Response
 from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings, baseline_of
 from streamdet.fitting.inputs.departures import Departure, find_departures, mean_residuals, without
 from streamdet.fitting.inputs.learning import Learnt, write_residuals
 from streamdet.fitting.options import Options
-from streamdet.spec import Response
 
 
 def explained(data: Recordings, response: Response) -> Recordings:

@@ -10,7 +10,7 @@ import itertools
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
 from streamdet.fitting import averages, constants
 
 _ROUNDS = 3  # of growing, each with the outliers of the last weighed down

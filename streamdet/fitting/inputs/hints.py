@@ -6,16 +6,16 @@ import shlex
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.engine.spec import Spec
 from streamdet.fitting import averages, constants
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import probed_samples
 from streamdet.fitting.options import Options
 from streamdet.fitting.sensors import PROCESS_RATE
 from streamdet.fitting.window import has_cycle
-from streamdet.names import listed, split_unit
-from streamdet.spec import Spec
-from streamdet.zones import DAY
+from streamdet.signals.names import listed, split_unit
+from streamdet.signals.zones import DAY
 
 # Data cannot tell a cause from its effect, so a name decides where it can.
 _DRIVING = re.compile(

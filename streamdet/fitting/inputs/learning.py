@@ -5,16 +5,16 @@ import itertools
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
 from streamdet.engine.response import Sheet, tables_of
+from streamdet.engine.spec import Response, Spec, Tree
 from streamdet.errors import FitError
 from streamdet.fitting import averages, constants, sensors
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.inputs.rests import with_rests_kept
 from streamdet.fitting.inputs.trees import affordable_samples, grow_tree, pruned, sizes_of
 from streamdet.fitting.options import Options
-from streamdet.plant_clock import period_of
-from streamdet.spec import Response, Spec, Tree
+from streamdet.signals.plant_clock import period_of
 
 _AT_ONCE = 2**14  # samples, whose sheet stays in the cache
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.engine.response import Sheet, calendar_of
 from streamdet.fitting import constants
 from streamdet.fitting.inputs.trees import CALENDAR_RANGES, grow_tree
-from streamdet.zones import DAY
+from streamdet.signals.zones import DAY
 
 _FIRST_MONDAY = 4 * DAY
 _LEEWAY = 3600.0  # seconds by which work may begin early or end late

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
+from streamdet.engine.spec import Response, Tree
 from streamdet.fitting import constants
 from streamdet.fitting.inputs.growing import Grower, forks_of, leaves_of
-from streamdet.spec import Response, Tree
 
 CALENDAR_RANGES = 1440.0, 4.0  # minutes and days; so a weekday that was never recorded is unfamiliar
 

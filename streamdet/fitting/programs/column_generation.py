@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
 from streamdet.fitting.programs.flows import SETUPS, Arcs, solve_flows
 from streamdet.fitting.programs.matching import Mask, lowest
 from streamdet.fitting.programs.transport import Candidate, TransportProblem, solve_hinge

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from scipy.linalg import blas
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 
 
 def _lorentz_norm(x: Floats) -> float:

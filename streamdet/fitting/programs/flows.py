@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from scipy import sparse
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
 from streamdet.fitting.programs.losses import LOSSES
 from streamdet.fitting.programs.transport import Candidate, TransportProblem
 

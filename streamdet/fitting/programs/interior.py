@@ -13,9 +13,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.fitting.programs import cone, kkt
-from streamdet.fitting.programs.balls import Balls, make_feasible
+from streamdet.fitting.programs.embedding import Balls, make_feasible
 
 _MAX_ITERATIONS = 80
 # The sign with which t enters its lower and its upper bound.

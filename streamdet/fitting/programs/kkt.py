@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 from scipy.linalg import blas, lapack, qr
 
-from streamdet.arrays import Floats
-from streamdet.fitting.programs.balls import Balls
+from streamdet.common.arrays import Floats
 from streamdet.fitting.programs.cone import ConeScaling
+from streamdet.fitting.programs.embedding import Balls
 
 
 class PointBlocks(msgspec.Struct, frozen=True):

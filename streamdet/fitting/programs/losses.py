@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from scipy.special import entr
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.methods import wasserstein
 
 _LN2 = math.log(2)

@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 from scipy.special import rel_entr
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.errors import FitError, InputError
-from streamdet.fitting.programs.balls import Balls, Gram, make_balls, make_feasible, worst_case
+from streamdet.fitting.programs.embedding import Balls, Gram, make_balls, make_feasible, worst_case
 from streamdet.fitting.programs.interior import Game, iterates
 from streamdet.fitting.programs.kkt import Factoriser, factorisers
 

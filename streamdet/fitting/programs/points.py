@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
 from streamdet.errors import FitError, InputError
 
 MAX_POINTS = 5000

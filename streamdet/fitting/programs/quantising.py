@@ -7,7 +7,7 @@ import numpy as np
 from scipy.cluster.vq import kmeans2, vq
 from scipy.spatial.distance import cdist
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.fitting.programs.points import checked_points, merge
 

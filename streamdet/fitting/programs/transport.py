@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
 from streamdet.fitting.programs.matching import cheapest_plan, largest_matching, monotone_plan
 from streamdet.fitting.programs.points import check_size, checked_classes, gather, merge
 

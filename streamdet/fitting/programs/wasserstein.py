@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.errors import FitError, InputError
 from streamdet.fitting.programs.column_generation import candidates
 from streamdet.fitting.programs.losses import LOSSES, LossFunctions

@@ -3,17 +3,17 @@
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
 from streamdet.engine.response import Sheet
+from streamdet.engine.spec import Response, Spec
 from streamdet.fitting import constants
 from streamdet.fitting.inputs.explaining import explained
 from streamdet.fitting.inputs.learning import taught_tree
 from streamdet.fitting.inputs.trees import affordable_samples
 from streamdet.fitting.options import Options
 from streamdet.fitting.teaching.examples import Examples
-from streamdet.memory import fair_shares, spread_evenly
 from streamdet.model import Contents
-from streamdet.spec import Response, Spec
+from streamdet.model.memory import fair_shares, spread_evenly
 
 
 def lines_of(examples: Examples, response: Response) -> Floats:

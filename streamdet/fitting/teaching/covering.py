@@ -7,14 +7,14 @@ ball of the baseline, and is wider only where the lesson is clearly noisier.
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
+from streamdet.engine.spec import Regime, Spec
 from streamdet.fitting import constants, thresholds
 from streamdet.fitting.balls import nearest_among, rough_distances
 from streamdet.fitting.options import Options
 from streamdet.fitting.teaching.judging import Cover, tolerances_of, view_ratios
 from streamdet.fitting.teaching.taught import Taught
 from streamdet.fitting.views import scales_of, wide_views
-from streamdet.spec import Regime, Spec
 
 
 class Covering:

@@ -3,8 +3,9 @@
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats
-from streamdet.detector import Detector, Program
+from streamdet.common.arrays import Floats
+from streamdet.detection.detector import Detector, Program
+from streamdet.engine.spec import Spec
 from streamdet.errors import FitError
 from streamdet.fitting import averages, constants
 from streamdet.fitting.balls import rough_distances
@@ -12,10 +13,9 @@ from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import Columns, Windows, chosen_windows
 from streamdet.fitting.options import Options
 from streamdet.fitting.teaching.judging import Cover, Judge
-from streamdet.memory import Lesson, packed
-from streamdet.plant_clock import with_times
-from streamdet.spec import Spec
-from streamdet.units import format_samples
+from streamdet.model.memory import Lesson, packed
+from streamdet.signals.plant_clock import with_times
+from streamdet.signals.units import format_samples
 
 
 class Past(msgspec.Struct, frozen=True):

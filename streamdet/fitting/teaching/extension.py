@@ -5,6 +5,7 @@ Summaries mean nothing to these, so each lesson is fitted on its own samples, as
 
 from msgspec.structs import replace
 
+from streamdet.engine.spec import Class, Spec
 from streamdet.errors import FitError
 from streamdet.fitting import constants, reporting
 from streamdet.fitting.cleaning import clean
@@ -16,7 +17,6 @@ from streamdet.fitting.sensors import widened_checks
 from streamdet.fitting.teaching.conditions import under_inputs
 from streamdet.fitting.teaching.examples import Examples
 from streamdet.model import Contents
-from streamdet.spec import Class, Spec
 
 
 def extended(contents: Contents[Spec], lesson: Examples, options: Options) -> Contents[Spec]:

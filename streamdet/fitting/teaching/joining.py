@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.arrays import Integers
+from streamdet.common.arrays import Integers
+from streamdet.engine.spec import Regime, Spec
 from streamdet.features.base import SPECTRAL
 from streamdet.fitting import constants
 from streamdet.fitting.balls import nearest_among
@@ -15,8 +16,7 @@ from streamdet.fitting.options import Options
 from streamdet.fitting.teaching.judging import Cover, lasting_regimes, tolerances_of
 from streamdet.fitting.teaching.taught import Taught
 from streamdet.fitting.views import is_wide
-from streamdet.memory import Memory, spread_evenly
-from streamdet.spec import Regime, Spec
+from streamdet.model.memory import Memory, spread_evenly
 
 
 def _nearest(regime: Regime, among: Regime) -> Integers:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
+from streamdet.common.arrays import Floats, Integers
+from streamdet.engine.spec import Regime, Spec, first_columns
 from streamdet.fitting import constants
 from streamdet.fitting.balls import nearest_among
 from streamdet.fitting.describing import Columns
-from streamdet.spec import Regime, Spec, first_columns
 
 
 def view_ratios(columns: Columns, residuals: Floats, spreads: Floats, tolerances: Floats) -> Floats:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from streamdet.engine.spec import Class, Cycles, Spec
 from streamdet.errors import InputError
 from streamdet.fitting import constants
 from streamdet.fitting.cleaning import without_placeholders
@@ -20,9 +21,8 @@ from streamdet.fitting.teaching.joining import joined
 from streamdet.fitting.teaching.judging import Cover, Judge, lasting_regimes
 from streamdet.fitting.teaching.spectra import taught_spectra
 from streamdet.fitting.teaching.taught import Taught
-from streamdet.memory import Lesson, Memory, thinned
 from streamdet.model import Contents, Model
-from streamdet.spec import Class, Cycles, Spec
+from streamdet.model.memory import Lesson, Memory, thinned
 
 _DEVIATIONS = 3  # either side of its level, within which a window's samples mostly lay
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.arrays import Floats
+from streamdet.common.arrays import Floats
+from streamdet.engine.spec import Spec
 from streamdet.features.cycle import SEGMENTS
 from streamdet.fitting import averages, constants
 from streamdet.fitting.describing import Columns, Windows, describe
@@ -13,9 +14,8 @@ from streamdet.fitting.sensitivity import GAINS, SHIFTS, least_watched, needed, 
 from streamdet.fitting.teaching.conditions import lines_of
 from streamdet.fitting.teaching.examples import Examples
 from streamdet.fitting.teaching.judging import Judge
-from streamdet.memory import spread_evenly
 from streamdet.model import Contents
-from streamdet.spec import Spec
+from streamdet.model.memory import spread_evenly
 
 
 def levels_and_deviations(spec: Spec, columns: Columns, means: Floats) -> tuple[Floats, Floats]:

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from streamdet.findings.spectrum import mean_powers
+from streamdet.detection.findings.spectrum import mean_powers
+from streamdet.engine.spec import NormalSpectra, Regime, Spec
 from streamdet.fitting import constants
 from streamdet.fitting.balls import nearest_among
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import Windows
 from streamdet.fitting.spectra import affordable_spectra
-from streamdet.memory import spread_evenly
-from streamdet.spec import NormalSpectra, Regime, Spec
+from streamdet.model.memory import spread_evenly
 
 
 def taught_spectra(

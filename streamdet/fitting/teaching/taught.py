@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from streamdet.arrays import Floats, Integers
-from streamdet.memory import Lesson, Summaries
+from streamdet.common.arrays import Floats, Integers
+from streamdet.model.memory import Lesson, Summaries
 
 
 class Taught(msgspec.Struct, frozen=True):

@@ -8,9 +8,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamdet.errors import InputError
-from streamdet.names import find
 from streamdet.recordings.formats.archive import open_zip
 from streamdet.recordings.types import BATCH_VALUES, Cells, OpenRequest, Progress, RawBatch, RawTable
+from streamdet.signals.names import find
 
 Array = NDArray[Any]
 _RATE_NAMES = ("rate", "fs", "sample_rate", "sampling_rate", "sr")

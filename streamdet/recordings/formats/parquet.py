@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from streamdet.recordings.formats.frame import flat_columns
+from streamdet.recordings.formats.dataframe import flat_columns
 from streamdet.recordings.types import BATCH_VALUES, OpenRequest, RawBatch, RawTable
 
 

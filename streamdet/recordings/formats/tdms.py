@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamdet.errors import InputError
-from streamdet.names import find, listed
 from streamdet.recordings.column_names import unit_of
 from streamdet.recordings.formats.arrays import slices
 from streamdet.recordings.types import OpenRequest, RawBatch, RawTable
+from streamdet.signals.names import find, listed
 
 
 def open_tdms(request: OpenRequest) -> RawTable:

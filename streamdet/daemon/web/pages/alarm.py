@@ -2,13 +2,13 @@
 
 from xml.etree.ElementTree import Element
 
-from streamdet import wording
-from streamdet.charts.markup import Content, tag
 from streamdet.daemon.storage.records import Action
 from streamdet.daemon.web.access import Viewer
 from streamdet.daemon.web.pages import forms, parts
 from streamdet.daemon.web.pages.forecast import forecast_or_caution
 from streamdet.daemon.web.pages.stream import trend_sections
+from streamdet.report import wording
+from streamdet.report.charts.markup import Content, tag
 from streamdet.wire.events import AlarmEvent
 
 _LEAST_MARGIN_SECONDS = 60

@@ -2,10 +2,10 @@
 
 from xml.etree.ElementTree import Element
 
-from streamdet import units
-from streamdet.alarms import DANGER
-from streamdet.charts.markup import tag
 from streamdet.daemon.web.pages.parts import Machine, duration, moment
+from streamdet.engine.alarm_rule import DANGER
+from streamdet.report.charts.markup import tag
+from streamdet.signals import units
 
 CAUTION = "A machine without a forecast can still fail soon."
 _PERIODS = {"a minute": "1min", "an hour": "1h", "a day": "1d", "a month": "30d"}

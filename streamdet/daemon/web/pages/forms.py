@@ -4,14 +4,14 @@ from xml.etree.ElementTree import Element
 
 import msgspec
 
-from streamdet.charts.markup import Content, tag
 from streamdet.daemon.control_socket import MAX_NOTE
 from streamdet.daemon.lessons.wishes import MAX_NAME
 from streamdet.daemon.storage.lessons import Lesson
 from streamdet.daemon.web.access import Viewer
 from streamdet.daemon.web.pages.parts import Machine
+from streamdet.report.charts.markup import Content, tag
+from streamdet.report.wording import is_about_inputs, is_teachable
 from streamdet.wire.events import AlarmEvent
-from streamdet.wording import is_about_inputs, is_teachable
 
 _SILENCES = {"30min": "30 minutes", "2h": "2 hours", "8h": "8 hours", "1d": "1 day", "7d": "1 week"}
 _UNDO = {"undo": True}

@@ -5,14 +5,14 @@ from importlib.metadata import version
 from importlib.resources import files
 from xml.etree.ElementTree import Element
 
-from streamdet import units
-from streamdet.charts.markup import document, tag
-from streamdet.daemon.health import Health
 from streamdet.daemon.logs import PLUGIN_PROBLEMS, PROBLEMS
+from streamdet.daemon.readiness import Readiness
 from streamdet.daemon.web.access import Viewer
 from streamdet.daemon.web.pages.parts import moment
+from streamdet.report.charts.markup import document, tag
+from streamdet.signals import units
+from streamdet.signals.names import counted
 from streamdet.wire.codec import MAX_NAME
-from streamdet.wording import counted
 
 SCRIPT = files(__package__).joinpath("page.js").read_bytes()
 _STYLE = files(__package__).joinpath("page.css").read_text("utf-8")
@@ -50,15 +50,15 @@ def _recent_problems(about: str | None, viewer: Viewer) -> list[Element]:
     return shown
 
 
-def troubles(health: Health, storage_ok: bool, viewer: Viewer, about: str | None) -> list[Element]:
+def troubles(readiness: Readiness, storage_ok: bool, viewer: Viewer, about: str | None) -> list[Element]:
     """A page that is `about` one stream leaves out the problems of the others."""
     texts = []
     if not storage_ok:
         texts.append("The state folder cannot be written. Detection goes on, but is not saved.")
-    if health.lag > _LAG_SECONDS:
-        texts.append(f"The daemon has been behind its senders for {units.format_seconds(health.lag)}.")
-    if health.reload_error:
-        cause = health.reload_error if viewer.has_token else _SEE_LOG
+    if readiness.lag > _LAG_SECONDS:
+        texts.append(f"The daemon has been behind its senders for {units.format_seconds(readiness.lag)}.")
+    if readiness.reload_error:
+        cause = readiness.reload_error if viewer.has_token else _SEE_LOG
         texts.append(f"The last reload was refused, so the old config and models are in force: {cause}.")
     return [tag("li", text) for text in texts] + _recent_problems(about, viewer)
 

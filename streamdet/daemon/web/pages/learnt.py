@@ -2,14 +2,14 @@
 
 from xml.etree.ElementTree import Element
 
-from streamdet import summary
-from streamdet.charts.markup import table, tag
 from streamdet.daemon.learning.registry import InForce
 from streamdet.daemon.storage.lessons import Lesson
 from streamdet.daemon.web.access import Viewer
 from streamdet.daemon.web.pages import forms, parts
 from streamdet.model import Model
-from streamdet.wording import counted
+from streamdet.report import summary
+from streamdet.report.charts.markup import table, tag
+from streamdet.signals.names import counted
 
 _MOST_LESSONS = 100
 

@@ -3,16 +3,16 @@
 from collections import Counter
 from xml.etree.ElementTree import Element
 
-from streamdet.charts.markup import tag
+from streamdet.common.decisions import SEVERITIES
 from streamdet.daemon.storage.records import Action
 from streamdet.daemon.web.listing import PAGE_STREAMS, Listing
 from streamdet.daemon.web.pages import parts
 from streamdet.daemon.web.pages.forecast import CAUTION, forecast
 from streamdet.daemon.web.pages.parts import Machine
 from streamdet.daemon.workers.status import BLIND_STATES, Brief
-from streamdet.decisions import SEVERITIES
+from streamdet.report.charts.markup import tag
+from streamdet.signals.names import counted
 from streamdet.wire.events import AlarmEvent
-from streamdet.wording import counted
 
 _CARD_POINTS = 120
 _MARKS = {each: each for each in reversed(SEVERITIES)} | {

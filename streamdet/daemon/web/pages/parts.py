@@ -7,14 +7,15 @@ from xml.etree.ElementTree import Element
 import msgspec
 import numpy as np
 
-from streamdet import units, wording
-from streamdet.charts.health import alarm_bars, trend_shapes, velocity_shapes
-from streamdet.charts.markup import Content, table, tag
-from streamdet.charts.strips import TICKS, key, plot, ticks
+from streamdet.common.decisions import DECISIONS, SEVERITIES, UNFAMILIAR
 from streamdet.daemon.storage.records import Action, StreamControls
 from streamdet.daemon.workers.status import BLIND_STATES, StreamStatus
-from streamdet.decisions import DECISIONS, SEVERITIES, UNFAMILIAR
-from streamdet.trend import Points
+from streamdet.report import wording
+from streamdet.report.charts.health import alarm_bars, trend_shapes, velocity_shapes
+from streamdet.report.charts.markup import Content, table, tag
+from streamdet.report.charts.strips import TICKS, key, plot, ticks
+from streamdet.report.trend import Points
+from streamdet.signals import units
 from streamdet.wire.events import AlarmEvent, severity_level
 
 # Each state's word and colour, where no alarm is open.

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from streamdet import units
-from streamdet.charts.health import MEANING
-from streamdet.charts.markup import tag
 from streamdet.daemon.storage.records import Action
 from streamdet.daemon.web.access import Viewer
 from streamdet.daemon.web.pages import forms, parts
 from streamdet.daemon.web.pages.forecast import forecast_or_caution
+from streamdet.report.charts.health import MEANING
+from streamdet.report.charts.markup import tag
+from streamdet.signals import units
+from streamdet.signals.names import counted
 from streamdet.wire.events import AlarmEvent
-from streamdet.wording import counted
 
 _SPANS = ("hour", "day", "week", "30 days")
 _VELOCITY = "The RMS of the channel that moves most, from 10 to 1,000 Hz or as far as the sample rate allows."

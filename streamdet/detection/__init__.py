@@ -1,0 +1,1 @@
+"""The `Detector`: its decisions, its alarms and their findings, and its snapshot."""

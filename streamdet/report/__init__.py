@@ -1,0 +1,1 @@
+"""Results for people: wording, trends, the outlook, charts, and the evaluation of recordings."""
