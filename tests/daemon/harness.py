@@ -19,6 +19,7 @@ import zmq
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamdet.wire import Sender, Subscriber
+from tests.daemon.forking import Forked
 
 PATIENCE = int(os.environ.get("STREAMDET_PATIENCE", 90))
 """Seconds after which a test gives up waiting. An emulator needs more."""
@@ -30,10 +31,11 @@ atexit.register(_held_ports.close)
 
 def wait_for(condition, what="the condition", timeout=PATIENCE):
     """The first true value of `condition()`."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"gave up waiting for {what}"
+        time.sleep(min(0.05, 0.005 + waited / 10))  # Asking takes time from the process that is waited for.
     return result
 
 
@@ -71,6 +73,8 @@ class Daemon:
     `config` is TOML text, written to `daemon.config`; `options` are further arguments of `serve`; `wrapper`
     is a command to run it under, and `python` that of another install. After `kill` or `stop`, `start` brings
     it back on the same endpoints. Clients made by its methods are closed with it.
+
+    In a test, a daemon that is given no `env`, `wrapper` or `python` is `Forked`, to start sooner.
     """
 
     def __init__(
@@ -93,15 +97,19 @@ class Daemon:
             *(["--config", self.config] if config is not None else []),
         ]
         self.options, self.env, self.wrapper = list(options), env or {}, list(wrapper)
-        self.python = python or sys.executable
+        self.python = python
         self.process = self.url = None
         self._clients = []
 
     def launch(self):
         """Start the process without waiting for it."""
-        command = [*self.wrapper, self.python, "-m", "streamdet", "serve", *self.arguments]
-        command += ["--ingest", self.ingest, "--publish", self.publish, "--metrics", "127.0.0.1:0"]
-        command += ["--log-format", "json", *(["--state", self.state] if self.state else []), *self.options]
+        arguments = ["serve", *self.arguments, "--ingest", self.ingest, "--publish", self.publish]
+        arguments += ["--metrics", "127.0.0.1:0", "--log-format", "json"]
+        arguments += [*(["--state", self.state] if self.state else []), *self.options]
+        if "PYTEST_CURRENT_TEST" in os.environ and not (self.env or self.wrapper or self.python):
+            self.process = Forked(arguments, self.log_path)
+            return
+        command = [*self.wrapper, self.python or sys.executable, "-m", "streamdet", *arguments]
         with self.log_path.open("wb") as log:
             self.process = subprocess.Popen(map(str, command), stderr=log, env=os.environ | self.env)
 
