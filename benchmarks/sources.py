@@ -1,8 +1,11 @@
-"""Simulated samples a second through each source of a daemon, beside a bare program that only decodes them.
+"""Simulated readings a second through each source of a daemon.
 
-python -m benchmarks.sources
+Single ones are set beside a bare program that only decodes them, and batches beside single ones over ZeroMQ.
+
+python -m benchmarks.sources [--only PART...]
 """
 
+import argparse
 import contextlib
 import http.client
 import itertools
@@ -27,7 +30,7 @@ from tests.daemon.gateways import broker, client, is_listening
 from tests.daemon.harness import free_port, wait_for
 from tests.daemon.signals import normal
 
-STREAMS, ROUNDS = 10, 3
+STREAMS, ROUNDS, BATCH = 10, 3, 1000
 # Each bare program decodes with msgspec, or only splits lines, and speaks once after each `count` payloads.
 _COUNTING = """
 import itertools
@@ -101,37 +104,38 @@ def _broker():
         yield port, Path(folder) / "broker.log"
 
 
-def over_mqtt(write, each, samples):
-    """Seconds and CPU seconds a sample, through the daemon and through a bare paho-mqtt loop."""
-    by_tag, payloads = write is as_tags, _payloads(write, each)
-    count = samples // each * (3 if by_tag else 1)
+@contextlib.contextmanager
+def over_mqtt(write, count):
+    """Functions that time `count` payloads: through the daemon, and through a bare paho-mqtt loop.
 
-    def publish(prefix, some):
-        for topic, payload in some:
-            gateway.publish(f"{prefix}/{topic}", payload)
-        gateway.publish("end", qos=1).wait_for_publish()
+    Each gives seconds and CPU seconds, up to as many events as it is told.
+    """
 
+    def flood(link, prefix, payloads, events):
+        def publish(payloads):
+            for topic, payload in payloads:
+                gateway.publish(f"{prefix}/{topic}", payload)
+            gateway.publish("end", qos=1).wait_for_publish()
+
+        return link.flood(payloads, events, publish)
+
+    by_tag = write is as_tags
     with _broker() as (port, log), client(port) as gateway:
         options = f'port = {port}, qos = 0, topic = "ours/#", topic_per_tag = {json.dumps(by_tag)}'
         rule = f"{HOLD if by_tag else ''}\n{_source('mqtt', options)}"
         with served(default_model(), rule) as (_, ours), _bare(_PAHO, port, count) as limit:
             wait_for(lambda: "ours/#" in log.read_text() and "bare/#" in log.read_text())
-            if by_tag:  # A sample is complete only when the next begins.
-                publish("ours", take(payloads, 3 * STREAMS))
-            sides = (ours, samples // WINDOW, partial(publish, "ours")), (limit, 1, partial(publish, "bare"))
-            rounds = (take(payloads, count) for _ in range(ROUNDS))
-            turns = [[link.flood(some, events, send) for link, events, send in sides] for some in rounds]
-    return np.min(turns, axis=0) / samples
+            yield partial(flood, ours, "ours"), partial(flood, limit, "bare")
 
 
-def over_http(write, each, samples):
-    """The same, beside a bare waitress server. Each request waits for the answer to the one before."""
-    payloads, count, ports = _payloads(write, each), samples // each, (free_port(), free_port())
+@contextlib.contextmanager
+def over_http(write, count):
+    """The same, with a bare waitress server. Each request waits for the answer to the one before."""
 
-    def post(link, port, events, some):
+    def post(link, port, payloads, events):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
             cpu, began = cpu_seconds(link.process), time.perf_counter()
-            for stream, payload in some:
+            for stream, payload in payloads:
                 path, status = "/write?precision=ms" if write is as_lines else f"/samples/{stream}", None
                 while status != http.HTTPStatus.NO_CONTENT:
                     assert status in (None, http.HTTPStatus.SERVICE_UNAVAILABLE)
@@ -141,12 +145,37 @@ def over_http(write, each, samples):
         link.wait(events)
         return time.perf_counter() - began, cpu_seconds(link.process) - cpu
 
+    ports = free_port(), free_port()
     rule = _source("http", f"port = {ports[0]}, max_bytes_per_second = 1_000_000_000")
     with served(default_model(), rule) as (_, ours), _bare(_WAITRESS, ports[1], count) as limit:
         wait_for(lambda: all(map(is_listening, ports)))
-        sides = (ours, ports[0], samples // WINDOW), (limit, ports[1], 1)
-        rounds = (take(payloads, count) for _ in range(ROUNDS))
-        turns = [[post(*side, some) for side in sides] for some in rounds]
+        yield partial(post, ours, ports[0]), partial(post, limit, ports[1])
+
+
+def single_readings(transport, write, samples):
+    """Seconds and CPU seconds a sample, through the daemon and through the bare program."""
+    payloads, each = _payloads(write, 1), 3 if write is as_tags else 1
+    with transport(write, samples * each) as (ours, limit):
+        if write is as_tags:  # A sample is complete only when the next begins.
+            ours(take(payloads, each * STREAMS), 0)
+        rounds = (take(payloads, samples * each) for _ in range(ROUNDS))
+        return np.min([(ours(some, samples // WINDOW), limit(some, 1)) for some in rounds], axis=0) / samples
+
+
+def batches(transport, write, samples):
+    """The same in batches, and then singly over ZeroMQ: with the same time and names, and with neither."""
+    payloads, events = _payloads(write, BATCH), samples // WINDOW
+    spellings = traffic.readings(STREAMS, ("time", "channels")), traffic.readings(STREAMS)
+    with (
+        transport(write, 1) as (ours, _),
+        served(default_model()) as (_, timed),
+        served(default_model()) as (_, untimed),
+    ):
+        sides = (
+            (ours, payloads, samples // BATCH),
+            *zip((timed.flood, untimed.flood), spellings, [samples] * 2, strict=True),
+        )
+        turns = [[send(take(source, count), events) for send, source, count in sides] for _ in range(ROUNDS)]
     return np.min(turns, axis=0) / samples
 
 
@@ -167,30 +196,55 @@ def over_serial(samples):
             return samples / (time.perf_counter() - began)
 
 
-WAYS = {
-    "MQTT, one JSON reading a payload": (over_mqtt, as_json, 1, 3000),
-    "MQTT, a topic for each of three tags": (over_mqtt, as_tags, 1, 2000),
-    "MQTT, 1,000 JSON readings a payload": (over_mqtt, as_json, 1000, 20_000),
-    "HTTP, one JSON reading a request": (over_http, as_json, 1, 1000),
-    "HTTP, one line of line protocol a request": (over_http, as_lines, 1, 1000),
-    "HTTP, 1,000 JSON readings a request": (over_http, as_json, 1000, 20_000),
-    "HTTP, 1,000 lines a request": (over_http, as_lines, 1000, 20_000),
+SINGLY = {
+    "MQTT, one JSON reading a payload": (over_mqtt, as_json, 3000),
+    "MQTT, a topic for each of three tags": (over_mqtt, as_tags, 2000),
+    "HTTP, one JSON reading a request": (over_http, as_json, 1000),
+    "HTTP, one line of line protocol a request": (over_http, as_lines, 1000),
+}
+IN_BATCHES = {
+    "MQTT, 1,000 JSON readings a payload": (over_mqtt, as_json, 30_000),
+    "HTTP, 1,000 JSON readings a request": (over_http, as_json, 30_000),
+    "HTTP, 1,000 lines a request": (over_http, as_lines, 30_000),
 }
 
 
-def _lines(scales):
-    for title, (measure, write, each, usual) in WAYS.items():
-        for samples in (scale * usual for scale in scales):
-            times = measure(write, each, samples)
-            yield title, f"{samples:,}", share(times), *map(format_duration, times[:, 1])
+def _measured(measure, ways):
+    for title, (transport, write, usual) in ways.items():
+        for samples in (usual, 10 * usual):
+            yield title, f"{samples:,}", measure(transport, write, samples)
+
+
+def print_batches():
+    header = "Source", "Samples", "Share of ZeroMQ's rate", "Of that without times and names", "CPU a sample"
+    lines = (
+        (*case, share(times[:2]), share(times[::2]), " against ".join(map(format_duration, times[:2, 1])))
+        for *case, times in _measured(batches, IN_BATCHES)
+    )
+    table("Batches, against the same readings sent singly over ZeroMQ. The target is 100%", header, lines)
+
+
+def print_singly():
+    header = "Source", "Samples", "Share of a bare program", "CPU a sample", "CPU of the bare program"
+    cases = _measured(single_readings, SINGLY)
+    lines = ((*case, share(times), *map(format_duration, times[:, 1])) for *case, times in cases)
+    table("Single readings", header, lines)
+
+
+def print_serial():
+    rates = ((f"{samples:,}", f"{over_serial(samples):,.0f}") for samples in (20_000, 200_000))
+    table("`send --baud` on a pseudo-terminal", ("Samples", "A second"), rates)
 
 
 def main():
+    parts = {"batches": print_batches, "singly": print_singly, "serial": print_serial}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    names = parser.parse_args().only
     traffic.compile_first()
-    header = "Source", "Samples", "Share of a bare program", "CPU a sample", "CPU of the bare program"
-    table(f"Three channels, {STREAMS} streams, the default model", header, _lines((1, 10)))
-    rates = ((f"{samples:,}", f"{over_serial(samples):,.0f}") for samples in (20_000, 200_000))
-    table("`send --baud` on a pseudo-terminal", ("Samples", "A second"), rates)
+    print(f"Three channels, {STREAMS} streams, the default model.")
+    for name in names:
+        parts[name]()
 
 
 if __name__ == "__main__":

@@ -23,11 +23,12 @@ import msgspec
 from streamdet.common.counters import CounterMetric
 from streamdet.daemon.logs import log
 from streamdet.daemon.metrics import TOTALS
-from streamdet.daemon.plugins import HAS_RULE
+from streamdet.daemon.plugins import HAS_RULE, deliver_all
 from streamdet.daemon.transport.access import is_loopback
 from streamdet.errors import InputError
-from streamdet.wire.codec import MAX_BYTES, read_fields, to_message
-from streamdet.wire.payloads import PayloadReader, encoding_of, stream_named
+from streamdet.recordings.readings import Fields
+from streamdet.wire.codec import MAX_BYTES, read_fields, stream_of, to_message
+from streamdet.wire.payloads import PayloadReader, encoder_for, stream_named
 
 from ..credentials import read_secret
 
@@ -85,10 +86,6 @@ def _parameter(request: WSGIEnvironment, name: str) -> str:
     return parse_qs(str(request.get("QUERY_STRING", ""))).get(name, [""])[0]
 
 
-def _no_rule(stream: str) -> str:
-    return f"no rule matches the stream {stream!r}: check the daemon's `[[streams]]` and `stream_tags`"
-
-
 class _RateLimit:
     """A token bucket that holds a second's worth. A request may overdraw it, and the next ones then wait."""
 
@@ -127,8 +124,7 @@ class HttpSource:
         with self._serving(stopping) as server:
             while server.is_alive() or not self._waiting.empty():
                 with contextlib.suppress(queue.Empty):
-                    for frame in self._waiting.get(timeout=0.1):
-                        deliver(frame)
+                    deliver_all(deliver, self._waiting.get(timeout=0.1))
         if not stopping.is_set():
             raise ConnectionError("the HTTP server has ended")
 
@@ -243,36 +239,49 @@ class HttpSource:
 
     def _json_frames(self, body: bytes, stream: str) -> list[bytes]:
         """All of the body's messages, or an `InputError`. `stream` is for those that name none."""
-        frames, streams = list[bytes](), set[str]()
-        encode, known = encoding_of(body).encode, {"stream": stream, "sent": time.time()}
-        for message in self.payloads.messages(body, stream):
+        checked, encode, known = set[str](), encoder_for(body), {"stream": stream, "sent": time.time()}
+
+        def frame_of(message: Fields) -> bytes:
             if not (stream or "stream" in message):
                 raise InputError("no stream is named: post to /samples/NAME, or give the key `stream`")
             # The daemon would refuse it too, but only after the answer has gone.
             fields = read_fields(frame := encode(known | message), MAX_BYTES)
-            if not frames or fields.stream not in streams:  # Several messages are readings, which are sound.
-                streams.add(to_message(fields).stream)
-            frames.append(frame)
-        if streams and not any(map(self._has_rule, streams)):
-            raise InputError(_no_rule(min(streams)))
+            if fields.stream not in checked:  # Several messages are readings, which are sound.
+                checked.add(to_message(fields).stream)
+            return frame
+
+        frames = [
+            each if isinstance(each, bytes) else frame_of(each) for each in self.payloads.read(body, stream)
+        ]
+        if cause := self._no_rule(frames):
+            raise InputError(cause)
         return frames
 
     def _line_frames(self, body: bytes, precision: str) -> tuple[list[bytes], str | None]:
         """Those of the good lines, and what the client must hear. Other inputs' lines may share a batch."""
-        messages, causes, others = self.payloads.lines(body, precision)
+        messages, causes, others = self.payloads.read_lines(body, precision)
         with _counting:
             _PASSED_OVER.add(TOTALS, amount=len(others))
-        known, encode = {"sent": time.time()}, msgspec.msgpack.Encoder().encode
-        frames = [encode(known | message) for message in messages]
+        known, encode = {"sent": time.time()}, msgspec.msgpack.encode
+        frames = [each if isinstance(each, bytes) else encode(known | each) for each in messages]
         if causes:
             share = f"{len(causes):,} of {len(causes) + len(frames):,}"
             return frames, f"partial write: {share} lines refused; {causes[0]}"
-        streams = {message["stream"] for message in messages}
         if others:
             self.payloads.tell_once("lines", f"passing over lines such as this one: {min(others)}")
-        if not any(map(self._has_rule, streams)) and (streams or others):
-            return frames, f"no line can be judged: {_no_rule(min(streams)) if streams else min(others)}"
-        return frames, None
+        cause = self._no_rule(frames) if frames else min(others, default=None)
+        return frames, cause and f"no line can be judged: {cause}"
+
+    def _no_rule(self, frames: list[bytes]) -> str | None:
+        """What to tell the client, if no rule takes the stream of any of these messages."""
+        streams = set[str]()
+        for stream in map(stream_of, frames):
+            if stream not in streams and self._has_rule(stream):
+                return None
+            streams.add(stream)
+        return (
+            f"no rule matches the stream {min(streams)!r}: check the daemon's `[[streams]]` and `stream_tags`"
+        )
 
     def _authorize(self, request: WSGIEnvironment) -> None:
         if self._token is None:

@@ -10,12 +10,38 @@ from streamdet.errors import InputError
 from ..credentials import read_secret
 
 try:
-    from paho.mqtt.client import Client, topic_matches_sub
-    from paho.mqtt.enums import CallbackAPIVersion
+    from paho.mqtt import client as paho
+    from paho.mqtt.client import topic_matches_sub
+    from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 except ImportError:
     raise InputError("MQTT needs paho-mqtt: install streamdet with its mqtt extra") from None
 
 __all__ = ["Broker", "Client", "topic_matches_sub"]
+
+
+_READ_AHEAD_BYTES = (
+    1 << 16
+)  # More than a TLS record, so that no decrypted bytes wait where `poll` cannot see.
+
+
+class Client(paho.Client):
+    """It reads ahead. paho's own makes three system calls for each packet, and each gives up the GIL."""
+
+    _received, _position = b"", 0
+
+    @property
+    def has_unread(self) -> bool:
+        return self._position < len(self._received)
+
+    def reconnect(self) -> MQTTErrorCode:
+        self._received = b""
+        return super().reconnect()
+
+    def _sock_recv(self, bufsize: int) -> bytes:
+        if not self.has_unread:
+            self._received, self._position = super()._sock_recv(_READ_AHEAD_BYTES), 0
+        start, self._position = self._position, self._position + bufsize
+        return self._received[start : self._position]
 
 
 class Broker(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -2,7 +2,6 @@
 
 import contextlib
 import select
-import ssl
 import threading
 import time
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from .broker import Client
 
 _TURN_MILLISECONDS = 100
+_PACKETS_PER_TURN = 100
 _GOODBYE_SECONDS = 0.5
 
 
@@ -26,11 +26,13 @@ class Network:
             if (connection := client.socket()) is None:
                 return False
             poller.register(connection, select.POLLIN | (select.POLLOUT if client.want_write() else 0))
-            is_decrypted = isinstance(connection, ssl.SSLSocket) and connection.pending()
-        is_ready = is_decrypted or poller.poll(_TURN_MILLISECONDS)
+        is_ready = client.has_unread or poller.poll(_TURN_MILLISECONDS)
         with self.lock:
-            if is_ready and (client.loop_read() or (client.want_write() and client.loop_write())):
-                return False
+            for _ in range(_PACKETS_PER_TURN if is_ready else 0):
+                if client.loop_read() or (client.want_write() and client.loop_write()):
+                    return False
+                if not client.has_unread:
+                    break
             return not client.loop_misc()
 
     def hang_up(self) -> None:

@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 import msgspec
 
 from streamdet.daemon.logs import log
-from streamdet.daemon.plugins import SOURCE_IDENTITY
+from streamdet.daemon.plugins import SOURCE_IDENTITY, deliver_all
 from streamdet.errors import InputError
 from streamdet.recordings.readings import Fields
 from streamdet.wire import stream_of
+from streamdet.wire.batches import Messages
 from streamdet.wire.codec import MAX_BYTES
-from streamdet.wire.payloads import PayloadReader, encoding_of, stream_named
+from streamdet.wire.payloads import PayloadReader, encoder_for, stream_named
 
-from .broker import Broker, Client, topic_matches_sub
+from .broker import Broker, topic_matches_sub
 from .network import Network
 
 _FILTER = re.compile(r"(([^/+#\0]*|\+)/)*([^/+#\0]*|\+|#)")
@@ -76,9 +77,10 @@ class MqttSource:
         network, session = Network(client), (options.address, client_id)
         refusals: list[str] = []
         heard: set[str] = set()
+        self.payloads.batches.forget()  # Each stream's first message must pass by `heard`.
         is_resumed = False
 
-        def connected(client: Client, userdata: object, flags: Any, reason: Any, properties: object) -> None:
+        def connected(client: Any, userdata: object, flags: Any, reason: Any, properties: object) -> None:
             nonlocal is_resumed
             if reason.is_failure:
                 refusals.append(f"refused the connection: {reason}")
@@ -89,10 +91,10 @@ class MqttSource:
                 client.unsubscribe(earlier)
             _subscriptions[session] = topic
 
-        def subscribed(client: Client, userdata: object, mid: int, reasons: Any, properties: object) -> None:
+        def subscribed(client: object, userdata: object, mid: int, reasons: Any, properties: object) -> None:
             refusals.extend(f"refused the topic {options.topic}" for reason in reasons if reason.is_failure)
 
-        def received(client: Client, userdata: object, message: Any) -> None:
+        def received(client: object, userdata: object, message: Any) -> None:
             # A kept session keeps its earlier subscriptions too, and MQTT has no way to list them.
             if not (meaning := self.meaning(topic := message.topic)).is_wanted:
                 self.payloads.tell_once(
@@ -106,10 +108,8 @@ class MqttSource:
                 text = f"ignoring retained messages, such as that on {topic[:200]!r}{advice}"
                 self.payloads.tell_once("retained", text)
             else:
-                for frame in self.frames(
-                    topic, message.payload, None if is_resumed and message.qos else heard
-                ):
-                    deliver(frame)
+                is_kept = is_resumed and message.qos
+                deliver_all(deliver, self.frames(topic, message.payload, None if is_kept else heard))
 
         client.on_connect, client.on_subscribe, client.on_message = connected, subscribed, received
         try:
@@ -134,21 +134,28 @@ class MqttSource:
         """
         _, named, tag = self.meaning(topic)
         try:
-            messages = self.payloads.messages(payload, named, tag)
+            if self._options.setpoints:
+                messages: Messages = [
+                    *self._with_setpoints(self.payloads.messages(payload, named, tag), named, tag)
+                ]
+            else:
+                messages = self.payloads.read(payload, named, tag)
         except InputError as error:
             log(logging.WARNING, "mqtt_refused", str(error), topic=topic[:200])
             return [payload if len(payload) > MAX_BYTES else b""]
-        encode, known, frames = encoding_of(payload).encode, {"stream": named, "sent": time.time()}, []
-        for message in self._with_setpoints(messages, named, tag) if self._options.setpoints else messages:
+        encode, known = encoder_for(payload), {"stream": named, "sent": time.time()}
+
+        def frame_of(message: Fields) -> bytes:
             frame = encode(known | message)
-            if heard is not None and "seq" not in message and "time" not in message:
-                stream = stream_of(frame) if "stream" in message else named
-                if stream not in heard:
-                    if len(heard) < _MAX_STREAMS_HEARD:
-                        heard.add(stream)
-                    frame = encode(known | message | {"gap": True})
-            frames.append(frame)
-        return frames
+            if heard is None or "seq" in message or "time" in message:
+                return frame
+            if (stream := stream_of(frame) if "stream" in message else named) in heard:
+                return frame
+            if len(heard) < _MAX_STREAMS_HEARD:
+                heard.add(stream)
+            return encode(known | message | {"gap": True})
+
+        return [each if isinstance(each, bytes) else frame_of(each) for each in messages]
 
     def _with_setpoints(self, messages: list[Fields], stream: str, tag: str | None) -> list[Fields]:
         """They go along with the stream's other readings, so that they last for as long as those come."""

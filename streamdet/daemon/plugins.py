@@ -80,6 +80,15 @@ class StateMirror(Protocol):
         """
 
 
+def deliver_all(deliver: Callable[[bytes], None], frames: list[bytes]) -> None:
+    """The same as calling a source's `deliver` with each message, but quicker for many."""
+    if extend := getattr(deliver, "extend", None):
+        extend(frames)
+    else:
+        for frame in frames:
+            deliver(frame)
+
+
 def create_plugin(key: str, index: int, settings: PluginConfig, contract: type) -> Any:
     """The plugin of entry `index` under `key`, which is "sources" or "sinks"."""
     place = f"{key}[{index}]"

@@ -96,12 +96,12 @@ class Qualities:
 
     def __init__(self, good: int | str | None) -> None:
         self._good = None if good is None else str(good).casefold()
-        self._settled: set[tuple[str, bool]] = set()
+        self.settled: set[tuple[str, bool]] = set()
         """The marks' words for which good has been seen, and whether as a code. All else is then bad."""
 
     def _settle(self, mark: Mark, meaning: int | bool | None) -> None:
         if meaning is True or (meaning == 192 and not mark.word.endswith("code")):
-            self._settled.add((mark.word, meaning == 192))
+            self.settled.add((mark.word, meaning == 192))
 
     def _is_good(self, text: str, meaning: int | bool | None) -> bool:
         if type(meaning) is int:
@@ -124,7 +124,7 @@ class Qualities:
             return bool((match := _BAD.match(text)) and match["plainly"])
         is_code = type(meaning) is int
         # After "ok", a status of "alarm" does not make its value bad.
-        is_settled = (mark.word, is_code) in self._settled and (is_code or mark.word != "status")
+        is_settled = (mark.word, is_code) in self.settled and (is_code or mark.word != "status")
         if is_settled or (self._good and self._good.isdecimal() == is_code):
             return True
         if not is_code:

@@ -33,7 +33,7 @@ class NoReadingError(InputError):
     """A sound record that is not for us: it has no number, or names no stream or no tag."""
 
 
-class _Shape:
+class Shape:
     """What each key is for. A gateway sends the same keys again and again."""
 
     def __init__(self, record: Record, options: ReadingOptions) -> None:
@@ -61,18 +61,11 @@ class _Shape:
             key for key in record if key == sensor or DEVICE.fullmatch(phrase(key)) or key[:5] == "tags."
         )
         self.senders = [key for key in senders if key in self.others or type(record[key]) is str]
-        self._last_senders: dict[tuple[str, str], list[Any]] = {}
-
-    def refuse_mixing(self, record: Record, source: tuple[str, str]) -> None:
-        """The keys that tell sensors apart must not change within a `source`: a stream, and any tag."""
-        if source in self._last_senders or len(self._last_senders) < _MOST_REMEMBERED:
-            senders = [record[key] for key in self.senders]
-            earlier, self._last_senders[source] = self._last_senders.get(source, senders), senders
-            if earlier != senders:
-                raise InputError(
-                    f"readings of {earlier!s:.100} and of {senders!s:.100} would pass for one sensor's: "
-                    "name their key in the option `tag` for channels, or `stream_tags` for machines"
-                )
+        self.last_senders: dict[tuple[str, str], list[Any]] = {}
+        """By stream and tag."""
+        self.time_key = self.times[0] if self.times and options.time_field != "" else None
+        self.describing = [*(mark.name for mark in self.marks), *self.senders, "gap"]
+        """The keys that bear on a message beside its time and its channels."""
 
 
 def _is_identifier(key: str, value: object) -> bool:
@@ -85,18 +78,45 @@ class Readings:
 
     def __init__(self, options: ReadingOptions, tell: Callable[[str, str], None]) -> None:
         self._options, self._tell, self.qualities = options, tell, Qualities(options.good)
-        self._shapes: dict[tuple[str, ...], _Shape] = {}
+        self._shapes: dict[tuple[str, ...], Shape] = {}
         self._unseen_fields = set(options.fields or ())
         self.passed_over: dict[str, str] = {}
+        self._changes = 0
+
+    @property
+    def revision(self) -> int:
+        """It grows whenever something is learnt that may give an earlier record another message."""
+        return self._changes + len(self.qualities.settled)
+
+    def known_shape(self, keys: tuple[str, ...]) -> Shape | None:
+        return self._shapes.get(keys)
+
+    def _learn(self, known: set[str], names: list[str]) -> None:
+        if not known.issuperset(names) and len(known) < _MOST_REMEMBERED:
+            known.update(names)
+            self._changes += 1
+
+    def _refuse_mixing(self, record: Record, shape: Shape, source: tuple[str, str]) -> None:
+        """The keys that tell sensors apart must not change within a `source`: a stream, and any tag."""
+        if source in shape.last_senders or len(shape.last_senders) < _MOST_REMEMBERED:
+            senders = [record[key] for key in shape.senders]
+            earlier, shape.last_senders[source] = shape.last_senders.get(source, senders), senders
+            if earlier != senders:
+                self._changes += 1
+                raise InputError(
+                    f"readings of {earlier!s:.100} and of {senders!s:.100} would pass for one sensor's: "
+                    "name their key in the option `tag` for channels, or `stream_tags` for machines"
+                )
 
     def _pass_over(self, name: str, why: str) -> None:
         if len(self.passed_over) < _MOST_REMEMBERED:
             self.passed_over[name] = why
 
-    def _new_shape(self, record: Record) -> _Shape:
+    def _new_shape(self, record: Record) -> Shape:
         if len(self._shapes) >= _MOST_SHAPES:
             self._shapes.clear()
-        shape = self._shapes[tuple(record)] = _Shape(record, self._options)
+            self._changes += 1
+        shape = self._shapes[tuple(record)] = Shape(record, self._options)
         for key in record.keys() - {*shape.keys, *shape.times[:1], shape.tag}:
             self._pass_over(key, shape.others.get(key, "not chosen"))
         # A field that no payload has had yet is probably misspelt.
@@ -110,7 +130,7 @@ class Readings:
         shape = self._shapes.get(tuple(record)) or self._new_shape(record)
         tag = "" if not shape.tag or record[shape.tag] is None else str(record[shape.tag])[:MAX_CHANNEL_NAME]
         if shape.senders:
-            shape.refuse_mixing(record, (stream, tag))
+            self._refuse_mixing(record, shape, (stream, tag))
         try:
             keys, names = shape.keys, [*shape.names.values()]
             message: Fields = {"samples": [array("d", [record[key] for key in keys]).tolist()]}
@@ -123,8 +143,7 @@ class Readings:
                 self.passed_over.pop(rate, None)
         if not keys or (shape.tag and not tag):
             raise NoReadingError(f"a reading has no number; its keys are {listed(list(record))}")
-        if len(shape.numeric) < _MOST_REMEMBERED:
-            shape.numeric.update([tag] if tag else keys)
+        self._learn(shape.numeric, [tag] if tag else keys)
         for mark in shape.marks:
             if self.qualities.is_bad(mark, quality := record[mark.name]):
                 self._tell("bad", f"{mark.name[:60]!r} is {quality!r:.100}: such values are missing")
@@ -140,7 +159,7 @@ class Readings:
             message["time"] = time
         return message
 
-    def _columns(self, record: Record, shape: _Shape, tag: str) -> dict[str, list[float]]:
+    def _columns(self, record: Record, shape: Shape, tag: str) -> dict[str, list[float]]:
         """The values of each key that is a channel."""
         columns, is_capture = {}, list in map(type, map(record.get, shape.keys))
         for key in shape.keys:
@@ -149,12 +168,8 @@ class Readings:
                 continue
             if (name := tag or key) in shape.numeric and isinstance(value, str) and value.isdecimal():
                 value = float(value)  # After 1000, 0999 is a number too.
-            if (
-                is_hexadecimal(value)
-                and not self._options.fields
-                and len(shape.hexadecimal) < _MOST_REMEMBERED
-            ):
-                shape.hexadecimal.add(name)
+            if is_hexadecimal(value) and not self._options.fields:
+                self._learn(shape.hexadecimal, [name])
             numbers = [*map(number, value if type(value) is list else [value])]
             if name in shape.hexadecimal or is_capture != (type(value) is list):
                 self._pass_over(name, "hexadecimal" if name in shape.hexadecimal else "beside a capture")

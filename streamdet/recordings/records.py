@@ -1,6 +1,7 @@
 """From a JSON value to flat records, in a file or on the wire: nested keys, arrays, and lists of tags."""
 
 import functools
+import itertools
 import re
 from typing import Any
 
@@ -187,7 +188,10 @@ def _listed(outer: Record, lists: Record, options: RecordOptions, depth: int) ->
             raise InputError("a list has both records and other values, or lies too deep: send plain records")
         if keys := _tag_keys(key, items, options):
             items, are_tags = [_as_tag(item, *keys, options) for item in items], True
-        rows += [row for item in items for row in flat_records(item, options, depth + 1)]
+        if _NESTED.isdisjoint(map(type, itertools.chain.from_iterable(map(dict.values, items)))):
+            rows += items
+        else:
+            rows += [row for item in items for row in flat_records(item, options, depth + 1)]
     if not outer:
         return rows
     if (len(str(outer)) - _FREE_COPY) * len(rows) > _MOST_COPIED:

@@ -1,11 +1,17 @@
 """What one value of a record means, in a file or on the wire. `numbers.py` reads whole columns."""
 
+import contextlib
 import functools
 import math
 import re
-from collections.abc import Iterable
+from array import array
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from typing import Any
 
+import numpy as np
+
+from streamdet.common.arrays import Floats
 from streamdet.signals.units import FIRST_DATE, LAST_DATE
 
 MISSING = frozenset({"", "-", "--", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "nat"})
@@ -17,9 +23,10 @@ _UNIT = r"\s*[A-DF-Za-df-z%°µμ][A-Za-z°/²^]*2?"
 _DIGITS = r"[-+−]?(?:(?:\d+(?:[.,'\xa0\u202f]\d+| \d{3}\b)*[.,]?|[.,]\d+)(?:[eE][-+−]?\d+)?|[Ii]nf(?:inity)?)"
 NUMBER = re.compile(rf"(?P<name>{_NAME})?(?P<digits>{_DIGITS})(?P<unit>{_UNIT})?")
 THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
-_PLAIN = re.compile(r"-?(\d+\.|[1-9])\d*").fullmatch
+is_plain_number = re.compile(r"-?(\d+\.|[1-9])\d*|0").fullmatch
 _DECIMAL = re.compile(r"[1-9](\d*[ACF]?|e\d\d)")  # with a unit, or an exponent
 BYTES = re.compile(r"([0-9A-F]{2}){2,}|([0-9a-f]{2}){2,}")
+_TICKS_PER_SECOND = (1, 1e3, 1e6, 1e9)
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
@@ -53,7 +60,7 @@ def number(value: object) -> float | None:
     """
     try:
         if isinstance(value, str):
-            return float(value) if _PLAIN(value) else _spelt_number(value.strip()[:100])
+            return float(value) if is_plain_number(value) else _spelt_number(value.strip()[:100])
         return float(value) if isinstance(value, (float, int)) else math.nan if value is None else None
     except (ValueError, OverflowError):
         return None
@@ -79,9 +86,21 @@ def unix_time(value: object) -> float | None:
         except ValueError:
             return None
     if isinstance(value, datetime):
-        value = (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
-    count = number(value) or 0.0
-    for unit in (1, 1e3, 1e6, 1e9):
+        count = (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+    else:
+        count = number(value) or 0.0
+    for unit in _TICKS_PER_SECOND:
         if FIRST_DATE < count / unit < LAST_DATE:
             return count / unit
     return None
+
+
+def unix_times(values: Sequence[Any]) -> Floats | None:
+    """The `unix_time` of each value, if all have one."""
+    with contextlib.suppress(TypeError, OverflowError):
+        counts = np.frombuffer(array("d", values))
+        for unit in _TICKS_PER_SECOND:
+            if counts.min() / unit > FIRST_DATE and counts.max() / unit < LAST_DATE:
+                return counts / unit
+    times = [*map(unix_time, values)]
+    return None if None in times else np.array(times)

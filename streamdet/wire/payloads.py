@@ -15,11 +15,14 @@ from streamdet.recordings.records import LISTED_TAG, Record, flat_records, key_f
 from streamdet.recordings.values import number, unix_time
 from streamdet.signals.samples import MAX_CHANNELS
 from streamdet.wire import codec, line_protocol
+from streamdet.wire.batches import Batches, Messages, tables_of
 
 _MOST_BAD_LINES = 1000
 _WIRE_KEYS = frozenset(codec.Fields.__struct_fields__)
-_OUTLINE = dict[str, msgspec.Raw] | list[msgspec.Raw]
-_OUTLINERS = {each: each.Decoder(_OUTLINE).decode for each in (msgspec.json, msgspec.msgpack)}
+_OWN_KEYS = b"samples", b"probe", b"dtype"
+"""A message of our own protocol has one of these."""
+_Outline = dict[str, msgspec.Raw] | list[msgspec.Raw]
+_decoder = functools.cache(lambda encoding, kind: encoding.Decoder(kind).decode)
 _STRUCTURE = re.compile(rb'\s*(\{|\[\s*[-\d{"\]]|\[\s*(null|true|false|NaN))')
 
 
@@ -30,6 +33,23 @@ class PayloadOptions(ReadingOptions, frozen=True, kw_only=True):
 def encoding_of(payload: bytes) -> Any:
     """Its messages are encoded in its own way, as parts of it may be in them unread."""
     return msgspec.json if payload.lstrip()[:1] in (b"{", b"[") else msgspec.msgpack
+
+
+def _decode(encoding: Any, payload: bytes, kind: Any = Any) -> Any:
+    decode = _decoder(encoding, kind)
+    try:
+        return decode(payload)
+    except msgspec.DecodeError:
+        return decode(codec.standard_json(payload) if encoding is msgspec.json else payload)
+
+
+def _decoded(messages: Messages) -> list[Fields]:
+    return [msgspec.msgpack.decode(each) if isinstance(each, bytes) else each for each in messages]
+
+
+def encoder_for(payload: bytes) -> Callable[[Fields], bytes]:
+    encode: Callable[[Fields], bytes] = encoding_of(payload).encode
+    return encode
 
 
 def stream_named(*parts: object) -> str:
@@ -46,6 +66,9 @@ class PayloadReader:
         self.readings = Readings(self.options, self.tell_once)
         of_lines = msgspec.structs.replace(self.options, fields=None, time_field="")
         self.line_readings = Readings(of_lines, self.tell_once)
+        self.batches, self._line_batches = Batches(self.readings), Batches(self.line_readings)
+        tags = self.options.stream_tags or []
+        self._stream_keys = ["stream", "tags.stream", *tags, *(f"tags.{tag}" for tag in tags)]
 
     def tell_once(self, subject: str, text: str) -> None:
         if subject not in self._told:
@@ -53,7 +76,14 @@ class PayloadReader:
             self.warn(text)
 
     def messages(self, payload: bytes, stream: str = "", tag: str | None = None) -> list[Fields]:
-        """Those in `payload`. They lack a `stream` unless they name another. A `tag` is its only channel."""
+        return _decoded(self.read(payload, stream, tag))
+
+    def lines(self, body: bytes, precision: str) -> tuple[list[Fields], list[str], list[str]]:
+        messages, causes, others = self.read_lines(body, precision)
+        return _decoded(messages), causes, others
+
+    def read(self, payload: bytes, stream: str = "", tag: str | None = None) -> Messages:
+        """Those in `payload`. They may lack the `stream` that is given. A `tag` is its only channel."""
         if len(payload) > (most := codec.MAX_BYTES):
             raise InputError(f"{len(payload):,} bytes, over the limit of {most:,}: send fewer readings")
         try:
@@ -63,25 +93,16 @@ class PayloadReader:
         except (ValueError, TypeError, RecursionError) as error:
             raise InputError(f"not samples or readings in JSON or MessagePack: {error!s:.200}") from None
 
-    def _messages(self, payload: bytes, stream: str) -> list[Fields]:
-        if (encoding := encoding_of(payload)) is msgspec.json:
-            payload = codec.standard_json(payload)
-        else:  # Walking it first shows a forged array length to be false, before memory is reserved for it.
+    def _messages(self, payload: bytes, stream: str) -> Messages:
+        if (encoding := encoding_of(payload)) is msgspec.msgpack:
+            # Walking it first shows a forged array length to be false, before memory is reserved for it.
             encoding.decode(payload, type=msgspec.Raw)
-        may_be_message = b"samples" in payload or b"probe" in payload or b"dtype" in payload
-        keys = (
-            outline if may_be_message and isinstance(outline := _OUTLINERS[encoding](payload), dict) else {}
-        )
-        is_message = "samples" in keys or "probe" in keys or ("data" in keys and "dtype" in keys)
-        if is_message and not self.options.fields:
-            beside = {key: encoding.decode(keys[key]) for key in keys.keys() - _WIRE_KEYS}
-            marks = marks_among(beside | {"samples": []}, self.options.quality) if beside else []
-            if not any(self.readings.qualities.is_bad(mark, beside[mark.name]) for mark in marks):
-                return [keys]
-            samples = codec.decode(encoding.encode(keys | {"stream": "any"})).samples
-            rows = None if samples is None else [[None] * samples.shape[1]] * len(samples)
-            return [keys | {"data": None, "samples": rows}]
-        found = encoding.decode(payload)
+        if not self.options.fields and payload[:1] != b"[" and any(map(payload.__contains__, _OWN_KEYS)):
+            keys = _decode(encoding, payload, _Outline)
+            is_object = isinstance(keys, dict)
+            if is_object and ("samples" in keys or "probe" in keys or ("data" in keys and "dtype" in keys)):
+                return [self._own_message(keys, encoding)]
+        found = _decode(encoding, payload)
         if not isinstance(found, (dict, list)):
             raise ValueError("it is neither an object nor an array")
         if isinstance(found, dict) or (found and isinstance(found[0], dict)):
@@ -89,13 +110,23 @@ class PayloadReader:
         rows = found if not found or isinstance(found[0], list) else [found]
         return [{"samples": msgspec.convert(rows, list[list[float | None]], strict=False)}]
 
-    def _tag_messages(self, payload: bytes, tag: str) -> list[Fields]:
+    def _own_message(self, message: dict[str, msgspec.Raw], encoding: Any) -> Fields:
+        """A message of our own protocol is passed on unread, unless a gateway has added a bad quality."""
+        beside = {key: encoding.decode(message[key]) for key in message.keys() - _WIRE_KEYS}
+        marks = marks_among(beside | {"samples": []}, self.options.quality) if beside else []
+        if not any(self.readings.qualities.is_bad(mark, beside[mark.name]) for mark in marks):
+            return message
+        samples = codec.decode(encoding.encode(message | {"stream": "any"})).samples
+        rows = None if samples is None else [[None] * samples.shape[1]] * len(samples)
+        return message | {"data": None, "samples": rows}
+
+    def _tag_messages(self, payload: bytes, tag: str) -> Messages:
         """The two commonest payloads, a bare number and one with its time, skip the rules for records."""
         found: Any
         if not _STRUCTURE.match(payload):
             if (value := number(found := payload.decode().strip('" \r\n'))) is not None:
                 return [{"samples": [[value]], "channels": [tag], "in_order": False}]
-        elif type(found := msgspec.json.decode(codec.standard_json(payload))) is dict and len(found) == 2:
+        elif type(found := _decode(msgspec.json, payload)) is dict and len(found) == 2:
             time = self.options.time_field is None and unix_time(found.get("time"))
             value = found.get(self._value)
             if time and type(value) is float:
@@ -119,63 +150,61 @@ class PayloadReader:
         record[options.tag or LISTED_TAG] = tag
         return self.readings.message(record)
 
-    def _of_records(self, records: list[Record], stream: str) -> list[Fields]:
-        """The tags of one time make one message."""
-        messages: list[Fields] = []
+    def _of_records(self, records: list[Record], stream: str) -> Messages:
         by_time: dict[tuple[Any, Any], Fields] = {}
-        for record in records:
-            own = None
-            if keys := ["stream"] if "stream" in record else self.options.stream_tags:
-                parts = [record.get(f"tags.{key}", record.get(key)) for key in keys]
-                own = None if None in parts else stream_named(*parts)
-            try:
-                message = self.readings.message(record, own or stream)
-            except NoReadingError:
-                if (self.options.tag or LISTED_TAG) not in record:
-                    raise
-                self.tell_once("tags", f"passing over tags with no name or no number: {record!s:.200}")
-                continue
-            if own:
-                message["stream"] = own
-            if "is_tag" in message and len(message["samples"]) == 1:
-                earlier = by_time.get(moment := (own, message.get("time")))
-                if (
-                    earlier
-                    and len(names := earlier["channels"]) < MAX_CHANNELS
-                    and message["channels"][0] not in names
-                ):
-                    names += message["channels"]
-                    earlier["samples"][0] += message["samples"][0]
-                    continue
-                by_time[moment] = message
-            messages.append(message)
-        if not messages:
+
+        def read(place: int) -> Fields | None:
+            message = self._of_record(records[place], stream)
+            return _join_tag(message, by_time) if message and "is_tag" in message else message
+
+        tables = tables_of(records, self._stream_keys)
+        if not (messages := self.batches.messages(len(records), tables, stream, read)):
             raise NoReadingError("none of its tags has a number")
         return messages
 
-    def lines(self, body: bytes, precision: str) -> tuple[list[Fields], list[str], list[str]]:
+    def _of_record(self, record: Record, stream: str) -> Fields | None:
+        own = None
+        if keys := ["stream"] if "stream" in record else self.options.stream_tags:
+            parts = [record.get(f"tags.{key}", record.get(key)) for key in keys]
+            own = None if None in parts else stream_named(*parts)
+        try:
+            message = self.readings.message(record, own or stream)
+        except NoReadingError:
+            if (self.options.tag or LISTED_TAG) not in record:
+                raise
+            self.tell_once("tags", f"passing over tags with no name or no number: {record!s:.200}")
+            return None
+        if own:
+            message["stream"] = own
+        return message
+
+    def read_lines(self, body: bytes, precision: str) -> tuple[Messages, list[str], list[str]]:
         """The messages of the good lines, the faults of the bad ones, and why others were passed over."""
         line_protocol.check_precision(precision)
         try:
-            lines = body.decode().split("\n")
+            lines = body.decode().removesuffix("\n").split("\n")
         except UnicodeError as error:
             raise InputError(f"the body is not UTF-8 text: {error}") from None
-        messages, causes, others, stream_of = [], list[str](), [], functools.cache(self._stream_of)
-        for place, line in enumerate(map(str.strip, lines), 1):
+        causes, others, stream_of = list[str](), list[str](), functools.cache(self._stream_of)
+
+        def read(place: int) -> Fields | None:
             try:
-                if line and not line.startswith("#"):
+                if (line := lines[place].strip()) and not line.startswith("#"):
                     series, fields, time = line_protocol.parse_line(line, precision)
                     stream, qualities = stream_of(series)
                     message = self.line_readings.message(fields | qualities if qualities else fields)
                     message["stream"], message["time"] = stream, time
-                    messages.append(message)
+                    return message
             except NoReadingError as error:
                 others.append(str(error))
             except InputError as error:
-                causes.append(f"line {place}: {error}")
+                causes.append(f"line {place + 1}: {error}")
             if len(causes) > _MOST_BAD_LINES:
                 raise InputError(f"over {_MOST_BAD_LINES:,} lines are bad, so none was taken; {causes[0]}")
-        return messages, causes, others
+            return None
+
+        tables = line_protocol.tables_of(lines, precision)
+        return self._line_batches.messages(len(lines), tables, "", read), causes, others
 
     def _stream_of(self, series: str) -> tuple[str, dict[str, str]]:
         """Its name, and those of the tags that are a quality."""
@@ -189,3 +218,19 @@ class PayloadReader:
             name = stream_named(*([tags[tag] for tag in wanted] or [measurement]))
         codec.check_name(name)
         return name, qualities
+
+
+def _join_tag(message: Fields, by_time: dict[tuple[Any, Any], Fields]) -> Fields | None:
+    """The tags of one time make one message. None if this one has gone into an earlier one."""
+    if len(message["samples"]) == 1:
+        earlier = by_time.get(moment := (message.get("stream"), message.get("time")))
+        if (
+            earlier
+            and len(names := earlier["channels"]) < MAX_CHANNELS
+            and message["channels"][0] not in names
+        ):
+            names += message["channels"]
+            earlier["samples"][0] += message["samples"][0]
+            return None
+        by_time[moment] = message
+    return message

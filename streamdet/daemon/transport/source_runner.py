@@ -3,7 +3,8 @@
 import math
 import threading
 import time
-from collections import deque
+from bisect import bisect
+from itertools import accumulate
 
 from streamdet.daemon.config.schema import PluginConfig
 from streamdet.daemon.loop import Action
@@ -19,12 +20,14 @@ _IDLE_SECONDS = 1.0  # One that is told to stop, and is idle for this long, is t
 
 
 class SourceRunner(PluginThread):
+    """It is itself the `deliver` that its source is given."""
+
     role = "source"
 
     def __init__(self, settings: PluginConfig, source: Source) -> None:
         super().__init__(settings)
         self._source = source
-        self._frames: deque[bytes] = deque()
+        self._frames: list[bytes] = []
         self._bytes = 0
         self._lock = threading.Lock()
         self._has_space = threading.Condition(self._lock)
@@ -62,7 +65,7 @@ class SourceRunner(PluginThread):
         while not self.stopping.is_set():
             began = time.monotonic()
             try:
-                self._source.run(self._deliver, self.stopping)
+                self._source.run(self, self.stopping)
                 return
             except BaseException as error:
                 self._failed(error)
@@ -70,33 +73,40 @@ class SourceRunner(PluginThread):
             pause = FIRST_PAUSE_SECONDS if was_steady else min(LONGEST_PAUSE_SECONDS, 2 * pause)
             self.stopping.wait(pause)
 
-    def _deliver(self, frame: bytes) -> None:
-        if type(frame) is not bytes:
-            if not isinstance(frame, bytes | bytearray | memoryview):
-                raise TypeError(f"deliver takes a wire message as bytes, not {type(frame).__name__}")
-            frame = bytes(frame)
-        with self._lock:
-            while len(self._frames) >= self.settings.queue or self._bytes > _QUEUE_BYTES:
-                self._has_space.wait()
-            if self._closes_at < math.inf and time.monotonic() > self._closes_at:
-                self.counts["dropped"] += 1
-                raise ConnectionError(f"it was told to stop {FINISHING_SECONDS} s ago, and still delivers")
-            self._bytes += len(frame)
-            self._frames.append(frame)
-            if self._is_awaited:
-                self._is_awaited = False
-                self.wake()
+    def __call__(self, frame: bytes) -> None:
+        if not isinstance(frame, bytes | bytearray | memoryview):
+            raise TypeError(f"deliver takes a wire message as bytes, not {type(frame).__name__}")
+        self.extend([bytes(frame)])
+
+    def extend(self, frames: list[bytes]) -> None:
+        start = 0
+        while start < len(frames):
+            with self._lock:
+                while (room := self.settings.queue - len(self._frames)) <= 0 or self._bytes > _QUEUE_BYTES:
+                    self._has_space.wait()
+                if time.monotonic() > self._closes_at:
+                    self.counts["dropped"] += len(frames) - start
+                    raise ConnectionError(
+                        f"it was told to stop {FINISHING_SECONDS} s ago, and still delivers"
+                    )
+                self._frames += (some := frames[start : start + room])
+                self._bytes += sum(map(len, some))
+                start += room
+                if self._is_awaited:
+                    self._is_awaited = False
+                    self.wake()
 
     def take(self, most: int) -> list[bytes]:
         """Up to a batch. After getting any, the caller must look again soon."""
         with self._lock:
-            frames, size = [], 0
-            self._busy_at = time.monotonic() if self._frames else self._busy_at
-            for _ in range(min(most, len(self._frames))):
-                frames.append(frame := self._frames.popleft())
-                if (size := size + len(frame)) >= BATCH_BYTES:
-                    break
+            frames = self._frames[:most]
+            if (size := sum(map(len, frames))) > BATCH_BYTES:
+                sizes = [*accumulate(map(len, frames))]
+                last = bisect(sizes, BATCH_BYTES)
+                frames, size = frames[: last + 1], sizes[last]
+            del self._frames[: len(frames)]
             self._bytes -= size
+            self._busy_at = time.monotonic() if frames else self._busy_at
             self._is_awaited = not frames
             self.counts["delivered"] += len(frames)
             self._has_space.notify_all()
