@@ -11,13 +11,16 @@ from typing import Any
 
 from streamdet.compiling.jit import OPTIONS, Function
 
-# The packages whose functions or constants end up in machine code.
-_HOT_PATH = ("compiling", "engine", "features", "kernels", "methods")
+# The files whose functions or constants end up in machine code.
+_HOT_PATH = (
+    *(f"{package}/**/*.py" for package in ("compiling", "engine", "features", "kernels", "methods")),
+    "detection/findings/loops.py",
+)
 
 
 def source_files() -> list[Path]:
     root = Path(__file__).parents[1]
-    return sorted(file for package in _HOT_PATH for file in root.glob(f"{package}/**/*.py"))
+    return sorted(file for pattern in _HOT_PATH for file in root.glob(pattern))
 
 
 def _digest(files: Iterable[Path]) -> str:

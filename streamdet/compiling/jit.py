@@ -1,11 +1,10 @@
 """Optional compilation. The hot path is plain Python that numba compiles where it is installed.
 
-This module holds the marks that the hot path's functions wear, and imports numba only when asked whether it
+This module holds the decorators of the hot path's functions, and imports numba only when asked whether it
 can. `routine.py` hands out machine code, `cache.py` keeps it, and `compiler.py` is imported only to make it.
 
-Three things in this package are not in numba's public interface: the option `_nrt`, loading from the cache
-without the compiler, and calling machine code by its entry point. pyproject.toml therefore caps numba's
-version, and tests/compiling/test_jit.py fails if one of them changes.
+This package uses many private parts of numba and llvmlite, so pyproject.toml caps numba's version.
+tests/compiling/test_numba_internals.py lists them all, each with a test: start there when you upgrade.
 """
 
 import functools

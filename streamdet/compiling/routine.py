@@ -101,3 +101,8 @@ class Routine[F: Function]:
 
             compiler.register_all()
             self._use(self.cached.compile(self._signature))
+
+
+def routine[F: Function](compiler: str, *examples: Any) -> Callable[[F], Routine[F]]:
+    """Make a `Routine` of a plain function."""
+    return lambda function: Routine(lambda _: function, compiler, *examples)

@@ -1,7 +1,8 @@
 """What changed in a window, in the sensor's own units. This is worked out only when an alarm is raised."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from streamdet.detection.alarms import Finding
@@ -21,6 +22,9 @@ __all__ = ["Comparison", "Finding", "Normal", "Spectra", "findings", "spectra", 
 MOST_FINDINGS = 8
 _ANALYSED = 3  # channels whose spectrum is looked at
 
+_Drafts = dict[tuple[int, str], Finding | Callable[[], Finding]]
+"""Each finding, or what puts it in words, by channel and kind. Tones and impacts go by channel and text."""
+
 
 def findings(
     comparison: Comparison, conditions: Conditions | None, rate: float | None, faint: int
@@ -29,37 +33,54 @@ def findings(
 
     A `faint` channel leads, and velocities come last.
     """
-    if comparison.normal.spec.cycles:
-        return cycle_findings(comparison.normal.spec, comparison.window, comparison.means, rate)[
-            :MOST_FINDINGS
-        ]
-    found: dict[tuple[str, str, str], Finding] = {}
-    names, by_spectrum = comparison.normal.spec.channels, _vibration(comparison, rate)
-    blamed = dict.fromkeys(
-        channel for moved in comparison.moved if not moved.normal.pools for channel in moved.channels
-    )
-    lone = {channel: sentences.lone_reading(comparison, channel, names[channel]) for channel in blamed}
+    spec, window = comparison.normal.spec, comparison.window
+    if spec.cycles:
+        return cycle_findings(spec, window, comparison.moments[0], rate)[:MOST_FINDINGS]
+    drafts: _Drafts = {}
     if faint >= 0:
-        found[names[faint], "level", ""] = sentences.faint(comparison, faint)
-    for moved in comparison.moved if faint < 0 or comparison.moved[0].size > 1 else ():
-        sized: list[Finding | None] = []
+        drafts[faint, "level"] = sentences.faint(comparison, faint)
+    if faint < 0 or comparison.moved[0].size > 1:
+        _add_sized(drafts, comparison, conditions, rate)
+    if faint < 0:
+        _add_general(drafts, comparison)
+    keys = list(drafts)
+    if conditions:  # A level that leaves what is expected also scatters about it, which is the lesser news.
+        keys.sort(key=lambda key: key[1] not in ("schedule", "expected"))
+    sizes = velocity_findings(spec, window, rate, [key[0] for key in keys]) if spec.accelerations else []
+    del sizes[_ANALYSED:]
+    kept = [drafts[key] for key in keys[: MOST_FINDINGS - len(sizes)]]
+    return (*[each() if callable(each) else each for each in kept], *sizes)
+
+
+def _add_sized(
+    drafts: _Drafts, comparison: Comparison, conditions: Conditions | None, rate: float | None
+) -> None:
+    """The findings that have a size in the sensor's units."""
+    by_spectrum, lone = _vibration(comparison, rate), dict[int, Finding | None]()
+    for moved in comparison.moved:
+        for channel in () if moved.view.pools else moved.channels:
+            if channel not in lone:
+                lone[channel] = sentences.lone_reading(comparison, channel)
+    for moved in comparison.moved:
         for channel in moved.channels:
-            if not (moved.normal.feature.levels or lone.get(channel)):
-                sized += by_spectrum.pop(channel, ())
-            sized.append(lone.get(channel) or sentences.sized(comparison, conditions, moved.normal, channel))
-        for each in filter(None, sized):
-            found.setdefault((each.channel, each.kind, each.text * (each.kind in ("tone", "impacts"))), each)
-    explained = {each.channel for each in found.values()}
-    for moved in comparison.moved if faint < 0 else ():
+            if reading := lone.get(channel):
+                drafts[channel, "reading"] = reading
+                continue
+            for each in () if moved.view.feature.levels else by_spectrum.pop(channel, ()):
+                drafts[channel, each.text] = each
+            if draft := sentences.sized(comparison, conditions, moved.view, channel):
+                drafts.setdefault((channel, draft[0]), draft[1])
+
+
+def _add_general(drafts: _Drafts, comparison: Comparison) -> None:
+    """For the channels that have no finding yet, what kind of thing has changed."""
+    explained = {channel for channel, _ in drafts}
+    for moved in comparison.moved:
         # A view that pools channels cannot say which of them changed, so it speaks only if nothing else does.
-        if not (explained and moved.normal.pools):
-            for name in [names[channel] for channel in moved.channels if names[channel] not in explained]:
-                found.setdefault((name, moved.normal.feature.name, ""), sentences.general(moved, name))
-    # A level that leaves what is expected also scatters about it, which is the lesser news.
-    changes = sorted(found.values(), key=lambda each: each.kind not in ("schedule", "expected"))
-    blamed_names = [each.channel for each in changes]
-    sizes = velocity_findings(comparison.normal.spec, comparison.window, rate, blamed_names)[:_ANALYSED]
-    return (*changes[: MOST_FINDINGS - len(sizes)], *sizes)
+        for channel in () if explained and moved.view.pools else moved.channels:
+            if channel not in explained:
+                words = partial(sentences.general, moved, comparison.normal.spec.channels[channel])
+                drafts.setdefault((channel, moved.view.feature.name), words)
 
 
 def tells_more(found: Sequence[Finding], earlier: Sequence[Finding]) -> bool:
@@ -75,20 +96,18 @@ def tells_more(found: Sequence[Finding], earlier: Sequence[Finding]) -> bool:
 
 def _vibration(comparison: Comparison, rate: float | None) -> dict[int, list[Finding]]:
     """The impacts and tones of the first few channels that have moved in more than their level."""
-    views = [moved for moved in comparison.moved if not moved.normal.feature.levels]
+    views = [moved for moved in comparison.moved if not moved.view.feature.levels]
     # A view that pools channels names the sound ones too, where a peak of noise could pass for a tone.
-    views = [moved for moved in views if not moved.normal.pools] or views
-    shaft, window = comparison.normal.spec.shaft, comparison.window
-    named = [c for moved in views for c in moved.channels if not (shaft and c == shaft.channel)]
-    channels = tuple(dict.fromkeys(named))[:_ANALYSED]
-    lines = (
-        comparison.normal.lines(comparison.regime, comparison.ball, channels, window) if channels else None
-    )
-    if not lines:
+    views = [moved for moved in views if not moved.view.pools] or views
+    spec, window = comparison.normal.spec, comparison.window
+    tachometer = spec.shaft.channel if spec.shaft else None
+    channels = list({c: None for moved in views for c in moved.channels if c != tachometer})[:_ANALYSED]
+    if not (
+        channels and (normal := comparison.normal.lines(comparison.regime, comparison.ball, channels, window))
+    ):
         return {}
-    names = [comparison.normal.spec.channels[channel] for channel in channels]
-    found = vibration(names, window.T.take(channels, 0), lines, Speeds(rate, turning(shaft, window, rate)))
-    return dict(zip(channels, found, strict=True))
+    names, speeds = [spec.channels[c] for c in channels], Speeds(rate, turning(spec.shaft, window, rate))
+    return dict(zip(channels, vibration(names, window.T.take(channels, 0), normal, speeds), strict=True))
 
 
 def spectra(model: Any, samples: Any) -> Spectra | None:

@@ -48,12 +48,15 @@ class Conditions:
         self._sheet = Sheet(normal.tables, self._lines, self._width)
         self._extremes = np.reshape(normal.spec.extremes, (2, -1))
         self._inputs = [c for c in self.response.inputs if c < self._width]
+        self._compared: dict[int, tuple[Integers, Floats, Floats, Floats]] = {}
 
     def _beside_expected(self, channel: int) -> tuple[Integers, Floats, Floats, Floats]:
         """The places of the complete samples, their values, and the expected levels and scatters."""
-        (level, scatter, _), line = self._sheet.expected(channel), self._lines[channel]
-        places = np.flatnonzero(~np.isnan(line - level))
-        return places, line[places], level[places], scatter[places]
+        if channel not in self._compared:
+            (level, scatter, _), line = self._sheet.expected(channel), self._lines[channel]
+            places = np.flatnonzero(~np.isnan(line - level))
+            self._compared[channel] = places, line[places], level[places], scatter[places]
+        return self._compared[channel]
 
     def usual(self, channel: int) -> tuple[float, float]:
         """The mean of an output's expected level, and of its scatter."""

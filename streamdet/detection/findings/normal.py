@@ -1,60 +1,85 @@
 """What findings need to know of a model. Each part is worked out at the first alarm that needs it."""
 
 import functools
-import itertools
 
 import msgspec
 import numpy as np
 
 from streamdet.common.arrays import Floats, Integers
+from streamdet.detection.findings.loops import TERM, VIEW
 from streamdet.detection.findings.orders import SLIP, reading_of
-from streamdet.detection.findings.vibration import Lines, lines_of
+from streamdet.detection.findings.spectrum import Lines, lines_of
 from streamdet.engine.response import Tables, tables_of
-from streamdet.engine.spec import Frames, NormalSpectra, Spec, View, first_columns
+from streamdet.engine.spec import NormalSpectra, Spec, View, first_columns
 from streamdet.features import Feature, feature_named
 
-_KEPT_LINES = 128
-_FURTHEST = 2.0  # the ratio of speeds up to which that growth is believed
+_KEPT_LINES = 384  # spectra of one channel
+_FURTHEST = 2.0  # the ratio of speeds up to which a spectrum is taken to grow with the speed
+
+
+class Column(msgspec.Struct, frozen=True):
+    """The first column of a view that describes some channel, and what leads back to the sensor's units."""
+
+    place: int  # in a regime's arrays
+    reference_mean: float  # in bandwidths
+    gain: float
+    offset: float
+    floor: float
 
 
 class NormalView(msgspec.Struct, frozen=True):
-    """A view and its reference."""
-
-    view: View
-    frames: Frames
     feature: Feature
-    columns: slice  # in a regime's arrays
-    moments: Floats  # the means and the deviations, in bandwidths, as 2 × columns
-    first_columns: dict[int, int]  # for each channel behind the view
+    columns: dict[int, Column]  # by channel
     pools: bool  # some column is of several channels
-    adding: Floats  # adds up the squares of how far `moments` have moved: see `_adding`
 
 
-class RegimeViews(msgspec.Struct, frozen=True):
-    columns: Integers  # those of all its views, in order
-    sizes: Integers
-    starts: Integers  # of each view among `columns`
-    of_samples: np.ndarray
-    relative: np.ndarray  # of a channel's relation to others, which a change in any of them upsets
-
-    def lengths(self, values: Floats) -> Floats:
-        """Of each view's part of `values`, which has an entry for each column."""
-        return np.sqrt(np.add.reduceat(values[self.columns] ** 2, self.starts))
+class NormalRegime(msgspec.Struct, frozen=True):
+    first_view: int  # among those of all regimes
+    views: list[NormalView]
+    table: np.ndarray  # a `VIEW` for each
+    terms: np.ndarray
+    centres: Floats
+    scales: Floats
 
 
-def _adding(behind: list[tuple[int, ...]], channels: list[int], has_spread: bool) -> Floats:
-    """A matrix that gives the sum over all columns, and each channel's part of that.
+def _reference_moments(view: View) -> tuple[list[float], list[float]]:
+    """The mean and the deviation of each column in the normal class."""
+    points, values = view.references[0].points, view.references[0].values
+    even = np.full(len(points), 1 / len(points))
+    means = even.dot(points)
+    deviations = np.sqrt(even.dot((points - means) ** 2))
+    return (values.dot(points) / values.sum() if view.method == "np" else means).tolist(), deviations.tolist()
 
-    A change of deviation counts half as much as one of the mean, and a column that pools channels counts
-    for less in each of them.
-    """
-    places = {channel: place for place, channel in enumerate(channels, 1)}
-    matrix = np.zeros((2, len(behind), 1 + len(channels)))
-    matrix[0, :, 0] = 1
-    for column, pooled in enumerate(behind):
-        matrix[0, column, [places[channel] for channel in pooled]] = 1 / len(pooled) ** 2
-    matrix[1] = has_spread * matrix[0] / 4
-    return matrix.reshape(2 * len(behind), -1)
+
+def _regime(spec: Spec, number: int) -> NormalRegime:
+    regime, firsts = spec.scored[number], first_columns(spec.frames)
+    behind = [each.columns() for each in spec.frames]
+    views, table, terms = [], [], list[tuple[float, ...]]()
+    for view in regime.views:
+        frames, first = spec.frames[view.frames], firsts[view.frames]
+        means, deviations = _reference_moments(view)
+        feature, first_term, columns = feature_named(frames.feature), len(terms), dict[int, Column]()
+        for column, mean, deviation in zip(range(view.start, view.stop), means, deviations, strict=True):
+            channels = behind[view.frames][column]
+            for channel in channels:
+                terms.append((first + column, channel, 1 / len(channels), mean, deviation))
+                at = frames.channels.index(channel)
+                units = frames.gain.item(at), frames.offset.item(at), frames.floor.item(column)
+                columns.setdefault(channel, Column(first + column, mean, *units))
+        views.append(NormalView(feature, columns, len(terms) - first_term > view.stop - view.start))
+        spans = first + view.start, first + view.stop, first_term, len(terms)
+        # A change of deviation counts half as much as one of the mean. A single point has no deviation.
+        table.append(
+            (*spans, not feature.summary, bool(feature.learn), (len(view.references[0].points) > 1) / 4)
+        )
+    return NormalRegime(
+        sum(len(each.views) for each in spec.scored[:number]),
+        views,
+        np.array(table, VIEW),
+        np.array(terms, TERM),
+        np.ascontiguousarray(regime.centres, np.float64),
+        np.ascontiguousarray(regime.scales, np.float64),
+    )
 
 
 def kept_spectra(spec: Spec, regime: int) -> NormalSpectra | None:
@@ -85,85 +110,38 @@ def at_speed(spec: Spec, spectra: NormalSpectra, ball: int, window: Floats) -> F
     return np.asarray(np.sqrt(stretched) * np.clip(ratio, 1 / _FURTHEST, _FURTHEST) ** 2)
 
 
-def _lines(spec: Spec, regime: int, spectrum: int, channels: tuple[int, ...]) -> Lines:
+def _lines(spec: Spec, regime: int, spectrum: int, channel: int) -> Lines:
     spectra = kept_spectra(spec, regime)
     assert spectra
-    return lines_of(spectra.amplitudes[spectrum, channels] ** 2)
+    return lines_of(spectra.amplitudes[spectrum, channel] ** 2)
 
 
 class Normal:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        self._views: dict[tuple[int, int], NormalView] = {}
-        self._regimes: dict[int, RegimeViews] = {}
+        self.regime = functools.cache(functools.partial(_regime, spec))
         self._lines = functools.lru_cache(_KEPT_LINES)(functools.partial(_lines, spec))
 
     @functools.cached_property
-    def first_views(self) -> list[int]:
-        """Where each scored regime's views start among all, and where the last end."""
-        return [0, *itertools.accumulate(len(regime.views) for regime in self.spec.scored)]
-
-    @functools.cached_property
-    def channel(self) -> Integers:
+    def own_channel(self) -> Integers:
         """For each column that is a channel's own level or variance, that channel; for the others −2."""
-        return np.concatenate(
-            [
-                np.where(
-                    not feature.learn and each.variances() | feature.levels,
-                    [own[0] for own in each.columns()],
-                    -2,
-                )
-                for each in self.spec.frames
-                for feature in [feature_named(each.feature)]
-            ]
-        )
+        channels: list[int] = []
+        for frames in self.spec.frames:
+            feature = feature_named(frames.feature)
+            for behind, is_variance in zip(frames.columns(), frames.variances(), strict=True):
+                channels.append(behind[0] if (is_variance or feature.levels) and not feature.learn else -2)
+        return np.array(channels, np.int64)
 
     @functools.cached_property
     def tables(self) -> Tables:
         assert self.spec.response
         return tables_of(self.spec.response)
 
-    def views_of(self, regime: int) -> RegimeViews:
-        if regime not in self._regimes:
-            views, firsts = self.spec.regimes[regime].views, first_columns(self.spec.frames)
-            features = [feature_named(self.spec.frames[each.frames].feature) for each in views]
-            sizes = np.array([each.stop - each.start for each in views])
-            self._regimes[regime] = RegimeViews(
-                np.concatenate([firsts[each.frames] + np.arange(each.start, each.stop) for each in views]),
-                sizes,
-                np.cumsum(sizes) - sizes,
-                np.array([not each.summary for each in features]),
-                np.array([each.learn is not None for each in features]),
-            )
-        return self._regimes[regime]
-
-    def view(self, regime: int, place: int) -> NormalView:
-        if (regime, place) not in self._views:
-            view = self.spec.scored[regime].views[place]
-            frames, reference = self.spec.frames[view.frames], view.references[0]
-            first = first_columns(self.spec.frames)[view.frames]
-            weights = reference.values if view.method == "np" else None
-            behind, firsts = frames.columns()[view.start : view.stop], dict[int, int]()
-            for column, channels in enumerate(behind):
-                for channel in channels:
-                    firsts.setdefault(channel, column)
-            self._views[regime, place] = NormalView(
-                view,
-                frames,
-                feature_named(frames.feature),
-                slice(first + view.start, first + view.stop),
-                np.array([np.average(reference.points, 0, weights), reference.points.std(axis=0)]),
-                firsts,
-                any(len(channels) > 1 for channels in behind),
-                _adding(behind, list(firsts), len(reference.points) > 1),
-            )
-        return self._views[regime, place]
-
-    def lines(self, regime: int, ball: int, channels: tuple[int, ...], window: Floats) -> Lines | None:
-        """Some channels of the normal spectrum for this window, if the model keeps any."""
+    def lines(self, regime: int, ball: int, channels: list[int], window: Floats) -> list[Lines]:
+        """These channels' normal spectra for this window, if the model keeps any."""
         if not (spectra := kept_spectra(self.spec, regime)):
-            return None
-        moved = at_speed(self.spec, spectra, ball, window)
-        if moved is not None:
-            return lines_of(moved[list(channels)] ** 2)
-        return self._lines(regime, spectra.of_ball[ball], channels)
+            return []
+        stretched = at_speed(self.spec, spectra, ball, window)
+        if stretched is not None:
+            return [lines_of(stretched[channel] ** 2) for channel in channels]
+        return [self._lines(regime, spectra.of_ball[ball], channel) for channel in channels]

@@ -1,9 +1,12 @@
 """A view that has moved, in words."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from streamdet.common.arrays import Floats
 from streamdet.detection.alarms import Finding
 from streamdet.detection.findings.comparison import Comparison, Moved
 from streamdet.detection.findings.inputs import Conditions
@@ -12,6 +15,9 @@ from streamdet.detection.findings.spectrum import FAR_READING
 from streamdet.detection.findings.vibration import times
 from streamdet.engine.health import turn_of
 from streamdet.signals.units import format_number
+
+Draft = tuple[str, Callable[[], Finding]]
+"""A finding's kind, and what puts it in words. Most are never asked to, as only a few findings are kept."""
 
 _ALONE = 10.0  # how much further out than any other a reading must lie, to be told as a lone one
 
@@ -37,9 +43,9 @@ def _relation(name: str, value: float, implied: float) -> Finding:
     return Finding(channel=name, text=text, kind="relation", value=value, normal=implied)
 
 
-def _deviation(name: str, value: float, normal: float, about: str | None) -> Finding:
+def _deviation(name: str, value: float, normal: float, about: str) -> Finding:
     what = f"its scatter around {about}" if about else "the variation"
-    now, usual = (format_number(each, 2) for each in (value, normal))
+    now, usual = format_number(value, 2), format_number(normal, 2)
     size = f"is {times(value / normal)} its normal size" if normal else "is new"
     text = f"{name}: {what} {size} (RMS {now} against {usual})"
     return Finding(
@@ -53,16 +59,19 @@ def _recorded(comparison: Comparison, channel: int) -> tuple[float, float]:
     return (extremes[channel], extremes[width + channel]) if extremes else (-math.inf, math.inf)
 
 
-def lone_reading(comparison: Comparison, channel: int, name: str) -> Finding | None:
+def lone_reading(comparison: Comparison, channel: int) -> Finding | None:
     """One reading far outside the recorded range. It explains whatever else has moved in its channel."""
     line, (low, high) = comparison.window[:, channel], _recorded(comparison, channel)
-    ordered = np.sort(line[line == line]).tolist()
+    # Most windows end here. NaN counts as both the lowest and the highest.
+    if 2 * low - high <= line.item(line.argmin()) and line.item(line.argmax()) <= 2 * high - low:
+        return None
+    ordered = np.sort(line[line == line])
     # The two that lie furthest out are among the two lowest and the two highest.
-    ends = ordered if len(ordered) < 5 else ordered[:2] + ordered[-2:]
+    ends = ordered[:2].tolist() + ordered[2:][-2:].tolist()
     beyond = sorted((max(low - each, each - high, 0.0), each) for each in ends)
     if len(beyond) < 2 or not beyond[-1][0] > max(high - low, _ALONE * beyond[-2][0]):
         return None
-    value = beyond[-1][1]
+    name, value = comparison.normal.spec.channels[channel], beyond[-1][1]
     text = f"{name}: one reading is {value:.6g}, and the baseline lay between {low:.4g} and {high:.4g}"
     return Finding(channel=name, text=text, kind="reading", value=value, normal=min(max(value, low), high))
 
@@ -79,50 +88,52 @@ def faint(comparison: Comparison, channel: int) -> Finding:
 
 def sized(
     comparison: Comparison, conditions: Conditions | None, view: NormalView, channel: int
-) -> Finding | None:
+) -> Draft | None:
     """The channel's change in the sensor's units, if this view can tell that."""
-    feature, frames, name = view.feature, view.frames, comparison.normal.spec.channels[channel]
+    feature, column = view.feature, view.columns[channel]
     if not (feature.levels or feature.variance_every):
         return None
-    at, column = frames.channels.index(channel), view.first_columns[channel]
-    mean, centre = comparison.beside_normal(view, column)
-    gain, offset = float(frames.gain[at]), float(frames.offset[at])
+    mean, centre = comparison.beside_normal(column)
     if not abs(mean - centre) > 0:  # or it is NaN
         return None
+    name, gain, offset = comparison.normal.spec.channels[channel], column.gain, column.offset
+    about = "what the other channels imply" if feature.learn else ""
     if conditions:  # The frames describe residuals.
         if channel not in conditions.response.outputs:
             return None
         if told := conditions.against_schedule(channel):
-            return told
+            return "schedule", lambda: told
         if feature.levels and not feature.learn and channel in conditions.response.following:
-            return conditions.against_expected(channel)
+            return "expected", partial(conditions.against_expected, channel)
         expected, scatter = conditions.usual(channel)
         gain, offset = gain / scatter, expected + offset * scatter
+        if not about and channel in conditions.response.driven:
+            about = "what is expected"
     if feature.levels:
-        line = comparison.window[:, channel]
-        line = np.minimum(np.maximum(line[line == line], -FAR_READING), FAR_READING)
-        level = line.sum().item() / len(line)
+        level, usual = _mean_reading(comparison.window[:, channel]), offset + centre / gain
         if feature.learn:
             implied = level - (mean - centre) / gain
-            return None if implied == level else _relation(name, level, implied)
-        if feature.summary and level != offset + centre / gain:
-            return _level(
-                name, level, offset + centre / gain, turn_of(level, *_recorded(comparison, channel))
-            )
+            return None if implied == level else ("relation", partial(_relation, name, level, implied))
+        if feature.summary and level != usual:
+            turn = turn_of(level, *_recorded(comparison, channel))
+            return "level", partial(_level, name, level, usual, turn)
     if feature.variance_every and abs(mean - centre) > 2 * math.log(1.05):
-        floor = float(frames.floor[view.view.start + column])
-        now, usual = (math.sqrt(max(0.0, math.exp(each) - floor)) / gain for each in (mean, centre))
-        about = "what the other channels imply" if feature.learn else None
-        about = about or (
-            "what is expected" if conditions and channel in conditions.response.driven else None
-        )
-        return _deviation(name, now, usual * (usual * gain > 1e-6), about)
+        now = math.sqrt(max(0.0, math.exp(mean) - column.floor)) / gain
+        usual = math.sqrt(max(0.0, math.exp(centre) - column.floor)) / gain
+        words = partial(_deviation, name, now, usual * (usual * gain > 1e-6), about)
+        return "scatter" if about else "variation", words
     return None
+
+
+def _mean_reading(line: Floats) -> float:
+    if not np.vdot(line, line) <= FAR_READING**2:  # or some are NaN
+        line = line[line == line].clip(-FAR_READING, FAR_READING)
+    return float(np.add.reduce(line)) / len(line)
 
 
 def general(moved: Moved, name: str) -> Finding:
     """A finding that only says what kind of thing changed."""
-    feature = moved.normal.feature
+    feature = moved.view.feature
     size = format_number(moved.size, 2)
     text = f"{name}: {feature.meaning} differs from normal, by {size} times what is allowed"
     return Finding(channel=name, text=text, kind=feature.name, value=moved.size, normal=1.0)

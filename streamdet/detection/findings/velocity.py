@@ -50,9 +50,9 @@ def velocities(samples: Floats, accelerations: Sequence[Acceleration], rate: flo
     return np.asarray(np.sqrt(squares) * [each.unit for each in accelerations])
 
 
-def velocity_findings(spec: Spec, window: Floats, rate: float | None, blamed: Sequence[str]) -> list[Finding]:
+def velocity_findings(spec: Spec, window: Floats, rate: float | None, blamed: Sequence[int]) -> list[Finding]:
     """For the accelerations that are `blamed`, the fastest first."""
-    chosen = [each for each in spec.accelerations if spec.channels[each.channel] in blamed]
+    chosen = [each for each in spec.accelerations if each.channel in blamed]
     if not (chosen and rate and (seen := band(len(window), rate))):
         return []
     found = []

@@ -1,7 +1,6 @@
 """Tones and repeating impacts, from a window's spectrum beside the normal one."""
 
 import functools
-import math
 from typing import Any
 
 import msgspec
@@ -10,7 +9,9 @@ import numpy as np
 from streamdet.common.arrays import Floats, Integers
 from streamdet.detection.alarms import Finding
 from streamdet.detection.findings import spectrum
+from streamdet.detection.findings.loops import STANDS_OUT, keep_excess
 from streamdet.detection.findings.orders import Turning
+from streamdet.detection.findings.spectrum import Lines, lines_of
 from streamdet.engine.spec import spectrum_length
 from streamdet.signals.units import format_number
 
@@ -18,18 +19,6 @@ _MOST = 2  # tones, and rates of impacts, per channel
 _CHANGED = 1.3  # the factor in amplitude from which a tone is worth naming
 _IMPULSIVE = 3.6  # kurtosis; normal noise has 3, and tones that beat have less
 _FEWEST_IMPACTS = 4  # in a window
-
-
-class Lines(msgspec.Struct, frozen=True):
-    """The spectra of some channels. The arrays are channels × frequencies."""
-
-    power: Floats
-    surroundings: Floats
-    peaks: list[list[int]]
-
-    def tone(self, channel: int, line: int) -> float:
-        """The amplitude of a tone at this line. A tapered tone covers three."""
-        return math.sqrt(sum(self.power[channel, max(0, line - 1) : line + 2].tolist()) / 1.5)
 
 
 class Speeds(msgspec.Struct, frozen=True):
@@ -52,25 +41,28 @@ class Speeds(msgspec.Struct, frozen=True):
         return fields, where, order.meaning and f", {order.meaning}"
 
 
-def lines_of(power: Floats) -> Lines:
-    around = spectrum.surroundings(power)
-    return Lines(power, around, spectrum.peaks(power, around))
-
-
-def vibration(names: list[str], window: Floats, normal: Lines, speeds: Speeds) -> list[list[Finding]]:
+def vibration(names: list[str], window: Floats, normal: list[Lines], speeds: Speeds) -> list[list[Finding]]:
     """For each channel of `window`, which is channels × samples, its impacts and then its tones."""
     length, centred = window.shape[1], spectrum.centred(window)
     in_one_piece = length == spectrum_length(length)
-    observed = lines_of(spectrum.powers(centred) if in_one_piece else spectrum.mean_powers(window.T, length))
-    new = np.fft.rfft(centred) * _what_is_new(observed, normal, length)
-    squares = np.fft.irfft(new, length) ** 2
-    seconds, fourths = np.add.reduce(squares, 1).tolist(), np.add.reduce(squares * squares, 1).tolist()
-    found = []
+    powers = spectrum.powers(centred) if in_one_piece else spectrum.mean_powers(window.T, length)
+    excess, tones = np.empty((len(names), length // 2 + 1), complex), []
+    np.fft.rfft(centred, out=excess)
+    for place, usual in enumerate(normal):
+        seen, gains = lines_of(powers[place]), np.empty(len(usual.power))
+        spectra = seen.power, seen.around, usual.power, usual.around
+        keep_excess.call(*spectra, gains, *_smoothing(length), excess[place])
+        tones.append(_tones(names[place], seen, usual, speeds))
+    signals, found = np.fft.irfft(excess, length), []
     for place, name in enumerate(names):
-        is_impulsive = seconds[place] and fourths[place] * length >= _IMPULSIVE * seconds[place] ** 2
-        impacts = _impacts(name, new[place], length, speeds) if is_impulsive else []
-        found.append(impacts + _tones(name, place, observed, normal, speeds))
+        impacts = _impacts(name, excess[place], length, speeds) if _is_impulsive(signals[place]) else []
+        found.append(impacts + tones[place])
     return found
+
+
+def _is_impulsive(signal: Floats) -> bool:
+    squares, energy = signal * signal, float(signal.dot(signal))
+    return energy > 0 and float(squares.dot(squares)) * len(signal) >= _IMPULSIVE * energy**2
 
 
 def times(ratio: float) -> str:
@@ -83,20 +75,20 @@ def times(ratio: float) -> str:
     )
 
 
-def _tones(name: str, channel: int, observed: Lines, normal: Lines, speeds: Speeds) -> list[Finding]:
+def _tones(name: str, observed: Lines, normal: Lines, speeds: Speeds) -> list[Finding]:
     """The tones that have grown or shrunk most."""
     changes = []
     for side in (observed, normal):
         # The lowest line holds what a level or a tone's unfinished turn leaves.
-        for peak in filter(None, side.peaks[channel]):
-            value, was = observed.tone(channel, peak), normal.tone(channel, peak)
+        for peak in filter(None, side.peaks):
+            value, was = observed.tone(peak), normal.tone(peak)
             if value > _CHANGED * was if side is observed else was > _CHANGED * value:
-                changes.append((peak, side.power[channel], value, was))
+                changes.append((abs(value - was), peak, side, value, was))
     found = []
-    for peak, power, value, was in sorted(changes, key=lambda each: -abs(each[2] - each[3]))[:_MOST]:
-        spacing = 1 / (2 * len(power))
-        fields, where, meaning = speeds.place(spectrum.refined(power, peak) * spacing, spacing)
-        if any(abs(peak - other) <= 1 for other in normal.peaks[channel]):
+    for _, peak, side, value, was in sorted(changes, key=lambda each: -each[0])[:_MOST]:
+        spacing = 1 / (2 * len(side.power))
+        fields, where, meaning = speeds.place(side.refined(peak) * spacing, spacing)
+        if peak - 1 in normal.peaks or peak in normal.peaks or peak + 1 in normal.peaks:
             sizes = f"{format_number(value, 2)} against {format_number(was, 2)}"
             text = f"{name}: the tone {where} is {times(value / was)} its normal size ({sizes})"
         else:
@@ -120,25 +112,18 @@ def _smoothing(window: int) -> tuple[Integers, Floats]:
     return members.clip(0, len(lines) - 1), weights * counted
 
 
-def _what_is_new(observed: Lines, normal: Lines, window: int) -> Floats:
-    """For each channel, a filter that passes where its spectrum lies above the normal one."""
-    share = np.maximum(1 - normal.surroundings / (observed.surroundings + 1e-300), 0)
-    members, weights = _smoothing(window)
-    passed: Floats = np.add.reduce((share * (observed.power > normal.power)).take(members, 1) * weights, 1)
-    return passed
-
-
 def _impacts(name: str, transform: np.ndarray, length: int, speeds: Speeds) -> list[Finding]:
     """The rates at which knocks repeat, from the spectrum of their envelope."""
     # Without its negative frequencies a signal is analytic, and half as large.
     envelope = np.asarray(2 * abs(np.fft.ifft(transform, length)), np.float64)
-    lines = lines_of(spectrum.powers(spectrum.centred(envelope[None]))[:, : length // 4])
-    power, peaks = lines.power[0], [peak for peak in lines.peaks[0] if peak + 1 >= _FEWEST_IMPACTS]
+    lines = lines_of(spectrum.powers(spectrum.centred(envelope))[: length // 4])
+    power, peaks = lines.power, [peak for peak in lines.peaks if peak + 1 >= _FEWEST_IMPACTS]
     # A harmonic may be stronger than its rate, so the slowest of the strong peaks go first.
-    strong = sorted(peak for peak in peaks if power[peak] >= power[peaks[0]] / spectrum.STANDS_OUT)
+    least = power[peaks].max(initial=0) / STANDS_OUT
+    strong = [peak for peak in peaks if power[peak] >= least]
     rates: list[tuple[float, int]] = []
     for peak in strong:
-        place = spectrum.refined(power, peak)
+        place = lines.refined(peak)
         if all(abs(place - round(place / slower) * slower) > 0.5 + 0.01 * place for slower, _ in rates):
             rates.append((place, peak))
     found, size = [], float(envelope.max())
