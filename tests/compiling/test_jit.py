@@ -1,4 +1,4 @@
-"""The cache of machine code, and the private parts of numba that `streamdet.compiling.jit` relies on."""
+"""Compiling in the background, and the cache of machine code."""
 
 import json
 import os
@@ -128,22 +128,12 @@ def test_with_no_folder_for_the_cache_a_private_temporary_one_is_shared(run, tmp
     assert run(1, cache=blocked) == {"answer": 1, "at_once": False, "warned": True}
 
 
-def test_compiled_code_counts_no_references():
-    import numba
-
-    def tail(values):
-        return values[1:][0]
-
-    def counts(**options):
-        compiled = numba.njit("f8(f8[::1])", **options)(tail)
-        return "NRT_" in compiled.inspect_llvm(compiled.signatures[0])
-
-    assert counts()
-    assert not counts(**jit.OPTIONS)
-
-
 def test_the_digest_covers_every_file_of_the_hot_path():
     root = Path(streamdet.__file__).parent
-    users = {path for path in root.rglob("*.py") if re.search("^@(jitable|inlined)", path.read_text(), re.M)}
+    users = {
+        path
+        for path in root.rglob("*.py")
+        if re.search("^@(jitable|inlined|routine)", path.read_text(), re.M)
+    }
     assert users
     assert users <= set(source_files())

@@ -39,7 +39,7 @@ def test_findings_do_not_depend_on_the_compiler(window, monkeypatch):
     random = np.random.default_rng(window)
     model = streamdet.fit(creeping_machine(random, 60 * window), window=window, rate=1000)
     healthy, times = creeping_machine(random, 6 * window), np.arange(6 * window)[:, None]
-    faults = [3 * np.sin(times), 20.0 * (times % 13 == 0), 5.0, 1e200 * (times == 5)]
+    faults = [3 * np.sin(times), 20.0 * (times % 13 == 0), 5.0, 1e200 * (times % window == 5)]
 
     def raised():
         found = [alarms(model.detector(), healthy + fault * np.array([1, 0, 0.8])) for fault in faults]
