@@ -18,8 +18,8 @@ from scipy.spatial.distance import pdist
 
 import streamdet
 from streamdet.fitting import programs
+from streamdet.fitting.programs import plain
 from streamdet.fitting.programs.embedding import make_balls
-from tests.fitting.programs import plain
 from tests.fitting.programs.cases import LOSSES, kernel, mmd, simulated
 
 
@@ -30,6 +30,9 @@ def contests(size: int, dimensions: int) -> dict:
     balls = (gram, *classes, np.full(2, mmd(gram, *classes) / 4))
     radii = np.full(2, programs.distance(*classes) / 5)
 
+    def stated(program, *arguments):
+        return lambda: plain.optimum(program(*arguments))
+
     def risk() -> float:
         return programs.least_favourable(*balls).risk
 
@@ -37,11 +40,14 @@ def contests(size: int, dimensions: int) -> dict:
         return programs.robust_detector(*classes, radii, loss).risk
 
     return {
-        "least favourable risk": (risk, partial(plain.risk, *balls)),
-        "finite's dual": (risk, partial(plain.finite_dual, *balls)),
-        "miss exponent": (partial(programs.miss_exponent, *balls), partial(plain.exponent, *balls)),
+        "least favourable risk": (risk, stated(plain.least_favourable, *balls)),
+        "finite's dual": (risk, stated(plain.minimax_test, *balls)),
+        "miss exponent": (partial(programs.miss_exponent, *balls), stated(plain.miss_exponent, *balls)),
     } | {
-        f"wasserstein {loss}": (partial(wasserstein, loss), partial(plain.wasserstein, *classes, radii, loss))
+        f"wasserstein {loss}": (
+            partial(wasserstein, loss),
+            stated(plain.robust_detector, *classes, radii, loss),
+        )
         for loss in LOSSES
     }
 
@@ -59,7 +65,7 @@ def timed_within(solve, cap: float) -> tuple[float | None, float]:
         start = time.process_time()
         try:
             sender.send(timed(solve))
-        except cp.SolverError:
+        except (cp.SolverError, streamdet.FitError):
             sender.send((np.nan, time.process_time() - start))
 
     context = multiprocessing.get_context("fork")

@@ -1,6 +1,7 @@
 """The convex programs behind the robust two-class tests, on arrays of weighted points.
 
 Every answer is certified by a feasible pair of distributions and a feasible test whose values agree.
+`plain.py` states the same programs in cvxpy, and is the place to start reading.
 """
 
 from streamdet.fitting.programs.mmd import LeastFavourable, least_favourable, miss_exponent

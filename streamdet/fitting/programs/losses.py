@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import entr
 
 from streamdet.common.arrays import Floats
+from streamdet.errors import InputError
 from streamdet.methods import wasserstein
 
 _LN2 = math.log(2)
@@ -51,3 +52,9 @@ _ALL = (
     ),
 )
 LOSSES = {loss.name: loss for loss in _ALL}
+
+
+def loss_named(name: str) -> LossFunctions:
+    if name not in LOSSES:
+        raise InputError(f"unknown loss {name!r}: choose one of {', '.join(LOSSES)}")
+    return LOSSES[name]

@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 
 from streamdet.common.arrays import Floats
-from streamdet.errors import FitError, InputError
+from streamdet.errors import FitError
 from streamdet.fitting.programs.column_generation import candidates
-from streamdet.fitting.programs.losses import LOSSES, LossFunctions
+from streamdet.fitting.programs.losses import LOSSES, LossFunctions, loss_named
 from streamdet.fitting.programs.matching import EXACT
 from streamdet.fitting.programs.points import checked_radii
 from streamdet.fitting.programs.transport import (
@@ -77,8 +77,7 @@ def robust_detector(
     >>> round(robust_detector(np.array([[0.0]]), one, np.array([[1.0]]), one, (0.1, 0.1)).risk, 4)
     1.2
     """
-    if loss not in LOSSES:
-        raise InputError(f"unknown loss {loss!r}: choose one of {', '.join(LOSSES)}")
+    is_bounded = loss_named(loss).bounded
     transport = transport_problem(x0, w0, x1, w1)
     budgets = checked_radii(radii) / transport.unit
     plan = optimal_plan(transport)
@@ -86,7 +85,7 @@ def robust_detector(
     if budgets.sum() >= np.vdot(plan, transport.costs) * (1 - 1e-12):
         a, b = np.ones_like(transport.w0), np.ones_like(transport.w1)
         found = [Candidate(*matched_pair(transport, plan, budgets), a, b, np.zeros(2))]
-    elif not (budgets.all() or LOSSES[loss].bounded):
+    elif not (budgets.all() or is_bounded):
         raise FitError(
             f"with a zero radius the best detector for the {loss} loss is infinite: "
             "give both classes a positive radius, or use the hinge or squared_hinge loss"

@@ -1,12 +1,12 @@
 import itertools
 
+import cvxpy as cp
 import numpy as np
 import pytest
 
 from streamdet.errors import FitError, InputError
 from streamdet.fitting import programs
-from streamdet.fitting.programs import least_favourable, miss_exponent, random_support
-from tests.fitting.programs import plain
+from streamdet.fitting.programs import least_favourable, miss_exponent, plain, random_support
 from tests.fitting.programs.cases import TOLERANCES, each_vector, equally_weighted, kernel, mmd, simulated
 
 GRAM = kernel("gaussian", 1.0)
@@ -42,11 +42,14 @@ def test_primal_equals_dual_and_phi_is_minimax(seed):
     support = random_support(classes[0], classes[2], 10, seed) if seed > 3 else None
     arguments = (gram, *classes, radii, support)
     pair = least_favourable(*arguments, prior)
-    assert pair.risk == pytest.approx(plain.risk(*arguments, prior), abs=1e-6)
-    assert pair.risk == pytest.approx(plain.finite_dual(*arguments, prior), abs=1e-6)
-    assert pair.risk == pytest.approx(plain.finite_dual(*arguments, prior, pair.phi), abs=1e-6)
+    dual = plain.minimax_test(*arguments, prior)
+    with_our_phi = cp.Problem(dual.objective, [*dual.constraints, dual.var_dict["phi"] == pair.phi])
+    for problem in (plain.least_favourable(*arguments, prior), dual, with_our_phi):
+        assert pair.risk == pytest.approx(plain.optimum(problem), abs=1e-6)
     assert pair.risk == pytest.approx(np.minimum((1 - prior) * pair.p0, prior * pair.p1).sum(), abs=1e-6)
-    assert miss_exponent(*arguments) == pytest.approx(plain.exponent(*arguments), abs=1e-5)
+    assert miss_exponent(*arguments) == pytest.approx(
+        plain.optimum(plain.miss_exponent(*arguments)), abs=1e-5
+    )
 
 
 @pytest.mark.parametrize("bandwidth", [1e-3, 1.0, 300.0])

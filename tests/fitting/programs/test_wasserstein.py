@@ -5,9 +5,15 @@ from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
 
 from streamdet.errors import FitError, InputError
-from streamdet.fitting.programs import column_generation, distance, matching, random_support, robust_detector
+from streamdet.fitting.programs import (
+    column_generation,
+    distance,
+    matching,
+    plain,
+    random_support,
+    robust_detector,
+)
 from streamdet.fitting.programs.flows import SolverSetup
-from tests.fitting.programs import plain
 from tests.fitting.programs.cases import LOSSES, TOLERANCES, each_vector, equally_weighted, phi, simulated
 
 each_loss = pytest.mark.parametrize("loss", LOSSES)
@@ -60,7 +66,7 @@ def test_equals_the_full_program(loss, dimensions, shift):
     classes = simulated(dimensions, (30, 21), dimensions, shift)
     radii = distance(*classes) * np.array([0.1, 0.3])
     assert check(classes, radii, loss).risk == pytest.approx(
-        plain.wasserstein(*classes, radii, loss), abs=1e-5
+        plain.optimum(plain.robust_detector(*classes, radii, loss)), abs=1e-5
     )
 
 
@@ -71,7 +77,9 @@ def test_duplicates_within_and_across_classes(loss, dimensions):
     classes = x0.round(), w0, x1.round(), w1
     detector = check(classes, (0.1, 0.2), loss)
     assert len(detector.support) == len(np.unique(np.vstack(classes[::2]), axis=0))
-    assert detector.risk == pytest.approx(plain.wasserstein(*classes, (0.1, 0.2), loss), abs=1e-5)
+    assert detector.risk == pytest.approx(
+        plain.optimum(plain.robust_detector(*classes, (0.1, 0.2), loss)), abs=1e-5
+    )
 
 
 @each_loss
@@ -100,7 +108,7 @@ def test_zero_radii(radii, loss):
     classes = simulated(6)
     if "hinge" in loss:
         assert check(classes, radii, loss).risk == pytest.approx(
-            plain.wasserstein(*classes, radii, loss), abs=1e-5
+            plain.optimum(plain.robust_detector(*classes, radii, loss)), abs=1e-5
         )
     else:
         with pytest.raises(FitError, match="positive radius, or use the hinge"):
