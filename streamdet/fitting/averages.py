@@ -1,7 +1,6 @@
 """Averages that skip missing values, quietly, and take little longer than plain ones when there are none."""
 
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
@@ -21,24 +20,30 @@ def mean(values: Floats, axis: int) -> Floats:
     return means
 
 
-def variance(values: Floats, axis: int) -> Floats:
-    deviations = values - np.expand_dims(mean(values, axis), axis)
+def variance(values: Floats, axis: int, means: Floats | None = None) -> Floats:
+    deviations = values - np.expand_dims(mean(values, axis) if means is None else means, axis)
     return mean(np.square(deviations, out=deviations), axis)
 
 
-def quantiles(values: Floats, shares: Any) -> Floats:
-    """Of each column of a table, its own quantile."""
+def moments(values: Floats, axis: int) -> Floats:
+    """The means, stacked on the standard deviations."""
+    means = mean(values, axis)
+    return np.stack([means, np.sqrt(variance(values, axis, means))])
+
+
+def quantiles(values: Floats, share: float) -> Floats:
+    """Of each column. `np.nanquantile` takes many times as long."""
     ordered, columns = values.copy(order="F"), np.arange(values.shape[1])
     ordered.sort(axis=0)
     last = np.maximum(0, np.count_nonzero(ordered == ordered, axis=0) - 1)
-    place = np.clip(shares, 0, 1) * last
+    place = share * last
     below = place.astype(int)
     low, high = ordered[below, columns], ordered[np.minimum(below + 1, last), columns]
     return np.asarray(low + (place - below) * (high - low))
 
 
 def usual_mean(values: Floats) -> Floats:
-    """Each column's mean, with the rare largest values cut down unless there are no others."""
+    """Each column's mean, with its rare largest values clipped, unless all others are zero."""
     cut = mean(np.minimum(values, quantiles(values, 1 - 2 * constants.BRIEF)), 0)
     return np.where(cut > 0, cut, mean(values, 0))
 

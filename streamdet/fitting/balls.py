@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
@@ -20,14 +21,17 @@ def step_noise(windows: Windows) -> Floats:
 
 
 def rough_distances(a: Floats, b: Floats) -> Floats:
-    """Their squares, by a matrix product, which is precise enough to rank neighbours."""
+    """Squared distances by a matrix product, which is precise enough to rank neighbours."""
     left, right = a - b[0], b - b[0]  # Far from the origin, the product would cancel badly.
     return np.asarray(left @ (-2 * right.T) + np.vecdot(left, left)[:, None] + np.vecdot(right, right))
 
 
-def nearest_among(points: Floats, others: Floats) -> Integers:
-    """For each of `points`, the place of the nearest of `others`."""
-    return np.asarray(rough_distances(points, others).argmin(axis=1))
+def nearest_among(points: Floats, others: Floats, penalties: np.ndarray | float = 0.0) -> Integers:
+    """For each of `points`, the place of the nearest of `others`. `penalties` add to squared distances."""
+    offsets = others - others[0]
+    scores = (points - others[0]) @ offsets.T
+    scores -= (np.vecdot(offsets, offsets) + penalties) / 2
+    return np.asarray(scores.argmax(axis=1))
 
 
 def nearest(distances: Floats, count: int) -> Floats:
@@ -50,9 +54,8 @@ def from_anchors(points: Floats, count: int) -> Floats:
 
 def _middle(values: Floats) -> Floats:
     """Midway between each column's tails, so that a skewed one has as many false alarms on either side."""
-    return np.asarray(
-        np.quantile(values, [constants.BRIEF / 2, 1 - constants.BRIEF / 2], axis=0).mean(axis=0)
-    )
+    tails = np.quantile(values, [constants.BRIEF / 2, 1 - constants.BRIEF / 2], axis=0)
+    return np.asarray(tails.mean(axis=0))
 
 
 class Balls(msgspec.Struct, frozen=True, dict=True):
@@ -61,8 +64,7 @@ class Balls(msgspec.Struct, frozen=True, dict=True):
     windows: Windows
     unit: Floats  # of distance, by column
     members: Floats  # balls × windows: 1 where the window is in the ball
-    shared: Integers = msgspec.field(default_factory=lambda: np.empty(0, np.int64))
-    """The columns in which all balls have one centre."""
+    shared: Sequence[int] = ()  # the columns in which all balls have one centre
 
     @functools.cached_property
     def centres(self) -> Floats:
@@ -93,10 +95,10 @@ class Balls(msgspec.Struct, frozen=True, dict=True):
                 barred, left = slice(0), sizes
             usable = np.flatnonzero(left)
             centres = (sums[usable] - self.members[usable, barred] @ points[barred]) / left[usable, None]
-            if len(self.shared):
+            if self.shared:
                 centres[:, self.shared] = _middle(np.delete(points[:, self.shared], block, axis=0))
             # Balls may differ only in barred windows. The first then wins, and not the luckiest in rounding.
-            best = (rough_distances(points[block], centres) + 1e-7 * usable).argmin(axis=1)
+            best = nearest_among(points[block], centres, 1e-7 * usable)
             residuals[block], chosen[block] = points[block] - centres[best], usable[best]
         return residuals * self.unit, chosen
 
@@ -106,14 +108,13 @@ def largest_balls(windows: Windows, unit: Floats, change: Floats, is_shared: np.
 
     An error that is far below the least `change` that matters is not worth lessening.
     """
-    count, smallest = len(windows.starts), windows.holding(2)
-    distances = from_anchors(
-        windows.means / unit * ~is_shared, min(constants.MOST_BALLS, 2 * count // smallest)
-    )
+    count, smallest = len(windows.starts), windows.overlapping(2)
+    unshared = msgspec.structs.replace(windows, means=windows.means * ~is_shared)
+    distances = from_anchors(unshared.means / unit, min(constants.MOST_BALLS, 2 * count // smallest))
     sizes = [size for doubling in range(count.bit_length()) if 2 * (size := smallest << doubling) < count]
     covers = [np.ones((1, count)), *(nearest(distances[: 2 * count // size], size) for size in sizes[::-1])]
-    tried = [Balls(windows, unit, members, np.flatnonzero(is_shared)) for members in covers]
-    errors = np.array([averages.root_mean_square(each.held_out(constants.FOLDS)[0]) for each in tried])
-    errors = np.hypot(errors, change / constants.FAR)
+    residuals = (Balls(unshared, unit, members).held_out(constants.FOLDS)[0] for members in covers)
+    errors = np.hypot([averages.root_mean_square(each) for each in residuals], change / constants.FAR)
     worst = (errors / errors.min(axis=0)).max(axis=1)
-    return tried[int(np.argmax(worst <= max(constants.MARGIN, worst.min())))]
+    members = covers[int(np.argmax(worst <= max(constants.MARGIN, worst.min())))]
+    return Balls(windows, unit, members, np.flatnonzero(is_shared).tolist())

@@ -58,9 +58,8 @@ def _memory(place: int, fitted: Fitted) -> Memory:
 def _moments(data: Recordings, window: int) -> Floats:
     length = min(window, int(data.lengths.max()))
     windows = probed_samples(data, data.starts(length, max(1, length // 4), 2**14), length)
-    each = np.stack([averages.mean(windows, 1), np.sqrt(averages.variance(windows, 1))], axis=1)
-    moments: Floats = np.stack([averages.mean(each, 0), np.sqrt(averages.variance(each, 0))])
-    return np.nan_to_num(moments)
+    of_windows = averages.moments(windows, 1).swapaxes(0, 1)
+    return np.nan_to_num(averages.moments(of_windows, 0))
 
 
 def contents_of(
@@ -72,7 +71,10 @@ def contents_of(
     options: Options,
     normal: Sequence[Fitted] = (),
 ) -> Contents[Spec]:
-    has_hints = options.calibrated and not options.of_cycles
+    notes = [note for each in classes for note in reporting.notes(each.recorded, options)]
+    if options.calibrated and not options.of_cycles:
+        notes += hints(classes[0], spec, options)
+        notes += cycle_hints(classes[0].recorded, spec.channels, options.rate)
     report = {
         "test": test,
         "threshold": spec.threshold,
@@ -81,11 +83,7 @@ def contents_of(
         "regimes": [],
         "left_out": [],
         "sensitivity": [],
-        "notes": [
-            *(note for each in classes for note in reporting.notes(each.recorded, options)),
-            *(hints(classes[0], spec, options) if has_hints else ()),
-            *(cycle_hints(classes[0].recorded, spec.channels, options.rate) if has_hints else ()),
-        ],
+        "notes": notes,
         **({"false_alarm_every": options.false_alarm_every} if options.false_alarm_every else {}),
     } | report
     return Contents(
@@ -95,7 +93,5 @@ def contents_of(
         settings=options.settings,
         moments=_moments(classes[0].recorded, options.window),
         report=report,
-        memory=tuple(
-            _memory(place, each) for place, each in enumerate(normal) if not each.regime.longest_stay
-        ),
+        memory=tuple(_memory(r, each) for r, each in enumerate(normal) if not each.regime.longest_stay),
     )

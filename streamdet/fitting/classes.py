@@ -1,6 +1,6 @@
 """The recordings of one class, as `fit` receives them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -20,6 +20,23 @@ def _end_to_end(arrays: Sequence[Floats]) -> Floats:
     return np.concatenate(arrays, out=np.empty((sum(map(len, arrays)), arrays[0].shape[1]), order="F"))
 
 
+def _title(name: str | None, normal: bool) -> str:
+    kind = "baseline" if normal else "fault recording"
+    return f"the {kind} {name!r}" if name else f"the {kind}"
+
+
+class LeftOut(msgspec.Struct, frozen=True):
+    start: int
+    stop: int
+    reason: str  # "placeholder", "incident", or "departure" where the machine did not follow its inputs
+    channels: tuple[int, ...]
+    value: float | None = None
+
+
+def _bounds(stretches: Iterable[LeftOut]) -> Integers:
+    return np.array([(each.start, each.stop) for each in stretches], np.int64).reshape(-1, 2)
+
+
 class Recordings(msgspec.Struct, frozen=True):
     """One class's recordings, end to end. Missing values are NaN."""
 
@@ -32,19 +49,16 @@ class Recordings(msgspec.Struct, frozen=True):
     # Once inputs have explained them, `samples` are the residuals of this response, and these what was read.
     response: Response | None = None
     raw: Floats | None = None
-    departures: Integers | None = None  # stretches that are not learnt, but in which the sensors were sound
+    left_out: tuple[LeftOut, ...] = ()
 
     @property
     def recorded(self) -> "Recordings":
-        """As it was read, with its departures from the inputs."""
+        """As it was read. Departures from the inputs are put back, as the sensors were sound in them."""
         if self.raw is None:
             return self
-        pieces = np.concatenate(
-            [self.pieces, np.reshape(() if self.departures is None else self.departures, (-1, 2))]
-        )
-        return Recordings(
-            self.name, self.normal, self.raw, self.edges, np.sort(pieces, 0).astype(np.int64), self.times
-        )
+        departures = _bounds(each for each in self.left_out if each.reason == "departure")
+        pieces = np.sort(np.concatenate([self.pieces, departures]), axis=0)
+        return replace(self, samples=self.raw, pieces=pieces, response=None, raw=None)
 
     def lines(self, calendar: str | None, rows: Integers | slice = slice(None)) -> Floats:
         """Lines × samples: the channels as they were read, and then the calendar's two inputs."""
@@ -56,8 +70,7 @@ class Recordings(msgspec.Struct, frozen=True):
 
     @property
     def title(self) -> str:
-        kind = "baseline" if self.normal else "fault recording"
-        return f"the {kind} {self.name!r}" if self.name else f"the {kind}"
+        return _title(self.name, self.normal)
 
     def starts(
         self, length: int, step: int, most: int, random: np.random.Generator | None = None
@@ -103,29 +116,34 @@ class Recordings(msgspec.Struct, frozen=True):
     def only(self, starts: Integers, length: int) -> "Recordings":
         return replace(self, pieces=self.covered(starts, length))
 
-    def without(self, stretches: Integers) -> "Recordings":
-        """`stretches` are starts and stops, and each lies within one piece."""
-        starts, stops = (np.sort(np.r_[self.pieces[:, side], stretches[:, 1 - side]]) for side in (0, 1))
-        return replace(self, pieces=np.column_stack([starts, stops])[starts < stops])
+    def without(self, stretches: Sequence[LeftOut]) -> "Recordings":
+        """Each of `stretches` lies within one piece."""
+        cuts = _bounds(stretches)
+        starts, stops = (np.sort(np.r_[self.pieces[:, side], cuts[:, 1 - side]]) for side in (0, 1))
+        pieces = np.column_stack([starts, stops])[starts < stops]
+        return replace(self, pieces=pieces, left_out=(*self.left_out, *stretches))
 
 
-def _from_lengths(name: str | None, normal: bool, samples: Floats, lengths: Any) -> Recordings:
-    edges = np.cumsum([0, *lengths])
-    return Recordings(name, normal, samples, edges, np.column_stack([edges[:-1], edges[1:]]))
+def recordings_of(name: str | None, normal: bool, arrays: Sequence[Floats]) -> Recordings:
+    """Each of `arrays` is one recording."""
+    edges = np.cumsum([0, *map(len, arrays)])
+    return Recordings(name, normal, _end_to_end(arrays), edges, np.column_stack([edges[:-1], edges[1:]]))
 
 
 def joined(classes: Sequence[Recordings]) -> Recordings:
     """All the classes' recordings as one class's."""
     if len(classes) == 1:
         return classes[0]
-    lengths = np.concatenate([each.lengths for each in classes])
-    whole = _from_lengths(None, True, _end_to_end([each.kept() for each in classes]), lengths)
-    times = [
-        each.times[start:stop] for each in classes if each.times is not None for start, stop in each.pieces
-    ]
-    response = classes[0].response
-    raw = _end_to_end([replace(each, samples=each.raw).kept() for each in classes]) if response else None
-    return replace(whole, times=np.concatenate(times) if times else None, response=response, raw=raw)
+    pieces = [(each, slice(*piece)) for each in classes for piece in each.pieces]
+    whole = recordings_of(None, True, [each.samples[rows] for each, rows in pieces])
+    times = [each.times[rows] for each, rows in pieces if each.times is not None]
+    raw = [each.raw[rows] for each, rows in pieces if each.raw is not None]
+    return replace(
+        whole,
+        times=np.concatenate(times) if times else None,
+        response=classes[0].response,
+        raw=_end_to_end(raw) if raw else None,
+    )
 
 
 def baseline_of(classes: Sequence[Recordings]) -> Recordings:
@@ -139,8 +157,7 @@ def _by_name(given: Any) -> dict[str | None, list[Any]]:
 
 
 def _read(name: str | None, normal: bool, parts: list[Any], names: Sequence[str] | None) -> Recordings:
-    title = _from_lengths(name, normal, np.empty(0), []).title
-    arrays = [as_numbers(part, names) for part in parts]
+    title, arrays = _title(name, normal), [as_numbers(part, names) for part in parts]
     arrays = [array[:, None] if array.ndim == 1 else array for array in arrays]
     if not any(array.size for array in arrays):
         raise InputError(f"{title} holds no samples")
@@ -150,10 +167,10 @@ def _read(name: str | None, normal: bool, parts: list[Any], names: Sequence[str]
                 f"{title} must be samples × channels, with the same channels throughout and at most "
                 f"{MAX_CHANNELS}, but has the shape {array.shape}: is it transposed?"
             )
-    samples = _end_to_end(arrays)
-    for line in samples.T:
+    data = recordings_of(name, normal, arrays)
+    for line in data.samples.T:
         line[abs(line) > 1e100] = np.nan  # Their squares would overflow, and no sensor reads so high.
-    return _from_lengths(name, normal, samples, map(len, arrays))
+    return data
 
 
 def _with_times_apart(data: Recordings) -> Recordings:
@@ -177,8 +194,8 @@ def read_classes(
     ]
     if not given:
         raise InputError("there are no recordings to fit")
-    frames = (column_names(part) for _, _, parts in given for part in parts)
-    names = next(filter(None, frames), None) if names is None else tuple(map(str, names))
+    headers = (column_names(part) for _, _, parts in given for part in parts)
+    names = next(filter(None, headers), None) if names is None else tuple(map(str, names))
     if names is not None and len(set(names)) < len(names):
         raise InputError(f"each channel needs a name of its own, but they are {', '.join(map(repr, names))}")
     classes = [_read(*each, names) for each in given]

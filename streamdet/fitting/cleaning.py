@@ -7,7 +7,7 @@ import numpy as np
 
 from streamdet.common.arrays import Floats
 from streamdet.fitting import constants
-from streamdet.fitting.classes import Recordings
+from streamdet.fitting.classes import LeftOut, Recordings
 from streamdet.fitting.cycles.products import sort_cycles
 from streamdet.fitting.describing import Columns, Windows, calibration_windows
 from streamdet.fitting.inputs.explaining import explain
@@ -20,14 +20,6 @@ _CODES = [
     *(code for bits in (7, 15, 16, 23, 24, 31, 32) for code in (2.0**bits - 1, 1 - 2.0**bits, -(2.0**bits))),
 ]
 _HUGE = 1e35  # and the ends of float types
-
-
-class LeftOut(msgspec.Struct, frozen=True):
-    start: int
-    stop: int
-    reason: str  # "placeholder", "incident", or "departure" where the machine did not follow its inputs
-    channels: tuple[int, ...]
-    value: float | None = None
 
 
 class Cleaned(msgspec.Struct, frozen=True):
@@ -63,19 +55,19 @@ def _placeholders(line: Floats) -> np.ndarray:
     return np.asarray(found | (varies & _far_outside(line, ends)))
 
 
-def without_placeholders(data: Recordings) -> tuple[Recordings, list[LeftOut]]:
+def without_placeholders(data: Recordings) -> Recordings:
     marks = np.array([_placeholders(line) for line in data.samples.T]).T
     if not marks.any():
-        return data, []
+        return data
     found = []
     for start, stop in data.covered(np.flatnonzero(marks.any(axis=1)), 1).tolist():
         channels = np.flatnonzero(marks[start:stop].any(axis=0))
         value = float(data.samples[start][marks[start]][0])
         found.append(LeftOut(start, stop, "placeholder", tuple(channels.tolist()), value))
-    return msgspec.structs.replace(data, samples=np.where(marks, np.nan, data.samples)), found
+    return msgspec.structs.replace(data, samples=np.where(marks, np.nan, data.samples), left_out=tuple(found))
 
 
-def _without_incidents(data: Recordings, found: list[LeftOut], columns: Columns, options: Options) -> Cleaned:
+def _without_incidents(data: Recordings, columns: Columns, options: Options) -> Cleaned:
     windows = calibration_windows(data, columns, options)
     regimes, incidents = (sort_cycles if options.of_cycles else sort_windows)(windows, data.edges, columns)
     stretches = [
@@ -84,20 +76,9 @@ def _without_incidents(data: Recordings, found: list[LeftOut], columns: Columns,
         for start, stop in data.covered(starts, options.window).tolist()
     ]
     if stretches:
-        data = data.without(np.array([(each.start, each.stop) for each in stretches]))
+        data = data.without(stretches)
         windows = windows.at(np.concatenate([each.starts for each in regimes]))
-    return Cleaned(data, sorted(found + stretches, key=lambda each: each.start), windows, regimes)
-
-
-def _explained(
-    blanked: list[tuple[Recordings, list[LeftOut]]], options: Options
-) -> list[tuple[Recordings, list[LeftOut]]]:
-    options.progress("Learning what the inputs explain", 0.05)
-    explained = explain([data for data, _ in blanked], options)
-    return [
-        (data, found + [LeftOut(each.start, each.stop, "departure", each.channels) for each in departures])
-        for (_, found), (data, departures) in zip(blanked, explained, strict=True)
-    ]
+    return Cleaned(data, sorted(data.left_out, key=lambda each: each.start), windows, regimes)
 
 
 def clean(
@@ -105,14 +86,14 @@ def clean(
 ) -> tuple[list[Cleaned], Columns]:
     """Whatever is cut out has swayed the scales, and may have hidden more, so there is then a second pass."""
     options.progress("Looking for incidents", 0.1)
-    blanked = [
-        (each, []) if each.response or options.of_cycles else without_placeholders(each) for each in classes
-    ]
+    if not (classes[0].response or options.of_cycles):  # Residuals and profiles are of samples that had none.
+        classes = [without_placeholders(each) for each in classes]
     if options.inputs or options.calendar:
-        blanked = _explained(blanked, options)
-    columns = columns_for([data for data, _ in blanked])
-    cleaned = [_without_incidents(*each, columns, options) for each in blanked]
-    if all(each.data is data for each, (data, _) in zip(cleaned, blanked, strict=True)):
-        return cleaned, columns
-    columns = columns_for([each.data for each in cleaned])
-    return [_without_incidents(each.data, each.left_out, columns, options) for each in cleaned], columns
+        classes = explain(classes, options)
+    for _ in range(2):
+        columns = columns_for(classes)
+        cleaned = [_without_incidents(each, columns, options) for each in classes]
+        if all(each.data is data for each, data in zip(cleaned, classes, strict=True)):
+            break
+        classes = [each.data for each in cleaned]
+    return cleaned, columns

@@ -64,7 +64,7 @@ CANDIDATES = 4  # rows that herding chooses from, per point kept
 RIVAL_VIEWS = 3  # the convex programs are solved only in the views that serve `direct` best
 PUBLISHED_POINTS = 20_000
 SOLVED_EXACTLY = 2000  # points per class in a published convex program
-# These are by `Feature.summary`.
+# These are keyed by `Feature.summary`: True for rows of features, and False for rows of samples.
 SAMPLED_ROWS = {True: 4096, False: 32768}  # for the published and two-class tests
 REFERENCE_POINTS = {True: 32, False: 1024}  # 32 are one vector block
 CONTRAST_POINTS = {True: 128, False: 1024}  # per class for `direct`

@@ -1,7 +1,6 @@
 """A recording's windows as rows of features."""
 
 import functools
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,6 +34,11 @@ class ViewColumns(msgspec.Struct, frozen=True):
         return View(**place, method=method, kernel=kernel, bandwidth=float(bandwidth), references=references)
 
 
+def _channel_scales(frames: Frames) -> Floats:
+    places = {channel: place for place, channel in enumerate(frames.channels)}
+    return np.array([frames.gain, frames.offset])[:, [places[each[0]] for each in frames.columns()]]
+
+
 class Columns:
     """What is known of each column of a summary, which has the columns of all frames side by side."""
 
@@ -44,50 +48,41 @@ class Columns:
         for index, (each, first) in enumerate(zip(frames, first_columns(frames), strict=False)):
             size = 1 if feature_named(each.feature).apart else len(each.floor)
             for start in range(0, len(each.floor), size):
-                self.views.append(
-                    ViewColumns(index, slice(start, start + size), slice(first + start, first + start + size))
-                )
+                own, among_all = slice(start, start + size), slice(first + start, first + start + size)
+                self.views.append(ViewColumns(index, own, among_all))
         self.sizes = np.array([view.own.stop - view.own.start for view in self.views])
         counts = [len(window_starts(each, window)) for each in frames]
         self.rows = np.array([counts[view.frames] for view in self.views])  # of each view in a window
-        behind = [each.columns() for each in frames]
-        self.behind = [channels for own in behind for channels in own]
+        self.behind = [channels for each in frames for channels in each.columns()]
         self.channel = np.array([channels[0] for channels in self.behind])
-        self.inputs = np.isin(self.channel, response.inputs if response else ())
-        """These help to find the nearest ball, and have so wide a tolerance that they never fail."""
-        self.gain, self.offset = self._of_channel("gain", behind), self._of_channel("offset", behind)
+        # The gain and the offset of that channel.
+        self.gain, self.offset = np.hstack([_channel_scales(each) for each in frames])
         self.floor = np.concatenate([each.floor for each in frames])
         self.levels, self.summary, self.energies = map(self._declared, ("levels", "summary", "energies"))
         self.correlations, self.relative = self._declared("correlations"), self._declared("learn")
-        self.explained = np.isin(self.channel, response.explained if response else ()) & self.levels
-        """Levels that the inputs nearly fix. What is left of them is one spread, and no ways of running."""
-        self.explained &= self.summary & ~self.relative
+        # Inputs help to find the nearest ball, and have so wide a tolerance that they never fail.
+        self.inputs = np.isin(self.channel, response.inputs if response else ())
+        # Levels that the inputs nearly fix. Their residuals have one centre in all balls and regimes.
+        self.explained = np.isin(self.channel, response.explained if response else ())
+        self.explained &= self.levels & self.summary & ~self.relative
         self.of_cycles = bool(self._declared("of_cycles").all())
         features = np.repeat([each.feature for each in frames], [len(each.floor) for each in frames])
         self.curves, self.peaks, self.length = (features == each.name for each in (CURVE, PEAKS, DURATION))
         self.spectral = self.energies & ~self._declared("variance_every")
         self.variances = np.concatenate([each.variances() for each in frames])
-        # The mean over several frames is hardly moved by a knock in one of them.
+        # The variances that tell regimes apart. A mean over several frames is hardly moved by a knock.
         self.loudness = self.variances & ~self.relative & (np.repeat(self.rows, self.sizes) > 1)
 
     @functools.cached_property
-    def grids(self) -> list[tuple[list[int], Describer]]:
-        """The `Frames` that cut a window up alike, by their places, and what describes them together."""
-        alike: dict[tuple[int, int, int], list[int]] = {}
-        for index, each in enumerate(self.frames):
-            alike.setdefault((each.span, each.period, each.count), []).append(index)
-        return [(places, Describer([self.frames[index] for index in places])) for places in alike.values()]
-
-    def _of_channel(self, name: str, behind: list[list[tuple[int, ...]]]) -> Floats:
-        values = [dict(zip(each.channels, getattr(each, name).tolist(), strict=True)) for each in self.frames]
-        return np.array([value[c[0]] for value, own in zip(values, behind, strict=True) for c in own])
+    def describers(self) -> list[Describer]:
+        return [Describer([each]) for each in self.frames]
 
     def _declared(self, name: str) -> Any:
         values = [bool(getattr(feature_named(each.feature), name)) for each in self.frames]
         return np.repeat(values, [len(each.floor) for each in self.frames])
 
     def swings(self, means: Floats) -> Floats:
-        """For the columns of cycles, how far their channel usually moves from its level; or the length."""
+        """By column of a cycle, how far its channel's curve usually reaches; for the length, the length."""
         sizes, found = averages.quantiles(abs(means), 0.5), np.zeros(self.channel.max() + 1)
         np.maximum.at(found, self.channel, sizes * self.curves)
         # A length is known only to a sample at either end, which may be more than the precision of the rest.
@@ -103,9 +98,8 @@ class Columns:
         """For each level or relation, its deviation within the window, as far as a column tells that."""
         quantity = 2 * self.channel + self.relative
         found = np.zeros((*summary.shape[:-1], 2 * self.channel.max() + 2))
-        found[..., quantity[self.variances]] = (
-            np.exp(summary[..., self.variances] / 2) / self.gain[self.variances]
-        )
+        scaled = np.exp(summary[..., self.variances] / 2)
+        found[..., quantity[self.variances]] = scaled / self.gain[self.variances]
         return np.asarray(found[..., quantity] * self.gain)
 
 
@@ -130,13 +124,13 @@ class Windows(msgspec.Struct, frozen=True, dict=True):
         """The effective sample size: how many separate windows their samples would make."""
         return float(self.clock[-1] / self.length + 1) if len(self.starts) else 0.0
 
-    def holding(self, count: int) -> int:
+    def overlapping(self, count: int) -> int:
         """How many of these overlapping windows stand for `count` separate ones."""
         return max(1, int(count * len(self.starts) / self.effective))
 
     @functools.cached_property
     def clock(self) -> Integers:
-        """Their starts, with the time taken out that none of them stands for."""
+        """Their starts, were the stretches cut out that no window covers."""
         steps = np.diff(self.starts)
         return np.asarray(np.r_[0, np.cumsum(np.minimum(steps, self.length))])
 
@@ -147,51 +141,35 @@ def samples_of(data: Recordings, starts: Integers, window: int) -> Floats:
 
 
 def probed_samples(data: Recordings, starts: Integers, window: int) -> Floats:
-    """`samples_of` as many of `starts` as are quick to look at."""
+    """`samples_of` an even choice from `starts`, of a bounded size."""
     most = max(constants.AVERAGED_SPECTRA, 4 * constants.PROBED_VALUES // (window * data.samples.shape[1]))
     return samples_of(data, starts[spread_evenly(len(starts), most)], window)
 
 
-def _choose_windows(
-    data: Recordings, columns: Columns, window: int, most: int, random: np.random.Generator
-) -> Integers:
-    """The starts of nearly complete windows that stand for the recording. In a short one they overlap."""
+def chosen_windows(data: Recordings, columns: Columns, options: Options, most: int) -> Windows:
+    """Up to `most` nearly complete windows that stand for the recording. In a short one they overlap."""
+    window = options.window
     affordable = constants.WINDOW_VALUES // int(columns.rows @ columns.sizes)
     most = min(most, max(constants.FEWEST_WINDOWS_SAMPLED, affordable))
     step = min(window, max(1, window // 4, -(-int(data.lengths.sum()) // most)))
-    starts = data.starts(window, step, most, random)
+    starts = data.starts(window, step, most, np.random.default_rng(options.seed))
     for holes in filter(len, (np.isnan(line).nonzero()[0] for line in data.samples.T)):
-        starts = starts[
-            np.searchsorted(holes, starts + window) - np.searchsorted(holes, starts) <= MISSING_SHARE * window
-        ]
-    return starts
+        missing = np.searchsorted(holes, starts + window) - np.searchsorted(holes, starts)
+        starts = starts[missing <= MISSING_SHARE * window]
+    return describe(data.samples, starts, columns, window)
 
 
 def describe(samples: Floats, starts: Integers, columns: Columns, window: int) -> Windows:
     """The windows at `starts`, as a detector would describe them, less any that it could not judge."""
-    rows, moments, usable = {}, {}, np.ones(len(starts), bool)
-    for places, describer in columns.grids:
-        frame_starts = starts[:, None] + window_starts(columns.frames[places[0]], window)
-        distinct, order = np.unique(frame_starts.ravel(), return_inverse=True)
-        if 2 * len(distinct) > len(order):  # Describing a few frames twice is quicker than copying all rows.
-            lines = describer.rows(samples, frame_starts.ravel()).T
-        else:
-            lines = np.asarray(describer.rows(samples, distinct).T.take(order, axis=1))
-        table = lines.reshape(len(lines), *frame_starts.shape).transpose(1, 2, 0)
+    rows, usable = [], np.ones(len(starts), bool)
+    for frames, describer in zip(columns.frames, columns.describers, strict=True):
+        frame_starts = starts[:, None] + window_starts(frames, window)
+        lines = describer.rows(samples, frame_starts.ravel()).T
+        rows.append(table := lines.reshape(len(lines), *frame_starts.shape).transpose(1, 2, 0))
         usable &= (2 * np.isnan(table).sum(axis=1) <= table.shape[1]).all(axis=1)
-        both = np.stack([averages.mean(table, 1), np.sqrt(averages.variance(table, 1))])
-        bounds = itertools.pairwise(first_columns([columns.frames[index] for index in places]))
-        for index, (first, stop) in zip(places, bounds, strict=True):
-            rows[index], moments[index] = table[..., first:stop], both[..., first:stop]
     # The model remembers summaries as float32, and must follow from what it remembers.
-    summaries = np.concatenate([moments[index] for index in sorted(rows)], axis=2).astype(np.float32)
-    means, spreads = np.ascontiguousarray(summaries, np.float64)
-    return Windows(window, starts, [rows[index] for index in sorted(rows)], means, spreads).at(starts[usable])
-
-
-def chosen_windows(data: Recordings, columns: Columns, options: Options, most: int) -> Windows:
-    starts = _choose_windows(data, columns, options.window, most, np.random.default_rng(options.seed))
-    return describe(data.samples, starts, columns, options.window)
+    summaries = np.concatenate([averages.moments(each, 1) for each in rows], axis=2, dtype=np.float32)
+    return Windows(window, starts, rows, *np.ascontiguousarray(summaries, np.float64)).at(starts[usable])
 
 
 def calibration_windows(data: Recordings, columns: Columns, options: Options) -> Windows:

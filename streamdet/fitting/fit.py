@@ -16,7 +16,7 @@ from streamdet.fitting.classes import Recordings, baseline_of, read_classes
 from streamdet.fitting.cycles.building import build_cycles
 from streamdet.fitting.cycles.cutting import given_trigger
 from streamdet.fitting.one_class import build_one_class
-from streamdet.fitting.options import Options, Progress, is_word
+from streamdet.fitting.options import Options, Progress, is_word, optional
 from streamdet.fitting.published import build_published
 from streamdet.fitting.teaching.examples import Examples
 from streamdet.fitting.teaching.lessons import teach
@@ -24,7 +24,7 @@ from streamdet.fitting.two_class import build_two_classes
 from streamdet.fitting.window import choose_window
 from streamdet.kernels import definitions
 from streamdet.methods import METHODS
-from streamdet.model import Contents, Model, Settings
+from streamdet.model import Contents, Model
 from streamdet.recordings.dataframes import unpack_frames
 from streamdet.recordings.exclusion import Exclusion
 from streamdet.signals.samples import MAX_RATE, as_numbers, as_rows
@@ -59,15 +59,11 @@ def _rate_of(data: Recordings) -> float | None:
     return float(1 / np.median(steps))
 
 
-def _asks_for_cycles(window: Any, trigger: Any) -> bool:
-    if trigger is not None and not (is_word(window, "cycle") or is_word(window, "auto")):
+def _check_for_cycles(window: Any, **given: Any) -> None:
+    if not is_word(window, "cycle", "auto"):
         raise InputError(f'a trigger cuts cycles, so the window must be "cycle", not {window!r}')
-    return trigger is not None or is_word(window, "cycle")
-
-
-def _refuse_for_cycles(**given: Any) -> None:
     for name, value in given.items():
-        if not (value is None or any(is_word(value, word) for word in ("auto", "calibrated", "np"))):
+        if value is not None and not is_word(value, "auto", "calibrated", "np"):
             raise InputError(f"a model of cycles judges each one whole, by its own test: leave out {name}")
 
 
@@ -120,104 +116,94 @@ def fit(
     >>> round(model.detector().push([[5.0], [6.0]])[0].statistic, 3)
     1.167
     """
-    rate = None if rate is None else options.number("rate", rate, 0, math.nextafter(MAX_RATE, math.inf))
+    rate = optional(options.number, "rate", rate, 0, math.nextafter(MAX_RATE, math.inf))
     exclusion = None if exclude is None else Exclusion(exclude)
     calendar = None if calendar is None else zone_named(calendar).key
-    are_whole = is_word(window, "cycle") and trigger is None
+    of_cycles = trigger is not None or is_word(window, "cycle")
     normal, fault, rate, channels = unpack_frames(
-        normal, fault, rate, channels, exclusion, calendar, are_whole
+        normal, fault, rate, channels, exclusion, calendar, of_cycles and trigger is None
     )
-    classes, titles = read_classes(normal, fault, channels, are_timed=bool(calendar))
+    classes, names = read_classes(normal, fault, channels, are_timed=bool(calendar))
     if not classes[0].normal:
         raise InputError("there is no baseline: give a recording of healthy running")
-    width = classes[0].samples.shape[1]
-    drivers = () if inputs is None else options.input_places(inputs, titles, width)
-    rate = rate or _rate_of(classes[0])
-    shaft = mechanics.shaft_of(speed, parts, titles, width, rate)
+    width, rate = classes[0].samples.shape[1], rate or _rate_of(classes[0])
+    input_places = () if inputs is None else options.input_places(inputs, names, width)
+    shaft = mechanics.shaft_of(speed, parts, names, width, rate)
     unit = mechanics.given_unit(acceleration, rate)
-    if of_cycles := _asks_for_cycles(window, trigger):
-        words = {"features": features, "threshold": threshold, "scale": scale, "test": test}
-        _refuse_for_cycles(hop=hop, inputs=inputs, calendar=calendar, speed=speed, support=support, **words)
+
+    if of_cycles:
+        words = {"support": support, "features": features, "threshold": threshold, "scale": scale}
+        _check_for_cycles(window, hop=hop, inputs=inputs, calendar=calendar, speed=speed, test=test, **words)
         window, test = PROFILE, "np"
-    cut_by = None if trigger is None else given_trigger(trigger, titles, width)
-    reason, hop = None, None if hop is None else sample_count("hop", hop, rate)
+    cut_by = None if trigger is None else given_trigger(trigger, names, width)
+    reason, hop = None, optional(sample_count, "hop", hop, rate)
     if is_word(window, "auto"):
         baseline = baseline_of(classes)
-        window, reason = choose_window(baseline, rate, drivers, mechanics.slow_turn(shaft, baseline))
+        window, reason = choose_window(baseline, rate, input_places, mechanics.slow_turn(shaft, baseline))
         if hop and hop > window:
             window, reason = hop, "a window shorter than the hop would leave samples unjudged"
     window = sample_count("window", window, rate)
     hop = hop or window
-    every = None if false_alarm_every is None else sample_count("false_alarm_every", false_alarm_every, rate)
-    alpha = options.number("alpha", alpha, 0, 1)
-    if every and not cusum:
-        alpha = min(0.5, hop / every)
-    method = METHODS.get(options.choice("test", test, ("auto", *METHODS)))
-    published, given = is_word(threshold, "bound"), None
-    if not published and not is_word(threshold, "calibrated"):
-        given = options.number("threshold", threshold, words='"calibrated", "bound" or ')
-    # A tiny window has nothing to summarise, so options that spell out a published test mean its samples.
-    automatic = (
-        is_word(threshold, "calibrated")
-        and is_word(bandwidth, "auto")
-        and options.radii(radius) in (None, (0, 0))
-    )
-    spelt_out = not automatic or support is not None or bool(method and method.train)
-    of_samples = bool(method and method.symbols) or (window < 8 and spelt_out)
-    names = NAMES_OF_CYCLES if of_cycles else options.feature_names(features, window, of_samples)
-    definitions.kernel_named(kernel)
-    settings = Settings(
-        alpha=alpha,
-        features=names,
-        scale=options.choice("scale", scale, ("auto", "none")),
-        kernel=kernel,
-        bandwidth=None
-        if is_word(bandwidth, "auto")
-        else options.number("bandwidth", bandwidth, 0, words='"auto" or '),
-        radius=options.radii(radius),
-        # Several features need calibration to be weighed against each other, even under a given threshold.
-        calibrated=not published and (given is None or len(names) > 1),
-        max_reference=None
-        if max_reference is None
-        else options.whole_number("max_reference", max_reference, 1),
-        rate=rate,
-        seed=options.whole_number("seed", seed, 0),
-    )
     if window * width > MAX_WINDOW_VALUES or hop > 2**40:
         raise InputError(
             f"a window may hold {MAX_WINDOW_VALUES:,} values, and a hop 2^40 samples: choose less"
         )
-    if support is not None:
-        count = isinstance(support, int | np.integer)
-        support = int(support) if count else as_rows(as_numbers(support, titles), width)
+
+    alpha = options.number("alpha", alpha, 0, 1)
+    every = optional(sample_count, "false_alarm_every", false_alarm_every, rate)
     if cusum and not every:
         raise InputError(
             'a CUSUM is set by the time between false alarms: give false_alarm_every, such as "1d"'
         )
-    chosen = Options.of(
-        settings,
-        progress,
+    method = METHODS.get(options.choice("test", test, ("auto", *METHODS)))
+    given_threshold = options.number_unless(("calibrated", "bound"), "threshold", threshold)
+    given_bandwidth = options.number_unless(("auto",), "bandwidth", bandwidth, 0)
+    radii = options.radii(radius)
+    # A tiny window has nothing to summarise, so options that spell out a published test mean its samples.
+    automatic = is_word(threshold, "calibrated") and not given_bandwidth and radii in (None, (0, 0))
+    spelt_out = not automatic or support is not None or bool(method and method.train)
+    of_samples = bool(method and method.symbols) or (window < 8 and spelt_out)
+    features = NAMES_OF_CYCLES if of_cycles else options.feature_names(features, window, of_samples)
+    definitions.kernel_named(kernel)
+    if support is not None:
+        is_count = isinstance(support, int | np.integer)
+        support = int(support) if is_count else as_rows(as_numbers(support, names), width)
+    seed = options.whole_number("seed", seed, 0)
+    chosen = Options(
+        alpha=min(0.5, hop / every) if every and not cusum else alpha,
+        features=features,
+        scale=options.choice("scale", scale, ("auto", "none")),
+        kernel=kernel,
+        bandwidth=given_bandwidth,
+        radius=radii,
+        # Several features need calibration to be weighed against each other, even under a given threshold.
+        calibrated=not is_word(threshold, "bound") and (given_threshold is None or len(features) > 1),
+        max_reference=optional(options.whole_number, "max_reference", max_reference, 1),
+        rate=rate,
+        seed=seed,
         window=window,
         hop=hop,
+        random=np.random.default_rng(seed),
+        progress=progress or options.silent,
         test=test,
-        threshold=given,
+        threshold=given_threshold,
         false_alarm_every=every,
         cusum=cusum,
         support=support,
         loss=options.choice("loss", loss, get_args(Loss)),
         prior=options.number("prior", prior, 0, 1),
-        inputs=drivers,
+        inputs=input_places,
         calendar=calendar,
     )
+
     chosen.progress("Preparing", 0.0)
     build = _builder(classes, chosen)
     if of_cycles:
-        contents = build_cycles(classes, titles, chosen, cut_by)
+        contents = build_cycles(classes, names, chosen, cut_by)
     else:
-        contents, baseline = build(classes, titles, chosen), baseline_of(classes)
-        contents = replace(
-            contents, spec=mechanics.with_mechanics(contents.spec, baseline, shaft, unit, rate)
-        )
+        contents = build(classes, names, chosen)
+        spec = mechanics.with_mechanics(contents.spec, baseline_of(classes), shaft, unit, rate)
+        contents = replace(contents, spec=spec)
     chosen.progress("Done", 1.0)
     if reason:
         contents.report["window_chosen"] = reason

@@ -1,27 +1,24 @@
 """The default model: each class is a union of balls, and a window is judged by the one nearest to it."""
 
-from typing import Any
-
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from streamdet.common.arrays import Floats
 from streamdet.engine.spec import Cusum, Regime, Spec
 from streamdet.fitting import constants, reporting, sequential
-from streamdet.fitting.balls import Balls, largest_balls, step_noise
+from streamdet.fitting.balls import step_noise
 from streamdet.fitting.building import contents_of, spec_of
 from streamdet.fitting.classes import Recordings, baseline_of
 from streamdet.fitting.cleaning import Cleaned, clean
-from streamdet.fitting.describing import Columns, Windows
+from streamdet.fitting.describing import Columns
 from streamdet.fitting.framing import columns_of
 from streamdet.fitting.options import Options
 from streamdet.fitting.reporting import Fitted
 from streamdet.fitting.rounding import rounding_effects, rounding_steps
 from streamdet.fitting.sensors import sensor_checks
 from streamdet.fitting.spectra import normal_spectra
-from streamdet.fitting.tolerances import find_tolerances, least_change
-from streamdet.fitting.views import fit_views, is_wide, scales_of
+from streamdet.fitting.tolerances import find_tolerances
+from streamdet.fitting.views import fit_views, is_wide
 from streamdet.model import Contents
 
 
@@ -36,52 +33,6 @@ def common_unit(cleaned: list[Cleaned], options: Options) -> Floats:
     return np.asarray(np.sqrt(np.mean(np.square(each), axis=0)))
 
 
-class Calibrated(msgspec.Struct, frozen=True):
-    regime: Regime  # without what only samples can show: the effects of rounding, and spectra
-    view_reports: list[dict[str, Any]]
-    balls: Balls
-    held_out: Floats  # each window's largest ratio of distance to limit
-    limits: Floats
-
-
-def calibrate(
-    windows: Windows,
-    owner: int,
-    normal: bool,
-    columns: Columns,
-    unit: Floats,
-    ranges: Floats,
-    options: Options,
-) -> Calibrated:
-    """One regime. By column, `ranges` holds the scaled range of its channel."""
-    change = least_change(windows, columns, ranges) * (options.radius is None)
-    # Rows of samples are compared as distributions, so their mean matters only beside their deviation.
-    matters = np.where(columns.summary, change, windows.spreads.mean(axis=0))
-    balls = largest_balls(
-        windows, unit, np.where(columns.inputs, constants.WIDE * ranges, matters), columns.explained
-    )
-    tolerances = find_tolerances(balls, columns, ranges, change, options)
-    views = fit_views(windows, tolerances, columns, normal, options)
-    regime = Regime(
-        owner=owner,
-        views=tuple(views.views),
-        centres=tolerances.centres,
-        scales=scales_of(views.views, views.units, columns),
-        metric=1 / unit,
-        rounding=np.empty((0, len(unit))),
-    )
-    return Calibrated(regime, views.reports, balls, views.held_out.max(axis=1), tolerances.limits)
-
-
-def _with_levels_of(whole: Regime, regime: Regime, chosen: np.ndarray) -> Regime:
-    """A regime of a few brief stops would have a tolerance of its own so wide that it held a lasting loss."""
-    return replace(
-        regime,
-        centres=np.where(chosen, whole.centres[0], regime.centres),
-        scales=np.where(chosen, np.median(whole.scales, axis=0), regime.scales),
-    )
-
-
 def fit_regimes(
     cleaned: Cleaned, owner: int, columns: Columns, unit: Floats, steps: tuple[float, ...], options: Options
 ) -> list[Fitted]:
@@ -90,21 +41,27 @@ def fit_regimes(
     whole = None
     if len(cleaned.regimes) > 1 and columns.explained.any() and is_wide(columns, data.normal, options):
         every = cleaned.windows.at(np.concatenate([each.starts for each in cleaned.regimes]))
-        whole = calibrate(every, owner, data.normal, columns, unit, ranges, options)
+        whole = fit_views(
+            find_tolerances(every, columns, unit, ranges, options), columns, data.normal, options
+        )[0]
     for group in cleaned.regimes:
         options.progress(f"Calibrating {data.title}", 0.3 + 0.6 * len(fitted) / len(cleaned.regimes))
         windows = cleaned.windows.at(group.starts)
-        made = calibrate(windows, owner, data.normal, columns, unit, ranges, options)
+        found = find_tolerances(windows, columns, unit, ranges, options)
+        regime, reports, held_out = fit_views(found, columns, data.normal, options)
+        has_spectra = data.normal and not options.of_cycles
         regime = replace(
-            made.regime,
-            rounding=rounding_effects(data, windows, columns, steps, made.limits, options),
+            regime,
+            owner=owner,
+            rounding=rounding_effects(data, windows, columns, steps, found.limits, options),
             longest_stay=group.longest_stay,
-            spectra=normal_spectra(data.recorded, made.balls)
-            if data.normal and not options.of_cycles
-            else None,
+            spectra=normal_spectra(data.recorded, found.balls) if has_spectra else None,
         )
-        regime = _with_levels_of(whole.regime, regime, columns.explained) if whole else regime
-        fitted.append(Fitted(data, regime, made.view_reports, made.balls, made.held_out, ranges))
+        if whole:  # A regime of a few brief stops would have a tolerance so wide that it held a lasting loss.
+            centres = np.where(columns.explained, whole.centres[0], regime.centres)
+            scales = np.where(columns.explained, np.median(whole.scales, axis=0), regime.scales)
+            regime = replace(regime, centres=centres, scales=scales)
+        fitted.append(Fitted(data, regime, reports, found.balls, held_out, ranges))
     return fitted
 
 

@@ -5,7 +5,6 @@ import numbers
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from streamdet import features
@@ -20,13 +19,17 @@ from streamdet.signals.names import find, listed
 Progress = Callable[[str, float], None]
 
 
+def silent(step: str, share: float) -> None:
+    pass
+
+
 class Options(Settings, frozen=True, kw_only=True):
     """What every step of a fit is given. The model keeps the `Settings` among them, for `refit`."""
 
     window: int
     hop: int
     random: np.random.Generator
-    progress: Progress
+    progress: Progress = silent
     test: str = "auto"
     threshold: float | None = None  # when given as a number
     false_alarm_every: int | None = None  # samples
@@ -45,16 +48,6 @@ class Options(Settings, frozen=True, kw_only=True):
     def settings(self) -> Settings:
         return Settings(**{name: getattr(self, name) for name in Settings.__struct_fields__})
 
-    @classmethod
-    def of(cls, settings: Settings, progress: Progress | None, **others: Any) -> "Options":
-        random = np.random.default_rng(settings.seed)
-        return cls(
-            **msgspec.structs.asdict(settings),
-            random=random,
-            progress=progress or (lambda *_: None),
-            **others,
-        )
-
 
 def choice(name: str, value: Any, allowed: Sequence[str]) -> Any:
     if not isinstance(value, str) or value not in allowed:
@@ -65,15 +58,24 @@ def choice(name: str, value: Any, allowed: Sequence[str]) -> Any:
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf, words: str = "") -> float:
     """`value`, which must lie strictly between `low` and `high`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not low < float(value) < high:
-        limits = (
-            f" between {low:g} and {high:g}" if high < math.inf else f" above {low:g}" * (low > -math.inf)
-        )
+        above = f" above {low:g}" if low > -math.inf else ""
+        limits = f" between {low:g} and {high:g}" if high < math.inf else above
         raise InputError(f"{name} must be {words}a number{limits}, not {value!r}")
     return float(value)
 
 
-def is_word(value: Any, word: str) -> bool:
-    return isinstance(value, str) and value == word
+def is_word(value: Any, *words: str) -> bool:
+    return isinstance(value, str) and value in words
+
+
+def number_unless(words: tuple[str, ...], name: str, value: Any, low: float = -math.inf) -> float | None:
+    """None for one of the `words`."""
+    spelt = ", ".join(f'"{word}"' for word in words)
+    return None if is_word(value, *words) else number(name, value, low, words=f"{spelt} or ")
+
+
+def optional[Value](check: Callable[..., Value], name: str, value: Any, *limits: Any) -> Value | None:
+    return None if value is None else check(name, value, *limits)
 
 
 def radii(radius: Any) -> tuple[float, float] | None:

@@ -45,7 +45,7 @@ def _by_loudness(loudness: Floats, places: Integers, fewest: int) -> list[Intege
 def _oddness(windows: Windows, columns: Columns) -> tuple[Floats, Integers]:
     """Each window's distance, in limits, from balls too large for anything rare; and its oddest column."""
     unit, share = step_noise(windows), 2 * constants.BRIEF
-    size = max(windows.holding(constants.LEAST_WINDOWS - 1), int(share * len(windows.starts)))
+    size = max(windows.overlapping(constants.LEAST_WINDOWS - 1), int(share * len(windows.starts)))
     balls = Balls(windows, unit, nearest(from_anchors(windows.means / unit, round(2 / share)), size))
     residuals = windows.means - balls.centres[balls.distances.argmin(axis=0)]
     residuals /= np.hypot(averages.usual_size(residuals, 1 - share), constants.PRECISION)
@@ -79,7 +79,7 @@ def _longest_stay(windows: Windows, visits: list[Integers]) -> int:
 def count_incidents(peaks: list[float], passed: list[bool]) -> int:
     """How many of these visits, the highest peak first, stand far above anything that recurs.
 
-    Only those that the machine `passed` through show recurrence.
+    Recurrence is shown only by those that the machine `passed` through, with usual windows on both sides.
     """
     others = constants.OCCASIONS - 1
     outstanding = (
@@ -93,10 +93,10 @@ def count_incidents(peaks: list[float], passed: list[bool]) -> int:
 
 def _usual_and_rare(windows: Windows, columns: Columns, oddness: Floats) -> tuple[list[Integers], Integers]:
     """The places of each regime's windows, the quietest first, and those of the windows that fit none."""
-    every, fewest = np.arange(len(oddness)), windows.holding(constants.LEAST_WINDOWS - 1)
+    every, fewest = np.arange(len(oddness)), windows.overlapping(constants.LEAST_WINDOWS - 1)
     loudness = windows.means[:, columns.loudness].sum(axis=1) / max(1, columns.loudness.sum())
     regimes = _by_loudness(loudness, every[oddness <= 2 * constants.MARGIN], fewest)
-    # A window that overlaps a rare one is rare too, if its loudness stands out at all.
+    # A window that overlaps a rare one is rare too, unless its loudness is usual.
     beside = ~_clear_of(windows, _visits(windows, np.setdiff1d(every, np.concatenate(regimes))))
     regimes = [each[~beside[each] | _within(loudness[each], constants.FAR, 0.0)] for each in regimes]
     rare = np.setdiff1d(every, np.concatenate(regimes))
@@ -136,8 +136,6 @@ def sort_windows(
         return [Group(starts)], []
     # A detector times the stay in all passing regimes together.
     away = _visits(windows, np.setdiff1d(np.flatnonzero(clear), np.concatenate(lasting)))
-    groups = [
-        Group(starts[places], 2 * _longest_stay(windows, away) if passes else 0) for places, passes in kept
-    ]
+    groups = [Group(starts[at], 2 * _longest_stay(windows, away) if passes else 0) for at, passes in kept]
     incidents = [(starts[each], int(oddest[each[oddness[each].argmax()]])) for each in visits[:count]]
     return sorted(groups, key=lambda each: (each.longest_stay > 0, -len(each.starts))), incidents

@@ -12,8 +12,8 @@ from streamdet.engine.describer import window_starts
 from streamdet.engine.spec import Regime, Spec
 from streamdet.fitting import averages, constants
 from streamdet.fitting.balls import Balls
-from streamdet.fitting.classes import Recordings
-from streamdet.fitting.cleaning import Cleaned, LeftOut
+from streamdet.fitting.classes import LeftOut, Recordings
+from streamdet.fitting.cleaning import Cleaned
 from streamdet.fitting.contrast import Contrast
 from streamdet.fitting.describing import probed_samples
 from streamdet.fitting.options import Options

@@ -24,10 +24,10 @@ def rounded(samples: Floats, step: float) -> Floats:
 
 
 def rounding_steps(data: Recordings) -> tuple[float, ...]:
-    """The powers of ten, up to 1, that are coarser than the baseline and neither trifling nor ruinous."""
+    """The powers of ten, up to 1, that are coarser than the baseline's and of about its deviations' size."""
     samples = data.kept()[:, data.varying()]
     samples = samples[:: 1 + samples.size // constants.PROBED_VALUES]
-    deviations = np.sqrt(np.nan_to_num(averages.variance(samples, 0)))
+    deviations = np.nan_to_num(averages.moments(samples, 0)[1])
     if not deviations.any():
         return ()
     least, most = constants.PRECISION * deviations[deviations > 0].min(), min(1.0, 2 * deviations.max())
@@ -56,7 +56,7 @@ def rounding_effects(
         return describe(samples, starts, columns, windows.length).means
 
     effects = np.zeros((len(steps), windows.means.shape[1]))
-    # The residuals of `windows` are from planes that were fitted without them.
+    # With inputs, `windows` hold held-out residuals, which differ from a detector's even unrounded.
     exact = means_of(lines) if data.response and steps else windows.means[chosen]
     for effect, step in zip(effects, steps, strict=True):
         effect[:] = np.sqrt(((means_of(rounded(lines, step)) - exact) ** 2).mean(axis=0))

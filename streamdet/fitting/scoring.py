@@ -41,16 +41,16 @@ def score_windows(placed: tuple[View, Floats, Floats], windows: Floats) -> Float
             method.score_rows(record, rows[:, part], normal, fault, *scores[:, part])
     counts, size = np.count_nonzero(weights, axis=1), weights.shape[1]
     first, second = np.where(weights > 0, scores[:2].reshape(2, *weights.shape), 0.0).sum(axis=2)
-    later = 0 * first
+    within = np.zeros_like(first)  # the kernel's sum over the pairs of a window's own rows
     if method.gram:
-        later = (own_sums(Points(view.kernel, columns.T), weights) * counts - 1) * counts / 2
+        within = (own_sums(Points(view.kernel, columns.T), weights) * counts - 1) * counts / 2
     statistics = view.weight * np.array(
         [
             method.statistic(record, count, size, *sums)
-            for count, *sums in zip(counts, later, first, second, strict=True)
+            for count, *sums in zip(counts, within, first, second, strict=True)
         ]
     )
-    return np.where(np.isfinite(statistics + later + first + second), statistics, np.nan)
+    return np.where(np.isfinite(statistics + within + first + second), statistics, np.nan)
 
 
 def window_distances(kernel: str, windows: Floats, ball: Reference) -> Floats:
@@ -73,9 +73,8 @@ def means_within(kernel: str, points: Floats, weights: Floats) -> Floats:
 
 def reference(kernel: str, points: Floats, weights: Floats | None = None) -> Reference:
     weights = np.full(len(points), 1 / len(points)) if weights is None else weights
-    return Reference(
-        points=points, values=weights, own_sum=float(weights @ means_within(kernel, points, weights))
-    )
+    own_sum = float(weights @ means_within(kernel, points, weights))
+    return Reference(points=points, values=weights, own_sum=own_sum)
 
 
 def distance(kernel: str, a: Reference, b: Reference) -> float:

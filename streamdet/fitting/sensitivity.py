@@ -34,20 +34,20 @@ def ranges_of(extremes: Floats) -> Floats:
     return np.asarray(np.where(high > low, high - low, np.maximum(1, abs(high))))
 
 
-def reported(
-    spec: Spec, gain: float | None, shifts: dict[int, float | None], ranges: Floats
-) -> dict[str, Any]:
-    """The least watched channel comes first."""
-    ranked = sorted(shifts.items(), key=lambda each: -(each[1] or np.inf))
-    rises = {spec.channels[c]: size and float(f"{size * ranges[c]:.2g}") for c, size in ranked}
+def reported(spec: Spec, gain: int, shifts: dict[int, int], ranges: Floats) -> dict[str, Any]:
+    """From places in `GAINS` and `SHIFTS`, which are past the end for none. The least watched comes first."""
+    rises = {
+        spec.channels[c]: float(f"{SHIFTS[step] * ranges[c]:.2g}") if step < len(SHIFTS) else None
+        for c, step in sorted(shifts.items(), key=lambda each: -each[1])
+    }
     if spec.response and spec.response.driven and not spec.response.vibrating:
         return {"level": rises}  # How much such channels swing is up to their inputs.
-    return {"amplitude": gain and round(1 + gain, 2), "level": rises}
+    return {"amplitude": round(1 + float(GAINS[gain]), 2) if gain < len(GAINS) else None, "level": rises}
 
 
-def _smallest(detector: Detector, windows: Floats, changes: Floats, sizes: Floats) -> float | None:
-    """The least of `sizes` at which enough windows are caught, with `changes` times that."""
-    # A window matters only if it needs more than all but the few that may be missed.
+def _smallest(detector: Detector, windows: Floats, changes: Floats, sizes: Floats) -> int:
+    """The place of the least of `sizes` at which enough windows are caught, with `changes` times that."""
+    # Only the few windows that need the largest changes decide, so most take one trial and no search.
     hardest = [0] * needed(len(windows))
     for window, change in zip(windows, np.broadcast_to(changes, windows.shape), strict=True):
 
@@ -57,7 +57,7 @@ def _smallest(detector: Detector, windows: Floats, changes: Floats, sizes: Float
 
         if (least := min(hardest)) < len(sizes) and not is_caught(sizes[least]):
             hardest[hardest.index(least)] = bisect.bisect(sizes, False, least + 1, key=is_caught)
-    return float(sizes[min(hardest)]) if min(hardest) < len(sizes) else None
+    return min(hardest)
 
 
 def least_watched(spec: Spec, regime: Regime, ranges: Floats) -> Integers:
@@ -78,13 +78,13 @@ def sensitivity(spec: Spec, place: int, data: Recordings, balls: Balls) -> dict[
     """For one regime, the least gain of all channels, and the least rise of each of the least watched."""
     regime, windows = spec.regimes[place], balls.windows
     probes = spread_evenly(len(windows.starts), min(constants.PROBES, max(1, round(windows.effective / 4))))
-    # A ball that has a fair part of its windows among the probes would know them.
-    strangers = balls.members[:, probes].sum(axis=1) < constants.BRIEF * balls.members.sum(axis=1)
-    kept = strangers if strangers.any() else slice(None)
+    # The probes must be held out, so balls that were largely made from them are dropped.
+    is_held_out = balls.members[:, probes].sum(axis=1) < constants.BRIEF * balls.members.sum(axis=1)
+    kept = is_held_out if is_held_out.any() else slice(None)
     own = replace(
         regime, centres=regime.centres[kept], scales=regime.scales[kept], spectra=None, longest_stay=0
     )
-    # A lasting change outstays every passing regime.
+    # A lasting change would pass the time limit of any passing regime, so those do not count.
     others = [each for each in spec.regimes if each is not regime and not each.longest_stay]
     unchecked = replace(spec, regimes=(own, *others), sensors=None, frozen_after=None, faint=())
     detector = Detector(Program(unchecked, alarms=False))

@@ -43,19 +43,19 @@ def _rests(runs: Runs) -> list[float]:
     return [end if lengths[values == end].max() > 2 * between else np.nan for end in (low, high)]
 
 
-def _longest_moving(runs: Runs, rests: Floats) -> int:
-    values, lengths = runs
-    moving = lengths if np.isnan(rests).all() else lengths[(values != rests[0]) & (values != rests[1])]
-    return int(moving.max(initial=0))
+def _longest_runs(line: Floats, runs: Runs, rests: Floats, steps: tuple[float, ...]) -> list[int]:
+    """Of equal samples that are not at rest: as they are, and then under each rounding."""
+    each = itertools.chain([runs], (_runs(rounded(line, step)) for step in steps))
+    return [int(lengths.max(initial=0, where=(at != rests[0]) & (at != rests[1]))) for at, lengths in each]
 
 
 def _clipped_from(windows: Floats, rests: Floats) -> Floats:
+    """By channel, clearly more samples than any window had at its own extremes, rests aside."""
     ends = (reduce(windows, axis=1, keepdims=True) for reduce in (np.fmin.reduce, np.fmax.reduce))
     moving = (np.where((end == rests[0]) | (end == rests[1]), np.nan, end) for end in ends)
     most = np.logical_or(*(windows == end for end in moving)).sum(axis=1).max(axis=0, initial=0)
     least = max(MISSING_SHARE * windows.shape[1], constants.STUCK_FACTOR)
-    limits: Floats = np.maximum(least, 2.0 * most + 2)
-    return limits
+    return np.asarray(np.maximum(least, 2.0 * most + 2))
 
 
 def _repeats(line: Floats) -> bool | None:
@@ -69,18 +69,11 @@ def _repeats(line: Floats) -> bool | None:
     return False if len(np.unique(values)) >= constants.DISTINCT else None
 
 
-def _longest_runs(line: Floats, runs: Runs, rests: Floats, steps: tuple[float, ...]) -> list[int]:
-    """Of equal samples that are not at rest: as they are, and then under each rounding."""
-    each = itertools.chain([runs], (_runs(rounded(line, step)) for step in steps))
-    return [_longest_moving(own, rests) for own in each]
-
-
 def _clipping_limits(data: Recordings, rests: Floats, steps: tuple[float, ...], window: int) -> Floats:
     most = max(8, 8 * constants.PROBED_VALUES // (window * data.samples.shape[1]))
     windows = samples_of(data, data.starts(window, window, most), window)
-    return np.array(
-        [_clipped_from(rounded(windows, step) if step else windows, rests) for step in (0, *steps)]
-    )
+    each = (rounded(windows, step) if step else windows for step in (0, *steps))
+    return np.array([_clipped_from(samples, rests) for samples in each])
 
 
 def _sensor_limits(data: Recordings, steps: tuple[float, ...], window: int) -> SensorLimits:
@@ -117,7 +110,7 @@ def _widened_limits(known: SensorLimits, data: Recordings, spec: Spec, is_sound:
 
 
 def frozen_after(data: Recordings, steps: tuple[float, ...], window: int) -> int | None:
-    """A whole window, and clearly longer than all channels ever stood still together, however rounded."""
+    """At least a window, and clearly longer than all channels ever stood still together, however rounded."""
     samples, varying = data.kept(), data.varying()
     if not len(varying):
         return None
@@ -134,7 +127,7 @@ def frozen_after(data: Recordings, steps: tuple[float, ...], window: int) -> int
 
 
 def _faint_after(line: Floats, rest: float, reach: float, window: int) -> int:
-    """Clearly more samples than were ever near `rest`, but not at it, between two of the usual size."""
+    """Clearly more samples than were ever within `reach` of `rest`, but not at it, without leaving."""
     apart = abs(line - rest)
     longest = np.bincount(np.cumsum(apart > reach), (apart > 0) & (apart <= reach)).max()
     return int(max(constants.FAR * longest, constants.STUCK_FACTOR, window))
@@ -159,9 +152,8 @@ def vibrating_channels(data: Recordings, options: Options) -> tuple[int, ...]:
     if not len(samples) or (options.rate or np.inf) <= PROCESS_RATE:
         return ()
     early, late = (averages.mean(half, 1) for half in np.array_split(samples, 2, axis=1))
-    moves = np.maximum(
-        averages.usual_mean((late - early) ** 2), constants.PRECISION * averages.variance(early, 0)
-    )
+    within, between = averages.usual_mean((late - early) ** 2), averages.variance(early, 0)
+    moves = np.maximum(within, constants.PRECISION * between)
     return tuple(np.flatnonzero(averages.usual_mean(averages.variance(samples, 1)) > moves).tolist())
 
 
@@ -176,15 +168,14 @@ def sensor_checks(classes: list[Recordings], steps: tuple[float, ...], options: 
     baseline, response = baseline_of([each.recorded for each in classes]), classes[0].response
     # An input may lie anywhere, and so may an output that follows it there.
     may_linger = (*response.inputs, *response.explained) if response else ()
+    faint = _faint_limits(baseline, options.window)
     return {
         "steps": steps,
         "extremes": _extremes([each.recorded.samples for each in classes if each.normal]),
         "vibrating": response.vibrating if response else vibrating_channels(baseline, options),
         "frozen_after": frozen_after(baseline, steps, options.window),
         "sensors": _sensor_limits(baseline, steps, options.window),
-        "faint": tuple(
-            each for each in _faint_limits(baseline, options.window) if each.channel not in may_linger
-        ),
+        "faint": tuple(each for each in faint if each.channel not in may_linger),
     }
 
 

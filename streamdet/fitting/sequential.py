@@ -25,11 +25,11 @@ def calibrated(normal: Floats, held_out: Windows, fault_mean: float, options: Op
     mean, deviation = float(normal.mean()), max(float(normal.std()), 1e-3 * abs(float(normal.mean())), 1e-9)
     scores = (normal - mean) / deviation
     apart = max(1, round(len(scores) / windows))
-    memory = float(np.clip(scores[apart:] @ scores[:-apart] / len(scores), 0, 0.9))
+    correlation = float(np.clip(scores[apart:] @ scores[:-apart] / len(scores), 0, 0.9))
     # Dependent windows add up faster, and a short recording leaves the mean and deviation in doubt.
-    spread = math.sqrt((1 + memory) / (1 - memory)) * (1 + 1 / math.sqrt(windows))
-    doubt = 2 * spread / math.sqrt(windows)
-    margin = max(1.0, min(3.0, (fault_mean - mean) / deviation / 2 - doubt))
+    spread = math.sqrt((1 + correlation) / (1 - correlation)) * (1 + 1 / math.sqrt(windows))
+    mean_error = 2 * spread / math.sqrt(windows)
+    margin = max(1.0, min(3.0, (fault_mean - mean) / deviation / 2 - mean_error))
     rate = 2 * margin / spread**2
     steps = (scores - margin / spread) * spread
 
@@ -40,6 +40,5 @@ def calibrated(normal: Floats, held_out: Windows, fault_mean: float, options: Op
         unit = rate / 2**30
         rate = unit * bisect.bisect(range(2**30), 0.0, lo=1, key=lambda count: log_moment(count * unit))
     limit = math.log(max((options.false_alarm_every or 0) / max(window, hop), 2.0)) / rate
-    return Cusum(
-        allowance=mean + (margin + doubt) * deviation, gain=min(1, hop / window) / deviation, limit=limit
-    )
+    allowance = mean + (margin + mean_error) * deviation
+    return Cusum(allowance, gain=min(1, hop / window) / deviation, limit=limit)

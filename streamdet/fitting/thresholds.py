@@ -45,11 +45,10 @@ def expected_errors(normal: Floats, fault: Floats, thresholds: Floats | float) -
 def two_class_threshold(normal: Floats, fault: Floats, alpha: float, windows: float, prior: float) -> float:
     """The threshold with the least expected error among those that keep `alpha`."""
     tail = constants.MARGIN * t_quantile(alpha, max(windows, constants.LEAST_WINDOWS) - 1)
-    lowest = math.nextafter(
-        max(normal.mean() + tail * normal.std(), np.quantile(normal, 1 - alpha)), math.inf
-    )
+    limit = max(normal.mean() + tail * normal.std(), np.quantile(normal, 1 - alpha))
+    lowest = math.nextafter(limit, math.inf)
     candidates = np.linspace(lowest, max(lowest, fault.mean()), 201)
     alarms, misses = expected_errors(normal, fault, candidates)
-    # Where the classes lie so far apart that no error is left to trade, take the middle of the room.
+    # Where the classes lie so far apart that no error is left to trade, take the middle of the gap.
     error = np.maximum((1 - prior) * alarms + prior * misses, 1e-9)
     return float(np.median(candidates[error == error.min()]))

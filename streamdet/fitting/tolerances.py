@@ -5,7 +5,7 @@ import numpy as np
 
 from streamdet.common.arrays import Floats, Integers
 from streamdet.fitting import averages, constants, thresholds
-from streamdet.fitting.balls import Balls, nearest
+from streamdet.fitting.balls import Balls, largest_balls, nearest
 from streamdet.fitting.describing import Columns, Windows
 from streamdet.fitting.options import Options
 
@@ -13,6 +13,7 @@ from streamdet.fitting.options import Options
 class Tolerances(msgspec.Struct, frozen=True):
     """A window is H0 while each view's residuals, over their tolerances, have a root mean square below 1."""
 
+    balls: Balls
     centres: Floats  # balls × columns
     total: Floats  # likewise
     radius: Floats  # balls × columns: the part of `total` that is not noise
@@ -35,11 +36,11 @@ def _drift(balls: Balls, residuals: Floats, columns: Columns) -> Floats:
     by_chance = 2 * averages.root_mean_square(residuals) / np.sqrt(balls.windows.effective / 2)
     wanders = (columns.levels & columns.summary) | columns.peaks
     factors = np.where(wanders, constants.LEVEL_DRIFT, constants.OTHER_DRIFT)
-    factors[columns.explained] = 0.0  # Their limits allow for wander.
+    factors[columns.explained] = 0.0  # `_explained_limit` allows for their drift.
     return np.asarray(factors * np.sqrt(np.maximum(0, furthest**2 - by_chance**2)))
 
 
-def least_change(windows: Windows, columns: Columns, ranges: Floats) -> Floats:
+def _least_change(windows: Windows, columns: Columns, ranges: Floats) -> Floats:
     """By column, the least change that matters. Rows of samples have none, and nor have a plugin's."""
     deviations = columns.deviations(averages.quantiles(windows.means, 0.5))
     level = constants.LEVEL_CHANGE * np.maximum(np.ptp(windows.means, axis=0), deviations)
@@ -60,7 +61,9 @@ def least_change(windows: Windows, columns: Columns, ranges: Floats) -> Floats:
 
 def _dimensions(residuals: Floats, windows: float) -> float:
     """How many independent columns would vary as these do. They are in units of their noise."""
-    clipped, size = np.clip(residuals, -constants.FAR, constants.FAR), residuals.shape[1]
+    if (size := residuals.shape[1]) == 1:
+        return 1.0
+    clipped = np.clip(residuals, -constants.FAR, constants.FAR)
     clipped /= np.linalg.norm(clipped, axis=0) + 1e-9
     # Satterthwaite's formula, less the correlations that so few windows show by chance.
     return float(size**2 / max(size, ((clipped.T @ clipped) ** 2).sum() - size * (size - 1) / windows))
@@ -69,12 +72,12 @@ def _dimensions(residuals: Floats, windows: float) -> float:
 def _explained_limit(residuals: Floats, windows: Windows, alpha: float) -> float:
     """For a level that the inputs nearly fix. It cannot wander off, so it needs neither margin nor drift.
 
-    Such levels share alpha among themselves, as the margin leaves the other views little of theirs. What they
-    do wander lowers the effective sample size, as in an AR(1) series, which widens the limit.
+    Such levels share all of alpha, as the margin keeps the other views far below their share. The
+    autocorrelation of the windows lowers the effective sample size, as for AR(1), which widens the limit.
     """
-    apart, centred = windows.holding(1), residuals - residuals.mean()
-    memory = max(0.0, float(centred[apart:] @ centred[:-apart] / (centred @ centred + 1e-300)))
-    effective = max(1.0, windows.effective * (1 - memory) / (1 + memory))
+    apart, centred = windows.overlapping(1), residuals - residuals.mean()
+    correlation = max(0.0, float(centred[apart:] @ centred[:-apart] / (centred @ centred + 1e-300)))
+    effective = max(1.0, windows.effective * (1 - correlation) / (1 + correlation))
     return float(thresholds.limits(abs(residuals)[:, None], np.ones(1), alpha, effective)[0])
 
 
@@ -106,31 +109,28 @@ def _within_edges(
     lowest, highest = _edges(balls.windows.means[:, own], alpha / (2 * own.sum()), allowance[own])
     # Some room stays on either side, or the usual value of a ball at the edge would read as nearly a change.
     middle, most, least = centres[:, own], total[:, own], total[:, own] / (2 * constants.FAR)
-    low, high = (
-        middle - np.clip(middle - lowest, least, most),
-        middle + np.clip(highest - middle, least, most),
-    )
+    low = middle - np.clip(middle - lowest, least, most)
+    high = middle + np.clip(highest - middle, least, most)
     centres[:, own], total[:, own] = (low + high) / 2, (high - low) / 2
     return centres, total
 
 
 def find_tolerances(
-    balls: Balls, columns: Columns, ranges: Floats, change: Floats, options: Options
+    windows: Windows, columns: Columns, unit: Floats, ranges: Floats, options: Options
 ) -> Tolerances:
-    """By column, `ranges` holds the scaled range of its channel, and `change` the least that matters."""
-    windows = balls.windows
+    """For one regime. By column, `unit` measures distance, and `ranges` is its channel's scaled range."""
+    change = _least_change(windows, columns, ranges) * (options.radius is None)
+    # Rows of samples are compared as distributions, so their mean matters only beside their deviation.
+    matters = np.where(columns.summary, change, windows.spreads.mean(axis=0))
+    matters = np.where(columns.inputs, constants.WIDE * ranges, matters)
+    balls = largest_balls(windows, unit, matters, columns.explained)
     residuals, ball = balls.held_out(constants.FOLDS)
-    around = nearest(balls.distances, windows.holding(constants.NEIGHBOURS))
+    around = nearest(balls.distances, windows.overlapping(constants.NEIGHBOURS))
     around /= around[0].sum()
     noise = np.maximum(averages.root_mean_square(residuals), np.sqrt(around @ residuals**2))
     scaled = residuals / noise[ball]
-    dimensions = [
-        1.0 if size == 1 else _dimensions(scaled[:, view.columns], windows.effective)
-        for view, size in zip(columns.views, columns.sizes, strict=True)
-    ]
-    limits = thresholds.limits(
-        columns.distances(scaled), np.array(dimensions), options.alpha, windows.effective
-    )
+    dimensions = np.array([_dimensions(scaled[:, view.columns], windows.effective) for view in columns.views])
+    limits = thresholds.limits(columns.distances(scaled), dimensions, options.alpha, windows.effective)
     # Half of the margin covers the error of these estimates, and the other half belongs to the radius.
     limits = np.repeat(limits, columns.sizes) * constants.MARGIN ** (1 if options.radius is None else 0.5)
     for c in np.flatnonzero(columns.explained):
@@ -138,9 +138,9 @@ def find_tolerances(
     centres, total, drift = balls.centres, noise * limits, np.zeros(len(limits))
     if options.radius is None:
         drift = _drift(balls, residuals, columns)
-        # Where windows are sparse, as at the end of a range of speeds, a ball is wide and must hold its own.
-        own = np.where(columns.levels, 0, 2 * constants.MARGIN * balls.deviations)
-        total = np.hypot(np.maximum(np.maximum(total, own), change), drift)
+        # Where windows are sparse, as at the end of a range of speeds, a ball must be wide to hold them.
+        width = np.where(columns.levels, 0, 2 * constants.MARGIN * balls.deviations)
+        total = np.hypot(np.maximum(np.maximum(total, width), change), drift)
     total = np.maximum(total, columns.summary * np.sqrt(around @ windows.spreads**2) / constants.SCATTER)
     widest = np.maximum(constants.WIDEST * ranges, limits * averages.LEAST_SIZE)
     total = np.minimum(total, np.where(columns.levels & ~columns.relative, widest, np.inf))
@@ -150,4 +150,4 @@ def find_tolerances(
         residuals = residuals + (balls.centres - centres)[ball]
     radius = np.sqrt(np.maximum(0, total**2 - (noise * limits) ** 2)) * ~columns.inputs
     total = np.where(columns.inputs, constants.WIDE**2 * ranges, total)
-    return Tolerances(centres, total, radius, limits, residuals, ball)
+    return Tolerances(balls, centres, total, radius, limits, residuals, ball)

@@ -1,55 +1,57 @@
 """One regime's `np` tests: a kernel, a reference and a limit for each view, from its tolerances."""
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from streamdet.common.arrays import Floats
-from streamdet.engine.spec import View
+from streamdet.engine.spec import Regime, View
 from streamdet.fitting import averages, constants, thresholds
 from streamdet.fitting.compression import compress, thinned
-from streamdet.fitting.describing import Columns, Windows
+from streamdet.fitting.describing import Columns
 from streamdet.fitting.options import Options
 from streamdet.fitting.scaling import median_distance
 from streamdet.fitting.scoring import distance, window_distances
 from streamdet.fitting.tolerances import Tolerances
 from streamdet.methods.base import Reference, Report
 
-
-class Views(msgspec.Struct, frozen=True):
-    views: list[View]  # each is 1 at its limit
-    units: Floats  # balls × columns: what rows are divided by, besides the bandwidth
-    held_out: Floats  # windows × views: each one's statistic
-    reports: list[Report]
+# A regime, a report on each of its views, and each held-out window's largest ratio of distance to limit.
+Calibrated = tuple[Regime, list[Report], Floats]
 
 
-def wide_views(columns: Columns, limits: Floats) -> list[View]:
-    """With a Gaussian kernel far wider than the tolerance, the MMD is the mean row's distance."""
+def _regime(views: list[View], centres: Floats, units: Floats, unit: Floats) -> Regime:
+    """`units` is balls × columns: what rows are divided by, besides their view's bandwidth."""
+    bandwidths = np.concatenate([np.full(view.stop - view.start, view.bandwidth) for view in views])
+    return Regime(
+        owner=0,
+        views=tuple(views),
+        centres=centres,
+        scales=1 / (units * bandwidths),
+        metric=1 / unit,
+        rounding=np.empty((0, len(unit))),
+    )
+
+
+def wide_regime(columns: Columns, centres: Floats, total: Floats, limits: Floats, unit: Floats) -> Regime:
+    """With a Gaussian kernel far wider than the `total` tolerance, the MMD is the mean row's distance."""
     views = []
     for place in columns.views:
         own = limits[place.columns]
         centre = Reference(points=np.zeros((1, len(own))), values=np.ones(1), own_sum=1.0)
         bandwidth = constants.WIDE * np.linalg.norm(own)
         views.append(replace(place.view("np", "gaussian", bandwidth, (centre,)), weight=constants.WIDE))
-    return views
+    return _regime(views, centres, total / limits, unit)
 
 
-def scales_of(views: list[View], units: Floats, columns: Columns) -> Floats:
-    return np.asarray(1 / (units * np.repeat([view.bandwidth for view in views], columns.sizes)))
+def _wide(found: Tolerances, columns: Columns) -> Calibrated:
+    regime = wide_regime(columns, found.centres, found.total, found.limits, found.balls.unit)
+    radii = columns.distances(found.radius / found.total).mean(axis=0) / constants.WIDE
+    held_out = columns.distances(found.residuals / found.total[found.ball]).max(axis=1)
+    return regime, [{"radius": radius, "compression_error": 0.0} for radius in radii], held_out
 
 
-def _wide(tolerances: Tolerances, columns: Columns) -> Views:
-    views = wide_views(columns, tolerances.limits)
-    radii = columns.distances(tolerances.radius / tolerances.total).mean(axis=0) / constants.WIDE
-    held_out = columns.distances(tolerances.residuals / tolerances.total[tolerances.ball])
-    reports = [{"radius": radius, "compression_error": 0.0} for radius in radii]
-    return Views(views, tolerances.total / tolerances.limits, held_out, reports)
-
-
-def _measured(
-    windows: Windows, tolerances: Tolerances, columns: Columns, radius: float, options: Options
-) -> Views:
+def _measured(tolerances: Tolerances, columns: Columns, radius: float, options: Options) -> Calibrated:
     """Any other kernel, and rows of samples, need a reference of real rows and limits from their MMDs."""
+    windows = tolerances.balls.windows
     # Samples are compared as distributions, so their unit is at least their own deviation, if they have one.
     of_samples = np.hypot(tolerances.total, averages.root_mean_square(windows.spreads))
     of_samples[:, ~windows.spreads.any(axis=0) & (np.ptp(windows.means, axis=0) == 0)] = 1.0
@@ -86,7 +88,8 @@ def _measured(
     limits = thresholds.limits(distances / noise, dimensions, options.alpha, windows.effective)
     limits = np.clip(np.sqrt(constants.MARGIN) * noise * limits, constants.LEAST_LIMIT, reachable)
     views = [replace(view, weight=1 / limit) for view, limit in zip(views, limits, strict=True)]
-    return Views(views, units, distances / limits, reports)
+    regime = _regime(views, tolerances.centres, units, tolerances.balls.unit)
+    return regime, reports, (distances / limits).max(axis=1)
 
 
 def _given_radius(normal: bool, options: Options) -> float:
@@ -99,9 +102,8 @@ def is_wide(columns: Columns, normal: bool, options: Options) -> bool:
     return bool(chosen == ("gaussian", None, "auto", 0) and columns.summary.all())
 
 
-def fit_views(
-    windows: Windows, tolerances: Tolerances, columns: Columns, normal: bool, options: Options
-) -> Views:
+def fit_views(tolerances: Tolerances, columns: Columns, normal: bool, options: Options) -> Calibrated:
+    """Each view's statistic is 1 at its limit. The regime still lacks its class, roundings and spectra."""
     if is_wide(columns, normal, options):
         return _wide(tolerances, columns)
-    return _measured(windows, tolerances, columns, _given_radius(normal, options), options)
+    return _measured(tolerances, columns, _given_radius(normal, options), options)

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -20,7 +20,7 @@ from streamdet.engine.spec import Array, Cycles, Spec, longest_cycle
 from streamdet.errors import InputError, StorageError
 from streamdet.features import feature_named
 from streamdet.model.memory import Lesson, Memory
-from streamdet.model.migration import SpecFormat1, SpecFormat2, SpecFormat3
+from streamdet.model.migration import from_format_1, from_format_2, from_format_3, to_array
 
 MAX_BYTES = 2**30
 MAGIC = b"STREAMDET\n"
@@ -41,9 +41,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     seed: int
 
 
-class Contents[StoredSpec: (Spec, SpecFormat1, SpecFormat2, SpecFormat3)](
-    msgspec.Struct, frozen=True, kw_only=True
-):
+class Contents[StoredSpec](msgspec.Struct, frozen=True, kw_only=True):
     spec: StoredSpec
     test: str
     named: bool
@@ -53,12 +51,7 @@ class Contents[StoredSpec: (Spec, SpecFormat1, SpecFormat2, SpecFormat3)](
     fingerprint: str | None = None  # of the earlier format that this was read from
     memory: tuple[Memory, ...] = ()
     lessons: tuple[Lesson, ...] = ()
-    unfamiliar: tuple[Array, ...] = ()  # for each lesson that took a new range of inputs in, lines × samples
-
-
-class _StoredArray(msgspec.Struct, array_like=True):
-    shape: list[int]
-    data: bytes
+    unfamiliar: tuple[Array, ...] = ()  # lines × samples, for each lesson with inputs beyond the baseline's
 
 
 def _from_array(value: Any) -> Any:
@@ -67,37 +60,28 @@ def _from_array(value: Any) -> Any:
     return value.shape, np.asarray(value, "<f8").tobytes()
 
 
-def _to_array(kind: type, value: Any) -> Array:
-    stored = msgspec.convert(value, _StoredArray)
-    return np.frombuffer(stored.data, "<f8").reshape(stored.shape)
-
-
 _encode = msgspec.msgpack.Encoder(enc_hook=_from_array).encode
-_decode = msgspec.msgpack.Decoder(Contents[Spec], dec_hook=_to_array).decode
+_decode = msgspec.msgpack.Decoder(Contents[Spec], dec_hook=to_array).decode
 
 
 def _fingerprint(encoded_spec: bytes | msgspec.Raw) -> str:
     return hashlib.sha256(encoded_spec).hexdigest()[:8]
 
 
-def _read_earlier(kind: Any, body: bytes) -> "Model":
+def _read_earlier(upgrade: Callable[[dict[str, Any]], Spec], body: bytes) -> "Model":
     """The model keeps its fingerprint, by which snapshots and journals name it, even if saved again."""
-    stored = msgspec.msgpack.decode(body, type=kind, dec_hook=_to_array)
-    encoded_spec = msgspec.msgpack.decode(body, type=dict[str, msgspec.Raw])["spec"]
-    upgraded = {
-        "spec": stored.spec.upgraded(),
-        "fingerprint": stored.fingerprint or _fingerprint(encoded_spec),
-    }
-    return Model(Contents(**msgspec.structs.asdict(stored) | upgraded))
+    stored = msgspec.msgpack.decode(body, type=Contents[msgspec.Raw], dec_hook=to_array)
+    spec = upgrade(msgspec.msgpack.decode(stored.spec, type=dict[str, Any]))
+    fingerprint = stored.fingerprint or _fingerprint(stored.spec)
+    contents: Any = msgspec.structs.replace(stored, spec=spec, fingerprint=fingerprint)
+    return Model(contents)
 
 
 _FILE = Envelope["Model"](
     readers={
-        1: functools.partial(_read_earlier, Contents[SpecFormat1]),
-        2: functools.partial(_read_earlier, Contents[SpecFormat2]),
-        3: functools.partial(_read_earlier, Contents[SpecFormat3]),
-        4: functools.partial(_read_earlier, Contents[SpecFormat3]),
-        5: functools.partial(_read_earlier, Contents[SpecFormat3]),
+        1: functools.partial(_read_earlier, from_format_1),
+        2: functools.partial(_read_earlier, from_format_2),
+        **dict.fromkeys((3, 4, 5), functools.partial(_read_earlier, from_format_3)),
         6: lambda body: Model(_decode(body)),
     },
     checksum=sha256,

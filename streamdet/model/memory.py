@@ -27,9 +27,10 @@ class Summaries(msgspec.Struct, frozen=True, kw_only=True):
         table = self._table().astype(np.float64)
         return self.starts.astype(np.int64), table[:, 0], table[:, 1]
 
-    def only(self, places: Integers) -> Self:
-        if len(places) == len(self.starts):
+    def thinned(self, count: int) -> Self:
+        if count == len(self.starts):
             return self
+        places = spread_evenly(len(self.starts), count)
         kept = self._table()[places].tobytes()
         return msgspec.structs.replace(self, starts=self.starts[places], summaries=kept)
 
@@ -80,8 +81,4 @@ def fair_shares(sizes: Sequence[int] | Integers, most: int) -> Integers:
 def thinned[Each: Summaries](memories: Sequence[Each], most: int) -> tuple[Each, ...]:
     """Thin the longest evenly, until all hold `most` windows together."""
     shares = fair_shares([len(each.starts) for each in memories], most).tolist()
-    return tuple(
-        each if share == len(each.starts) else each.only(spread_evenly(len(each.starts), share))
-        for each, share in zip(memories, shares, strict=True)
-        if share
-    )
+    return tuple(each.thinned(share) for each, share in zip(memories, shares, strict=True) if share)

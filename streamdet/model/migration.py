@@ -1,24 +1,21 @@
-"""The earlier formats of a model. In format 1 each class has one ball, and each view its own frames."""
+"""Reading what a model file stores: its arrays, and the `Spec` of each earlier format as today's."""
+
+from typing import Any
 
 import msgspec
+import numpy as np
+from msgspec.structs import replace
 
-from streamdet.engine.spec import Array, Class, Count, Cusum, Frames, Loss, Spec, View, fixed_regime
+from streamdet.engine.spec import Array, Frames, Loss, Spec, View, fixed_regime
 from streamdet.methods.base import Reference
 
 
-class FramesFormat1(msgspec.Struct, frozen=True, kw_only=True):
-    feature: str
-    channels: tuple[int, ...]
-    span: Count
-    period: Count
-    count: Count
-    offset: Array
-    gain: Array
-    predictor: Array
-    floor: Array
+def to_array(kind: type, stored: Any) -> Array:
+    shape, data = msgspec.convert(stored, tuple[list[int], bytes])
+    return np.frombuffer(data, "<f8").reshape(shape)
 
 
-class ScorerFormat1(msgspec.Struct, frozen=True, kw_only=True):
+class _Scorer(msgspec.Struct):
     method: str
     kernel: str
     loss: Loss
@@ -27,76 +24,36 @@ class ScorerFormat1(msgspec.Struct, frozen=True, kw_only=True):
     references: tuple[Reference, ...]
 
 
-class ViewFormat1(msgspec.Struct, frozen=True, kw_only=True):
-    frames: FramesFormat1
-    scorer: ScorerFormat1
+class _OldView(msgspec.Struct):
+    frames: Frames
+    scorer: _Scorer
     weight: float
     ball: int
 
-    def placed(self, index: int) -> tuple[View, Array, Array]:
-        scorer = self.scorer
-        view = View(
-            frames=index,
-            start=0,
-            stop=self.frames.floor.size,
-            method=scorer.method,
-            kernel=scorer.kernel,
-            loss=scorer.loss,
-            references=scorer.references,
-            weight=self.weight,
-        )
-        return view, scorer.centre, scorer.scale
+
+def from_format_1(stored: dict[str, Any]) -> Spec:
+    """There each class has one ball, and each view its own frames. The statistics stay the same."""
+    views = msgspec.convert(stored.get("views"), list[_OldView], dec_hook=to_array)
+    by_class: dict[int | None, list[tuple[View, Array, Array]]] = {}
+    for index, old in enumerate(views):
+        test = msgspec.structs.asdict(old.scorer)
+        centre, scale = test.pop("centre"), test.pop("scale")
+        view = View(frames=index, start=0, stop=old.frames.floor.size, weight=old.weight, **test)
+        by_class.setdefault(old.ball if view.method == "np" else None, []).append((view, centre, scale))
+    frames = [each.frames for each in views]
+    regimes = {owner: fixed_regime(frames, owner or 0, placed) for owner, placed in by_class.items()}
+    contrast = regimes.pop(None, None)
+    if contrast and 0 in regimes:
+        regimes[0] = replace(regimes[0], contrasted=True)
+    moved = {"frames": frames, "classes": stored.get("balls"), "regimes": [*regimes.values()]}
+    return from_format_2(stored | moved | {"contrast": contrast})
 
 
-class SpecFormat1(msgspec.Struct, frozen=True, kw_only=True):
-    channels: tuple[str, ...]
-    window: Count
-    hop: Count
-    views: tuple[ViewFormat1, ...]
-    balls: tuple[Class, ...]
-    threshold: float
-    inclusive: bool
-    inside: float
-    randomised: bool
-    seed: int
-    varying: tuple[int, ...]
-    frozen_after: Count | None
-    cusum: Cusum | None
-
-    def upgraded(self) -> Spec:
-        """A `Spec` that gives the same statistics."""
-        frames = tuple(Frames(**msgspec.structs.asdict(view.frames)) for view in self.views)
-        by_class: dict[int | None, list[tuple[View, Array, Array]]] = {}
-        for index, view in enumerate(self.views):
-            by_class.setdefault(view.ball if view.scorer.method == "np" else None, []).append(
-                view.placed(index)
-            )
-        regimes = {owner: fixed_regime(frames, owner or 0, placed) for owner, placed in by_class.items()}
-        contrast = regimes.pop(None, None)
-        if contrast and 0 in regimes:
-            regimes[0] = msgspec.structs.replace(regimes[0], contrasted=True)
-        unchanged = {
-            name: getattr(self, name) for name in self.__struct_fields__ if name not in ("views", "balls")
-        }
-        return Spec(
-            frames=frames,
-            classes=self.balls,
-            regimes=tuple(regimes.values()),
-            contrast=contrast,
-            vibrating=self.varying,
-            **unchanged,
-        )
-
-
-class SpecFormat3(Spec, frozen=True):
-    """Formats 3 to 5 lack only fields that have defaults."""
-
-    def upgraded(self) -> Spec:
-        return Spec(**msgspec.structs.asdict(self))
-
-
-class SpecFormat2(Spec, frozen=True):
+def from_format_2(stored: dict[str, Any]) -> Spec:
     """It does not say which channels vibrate."""
+    return from_format_3(stored | {"vibrating": stored.get("varying", ())})
 
-    def upgraded(self) -> Spec:
-        return msgspec.structs.replace(Spec(**msgspec.structs.asdict(self)), vibrating=self.varying)
+
+def from_format_3(stored: dict[str, Any]) -> Spec:
+    """Formats 3 to 5 lack only fields that have defaults."""
+    return msgspec.convert(stored, Spec, dec_hook=to_array)

@@ -65,13 +65,11 @@ def _notes(baseline: Recordings) -> list[str]:
 def build_cycles(
     classes: list[Recordings], names: tuple[str, ...] | None, options: Options, trigger: Trigger | None
 ) -> Contents[Spec]:
-    classes = [without_placeholders(each)[0] for each in classes]
+    classes = [without_placeholders(each) for each in classes]
     trigger = trigger and with_lengths(trigger, baseline_of(classes))
     cycles = [cycles_in(each, trigger) for each in classes]
-    profiles = [
-        profiled(data, own, constants.LEAST_WINDOWS, trigger)
-        for data, own in zip(classes, cycles, strict=True)
-    ]
+    least = constants.LEAST_WINDOWS
+    profiles = [profiled(data, own, least, trigger) for data, own in zip(classes, cycles, strict=True)]
     healthy = [own for data, own in zip(classes, cycles, strict=True) if data.normal]
     length = round(np.median(np.concatenate([own[:, 1] - own[:, 0] for own in healthy])))
     period = round(np.median(np.concatenate([np.diff(own[:, 0]) for own in healthy])))
@@ -82,9 +80,8 @@ def build_cycles(
     own_names = names or tuple(map(str, range(classes[0].samples.shape[1])))
     length_name = "duration" + " of the cycle" * ("duration" in own_names)
     contents = build_one_class(profiles, (*own_names, length_name), options)
-    report = _report(contents.report, classes, cycles, options.rate) | {
-        "notes": _notes(baseline_of(profiles))
-    }
+    report = _report(contents.report, classes, cycles, options.rate)
+    report["notes"] = _notes(baseline_of(profiles))
     return replace(
         contents,
         spec=replace(_without_checks_of_length(contents.spec), cycles=Cycles(length, period, trigger)),

@@ -10,9 +10,8 @@ from streamdet.common.arrays import Floats, Integers
 from streamdet.engine.cycles import Cutter, profile_of
 from streamdet.engine.spec import Trigger
 from streamdet.errors import FitError
-from streamdet.features.cycle import PROFILE
 from streamdet.fitting import constants, options
-from streamdet.fitting.classes import Recordings
+from streamdet.fitting.classes import Recordings, recordings_of
 from streamdet.signals.measures import read_trigger
 from streamdet.signals.names import counted
 
@@ -54,9 +53,8 @@ def cycles_in(data: Recordings, trigger: Trigger | None) -> Integers:
     return np.array(found, np.int64).reshape(-1, 2)
 
 
-def profiles(data: Recordings, cycles: Integers) -> Floats:
-    """Cycles × the samples of a profile × channels and length."""
-    return np.array([profile_of(data.samples[start:stop]) for start, stop in cycles.tolist()])
+def profiles(data: Recordings, cycles: Integers) -> list[Floats]:
+    return [profile_of(data.samples[start:stop]) for start, stop in cycles.tolist()]
 
 
 def profiled(data: Recordings, cycles: Integers, least: int, trigger: Trigger | None) -> Recordings:
@@ -70,6 +68,4 @@ def profiled(data: Recordings, cycles: Integers, least: int, trigger: Trigger | 
             else "give each as a recording of its own, number them in a column (--cycle), or give a trigger"
         )
         raise FitError(f"{data.title} has {counted(len(cycles), 'whole cycle')}, and needs {least}: {remedy}")
-    edges = PROFILE * np.arange(len(cycles) + 1)
-    samples = np.asfortranarray(np.concatenate(profiles(data, cycles)))
-    return replace(data, samples=samples, edges=edges, pieces=np.column_stack([edges[:-1], edges[1:]]))
+    return recordings_of(data.name, data.normal, profiles(data, cycles))

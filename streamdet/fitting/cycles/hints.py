@@ -28,9 +28,8 @@ def _are_alike(data: Recordings, cycles: Integers, rate: float | None) -> bool:
         return False
     if not SEGMENTS <= np.median(lengths) <= _LONGEST_SECONDS * (rate or np.inf):
         return False
-    curves = np.nan_to_num(
-        profiles(data, cycles[spread_evenly(len(cycles), _PROBED_CYCLES)])[:, MEAN::3, :-1]
-    )
+    probed = np.array(profiles(data, cycles[spread_evenly(len(cycles), _PROBED_CYCLES)]))
+    curves = np.nan_to_num(probed[:, MEAN::3, :-1])
     curves -= curves.mean(axis=1, keepdims=True)
     curves /= np.linalg.norm(curves, axis=1, keepdims=True) + 1e-300
     # The mean of unit vectors is as long as their mean correlation with it.

@@ -3,21 +3,12 @@
 They would widen the tolerance until it held any loss, so they are left out, and are H1 when they come again.
 """
 
-from collections.abc import Sequence
-
-import msgspec
 import numpy as np
 
 from streamdet.common.arrays import Floats, Integers
 from streamdet.engine.spec import Response
 from streamdet.fitting import averages, constants
-from streamdet.fitting.classes import Recordings
-
-
-class Departure(msgspec.Struct, frozen=True):
-    start: int
-    stop: int
-    channels: tuple[int, ...]
+from streamdet.fitting.classes import LeftOut, Recordings
 
 
 def _starts(data: Recordings, window: int) -> Integers:
@@ -30,7 +21,7 @@ def _means(line: Floats | np.ndarray, starts: Integers, window: int) -> Floats:
 
 
 def mean_residuals(data: Recordings, line: Floats, window: int) -> Floats:
-    """Of each window, with far samples cut down. Where there is no whole window, a zero."""
+    """Of each window, with far samples clipped. Where there is no whole window, a zero."""
     means = _means(np.clip(line, -constants.FAR, constants.FAR), _starts(data, window), window)
     return means if len(means) else np.zeros(1)
 
@@ -39,9 +30,9 @@ def _departing(data: Recordings, line: Floats, window: int, has_calendar: bool) 
     """The starts of the windows that depart, from one output's residuals. Those are negative in a stop."""
     starts = _starts(data, window)
     usual = averages.usual_size(mean_residuals(data, line, window)[:, None], 0.5)
-    # Below and above: the far samples, as they count beyond the knee.
+    # The far samples below and above, shrunk to a square root as a detector does beyond the knee.
     far = [np.sqrt(constants.FAR * abs(line)) * (side * line > constants.FAR) for side in (-1, 1)]
-    # In these windows, they alone move the mean by more than is usual for all samples.
+    # The windows in which those alone move the mean by more than its usual deviation.
     found, mirrored = (_means(each, starts, window) > usual for each in far)
     # The errors of a healthy machine go both ways, so it has no stops unless far more go down than up.
     found &= found.sum() > 2 * mirrored.sum()
@@ -51,12 +42,7 @@ def _departing(data: Recordings, line: Floats, window: int, has_calendar: bool) 
     return np.asarray(starts[found])
 
 
-def without(data: Recordings, departures: Sequence[Departure]) -> Recordings:
-    stretches = np.array([(each.start, each.stop) for each in departures], np.int64).reshape(-1, 2)
-    return msgspec.structs.replace(data.without(stretches), departures=stretches)
-
-
-def find_departures(data: Recordings, response: Response, residuals: Floats, window: int) -> list[Departure]:
+def find_departures(data: Recordings, response: Response, residuals: Floats, window: int) -> list[LeftOut]:
     """Each runs from its first far sample to its last. There are none if too little would be left."""
     found, is_far = {}, np.zeros(len(residuals), bool)
     for channel in response.driven:
@@ -65,11 +51,10 @@ def find_departures(data: Recordings, response: Response, residuals: Floats, win
             found[channel], is_far = starts, is_far | (abs(line) > constants.FAR)
     if not found:
         return []
-    far, covered = np.flatnonzero(is_far), data.covered(np.unique(np.concatenate([*found.values()])), window)
-    departures = [
-        Departure(first, last + 1, tuple(c for c, own in found.items() if np.ptp(np.searchsorted(own, span))))
-        for span in covered
-        for first, last in [far[np.searchsorted(far, span) - [0, 1]].tolist()]
-    ]
-    lengths = without(data, departures).lengths
+    far, departures = np.flatnonzero(is_far), []
+    for span in data.covered(np.unique(np.concatenate([*found.values()])), window):
+        first, stop = np.searchsorted(far, span)
+        channels = tuple(c for c, own in found.items() if np.ptp(np.searchsorted(own, span)))
+        departures.append(LeftOut(int(far[first]), int(far[stop - 1]) + 1, "departure", channels))
+    lengths = data.without(departures).lengths
     return departures if lengths[lengths >= window].sum() >= constants.LEAST_KEPT * data.lengths.sum() else []

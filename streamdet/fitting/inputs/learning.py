@@ -27,7 +27,7 @@ def write_residuals(out: Floats, data: Recordings, response: Response, start: in
 
 
 def _sampled_rows(data: Recordings, most: int, options: Options) -> Integers:
-    """Complete ones, among which are the extremes of the inputs."""
+    """Up to about `most` samples with no missing value, among which are the extremes of the inputs."""
     complete = np.flatnonzero(~np.isnan(data.samples.sum(axis=1)))
     chosen = data.starts(1, 1, most * len(data.samples) // max(1, len(complete)), options.random)
     if len(chosen := chosen[np.isin(chosen, complete)]) < constants.FOLDS * constants.LEAF_SAMPLES:
@@ -61,7 +61,7 @@ def _vibrating(data: Recordings, response: Response, follows: np.ndarray, option
     return found
 
 
-class Learnt:
+class Learner:
     """A tree that is grown on the pieces of `data`. Only the `guiding` outputs decide its splits."""
 
     def __init__(self, data: Recordings, options: Options, guiding: np.ndarray | None = None) -> None:
@@ -87,17 +87,18 @@ class Learnt:
         return np.asarray(self._lines[self._outputs] - np.concatenate(levels, axis=1))
 
     def response(self, amid_stops: bool = False) -> Response:
-        """With no knees yet. Outliers count against the tree, unless it is still `amid_stops`."""
+        """With no knees yet. While the samples are still `amid_stops`, outliers are not counted as errors."""
         options, outputs, sizes = self._options, self._outputs, self._sizes[self._outputs]
         period = period_of(options.rate) if options.calendar and options.rate else 0.0
         response = replace(self._grown.response, calendar=options.calendar, period=period)
         levels, scatters = self._expected(response, self._lines)
-        left = np.mean((scatters if amid_stops else self._held_out_errors(response)) ** 2, axis=1)
+        unexplained = np.mean((scatters if amid_stops else self._held_out_errors(response)) ** 2, axis=1)
         variances = self._lines[outputs].var(axis=1) * (np.ptp(self._lines[outputs], axis=1) > 0)
-        is_most, is_nearly_all = 2 * left < variances, constants.FAR**2 * left < variances
+        is_half_explained = 2 * unexplained < variances
+        is_nearly_fixed = constants.FAR**2 * unexplained < variances
         # Where conditions seldom changed, anything that wandered meanwhile seems to follow them.
         is_swept = np.array([_sweeps(each) for each in levels]) >= constants.ENOUGH_SWEEPS
-        follows = is_most & (is_swept | is_nearly_all | bool(options.calendar) | amid_stops)
+        follows = is_half_explained & (is_swept | is_nearly_fixed | bool(options.calendar) | amid_stops)
         vibrates = _vibrating(self._data, response, follows, options)
         size = np.minimum(abs(levels).max(axis=1), constants.FAR * sizes)
         response = replace(
@@ -108,12 +109,11 @@ class Learnt:
             vibrating=tuple(np.compress(vibrates, outputs).tolist()),
             driven=tuple(np.compress(follows & ~vibrates, outputs).tolist()),
             # The calendar alone says when a machine runs, but not how hard it will in another season.
-            explained=tuple(np.compress(is_nearly_all & is_swept & bool(options.inputs), outputs).tolist()),
+            explained=tuple(np.compress(is_nearly_fixed & is_swept & bool(options.inputs), outputs).tolist()),
         )
         response = replace(response, trees=(self._pruned(response.trees[0], response),))
-        return replace(
-            response, scatters=np.sqrt(np.mean(self._expected(response, self._lines)[1] ** 2, axis=1))
-        )
+        scatters = self._expected(response, self._lines)[1]
+        return replace(response, scatters=np.sqrt(np.mean(scatters**2, axis=1)))
 
     def _pruned(self, tree: Tree, response: Response) -> Tree:
         return pruned(tree, response, self._lines[self._outputs].mean(axis=1), self._sizes[self._outputs])
@@ -129,7 +129,7 @@ class Learnt:
 
 
 def taught_tree(lines: Floats, spec: Spec, options: Options) -> Tree:
-    """For ranges that lessons have taken in. Each output keeps the part that it has in the baseline's."""
+    """For the inputs' ranges that lessons add. Each output stays vibrating, driven or neither."""
     response = spec.response
     assert response
     sizes, outputs = sizes_of(np.reshape(spec.extremes, (2, -1))), list(response.outputs)

@@ -31,7 +31,7 @@ def sizes_of(extremes: Floats) -> Floats:
 
 
 def _boxes(inputs: Floats, leaves: list[Integers], ranges: Floats) -> Floats:
-    """The ends of a range that few samples reach lie outside, and are doubted as what lies beyond them is."""
+    """Each leaf's range of inputs. The outermost samples are too few to trust, so they lie outside."""
     boxes = np.array([[inputs[rows].min(axis=0), inputs[rows].max(axis=0)] for rows in leaves])
     low, high = np.quantile(inputs, [constants.PRECISION, 1 - constants.PRECISION], axis=0)
     low = np.minimum(low, inputs.min(axis=0) + constants.BRIEF * ranges)
@@ -96,7 +96,7 @@ def grow_tree(
 
 
 def pruned(tree: Tree, response: Response, means: Floats, sizes: Floats) -> Tree:
-    """With no more for each output than its part in `response` bears out."""
+    """With simpler planes for the outputs that `response` says are not fully explained."""
     planes, inputs = tree.planes.copy(), len(response.inputs)
     level, scatter = np.r_[0, 3 : 3 + inputs], np.r_[1, 2, 3 + inputs : 3 + 2 * inputs]
     for o, channel in enumerate(response.outputs):

@@ -38,21 +38,16 @@ def _with_ranges(
     every = [*contents.unfamiliar, lines[:, is_new] if is_new.sum() >= constants.NEIGHBOURS else lines]
     most = affordable_samples(len(response.inputs), len(response.outputs)) // 2
     shares = fair_shares([each.shape[1] for each in every], most).tolist()
-    kept = tuple(
-        each[:, spread_evenly(each.shape[1], share)]
-        for each, share in zip(every, shares, strict=True)
-        if share
-    )
+    kept = [each[:, spread_evenly(each.shape[1], n)] for each, n in zip(every, shares, strict=True) if n]
     trees = response.trees[0], taught_tree(np.concatenate(kept, axis=1), contents.spec, options)
-    return replace(
-        contents, spec=replace(contents.spec, response=replace(response, trees=trees)), unfamiliar=kept
-    )
+    spec = replace(contents.spec, response=replace(response, trees=trees))
+    return replace(contents, spec=spec, unfamiliar=tuple(kept))
 
 
 def under_inputs(
     contents: Contents[Spec], examples: Examples, options: Options
 ) -> tuple[Contents[Spec], Examples]:
-    """The model with the lesson's ranges taken in, and the lesson as that model's residuals."""
+    """The model with the lesson's ranges of inputs added, and the lesson as that model's residuals."""
     if not (response := contents.spec.response):
         return contents, examples
     past = examples.past

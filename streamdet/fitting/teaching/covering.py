@@ -11,10 +11,11 @@ from streamdet.common.arrays import Floats, Integers
 from streamdet.engine.spec import Regime, Spec
 from streamdet.fitting import constants, thresholds
 from streamdet.fitting.balls import nearest_among, rough_distances
+from streamdet.fitting.one_class import weighted
 from streamdet.fitting.options import Options
 from streamdet.fitting.teaching.judging import Cover, tolerances_of, view_ratios
 from streamdet.fitting.teaching.taught import Taught
-from streamdet.fitting.views import scales_of, wide_views
+from streamdet.fitting.views import wide_regime
 
 
 class Covering:
@@ -42,9 +43,8 @@ class Covering:
             points, centres = taught.means / self._unit, earlier.centres / self._unit
             balls = self._nearest = nearest_among(points, centres)
             self._from_nearest = self._distances(earlier.centres[balls])
-            self._ratios = self._ratios_in(
-                slice(None), earlier.centres[balls], np.array(self._tolerances)[balls]
-            )
+            tolerances = np.array(self._tolerances)[balls]
+            self._ratios = self._ratios_in(slice(None), earlier.centres[balls], tolerances)
 
     def _distances(self, centres: Floats) -> Floats:
         steps = (self._taught.means - centres) / self._unit
@@ -55,7 +55,7 @@ class Covering:
         return np.asarray(view_ratios(self._columns, residuals, spreads, tolerance).max(axis=1))
 
     def _count(self, members: Integers) -> float:
-        """How many separate windows they make."""
+        """Their effective sample size."""
         return float(1 + np.minimum(1, np.diff(self._taught.starts[members]) / self._spec.window).sum())
 
     def _tolerance(self, seed: int, members: Integers) -> Floats:
@@ -69,9 +69,8 @@ class Covering:
         change = columns.levels * np.maximum(constants.LEVEL_CHANGE * abs(mean - usual), self._unit)
         if not self._lesson.normal:  # A fault keeps its name while it is somewhat better or worse.
             change = np.maximum(change, abs(mean - usual) / constants.FAR)
-        return np.asarray(
-            np.max([baseline.tolerances[parent], noise, spreads / constants.SCATTER, change], axis=0)
-        )
+        bounds = [baseline.tolerances[parent], noise, spreads / constants.SCATTER, change]
+        return np.asarray(np.max(bounds, axis=0))
 
     def _members(self, seed: int) -> Integers:
         """The windows that are like `seed`, and more so than like any ball."""
@@ -84,18 +83,16 @@ class Covering:
 
     def _shrunk_centre(self, seed: int, members: Integers, tolerance: Floats) -> Floats:
         """James–Stein shrinkage: what noise would explain of the way from the nearest ball is taken back."""
-        is_taught = self._from_nearest[seed] < self._from_parent[seed]
-        origin = (
-            self._centres[self._nearest[seed]] if is_taught else self._baseline.centres[self._parents[seed]]
-        )
+        origin = self._baseline.centres[self._parents[seed]]
+        if self._from_nearest[seed] < self._from_parent[seed]:
+            origin = self._centres[self._nearest[seed]]
         way = self._taught.means[members].mean(axis=0) - origin
         squares = self._columns.distances(way / tolerance) ** 2
         # Where one view shows clearly that this is another way of running, the others are believed more.
         squares *= constants.MARGIN * self._count(members) * np.clip(squares.max(), 1, constants.FAR)
         taken_back = 1 / np.maximum(1 + constants.PRECISION, squares)  # Not all, or the two balls would tie.
-        return np.asarray(
-            origin + way * (1 - np.repeat(taken_back, self._columns.sizes) * ~self._columns.inputs)
-        )
+        taken_back = np.repeat(taken_back, self._columns.sizes) * ~self._columns.inputs
+        return np.asarray(origin + way * (1 - taken_back))
 
     def _add(self, seed: int, centre: Floats, tolerance: Floats) -> None:
         distances = self._distances(centre)
@@ -106,16 +103,17 @@ class Covering:
         self._tolerances.append(tolerance)
         self._labels.append(self._taught.lessons[self._taught.lesson_of[seed]].name)
 
-    def cover(self, elsewhere: Floats) -> None:
-        """`elsewhere` is each window's ratio to the edge of the baseline, as far as that may hold it.
+    def cover(self, of_baseline: Floats) -> None:
+        """`of_baseline` is each window's statistic there, or infinite where the baseline does not count.
 
         A window beyond every edge gets a ball, and so do several that lie together just within one.
         """
         means, most = self._taught.means, len(self._centres) + constants.MOST_TAUGHT_BALLS // 2
-        # An earlier lesson's window has one try, in case a new ball comes nearer to it and does not hold it.
-        tries = np.where(self._taught.is_new, 0, 1 + (np.minimum(elsewhere, self._ratios) > 1))
+        # A window gets a shrunk ball, and a ball of its own if it is still H1. One of an earlier lesson
+        # gets only the second, and only if a new ball comes nearer to it and does not hold it.
+        tries = np.where(self._taught.is_new, 0, 1 + (np.minimum(of_baseline, self._ratios) > 1))
         while len(self._centres) < most:
-            ratios = np.minimum(elsewhere, self._ratios)
+            ratios = np.minimum(of_baseline, self._ratios)
             if not len(left := np.flatnonzero((ratios > 1 / constants.MARGIN) & (tries <= (ratios > 1)))):
                 return
             offsets = (means[left] - means[left].mean(axis=0)) / self._unit
@@ -130,7 +128,7 @@ class Covering:
             tries[seed] += 1
 
     def _kept(self, centres: Floats, tolerances: Floats) -> Integers:
-        """Where there are too many balls, those give way that lie deepest within a later one."""
+        """Where there are too many balls, those are dropped that lie deepest within a later one."""
         if (excess := len(centres) - constants.MOST_TAUGHT_BALLS) <= 0:
             return np.arange(len(centres))
         distances = rough_distances(centres / self._unit, centres / self._unit)
@@ -144,13 +142,10 @@ class Covering:
         if not self._centres:
             return None
         centres, tolerances = np.array(self._centres), np.array(self._tolerances)
-        kept, views = self._kept(centres, tolerances), wide_views(self._columns, self._limits)
-        return Regime(
-            owner=owner,
-            views=tuple(replace(view, weight=view.weight * self._spec.inside) for view in views),
-            centres=centres[kept],
-            scales=scales_of(views, tolerances[kept] / self._limits, self._columns),
-            metric=1 / self._unit,
-            rounding=self._spec.regimes[self._baseline.regimes[0]].rounding,
-            labels=tuple(self._labels[ball] for ball in kept),
-        )
+        kept = self._kept(centres, tolerances)
+        regime = wide_regime(self._columns, centres[kept], tolerances[kept], self._limits, self._unit)
+        rounding = self._spec.regimes[self._baseline.regimes[0]].rounding
+        labels = tuple(self._labels[ball] for ball in kept)
+        return weighted([replace(regime, owner=owner, rounding=rounding, labels=labels)], self._spec.inside)[
+            0
+        ]

@@ -46,22 +46,20 @@ def _changed(spec: Spec, data: Recordings, windows: Windows) -> np.ndarray:
         detector.gap()
         offset = start - detector.position
         ends += [offset + each.end for each in detector.push(samples[start:stop]) if each.decision != "H0"]
-    return np.asarray(
-        np.searchsorted(ends, windows.starts + 2 * spec.window)
-        > np.searchsorted(ends, windows.starts, "right")
-    )
+    ended_before = np.searchsorted(ends, windows.starts, "right")
+    return np.asarray(np.searchsorted(ends, windows.starts + 2 * spec.window) > ended_before)
 
 
-def _needless(spec: Spec, columns: Columns, windows: Windows) -> np.ndarray:
-    """The windows that would take a check away if they were H0 already, and were given a ball all the same.
+def _only_if_changed(spec: Spec, columns: Columns, windows: Windows) -> np.ndarray:
+    """The windows that may be learnt only if they were H1.
 
-    Such a ball would overrule a two-class test, or let a stream stay for ever in a passing regime.
+    A ball for any other would overrule a two-class test, or let a stream stay for ever in a passing regime.
     """
     if spec.contrast:
         return np.ones(len(windows.starts), bool)
     if not (passing := [place for place, each in enumerate(spec.regimes) if each.longest_stay]):
         return np.zeros(len(windows.starts), bool)
-    held = Cover.of(spec, columns, passing).ratios(windows.means, windows.spreads).max(axis=1) <= 1
+    held = Cover(spec, columns, passing).ratios(windows.means, windows.spreads).max(axis=1) <= 1
     return np.asarray(held & (Judge(spec, columns)(windows.means, windows.spreads) > 1))
 
 
@@ -87,11 +85,11 @@ def _noise(windows: Windows, metric: Floats, columns: Columns) -> Floats:
     distances = rough_distances(points, points)
     distances[abs(windows.starts[:, None] - windows.starts) < windows.length] = np.inf
     # Among few columns, the very nearest is near by luck.
-    rank = min(windows.holding(constants.OCCASIONS), int(np.isfinite(distances).sum(axis=1).min()) // 2)
+    rank = min(windows.overlapping(constants.OCCASIONS), int(np.isfinite(distances).sum(axis=1).min()) // 2)
     steps = windows.means - windows.means[np.argpartition(distances, rank)[:, rank]]
-    # Its standard error is added for a level, which is a view by itself, and otherwise taken off.
-    doubt = (1 + 1 / np.sqrt(windows.effective)) ** np.where(columns.levels, 1, -1)
-    noise = averages.usual_size(steps, constants.USUAL_STEPS) / np.sqrt(2) * doubt
+    # The estimate's standard error is added for a level, which is a view by itself, and else taken off.
+    correction = (1 + 1 / np.sqrt(windows.effective)) ** np.where(columns.levels, 1, -1)
+    noise = averages.usual_size(steps, constants.USUAL_STEPS) / np.sqrt(2) * correction
     return np.asarray(np.where(columns.levels | columns.of_cycles, noise, np.minimum(noise, of_rows)))
 
 
@@ -116,11 +114,11 @@ def described(examples: Examples, columns: Columns, options: Options) -> Windows
 
 def lesson_of(examples: Examples, windows: Windows, spec: Spec, columns: Columns) -> Lesson | None:
     """What the model is to remember of `windows`; None if it has nothing to learn from them."""
-    if examples.normal and (needless := _needless(spec, columns, windows)).any():
-        changed = _changed(spec, examples.data, windows) if examples.data else np.zeros(len(needless), bool)
+    if examples.normal and (risky := _only_if_changed(spec, columns, windows)).any():
+        changed = _changed(spec, examples.data, windows) if examples.data else np.zeros(len(risky), bool)
         if examples.past:
             changed[-len(examples.past.changed) :] = examples.past.changed
-        windows = windows.at(windows.starts[~needless | changed])
+        windows = windows.at(windows.starts[~risky | changed])
     elif not examples.normal and (odd := Judge(spec, columns)(windows.means, windows.spreads) > 1).any():
         # A fault's name must not go to the healthy windows among its own.
         windows = windows.at(windows.starts[odd])

@@ -30,9 +30,8 @@ def extended(contents: Contents[Spec], lesson: Examples, options: Options) -> Co
     if options.calibrated:
         cleaned = clean([data], lambda _: columns, options)[0]
         data = cleaned[0].data
-        unit = next(
-            (1 / each.metric for each in spec.regimes if each.metric.all()), common_unit(cleaned, options)
-        )
+        units = (1 / each.metric for each in spec.regimes if each.metric.all())
+        unit = next(units, common_unit(cleaned, options))
         fitted = fit_regimes(cleaned[0], owner, columns, unit, spec.steps, options)
         spec = replace(spec, regimes=spec.regimes + weighted([each.regime for each in fitted], spec.inside))
         added = reporting.of_classes(spec, cleaned, fitted, options)
@@ -41,8 +40,6 @@ def extended(contents: Contents[Spec], lesson: Examples, options: Options) -> Co
         spec = replace(spec, regimes=spec.regimes + weighted([regime], spec.inside))
         added = {"views": reporting.of_views(reports, spec.regimes[-1], spec)}
     added["classes"] = [reporting.of_class(data)]
-    report = contents.report | {
-        key: [*contents.report.get(key, ()), *entries] for key, entries in added.items()
-    }
+    longer = {key: [*contents.report.get(key, ()), *entries] for key, entries in added.items()}
     spec = widened_checks(spec, data.recorded, lesson.sensors_are_sound) if data.normal else spec
-    return replace(contents, spec=spec, report=report)
+    return replace(contents, spec=spec, report=contents.report | longer)

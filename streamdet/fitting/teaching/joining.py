@@ -11,11 +11,12 @@ from streamdet.features.base import SPECTRAL
 from streamdet.fitting import constants
 from streamdet.fitting.balls import nearest_among
 from streamdet.fitting.describing import Columns, Windows
-from streamdet.fitting.one_class import calibrate, weighted
+from streamdet.fitting.one_class import weighted
 from streamdet.fitting.options import Options
 from streamdet.fitting.teaching.judging import Cover, lasting_regimes, tolerances_of
 from streamdet.fitting.teaching.taught import Taught
-from streamdet.fitting.views import is_wide
+from streamdet.fitting.tolerances import find_tolerances
+from streamdet.fitting.views import fit_views, is_wide
 from streamdet.model.memory import Memory, spread_evenly
 
 
@@ -38,7 +39,7 @@ class _Joining:
     ) -> None:
         assert memory.regime is not None
         self._spec, self._columns, self._options, self._ranges = spec, columns, options, memory.ranges
-        self._regime, cover = spec.regimes[memory.regime], Cover.of(spec, columns, [memory.regime])
+        self._regime, cover = spec.regimes[memory.regime], Cover(spec, columns, [memory.regime])
         starts, means, spreads = memory.unpacked()
         self.baseline = Windows(spec.window, starts, [], means, spreads)
         later = starts[-1] + spec.window + taught.starts[chosen]
@@ -55,9 +56,8 @@ class _Joining:
         starts, means = np.r_[own.starts, taught.starts][kept], np.r_[own.means, taught.means][kept]
         windows = Windows(own.length, starts, [], means, np.r_[own.spreads, taught.spreads][kept])
         ranges = np.maximum(self._ranges, np.ptp(means, axis=0) * (columns.levels & ~columns.relative))
-        unit, owner = 1 / self._regime.metric, self._regime.owner
-        fitted = calibrate(windows, owner, True, columns, unit, ranges, self._options).regime
-        return weighted([fitted], self._spec.inside)[0]
+        found = find_tolerances(windows, columns, 1 / self._regime.metric, ranges, self._options)
+        return weighted([fit_views(found, columns, True, self._options)[0]], self._spec.inside)[0]
 
     def _sharpened(self) -> Regime:
         """A fresh fit, each time that lessons double the windows, unless they shift loudness or pattern."""
@@ -73,7 +73,7 @@ class _Joining:
         spectra = old.spectra
         if spectra:
             spectra = replace(spectra, of_ball=tuple(np.take(spectra.of_ball, _nearest(new, old)).tolist()))
-        return replace(new, metric=old.metric, rounding=old.rounding, spectra=spectra)
+        return replace(old, views=new.views, centres=new.centres, scales=new.scales, spectra=spectra)
 
     def _recurring(self, is_beyond: np.ndarray) -> np.ndarray:
         """By column, whether so many lessons lay beyond its edge that this is a habit."""
@@ -92,9 +92,8 @@ class _Joining:
         ratios = np.repeat(self._ratios, columns.sizes, axis=1)
         vibrating = np.isin(columns.channel, self._spec.vibrating) & (self._spec.window >= SPECTRAL)
         is_near = ratios <= constants.FAR
-        may_wander = columns.levels | (
-            columns.energies & ~vibrating & self._recurring(is_near & (ratios > 1))
-        )
+        is_habit = self._recurring(is_near & (ratios > 1))
+        may_wander = columns.levels | (columns.energies & ~vibrating & is_habit)
         # In another way of running, the level of a vibration has another noise, which is no wander.
         is_other = (ratios[:, vibrating & ~columns.levels] > 1).any(axis=1, keepdims=True)
         wanders = may_wander & is_near & ~(vibrating & is_other)
@@ -116,7 +115,7 @@ def joined(
     is_long = np.array([each.is_long for each in taught.lessons])[taught.lesson_of]
     if spec.cusum or not (memory and is_long[-1] and is_wide(columns, True, options)):
         return spec, {}
-    cover = Cover.of(spec, columns, [r for r in lasting_regimes(spec) if not spec.regimes[r].labels])
+    cover = Cover(spec, columns, [r for r in lasting_regimes(spec) if not spec.regimes[r].labels])
     nearest = np.where(is_long, cover.regimes[cover.nearest(taught.means)], -1)
     regimes, changed = list(spec.regimes), {}
     for own in memory:

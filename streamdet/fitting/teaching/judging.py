@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 
-import msgspec
 import numpy as np
 
 from streamdet.common.arrays import Floats, Integers
@@ -31,25 +30,15 @@ def tolerances_of(regime: Regime, spec: Spec, columns: Columns) -> Floats:
     return np.asarray(reaches / regime.scales)
 
 
-class Cover(msgspec.Struct, frozen=True):
-    """The balls of some regimes, as one table."""
+class Cover:
+    """The balls of the regimes at these `places` of `spec`, as one table."""
 
-    columns: Columns
-    metric: Floats
-    centres: Floats
-    tolerances: Floats
-    regimes: Integers  # for each ball, its place in `Spec.regimes`
-
-    @classmethod
-    def of(cls, spec: Spec, columns: Columns, places: Sequence[int]) -> "Cover":
+    def __init__(self, spec: Spec, columns: Columns, places: Sequence[int]) -> None:
         chosen = [spec.regimes[place] for place in places]
-        return cls(
-            columns,
-            chosen[0].metric,
-            np.concatenate([each.centres for each in chosen]),
-            np.concatenate([tolerances_of(each, spec, columns) for each in chosen]),
-            np.repeat(places, [len(each.centres) for each in chosen]),
-        )
+        self.columns, self.metric = columns, chosen[0].metric
+        self.centres = np.concatenate([each.centres for each in chosen])
+        self.tolerances = np.concatenate([tolerances_of(each, spec, columns) for each in chosen])
+        self.regimes = np.repeat(places, [len(each.centres) for each in chosen])  # each ball's place
 
     def nearest(self, means: Floats) -> Integers:
         return nearest_among(means * self.metric, self.centres * self.metric)
@@ -62,20 +51,19 @@ class Cover(msgspec.Struct, frozen=True):
 
 def lasting_regimes(spec: Spec) -> list[int]:
     """The places of the normal regimes in which a stream may stay."""
-    return [
-        r for r, each in enumerate(spec.regimes) if spec.classes[each.owner].normal and not each.longest_stay
-    ]
+    classes = spec.classes
+    return [r for r, each in enumerate(spec.regimes) if classes[each.owner].normal and not each.longest_stay]
 
 
 class Judge:
-    """Gives each window its ratio to the edge of lasting, normal running, in the class that holds it best."""
+    """Gives each window its statistic in the lasting normal regimes of its best class. Above 1 is H1."""
 
     def __init__(self, spec: Spec, columns: Columns, places: Sequence[int] = ()) -> None:
         """`places` are those of the regimes that count, if not all."""
         by_class: dict[int, list[int]] = {}
         for place in places or lasting_regimes(spec):
             by_class.setdefault(spec.regimes[place].owner, []).append(place)
-        self._covers = [Cover.of(spec, columns, own) for own in by_class.values()]
+        self._covers = [Cover(spec, columns, own) for own in by_class.values()]
 
     def __call__(self, means: Floats, spreads: Floats) -> Floats:
         return np.asarray(np.min([each.ratios(means, spreads).max(axis=1) for each in self._covers], axis=0))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from streamdet.engine.spec import Class, Cycles, Spec
 from streamdet.errors import InputError
@@ -13,13 +13,13 @@ from streamdet.fitting.cycles.cutting import cycles_in, profiled
 from streamdet.fitting.describing import Columns, Windows
 from streamdet.fitting.options import Options, Progress
 from streamdet.fitting.sensors import widened_checks, widened_extremes
+from streamdet.fitting.spectra import taught_spectra
 from streamdet.fitting.teaching import extension, reporting
 from streamdet.fitting.teaching.conditions import under_inputs
 from streamdet.fitting.teaching.covering import Covering
 from streamdet.fitting.teaching.examples import Examples, described, lesson_of
 from streamdet.fitting.teaching.joining import joined
 from streamdet.fitting.teaching.judging import Cover, Judge, lasting_regimes
-from streamdet.fitting.teaching.spectra import taught_spectra
 from streamdet.fitting.teaching.taught import Taught
 from streamdet.model import Contents, Model
 from streamdet.model.memory import Lesson, Memory, thinned
@@ -47,7 +47,7 @@ def _bounded(
 
 
 def _with_checks_for(spec: Spec, columns: Columns, examples: Examples) -> Spec:
-    """`examples` are as they were recorded."""
+    """With sensor checks that the lesson passes. `examples` are as recorded, and not residuals."""
     if examples.past and spec.response:
         spec = widened_extremes(spec, np.concatenate(examples.past.samples)[:, : len(spec.channels)])
     elif examples.past:
@@ -62,13 +62,12 @@ def _covered(
 ) -> Spec:
     """All normal lessons share one regime, with a class of its own, and all faults another."""
     normal, regimes, classes = examples.normal, list(spec.regimes), spec.classes
-    place = next(
-        (r for r, each in enumerate(regimes) if each.labels and classes[each.owner].normal == normal), None
-    )
+    taught_places = {classes[each.owner].normal: r for r, each in enumerate(regimes) if each.labels}
+    place = taught_places.get(normal)
     earlier = None if place is None else regimes[place]
     others = [each for each in lasting_regimes(spec) if each != place]
-    covering = Covering(spec, taught, earlier, Cover.of(spec, columns, others), options)
-    # A two-class test and a CUSUM see changes within the tolerance, which only a ball of their own ends.
+    covering = Covering(spec, taught, earlier, Cover(spec, columns, others), options)
+    # A two-class test and a CUSUM flag windows within the tolerance too, so all of those need balls.
     if normal and not (spec.contrast or spec.cusum):
         covering.cover(Judge(spec, columns, others)(taught.means, taught.spreads))
     else:
@@ -76,9 +75,8 @@ def _covered(
     if (regime := covering.regime(earlier.owner if earlier else len(classes))) is None:
         return spec
     if normal:
-        regime = replace(
-            regime, spectra=taught_spectra(regime, spec, examples.data and examples.data.recorded, windows)
-        )
+        recorded = examples.data and examples.data.recorded
+        regime = replace(regime, spectra=taught_spectra(regime, spec, recorded, windows))
     if place is None:
         return replace(spec, regimes=(*regimes, regime), classes=(*classes, Class(None, normal)))
     regimes[place] = regime
@@ -86,15 +84,15 @@ def _covered(
 
 
 def _taught(contents: Contents[Spec], given: Examples, options: Options) -> Contents[Spec]:
-    if not contents.spec.cycles:  # Theirs have gone before the profiles were made.
-        given = replace(given, data=given.data and without_placeholders(given.data)[0])
+    if not contents.spec.cycles:  # Placeholders in cycles went before the profiles were made.
+        given = replace(given, data=given.data and without_placeholders(given.data))
     contents, examples = under_inputs(contents, given, options)
     spec, lessons, changed = contents.spec, contents.lessons, dict[int, Windows]()
     columns = Columns(spec.frames, spec.window, spec.response)
     windows = described(examples, columns, options) if examples.data or examples.past else None
     if windows and (lesson := lesson_of(examples, windows, spec, columns)):
         lessons += (lesson,)
-        taught = Taught.of([each for each in lessons if each.normal == lesson.normal], spec.window)
+        taught = Taught([each for each in lessons if each.normal == lesson.normal], spec.window)
         if lesson.normal:
             spec, changed = joined(spec, columns, contents.memory, taught, options)
         spec = _covered(spec, columns, taught, examples, windows, options)
@@ -107,16 +105,17 @@ def _taught(contents: Contents[Spec], given: Examples, options: Options) -> Cont
 def _as_profiles(examples: Examples, cycles: Cycles) -> Examples:
     if examples.data is None:
         return examples
-    data = without_placeholders(examples.data)[0]
+    data = without_placeholders(examples.data)
     found = cycles_in(data, cycles.trigger)
-    return replace(
-        examples, data=profiled(data, found, 1, cycles.trigger) if len(found) or not examples.past else None
-    )
+    if examples.past and not len(found):
+        return replace(examples, data=None)
+    return replace(examples, data=profiled(data, found, 1, cycles.trigger))
 
 
 def teach(model: Model, lessons: Sequence[Examples], progress: Progress | None = None) -> Model:
     contents, learn = model.contents, _taught if model.summary_kind else extension.extended
-    options = Options.of(contents.settings, None, window=contents.spec.window, hop=contents.spec.hop)
+    spec, random = contents.spec, np.random.default_rng(contents.settings.seed)
+    options = Options(**asdict(contents.settings), window=spec.window, hop=spec.hop, random=random)
     for number, each in enumerate(lessons):
         if progress:
             progress(f"Learning {each.name!r}", number / len(lessons))

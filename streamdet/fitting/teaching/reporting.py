@@ -67,25 +67,20 @@ class Sensitivity:
             middle = np.minimum((low + high) // 2, len(GAINS) - 1)
             caught = self._judge(np.concatenate(self._changed(means, middle)), spreads).reshape(shape) > 1
             low, high = np.where(caught, low, middle + 1), np.where(caught, middle, high)
-        gain, *shifts = (
-            float(sizes[step]) if step < len(sizes) else None
-            for step, sizes in zip(
-                np.sort(high)[:, -needed(len(probes))], [GAINS, *[SHIFTS] * len(self._channels)], strict=True
-            )
-        )
+        gain, *shifts = np.sort(high)[:, -needed(len(probes))]
         return reported(self._spec, gain, dict(zip(self._channels, shifts, strict=True)), self._ranges)
 
 
 def _of_lesson(
     earlier: Mapping[str, Any], examples: Examples, windows: Windows | None, spec: Spec, columns: Columns
 ) -> dict[str, Any]:
-    """The figures of a name are those of its latest lesson, but for the counts."""
+    """The counts are over all lessons of this name, and the other figures are the latest one's."""
     if spec.response:
         samples = lines_of(examples, spec.response)[: len(spec.channels)].T
-        figures = averages.mean(samples, 0), np.sqrt(averages.variance(samples, 0))
+        figures = averages.moments(samples, 0)
     else:
         assert windows
-        figures = tuple(np.median(levels_and_deviations(spec, columns, windows.means), axis=1))
+        figures = np.median(levels_and_deviations(spec, columns, windows.means), axis=1)
     level, deviation = np.nan_to_num(figures).tolist()
     count = max(round(windows.effective) if windows else 0, len(examples.past.means) if examples.past else 0)
     return {
@@ -105,7 +100,7 @@ def after_lesson(
 ) -> dict[str, Any]:
     """`changed` has the windows of each regime of the baseline that the lesson has changed, by its place.
 
-    A lesson that only takes a range of inputs in has no `windows`, and is judged as the baseline is.
+    A lesson that only widens the range of the inputs has no `windows`, and is judged as the baseline is.
     """
     spec, report, key = contents.spec, contents.report, (examples.name, examples.normal)
     names = {(each["name"], each["normal"]): each for each in report.get("lessons", ())}
