@@ -69,7 +69,8 @@ class Balls(msgspec.Struct, frozen=True, dict=True):
     @functools.cached_property
     def centres(self) -> Floats:
         centres: Floats = self.members @ self.windows.means / self.members.sum(axis=1, keepdims=True)
-        centres[:, self.shared] = _middle(self.windows.means[:, self.shared])
+        if self.shared:
+            centres[:, self.shared] = _middle(self.windows.means[:, self.shared])
         return centres
 
     @property

@@ -1,5 +1,6 @@
 """The recordings of one class, as `fit` receives them."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -37,7 +38,7 @@ def _bounds(stretches: Iterable[LeftOut]) -> Integers:
     return np.array([(each.start, each.stop) for each in stretches], np.int64).reshape(-1, 2)
 
 
-class Recordings(msgspec.Struct, frozen=True):
+class Recordings(msgspec.Struct, frozen=True, dict=True):
     """One class's recordings, end to end. Missing values are NaN."""
 
     name: str | None
@@ -98,13 +99,14 @@ class Recordings(msgspec.Struct, frozen=True):
             return self.samples
         return _end_to_end([self.samples[start:stop] for start, stop in self.pieces])
 
+    @functools.cached_property
     def extremes(self) -> Floats:
         """2 × channels: the lowest and the highest values."""
         samples = self.kept()
         return np.array([np.fmin.reduce(samples), np.fmax.reduce(samples)])
 
     def varying(self) -> Integers:
-        low, high = self.extremes()
+        low, high = self.extremes
         return np.flatnonzero(high > low)
 
     def covered(self, starts: Integers, length: int) -> Integers:

@@ -1,6 +1,7 @@
 """A recording's windows as rows of features."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -74,8 +75,12 @@ class Columns:
         self.loudness = self.variances & ~self.relative & (np.repeat(self.rows, self.sizes) > 1)
 
     @functools.cached_property
-    def describers(self) -> list[Describer]:
-        return [Describer([each]) for each in self.frames]
+    def grids(self) -> list[tuple[list[int], Describer]]:
+        """The `Frames` that cut a window up alike, by their places, and what describes them together."""
+        alike: dict[tuple[int, int, int], list[int]] = {}
+        for index, each in enumerate(self.frames):
+            alike.setdefault((each.span, each.period, each.count), []).append(index)
+        return [(places, Describer([self.frames[index] for index in places])) for places in alike.values()]
 
     def _declared(self, name: str) -> Any:
         values = [bool(getattr(feature_named(each.feature), name)) for each in self.frames]
@@ -161,15 +166,24 @@ def chosen_windows(data: Recordings, columns: Columns, options: Options, most: i
 
 def describe(samples: Floats, starts: Integers, columns: Columns, window: int) -> Windows:
     """The windows at `starts`, as a detector would describe them, less any that it could not judge."""
-    rows, usable = [], np.ones(len(starts), bool)
-    for frames, describer in zip(columns.frames, columns.describers, strict=True):
-        frame_starts = starts[:, None] + window_starts(frames, window)
-        lines = describer.rows(samples, frame_starts.ravel()).T
-        rows.append(table := lines.reshape(len(lines), *frame_starts.shape).transpose(1, 2, 0))
+    rows, moments, usable = {}, {}, np.ones(len(starts), bool)
+    for places, describer in columns.grids:
+        frame_starts = starts[:, None] + window_starts(columns.frames[places[0]], window)
+        distinct, order = np.unique(frame_starts.ravel(), return_inverse=True)
+        if 2 * len(distinct) > len(order):  # Describing a few frames twice is quicker than copying all rows.
+            lines = describer.rows(samples, frame_starts.ravel()).T
+        else:
+            lines = np.asarray(describer.rows(samples, distinct).T.take(order, axis=1))
+        table = lines.reshape(len(lines), *frame_starts.shape).transpose(1, 2, 0)
         usable &= (2 * np.isnan(table).sum(axis=1) <= table.shape[1]).all(axis=1)
+        both = averages.moments(table, 1)
+        bounds = itertools.pairwise(first_columns([columns.frames[index] for index in places]))
+        for index, (first, stop) in zip(places, bounds, strict=True):
+            rows[index], moments[index] = table[..., first:stop], both[..., first:stop]
     # The model remembers summaries as float32, and must follow from what it remembers.
-    summaries = np.concatenate([averages.moments(each, 1) for each in rows], axis=2, dtype=np.float32)
-    return Windows(window, starts, rows, *np.ascontiguousarray(summaries, np.float64)).at(starts[usable])
+    summaries = np.concatenate([moments[index] for index in sorted(rows)], axis=2).astype(np.float32)
+    means, spreads = np.ascontiguousarray(summaries, np.float64)
+    return Windows(window, starts, [rows[index] for index in sorted(rows)], means, spreads).at(starts[usable])
 
 
 def calibration_windows(data: Recordings, columns: Columns, options: Options) -> Windows:

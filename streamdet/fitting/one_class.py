@@ -37,7 +37,7 @@ def fit_regimes(
     cleaned: Cleaned, owner: int, columns: Columns, unit: Floats, steps: tuple[float, ...], options: Options
 ) -> list[Fitted]:
     data, fitted = cleaned.data, list[Fitted]()
-    ranges = np.ptp(data.extremes(), axis=0)[columns.channel] * columns.gain
+    ranges = np.ptp(data.extremes, axis=0)[columns.channel] * columns.gain
     whole = None
     if len(cleaned.regimes) > 1 and columns.explained.any() and is_wide(columns, data.normal, options):
         every = cleaned.windows.at(np.concatenate([each.starts for each in cleaned.regimes]))

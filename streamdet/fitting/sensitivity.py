@@ -93,7 +93,7 @@ def sensitivity(spec: Spec, place: int, data: Recordings, balls: Balls) -> dict[
         data = replace(data, samples=with_times(data.samples, data.times))
         inputs = (*inputs, len(spec.channels))
     samples = np.ascontiguousarray(samples_of(data, windows.starts[probes], spec.window))
-    ranges = ranges_of(data.extremes())
+    ranges = ranges_of(data.extremes)
     swings = samples - np.nanmean(samples, axis=int(spec.window > 1), keepdims=True)
     gain = _smallest(detector, samples, swings * ~np.isin(np.arange(len(ranges)), inputs), GAINS)
     shifts = {

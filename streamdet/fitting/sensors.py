@@ -135,7 +135,7 @@ def _faint_after(line: Floats, rest: float, reach: float, window: int) -> int:
 
 def _faint_limits(data: Recordings, window: int) -> tuple[Faint, ...]:
     """For each channel that often rests at, or next to, its lowest value."""
-    found, (lows, highs) = [], data.extremes()
+    found, (lows, highs) = [], data.extremes
     for channel, line in enumerate(data.kept().T):
         reach = constants.PRECISION * (highs[channel] - lows[channel])
         values, counts = np.unique(line[line < lows[channel] + reach], return_counts=True)

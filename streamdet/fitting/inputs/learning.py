@@ -68,7 +68,7 @@ class Learner:
         self._data, self._options, channels = data, options, data.samples.shape[1]
         inputs = (*options.inputs, *((channels, channels + 1) if options.calendar else ()))
         self._outputs = outputs = [c for c in range(channels) if c not in inputs]
-        self._sizes = sizes_of(data.extremes())
+        self._sizes = sizes_of(data.extremes)
         self._rows = _sampled_rows(data, affordable_samples(len(inputs), len(outputs)), options)
         lines = self._lines = data.lines(options.calendar, self._rows)
         if options.calendar:
