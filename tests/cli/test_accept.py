@@ -3,8 +3,6 @@
 import itertools
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -20,8 +18,9 @@ from streamdet.daemon.lessons.examples import abnormal_stretches
 from streamdet.daemon.storage.lessons import index_path, read_index
 from streamdet.errors import FitError, InputError
 from streamdet.recordings import read
-from tests.client.commands import finished, pump_file, pump_model
-from tests.daemon.harness import Daemon, wait_for
+from tests.client.commands import pump_file, pump_model
+from tests.daemon.forking import Forked
+from tests.daemon.harness import PATIENCE, Daemon, wait_for
 from tests.machine import RATE, run
 
 seeds = itertools.count(1)
@@ -130,11 +129,11 @@ def test_an_alarm_that_got_worse_teaches_the_signal_that_its_page_shows(daemon):
     accept(daemon, "--undo", daemon.folder / "pump.sdm")
 
     as_normal = "accept", events[0].id, "--normal", "cleaning", "--state", daemon.state
-    for answer in ("", "no\n"):
-        refused = finished(*as_normal, input=answer, status=1)
-        assert "This calls a danger normal" in refused.stdout
+    for answer, code in (("", 1), ("no\n", 1), ("y\n", 0)):
         assert not read_index(daemon.state).lessons
-    finished(*as_normal, input="y\n")
+        typed = f"import io, sys; sys.stdin = io.StringIO({answer!r})"
+        assert Forked(as_normal, log := daemon.folder / "log", typed).wait(PATIENCE) == code
+        assert "This calls a danger normal" in log.read_text()
     assert not alarms_of(daemon, "a", running(20, speed=1.12), running(20, speed=1.12, imbalance=3))
 
 
@@ -178,8 +177,6 @@ def test_a_lesson_for_all_asks_again_before_it_ends_another_streams_warning(daem
 
 KILLED_AT_A_CALL = """
 import os, signal, sys
-from streamdet.cli import main
-left = int(sys.argv.pop(1))
 def count(event, arguments):
     global left
     is_file = event in ("open", "os.rename", "os.remove") and "state/lessons" in str(arguments[0])
@@ -188,7 +185,6 @@ def count(event, arguments):
         if not left:
             os.kill(os.getpid(), signal.SIGKILL)
 sys.addaudithook(count)
-main()
 """
 
 
@@ -205,8 +201,7 @@ def test_a_kill_at_any_moment_leaves_the_old_models_or_the_new_ones(daemon):
     old, seen = models(), []
     arguments = "accept", shared.id, "--normal", "slower", "--all", "--state", daemon.state
     for calls in itertools.count(1):
-        command = [sys.executable, "-c", KILLED_AT_A_CALL, *map(str, (calls, *arguments))]
-        ended = subprocess.run(command, capture_output=True).returncode
+        ended = Forked(arguments, daemon.folder / "log", f"left = {calls}{KILLED_AT_A_CALL}").wait(PATIENCE)
         seen.append(models())
         if seen[-1] != old:
             accept(daemon, "--undo", read_index(daemon.state).lessons[-1].id)

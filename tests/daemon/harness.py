@@ -57,6 +57,11 @@ def with_token(folder):
     return 'security.token_file = "token"\n'
 
 
+def children_import(folder):
+    """A daemon's `setup`, after which its child processes run the sitecustomize.py in `folder`."""
+    return f"import os; os.environ['PYTHONPATH'] = {str(folder)!r}"
+
+
 def collect(subscriber, last, timeout=PATIENCE):
     """The events up to and including the first for which `last` is true."""
     events, deadline = [], time.monotonic() + timeout
@@ -74,11 +79,21 @@ class Daemon:
     is a command to run it under, and `python` that of another install. After `kill` or `stop`, `start` brings
     it back on the same endpoints. Clients made by its methods are closed with it.
 
-    In a test, a daemon that is given no `env`, `wrapper` or `python` is `Forked`, to start sooner.
+    In a test, a daemon that is given no `env`, `wrapper` or `python` is `Forked`, to start sooner. It first
+    runs the code `setup`, as to shorten a wait.
     """
 
     def __init__(
-        self, folder, model=None, config=None, options=(), tcp=False, env=None, wrapper=(), python=None
+        self,
+        folder,
+        model=None,
+        config=None,
+        options=(),
+        tcp=False,
+        env=None,
+        wrapper=(),
+        python=None,
+        setup="",
     ):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -97,7 +112,7 @@ class Daemon:
             *(["--config", self.config] if config is not None else []),
         ]
         self.options, self.env, self.wrapper = list(options), env or {}, list(wrapper)
-        self.python = python
+        self.python, self.setup = python, setup
         self.process = self.url = None
         self._clients = []
 
@@ -107,7 +122,7 @@ class Daemon:
         arguments += ["--metrics", "127.0.0.1:0", "--log-format", "json"]
         arguments += [*(["--state", self.state] if self.state else []), *self.options]
         if "PYTEST_CURRENT_TEST" in os.environ and not (self.env or self.wrapper or self.python):
-            self.process = Forked(arguments, self.log_path)
+            self.process = Forked(arguments, self.log_path, self.setup)
             return
         command = [*self.wrapper, self.python or sys.executable, "-m", "streamdet", *arguments]
         with self.log_path.open("wb") as log:

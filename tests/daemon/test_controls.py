@@ -18,11 +18,12 @@ from streamdet.client.simulation import pump
 from streamdet.daemon.journal import load_clip, load_clip_at, read_actions, read_events
 from streamdet.errors import InputError
 from tests.client.commands import pump_file, pump_model
-from tests.daemon.harness import TOKEN, Daemon, wait_for, with_token
+from tests.daemon.harness import TOKEN, Daemon, children_import, wait_for, with_token
 from tests.daemon.signals import normal
 from tests.machine import run
 
 LEARNING = 'workers = 2\n[[streams]]\nmatch = "fan"\nlearn = 600\nfit = { window = 20, features = "raw" }\n'
+SHORT_PAUSES = "from streamdet.daemon.learning import registry; registry._LONGEST_PAUSE_SECONDS = 0.1"
 SLIGHT, SEVERE, CALM = pump(1200, 1, imbalance=0.4), pump(600, 2, imbalance=5), pump(4000, 3)
 
 
@@ -156,7 +157,7 @@ def test_a_silence_holds_alarms_back_across_a_crash_and_sends_on_the_one_that_ou
     metric = daemon.metrics()
     assert (metric("stream_silenced"), metric("silenced_alarms_total"), metric("alarms_total")) == (1, 2, 0)
 
-    command(daemon, "silence", "quiet", "--for", "0.1s")
+    command(daemon, "silence", "quiet", "--for", "0.01s")
     assert subscriber.read("alarm")["after_silence"]
     assert (
         subscriber.open == {event.id for event in read_events(daemon.state, "quiet", only_open=True)} != set()
@@ -288,9 +289,8 @@ def test_relearning_frees_a_stream_whose_fit_keeps_failing(tmp_path):
         f"if 'streamdet.daemon.learning.child' in sys.orig_argv and os.path.exists({str(trap)!r}):\n"
         "    os._exit(9)\n"
     )
-    with Daemon(
-        tmp_path, config=LEARNING.removeprefix("workers = 2"), env={"PYTHONPATH": str(tmp_path)}
-    ) as daemon:
+    setup = f"{children_import(tmp_path)}; {SHORT_PAUSES}"
+    with Daemon(tmp_path, config=LEARNING.removeprefix("workers = 2"), setup=setup) as daemon:
         send(daemon, "fan", normal(600))
         daemon.wait_for_metric("stream_stale_reason", 1, reason="fit_failed")
         assert "The model of fan could not be fitted" in daemon.get("/")

@@ -42,9 +42,9 @@ def test_with_the_state_folder_deleted_nothing_is_said_to_be_on_disk(model_file,
 
 
 def test_a_stalled_worker_hides_no_other_and_its_own_streams_are_stale(model_file, tmp_path):
-    with Daemon(
-        tmp_path, model_file, "[[streams]]\nmatch = 'c'\nmodel = 'model.sdm'", ["--workers", 2]
-    ) as daemon:
+    config = "[[streams]]\nmatch = 'c'\nmodel = 'model.sdm'"
+    setup = "from streamdet.daemon.workers import handles; handles._STALLED_SECONDS = 2"
+    with Daemon(tmp_path, model_file, config, ["--workers", 2], setup=setup) as daemon:
         sender = daemon.sender()
         for name in "ab":
             sender.send(name, normal(WINDOW))

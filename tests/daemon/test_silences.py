@@ -13,20 +13,20 @@ from tests.daemon.signals import normal
 # Sets the daemon's wall clock by the seconds in a file.
 SETTABLE_CLOCK = """
 import pathlib, time
-time.time = lambda real=time.time: real() + int(pathlib.Path(__file__).with_name("step").read_text() or 0)
+time.time = lambda real=time.time: real() + int(pathlib.Path({step!r}).read_text() or 0)
 """
-CONFIG = '[[streams]]\nlearn = 600\nfit = { window = 20, features = "raw" }'
+# The daemon looks at its silences whenever it looks for stale streams.
+CONFIG = 'stale_after = "0.2s"\n[[streams]]\nlearn = 600\nfit = { window = 20, features = "raw" }'
 
 
 def test_a_step_of_the_clock_neither_ends_a_silence_nor_starts_its_relearning(tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(SETTABLE_CLOCK)
     (step := tmp_path / "step").write_text("0")
 
     def seconds_left():
         status = daemon.status()
         return status["controls"]["a"]["silence"]["until"] - status["time"]
 
-    with Daemon(tmp_path, config=CONFIG, env={"PYTHONPATH": str(tmp_path)}) as daemon:
+    with Daemon(tmp_path, config=CONFIG, setup=SETTABLE_CLOCK.format(step=str(step))) as daemon:
         daemon.sender().send("a", normal(700))
         daemon.wait_for_log("learned")
         ask(daemon.state, Request("silence", "a", duration="1h"))
@@ -39,7 +39,7 @@ def test_a_step_of_the_clock_neither_ends_a_silence_nor_starts_its_relearning(tm
                 daemon.start()
             wait_for(lambda: 3000 < seconds_left() <= 3600, "the silence to follow the clock")
             assert daemon.status()["streams"][0]["model"]
-        ask(daemon.state, Request("silence", "a", duration="1s"))
+        ask(daemon.state, Request("silence", "a", duration="0.3s"))
         step.write_text(str(-10 * 86_400))
         wait_for(lambda: not daemon.status()["streams"][0]["model"], "the silence to end, and so relearning")
 

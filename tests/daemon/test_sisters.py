@@ -19,22 +19,22 @@ def temperatures(random, rise):
     return process(random, np.zeros(3000)) + random.normal(0, 2, 4) + [0, 0, rise, 0]
 
 
-@pytest.mark.parametrize("sisters", [2, 5, 19])
 @pytest.mark.parametrize(
     ("signal", "usual", "odd", "rate", "remark"),
     [(vibration, 1, 3, 1000, "the vibration of 0 is"), (temperatures, 0, 60, 1, "2 lies at 1")],
 )
-def test_only_the_odd_one_stands_out(sisters, signal, usual, odd, rate, remark):
-    random = np.random.default_rng(sisters)
-    sizes = dict.fromkeys(map(str, range(sisters + 1)), usual) | {"new": odd}
-    profiles = {
-        name: profile_of(streamdet.fit(signal(random, size), window=100, rate=rate))
-        for name, size in sizes.items()
-    }
-    found = standing_out({name: each for name, each in profiles.items() if name != "0"})
-    assert list(found) == ["new"]
-    assert remark in found["new"]
-    assert not standing_out({name: each for name, each in profiles.items() if name != "new"})
+def test_only_the_odd_one_stands_out(signal, usual, odd, rate, remark):
+    random = np.random.default_rng(19)
+    *sound, new = (
+        profile_of(streamdet.fit(signal(random, size), window=100, rate=rate))
+        for size in [*[usual] * 20, odd]
+    )
+    for count in (2, 5, 19):
+        sisters = dict(enumerate(sound[1 : 1 + count]))
+        found = standing_out(sisters | {"new": new})
+        assert list(found) == ["new"]
+        assert remark in found["new"]
+        assert not standing_out(sisters | {"new": sound[0]})
 
 
 @needs_broker

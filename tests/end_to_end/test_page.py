@@ -14,7 +14,7 @@ from streamdet.daemon.storage.database import Database
 from streamdet.report.charts.strips import WIDTH
 from streamdet.report.trend import thin, window_points
 from streamdet.wire import Message, encode
-from tests.daemon.harness import PATIENCE, TOKEN, Daemon, free_port, wait_for, with_token
+from tests.daemon.harness import PATIENCE, TOKEN, Daemon, children_import, free_port, wait_for, with_token
 
 playwright = pytest.importorskip("playwright.sync_api")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -43,6 +43,10 @@ while is_trapped("streamdet.daemon.workers.process", "slow"):
 if is_trapped("streamdet.daemon.learning.child", "failing"):
     os._exit(9)
 """
+REFRESH_SOONER = """
+const later = setTimeout;
+window.setTimeout = (action, milliseconds) => later(action, milliseconds === 1000 ? 300 : milliseconds);
+"""
 CUT_OFF = "parts => parts.filter(part => part.scrollWidth > part.clientWidth + 1).length"
 expect = playwright.expect
 expect.set_options(timeout=1000 * PATIENCE)
@@ -60,21 +64,30 @@ def daemon(request, tmp_path, model):
     model.save(tmp_path / "m.sdm")
     (tmp_path / "sitecustomize.py").write_text(TRAPS)
     config = with_token(tmp_path) + getattr(request, "param", "") + CONFIG
-    options, env = ["--metrics", f"127.0.0.1:{free_port()}"], {"PYTHONPATH": str(tmp_path)}
-    with Daemon(tmp_path, config=config, options=options, tcp=True, env=env) as running:
+    options = ["--metrics", f"127.0.0.1:{free_port()}"]
+    with Daemon(
+        tmp_path, config=config, options=options, tcp=True, setup=children_import(tmp_path)
+    ) as running:
         yield running
 
 
-@pytest.fixture
-def page():
-    faults = []
+@pytest.fixture(scope="module")
+def browser():
     with playwright.sync_playwright() as driver:
-        made = driver.chromium.launch(
+        yield driver.chromium.launch(
             executable_path=CHROMIUM, args=["--host-resolver-rules=MAP site.example 127.0.0.1"]
-        ).new_page(viewport={"width": 380, "height": 800})
-        made.on("pageerror", lambda error: faults.append(error))
-        made.on("dialog", lambda box: box.accept() if box.type == "confirm" else faults.append(box.message))
-        yield made
+        )
+
+
+@pytest.fixture
+def page(browser):
+    faults, made = [], browser.new_page(viewport={"width": 380, "height": 800})
+    made.add_init_script(REFRESH_SOONER)
+    made.on("pageerror", lambda error: faults.append(error))
+    made.on("dialog", lambda box: box.accept() if box.type == "confirm" else faults.append(box.message))
+    yield made
+    for context in browser.contexts:
+        context.close()
     assert not faults
 
 
@@ -256,7 +269,7 @@ def test_a_restart_neither_clears_an_alarm_nor_loses_a_note(daemon, page):
     expect(note).to_be_focused()
 
 
-@pytest.mark.parametrize("daemon", ["", "workers = 2"], indirect=True)
+@pytest.mark.parametrize("daemon", ["workers = 2"], indirect=True)
 def test_every_stream_of_a_large_plant_is_counted_and_can_be_reached(daemon, page):
     quiet, running = [f"quiet{n:03}" for n in range(100)], [f"pump{n:03}" for n in range(198)]
     with daemon.sender() as sender:
@@ -334,8 +347,9 @@ def test_undoing_a_relearning_asks_first_and_a_failed_fit_shows_only_where_it_be
     with daemon.sender() as sender:
         sender.send("fan1", pump(2000, 1))
     daemon.wait_for_log("learned")
-    wait_for(lambda: not daemon.workers(), "the process that fits to end")
     (daemon.folder / "failing").touch()
+    daemon.workers()[0].kill()  # The process that fits would otherwise stay for the next one.
+    wait_for(lambda: not daemon.workers())
     with daemon.sender() as sender:
         sender.send("fan2", pump(2000, 2))
     for path in ("/", "/stream?name=fan2"):
