@@ -25,7 +25,7 @@ class Channel:
     def has_unsent(self) -> bool:
         return bool(self._outgoing)
 
-    def send(self, message: msgspec.Struct) -> None:
+    def send(self, message: object) -> None:
         body = msgspec.msgpack.encode(message)
         self._outgoing += _LENGTH.pack(len(body)) + body
         self.flush()

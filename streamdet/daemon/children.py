@@ -70,9 +70,9 @@ class ChildProcess:
             self._on_answer(body)
 
 
-def answer_parent(kind: Any, answer: Callable[[Any], msgspec.Struct]) -> None:
+def answer_parent(kind: Any, answer: Callable[[Any], object]) -> None:
     """The child's side: answer each message, which is of the type `kind`, until the parent has gone."""
-    logs.configure_as_parent()
+    logs.configure()
     decoder = msgspec.msgpack.Decoder(kind)
     # A copy, so that the channel stays open until the process exits. The parent kills a child whose channel
     # closes, which would cut off its traceback.

@@ -4,17 +4,18 @@ A connection carries one request and one answer, each a line of JSON.
 """
 
 import contextlib
+import logging
 import os
 import socket
-import socketserver
 import threading
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
+from socketserver import StreamRequestHandler, ThreadingTCPServer, ThreadingUnixStreamServer
 from typing import Annotated, Literal
 
 import msgspec
 
+from streamdet.daemon.logs import log_always
 from streamdet.errors import InputError, StreamdetError
 
 MAX_REQUEST_BYTES = 8192
@@ -54,7 +55,7 @@ def _address(folder: Path) -> Iterator[str]:
 def listen(folder: Path, execute: Callable[[Request], str]) -> None:
     """Answer requests on threads, until the process ends. The caller has claimed the folder."""
 
-    class Handler(socketserver.StreamRequestHandler):
+    class Handler(StreamRequestHandler):
         timeout = 5
 
         def handle(self) -> None:
@@ -66,16 +67,25 @@ def listen(folder: Path, execute: Callable[[Request], str]) -> None:
                     answer = Answer(False, str(error))
                 self.wfile.write(msgspec.json.encode(answer) + b"\n")
 
-    (folder / _FILE).unlink(missing_ok=True)
-    with _address(folder) as address:
-        server = socketserver.ThreadingUnixStreamServer(address, Handler, bind_and_activate=False)
-        server.daemon_threads = True
-        server.server_bind()
-    # Nobody can connect before it listens, so there is no moment at which others could.
-    (folder / _FILE).chmod(0o600)
-    server.server_activate()
-    serve = partial(server.serve_forever, poll_interval=3600)
-    threading.Thread(target=serve, name="controls", daemon=True).start()
+    try:
+        (folder / _FILE).unlink(missing_ok=True)
+        server = ThreadingUnixStreamServer("", Handler, bind_and_activate=False)
+        with _address(folder) as address:
+            server.socket.bind(address)
+        # Nobody can connect before it listens, so there is no moment at which others could.
+        (folder / _FILE).chmod(0o600)
+        server.server_activate()
+    except OSError as error:
+        text = f"the commands acknowledge, silence and relearn cannot reach this daemon: {error}"
+        log_always(logging.ERROR, "controls_failed", text)
+    else:
+        serve_on_threads(server)
+
+
+def serve_on_threads(server: ThreadingTCPServer | ThreadingUnixStreamServer) -> None:
+    """The threads end with the process, so the first has no need to wake and look for a shutdown."""
+    server.daemon_threads = True
+    threading.Thread(target=server.serve_forever, args=[3600], daemon=True).start()
 
 
 def ask(folder: Path, request: Request) -> str:

@@ -65,6 +65,11 @@ class Loop:
         self._timers[action] = due
         self._next_due = min(self._next_due, due)
 
+    def after(self, seconds: float, action: Action) -> None:
+        """Call `action` once, `seconds` from now, whenever it was due before."""
+        self._timers[action] = math.inf
+        self.within(seconds, action)
+
     def wake_within(self, seconds: float) -> None:
         """Let no `turn` wait past `seconds` from now."""
         self._next_due = min(self._next_due, time.monotonic() + seconds)
@@ -89,9 +94,10 @@ class Loop:
                 action()
         self.last_turn = now = time.monotonic()
         if now >= self._next_due:
-            for action in [action for action, due in self._timers.items() if due <= now]:
-                del self._timers[action]
-                action()
+            for action in list(self._timers):
+                if self._timers[action] <= now:
+                    del self._timers[action]
+                    action()
             self._next_due = min(self._timers.values(), default=math.inf)
 
     def _run_posted(self) -> None:

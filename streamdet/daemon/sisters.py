@@ -1,7 +1,6 @@
 """Whether a learned baseline stands out among those of its rule, as a machine may be faulty when new."""
 
 from collections.abc import Iterator, Mapping
-from statistics import NormalDist
 
 import msgspec
 import numpy as np
@@ -11,9 +10,10 @@ from streamdet.engine.alarm_rule import WARNING
 from streamdet.model import Model
 
 _FEWEST = 3  # Of two that differ, either may be the odd one.
-_DEVIATIONS = 3.0  # for loudness. Few machines estimate a deviation badly, so a level needs twice as many.
+# How far loudness must lie above the median. A level needs twice that, as few machines give a poor deviation.
+_DEVIATIONS = 3.0
 _MOST_REMARKS = 3
-_TO_DEVIATION = 1 / NormalDist().inv_cdf(0.75)
+_TO_DEVIATION = 1.4826  # from a median absolute deviation, for a normal distribution
 
 
 class Profile(msgspec.Struct, frozen=True):
@@ -30,18 +30,14 @@ class Profile(msgspec.Struct, frozen=True):
 def profile_of(model: Model) -> Profile | None:
     spec, width = model.contents.spec, len(model.channels)
     vibrating = np.isin(np.arange(width), spec.vibrating)
-    lasting = [
-        pair
-        for pair in zip(model.report.get("regimes", ()), spec.regimes, strict=False)
-        if not pair[1].longest_stay
-    ]
+    regimes = zip(model.report.get("regimes", ()), spec.regimes, strict=False)
+    lasting = [(figures, regime) for figures, regime in regimes if not regime.longest_stay]
     if not lasting or model.cycles:  # Sisters may have made other products.
         return None
     figures, regime = max(lasting, key=lambda pair: np.dot(pair[0]["deviation"], vibrating))
     tone = np.median(regime.spectra.amplitudes.max(axis=2), axis=0) if regime.spectra else np.zeros(width)
-    return Profile(
-        model.channels, vibrating, np.array(figures["level"]), np.array(figures["deviation"]), tone
-    )
+    level, deviation = np.array([figures["level"], figures["deviation"]])
+    return Profile(model.channels, vibrating, level, deviation, tone)
 
 
 def _from_median(values: Floats) -> tuple[Floats, Floats]:
@@ -51,7 +47,7 @@ def _from_median(values: Floats) -> tuple[Floats, Floats]:
 
 
 def _remarks(profiles: list[Profile]) -> Iterator[tuple[int, str]]:
-    """Each with its machine's place."""
+    """Each way in which a machine stands out, after that machine's place in `profiles`."""
     names, vibrating = profiles[0].channels, np.mean([each.vibrating for each in profiles], axis=0) > 0.5
     deviations, tones, levels = (
         np.array([getattr(each, name) for each in profiles]) for name in ("deviation", "tone", "level")
@@ -63,12 +59,10 @@ def _remarks(profiles: list[Profile]) -> Iterator[tuple[int, str]]:
             yield place, f"{what} {names[c]} is {np.exp(apart[place, c]):.2g} times that of the others"
     apart, spread = _from_median(levels)
     # A level counts only where it is also far off by the channel's own noise and size.
-    least = np.maximum(
-        2 * _DEVIATIONS * np.hypot(spread, np.median(deviations, axis=0)), abs(np.median(levels, axis=0)) / 4
-    )
-    for place, c in np.argwhere((abs(apart) > least) & (abs(np.median(levels, axis=0)) > 0) & ~vibrating):
-        usual = levels[place, c] - apart[place, c]
-        yield place, f"{names[c]} lies at {levels[place, c]:.3g}, where the others lie at {usual:.3g}"
+    usual, noise = np.median([levels, deviations], axis=1)
+    least = np.maximum(2 * _DEVIATIONS * np.hypot(spread, noise), abs(usual) / 4)
+    for place, c in np.argwhere((abs(apart) > least) & (abs(usual) > 0) & ~vibrating):
+        yield place, f"{names[c]} lies at {levels[place, c]:.3g}, where the others lie at {usual[c]:.3g}"
 
 
 def standing_out(sisters: Mapping[str, Profile]) -> dict[str, str]:

@@ -3,9 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from streamdet.daemon.config.markers import ConfigTable, changes_needing_restart
 from streamdet.daemon.config.reading import read_config
-from streamdet.daemon.config.schema import Config, SinkConfig
+from streamdet.daemon.config.schema import Config, ConfigTable, SinkConfig
 from streamdet.daemon.learning.files import learned_path
 from streamdet.daemon.loading import describe, load_config
 from streamdet.daemon.storage.folder import state_folder
@@ -103,6 +102,6 @@ def test_the_manual_has_every_key_and_its_examples_parse(tmp_path):
         assert read_config(tmp_path / "config.toml") != Config()
 
 
-def test_only_marked_keys_need_a_restart():
+def test_only_some_keys_need_a_restart():
     changed = Config(publish="ipc:///out", workers=2, stale_after="1h", log_format="json")
-    assert changes_needing_restart(Config(), changed) == ["publish", "workers"]
+    assert Config().changes_needing_restart(changed) == ["publish", "workers"]

@@ -9,10 +9,11 @@ from benchmarks.simulated import duty_cycle, variable_machine
 from streamdet.daemon.config.schema import LearningOptions
 from streamdet.daemon.journal import load_clip, read_events
 from streamdet.daemon.learning import learner
+from streamdet.daemon.learning.child import FitJob
 from streamdet.daemon.learning.files import learned_models, learned_path, save_learned
 from streamdet.daemon.loop import Loop
 from streamdet.wire import Message, encode
-from tests.daemon.harness import Daemon, collect, wait_for
+from tests.daemon.harness import Daemon, children_import, collect, wait_for
 from tests.daemon.signals import WINDOW, episode, normal, small_model
 
 CONFIG = """
@@ -90,7 +91,8 @@ def test_a_killed_fit_and_a_damaged_model_never_make_the_present_fault_normal(tm
 
 def test_one_child_fits_many_streams_and_ends_and_their_models_outlast_the_workers(tmp_path):
     names, children = [f"s{number}" for number in range(6)], set()
-    with Daemon(tmp_path, config=CONFIG, options=["--workers", 2]) as daemon:
+    setup = "from streamdet.daemon.learning import learner; learner._IDLE_SECONDS = 1"
+    with Daemon(tmp_path, config=CONFIG, options=["--workers", 2], setup=setup) as daemon:
         sender = daemon.sender()
         sender.send("flat", np.zeros((4000, 3)))
         for name in names:
@@ -117,13 +119,13 @@ def test_one_child_fits_many_streams_and_ends_and_their_models_outlast_the_worke
 
 def test_a_fit_that_hangs_is_reported_and_the_next_one_runs(tmp_path, monkeypatch):
     loop, ended = Loop(), []
-    queue = learner.Learner(tmp_path, loop, lambda stream, failure: ended.append((stream, failure.cause)))
+    queue = learner.Learner(loop, lambda stream, failure: ended.append((stream, failure.cause)))
     with contextlib.closing(queue), loop._wakeup_reader, loop._wakeup_writer:
         with monkeypatch.context() as patch:
             patch.setattr(learner, "_HUNG_SECONDS", 0.05)
-            queue.enqueue("hangs", LearningOptions())
+            queue.enqueue(FitJob(str(tmp_path), "hangs", LearningOptions()))
         wait_for(lambda: fitting(psutil.Process().children()))[0].suspend()
-        queue.enqueue("next", LearningOptions())
+        queue.enqueue(FitJob(str(tmp_path), "next", LearningOptions()))
         wait_for(lambda: loop.turn(wait=True) or len(ended) == 2)
     assert [stream for stream, _ in ended] == ["hangs", "next"]
     assert "had not ended" in ended[0][1]
@@ -132,7 +134,8 @@ def test_a_fit_that_hangs_is_reported_and_the_next_one_runs(tmp_path, monkeypatc
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_an_evicted_streams_model_is_read_only_when_it_comes_back(tmp_path, workers, model):
-    daemon = Daemon(tmp_path, config=CONFIG, options=["--workers", workers])
+    setup = "from streamdet.daemon.learning import registry; registry._LONGEST_PAUSE_SECONDS = 0.1"
+    daemon = Daemon(tmp_path, config=CONFIG, options=["--workers", workers], setup=setup)
     daemon.state.mkdir(0o700)
     for name in ("back", "damaged"):
         save_learned(daemon.state, name, model)
@@ -177,7 +180,7 @@ def test_the_warnings_of_child_processes_are_logged_in_the_daemons_format(tmp_pa
         "    fit = streamdet.fit\n"
         "    streamdet.fit = lambda *data, **options: warnings.warn('odd') or fit(*data, **options)\n"
     )
-    with Daemon(tmp_path, config=CONFIG, env={"PYTHONPATH": str(tmp_path)}) as daemon:
+    with Daemon(tmp_path, config=CONFIG, setup=children_import(tmp_path)) as daemon:
         daemon.sender().send("a", normal(4000))
         assert "odd" in daemon.wait_for_log("py.warnings")["message"]
 

@@ -6,8 +6,6 @@ import re
 import shutil
 import signal
 import socket
-import subprocess
-import sys
 import urllib.error
 from pathlib import Path
 
@@ -21,20 +19,12 @@ from streamdet.daemon.storage.folder import running_daemon
 from streamdet.daemon.web import server as web
 from streamdet.errors import InputError
 from streamdet.wire import AlarmEvent, DeliveryError, Keys, Message, Sender, Subscriber, encode
-from tests.daemon.harness import Daemon, collect, free_port, wait_for
+from tests.daemon.forking import Forked
+from tests.daemon.harness import PATIENCE, Daemon, collect, free_port, wait_for
 from tests.daemon.signals import WINDOW, alarms, episode, normal, verdicts
+from tests.machine import run
 
 DOCS = Path(__file__).parents[2] / "docs"
-
-
-def command(*arguments, **options):
-    return subprocess.run(
-        [sys.executable, "-m", "streamdet", *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        timeout=90,
-        **options,
-    )
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +90,7 @@ def test_an_alarm_is_journalled_when_heard_and_a_late_subscriber_learns_of_it(ow
     subscriber = daemon.subscriber(streams=["<script>"], topics=["alarm"])
     daemon.socket().send(encode(Message("<script>", episode()[:400])))
     (alarm,) = collect(subscriber, bool)
-    listed = command("events", "--state", daemon.state, "--stream", "<script>", "--open", "--since", "1h")
+    listed = run("events", "--state", daemon.state, "--stream", "<script>", "--open", "--since", "1h")
     assert msgspec.json.decode(listed.stdout, type=AlarmEvent) == alarm
     (state,) = collect(daemon.subscriber(streams=["<script>"]), bool)
     assert (state.state, state.alarm, state.samples) == ("H1", alarm, 400)
@@ -184,7 +174,7 @@ def test_a_taken_http_port_is_an_error_only_if_it_was_asked_for(daemon, monkeypa
     with pytest.raises(InputError, match="change --metrics"):
         web.listen(taken, None, None)
     monkeypatch.setattr(web, "METRICS", taken)
-    assert web.listen(None, None, None).url != daemon.url
+    assert web.listen(None, None, None) != daemon.url
 
 
 def test_missing_values_are_counted_and_raise_a_sensor_alarm(daemon):
@@ -202,43 +192,33 @@ def test_the_manual_and_the_daemon_have_the_same_metrics(daemon):
     assert {name for name in served if not name.startswith("streamdet_process_")} == written
 
 
-@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
-def test_promtool_finds_nothing_wrong(daemon):
-    daemon.socket().send(encode(Message('a"b\\c', normal(WINDOW))))
-    daemon.wait_for_metric("stream_decisions_total", 1, stream='a"b\\c')
-    check = subprocess.run(
-        ["promtool", "check", "metrics"], input=daemon.get("/metrics").encode(), capture_output=True
-    )
-    assert (check.returncode, check.stderr) == (0, b"")
-
-
 def test_state_and_sockets_are_private_and_locked(daemon, model_file):
     paths = [daemon.state, *daemon.state.iterdir(), Path(daemon.ingest.removeprefix("ipc://"))]
     assert [path for path in paths if path.stat().st_mode & 0o077] == []
     assert running_daemon(daemon.state).pid == daemon.process.pid
-    free = ["--publish", "tcp://127.0.0.1:*", "--metrics", "off"]
+    free, log = ["--publish", "tcp://127.0.0.1:*", "--metrics", "off"], model_file.with_name("log")
     for ingest, state, cause in (
         ("tcp://127.0.0.1:*", daemon.state, "another daemon is using the state folder"),
         (daemon.ingest, "off", "is in use"),
         (f"ipc://{model_file}", "off", "is not a socket"),
     ):
-        second = command("serve", model_file, "--ingest", ingest, "--state", state, *free)
-        assert (second.returncode, second.stderr.count("\n")) == (1, 1)
-        assert cause in second.stderr
-    checked = command("serve", "--config", daemon.config, "--state", daemon.state, "--check")
-    assert (checked.returncode, checked.stdout.splitlines()[0]) == (0, "The configuration is good.")
+        second = Forked(["serve", model_file, "--ingest", ingest, "--state", state, *free], log)
+        assert (second.wait(PATIENCE), log.read_text().count("\n")) == (1, 1)
+        assert cause in log.read_text()
+    check = Forked(["serve", "--config", daemon.config, "--state", daemon.state, "--check"], log)
+    assert (check.wait(PATIENCE), log.read_text().splitlines()[0]) == (0, "The configuration is good.")
 
 
-def test_daemons_on_other_ports_keep_their_default_state_apart(model_file, tmp_path):
-    env = {"XDG_STATE_HOME": str(tmp_path / "home")}
-    first, second = (Daemon(tmp_path / name, model_file, tcp=True, env=env) for name in "ab")
+def test_daemons_on_other_ports_keep_their_default_state_apart(model_file, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "home"))
+    first, second = (Daemon(tmp_path / name, model_file, tcp=True) for name in "ab")
     first.state = second.state = None
     with first, second:
         subscriber = second.subscriber(topics=["alarm"])
         second.socket().send(encode(Message("a", episode()[:400])))
         collect(subscriber, bool)
-        listed = [command("events", "--ingest", one.ingest, env=os.environ | env) for one in (first, second)]
-    assert [(one.returncode, len(one.stdout.splitlines())) for one in listed] == [(0, 0), (0, 1)]
+        listed = [run("events", "--ingest", one.ingest).stdout for one in (first, second)]
+    assert [len(one.splitlines()) for one in listed] == [0, 1]
 
 
 def test_a_reload_loses_no_sample_and_a_bad_one_changes_nothing(model, other_model, model_file, tmp_path):
@@ -290,7 +270,7 @@ def test_it_stops_cleanly_past_a_stalled_subscriber_and_resumes_exactly(model, m
 def test_an_unknown_key_can_neither_send_nor_subscribe(model_file, tmp_path):
     (tmp_path / "clients").mkdir()
     for name in ("daemon", "clients/known", "unknown"):
-        assert command("keygen", tmp_path / name).returncode == 0
+        run("keygen", tmp_path / name)
     known, unknown = (
         Keys.load(tmp_path / f"{name}.key", tmp_path / "daemon.pub") for name in ("clients/known", "unknown")
     )

@@ -10,8 +10,7 @@ from typing import Annotated, Any, get_args, get_origin
 import msgspec
 from msgspec.structs import replace
 
-from streamdet.daemon.config.markers import Checked, ConfigTable, IsPath
-from streamdet.daemon.config.schema import OFF, Config, StreamRule
+from streamdet.daemon.config.schema import OFF, PATH, PATH_OR_OFF, Config, ConfigTable, StreamRule
 from streamdet.errors import InputError
 
 
@@ -52,19 +51,15 @@ def _read_table[Table: ConfigTable](kind: type[Table], written: object, place: s
     with _errors_at(place):
         if not isinstance(written, dict):
             raise InputError("this must be a table of keys")
-        for key in written:
+        for key in [*written, *fields]:
             if key not in fields:
                 near = difflib.get_close_matches(key, fields, 1)
                 hint = f"did you mean {near[0]!r}?" if near else f"the keys here are {', '.join(fields)}"
                 raise InputError(f"unknown key {key!r}: {hint}")
-        for key, field in fields.items():
-            if field.required and key not in written:
+            if fields[key].required and key not in written:
                 raise InputError(f"the key {key!r} is missing")
-    values = {
-        key: _read_value(fields[key].type, value, f"{place}.{key}" if place else key, folder)
-        for key, value in written.items()
-    }
-    table = kind(**values)
+    path = place and f"{place}."
+    table = kind(**{key: _read_value(fields[key].type, written[key], path + key, folder) for key in written})
     with _errors_at(place):
         table.check()
     return table
@@ -72,28 +67,20 @@ def _read_table[Table: ConfigTable](kind: type[Table], written: object, place: s
 
 def _read_value(annotation: Any, written: object, place: str, folder: Path) -> Any:
     kind, *markers = get_args(annotation) if get_origin(annotation) is Annotated else [annotation]
-    entry_kind = get_args(kind)[0] if get_origin(kind) is tuple else None
-    value: Any
     if _is_table(kind):
-        value = _read_table(kind, written, place, folder)
-    elif entry_kind and _is_table(entry_kind):
+        return _read_table(kind, written, place, folder)
+    if get_origin(kind) is tuple and _is_table(entry := get_args(kind)[0]):
         if not isinstance(written, list):
             raise InputError(f"{place}: begin each entry with [[{place}]], in double brackets")
-        value = tuple(
-            _read_table(entry_kind, entry, f"{place}[{index}]", folder) for index, entry in enumerate(written)
-        )
-    else:
-        with _errors_at(place):
-            value = msgspec.convert(written, annotation)
+        written = [_read_table(entry, each, f"{place}[{n}]", folder) for n, each in enumerate(written)]
     with _errors_at(place):
-        for marker in markers:
-            if isinstance(marker, Checked):
-                marker.check(value)
-            elif isinstance(marker, IsPath) and isinstance(value, tuple):
-                value = tuple(_absolute(folder, path) for path in value)
-            elif isinstance(marker, IsPath) and value != marker.unless:
-                value = _absolute(folder, value)
-    return value
+        value = msgspec.convert(written, annotation)
+        for check in filter(callable, markers):
+            check(value)
+        if PATH in markers and isinstance(value, tuple):
+            return tuple(_absolute(folder, path) for path in value)
+        is_path = PATH in markers or (PATH_OR_OFF in markers and value != OFF)
+        return _absolute(folder, value) if is_path else value
 
 
 def _is_table(kind: object) -> bool:

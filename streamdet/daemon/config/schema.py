@@ -6,11 +6,10 @@ from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from streamdet.common.addresses import INGEST, METRICS, PUBLISH
-from streamdet.daemon.config.markers import Checked, ConfigTable, IsPath, NeedsRestart
 from streamdet.errors import InputError
 from streamdet.features import feature_named
 from streamdet.signals import units
@@ -23,6 +22,9 @@ from streamdet.streams.stream import MAX_WINDOWS
 from streamdet.wire.codec import MAX_BYTES, check_name
 
 OFF = "off"
+PATH, PATH_OR_OFF = object(), object()
+"""In a key's `Annotated` type: its value is a path, or a list of them, relative to the config file."""
+_NEEDING_RESTART = ("ingest", "publish", "metrics", "pages_url", "state", "workers")
 MAX_BASELINE = 2_000_000
 _USUAL_HOP = 100  # stands in for one that the baseline has yet to decide
 CAPTURE, CYCLE = "capture", "cycle"
@@ -41,11 +43,6 @@ def http_address(metrics: str) -> tuple[str, int]:
     if not re.fullmatch(r"[0-9]{1,5}", port) or int(port) > _MAX_PORT or "/" in host:
         raise InputError(f'{metrics!r} is not an address: write it like {METRICS}, or "off"')
     return host.strip("[]") or "127.0.0.1", int(port)
-
-
-def _check_metrics(metrics: str) -> None:
-    if metrics != OFF:
-        http_address(metrics)
 
 
 def _check_pages_url(url: str) -> None:
@@ -70,8 +67,19 @@ def _check_duration(duration: str) -> None:
 
 _Positive = Annotated[int, Meta(ge=1, le=2**40)]
 _Count = Annotated[int, Meta(ge=0, le=2**40)]
-_Duration = Annotated[str, Checked(_check_duration)]
-_Endpoint = Annotated[str, Checked(_check_endpoint), NeedsRestart()]
+_Duration = Annotated[str, _check_duration]
+_DurationOrNone = Annotated[str | None, _check_duration]
+_Endpoint = Annotated[str, _check_endpoint]
+
+
+class ConfigTable(Struct, frozen=True):
+    """A table of the config file. Its fields are the keys, with their types and defaults.
+
+    A function in a key's `Annotated` type raises `InputError` for a value that cannot be used.
+    """
+
+    def check(self) -> None:
+        """Raise `InputError` if keys that are each good do not go together."""
 
 
 class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
@@ -90,11 +98,11 @@ class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
     seed: _Count | None = None
     exclude: list[tuple[str, str]] | None = None
     inputs: list[str] | None = None
-    calendar: Annotated[str | None, Checked(zone_named)] = None
+    calendar: Annotated[str | None, zone_named] = None
     speed: Annotated[float, Meta(gt=0)] | str | None = None
     parts: dict[str, Annotated[float, Meta(gt=0)]] | None = None
-    acceleration: Annotated[str | None, Checked(acceleration_unit)] = None
-    trigger: Annotated[str | None, Checked(read_trigger)] = None
+    acceleration: Annotated[str | None, acceleration_unit] = None
+    trigger: Annotated[str | None, read_trigger] = None
 
     @property
     def excluded_spans(self) -> tuple[tuple[float, float], ...]:
@@ -121,12 +129,8 @@ class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
         return units.sample_count("hop", self.hop, self.rate)
 
     def check(self) -> None:
-        lengths = {
-            "window": self.window_samples,
-            "hop": self.hop,
-            "false_alarm_every": self.false_alarm_every,
-        }
-        for key, length in lengths.items():
+        lengths = self.window_samples, self.hop, self.false_alarm_every
+        for key, length in zip(("window", "hop", "false_alarm_every"), lengths, strict=True):
             if length is not None:
                 units.sample_count(key, length, self.rate)
         if any(until <= since for since, until in self.excluded_spans):
@@ -142,11 +146,10 @@ class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
         roles = dict.fromkeys(self.inputs or (), "input")
         roles |= {read_trigger(self.trigger)[0]: "trigger"} if self.trigger else {}
         roles |= {self.speed: "speed"} if isinstance(self.speed, str) else {}
-        for name, role in roles.items() if self.channels else ():
-            if find(name, self.channels or ()) is None:
+        for name, role in roles.items():
+            if self.channels and find(name, self.channels) is None:
                 raise InputError(f"the {role} {name!r} is not among the `channels`")
-        names = [self.features] if isinstance(self.features, str) else self.features
-        for name in names or []:
+        for name in [self.features] if isinstance(self.features, str) else self.features or []:
             if name != "auto":
                 feature_named(name)
 
@@ -155,13 +158,13 @@ class StreamRule(ConfigTable, frozen=True):
     """Streams whose names fit `match` use `model`, or take their first `learn` samples to fit their own."""
 
     match: str = "*"
-    model: Annotated[str | None, IsPath()] = None
+    model: Annotated[str | None, PATH] = None
     learn: int | str | None = None
     fit: LearningOptions = LearningOptions()
-    stale_after: Annotated[str | None, Checked(_check_duration)] = None
-    hold: Annotated[str | None, Checked(_check_duration)] = None
+    stale_after: _DurationOrNone = None
+    hold: _DurationOrNone = None
     bursts: bool = False
-    wait: Annotated[str | None, Checked(_check_duration)] = None
+    wait: _DurationOrNone = None
 
     @property
     def is_exact(self) -> bool:
@@ -187,9 +190,8 @@ class StreamRule(ConfigTable, frozen=True):
 
     @property
     def sends_bursts(self) -> bool:
-        return (
-            self.bursts or self._captures is not None or self.fit.window == CAPTURE or self.sends_whole_cycles
-        )
+        has_captures = self._captures is not None or self.fit.window == CAPTURE
+        return self.bursts or has_captures or self.sends_whole_cycles
 
     @property
     def baseline_length(self) -> BaselineLength:
@@ -252,10 +254,10 @@ class Limits(ConfigTable, frozen=True):
 
 
 class Security(ConfigTable, frozen=True):
-    key: Annotated[str | None, IsPath()] = None
-    allowed: Annotated[tuple[str, ...], IsPath()] = ()
+    key: Annotated[str | None, PATH] = None
+    allowed: Annotated[tuple[str, ...], PATH] = ()
     insecure: bool = False
-    token_file: Annotated[str | None, IsPath()] = None
+    token_file: Annotated[str | None, PATH] = None
 
     def check(self) -> None:
         if bool(self.key) != bool(self.allowed):
@@ -268,7 +270,7 @@ class PluginConfig(ConfigTable, frozen=True):
     plugin: str
     name: str | None = None
     queue: _Positive = 1000
-    options: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies an empty default)
+    options: dict[str, Any] = {}
 
     @property
     def label(self) -> str:
@@ -288,23 +290,23 @@ def _check_labels(plugins: tuple[PluginConfig, ...]) -> None:
 class Config(ConfigTable, frozen=True):
     ingest: _Endpoint = INGEST
     publish: _Endpoint = PUBLISH
-    metrics: Annotated[str | None, Checked(_check_metrics), NeedsRestart()] = None
+    metrics: Annotated[str | None, lambda text: text == OFF or http_address(text)] = None
     """HOST:PORT or "off". None is the usual port, or any free one if that is taken."""
-    pages_url: Annotated[str | None, Checked(_check_pages_url), NeedsRestart()] = None
+    pages_url: Annotated[str | None, _check_pages_url] = None
     """Where people reach the HTTP port. None is the address at which it listens."""
-    state: Annotated[str | None, IsPath(unless=OFF), NeedsRestart()] = None
+    state: Annotated[str | None, PATH_OR_OFF] = None
     """A folder or "off". None is a folder of the user's that is named after `ingest`."""
-    workers: Annotated[int, Meta(ge=1, le=256), NeedsRestart()] = 1
+    workers: Annotated[int, Meta(ge=1, le=256)] = 1
     log_format: Literal["text", "json"] = "text"
     checkpoint_every: _Duration = "5s"
-    stale_after: Annotated[str | None, Checked(_check_duration)] = None
+    stale_after: _DurationOrNone = None
     """None follows each stream's own pace."""
     evict_after: _Duration = "7d"
     streams: tuple[StreamRule, ...] = ()
     limits: Limits = Limits()
     security: Security = Security()
-    sources: Annotated[tuple[PluginConfig, ...], Checked(_check_labels)] = ()
-    sinks: Annotated[tuple[SinkConfig, ...], Checked(_check_labels)] = ()
+    sources: Annotated[tuple[PluginConfig, ...], _check_labels] = ()
+    sinks: Annotated[tuple[SinkConfig, ...], _check_labels] = ()
 
     def rule_for(self, stream: str) -> StreamRule | None:
         return next((rule for rule in self.streams if fnmatchcase(stream, rule.match)), None)
@@ -317,6 +319,9 @@ class Config(ConfigTable, frozen=True):
         if url.hostname in _ALL_INTERFACES:
             return f"http://{socket.gethostname()}:{url.port}"
         return listening_at
+
+    def changes_needing_restart(self, new: "Config") -> list[str]:
+        return [key for key in _NEEDING_RESTART if getattr(self, key) != getattr(new, key)]
 
     def stale_seconds(self, rule: StreamRule) -> float | None:
         duration = rule.stale_after or self.stale_after

@@ -26,10 +26,6 @@ class Failure(msgspec.Struct, frozen=True):
     """The samples support no model, so that trying again is useless. Any other failure may pass."""
 
 
-class FitResult(msgspec.Struct):
-    failure: Failure | None = None
-
-
 def _window(options: LearningOptions, lengths: list[int]) -> int | str:
     if options.window != CAPTURE:
         return options.window or "auto"
@@ -56,12 +52,12 @@ def _run(job: FitJob) -> None:
     save_learned(folder, job.stream, streamdet.fit(recordings, **options))
 
 
-def _answer(job: FitJob) -> FitResult:
+def _answer(job: FitJob) -> Failure | None:
     try:
         _run(job)
     except (StreamdetError, OSError, ImportError) as error:
-        return FitResult(Failure(str(error), isinstance(error, FitError)))
-    return FitResult()
+        return Failure(str(error), isinstance(error, FitError))
+    return None
 
 
 if __name__ == "__main__":

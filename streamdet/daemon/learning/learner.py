@@ -1,17 +1,13 @@
 """The queue of baselines to fit. One child process takes them in turn, and ends when none is left."""
 
 import logging
-import time
-from collections import OrderedDict
 from collections.abc import Callable
-from pathlib import Path
 
 import msgspec
 
 from streamdet.daemon.children import ChildProcess
-from streamdet.daemon.config.schema import LearningOptions
 from streamdet.daemon.learning import child
-from streamdet.daemon.learning.child import Failure
+from streamdet.daemon.learning.child import Failure, FitJob
 from streamdet.daemon.logs import log
 from streamdet.daemon.loop import Loop
 
@@ -23,17 +19,15 @@ _HUNG_SECONDS = 3600.0
 class Learner:
     """`done` hears each stream's name, and the failure if there was one."""
 
-    def __init__(self, folder: Path, loop: Loop, done: Callable[[str, Failure | None], None]) -> None:
-        self._folder, self._loop, self._done = folder, loop, done
-        self._waiting: OrderedDict[str, LearningOptions] = OrderedDict()
+    def __init__(self, loop: Loop, done: Callable[[str, Failure | None], None]) -> None:
+        self._loop, self._done = loop, done
+        self._waiting: dict[str, FitJob] = {}
         self._fitting: str | None = None
         self._child: ChildProcess | None = None
-        self._deadline = 0.0
-        """When the child is ended: it has then been idle for long enough, or its fit hangs."""
 
-    def enqueue(self, stream: str, options: LearningOptions) -> None:
-        if stream != self._fitting:
-            self._waiting.setdefault(stream, options)
+    def enqueue(self, job: FitJob) -> None:
+        if job.stream != self._fitting:
+            self._waiting.setdefault(job.stream, job)
             self._start_next()
 
     def cancel(self, stream: str) -> None:
@@ -46,7 +40,7 @@ class Learner:
 
     def _start_next(self) -> None:
         while self._waiting and self._fitting is None:
-            stream, options = self._waiting.popitem(last=False)
+            job = self._waiting.pop(stream := next(iter(self._waiting)))
             log(logging.INFO, "fitting", "the baseline is complete", stream=stream)
             try:
                 self._child = self._child or ChildProcess(
@@ -56,12 +50,12 @@ class Learner:
                 self._done(stream, Failure(f"cannot start the fit: {error}"))
                 continue
             self._fitting = stream
-            self._child.send(child.FitJob(str(self._folder), stream, options))
-            self._end_child_in(_HUNG_SECONDS)
+            self._child.send(job)
+            self._loop.after(_HUNG_SECONDS, self._end_child)
 
     def _on_answer(self, body: bytearray) -> None:
-        self._end_child_in(_IDLE_SECONDS)
-        self._finish(msgspec.msgpack.decode(body, type=child.FitResult).failure)
+        self._loop.after(_IDLE_SECONDS, self._end_child)
+        self._finish(msgspec.msgpack.decode(body, type=Failure | None))
 
     def _on_end(self) -> None:
         assert self._child
@@ -69,16 +63,10 @@ class Learner:
         self.close()
         self._finish(Failure(f"the fit ended with status {process.returncode}"))
 
-    def _end_child_in(self, seconds: float) -> None:
-        self._deadline = time.monotonic() + seconds
-        self._loop.within(seconds, self._end_child_if_due)
-
-    def _end_child_if_due(self) -> None:
-        if (left := self._deadline - time.monotonic()) > 0:
-            self._loop.within(left, self._end_child_if_due)
-        else:
-            self.close()
-            self._finish(Failure(f"the fit had not ended after {_HUNG_SECONDS / 60:.0f} minutes"))
+    def _end_child(self) -> None:
+        """It has been idle for long enough, or its fit hangs."""
+        self.close()
+        self._finish(Failure(f"the fit had not ended after {_HUNG_SECONDS / 60:.0f} minutes"))
 
     def _finish(self, failure: Failure | None) -> None:
         """End the fit in hand, if there is one."""

@@ -34,7 +34,7 @@ def _put_in_force(folder: Path, book: Book, lesson: Lesson) -> Lines:
     if running_daemon(folder):
         outcome = "it did not answer, and looks for lessons by itself every second"
         with contextlib.suppress(StreamdetError):
-            serves_it = ask(folder, Request("load_lessons", lesson.stream)) == lesson.model
+            serves_it = ask(folder, Request("load_lessons", lesson.stream)).startswith(lesson.model)
             outcome = (
                 "reloaded" if serves_it else f"it does not serve the present {lesson.path}: send it SIGHUP"
             )

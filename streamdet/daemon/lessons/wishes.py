@@ -12,7 +12,7 @@ Lines = list[tuple[str, str]]
 MAX_NAME = 64
 
 
-class Wish(msgspec.Struct, frozen=True, kw_only=True):
+class Wish(msgspec.Struct, frozen=True, tag=True):
     """Either `alarms`, by their ids or the starts of those, or a span of the past of `stream`."""
 
     name: str
@@ -36,7 +36,7 @@ class Wish(msgspec.Struct, frozen=True, kw_only=True):
             raise InputError("the span ends before it begins: --until must be later than --since")
 
 
-class Draft(msgspec.Struct, frozen=True):
+class Draft(msgspec.Struct, frozen=True, tag=True):
     """It holds its windows, so that what was shown is what is learnt, however the stream goes on."""
 
     lesson: Lesson

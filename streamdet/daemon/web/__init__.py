@@ -1,1 +1,1 @@
-"""The HTTP port: `server` answers requests with what the `reporter` gathers, and with the pages of `site`."""
+"""The HTTP port. `server` answers with a `scrape`, the `status` document, or one of the `pages`."""

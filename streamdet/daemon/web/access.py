@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+import re
 import socket
 from email.message import Message
 from urllib.parse import urlsplit
@@ -36,6 +37,15 @@ def is_cross_origin(headers: Message) -> bool:
         return site != "same-origin"
     origin = headers.get("Origin")
     return origin is not None and origin.partition("://")[2] != headers.get("Host")
+
+
+def is_prometheus(headers: Message) -> bool:
+    """It may know this port by any name, as through a tunnel.
+
+    A page's script could set the first header but not the second, where browsers name deflate too.
+    """
+    encodings = set(re.findall(r"[a-z]{2,}", headers.get("Accept-Encoding", "gzip")))
+    return "X-Prometheus-Scrape-Timeout-Seconds" in headers and encodings & {"gzip", "deflate"} == {"gzip"}
 
 
 def can_subscribe(loaded: LoadedConfig, http_host: str) -> bool:

@@ -1,15 +1,12 @@
-"""The HTTP port: metrics, health, the status document, the live pages and their controls."""
+"""The HTTP port: metrics, liveness and readiness, the status document, the live pages and their controls."""
 
 import contextlib
 import errno
 import logging
-import re
 import socket
 import socketserver
 import threading
 import time
-from collections.abc import Callable
-from functools import partial
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any
@@ -19,15 +16,19 @@ import msgspec
 
 from streamdet.common.addresses import METRICS
 from streamdet.common.counters import CounterMetric
-from streamdet.daemon.config.schema import OFF, http_address
-from streamdet.daemon.control_socket import MAX_REQUEST_BYTES
+from streamdet.daemon.config.schema import http_address
+from streamdet.daemon.control_socket import MAX_REQUEST_BYTES, Request, serve_on_threads
+from streamdet.daemon.controls import Controls, Daemon
 from streamdet.daemon.logs import log
 from streamdet.daemon.metrics import TOTALS
 from streamdet.daemon.transport.access import is_loopback
-from streamdet.daemon.web.access import is_cross_origin, names_this_machine, viewer_of
-from streamdet.daemon.web.pages.layout import SCRIPT
-from streamdet.daemon.web.reporter import Reporter
-from streamdet.daemon.web.site import PAGES, Site
+from streamdet.daemon.web import accepting
+from streamdet.daemon.web.access import is_cross_origin, is_prometheus, names_this_machine, viewer_of
+from streamdet.daemon.web.pages import layout
+from streamdet.daemon.web.pages.visit import Visit
+from streamdet.daemon.web.queries import Queries
+from streamdet.daemon.web.scrape import scrape
+from streamdet.daemon.web.status import status
 from streamdet.errors import InputError, StreamdetError
 from streamdet.wire.codec import MAX_NAME
 
@@ -42,7 +43,14 @@ _CONTENT_SECURITY_POLICY = (
 )
 _MAX_CONNECTIONS = 32
 _SLOW_SECONDS = 0.1  # When all connections are taken, a client that has dawdled this long loses its own.
-_TEXT = "text/plain; charset=utf-8"
+_STUCK_SECONDS = 60
+_OK = HTTPStatus.OK
+
+
+def _is_live(daemon: Daemon) -> bool:
+    """A daemon that is starting may be restoring thousands of streams, with its loop at rest."""
+    is_stuck = time.monotonic() - daemon.loop.last_turn > _STUCK_SECONDS or daemon.pool.stalled > 0
+    return not (daemon.ready and is_stuck)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -51,59 +59,62 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         _, _, path, query, _ = urlsplit(self.path)
-        reporter, site = self.server.reporter, self.server.site
+        server, daemon = self.server, self.server.daemon
         fields = {key: value[:MAX_NAME] for key, value in parse_qsl(query)}
-        self.server.waiting_since.pop(self.request, None)
+        server.waiting_since.pop(self.request, None)
         if path in ("/healthz", "/readyz"):
-            good = reporter.healthy() if path == "/healthz" else reporter.ready()
-            self._send(
-                HTTPStatus.OK if good else HTTPStatus.SERVICE_UNAVAILABLE, b"ok\n" if good else b"no\n"
-            )
-        elif path not in (*PAGES, "/page.js", "/status", "/metrics"):
-            self._send(HTTPStatus.NOT_FOUND, b"try /, /status, /metrics, /healthz or /readyz\n")
-        elif self._is_dns_rebinding() and not (path == "/metrics" and self._is_prometheus()):
-            self._send(HTTPStatus.FORBIDDEN, b"open this as localhost or by its address\n")
+            good = _is_live(daemon) and (daemon.ready or path == "/healthz")
+            self._say(_OK if good else HTTPStatus.SERVICE_UNAVAILABLE, "ok" if good else "no")
+        elif path not in (*layout.PAGES, "/page.js", "/status", "/metrics"):
+            self._say(HTTPStatus.NOT_FOUND, "try /, /status, /metrics, /healthz or /readyz")
+        elif self._is_dns_rebinding() and not (path == "/metrics" and is_prometheus(self.headers)):
+            self._say(HTTPStatus.FORBIDDEN, "open this as localhost or by its address")
         elif path == "/metrics":
-            self._send(HTTPStatus.OK, reporter.metrics(), "text/plain; version=0.0.4; charset=utf-8")
+            self._send(_OK, scrape(daemon, server.of_scrapes), "text/plain; version=0.0.4; charset=utf-8")
         elif path == "/status":
-            self._send(HTTPStatus.OK, reporter.status(fields.get("match", "")), "application/json")
+            self._send(_OK, status(daemon, server.of_lists, fields.get("match", "")), "application/json")
         elif path == "/page.js":
-            self._send(HTTPStatus.OK, SCRIPT, "text/javascript; charset=utf-8")
+            self._send(_OK, layout.SCRIPT, "text/javascript; charset=utf-8")
         else:
-            status, page = site.page(path, fields, viewer_of(self.headers, site.loaded, self.server.host))
-            self._send(status, page, "text/html; charset=utf-8")
+            queries = server.of_lists if path == "/" else server.of_one_stream
+            viewer = viewer_of(self.headers, daemon.loaded, server.host)
+            code, page = layout.page(path, Visit(daemon, server.controls, queries, viewer, fields))
+            self._send(code, page, "text/html; charset=utf-8")
 
     do_HEAD = do_GET
 
     def do_POST(self) -> None:
-        site, length = self.server.site, self.headers.get("Content-Length", "0")
+        length = self.headers.get("Content-Length", "0")
         if not (length.isdecimal() and len(length) < 10 and int(length) <= MAX_REQUEST_BYTES):
-            self._send(HTTPStatus.BAD_REQUEST, f"a request may have {MAX_REQUEST_BYTES} bytes\n".encode())
+            self._say(HTTPStatus.BAD_REQUEST, f"a request may have {MAX_REQUEST_BYTES} bytes")
             return
         body = self.rfile.read(int(length))
         self.server.waiting_since.pop(self.request, None)
-        actions: dict[str, Callable[[bytes], str]] = {
-            "/control": site.control,
-            "/preview": site.lessons.preview,
-            "/accept": site.lessons.accept,
-            "/sign-in": lambda _: "Signed in.",
-        }
         if refusal := self._refusal_to_write():
             with _counting:
                 _REFUSED.add(TOTALS)
             log(logging.WARNING, "control_refused", refusal, address=self.client_address[0])
-            self._send(HTTPStatus.FORBIDDEN, f"Refused: {refusal}.\n".encode())
-        elif self.path not in actions:
-            self._send(HTTPStatus.NOT_FOUND, b"try /control, /preview or /accept\n")
-        else:
-            try:
-                status, text = HTTPStatus.OK, actions[self.path](body)
-            except (StreamdetError, msgspec.DecodeError) as error:
-                status, text = HTTPStatus.BAD_REQUEST, str(error)
-            self._send(status, f"{text}\n".encode())
+            self._say(HTTPStatus.FORBIDDEN, f"Refused: {refusal}.")
+            return
+        try:
+            self._say(*self._act(body))
+        except (StreamdetError, msgspec.DecodeError) as error:
+            self._say(HTTPStatus.BAD_REQUEST, str(error))
+
+    def _act(self, body: bytes) -> tuple[HTTPStatus, str]:
+        match self.path:
+            case "/control":
+                return _OK, self.server.controls.execute(msgspec.json.decode(body, type=Request), "page")
+            case "/preview":
+                return _OK, accepting.preview(self.server.daemon.folder, body)
+            case "/accept":
+                return _OK, accepting.accept(self.server.daemon.folder, body)
+            case "/sign-in":
+                return _OK, "Signed in."
+        return HTTPStatus.NOT_FOUND, "try /control, /preview or /accept"
 
     def _refusal_to_write(self) -> str | None:
-        viewer = viewer_of(self.headers, self.server.site.loaded, self.server.host)
+        viewer = viewer_of(self.headers, self.server.daemon.loaded, self.server.host)
         if not viewer.can_sign_in:
             return "this port is read-only, as security.token_file is not set"
         if is_cross_origin(self.headers) or self._is_dns_rebinding():
@@ -112,23 +123,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _is_dns_rebinding(self) -> bool:
         """Beyond loopback the port may have any name, so there only the token guards what matters."""
-        return self.server.on_loopback and not names_this_machine(self.headers)
+        return is_loopback(self.server.host) and not names_this_machine(self.headers)
 
-    def _is_prometheus(self) -> bool:
-        """It may know this port by any name, as through a tunnel.
+    def _say(self, code: HTTPStatus, line: str) -> None:
+        self._send(code, f"{line}\n".encode(), "text/plain; charset=utf-8")
 
-        A page's script could set the first header but not the second, where browsers name deflate too.
-        """
-        encodings = set(re.findall(r"[a-z]{2,}", self.headers.get("Accept-Encoding", "gzip")))
-        return (
-            "X-Prometheus-Scrape-Timeout-Seconds" in self.headers
-            and "gzip" in encodings
-            and "deflate" not in encodings
-        )
-
-    def _send(self, status: HTTPStatus, body: bytes, kind: str = _TEXT) -> None:
+    def _send(self, code: HTTPStatus, body: bytes, kind: str) -> None:
         self.server.waiting_since[self.request] = time.monotonic()
-        self.send_response(status)
+        self.send_response(code)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Content-Security-Policy", _CONTENT_SECURITY_POLICY)
@@ -147,21 +149,20 @@ class _Handler(BaseHTTPRequestHandler):
 
 class HttpServer(socketserver.ThreadingTCPServer):
     allow_reuse_address = True
-    daemon_threads = True
     request_queue_size = 1024
 
-    def __init__(self, host: str, port: int, reporter: Reporter, site: Site) -> None:
+    def __init__(self, host: str, port: int, daemon: Daemon, controls: Controls) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self.reporter, self.site, self.host, self.on_loopback = reporter, site, host, is_loopback(host)
+        self.host, self.daemon, self.controls = host, daemon, controls
+        # Each kind of viewer has its own, so that none waits for another.
+        self.of_scrapes, self.of_lists, self.of_one_stream = (Queries(daemon) for _ in range(3))
         self._slots = threading.BoundedSemaphore(_MAX_CONNECTIONS)
         self.waiting_since: dict[socket.socket, float] = {}
         """The connections whose client has yet to finish its request or take the answer."""
         super().__init__((host, port), _Handler)
         url_host = f"[{host}]" if self.address_family == socket.AF_INET6 else host
         self.url = f"http://{url_host}:{self.socket.getsockname()[1]}"
-        # The thread ends with the process, so it has no need to wake and look for a shutdown.
-        serve = partial(self.serve_forever, poll_interval=3600)
-        threading.Thread(target=serve, name="http", daemon=True).start()
+        serve_on_threads(self)
 
     def get_request(self) -> tuple[socket.socket, Any]:
         try:
@@ -194,23 +195,15 @@ class HttpServer(socketserver.ThreadingTCPServer):
             self._slots.release()
 
 
-def listen(metrics: str | None, reporter: Reporter, site: Site) -> HttpServer | None:
-    """Serve HTTP as the setting `metrics` says."""
-    if metrics == OFF:
-        return None
-    host, port = http_address(metrics or METRICS)
+def listen(metrics: str | None, daemon: Daemon, controls: Controls) -> str:
+    """Serve HTTP where the setting `metrics` says, and return the URL."""
+    host, port = http_address(address := metrics or METRICS)
     try:
-        return HttpServer(host, port, reporter, site)
+        return HttpServer(host, port, daemon, controls).url
     except OSError as error:
-        if metrics is not None or error.errno != errno.EADDRINUSE:
-            raise InputError(
-                f"metrics: cannot listen at {metrics or METRICS} ({error.strerror}): change --metrics"
-            ) from None
-    moved = HttpServer(host, 0, reporter, site)
-    log(
-        logging.WARNING,
-        "metrics_moved",
-        f"{METRICS} is in use: set --metrics for a fixed port",
-        http=moved.url,
-    )
-    return moved
+        if metrics or error.errno != errno.EADDRINUSE:
+            text = f"metrics: cannot listen at {address} ({error.strerror}): change --metrics"
+            raise InputError(text) from None
+    url = HttpServer(host, 0, daemon, controls).url
+    log(logging.WARNING, "metrics_moved", f"{METRICS} is in use: set --metrics for a fixed port", http=url)
+    return url

@@ -1,22 +1,26 @@
 """What every page has: the header, the daemon's own troubles, and the footer."""
 
 import time
-from importlib.metadata import version
+from http import HTTPStatus
 from importlib.resources import files
 from xml.etree.ElementTree import Element
 
 from streamdet.daemon.logs import PLUGIN_PROBLEMS, PROBLEMS
-from streamdet.daemon.readiness import Readiness
+from streamdet.daemon.metrics import VERSION
 from streamdet.daemon.web.access import Viewer
+from streamdet.daemon.web.pages import alarm, overview, stream
 from streamdet.daemon.web.pages.parts import moment
+from streamdet.daemon.web.pages.visit import Page, Visit
+from streamdet.daemon.web.queries import NotServingError
+from streamdet.errors import StreamdetError
 from streamdet.report.charts.markup import document, tag
 from streamdet.signals import units
 from streamdet.signals.names import counted
 from streamdet.wire.codec import MAX_NAME
 
+PAGES = {"/": overview.page, "/stream": stream.page, "/alarm": alarm.page}
 SCRIPT = files(__package__).joinpath("page.js").read_bytes()
 _STYLE = files(__package__).joinpath("page.css").read_text("utf-8")
-_VERSION = version("streamdet")
 _LAG_SECONDS = 5
 _PROBLEM_SECONDS = 900  # longer than the longest pause between two tries of a fit
 _MOST_PROBLEMS = 5
@@ -35,7 +39,10 @@ def _problem(event: str, subject: str, cause: str, viewer: Viewer) -> str:
 
 
 def _recent_problems(about: str | None, viewer: Viewer) -> list[Element]:
-    """Those of the daemon as a whole come first, so that many streams' problems cannot crowd them out."""
+    """A page that is `about` one stream leaves out those of the others.
+
+    Those of the daemon as a whole come first, so that many streams' problems cannot crowd them out.
+    """
     recent = []
     for (event, subject), (when, cause) in PROBLEMS.copy().items():
         is_of_stream = bool(subject) and event not in PLUGIN_PROBLEMS
@@ -50,40 +57,45 @@ def _recent_problems(about: str | None, viewer: Viewer) -> list[Element]:
     return shown
 
 
-def troubles(readiness: Readiness, storage_ok: bool, viewer: Viewer, about: str | None) -> list[Element]:
-    """A page that is `about` one stream leaves out the problems of the others."""
-    texts = []
-    if not storage_ok:
+def _troubles(visit: Visit) -> list[Element]:
+    daemon, texts = visit.daemon, []
+    if not daemon.checkpointer.storage_ok:
         texts.append("The state folder cannot be written. Detection goes on, but is not saved.")
-    if readiness.lag > _LAG_SECONDS:
-        texts.append(f"The daemon has been behind its senders for {units.format_seconds(readiness.lag)}.")
-    if readiness.reload_error:
-        cause = readiness.reload_error if viewer.has_token else _SEE_LOG
+    if (lag := daemon.lag()) > _LAG_SECONDS:
+        texts.append(f"The daemon has been behind its senders for {units.format_seconds(lag)}.")
+    if daemon.reload_error:
+        cause = daemon.reload_error if visit.viewer.has_token else _SEE_LOG
         texts.append(f"The last reload was refused, so the old config and models are in force: {cause}.")
-    return [tag("li", text) for text in texts] + _recent_problems(about, viewer)
+    return [tag("li", text) for text in texts] + _recent_problems(visit.about, visit.viewer)
 
 
-def not_serving() -> tuple[str, list[Element]]:
-    """The title and the parts of every page while the daemon does not know the state of its streams."""
-    title = "The daemon is starting or stopping"
-    text = "No machine is being judged, and alarms may be open. This page fills in as soon as it is ready."
-    heading = tag("div", tag("h1", title, class_="word warning"), class_="title", id="not-serving")
-    return title, [heading, tag("p", text)]
+def _content(path: str, visit: Visit) -> tuple[HTTPStatus, Page]:
+    try:
+        if not visit.daemon.ready:
+            raise NotServingError
+        return HTTPStatus.OK, PAGES[path](visit)
+    except NotServingError:
+        title = "The daemon is starting or stopping"
+        text = "No machine is being judged, and alarms may be open. This page fills in once it is ready."
+        heading = tag("div", tag("h1", title, class_="word warning"), class_="title", id="not-serving")
+        return HTTPStatus.SERVICE_UNAVAILABLE, (title, [heading, tag("p", text)])
+    except StreamdetError:
+        text = "The daemon knows of no such stream or alarm. It may have been forgotten."
+        return HTTPStatus.NOT_FOUND, ("Not found", [tag("p", text)])
 
 
-def page(
-    title: str, problems: list[Element], content: list[Element], viewer: Viewer, is_overview: bool
-) -> bytes:
+def page(path: str, visit: Visit) -> tuple[HTTPStatus, bytes]:
+    status, (title, content) = _content(path, visit)
     label = "Filter streams"
     search = tag("input", id="match", type="search", maxlength=MAX_NAME, placeholder=label, aria_label=label)
     header = tag("header", tag("a", "streamdet", href=".", class_="home"))
-    header.append(search if is_overview else tag("a", "All streams", href="."))
+    header.append(search if path == "/" else tag("a", "All streams", href="."))
     links = tag("a", "metrics", href="metrics"), " · ", tag("a", "status", href="status")
     printed = tag("span", "As of ", moment(time.time()), " · ", class_="printed")
-    footer = tag("footer", printed, f"Version {_VERSION} · ", *links)
-    if viewer.has_token:
+    footer = tag("footer", printed, f"Version {VERSION} · ", *links)
+    if visit.viewer.has_token:
         footer.append(tag("button", "Sign out", id="sign-out", type="button"))
-    trouble = [tag("ul", *problems, id="trouble")] if problems else []
+    trouble = [tag("ul", *problems, id="trouble")] if (problems := _troubles(visit)) else []
     body = tag(
         "body",
         header,
@@ -93,4 +105,4 @@ def page(
         tag("p", id="answer", aria_live="polite"),
     )
     head = tag("link", rel="icon", href="data:,"), tag("script", src="page.js", defer="")
-    return document(f"{title} · streamdet", body, _STYLE, *head)
+    return status, document(f"{title} · streamdet", body, _STYLE, *head)

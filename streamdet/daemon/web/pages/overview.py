@@ -1,23 +1,27 @@
 """The first page: which machines need attention."""
 
+import math
 from collections import Counter
+from functools import partial
+from urllib.parse import urlencode
 from xml.etree.ElementTree import Element
 
 from streamdet.common.decisions import SEVERITIES
-from streamdet.daemon.storage.records import Action
-from streamdet.daemon.web.listing import PAGE_STREAMS, Listing
 from streamdet.daemon.web.pages import parts
-from streamdet.daemon.web.pages.forecast import CAUTION, forecast
 from streamdet.daemon.web.pages.parts import Machine
+from streamdet.daemon.web.pages.visit import Page, Visit
+from streamdet.daemon.web.queries import matches
 from streamdet.daemon.workers.status import BLIND_STATES, Brief
+from streamdet.engine.alarm_rule import DANGER
 from streamdet.report.charts.markup import tag
 from streamdet.signals.names import counted
-from streamdet.wire.events import AlarmEvent
+from streamdet.wire.events import AlarmEvent, urgency
 
+PAGE_STREAMS = 60
 _CARD_POINTS = 120
-_MARKS = {each: each for each in reversed(SEVERITIES)} | {
-    state: word for state, (word, _) in parts.STATES.items()
-}
+_NO_STREAMS = "Streams appear here as their samples arrive. Try: streamdet send FILE"
+_MARKS: dict[str, str] = {each: each for each in reversed(SEVERITIES)}
+_MARKS |= {state: word for state, (word, _) in parts.STATES.items()}
 
 
 def _headline(briefs: list[Brief], marks: Counter[str]) -> tuple[str, str]:
@@ -32,37 +36,38 @@ def _headline(briefs: list[Brief], marks: Counter[str]) -> tuple[str, str]:
     return "No open alarms", "good" if marks["H0"] == len(briefs) else "plain"
 
 
-def _state_choices(total: int, marks: Counter[str], listing: Listing) -> Element:
-    texts = {"": counted(total, "stream")} | {
-        mark: f"{marks[mark]:,} {word}"
-        for mark, word in _MARKS.items()
-        if marks[mark] or mark == listing.state
-    }
+def _address(visit: Visit, **changes: object) -> str:
+    """That of this page with these changes, and by default of its first page."""
+    query = {key: visit.query.get(key) for key in ("match", "state", "sort")} | changes
+    return f"./?{urlencode({key: value for key, value in query.items() if value and value != 1})}"
+
+
+def _state_choices(visit: Visit, total: int, marks: Counter[str]) -> Element:
+    chosen, texts = visit.query.get("state", ""), {"": counted(total, "stream")}
+    texts |= {mark: f"{marks[mark]:,} {_MARKS[mark]}" for mark in _MARKS if marks[mark] or mark == chosen}
     links = (
-        parts.choice(text, listing.address(state=mark), mark == listing.state, id=f"state-{mark}")
+        parts.choice(text, _address(visit, state=mark), mark == chosen, id=f"state-{mark}")
         for mark, text in texts.items()
     )
     return tag("nav", *links, aria_label="Streams by state", id="states")
 
 
-def _order_choices(listing: Listing) -> Element:
-    links = (
-        parts.choice(text, listing.address(sort=sort), sort == listing.sort)
-        for sort, text in {"": "Worst first", "outlook": "Soonest danger first"}.items()
-    )
-    caution = tag("span", CAUTION if listing.sort == "outlook" else "", class_="faint")
+def _order_choices(visit: Visit) -> Element:
+    chosen, texts = visit.query.get("sort", ""), {"": "Worst first", "outlook": "Soonest danger first"}
+    links = (parts.choice(text, _address(visit, sort=sort), sort == chosen) for sort, text in texts.items())
+    caution = tag("span", parts.CAUTION if chosen == "outlook" else "", class_="faint")
     return tag("nav", *links, caution, aria_label="Order", id="order")
 
 
-def _paging(listing: Listing, found: int, place: str) -> list[Element]:
+def _paging(visit: Visit, number: int, found: int, place: str) -> list[Element]:
     if found <= PAGE_STREAMS:
         return []
-    page, last = listing.page, min(found, listing.page * PAGE_STREAMS)
-    shown = [tag("span", f"Streams {(page - 1) * PAGE_STREAMS + 1:,} to {last:,} of {found:,}")]
-    if page > 1:
-        shown.append(tag("a", "Previous page", href=listing.address(page - 1), class_="previous"))
+    last = min(found, number * PAGE_STREAMS)
+    shown = [tag("span", f"Streams {(number - 1) * PAGE_STREAMS + 1:,} to {last:,} of {found:,}")]
+    if number > 1:
+        shown.append(tag("a", "Previous page", href=_address(visit, page=number - 1), class_="previous"))
     if last < found:
-        shown.append(tag("a", "Next page", href=listing.address(page + 1), class_="next"))
+        shown.append(tag("a", "Next page", href=_address(visit, page=number + 1), class_="next"))
     return [tag("nav", *shown, aria_label=f"Pages, {place} the streams", id=f"pages-{place}")]
 
 
@@ -70,14 +75,13 @@ def _card(machine: Machine, events: list[AlarmEvent]) -> Element:
     name = machine.status.stream
     start = machine.trend["start"][-_CARD_POINTS:].min(initial=machine.now)
     start = min(start, machine.status.outlook.since) if machine.status.outlook else start
+    heading = tag("h3", parts.stream_link(name))
     action = "Details, acknowledge or silence" if machine.alarms else "Details"
     return tag(
         "article",
-        tag(
-            "div", tag("h3", parts.stream_link(name)), *parts.badges(machine, *machine.verdict), class_="top"
-        ),
+        tag("div", heading, *parts.badges(machine, *machine.verdict), class_="top"),
         parts.condition(machine),
-        *forecast(machine),
+        *parts.forecast(machine),
         parts.trend(machine, [event for event in events if event.stream == name], start, machine.trend_end),
         *(parts.open_alarm(alarm, machine, most_causes=2) for alarm in machine.alarms),
         *parts.silence_note(machine),
@@ -88,31 +92,44 @@ def _card(machine: Machine, events: list[AlarmEvent]) -> Element:
     )
 
 
-def content(
-    briefs: list[Brief],
-    listing: Listing,
-    found: int,
-    machines: list[Machine],
-    entries: list[AlarmEvent | Action],
-) -> tuple[str, list[Element]]:
-    """The page's title and its parts. The filters have `found` so many streams, and `machines` are shown."""
+def _need(visit: Visit, brief: Brief) -> tuple[int, int, str]:
+    """A machine that has been silenced is being seen to, so those in trouble unattended go before it."""
+    is_silenced = visit.daemon.alarms.of(brief.stream).silence is not None
+    group = 1 if is_silenced else 0 if brief.alarms or brief.state in BLIND_STATES else 2
+    return group, urgency(brief.state, brief.alarms), brief.stream
+
+
+def _time_of_danger(visit: Visit, brief: Brief) -> float:
+    """A machine that is there already has no outlook, and its alarm says `danger` only a little later."""
+    last = visit.daemon.trends.points(brief.stream)["mean"][-1:] if brief.state == "H1" else ()
+    if "danger" in brief.marks or any(health >= DANGER for health in last):
+        return -math.inf
+    return found.earliest if (found := visit.queries.outlook(brief)) else math.inf
+
+
+def page(visit: Visit) -> Page:
+    match, state, asked = (visit.query.get(key, "") for key in ("match", "state", "page"))
+    briefs = visit.queries.survey()
+    found = [each for each in briefs if matches(each.stream, match) and (not state or state in each.marks)]
+    found.sort(key=partial(_need, visit))
+    if visit.query.get("sort") == "outlook":
+        found.sort(key=partial(_time_of_danger, visit))
+    # Past the end, as when streams have left the list, the last page is shown.
+    number = max(1, min(int(asked) if asked.isdecimal() else 1, math.ceil(len(found) / PAGE_STREAMS)))
+    machines = visit.machines([each.stream for each in found[(number - 1) * PAGE_STREAMS :][:PAGE_STREAMS]])
+
     marks = Counter(mark for brief in briefs for mark in brief.marks)
     headline, tone = _headline(briefs, marks)
-    entries = [entry for entry in entries if listing.matches(entry.stream)]
+    entries = [entry for entry in visit.recent() if matches(entry.stream, match)]
     events = [entry for entry in entries if isinstance(entry, AlarmEvent)]
-    remark = (
-        "No stream matches."
-        if briefs
-        else "Streams appear here as their samples arrive. Try: streamdet send FILE"
-    )
     heading = tag("h1", headline, role="status", class_=f"word {tone}")
     return headline, [
-        tag("div", heading, _state_choices(len(briefs), marks, listing), class_="title"),
-        *([_order_choices(listing)] if len(briefs) > 1 else []),
-        *_paging(listing, found, "above"),
+        tag("div", heading, _state_choices(visit, len(briefs), marks), class_="title"),
+        *([_order_choices(visit)] if len(briefs) > 1 else []),
+        *_paging(visit, number, len(found), "above"),
         tag("div", *(_card(machine, events) for machine in machines), id="streams"),
-        parts.trend_key() if machines else tag("p", remark, class_="faint"),
-        *_paging(listing, found, "below"),
+        parts.trend_key() if machines else parts.faint("No stream matches." if briefs else _NO_STREAMS),
+        *_paging(visit, number, len(found), "below"),
         tag("h2", "Recent events"),
         parts.journal(entries),
     ]

@@ -10,6 +10,7 @@ import numpy as np
 from streamdet.common.decisions import DECISIONS, SEVERITIES, UNFAMILIAR
 from streamdet.daemon.storage.records import Action, StreamControls
 from streamdet.daemon.workers.status import BLIND_STATES, StreamStatus
+from streamdet.engine.alarm_rule import DANGER
 from streamdet.report import wording
 from streamdet.report.charts.health import alarm_bars, trend_shapes, velocity_shapes
 from streamdet.report.charts.markup import Content, table, tag
@@ -27,6 +28,9 @@ STATES = {
     "learning": ("learning", "plain"),
     "waiting": ("waiting", "plain"),
 }
+CAUTION = "A machine without a forecast can still fail soon."
+_PERIODS = {"a minute": "1min", "an hour": "1h", "a day": "1d", "a month": "30d"}
+_LEAST_RISE = 0.02  # in the period that is named
 _LEAST_SPAN_SECONDS = 20
 _MOST_ROWS = 50
 _LAST_DATE = 2.5e11
@@ -40,7 +44,6 @@ class Machine(msgspec.Struct, frozen=True):
     trend: Points
     velocities: Points
     now: float
-    has_earlier_model: bool
     stands_out: str
     """How its baseline differs from those of its rule, if it does."""
 
@@ -77,15 +80,18 @@ def alarm_link(alarm_id: str, text: str) -> Element:
 
 def moment(time: float, style: str = "full") -> Element:
     """The script puts this into the viewer's time zone. Its `style` is "full", "minute", "clock" or "day"."""
-    return tag(
-        "time", f"{units.format_time(min(time, _LAST_DATE))} UTC", data_unix=int(time), data_style=style
-    )
+    text = f"{units.format_time(min(time, _LAST_DATE))} UTC"
+    return tag("time", text, data_unix=int(time), data_style=style)
 
 
 def duration(seconds: float) -> str:
     """To the nearest whole unit, so that the text seldom changes under a reader's selection."""
     size = next((size for size in (86400, 3600, 60) if seconds >= 2 * size), 1)
     return units.format_seconds(max(0, round(seconds / size)) * size)
+
+
+def faint(*content: Content) -> Element:
+    return tag("p", *content, class_="faint")
 
 
 def badge(word: str, tone: str) -> Element:
@@ -119,11 +125,9 @@ def _condition(machine: Machine) -> str:
     if status.state == "invalid":
         what = "Not being judged" if status.reason == UNFAMILIAR else "Bad data"
         return f"{what}: {wording.explain(status.reason)}."
-    health = (
-        ""
-        if status.health is None
-        else f"Health figure {units.format_number(status.health, 2)}; up to 1 is normal."
-    )
+    health = ""
+    if status.health is not None:
+        health = f"Health figure {units.format_number(status.health, 2)}; up to 1 is normal."
     if status.velocities:
         channel = max(status.velocities, key=status.velocities.__getitem__)
         health += f" Velocity {units.format_number(status.velocities[channel], 2)} mm/s on {channel}."
@@ -135,6 +139,36 @@ def _condition(machine: Machine) -> str:
 def condition(machine: Machine) -> Element:
     kind = "condition blind" if machine.status.state in BLIND_STATES else "condition"
     return tag("p", _condition(machine), class_=kind)
+
+
+def _rate(rise: float) -> str:
+    """
+    >>> _rate(0.05 / 86400), _rate(0.123 / 60), _rate(0.001 / 86400)
+    ('0.05 a day', '0.12 a minute', '0.03 a month')
+    """
+    amounts = {words: rise * units.seconds(period) for words, period in _PERIODS.items()}
+    words = next((words for words, amount in amounts.items() if amount >= _LEAST_RISE), "a month")
+    return f"{amounts[words]:.2g} {words}"
+
+
+def forecast(machine: Machine) -> list[Element]:
+    if (found := machine.status.outlook) is None:
+        return []
+    width = found.latest - found.earliest
+    style = "day" if width > 3 * 86400 else "minute" if width > 300 else "full"
+    dates = moment(found.earliest, style), " and ", moment(found.latest, style)
+    soonest, latest = (duration(time - machine.trend_end) for time in (found.earliest, found.latest))
+    rising = tag("b", f"Rising by {_rate(found.rise)}.")
+    words = rising, " If that goes on, it reaches danger between ", *dates, f" (in {soonest} to {latest})."
+    return [tag("p", *words, class_="outlook")]
+
+
+def forecast_or_caution(machine: Machine) -> list[Element]:
+    """Beside an alarm, saying nothing would read as having time."""
+    status = machine.status
+    if status.outlook or not (status.state == "H1" and status.alarms and (status.health or 0) < DANGER):
+        return forecast(machine)
+    return [faint(f"Its trend does not bear a forecast out. {CAUTION}")]
 
 
 def _noted(action: Action, *text: Content) -> Element:
@@ -190,7 +224,7 @@ def trend(machine: Machine, events: Sequence[AlarmEvent], start: float, stop: fl
     if not len(machine.trend):
         has_judged = any(machine.status.decisions.values())
         text = "It has no trend or forecast, as it is past limits.trend_streams."
-        return tag("p", text if has_judged else "", class_="faint")
+        return faint(text if has_judged else "")
     start = min(start, stop - _LEAST_SPAN_SECONDS)
     # An alarm that is neither open nor seen to clear has lost its end from these events.
     ends = {alarm.id: machine.now for alarm in machine.alarms}
@@ -201,14 +235,8 @@ def trend(machine: Machine, events: Sequence[AlarmEvent], start: float, stop: fl
         if event.state == "raised"
     ]
     shapes, levels = trend_shapes(machine.trend, start, stop)
-    return tag(
-        "figure",
-        plot("The health figure over time", [*shapes, *alarm_bars(spans, stop - start)], levels),
-        _ticks(start, stop),
-        class_="trend",
-        data_start=start,
-        data_stop=stop,
-    )
+    picture = plot("The health figure over time", [*shapes, *alarm_bars(spans, stop - start)], levels)
+    return tag("figure", picture, _ticks(start, stop), class_="trend", data_start=start, data_stop=stop)
 
 
 def trend_key() -> Element:
@@ -220,9 +248,7 @@ def _row(entry: AlarmEvent | Action) -> list[Content]:
     if isinstance(entry, Action):
         what, about, alarm_id = tag("span", entry.summary), entry.note, entry.alarm
     else:
-        aside = (
-            " (silenced)" if entry.silenced else " (sent on after the silence)" if entry.after_silence else ""
-        )
+        aside = " (silenced)" if entry.silenced else " (sent on after the silence)" * entry.after_silence
         tone = entry.severity if entry.state == "raised" else "plain"
         severity = f": {entry.severity}" if entry.state == "raised" else ""
         what = tag("span", wording.step(entry) + severity + aside, class_=f"word {tone}")
@@ -235,7 +261,7 @@ def journal(entries: Iterable[AlarmEvent | Action]) -> Element:
     """Alarms and what operators did, the newest first."""
     newest = sorted(entries, key=lambda entry: entry.time)[::-1][:_MOST_ROWS]
     if not newest:
-        return tag("p", "None.", class_="faint")
+        return faint("None.")
     made = table(["Time", "Stream", "Event", "About", "Alarm"], map(_row, newest), "events")
     for row, entry in zip(made.iterfind("table/tbody/tr"), newest, strict=True):
         # With an id of its own, a row stays in place as newer ones come, and so does a selection in it.
