@@ -2,14 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from streamdet.cli._connecting import ConfigFile, Ingest, StateFolder
-
-if TYPE_CHECKING:
-    from streamdet.daemon.lessons.wishes import Draft
+from streamdet.cli._terminal import print_table, show
+from streamdet.errors import InputError
 
 
 def _span(metavar: str, text: str) -> Any:
@@ -19,9 +18,7 @@ def _span(metavar: str, text: str) -> Any:
 def command(
     alarms: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="ALARM", help="The ids of one stream's alarms, or their starts, from `events`."
-        ),
+        typer.Argument(metavar="ALARM", help="Ids of one stream's alarms, or their starts, from `events`."),
     ] = None,
     normal: Annotated[
         str | None, typer.Option(metavar="NAME", help="The machine was healthy, in a mode to be called this.")
@@ -33,9 +30,7 @@ def command(
     since: Annotated[
         str | None, _span("TIME", "A local date such as '2027-01-31 14:00', or how long ago, such as 2d.")
     ] = None,
-    until: Annotated[
-        str | None, _span("TIME", "The same for the span's end, which is otherwise now.")
-    ] = None,
+    until: Annotated[str | None, _span("TIME", "The same for its end, which is otherwise now.")] = None,
     for_all: Annotated[
         bool, typer.Option("--all", help="Teach every stream that shares the model, and not this one alone.")
     ] = False,
@@ -60,9 +55,7 @@ def command(
 
     It first shows what the lesson would do. Lessons are kept in the daemon's state folder.
     """
-    from streamdet.cli._terminal import print_table
     from streamdet.daemon.storage.folder import find_state
-    from streamdet.errors import InputError
     from streamdet.signals import units
 
     wishes = [option is not None for option in (normal, fault, export, undo)]
@@ -99,16 +92,14 @@ def command(
     print_table([*draft.lines, *[("warning", draft.warning)] * bool(draft.warning)])
     if not preview:
         if not yes:
-            _confirm(draft)
+            _confirm(bool(draft.warning))
         print_table(steps.take(folder, draft, "command"))
 
 
-def _confirm(draft: "Draft") -> None:
+def _confirm(is_grave: bool) -> None:
     """A person at a terminal is always asked. A program is asked only about a warning or a danger."""
-    from streamdet.errors import InputError
-
     questions = ["Take this lesson?"] * (sys.stdin.isatty() and sys.stdout.isatty())
-    for question in questions + ["Was the machine really healthy?"] * bool(draft.warning):
+    for question in questions + ["Was the machine really healthy?"] * is_grave:
         print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
         if (answer := sys.stdin.readline()).strip().lower() not in ("y", "yes"):
             print(file=sys.stderr, end="" if answer.endswith("\n") else "\n")
@@ -116,7 +107,6 @@ def _confirm(draft: "Draft") -> None:
 
 
 def _list(folder: Path, stream: str) -> None:
-    from streamdet.cli._terminal import print_table, show
     from streamdet.daemon.storage.lessons import read_index
 
     lessons = [each for each in read_index(folder).lessons if each.for_all or stream in ("", each.stream)]

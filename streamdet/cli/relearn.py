@@ -23,13 +23,5 @@ def command(
     ingest: Ingest = None,
 ) -> None:
     """Have a stream under a `learn` rule take its next samples as normal, as after a repair."""
-    control(
-        state,
-        config,
-        ingest,
-        action="relearn",
-        target=stream,
-        after_silence=after_silence,
-        undo=undo,
-        note=note,
-    )
+    request = {"target": stream, "after_silence": after_silence, "undo": undo, "note": note}
+    control(state, config, ingest, action="relearn", **request)

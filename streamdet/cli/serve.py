@@ -5,53 +5,34 @@ import signal
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from streamdet.common.addresses import INGEST, METRICS, PUBLISH
 
+_STATE = "~/.local/state/streamdet/port-5555"
+
+
+def _option(metavar: str, text: str, default: str | bool = False) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=default)
+
 
 def command(
     model: Annotated[
-        Path | None,
-        typer.Argument(
-            help="The model for every stream that no rule of the config matches.", show_default=False
-        ),
+        Path | None, typer.Argument(help="The model for every stream that no rule of the config matches.")
     ] = None,
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Settings in TOML. The other options override them.")
-    ] = None,
-    ingest: Annotated[
-        str | None,
-        typer.Option(metavar="ENDPOINT", help="Where senders connect.", show_default=INGEST),
-    ] = None,
-    publish: Annotated[
-        str | None,
-        typer.Option(metavar="ENDPOINT", help="Where subscribers connect.", show_default=PUBLISH),
-    ] = None,
+    config: Annotated[Path | None, _option("FILE", "Settings in TOML, which other options override.")] = None,
+    ingest: Annotated[str | None, _option("ENDPOINT", "Where senders connect.", INGEST)] = None,
+    publish: Annotated[str | None, _option("ENDPOINT", "Where subscribers connect.", PUBLISH)] = None,
     metrics: Annotated[
-        str | None,
-        typer.Option(
-            metavar="HOST:PORT",
-            help="HTTP for /metrics and the live page, or 'off'.",
-            show_default=METRICS,
-        ),
+        str | None, _option("HOST:PORT", "HTTP for /metrics and the live page, or 'off'.", METRICS)
     ] = None,
     state: Annotated[
-        str | None,
-        typer.Option(
-            metavar="DIR",
-            help="The folder for checkpoints and the alarm journal, or 'off'.",
-            show_default="~/.local/state/streamdet/port-5555",
-        ),
+        str | None, _option("DIR", "The folder for checkpoints and the alarm journal, or 'off'.", _STATE)
     ] = None,
-    workers: Annotated[
-        int | None, typer.Option(metavar="N", help="Processes to spread streams over.", show_default="1")
-    ] = None,
-    log_format: Annotated[
-        str | None, typer.Option(metavar="text|json", help="The form of log lines.", show_default="text")
-    ] = None,
+    workers: Annotated[int | None, _option("N", "Processes to spread streams over.", "1")] = None,
+    log_format: Annotated[str | None, _option("text|json", "The form of log lines.", "text")] = None,
     insecure: Annotated[
         bool, typer.Option("--insecure", help="Allow endpoints beyond this machine without keys.")
     ] = False,
@@ -74,17 +55,9 @@ def command(
     from streamdet.daemon.loading import describe, load_config
     from streamdet.daemon.server import serve
 
+    endpoints = {"ingest": ingest, "publish": publish, "metrics": metrics}
     read_settings = partial(
-        read_config,
-        config,
-        model,
-        insecure,
-        ingest=ingest,
-        publish=publish,
-        metrics=metrics,
-        state=state,
-        workers=workers,
-        log_format=log_format,
+        read_config, config, model, insecure, **endpoints, state=state, workers=workers, log_format=log_format
     )
     if check:
         print(describe(load_config(read_settings())))

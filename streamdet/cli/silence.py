@@ -6,6 +6,7 @@ import typer
 
 from streamdet.cli._connecting import ConfigFile, Ingest, StateFolder
 from streamdet.cli._controls import Note, Stream, control
+from streamdet.errors import InputError
 
 
 def command(
@@ -21,8 +22,6 @@ def command(
 
     They are still journalled. One that is open when the silence ends is sent on then.
     """
-    from streamdet.errors import InputError
-
     if bool(duration) == undo:
         raise InputError("give either --for with a duration, such as 2h, or --undo")
     control(state, config, ingest, action="silence", target=stream, duration=duration, undo=undo, note=note)

@@ -1,7 +1,7 @@
 """The alarm journal and its clips, for other programs to read whether or not a daemon is running."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
@@ -20,6 +20,9 @@ from streamdet.streams.clips import clip_key
 from streamdet.wire.events import AlarmEvent
 
 _EVENTS_AT_ONCE = 500
+_IS_LATEST_OF_OPEN_ALARM = (
+    "NOT EXISTS (SELECT 1 FROM journal WHERE id = this.id AND (state = 'cleared' OR number > this.number))"
+)
 
 
 class Clip(msgspec.Struct, frozen=True):
@@ -52,34 +55,39 @@ class Clip(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(self, samples=with_times(self.samples, self.times))
 
 
-def _alarm(text: object, folder: Path) -> AlarmEvent:
-    if (alarm := parse_row(text, AlarmEvent)) is None:
-        raise StorageError(f"an event in {folder / FILE} is damaged: read the later ones with --since")
-    return alarm
+def _rows(
+    folder: Path, kind: type, condition: str, value: object, newest_first: bool = True
+) -> Iterator[tuple[object, object]]:
+    """The stream and the JSON of each event or action that meets `condition`, which takes `value`."""
+    source = "action FROM actions" if kind is Action else "event FROM journal AS this"
+    beyond, order, number = ("<", "DESC", math.inf) if newest_first else (">", "ASC", -math.inf)
+    query = f"SELECT number, stream, {source} WHERE number {beyond} ? AND {condition} ORDER BY number {order}"
+    with read_only(folder) as database:
+        if kind is Action and format_of(database) == 1:
+            return
+        # A query for each batch, so that a slow reader holds no transaction open against the daemon.
+        while rows := database.execute(f"{query} LIMIT {_EVENTS_AT_ONCE}", [number, value]).fetchall():
+            number = rows[-1][0]
+            yield from ((stream, text) for _, stream, text in rows)
 
 
-def _fits(stream: object, match: str) -> bool:
-    return stream == match or fnmatchcase(str(stream), match)
+def _parsed[Entry](
+    folder: Path, kind: type[Entry], rows: Iterable[tuple[object, object]], match: str = "*"
+) -> Iterator[Entry]:
+    for stream, text in rows:
+        if stream == match or fnmatchcase(str(stream), match):
+            if (entry := parse_row(text, kind)) is None:
+                what = "an action" if kind is Action else "an event"
+                raise StorageError(f"{what} in {folder / FILE} is damaged: read the later ones with --since")
+            yield entry
 
 
 def iter_events(
     folder: Path, match: str = "*", since: float = 0, only_open: bool = False, newest_first: bool = False
 ) -> Iterator[AlarmEvent]:
     """The journal's events for the streams that fit `match`, from Unix time `since` on."""
-    beyond, order, number = ("<", "DESC", math.inf) if newest_first else (">", "ASC", -math.inf)
-    query = f"SELECT number, stream, event FROM journal AS this WHERE number {beyond} ? AND time >= ?"
-    if only_open:
-        # Of an alarm that has got worse, only the latest event.
-        query += (
-            " AND NOT EXISTS (SELECT 1 FROM journal WHERE id = this.id"
-            " AND (state = 'cleared' OR number > this.number))"
-        )
-    query += f" ORDER BY number {order} LIMIT {_EVENTS_AT_ONCE}"
-    with read_only(folder) as database:
-        # A query for each batch, so that a slow reader holds no transaction open against the daemon.
-        while rows := database.execute(query, [number, since]).fetchall():
-            number = rows[-1][0]
-            yield from (_alarm(text, folder) for _, stream, text in rows if _fits(stream, match))
+    condition = f"time >= ? AND {_IS_LATEST_OF_OPEN_ALARM}" if only_open else "time >= ?"
+    return _parsed(folder, AlarmEvent, _rows(folder, AlarmEvent, condition, since, newest_first), match)
 
 
 def read_events(
@@ -91,28 +99,13 @@ def read_events(
 
 def read_actions(folder: Path, match: str = "*", since: float = 0, last: int | None = None) -> list[Action]:
     """What operators did, chosen as by `read_events`."""
-    with read_only(folder) as database:
-        if format_of(database) == 1:
-            return []
-        query = "SELECT stream, action FROM actions WHERE time >= ? ORDER BY number DESC"
-        texts = (text for stream, text in database.execute(query, [since]) if _fits(stream, match))
-        actions = [parse_row(text, Action) for text in islice(texts, last)]
-    if None in actions:
-        raise StorageError(f"an action in {folder / FILE} is damaged: read the later ones with --since")
-    return list(filter(None, reversed(actions)))
+    return list(islice(_parsed(folder, Action, _rows(folder, Action, "time >= ?", since), match), last))[::-1]
 
 
-def read_history(folder: Path, stream: str, last: int) -> list[AlarmEvent | Action]:
-    """One stream's `last` alarm events, and as many actions. Damaged rows are passed over."""
-    with read_only(folder) as database:
-        latest = "WHERE stream = ? ORDER BY number DESC LIMIT ?"
-        events = database.execute(f"SELECT event FROM journal {latest}", [stream, last]).fetchall()
-        actions = database.execute(f"SELECT action FROM actions {latest}", [stream, last]).fetchall()
-    entries = (
-        [parse_row(text, AlarmEvent) for (text,) in events],
-        [parse_row(text, Action) for (text,) in actions],
-    )
-    return [entry for some in entries for entry in reversed(some) if entry]
+def read_latest[Entry](folder: Path, kind: type[Entry], stream: str, last: int) -> list[Entry]:
+    """One stream's `last` events or actions, oldest first. Damaged rows are passed over."""
+    rows = islice(_rows(folder, kind, "stream = ?", stream), last)
+    return [entry for _, text in rows if (entry := parse_row(text, kind))][::-1]
 
 
 def read_alarm(folder: Path, alarm_id: str) -> list[AlarmEvent]:
@@ -124,22 +117,19 @@ def read_alarm(folder: Path, alarm_id: str) -> list[AlarmEvent]:
         if len(ids) != 1:
             cause = "more than one alarm has an id that begins with" if ids else "no alarm has the id"
             raise InputError(f"{cause} {alarm_id!r} in {folder}: `streamdet events` lists them")
-        rows = database.execute("SELECT event FROM journal WHERE id = ? ORDER BY number", ids[0])
-        return [_alarm(text, folder) for (text,) in rows]
+        rows = database.execute("SELECT stream, event FROM journal WHERE id = ? ORDER BY number", ids[0])
+        return list(_parsed(folder, AlarmEvent, rows))
 
 
 def load_clip(folder: Path, alarm_id: str) -> Clip:
     """The clip of the alarm whose id is, or alone begins with, `alarm_id`."""
     alarm = read_alarm(folder, alarm_id)[0]
-    return _load(folder, alarm, alarm.id)
+    return load_clip_at(folder, alarm, alarm.id)
 
 
-def load_clip_at(folder: Path, alarm: AlarmEvent) -> Clip:
+def load_clip_at(folder: Path, alarm: AlarmEvent, key: str = "") -> Clip:
     """The signal behind this event: the alarm's clip, or the windows at which it got worse."""
-    return _load(folder, alarm, clip_key(alarm))
-
-
-def _load(folder: Path, alarm: AlarmEvent, key: str) -> Clip:
+    key = key or clip_key(alarm)
     with read_only(folder) as database:
         row = database.execute("SELECT record FROM clips WHERE id = ?", [key]).fetchone()
     if row is None:

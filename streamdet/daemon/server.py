@@ -334,7 +334,9 @@ class Server:
             self.ready = False
             self._run_until(lambda: pool.idle, _DECIDING_SECONDS)
             if left := pool.abandon():
-                text = f"{left:,} messages were read but not processed: only resending recovers them"
+                text = (
+                    f"{left:,} messages were read but not processed: only a sender that resends recovers them"
+                )
                 log_always(logging.WARNING, "abandoned", text)
             self.checkpointer.add(Changes(delivered=plugins.newly_delivered()))
             pool.broadcast(FindStale(*clocks()), lambda _: self._store_what_is_due(stopping=True))

@@ -15,10 +15,11 @@ from streamdet.client.simulation import pump
 from streamdet.daemon.control_socket import Request, ask
 from streamdet.daemon.journal import read_actions, read_events
 from streamdet.daemon.lessons.examples import abnormal_stretches
+from streamdet.daemon.lessons.past import episodes
 from streamdet.daemon.storage.lessons import index_path, read_index
 from streamdet.errors import FitError, InputError
 from streamdet.recordings import read
-from tests.client.commands import pump_file, pump_model
+from tests.client.commands import ROOT, pump_file, pump_model
 from tests.daemon.forking import Forked
 from tests.daemon.harness import PATIENCE, Daemon, wait_for
 from tests.machine import RATE, run
@@ -298,3 +299,9 @@ def test_other_kinds_of_model_learn_a_mode(tmp_path, options, severity):
         accept(daemon, alarm.id, "--normal", "loaded", "--yes")
         assert not any(each.is_new for each in send(daemon, "a", pump(4000, 403, imbalance=severity)))
         assert not read_events(daemon.state, only_open=True)
+
+
+def test_the_past_is_read_from_a_folder_of_the_first_release_that_no_daemon_has_upgraded(tmp_path):
+    state = shutil.copytree(ROOT / "tests" / "stored" / "0.1.0" / "state", tmp_path / "state")
+    alarm = next(each for each in read_events(state) if each.kind == "change")
+    assert alarm.id in [each.shown.id for each in episodes(state, alarm.stream)]

@@ -218,7 +218,9 @@ class ModelRegistry:
         self.require_learning(stream)
         path, earlier = files.learned_path(self._folder, stream), files.earlier_path(self._folder, stream)
         if not earlier.exists():
-            raise InputError(f"{stream} has no earlier model: `streamdet relearn` keeps the one it replaces")
+            raise InputError(
+                f"{stream} has no earlier model: `streamdet relearn` keeps the one that it replaces"
+            )
         model = replace(read_model(earlier), path=str(path))
         self.learner.cancel(stream)
         self._failures.pop(stream, None)

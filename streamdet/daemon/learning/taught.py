@@ -40,7 +40,7 @@ class TaughtModels:
         return True
 
     def load(self, fingerprints: set[str]) -> None:
-        """Those that were taught from these models."""
+        """Load the taught models that were made from the models with these fingerprints."""
         files, contents = dict[str, dict[str, str]](), {}
         for fingerprint in fingerprints & self.index.models.keys():
             assert self._folder

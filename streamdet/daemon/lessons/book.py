@@ -4,7 +4,7 @@ import contextlib
 import os
 import secrets
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -13,18 +13,9 @@ from msgspec.structs import replace
 from streamdet.common.files import write_atomically
 from streamdet.daemon.lessons.examples import examples_of
 from streamdet.daemon.locks import lock
+from streamdet.daemon.storage import lessons as stored
 from streamdet.daemon.storage.database import RECENT_ALARMS
-from streamdet.daemon.storage.lessons import (
-    ALL_STREAMS,
-    INDEX,
-    MATERIAL,
-    Index,
-    Lesson,
-    Material,
-    index_path,
-    read_index,
-    taught_file,
-)
+from streamdet.daemon.storage.lessons import ALL_STREAMS, INDEX, MATERIAL, Index, Lesson, Material
 from streamdet.daemon.storage.records import Action, Origin
 from streamdet.errors import InputError, StorageError
 from streamdet.fitting.teaching.examples import Examples
@@ -52,14 +43,14 @@ class Book:
     """The lessons of a state folder. `take` and `undo` need `editing`."""
 
     def __init__(self, state: Path) -> None:
-        self._state, self._folder = state, index_path(state).parent
-        self.index = read_index(state)
+        self._state, self._folder = state, stored.index_path(state).parent
+        self.index = stored.read_index(state)
 
     @classmethod
     @contextlib.contextmanager
     def editing(cls, state: Path) -> Iterator["Book"]:
         """Two at once would each start from the same index, and one be lost."""
-        folder = index_path(state).parent
+        folder = stored.index_path(state).parent
         with _as_owner_of(state):
             folder.mkdir(0o700, exist_ok=True)
             held = lock(folder / "lock", "another lesson is being taken: try again when it has finished")
@@ -68,7 +59,7 @@ class Book:
 
     def path_of(self, lesson: Lesson) -> Path:
         """The file of the model that the stream of `lesson` has, while it is under the same fitted model."""
-        name = taught_file(self.index.models, lesson.model, lesson.stream)
+        name = stored.taught_file(self.index.models, lesson.model, lesson.stream)
         return self._folder / name if name else Path(lesson.path)
 
     def _examples(self, lesson: Lesson, base: Model) -> Examples:
@@ -76,12 +67,11 @@ class Book:
         return examples_of(lesson, MATERIAL.open(path.read_bytes(), str(path)), base)
 
     def _replayed(self, lessons: list[Lesson], base: Model, stream: str) -> Model:
-        return teach(
-            base, [self._examples(each, base) for each in lessons if each.is_for(base.fingerprint, stream)]
-        )
+        own = (each for each in lessons if each.is_for(base.fingerprint, stream))
+        return teach(base, [self._examples(each, base) for each in own])
 
     def model(self, base: Model, stream: str) -> Model:
-        if (name := taught_file(self.index.models, base.fingerprint, stream)) is None:
+        if (name := stored.taught_file(self.index.models, base.fingerprint, stream)) is None:
             return base
         try:
             return load(self._folder / name)
@@ -97,61 +87,49 @@ class Book:
         base, lesson = _base_of(lesson), replace(lesson, time=time.time())
         examples = [examples_of(lesson, material, base)]
         models = {stream: teach(self.model(base, stream), examples) for stream in self._affected(lesson)}
-        files = {f"{lesson.id}.lesson": MATERIAL.seal(msgspec.msgpack.encode(material))}
-        self._commit([*self.index.lessons, lesson], lesson, models, files, _action(lesson, by, undo=False))
+        self._write(f"{lesson.id}.lesson", MATERIAL.seal(msgspec.msgpack.encode(material)))
+        self._commit(lesson, models, by, undo=False)
 
     def undo(self, lesson: Lesson, by: Origin) -> None:
-        base, lessons = _base_of(lesson), [each for each in self.index.lessons if each != lesson]
-        owners = {
-            ALL_STREAMS if each.for_all else each.stream for each in lessons if each.model == lesson.model
-        }
-        models = {
-            stream: self._replayed(lessons, base, stream) if stream in owners else None
-            for stream in self._affected(lesson)
-        }
-        self._commit(lessons, lesson, models, {}, _action(lesson, by, undo=True))
+        base = _base_of(lesson)
+        left = [each for each in self.index.lessons if each != lesson and each.model == lesson.model]
+        owners = {ALL_STREAMS if each.for_all else each.stream for each in left}
+        models = {stream: self._replayed(left, base, stream) for stream in self._affected(lesson) & owners}
+        self._commit(lesson, models, by, undo=True)
 
-    def _commit(
-        self,
-        lessons: list[Lesson],
-        about: Lesson,
-        models: Mapping[str, Model | None],
-        files: dict[str, bytes],
-        action: Action,
-    ) -> None:
-        """A stream with None among `models` has no lesson of its own any more."""
-        names = {
-            stream: name
-            for stream, name in self.index.models.get(about.model, {}).items()
-            if stream not in models
-        }
+    def _write(self, name: str, content: bytes) -> None:
+        with _as_owner_of(self._state):
+            write_atomically(self._folder / name, content, 0o600)
+
+    def _commit(self, lesson: Lesson, models: dict[str, Model], by: Origin, undo: bool) -> None:
+        """An affected stream that is not among `models` has no lesson of its own any more."""
+        before, affected = self.index, self._affected(lesson)
+        names = {key: one for key, one in before.models.get(lesson.model, {}).items() if key not in affected}
         for stream, model in models.items():
-            if model:
-                names[stream] = f"{model.fingerprint}-{secrets.token_hex(4)}.sdm"
-                files[names[stream]] = model.to_bytes()
-        taught = {key: each for key, each in (self.index.models | {about.model: names}).items() if each}
-        index = Index(lessons, taught, [*self.index.actions, action][-RECENT_ALARMS:])
+            names[stream] = f"{model.fingerprint}-{secrets.token_hex(4)}.sdm"
+            self._write(names[stream], model.to_bytes())
+        taught = {key: each for key, each in (before.models | {lesson.model: names}).items() if each}
+        lessons = [each for each in before.lessons if each != lesson] if undo else [*before.lessons, lesson]
+        action = Action(lesson.stream, "lesson", time.time(), by, undo, note=lesson.story, lesson=lesson.id)
+        self.index = Index(lessons, taught, [*before.actions, action][-RECENT_ALARMS:])
+        self._write("index", INDEX.seal(msgspec.msgpack.encode(self.index)))
         # The files of the index before stay until the next time, as a daemon may be reading them just now.
-        both = [*self.index.models.values(), *taught.values()]
-        kept = {name for each in both for name in each.values()}
+        kept = {name for each in (*before.models.values(), *taught.values()) for name in each.values()}
         kept |= {f"{each.id}.lesson" for each in lessons}
         with _as_owner_of(self._state):
-            for name, content in (files | {"index": INDEX.seal(msgspec.msgpack.encode(index))}).items():
-                write_atomically(self._folder / name, content, 0o600)
             for path in self._folder.iterdir():
                 if path.name not in kept and path.suffix in (".sdm", ".lesson", ".tmp"):
                     path.unlink()
-        self.index = index
 
     def find(self, which: str) -> Lesson:
         """The lesson whose id begins with `which`, or the latest of the model file that it names."""
         if Path(which).is_file():
             fingerprint = load(which).fingerprint
-            if not (found := [each for each in self.index.lessons if each.model == fingerprint][-1:]):
-                raise InputError(f"{which} has no lesson in {self._state}, so there is nothing to undo")
-        elif (
-            len(found := [each for each in self.index.lessons if each.id.startswith(which)]) != 1 or not which
-        ):
+            if found := [each for each in self.index.lessons if each.model == fingerprint]:
+                return found[-1]
+            raise InputError(f"{which} has no lesson in {self._state}, so there is nothing to undo")
+        found = [each for each in self.index.lessons if each.id.startswith(which)]
+        if len(found) != 1 or not which:
             raise InputError(f"{which!r} is not the id of one lesson in {self._state}: --list shows them")
         return found[0]
 
@@ -160,7 +138,3 @@ def _base_of(lesson: Lesson) -> Model:
     if not Path(lesson.path).exists() or (base := load(lesson.path)).fingerprint != lesson.model:
         raise InputError(f"{lesson.path} has been replaced, and lesson {lesson.id} is for the model before")
     return base
-
-
-def _action(lesson: Lesson, by: Origin, undo: bool) -> Action:
-    return Action(lesson.stream, "lesson", time.time(), by, undo=undo, note=lesson.story, lesson=lesson.id)

@@ -17,7 +17,7 @@ from streamdet.model import Model
 
 
 def decisions_on(stretches: Iterable[Floats], model: Model) -> list[Decision]:
-    """Those of one detector, with a gap after each stretch."""
+    """The decisions of one detector on `stretches`, with a gap after each."""
     detector, decisions = model.detector(), []
     for stretch in stretches:
         decisions += detector.push(stretch)
@@ -35,9 +35,7 @@ def abnormal_stretches(stretches: list[Floats], model: Model) -> list[Floats]:
         return stretches
     samples, decisions = np.concatenate(stretches), decisions_on(stretches, model)
     edges = np.cumsum([len(each) for each in stretches])
-    runs = (
-        list(run) for changed, run in itertools.groupby(decisions, lambda d: d.decision == "H1") if changed
-    )
+    runs = (list(run) for name, run in itertools.groupby(decisions, lambda d: d.decision) if name == "H1")
     spans = ((run[0].end, run[-1].end - model.window) for run in runs)
     parts = (np.split(samples[a:b], edges[(a < edges) & (edges < b)] - a) for a, b in spans)
     return [part for each in parts for part in each if len(part) >= model.window]

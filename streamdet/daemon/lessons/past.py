@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from streamdet.daemon.journal import Clip, load_clip_at, read_history
+from streamdet.daemon.journal import Clip, load_clip_at, read_latest
 from streamdet.daemon.storage import history_table, schema
 from streamdet.daemon.storage.database import read_only
 from streamdet.errors import InputError
@@ -40,13 +40,13 @@ class Episode(msgspec.Struct, frozen=True):
         return self.events[-1].time if self.events[-1].state == "cleared" else np.inf
 
     def holds(self, rows: Rows) -> np.ndarray:
-        """By both time and position, as either may start again."""
+        """Which summaries lie within the alarm, by both time and position, as either may start again."""
         end = self.events[-1].end if self.events[-1].state == "cleared" else np.inf
         in_time = (self.since <= rows["time"]) & (rows["time"] <= self.until)
         return np.asarray(in_time & (self.shown.raised_at <= rows["end"]) & (rows["end"] <= end))
 
     def clips(self, folder: Path) -> list[Clip]:
-        """That of its beginning and of each time that it was raised again, as far as they are still kept."""
+        """A clip for each time that the alarm was raised, as far as they are still kept."""
         found = []
         for event in self.raisings:
             with contextlib.suppress(InputError):
@@ -57,9 +57,8 @@ class Episode(msgspec.Struct, frozen=True):
 def episodes(folder: Path, stream: str) -> list[Episode]:
     """The stream's latest alarms that a model can learn from, the oldest first."""
     by_id: dict[str, list[AlarmEvent]] = {}
-    for event in read_history(folder, stream, _MOST_EVENTS):
-        if isinstance(event, AlarmEvent) and is_teachable(event):
-            by_id.setdefault(event.id, []).append(event)
+    for event in filter(is_teachable, read_latest(folder, AlarmEvent, stream, _MOST_EVENTS)):
+        by_id.setdefault(event.id, []).append(event)
     return [Episode(events) for events in by_id.values()]
 
 

@@ -7,15 +7,17 @@ import numpy as np
 
 from streamdet.daemon.journal import Clip, read_alarm, read_events
 from streamdet.daemon.lessons import past
-from streamdet.daemon.lessons.examples import decisions_on
-from streamdet.daemon.lessons.gathering import Gathered
+from streamdet.daemon.lessons.book import Book
+from streamdet.daemon.lessons.examples import decisions_on, examples_of
+from streamdet.daemon.lessons.gathering import Selection
 from streamdet.daemon.lessons.past import Episode
 from streamdet.daemon.lessons.wishes import Draft, Lines
-from streamdet.daemon.storage.lessons import Lesson
+from streamdet.daemon.storage.lessons import Lesson, Material
 from streamdet.detection.detector import Decision
 from streamdet.engine.alarm_rule import DANGER, WARNING
 from streamdet.fitting.describing import Columns
 from streamdet.fitting.teaching.judging import Judge
+from streamdet.fitting.teaching.lessons import teach
 from streamdet.model import Model
 from streamdet.report.summary import catches
 from streamdet.report.wording import is_teachable
@@ -30,8 +32,8 @@ def _decisions(clips: list[Clip], model: Model) -> list[Decision]:
     return decisions_on((stretch for clip in usable for stretch in clip.stretches()), model)
 
 
-def _raiser(model: Model, history: Block | None) -> Callable[[Episode, list[Clip]], bool]:
-    """What tells whether `model` would raise a past alarm again: in its clips, or later on in its history."""
+def _test_of_alarms(model: Model, history: Block | None) -> Callable[[Episode, list[Clip]], bool]:
+    """A function that tells whether `model` would raise a past alarm again, in its clips or its summaries."""
     spec, rows, is_changed = model.contents.spec, np.empty(0, row_type(0)), np.zeros(0, bool)
     if history and history.kind == model.summary_kind:
         rows = history.rows()
@@ -42,6 +44,7 @@ def _raiser(model: Model, history: Block | None) -> Callable[[Episode, list[Clip
     def raises(episode: Episode, clips: list[Clip]) -> bool:
         if any(is_teachable(alarm) for each in _decisions(clips, model) for alarm in each.alarms):
             return True
+        # Two abnormal summaries in a row count as an alarm, and so do more than half of them.
         still = is_changed[episode.holds(rows)]
         return bool((still[1:] & still[:-1]).any() or 2 * still.sum() > len(still))
 
@@ -52,7 +55,7 @@ def _ended(
     alarms: list[tuple[Episode, list[Clip]]], history: Block | None, before: Model, after: Model
 ) -> tuple[list[Episode], int]:
     """The alarms that only the earlier model raises, and how many it does not raise either."""
-    by_before, by_after = _raiser(before, history), _raiser(after, history)
+    by_before, by_after = _test_of_alarms(before, history), _test_of_alarms(after, history)
     raised = [each for each in alarms if by_before(*each)]
     return [episode for episode, clips in raised if not by_after(episode, clips)], len(alarms) - len(raised)
 
@@ -75,6 +78,14 @@ def _catching(before: Model, after: Model) -> Iterator[tuple[str, str]]:
         yield "catches", f"in regime {number}, {catches(found)}{change}"
 
 
+def _amount(material: Material, model: Model) -> str:
+    stretches = [each.samples() for each in material.stretches]
+    summaries = len(material.past.rows()) if material.past else 0
+    if model.cycles:
+        return counted(summaries + len(decisions_on(stretches, model)), "cycle")
+    return counted(summaries + sum(len(each) // model.window for each in stretches), "window")
+
+
 def _warning(health: float, ended: list[Episode]) -> str:
     grave = [each.shown for each in ended if each.shown.severity != "notice"]
     if health >= WARNING:
@@ -86,36 +97,24 @@ def _warning(health: float, ended: list[Episode]) -> str:
     return ""
 
 
-def preview(folder: Path, gathered: Gathered, before: Model, after: Model) -> Draft:
-    lesson, stream = gathered.lesson, gathered.lesson.stream
-    alarms = [(each, each.clips(folder)) for each in past.episodes(folder, stream)[-_MOST_ALARMS:]]
+def preview(folder: Path, lesson: Lesson, material: Material, selection: Selection) -> Draft:
+    before = Book(folder).model(selection.model, lesson.stream)
+    after = teach(before, [examples_of(lesson, material, selection.model)])
+    alarms = [(each, each.clips(folder)) for each in past.episodes(folder, lesson.stream)[-_MOST_ALARMS:]]
     of_all = f"of the stream's {counted(len(alarms), 'past alarm')}"
-    material = gathered.material
-    stretches = [each.samples() for each in material.stretches]
-    windows = (
-        len(decisions_on(stretches, before))
-        if before.cycles
-        else sum(len(each) // before.window for each in stretches)
-    )
-    windows += len(material.past.rows()) if material.past else 0
-    amount = counted(windows, "cycle" if before.cycles else "window")
     source = counted(lesson.alarms, "alarm") if lesson.alarms else "a span"
-    lines: Lines = [
-        ("lesson", lesson.meaning),
-        ("from", f"{amount} of {source} of {stream}, {lesson.span}"),
-    ]
+    origin = f"{_amount(material, before)} of {source} of {lesson.stream}, {lesson.span}"
+    lines: Lines = [("lesson", lesson.meaning), ("from", origin)]
     if not lesson.normal:
-        named = sum(
-            any(each.label == lesson.name for each in _decisions(clips, after)) for _, clips in alarms
-        )
+        named = sum(any(one.label == lesson.name for one in _decisions(clips, after)) for _, clips in alarms)
         lines.append(("names", f"{named:,} {of_all}. The model catches what it caught before"))
         return Draft(lesson, material, lines, "")
-    ended, unraised = _ended(alarms, gathered.history, before, after)
+    ended, unraised = _ended(alarms, selection.history, before, after)
     others = f", and the model no longer raises {unraised:,} of the others" * bool(unraised)
     lines.append(("ends", f"{len(ended):,} {of_all}{others}"))
     if lesson.for_all and (elsewhere := _open_elsewhere(folder, lesson)):
-        also = _ended(elsewhere, None, gathered.base, after)[0]
+        also = _ended(elsewhere, None, selection.model, after)[0]
         lines.append(("ends", f"{len(also):,} of the other streams' {counted(len(elsewhere), 'open alarm')}"))
         ended += also
     lines += _catching(before, after)
-    return Draft(lesson, material, lines, _warning(gathered.health, ended))
+    return Draft(lesson, material, lines, _warning(selection.health, ended))

@@ -1,32 +1,44 @@
 """The steps that the command and the page share: draft a lesson, take it, undo one."""
 
 import contextlib
+import secrets
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from streamdet.daemon.control_socket import Request, ask
 from streamdet.daemon.lessons.book import Book
-from streamdet.daemon.lessons.examples import examples_of
-from streamdet.daemon.lessons.gathering import chosen_alarms, gather
+from streamdet.daemon.lessons.gathering import chosen_alarms, select
 from streamdet.daemon.lessons.preview import preview
 from streamdet.daemon.lessons.wishes import Draft, Lines, Wish
 from streamdet.daemon.storage.folder import running_daemon
 from streamdet.daemon.storage.lessons import Lesson
 from streamdet.daemon.storage.records import Origin
 from streamdet.errors import StreamdetError
-from streamdet.fitting.teaching.lessons import teach
 
 
 def draft(folder: Path, wish: Wish) -> Draft:
     """What `wish` would learn and do. Nothing is changed."""
     wish.check()
     alarms = chosen_alarms(folder, wish)
-    stream = alarms[0].shown.stream if alarms else wish.stream
+    wish = replace(wish, stream=alarms[0].shown.stream) if alarms else wish
     if running_daemon(folder):
-        ask(folder, Request("save_history", stream))
-    gathered = gather(folder, wish, stream, alarms)
-    before = Book(folder).model(gathered.base, stream)
-    after = teach(before, [examples_of(gathered.lesson, gathered.material, gathered.base)])
-    return preview(folder, gathered, before, after)
+        ask(folder, Request("save_history", wish.stream))
+    selection = select(folder, wish, alarms)
+    material, times = selection.material(wish), selection.times or [each.since for each in alarms]
+    lesson = Lesson(
+        id=secrets.token_hex(4),
+        stream=wish.stream,
+        for_all=wish.for_all,
+        model=selection.model.fingerprint,
+        path=str(selection.path),
+        name=wish.name,
+        normal=wish.meaning == "normal",
+        since=min(times),
+        until=max(times),
+        alarms=len(alarms),
+    )
+    return preview(folder, lesson, material, selection)
 
 
 def _put_in_force(folder: Path, book: Book, lesson: Lesson) -> Lines:
@@ -46,10 +58,8 @@ def take(folder: Path, confirmed: Draft, by: Origin) -> Lines:
     with Book.editing(folder) as book:
         book.take(lesson, confirmed.material, by)
     ending = ". An open alarm clears once the stream's next windows are normal" * lesson.normal
-    return [
-        ("taken", f"as lesson {lesson.id}, which can be undone{ending}"),
-        *_put_in_force(folder, book, lesson),
-    ]
+    taken = "taken", f"as lesson {lesson.id}, which can be undone{ending}"
+    return [taken, *_put_in_force(folder, book, lesson)]
 
 
 def undo(folder: Path, which: str, by: Origin) -> Lines:

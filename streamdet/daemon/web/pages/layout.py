@@ -76,7 +76,9 @@ def _content(path: str, visit: Visit) -> tuple[HTTPStatus, Page]:
         return HTTPStatus.OK, PAGES[path](visit)
     except NotServingError:
         title = "The daemon is starting or stopping"
-        text = "No machine is being judged, and alarms may be open. This page fills in once it is ready."
+        text = (
+            "No machine is being judged, and alarms may be open. This page fills in as soon as it is ready."
+        )
         heading = tag("div", tag("h1", title, class_="word warning"), class_="title", id="not-serving")
         return HTTPStatus.SERVICE_UNAVAILABLE, (title, [heading, tag("p", text)])
     except StreamdetError:

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 import msgspec
 
 from streamdet.daemon.controls import Controls, Daemon
-from streamdet.daemon.journal import read_history
+from streamdet.daemon.journal import read_latest
 from streamdet.daemon.storage.records import Action
 from streamdet.daemon.web.access import Viewer
 from streamdet.daemon.web.pages.parts import Machine
@@ -48,6 +48,7 @@ class Visit(msgspec.Struct):
 
     def journal(self, name: str) -> list[AlarmEvent | Action]:
         """A stream's alarms and actions."""
-        if self.daemon.folder and self.daemon.checkpointer.storage_ok:
-            return read_history(self.daemon.folder, name, _MOST_EVENTS)
+        if (folder := self.daemon.folder) and self.daemon.checkpointer.storage_ok:
+            actions = read_latest(folder, Action, name, _MOST_EVENTS)
+            return [*read_latest(folder, AlarmEvent, name, _MOST_EVENTS), *actions]
         return [entry for entry in self.recent() if entry.stream == name]
