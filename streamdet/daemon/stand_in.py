@@ -10,21 +10,16 @@ from streamdet.daemon.transport.acknowledgements import Acknowledgements
 from streamdet.daemon.transport.endpoints import Endpoints
 from streamdet.daemon.transport.ingest import IngestReader
 from streamdet.daemon.transport.publisher import Publisher
-from streamdet.daemon.workers.commands import (
-    Configure,
-    ProcessMessages,
-    Route,
-    TakeCheckpoints,
-    TapSamples,
-    clocks,
-)
+from streamdet.daemon.workers.commands import Configure, ProcessMessages, TakeCheckpoints, TapSamples, clocks
 from streamdet.daemon.workers.table import StreamTable
 from streamdet.streams.counters import REJECTED
+from streamdet.streams.records import Checkpoint
+from streamdet.streams.route import Route
 from streamdet.wire import MessageError, SamplesEvent, decode_event
 
 _ACKNOWLEDGE_SECONDS = 1.0
 # The files are the only storage, so a message that waited for late ones could not be acknowledged.
-_ONLY_ORDER = Route(match="*", model_path=None, baseline_samples=0, stale_after=math.inf, wait=0)
+_ONLY_ORDER = Route(stale_after=math.inf, wait=0)
 
 
 class StandIn:
@@ -50,16 +45,8 @@ class StandIn:
         )
         self._acks = Acknowledgements(self._loop, self._publisher)
         self._table = StreamTable()
-        self._table.execute(
-            Configure(
-                *clocks(),
-                models={},
-                routes=[_ONLY_ORDER],
-                learned={},
-                limits=config.limits,
-                evict_after=math.inf,
-            )
-        )
+        self._unacknowledged: dict[str, Checkpoint | None] = {}
+        self._table.execute(Configure(*clocks(), routes=[_ONLY_ORDER], limits=config.limits))
         self._table.execute(TapSamples(*clocks(), prefixes=("",)))
         self._loop.watch(self._endpoints.ingest, self._read)
 
@@ -73,6 +60,7 @@ class StandIn:
 
     def _read(self) -> None:
         reply = self._table.execute(ProcessMessages(*clocks(), self._ingest.read()))
+        self._unacknowledged |= reply.changes.checkpoints
         self._publisher.publish(reply.frames)
         for event in map(decode_event, reply.frames):
             if isinstance(event, SamplesEvent):
@@ -88,7 +76,8 @@ class StandIn:
     def _acknowledge(self) -> None:
         self._save()
         reply = self._table.execute(TakeCheckpoints(*clocks()))
-        self._acks.acknowledge(reply.changes.checkpoints, durable=True)
+        self._acks.acknowledge(self._unacknowledged | reply.changes.checkpoints, durable=True)
+        self._unacknowledged = {}
 
     def close(self) -> None:
         try:

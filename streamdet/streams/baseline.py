@@ -7,12 +7,13 @@ import numpy as np
 
 from streamdet.signals.units import format_seconds
 from streamdet.streams.cadence import LEAST_TIMEOUT
-from streamdet.streams.records import Excerpt
+from streamdet.streams.records import Checkpoint, Excerpt
 from streamdet.wire.codec import Samples
 
 _MAX_VALUES = 1 << 23
 _SHORT_STEP_SHARE = 0.01  # of a timed baseline: an outage of less does it no harm
 _LONGEST_USUAL_PAUSE = 3  # times the shortest of the last three
+_STORED = ("gathered", "misfits", "captures", "seconds", "last_time", "pauses")
 
 
 class BaselineLength(msgspec.Struct, frozen=True):
@@ -22,14 +23,6 @@ class BaselineLength(msgspec.Struct, frozen=True):
     seconds: float | None = None
     whole_captures: bool = False
     """When the seconds are up, it goes on to the end of the capture."""
-
-
-class _Piece(msgspec.Struct):
-    start: int
-    channels: int
-    names: tuple[str, ...]
-    gap: bool
-    data: bytearray
 
 
 class Baseline:
@@ -47,7 +40,8 @@ class Baseline:
         """The last three steps between messages that were too long to count unquestioned."""
         self.misfits = 0
         """The samples that have come with other channels since the last one that was taken."""
-        self._pieces: list[_Piece] = []
+        self._pieces: list[tuple[Excerpt, bytearray]] = []
+        """Each piece, and the data that it is to have."""
 
     @property
     def complete(self) -> bool:
@@ -103,24 +97,26 @@ class Baseline:
             return 0
         self.captures += gap or not self.gathered
         if gap or not self._pieces:
-            self._pieces.append(_Piece(self.gathered, channels, names, gap, bytearray()))
-        self._pieces[-1].data.extend(samples.astype("<f8").tobytes())
+            piece = Excerpt(
+                self._stream, self.gathered, channels, "<f8", b"", gap, names=names, timed=self._timed
+            )
+            self._pieces.append((piece, bytearray()))
+        self._pieces[-1][1].extend(samples.astype("<f8").tobytes())
         self.gathered += len(samples)
         return len(samples)
 
     def hand_over(self) -> list[Excerpt]:
         """What has come since the last call."""
         pieces, self._pieces = self._pieces, []
-        return [
-            Excerpt(
-                self._stream,
-                piece.start,
-                piece.channels,
-                "<f8",
-                bytes(piece.data),
-                piece.gap,
-                names=piece.names,
-                timed=self._timed,
-            )
-            for piece in pieces
-        ]
+        return [msgspec.structs.replace(piece, data=bytes(data)) for piece, data in pieces]
+
+    def save_to(self, saved: Checkpoint) -> None:
+        saved.baseline_complete = self.complete
+        for name in _STORED:
+            setattr(saved, f"baseline_{name}", getattr(self, name))
+
+    def resume(self, saved: Checkpoint) -> None:
+        for name in _STORED:
+            setattr(self, name, getattr(saved, f"baseline_{name}"))
+        if saved.baseline_complete:
+            self.needed = self.gathered

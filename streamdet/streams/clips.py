@@ -2,6 +2,8 @@
 
 import math
 
+import msgspec
+
 from streamdet.engine.alarm_rule import CALM_WINDOWS
 from streamdet.model import Model
 from streamdet.streams.history import History
@@ -25,30 +27,22 @@ def clip_length(model: Model, windows: int) -> int:
     return min(windows * window, max(window, for_teaching, _CLIP_VALUES // channels))
 
 
-def lead_length(model: Model, windows: int) -> int:
-    """The samples to keep at a sign of trouble, so that a clip can start at the onset."""
-    return clip_length(model, min(windows, _LEAD_WINDOWS))
-
-
 def clip_key(alarm: AlarmEvent) -> str:
     """An alarm's clip is kept under its id. Each time that it is raised again, a short one joins it."""
     return f"{alarm.id} {alarm.stage}" if alarm.worsened else alarm.id
 
 
-def _calm_length(model: Model) -> int:
-    """The normal samples that it takes to clear an alarm."""
-    return CALM_WINDOWS * math.ceil(model.window / model.hop) * model.hop
-
-
-class _OpenClip:
+class _OpenClip(msgspec.Struct):
     """Up to `length` samples from position `start` on, of which those before `until` belong to the alarm."""
 
-    def __init__(self, alarm: str, start: int, until: int, length: int) -> None:
-        self.alarm, self.start, self.until, self.length = alarm, start, until, length
-        self.samples = History()
-        self.count = 0
-        self.gaps: list[int] = []
-        self.handed_over = 0
+    alarm: str
+    start: int
+    until: int
+    length: int
+    samples: History = msgspec.field(default_factory=History)
+    count: int = 0
+    gaps: list[int] = []
+    handed_over: int = 0
 
     def add(self, samples: Samples, gap: bool = False) -> None:
         samples = samples[: self.length - self.count]
@@ -65,14 +59,17 @@ class Clipper:
     as normal without the signal around it.
     """
 
-    __slots__ = ("_calm", "_length", "_model_path", "_stream", "_worse_length", "open_clip")
-
-    def __init__(self, stream: Stream, model_path: str, windows: int) -> None:
-        self._stream, self._model_path = stream, model_path
-        self._length = clip_length(stream.model, windows) if stream.model else 0
-        self._worse_length = clip_length(stream.model, min(windows, 2)) if stream.model else 0
-        self._calm = _calm_length(stream.model) if stream.model else 0
+    def __init__(self, stream: Stream, windows: int) -> None:
+        self._stream, self._length, self._worse_length, self._calm = stream, 0, 0, 0
         self.open_clip: _OpenClip | None = None
+        if model := stream.model:
+            self._length, self._worse_length = (
+                clip_length(model, windows),
+                clip_length(model, min(windows, 2)),
+            )
+            self._calm = CALM_WINDOWS * math.ceil(model.window / model.hop) * model.hop
+            """The normal samples that it takes to clear an alarm."""
+            stream.lead = clip_length(model, min(windows, _LEAD_WINDOWS))
 
     def follow(self, samples: Samples, gap: bool, events: Events, clips: dict[str, Excerpt]) -> None:
         """Call for each message that brings an alarm or comes while there is an `open_clip`."""
@@ -86,9 +83,8 @@ class Clipper:
                     self.open_clip.until = max(self.open_clip.until, event.end - calm)
                 continue
             position = self._stream.position
-            if event.is_new or (
-                event.state == "cleared" and self.open_clip and self.open_clip.alarm == event.id
-            ):
+            is_own = self.open_clip and self.open_clip.alarm == event.id
+            if event.is_new or (is_own and event.state == "cleared"):
                 self.finish(clips)
             if event.worsened and self._length:
                 kept = self._stream.history.latest(position - event.end + self._worse_length)
@@ -100,8 +96,6 @@ class Clipper:
                 self.open_clip.add(lead)
         if self.open_clip and self.open_clip.until >= self.open_clip.start + self._length:
             self.finish(clips)
-        elif self.open_clip and not self.open_clip.handed_over:
-            self.hand_over(clips)
 
     def keep(self, alarm: AlarmEvent, signal: Samples, clips: dict[str, Excerpt]) -> None:
         """Make the clip of an alarm whose `signal` was never among the stream's samples."""
@@ -115,22 +109,14 @@ class Clipper:
         if clip and (count := min(clip.count, clip.until - clip.start)) > clip.handed_over:
             clip.handed_over = count
             gaps = tuple(gap for gap in clip.gaps if gap < count)
-            model = self._stream.model
-            if gaps and count == clip.length and model and model.takes_whole_cycles:  # Its last is cut short.
-                count, gaps = gaps[-1], gaps[:-1]
+            if gaps and count == clip.length and self._stream.intake.whole_cycles:
+                count, gaps = gaps[-1], gaps[:-1]  # The last cycle is cut short.
             clips[clip.alarm] = self._excerpt(clip.start, clip.samples.latest(clip.count)[:count], gaps)
 
     def _excerpt(self, start: int, samples: Samples, gaps: tuple[int, ...] = ()) -> Excerpt:
-        layout = samples.shape[1], samples.dtype.str
-        return Excerpt(
-            self._stream.name,
-            start,
-            *layout,
-            samples.tobytes(),
-            model=self._model_path,
-            gaps=gaps,
-            timed=self._stream.intake.needs_times,
-        )
+        intake, layout = self._stream.intake, (samples.shape[1], samples.dtype.str, samples.tobytes())
+        path = intake.route.model_path or ""
+        return Excerpt(self._stream.name, start, *layout, model=path, gaps=gaps, timed=intake.needs_times)
 
     def finish(self, clips: dict[str, Excerpt]) -> None:
         self.hand_over(clips)

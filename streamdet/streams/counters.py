@@ -32,18 +32,16 @@ _MAX_LOST = 2**32
 
 def count_outcome(counts: Counts, message: Message, outcome: MessageOutcome) -> None:
     """Count what `message` did. Its events and its refusal are counted where they are passed on."""
-    disposition = outcome.disposition
-    if outcome.arranged:
-        message = outcome.arranged
-        UNUSED_READINGS.add(counts, amount=outcome.unused)
-    if disposition != "refused" and not outcome.waited:
-        MESSAGES.add(counts, disposition)
-    if disposition == "refused" and outcome.waited and message.samples is not None:
+    if outcome.disposition != "refused" and not outcome.waited:
+        MESSAGES.add(counts, outcome.disposition)
+    if outcome.error and outcome.waited and message.samples is not None:
         UNJUDGED_SAMPLES.add(counts, amount=len(message.samples))
+    if outcome.samples is not None:
+        SAMPLES.add(counts, amount=len(outcome.samples))
+    if outcome.unused:
+        UNUSED_READINGS.add(counts, amount=outcome.unused)
     if outcome.late:
         LATE_SAMPLES.add(counts, amount=outcome.late)
-    if disposition == "accepted" and message.samples is not None:
-        SAMPLES.add(counts, amount=len(message.samples))
     if outcome.missing:
         MISSING_SAMPLES.add(counts, amount=outcome.missing)
     if outcome.gap:

@@ -12,14 +12,14 @@ import struct
 from array import array
 from itertools import starmap
 
-import msgspec
 import numpy as np
 
+from streamdet.streams.cadence import Moment
 from streamdet.streams.channels import Names
 from streamdet.streams.clock import RegularSteps
 from streamdet.streams.intake import Stamped
 from streamdet.streams.outcome import Events
-from streamdet.streams.readings import Used
+from streamdet.streams.readings import Readings, Used
 from streamdet.streams.repeats import add_sums
 from streamdet.streams.stream import Stream
 from streamdet.wire.codec import Message, MessageError, Samples, WireFields, to_message
@@ -29,69 +29,36 @@ _TAG_BYTES, _BYTES_PER_NAME = 1 << 17, 200  # for the names that a stream's read
 _row_format = functools.cache(lambda channels: struct.Struct(f"<{channels}d").pack)
 
 
-class Arrival(msgspec.Struct, frozen=True, gc=False):
-    unix: float
-    monotonic: float
-
-
 class FastPath:
     """Made by `open_fast_path`. Nothing else may use the stream until it is closed."""
 
-    __slots__ = (
-        "_before",
-        "_bytes",
-        "_channels",
-        "_continues",
-        "_dtype",
-        "_gathered",
-        "_in_order",
-        "_longest",
-        "_order",
-        "_pack",
-        "_rate",
-        "_room",
-        "_run",
-        "_seq",
-        "_shape",
-        "_shortest",
-        "_stream",
-        "_sums",
-        "_time",
-        "_times",
-        "_until",
-        "_wire_dtype",
-        "arrival",
-        "count",
-        "due",
-        "tags",
-    )
-
     def __init__(
-        self, stream: Stream, like: WireFields, samples: Samples, steps: RegularSteps | None, until: float
+        self, stream: Stream, like: Message, dtype: str | None, steps: RegularSteps | None, until: float
     ) -> None:
+        samples, readings = like.samples, stream.intake.readings if stream.intake.is_reading(like) else None
+        assert samples is not None
         assert stream.detector
         self._stream, self._until = stream, until
         self._run, self._rate, self._continues = like.run, like.rate, like.continues
         self._channels, self._in_order = like.channels, like.in_order
         self._seq = None if like.seq is None else like.seq + 1
         self._shape, self._dtype, self._bytes = samples.shape, samples.dtype, samples.nbytes
-        self._wire_dtype = None if like.data is None else like.dtype
+        self._wire_dtype = dtype
         self._time, self._times, self._gathered = like.time, array("d"), bytearray()
         self._sums = array("Q")
         self._shortest, self._longest, self._before, self._room = steps or (0.0, 0.0, 0.0, 0)
-        is_reading = stream.intake.is_reading(like, len(samples))
-        self._order = None if is_reading else stream.intake.column_order(like)
+        self._columns = None if readings else stream.intake.column_order(like)
         self._pack = _row_format(samples.shape[1])
-        self.tags = _Tags(stream) if is_reading else None
+        self.tags = _Tags(stream, readings) if readings else None
         """Only for readings under `hold`."""
-        self.count = 0 if is_reading else len(samples)
+        self.count = 0 if readings else len(samples)
         """The samples that each message brings."""
-        self.arrival: Arrival | None = None
+        self.arrival: Moment | None = None
         """That of the last message that was taken."""
         self.due = stream.detector.due
         """Call `judge` when a message has brought this to 0 or below."""
 
-    def take(self, fields: WireFields, arrival: Arrival) -> bool:
+    def take(self, fields: WireFields, arrival: Moment) -> bool:
         """Take the message if it is as foreseen. If not, nothing has changed."""
         seq = fields.seq
         if (
@@ -156,11 +123,11 @@ class FastPath:
         if self._times:
             add_sums(self._sums, self._gathered, self._bytes)
         self._gathered = bytearray()
-        if self._order:
-            samples = samples[:, self._order]
+        if self._columns:
+            samples = samples[:, self._columns]
         times = None
         if count and stream.intake.needs_times:
-            times = stream.intake.times_of(self._times[-(count // self.count) :], self.count)
+            times = stream.intake.calendar_times(self._times[-(count // self.count) :], self.count)
         events = stream.judge(samples, last, now, count - self.count, times) if count else []
         if self.due <= 0 and stream.detector:
             self.due = stream.detector.due
@@ -171,69 +138,50 @@ class FastPath:
         intake = self._stream.intake
         if self._seq is not None:
             intake.sequencer.expected = self._seq
-        if intake.clock and self._times:
-            intake.clock.advance_regularly(self._times, self._rate, self.count)
-        if intake.order and self.arrival and self._times:
-            intake.order.take_regularly(self._times, self.count, self.arrival.unix)
-        elif intake.order and self.tags and self.tags.moved:
-            intake.order.take_readings(self.tags.moved.unix)
         samples, _ = self.judge(Message("", None, rate=self._rate), now)
-        if intake.order and self._times:
+        if self._times and intake.clock and intake.order and self.arrival:
+            intake.clock.advance_regularly(self._times, self.count, bool(intake.rate and not self._rate))
+            intake.order.take_regularly(self._times, self.count, self.arrival.now)
             intake.order.recent.extend(np.frombuffer(self._times), np.frombuffer(self._sums, np.uint64))
+        elif self.tags and self.tags.moved and intake.order:
+            intake.order.take_readings(self.tags.readings.latest, self.tags.moved.now)
         return samples
 
 
 class _Tags:
     """The part of a fast path that takes readings under `hold`, whichever channels each of them brings."""
 
-    __slots__ = (
-        "_before",
-        "_name_bytes",
-        "_order",
-        "_readings",
-        "_silence",
-        "_stream",
-        "_used",
-        "moved",
-        "room",
-    )
-
-    def __init__(self, stream: Stream) -> None:
-        assert stream.intake.readings
-        self._stream, self._readings = stream, stream.intake.readings
-        self._order = stream.intake.order
-        self._silence = self._readings.hold.longest_silence
+    def __init__(self, stream: Stream, readings: Readings) -> None:
+        self._stream, self.readings, self._order = stream, readings, stream.intake.order
+        self._silence = readings.hold.longest_silence
         self._used: dict[Names, Used] = {}
         self._name_bytes = 0
-        self.moved: Arrival | None = None
+        self.moved: Moment | None = None
         """That of the last reading that was later than all before."""
         self._plan()
 
     def _plan(self) -> None:
         assert self._stream.detector
-        self._before = self._readings.hold.quiet_until(self._stream.detector.due)
+        self._before = self.readings.hold.quiet_until(self._stream.detector.due)
         self.room = _MOST_READINGS
         """How many more may be gathered; none once a decision may be due."""
 
-    def take(self, fields: WireFields, arrival: Arrival) -> bool:
+    def take(self, fields: WireFields, arrival: Moment) -> bool:
         rows, names = fields.samples, fields.channels
-        readings, order = self._readings, self._order
+        readings, order = self.readings, self._order
         if not rows or len(rows) > 1 or not names or len(rows[0]) != len(names) or fields.data is not None:
             return False
         if (used := self._used.get(names)) is None and (used := self._learn(fields, names)) is None:
             return False
-        if (time := fields.time) is not None:
-            if order is None:
-                return False
-        elif order is not None:
+        if ((time := fields.time) is None) is not (order is None):
             return False
-        else:
-            time = self._stream.intake.time_of(fields, 0, arrival.unix)
+        if time is None:
+            time = self._stream.intake.time_of(fields, 0, arrival.now)
         if time >= readings.tick_end:
             if time - readings.latest >= self._silence:
                 return False
             may_wait = time >= readings.next_end or readings.regular != readings.reported
-            if may_wait and order and not order.reading_is_next(time):
+            if may_wait and order and not order.reading_is_next(time, readings):
                 return False
         elif time < readings.latest and (time < readings.tick_start or used[1] & readings.reported):
             return False
@@ -250,40 +198,40 @@ class _Tags:
         if self._name_bytes <= _TAG_BYTES:
             with contextlib.suppress(MessageError):
                 to_message(fields)
-                self._used[names] = self._readings.used(names)
+                self._used[names] = self.readings.used(names)
         return self._used.get(names)
 
     def judge(self, last: Stamped, now: float) -> tuple[Samples, Events]:
         stream, events = self._stream, []
-        if ticks := self._readings.complete(self._order.recent if self._order else None):
-            stream.intake.note_ticks(ticks, last.rate)
+        if ticks := self.readings.complete(self._order.recent if self._order else None):
+            stream.intake.follow_clock(last, len(ticks.samples), ticks)
             events = stream.judge(ticks.samples, last, now, times=ticks.times)
         self._plan()
         return ticks.samples if ticks else np.empty((0, stream.intake.channels)), events
 
 
-def open_fast_path(stream: Stream, fields: WireFields, samples: Samples, until: float) -> FastPath | None:
-    """A fast path for messages like `fields`, which `stream` has just accepted with no gap, or None.
+def open_fast_path(stream: Stream, like: Message, dtype: str | None, until: float) -> FastPath | None:
+    """A fast path for messages `like` the one that `stream` has just accepted with no gap, or None.
 
-    It takes those that arrive `until` a monotonic time.
+    It takes those that arrive `until` a monotonic time. `dtype` is that of their `data`, if they have any.
     """
     intake, steps = stream.intake, None
-    if not (stream.detector and stream.position and len(samples)) or not intake.sequencer.is_settled:
+    clock, order, readings = intake.clock, intake.order, intake.readings
+    count = 0 if like.samples is None else len(like.samples)
+    if not (stream.detector and count and intake.sequencer.is_settled):
         return None
-    if (intake.order and not intake.order.is_settled) or (intake.clock and intake.clock.wrong_rate):
+    if (order and not order.is_settled) or (clock and clock.wrong_rate):
         return None
-    if intake.is_reading(fields, len(samples)):
-        if not intake.readings or intake.readings.hold.quiet_until(1) == -math.inf:
+    if readings and intake.is_reading(like):
+        if readings.hold.quiet_until(1) == -math.inf:  # Its next sample follows a gap.
             return None
-        order = intake.order
-        if order and (fields.time is None or order.is_wary or order.present.time != intake.readings.latest):
+        if order and (like.time is None or order.is_wary or order.present.time != readings.latest):
             return None
-    elif intake.clock or intake.order or intake.needs_times:
-        if fields.time is None or fields.continues or not (intake.clock and intake.order):
+    elif clock or order or intake.needs_times:
+        if like.time is None or like.continues or not (clock and order):
             return None
-        if (steps := intake.clock.regular_steps(fields.rate, len(samples))) is None:
-            return None
-        if (longest := intake.order.longest_next_step(fields.time, intake.period(fields.rate))) is None:
+        steps = clock.regular_steps(count, intake.rate, like.rate)
+        if steps is None or (longest := order.longest_next_step(like.time, intake.period(like.rate))) is None:
             return None
         steps = steps._replace(longest=min(steps.longest, longest))
-    return FastPath(stream, fields, samples, steps, until)
+    return FastPath(stream, like, dtype, steps, until)

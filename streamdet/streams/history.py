@@ -10,8 +10,6 @@ _FLOAT64 = np.dtype("<f8")
 
 
 class History:
-    __slots__ = ("_bytes", "_channels", "_dtype")
-
     def __init__(self) -> None:
         self._bytes: bytes | bytearray = b""
         self._dtype: np.dtype[Any] = _FLOAT64

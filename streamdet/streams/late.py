@@ -1,8 +1,8 @@
 """What to make of messages that came too late for their stream's own windows."""
 
 import math
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -12,10 +12,11 @@ from streamdet.model import Model
 from streamdet.signals.plant_clock import with_times
 from streamdet.signals.timing import longest_regular_step
 from streamdet.streams.intake import Intake
+from streamdet.streams.readings import is_reading
 from streamdet.wire.codec import Message, Samples
 
 
-class LateAlarm(msgspec.Struct, frozen=True):
+class LateAlarm(NamedTuple):
     alarm: Alarm
     time: float
     statistic: float | None = None
@@ -31,10 +32,10 @@ def _notice(channels: tuple[str, ...], time: float) -> LateAlarm:
 
 def judge_late(model: Model | None, intake: Intake, messages: list[Message]) -> list[LateAlarm]:
     """The worst change in `messages`, which are in order of time, and a notice if some cannot be judged."""
-    stretches, tags = _sort_out(intake, messages, bool(model and model.takes_whole_cycles))
+    stretches, tags = _sort_out(intake, messages)
     if model is None:
         return []
-    found = [late for time, samples in stretches for late in _judge_apart(model, time, samples)]
+    found = [late for time, parts in stretches for late in _judge_apart(model, time, np.concatenate(parts))]
     changes = [late for late in found if late.alarm.kind == "change"]
     changes.sort(key=lambda late: -SEVERITIES.index(late.alarm.severity))
     notices = [late for late in found if late.alarm.kind == "sensor"]
@@ -42,38 +43,33 @@ def judge_late(model: Model | None, intake: Intake, messages: list[Message]) -> 
 
 
 def _sort_out(
-    intake: Intake, messages: list[Message], are_apart: bool
-) -> tuple[list[tuple[float, Samples]], tuple[str, ...]]:
-    """The unbroken stretches of samples, each after its time; and the tags of readings for `hold`.
+    intake: Intake, messages: list[Message]
+) -> tuple[list[tuple[float, list[Samples]]], tuple[str, ...]]:
+    """The time and the parts of each unbroken stretch of samples; and the tags of readings for `hold`.
 
     Such a reading cannot be judged in its place. It stands from now on, if it is the latest of its tag.
     """
+    assert intake.order
     stretches: list[tuple[float, list[Samples]]] = []
     readings, end, tags = intake.readings, -math.inf, 0
     for message in messages:
-        assert message.samples is not None
-        assert intake.order
         time, period = end if message.time is None else message.time, intake.period(message.rate)
-        if intake.misfit(message, message.samples):  # The stream has got another model meanwhile.
+        if message.samples is None or intake.misfit(message):  # It may have got another model meanwhile.
             continue
-        if readings and readings.is_reading(message):
-            used = readings.used(message.channels or ())
+        if readings and is_reading(message):
             tags |= readings.bits(message.channels)
             if time < readings.tick_end:
-                readings.gather(used, message.samples[0].tolist(), time)
+                readings.gather(readings.used(message.channels), message.samples[0].tolist(), time)
                 readings.complete(intake.order.recent)
             continue
         follows = message.continues or abs(time - end) <= longest_regular_step(period)
-        if are_apart or message.gap or not (stretches and follows):
+        if intake.whole_cycles or message.gap or not (stretches and follows):
             stretches.append((time, []))
-        columns = intake.column_order(message)
-        samples = message.samples[:, columns] if columns else message.samples
-        stretches[-1][1].append(
-            with_times(samples, intake.times_of(time, len(samples))) if intake.needs_times else samples
-        )
-        end = time + len(message.samples) * period
-    names = readings.names_in(tags) if readings else ()
-    return [(time, np.concatenate(parts)) for time, parts in stretches], names
+        samples = message.samples[:, intake.column_order(message) or slice(None)]
+        times = intake.calendar_times(time, len(samples))
+        stretches[-1][1].append(samples if times is None else with_times(samples, times))
+        end = time + len(samples) * period
+    return stretches, readings.names_in(tags) if readings else ()
 
 
 def _judge_apart(model: Model, time: float, samples: Samples) -> list[LateAlarm]:

@@ -17,8 +17,6 @@ _LEAST_APART = 1000  # samples between measures, as one costs as much as judging
 class VelocityMeter:
     """Windows may be too short to show slow tones, so it gathers samples of its own. It is not stored."""
 
-    __slots__ = ("_due", "_rate", "_recent", "_span", "_spec", "_spoilt", "latest", "untrended")
-
     def __init__(self, spec: Spec, rate: float) -> None:
         self._spec, self._rate = spec, rate
         self._span, self._recent = math.ceil(_SECONDS * rate), History()

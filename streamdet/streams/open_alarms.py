@@ -80,10 +80,11 @@ class OpenAlarms(dict[str, AlarmEvent]):
         ]
 
     def raise_for_late(self, alarm: Alarm, window: DecisionEvent, calm_samples: int) -> Events:
-        """An alarm about the present outranks this one. One about other late data gives way if it is less."""
+        """An open alarm about the present goes before this one. One about late data does, unless milder."""
         events, earlier = Events(), self.get(alarm.kind)
         if earlier and alarm.kind not in self.calm_at:
             return events
+        alarm = replace(alarm, onset=max(alarm.onset, alarm.end - window.end))  # not before the stream began
         if earlier:
             is_worse = SEVERITIES.index(alarm.severity) > SEVERITIES.index(earlier.severity)
             has_new_tags = alarm.kind == "sensor" and not set(alarm.channels) <= set(earlier.channels)
@@ -93,7 +94,7 @@ class OpenAlarms(dict[str, AlarmEvent]):
         if alarm.kind not in self:
             origin = window.time, alarm.severity, alarm.channels
             events.append(self.follow(alarm, window, window.end - alarm.end, origin))
-            # The last one stands for the stream, and should be the present's.
+            # A state event gives the last as its `alarm`, and that should be one about the present.
             for kind in self.keys() - self.calm_at.keys():
                 self[kind] = self.pop(kind)
         self.calm_at[alarm.kind] = window.end + calm_samples

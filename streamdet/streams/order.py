@@ -9,15 +9,14 @@ import math
 from array import array
 from typing import Literal
 
+import msgspec
 from msgspec.structs import replace
 
 from streamdet.signals import timing
 from streamdet.streams.clock import longest_step_after
-from streamdet.streams.older import SET_BACK_SECONDS, Older
-from streamdet.streams.readings import Readings
-from streamdet.streams.records import OrderSnapshot
+from streamdet.streams.readings import Readings, is_reading
 from streamdet.streams.repeats import RecentMessages, sum_of
-from streamdet.streams.waiting import Line, Waiting
+from streamdet.streams.waiting import SET_BACK_SECONDS, Line, Older, Waiting
 from streamdet.wire.codec import Message
 
 LONGEST_WAIT = 30.0
@@ -27,7 +26,7 @@ _WARY_SECONDS = 86_400  # of the stream's own time
 _SAFE = 0.99  # keeps a step clear of a limit, where rounding would decide
 
 Hurry = Literal["", "blocks", "sound", "all"]
-"""Which messages are to wait no longer: none, those of several samples, all but a stray, or all."""
+"""Which are to wait no longer: none, those of several samples, all but one dated far ahead, or all."""
 
 
 class _Step(enum.Flag):
@@ -47,25 +46,45 @@ class _Step(enum.Flag):
         return cls(cls.HOLE.value * may_fill + cls.JUMP.value * is_far)
 
 
-class Order:
-    """`wait` is the rule's, in seconds. `readings` are the stream's, if it is under `hold`.
+class Present(msgspec.Struct, array_like=True, gc=False):
+    """How far a stream has got by the times of its messages."""
+
+    time: float = -math.inf
+    """The latest that it has taken."""
+    samples: int = 0
+    """Those that it has taken from `time` on."""
+    size: int = 0
+    """The samples of the last message."""
+    arrived: float = 0.0
+    """When the message of `time` arrived."""
+    heard: float = 0.0
+    """When any message last arrived that was not an older one."""
+    has_overtaken: bool = False
+    """It has gone on since the last of the messages that wait ahead of it came."""
+
+
+class Order(msgspec.Struct, array_like=True, dict=True):
+    """Its fields are stored, so none may move. What `configure` sets is not stored.
 
     A `period` is the seconds from one sample to the next, or 0 while that is not known.
     """
 
-    def __init__(
-        self, wait: float | None, window: int, bursts: bool, readings: Readings | None, saved: OrderSnapshot
-    ) -> None:
+    present: Present = msgspec.field(default_factory=Present)
+    recent: RecentMessages = msgspec.field(default_factory=RecentMessages)
+    ahead: Line = msgspec.field(default_factory=Line)
+    older: Older = msgspec.field(default_factory=Older)
+    last: tuple[Literal["taken", "ahead", "older", "repeat"], float] = ("taken", -math.inf)
+    """Where the last message went, and at what time it stands there."""
+    unfilled: int = 0
+    """The holes in a row that nothing filled."""
+    wary_until: float = -math.inf
+    shared_stamps: int = 0
+    """Above 0 while several samples share each time stamp, so that equal ones need not be repeats."""
+
+    def configure(self, wait: float | None, window: int, bursts: bool, readings: Readings | None) -> None:
+        """`wait` is the rule's, in seconds. `readings` are the stream's, if it is under `hold`."""
         self._least_wait, self._longest_wait = (wait, wait) if wait else (timing.LATE_SECONDS, LONGEST_WAIT)
         self._window, self._bursts, self._readings = window, bursts, readings
-        self.recent = RecentMessages(saved.recent)
-        self.ahead, self.older = Line(saved.ahead), Older(saved.older)
-        self.present = saved.present
-        self._last = saved.last
-        """Where the last message went, and at what time it stands there."""
-        self._unfilled, self._wary_until = saved.unfilled, saved.wary_until
-        self._shared_stamps = saved.shared_stamps
-        """Above 0 while several samples share each time stamp, so that equal ones need not be repeats."""
 
     @property
     def is_waiting(self) -> bool:
@@ -74,12 +93,12 @@ class Order:
     @property
     def is_settled(self) -> bool:
         """Nothing waits, and the last message was taken as it came."""
-        return self._last[0] == "taken" and not self.is_waiting
+        return self.last[0] == "taken" and not self.is_waiting
 
     @property
     def is_wary(self) -> bool:
         """Its readings have lately come late with no hole to show it, so every sample is waited for."""
-        return self.present.time < self._wary_until
+        return self.present.time < self.wary_until
 
     @property
     def waiting_samples(self) -> int:
@@ -87,70 +106,70 @@ class Order:
 
     @property
     def _waits_for_holes(self) -> bool:
-        return self._unfilled < _MOST_UNFILLED and not self._bursts
+        return self.unfilled < _MOST_UNFILLED and not self._bursts
 
     def is_repeat(self, message: Message) -> bool:
         """Whether a message of this time and these values has come before."""
         assert message.samples is not None
-        time, (place, last_time) = message.time, self._last
+        time, (place, last_time) = message.time, self.last
         if message.continues or time is None:
             return message.continues and place == "repeat"
-        if self._readings and self._is_reading(message):
+        if self._readings and is_reading(message):
             # Within the open sample, a repeat only takes the place of its like.
             return time < self._readings.tick_start and self._readings.is_among(message, self.recent)
         if time > self.present.time and not (self.ahead.entries and time <= self.ahead.entries[-1].time):
             return False
-        if time == last_time and self._shared_stamps and len(message.samples) == 1:
+        if time == last_time and self.shared_stamps and len(message.samples) == 1:
             return False
         return self.recent.has(time, _sum_of(message))
 
     def note_repeat(self) -> None:
-        self._last = "repeat", self._last[1]
+        self.last = "repeat", self.last[1]
 
-    def start_afresh(self) -> None:
+    def note_restart(self) -> None:
         """The sender has begun again, so its next message continues none."""
-        self._last = "taken", self._last[1]
+        self.last = "taken", self.last[1]
 
     def place(self, message: Message, now: float, period: float) -> bool:
         """True if the stream is to take `message` now. If not, it waits in `ahead` or `older`."""
         if message.time is None or message.continues:
             return self._place_follower(message, now)
-        entry, is_reading = Waiting(message.time, now, message), self._is_reading(message)
-        if not is_reading:
+        entry, is_held = Waiting(message.time, now, message), self._is_reading(message)
+        if not is_held:
             self.recent.add(entry.time, _sum_of(message))
             # Whole seconds are a coarse clock for faster samples, even before two of them have shared one.
-            is_coarse = 0 < period < 1 and entry.time % 1 == 0 and entry.time - self._last[1] == 1
-            is_coarse |= entry.time == self._last[1]
-            self._shared_stamps = 2 if is_coarse else max(0, self._shared_stamps - 1)
+            is_coarse = 0 < period < 1 and entry.time % 1 == 0 and entry.time - self.last[1] == 1
+            is_coarse |= entry.time == self.last[1]
+            self.shared_stamps = 2 if is_coarse else max(0, self.shared_stamps - 1)
         line, step = self.ahead.entries, self._step(entry, period)
         # The readings of one sample may come in any order.
-        latest = line[-1].time if line else -math.inf if is_reading else self.present.time
+        latest = line[-1].time if line else -math.inf if is_held else self.present.time
         if step is _Step.OLDER or entry.time < latest:
             self._note_disorder(entry, step, period)
         if step is _Step.OLDER:
-            self._place_older(entry, period)
+            self._place_older(entry)
             return False
-        if not is_reading or line or step or entry.time > self.present.time:
-            self.older.note_present()
+        if not is_held or line or step or entry.time > self.present.time:
+            self.older.pace_from = None
             self.present.heard = now
         if not (step or (line and line[0].time <= entry.time)):
-            self._last = "taken", -math.inf if is_reading else entry.time
+            self.last = "taken", -math.inf if is_held else entry.time
             self.present.has_overtaken = bool(line)
             self._take(entry)
             return True
-        self._last, self.present.has_overtaken = ("ahead", entry.time), False
+        self.last, self.present.has_overtaken = ("ahead", entry.time), False
         self.ahead.add(entry)
         return len(line) == 1 and self.next(now, period) is not None
 
     def _note_disorder(self, entry: Waiting, step: _Step, period: float) -> None:
-        self._unfilled = 0
+        self.unfilled = 0
         was_nearly_in_time = step is _Step.OLDER and self.present.time - entry.time <= self._reach(period)
         if self._is_reading(entry.message) and (self.is_wary or was_nearly_in_time):
-            self._wary_until = self.present.time + _WARY_SECONDS
+            self.wary_until = self.present.time + _WARY_SECONDS
 
     def _place_follower(self, message: Message, now: float) -> bool:
         """A message with no time to go by stays with the one before it."""
-        place, time = self._last
+        place, time = self.last
         if place == "older" and message.continues:
             self.older.add(Waiting(time, now, message))
             return False
@@ -158,13 +177,13 @@ class Order:
         if place == "ahead" and any(entry.time == time for entry in self.ahead.entries):
             self.ahead.add(Waiting(time, now, message))
             return False
-        self._last = "taken", time
+        self.last = "taken", time
         self._take(Waiting(time, now, message))
         return True
 
-    def _place_older(self, entry: Waiting, period: float) -> None:
+    def _place_older(self, entry: Waiting) -> None:
         present, now = self.present, entry.arrived
-        self._last = "older", entry.time
+        self.last = "older", entry.time
         self.older.add(entry)
         # A clock that was ahead of ours, and now agrees with it, has been put right.
         is_corrected = present.time - now > LONGEST_WAIT and abs(entry.time - now) < SET_BACK_SECONDS
@@ -177,11 +196,11 @@ class Order:
         for entry in (replace(first, message=replace(first.message, gap=True)), *others):
             self.ahead.add(entry)
         self.older, self.present.time = Older(), -math.inf
-        if self._last[0] == "older":
-            self._last = "ahead", self._last[1]
+        if self.last[0] == "older":
+            self.last = "ahead", self.last[1]
 
     def _is_reading(self, message: Message) -> bool:
-        return self._readings is not None and self._readings.is_reading(message)
+        return self._readings is not None and is_reading(message)
 
     def _reach(self, period: float) -> float:
         """The longest hole that may yet be filled, for messages that come `period` seconds apart."""
@@ -193,8 +212,8 @@ class Order:
             return _Step.NEXT
         if present.time == -math.inf:
             return _Step.FIRST if count == 1 else _Step.NEXT
-        if self._is_reading(message):
-            return self._step_of_reading(entry.time)
+        if self._readings and is_reading(message):
+            return self._step_of_reading(entry.time, self._readings)
         if (elapsed := entry.time - present.time) < 0:
             # A small step back is jitter, as in a file, unless it is the end of a backlog.
             is_jitter = -elapsed <= (timing.longest_regular_step(period) or timing.LATE_SECONDS)
@@ -208,9 +227,7 @@ class Order:
             return _Step.NEXT  # a capture, which needs no other to be judged
         return _Step.of(may_fill, is_far=hole + period > longest_step_after(period, present.samples))
 
-    def _step_of_reading(self, time: float) -> _Step:
-        readings = self._readings
-        assert readings
+    def _step_of_reading(self, time: float, readings: Readings) -> _Step:
         if time < readings.tick_start:
             return _Step.OLDER
         if time < readings.tick_end:
@@ -222,10 +239,8 @@ class Order:
     def _expects_readings_before(self, time: float, readings: Readings) -> bool:
         return self.is_wary or (readings.lacks_readings_before(time) and self._waits_for_holes)
 
-    def reading_is_next(self, time: float) -> bool:
+    def reading_is_next(self, time: float, readings: Readings) -> bool:
         """Whether a reading of a later tick than the open one is sure to be taken at once."""
-        readings = self._readings
-        assert readings
         return not (self._expects_readings_before(time, readings) or readings.is_far(time))
 
     def longest_next_step(self, time: float, period: float) -> float | None:
@@ -250,16 +265,14 @@ class Order:
         present = self.present
         present.time, present.samples, present.size = times[-1], count, count
         present.arrived = present.heard = arrived
-        present.has_overtaken, self._last = False, ("taken", times[-1])
-        self._shared_stamps = max(0, self._shared_stamps - len(times))
-        self.older.note_present()
+        present.has_overtaken, self.last = False, ("taken", times[-1])
+        self.shared_stamps = max(0, self.shared_stamps - len(times))
+        self.older.pace_from = None
 
-    def take_readings(self, arrived: float) -> None:
-        """The same for readings that were gathered, of which the latest has `arrived` then."""
-        assert self._readings
-        present = self.present
-        present.time, present.arrived, present.heard = self._readings.latest, arrived, arrived
-        self.older.note_present()
+    def take_readings(self, latest: float, arrived: float) -> None:
+        """The same for readings that were gathered, of which the `latest` has `arrived` then."""
+        self.present.time, self.present.arrived, self.present.heard = latest, arrived, arrived
+        self.older.pace_from = None
 
     def next(self, now: float, period: float, hurry: Hurry = "") -> Message | None:
         """The first waiting message, if its wait is over."""
@@ -278,7 +291,7 @@ class Order:
                 else:
                     return None
             elif not step or is_due or (_Step.HOLE not in step and self._fills_a_window(step, period)):
-                self._unfilled += _Step.HOLE in step
+                self.unfilled += _Step.HOLE in step
                 break
             else:
                 return None
@@ -290,7 +303,7 @@ class Order:
     def _is_due(self, now: float, period: float) -> bool:
         """Whether the first in line has waited enough. A step of our own clock can only end a wait early."""
         line = self.ahead.entries
-        # The last in line may be a stray from the future, and so says nothing of how far the stream has got.
+        # The last in line may be wrongly dated, and so says nothing of how far the stream has got.
         has_gone_on = len(line) > timing.LATE_STEPS and line[-2].time - line[0].time >= self._reach(period)
         is_quiet = abs(now - self.present.heard) >= self._least_wait
         # A message that is a window by itself is most likely a capture, after a sleep and not a hole.
@@ -321,7 +334,7 @@ class Order:
         if not older.line.entries:
             return False
         # Older samples are judged in stretches, so they gather. Older readings cannot be.
-        has_present = self._readings is not None and self._last[0] != "older"
+        has_present = self._readings is not None and self.last[0] != "older"
         is_quiet = abs(now - older.heard) >= timing.LATE_SECONDS
         return has_present or is_quiet or abs(now - older.since) >= LONGEST_WAIT or older.line.is_overfull
 
@@ -330,18 +343,6 @@ class Order:
         self.present.heard = self.older.heard = self.older.since = now
         for entry in self.ahead.entries:
             entry.arrived = now
-
-    def snapshot(self) -> OrderSnapshot:
-        return OrderSnapshot(
-            self.present,
-            self.recent.snapshot(),
-            self.ahead.snapshot(),
-            self.older.snapshot(),
-            self._last,
-            self._unfilled,
-            self._wary_until,
-            self._shared_stamps,
-        )
 
 
 def _sum_of(message: Message) -> int:

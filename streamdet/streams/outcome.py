@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from streamdet.common.arrays import Floats
 from streamdet.wire.codec import Message, MessageError, Samples
 from streamdet.wire.events import AlarmEvent, DecisionEvent
 
@@ -14,6 +15,10 @@ Disposition = Literal["accepted", "duplicate", "set_aside", "probe"]
 
 class MessageOutcome(msgspec.Struct, gc=False):
     disposition: Literal[Disposition, "refused"]
+    samples: Samples | None = None
+    """Those that the stream has gone on with, if there are any."""
+    times: Floats | None = None
+    """Theirs, if they were made of readings or a calendar needs them."""
     events: Events = []
     gap: bool = False
     """No window spans the start of this message."""

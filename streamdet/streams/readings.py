@@ -5,14 +5,16 @@ import math
 from array import array
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from streamdet.common.arrays import Floats, Integers
-from streamdet.signals.hold import HALF, SampleAndHold, Ticks
+from streamdet.signals.hold import HALF, HoldSnapshot, SampleAndHold, Ticks
 from streamdet.streams.channels import Names, columns_of, mismatch
-from streamdet.streams.records import ReadingsSnapshot
+from streamdet.streams.outcome import MessageOutcome
 from streamdet.streams.repeats import RecentMessages, Sums
-from streamdet.wire.codec import Message, MessageError, WireFields
+from streamdet.wire.codec import Message, MessageError
 
 # The reading that ends a silence completes every sample of it at once.
 _MAX_HELD_VALUES = 1 << 22
@@ -24,9 +26,22 @@ Used = tuple[bytes, int]
 """Which of the stream's channels a reading brings: as `_layout` reads them, and as a bit for each."""
 
 
-def is_reading(message: Message | WireFields, count: int) -> bool:
-    """Whether a stream under `hold` takes a message of `count` samples as a reading."""
-    return count == 1 and message.channels is not None and not message.continues
+class ReadingsSnapshot(msgspec.Struct, array_like=True):
+    """The readings that are held, with the clock and the channels that they are held for. It is stored."""
+
+    rate: float
+    names: tuple[str, ...]
+    hold: HoldSnapshot
+    reported: tuple[bytes, bytes, bytes] | None = None
+    """A bit for each channel that was read at the open tick, at the one before, and at both before it."""
+
+
+def is_reading(message: Message) -> bool:
+    """Whether a stream under `hold` takes `message` as a reading."""
+    samples = message.samples
+    return (
+        message.channels is not None and not message.continues and samples is not None and len(samples) == 1
+    )
 
 
 def check_hold(seconds: float, rate: float | None, names: Names) -> None:
@@ -100,22 +115,17 @@ class Readings:
         if not (self.bits(given) or self._has_begun):
             raise mismatch(self._names, given)
 
-    def used(self, given: Names) -> Used:
-        return _used(self._names, given)
+    def used(self, given: Names | None) -> Used:
+        return _used(self._names, given or ())
 
     def bits(self, given: Names | None) -> int:
         """A bit for each of the stream's channels that is among these."""
-        return self.used(given or ())[1]
+        return self.used(given)[1]
 
     def names_in(self, bits: int) -> Names:
         return tuple(name for channel, name in enumerate(self._names) if bits >> channel & 1)
 
-    def is_reading(self, message: Message) -> bool:
-        assert message.samples is not None
-        return is_reading(message, len(message.samples))
-
     def is_among(self, reading: Message, recent: RecentMessages) -> bool:
-        assert reading.channels
         assert reading.samples is not None
         codes, _ = self.used(reading.channels)
         sums = _layout(codes).sums(reading.samples[0].astype(np.float64))
@@ -128,10 +138,23 @@ class Readings:
     def is_far(self, time: float) -> bool:
         return time - self.tick_end > _FAR_TICKS * self.hold.period
 
-    def set_back(self) -> None:
-        """Start the clock again at the next reading, which is older than the last."""
-        self.latest = self.tick_end = self.next_end = -math.inf
-        self._is_set_back = True
+    def take(
+        self, reading: Message, time: float, recent: RecentMessages | None, outcome: MessageOutcome
+    ) -> tuple[Message, Ticks | None]:
+        """One reading, as a message of the samples that it completes."""
+        assert reading.samples is not None
+        # An older reading with a time gets here only once the clock is known to have been set back.
+        oldest = self.latest - self.hold.longest_silence if reading.time is None else self.tick_start
+        gap = reading.gap
+        if time < oldest and self.bits(reading.channels):
+            self.latest = self.tick_end = self.next_end = -math.inf
+            self._is_set_back, gap = True, False  # The gap follows the sample that this completes.
+        outcome.moves_clock = self.gather(self.used(reading.channels), reading.samples[0].tolist(), time)
+        ticks, outcome.unused = self.complete(recent), self.newly_unused()
+        if not ticks:
+            return replace(reading, samples=reading.samples[:0], time=None, gap=gap, continues=True), None
+        time, gap = float(ticks.times[0]), ticks.gap or gap
+        return replace(reading, samples=ticks.samples, time=time, gap=gap, continues=True), ticks
 
     def gather(self, used: Used, values: list[float], time: float) -> bool:
         """Keep a reading. True if it is later than all before. A value of None raises `TypeError`."""

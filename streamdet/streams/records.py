@@ -3,82 +3,17 @@
 A snapshot holds events by their keys, so a key that is added to an event needs a default.
 """
 
-import math
-from typing import Literal
-
 import msgspec
 import numpy as np
 
 from streamdet.common.arrays import Floats
 from streamdet.common.envelope import Envelope
-from streamdet.signals.hold import HoldSnapshot
+from streamdet.streams.cadence import Cadence
+from streamdet.streams.clock import StreamClock
+from streamdet.streams.order import Order
+from streamdet.streams.readings import ReadingsSnapshot
 from streamdet.wire.codec import Run
 from streamdet.wire.events import AlarmEvent, DecisionEvent
-
-
-class ClockSnapshot(msgspec.Struct, array_like=True):
-    """The fields of a `StreamClock`."""
-
-    stamp: float | None
-    since_stamp: int
-    periods: bytes
-    counts: bytes
-    span: tuple[int, int, float]
-    wrong_rate: float | None
-
-
-class ReadingsSnapshot(msgspec.Struct, array_like=True):
-    """The readings that are being held, with the clock and the channels that they are held for."""
-
-    rate: float
-    names: tuple[str, ...]
-    hold: HoldSnapshot
-    reported: tuple[bytes, bytes, bytes] | None = None
-    """A bit for each channel that was read at the open tick, at the one before, and at both before it."""
-
-
-WaitingSnapshot = tuple[float, float, bytes]
-"""The time at which a message stands in line, when it arrived, and its wire frame."""
-
-
-class Present(msgspec.Struct, array_like=True, gc=False):
-    """How far a stream has got by the times of its messages."""
-
-    time: float = -math.inf
-    """The latest that it has taken."""
-    samples: int = 0
-    """Those that it has taken from `time` on."""
-    size: int = 0
-    """The samples of the last message."""
-    arrived: float = 0.0
-    """When the message of `time` arrived."""
-    heard: float = 0.0
-    """When any message last arrived that was not an older one."""
-    has_overtaken: bool = False
-    """It has gone on since the last of the messages that wait ahead of it came."""
-
-
-class OlderSnapshot(msgspec.Struct, array_like=True):
-    """The fields of an `Older`."""
-
-    line: list[WaitingSnapshot] = []
-    since: float = 0.0
-    heard: float = 0.0
-    last_time: float = -math.inf
-    first: tuple[float, float] | None = None
-
-
-class OrderSnapshot(msgspec.Struct, array_like=True):
-    """The fields of an `Order`."""
-
-    present: Present = msgspec.field(default_factory=Present)
-    recent: bytes = b""
-    ahead: list[WaitingSnapshot] = []
-    older: OlderSnapshot | None = None
-    last: tuple[Literal["taken", "ahead", "older", "repeat"], float] = ("taken", -math.inf)
-    unfilled: int = 0
-    wary_until: float = -math.inf
-    shared_stamps: int = 0
 
 
 class StreamSnapshot(msgspec.Struct, array_like=True, kw_only=True):
@@ -98,11 +33,11 @@ class StreamSnapshot(msgspec.Struct, array_like=True, kw_only=True):
     undecided: bytes
     """The samples that are in no decision yet, for a new model to take over."""
     dtype: str
-    clock: ClockSnapshot | None = None
+    clock: StreamClock | None = None
     """None if no message has had a time. Format 1 ends before this field."""
     names: tuple[str, ...] = ()
     readings: ReadingsSnapshot | None = None
-    order: OrderSnapshot | None = None
+    order: Order | None = None
     """None if no message has had a time. Format 2 ends before this field."""
     missing: list[tuple[int, int]] = []
     counted: int = 0
@@ -113,8 +48,36 @@ class StreamSnapshot(msgspec.Struct, array_like=True, kw_only=True):
     """`undecided` has a last column of Unix times. Format 3 ends before this field."""
 
 
+# An `Order` holds objects of plain classes. Each is stored as its `snapshot()`, and is made anew from that.
+_decode = msgspec.msgpack.Decoder(StreamSnapshot, dec_hook=lambda kind, saved: kind(saved)).decode
+encode_snapshot = msgspec.msgpack.Encoder(enc_hook=lambda part: part.snapshot()).encode
 # Format 5 has the same fields. Its findings may have an order and a part, and its detector a cycle.
-SNAPSHOT = Envelope(readers=dict.fromkeys((1, 2, 3, 4, 5), msgspec.msgpack.Decoder(StreamSnapshot).decode))
+SNAPSHOT = Envelope(readers=dict.fromkeys((1, 2, 3, 4, 5), _decode))
+
+
+class Checkpoint(msgspec.Struct, omit_defaults=True, gc=False):
+    """One stream at one moment, as the daemon stores it. Its fields are kept by name."""
+
+    snapshot: bytes
+    run: Run | None
+    seq: int | None
+    """The last message that it includes."""
+    seen: float
+    """Unix time of the stream's last message."""
+    baseline_gathered: int
+    """Samples of baseline so far, while the stream is learning."""
+    baseline_complete: bool
+    baseline_kept: bool = False
+    """The stream has learned its model. Its baseline stays, in case that model is damaged."""
+    baseline_misfits: int = 0
+    baseline_captures: int = 0
+    baseline_seconds: float = 0.0
+    baseline_last_time: float = 0.0
+    baseline_pauses: tuple[float, ...] = ()
+    held: list[tuple[int, bytes]] = []
+    """The messages of its `HeldSamples`."""
+    samples: Cadence | None = None
+    decisions: Cadence | None = None
 
 
 class Excerpt(msgspec.Struct, array_like=True, gc=False):

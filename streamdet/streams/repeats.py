@@ -43,26 +43,23 @@ class RecentMessages:
     (True, False)
     """
 
-    __slots__ = ("_prints",)
-
     def __init__(self, saved: bytes = b"") -> None:
-        self._prints = array("I", np.frombuffer(saved, "<u4").astype(np.uint32).tobytes())
+        self._prints = bytearray(saved)
 
     def add(self, time: float, total: int) -> None:
-        self._prints.append(_fingerprint(time, total))
-        del self._prints[:-REPEATS_KNOWN]
+        self._prints += _fingerprint(time, total).to_bytes(4, "little")
+        del self._prints[: -4 * REPEATS_KNOWN]
 
     def extend(self, times: Floats, sums: Sums) -> None:
         """Like `add` for each pair."""
-        prints = (sums * _MIXER + times.view(np.uint64)) * _MIXER >> 32
-        self._prints.frombytes(prints.astype(np.uint32).tobytes())
-        del self._prints[:-REPEATS_KNOWN]
+        self._prints += ((sums * _MIXER + times.view(np.uint64)) * _MIXER >> 32).astype("<u4").tobytes()
+        del self._prints[: -4 * REPEATS_KNOWN]
 
     def has(self, time: float, total: int) -> bool:
-        return bool((np.asarray(self._prints) == _fingerprint(time, total)).any())
+        return _fingerprint(time, total) in np.frombuffer(self._prints, "<u4")
 
-    def snapshot(self) -> bytes:
-        return np.asarray(self._prints, "<u4").tobytes()
+    def snapshot(self) -> bytearray:
+        return self._prints
 
 
 def _fingerprint(time: float, total: int) -> int:

@@ -1,5 +1,7 @@
 """Finding duplicates, losses and restarts of the sender, from the `run`, `seq` and `first` of messages."""
 
+import msgspec
+
 from streamdet.streams.outcome import MessageOutcome
 from streamdet.wire.codec import Message, Run
 
@@ -7,23 +9,20 @@ _MAX_FORMER_RUNS = 4
 _MAX_MISSING_RANGES = 128
 
 
-class Sequencer:
+class Sequencer(msgspec.Struct, gc=False):
     """Where a stream stands in its sender's count of messages."""
 
-    __slots__ = ("counted", "expected", "former_runs", "gap_pending", "missing", "run")
-
-    def __init__(self) -> None:
-        self.run: Run | None = None
-        self.expected: int | None = None
-        """The `seq` that should come next."""
-        self.former_runs: dict[Run | None, int] = {}
-        """The same for the latest earlier runs, whose late messages must still be known for duplicates."""
-        self.gap_pending = False
-        """The next samples follow a gap."""
-        self.missing: list[tuple[int, int]] = []
-        """The ranges of `seq` that messages with a time have passed over. Those messages may only be late."""
-        self.counted = 0
-        """The `seq` below which the missing ones have been counted as lost."""
+    run: Run | None = None
+    expected: int | None = None
+    """The `seq` that should come next."""
+    former_runs: dict[Run | None, int] = {}
+    """The same for the latest earlier runs, whose late messages must still be known for duplicates."""
+    gap_pending: bool = False
+    """The next samples follow a gap."""
+    missing: list[tuple[int, int]] = []
+    """The ranges of `seq` that messages with a time have passed over. Those messages may only be late."""
+    counted: int = 0
+    """The `seq` below which the missing ones have been counted as lost."""
 
     def place(self, message: Message, has_samples: bool) -> MessageOutcome:
         """Judge `message`, and move past it if it is accepted. `has_samples` is said of the stream so far."""

@@ -3,33 +3,31 @@
 Whatever feeds it the same messages, the daemon or a Flink operator, gets the same events.
 """
 
-import math
 import sys
 from collections.abc import Iterator
+from typing import Any
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from streamdet.common.arrays import Floats
 from streamdet.detection.alarms import Alarm
-from streamdet.detection.detector import Detector
+from streamdet.detection.detector import SUMMARY_SAMPLES, Detector
 from streamdet.engine.alarm_rule import CALM_WINDOWS
 from streamdet.model import Model
-from streamdet.signals.names import matchable
 from streamdet.signals.plant_clock import with_times
-from streamdet.streams.channels import Names
 from streamdet.streams.held import HeldSamples
 from streamdet.streams.history import History
-from streamdet.streams.intake import Admitted, Intake, Stamped
+from streamdet.streams.intake import Intake, Stamped
 from streamdet.streams.late import judge_late
 from streamdet.streams.meter import VelocityMeter
 from streamdet.streams.open_alarms import OpenAlarms
 from streamdet.streams.order import Hurry
 from streamdet.streams.outcome import Events, MessageOutcome
-from streamdet.streams.records import SNAPSHOT, StreamSnapshot
-from streamdet.streams.summaries import row_of
-from streamdet.wire.codec import Message, Samples, decode
+from streamdet.streams.records import SNAPSHOT, StreamSnapshot, encode_snapshot
+from streamdet.streams.route import NO_ROUTE, Route
+from streamdet.streams.summaries import Block, row_of
+from streamdet.wire.codec import Message, Samples
 from streamdet.wire.events import DecisionEvent
 
 MAX_WINDOWS = 16_384
@@ -38,84 +36,39 @@ MAX_WINDOWS = 16_384
 class Stream:
     """Scores the samples that its `intake` admits, and makes events of the results.
 
-    Without a model it only keeps order and counts samples, as while it is learning its baseline. Then
-    `rate`, `channels` and their `names` say what to expect, as far as that is known.
+    Without a model it only keeps order and counts samples, as while it is learning its baseline.
     Its `history` holds the last message and the undecided samples before it, while a clip may need them;
     after a window that was not H0, also up to `lead` samples before those.
+    Further keywords change fields of the `route`.
     """
-
-    __slots__ = (
-        "_decided",
-        "_keep_lead_until",
-        "_lead",
-        "_max_undecided",
-        "_missing",
-        "_offset",
-        "alarms",
-        "detector",
-        "fingerprint",
-        "history",
-        "intake",
-        "last_decision",
-        "meter",
-        "model",
-        "name",
-        "position",
-        "summaries",
-        "times",
-    )
 
     def __init__(
         self,
         name: str,
         model: Model | None,
-        *,
+        route: Route = NO_ROUTE,
         max_windows: int = MAX_WINDOWS,
-        lead: int = 0,
-        rate: float | None = None,
-        channels: int = 0,
-        names: Names = (),
-        hold: float | None = None,
-        bursts: bool = False,
-        wait: float | None = None,
         keeps_summaries: bool = False,
-        has_calendar: bool = False,
-        whole_cycles: bool = False,
+        **changes: Any,
     ) -> None:
         self.name, self.model = name, model
         self.position = 0
         """Samples so far, under all models."""
-        if model:
-            rate, channels, names = model.rate, len(model.channels), matchable(model.channels, model.named)
-        most = max_windows * model.hop if model else math.inf
-        self.intake = Intake(
-            rate,
-            channels,
-            names,
-            fixed=model is not None,
-            max_samples=most,
-            hold=hold,
-            bursts=bursts,
-            wait=wait,
-            window=model.window if model else 1,
-            needs_times=bool(model.calendar) if model else has_calendar,
-            whole_cycles=model.takes_whole_cycles if model else whole_cycles,
-        )
+        self.intake = Intake(model, replace(route, **changes) if changes else route, max_windows)
         self.alarms = OpenAlarms({}, {})
         self.last_decision: DecisionEvent | None = None
         self.history = History()
         self.times: Floats | None = None
         """With a calendar, those of the samples last judged. `history` has them as a last column."""
         self.summaries: list[bytes] | None = [] if keeps_summaries and model and model.summary_kind else None
-        """Those of its latest windows, as rows of a `Block`. Its owner takes them away."""
+        """Those of its latest windows, as rows of a `Block`."""
         self.detector = self._new_detector()
-        spec = model.contents.spec if model else None
+        spec, rate = model.contents.spec if model else None, self.intake.rate
         self.meter = VelocityMeter(spec, rate) if spec and spec.accelerations and rate else None
         self.fingerprint = sys.intern(model.fingerprint[:8]) if model else ""
         """The model's, as events give it."""
         self._max_undecided = max(model.longest + bool(model.cycles), model.hop) if model else 0
-        self._lead = lead
-        self._keep_lead_until = 0
+        self.lead = self._keep_lead_until = 0
         self._offset = 0
         """The stream's samples before the first that this detector had."""
         self._decided = 0
@@ -138,14 +91,18 @@ class Stream:
 
     def receive(self, message: Message, now: float) -> MessageOutcome:
         """Take one message, which has arrived at Unix time `now`. If the intake `is_waiting`, `release`."""
-        return self._judge_admitted(message, self.intake.admit(message, now, self.position > 0), now)
+        return self._judge_taken(message, self.intake.admit(message, now, self.position > 0), now)
 
     def release(self, now: float, hurry: Hurry = "") -> Iterator[tuple[Message, MessageOutcome]]:
         """Take the messages whose wait is over. While any waits, call this every second or so."""
         intake, order = self.intake, self.intake.order
         while order:
-            if released := intake.release(now, self.position > 0, hurry):
-                yield released[0], self._judge_admitted(*released, now)
+            line = order.ahead.entries
+            if line and (message := order.next(now, intake.period(line[0].message.rate), hurry)):
+                error = intake.misfit(message)  # The stream may have got another model meanwhile.
+                outcome = intake.take(message, now, self.position > 0, MessageOutcome("accepted"), error)
+                outcome.waited = True
+                yield message, self._judge_taken(message, outcome, now)
             elif not (order.older_are_due(now) or (hurry == "all" and order.older.line.entries)):
                 return
             elif self.model or intake.readings or order.older.line.samples == 1:
@@ -157,52 +114,44 @@ class Stream:
         nothing = Message(self.name, np.empty((0, 1)))
         count = sum(len(message.samples) for message in messages if message.samples is not None)
         outcome = MessageOutcome("accepted", arranged=nothing, waited=True, late=count)
-        for late in judge_late(self.model, self.intake, messages):
+        for alarm, time, statistic, health, signal in judge_late(self.model, self.intake, messages):
             assert self.model
             threshold, end = self.model.threshold, self.position
             window = DecisionEvent(
-                self.name,
-                "H1",
-                late.statistic,
-                threshold,
-                end,
-                late.time,
-                self.fingerprint,
-                health=late.health,
+                self.name, "H1", statistic, threshold, end, time, self.fingerprint, health=health
             )
-            alarm = replace(late.alarm, onset=max(late.alarm.onset, late.alarm.end - end))
             if events := self.alarms.raise_for_late(alarm, window, CALM_WINDOWS * self._max_undecided):
                 outcome.events += events
-                outcome.signal = outcome.signal if late.signal is None else late.signal
+                outcome.signal = outcome.signal if signal is None else signal
         return nothing, outcome
 
-    def _judge_admitted(self, message: Message, admitted: Admitted, now: float) -> MessageOutcome:
-        outcome, times = admitted
-        message = outcome.arranged or message
-        if outcome.disposition == "accepted" and message.samples is not None and len(message.samples):
+    def _judge_taken(self, message: Message, outcome: MessageOutcome, now: float) -> MessageOutcome:
+        if outcome.samples is not None:
             if self.intake.sequencer.gap_pending:
                 self.intake.sequencer.gap_pending = False
                 self._start_after_gap()
-            outcome.events = self.judge(message.samples, message, now, times=times)
+            outcome.events = self.judge(
+                outcome.samples, outcome.arranged or message, now, times=outcome.times
+            )
             outcome.missing = self.newly_missing()
         return outcome
 
-    def catch_up(self, held: HeldSamples, now: float) -> Iterator[tuple[Samples, MessageOutcome]]:
-        """Judge the stream's latest samples, which it accepted before it had this model."""
+    def catch_up(self, held: HeldSamples, now: float) -> Iterator[tuple[Samples, bool, Events]]:
+        """Judge the latest samples, which came before the model. Yields them, their gaps and events."""
         self._begin_judging_at(self.position - held.samples)
-        for _, frame in held.frames:
-            message = decode(frame, len(frame))
+        for message in held.decoded():
             assert message.samples is not None
             if message.gap:
                 self._start_after_gap()
-            times = None
-            if self.intake.needs_times:
-                times = self.intake.times_of(self.intake.time_of(message, 0, now), len(message.samples))
-            events = self.judge(message.samples, message, now, times=times)
-            yield (
-                message.samples,
-                MessageOutcome("accepted", events, message.gap, missing=self.newly_missing()),
-            )
+            times = self.intake.calendar_times(self.intake.time_of(message, 0, now), len(message.samples))
+            yield message.samples, message.gap, self.judge(message.samples, message, now, times=times)
+
+    def hand_over_summaries(self) -> Block:
+        assert self.model
+        spec, rows, self.summaries = self.model.contents.spec, b"".join(self.summaries or ()), []
+        path, columns = self.intake.route.model_path or "", spec.regimes[0].metric.size
+        sampled = SUMMARY_SAMPLES * spec.response.lines if spec.response else 0
+        return Block(self.name, path, self.model.summary_kind, columns, rows, sampled)
 
     def newly_missing(self) -> int:
         """The samples with a missing value that were judged since the last call."""
@@ -243,7 +192,7 @@ class Stream:
         if keep > self._max_undecided:  # A gap has left samples that will never be decided.
             keep = self._max_undecided
         if self._decided < self._keep_lead_until:
-            keep += self._lead
+            keep += self.lead
         events: Events = []
         for decision in decisions:
             end = self._decided = decision.end + self._offset
@@ -264,7 +213,7 @@ class Stream:
             if detector.summaries and (summary := detector.summaries.pop(decision.end, None)):
                 self.summaries.append(row_of(event, summary))  # type: ignore[union-attr]
             if decision.decision != "H0":
-                self._keep_lead_until = end + self._lead
+                self._keep_lead_until = end + self.lead
             if decision.alarms or self.alarms.calm_at:
                 events += self._alarm_events(decision.alarms, event, message)
         if self._keep_lead_until < self._decided == self.position and len(events) == len(decisions):
@@ -307,16 +256,16 @@ class Stream:
             last_decision=self.last_decision,
             undecided=undecided.tobytes(),
             dtype=undecided.dtype.str,
-            clock=intake.clock.snapshot() if intake.clock else None,
+            clock=intake.clock,
             names=() if self.model else intake.names,
             readings=intake.readings.snapshot() if intake.readings else None,
-            order=intake.order.snapshot() if intake.order else None,
+            order=intake.order,
             missing=sequencer.missing,
             counted=sequencer.counted,
             calm_at=self.alarms.calm_at,
             timed=intake.needs_times,
         )
-        return SNAPSHOT.seal(msgspec.msgpack.encode(snapshot))
+        return SNAPSHOT.seal(encode_snapshot(snapshot))
 
     def restore(self, snapshot: bytes, now: float) -> Events:
         """Make a new stream go on from `snapshot`, or raise `StorageError`.
@@ -329,9 +278,8 @@ class Stream:
         self.position, self._offset = saved.position, saved.offset
         self.alarms = OpenAlarms(saved.alarms, saved.calm_at)
         intake.restore(saved)
-        undecided = np.frombuffer(saved.undecided, saved.dtype).reshape(
-            -1, (saved.channels or 1) + saved.timed
-        )
+        columns = (saved.channels or 1) + saved.timed
+        undecided = np.frombuffer(saved.undecided, saved.dtype).reshape(-1, columns)
         if saved.fingerprint == (self.model.fingerprint if self.model else None):
             self.detector = self._new_detector(saved.detector)
             self.newly_missing()  # Those were counted before the snapshot.
@@ -344,7 +292,7 @@ class Stream:
             intake.clock.wrong_rate = None
         undecided, times = (undecided[:, :-1], undecided[:, -1]) if saved.timed else (undecided, None)
         fits = saved.channels == intake.channels and saved.timed >= intake.needs_times
-        taken_over = len(undecided) if fits and not (self.model and self.model.takes_whole_cycles) else 0
+        taken_over = len(undecided) if fits and not intake.whole_cycles else 0
         self._begin_judging_at(self.position - taken_over, saved.detector)
         events = self.judge(undecided, Message(self.name, undecided), now, times=times) if taken_over else []
         self.newly_missing()

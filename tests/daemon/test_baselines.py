@@ -5,7 +5,6 @@ import pytest
 
 from streamdet.daemon.journal import load_clip, read_events
 from streamdet.daemon.storage.baselines import read_baseline
-from streamdet.daemon.workers import commands
 from streamdet.streams.baseline import Baseline, BaselineLength
 from tests.daemon.bench import events
 from tests.daemon.signals import episode, normal, verdicts
@@ -66,8 +65,9 @@ def test_waiting_samples_are_bounded_and_those_given_up_are_counted(bench):
     table.send("new", normal(300))
     given_up = [table.send("new", normal(100, seed)).counts.get("unjudged_samples") for seed in range(4)]
     assert given_up == [None, None, 100, 100]
-    assert [end for end, *_ in verdicts(events(table.configure(learned=["new"])))] == [*range(520, 701, 20)]
-    assert not table.execute(commands.TakeCheckpoints).changes.checkpoints["new"].held
+    reply = table.configure(learned=["new"])
+    assert [end for end, *_ in verdicts(events(reply))] == [*range(520, 701, 20)]
+    assert not reply.changes.checkpoints["new"].held
 
 
 def seconds_learnt(steps):

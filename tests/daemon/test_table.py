@@ -157,7 +157,7 @@ def test_a_statement_that_sqlite_does_not_understand_is_not_taken_for_damage(ben
     first = bench()
     first.send("a", normal(5))
     first.stop()
-    monkeypatch.setattr("streamdet.daemon.storage.database._REPLACE_RECORD", "ON SOME LATER SYNTAX")
+    monkeypatch.setattr("streamdet.daemon.storage.writing._REPLACE_RECORD", "ON SOME LATER SYNTAX")
     first.send("a", normal(5))
     with pytest.raises(sqlite3.OperationalError, match="syntax error"):
         first.stop()

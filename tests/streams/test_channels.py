@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from streamdet.client.simulation import pump
-from streamdet.daemon.workers.commands import FindStale
-from streamdet.daemon.workers.staleness import Staleness
 from streamdet.errors import InputError
+from streamdet.streams.activity import Activity
+from streamdet.streams.cadence import Moment
 from streamdet.streams.counters import count_outcome
 from streamdet.streams.stream import Stream
 from streamdet.wire import Message, MessageError, Sender, decode, encode
@@ -102,7 +102,7 @@ def test_other_tags_are_refused_at_first_and_then_counted():
     assert feed(stream, [[1]], ["spare"], time=START).error.reason == "channels"
     for name in ("x", "spare", "x"):
         count_outcome(counts, Message("a", None), feed(stream, [[1]], [name]))
-    assert (counts["unused_readings"], counts["samples"]) == (2, 0)
+    assert (counts["unused_readings"], counts.get("samples", 0)) == (2, 0)
 
 
 def test_a_hold_that_would_fill_the_memory_is_refused():
@@ -110,5 +110,5 @@ def test_a_hold_that_would_fill_the_memory_is_refused():
 
 
 def test_tags_may_rest_for_their_hold_before_the_stream_is_stale():
-    stream, staleness = Stream("a", pump_model(), hold=3600), Staleness(FindStale(START, 0))
-    assert [staleness.reason(stream, None, second) for second in (3650, 3670)] == [None, "silent"]
+    stream, activity = Stream("a", pump_model(), hold=3600), Activity.starting(Moment(START, 0))
+    assert [activity.overdue(stream, second) for second in (3650, 3670)] == [None, "silent"]

@@ -91,14 +91,14 @@ def detected(feed, messages, path):
         for row, values in enumerate(message.samples.tolist())
         for name, value in zip(message.channels, values, strict=True)
     }
-    if feed.stream.intake.hold:
+    if feed.stream.intake.route.hold:
         lines = ["time,tag,value", *(",".join(map(str, row)) for row in sorted(rows))]
     else:
         table = sorted(rows)
         lines = ["time,x,y,z"]
         lines += [f"{x[0]},{x[2]},{y[2]},{z[2]}" for x, y, z in zip(*[iter(table)] * 3, strict=True)]
     path.write_text("\n".join(lines))
-    hold = feed.stream.intake.hold
+    hold = feed.stream.intake.route.hold
     recording = read(path, ReadOptions(hold=f"{hold}s" if hold else None), feed.model)
     detector = feed.model.detector()
     return verdicts(decision for chunk in recording.pieces for decision in replay(detector, chunk))

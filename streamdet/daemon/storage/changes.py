@@ -2,8 +2,8 @@
 
 import msgspec
 
-from streamdet.daemon.storage.records import Action, Checkpoint, StreamControls
-from streamdet.streams.records import Excerpt
+from streamdet.daemon.storage.records import Action, StreamControls
+from streamdet.streams.records import Checkpoint, Excerpt
 from streamdet.streams.summaries import Block
 from streamdet.wire.events import AlarmEvent
 

@@ -5,6 +5,7 @@ from itertools import islice
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from streamdet.daemon.storage.trends import SAVE_SECONDS, SAVES_PER_CALL
 from streamdet.streams.summaries import Block, Rows, thin
@@ -13,12 +14,11 @@ _MOST_ROWS = 128  # that are stored for `SAVE_SECONDS` of a stream's own time
 _WAITING_BYTES = 2 << 20  # for all streams together, once they are thinned. Twice as much may gather first.
 
 
-class _Waiting:
-    __slots__ = ("block", "data", "since")
-
-    def __init__(self, block: Block) -> None:
-        self.block = msgspec.structs.replace(block, data=b"")
-        self.data, self.since = bytearray(), time.monotonic()
+class _Waiting(msgspec.Struct):
+    block: Block
+    """With no data of its own."""
+    since: float
+    data: bytearray = bytearray()
 
     def rows(self) -> Rows:
         return np.frombuffer(bytes(self.data), self.block.row)
@@ -47,7 +47,7 @@ class Histories:
         if waiting and (waiting.block.kind, waiting.block.model) != (block.kind, block.model):
             waiting, due = None, self.take(block.stream)
         if waiting is None:
-            waiting = self._waiting[block.stream] = _Waiting(block)
+            waiting = self._waiting[block.stream] = _Waiting(replace(block, data=b""), time.monotonic())
         waiting.data += block.data
         if len(waiting.data) > 2 * (most := self._most_rows(block)) * block.row.itemsize:
             rows = waiting.rows()

@@ -1,6 +1,7 @@
 """The stored history of each stream's window summaries, which is thinned as it outgrows its room."""
 
 import sqlite3
+from functools import cached_property
 
 import msgspec
 
@@ -20,38 +21,42 @@ def read_history(connection: sqlite3.Connection, stream: str) -> Block | None:
     return msgspec.structs.replace(blocks[-1], data=data)
 
 
-def _insert(connection: sqlite3.Connection, block: Block, sizes: dict[str, int]) -> None:
-    record = seal(BLOCK, block.stream, block)
-    connection.execute("INSERT INTO history (stream, record) VALUES (?, ?)", [block.stream, record])
-    sizes[block.stream] = sizes.get(block.stream, 0) + len(record)
+class HistoryTable:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
 
+    @cached_property
+    def _sizes(self) -> dict[str, int]:
+        """The bytes of each stream."""
+        return dict(
+            self._connection.execute("SELECT stream, sum(length(record)) FROM history GROUP BY stream")
+        )
 
-def _delete(connection: sqlite3.Connection, stream: str, sizes: dict[str, int]) -> None:
-    if sizes.pop(stream, 0):
-        connection.execute("DELETE FROM history WHERE stream = ?", [stream])
+    def _insert(self, block: Block) -> None:
+        record = seal(BLOCK, block.stream, block)
+        self._sizes[block.stream] = self._sizes.get(block.stream, 0) + len(record)
+        self._connection.execute("INSERT INTO history (stream, record) VALUES (?, ?)", [block.stream, record])
 
+    def _delete(self, stream: str) -> None:
+        if self._sizes.pop(stream, 0):
+            self._connection.execute("DELETE FROM history WHERE stream = ?", [stream])
 
-def write_history(
-    connection: sqlite3.Connection,
-    blocks: list[Block],
-    gone: list[str],
-    known: dict[str, int] | None,
-    max_bytes: int,
-) -> dict[str, int]:
-    """Store `blocks`, and thin what is then too large. Takes and returns the bytes of each stream."""
-    totals = "SELECT stream, sum(length(record)) FROM history GROUP BY stream"
-    sizes = dict(connection.execute(totals) if known is None else known)
-    for block in blocks:
-        _insert(connection, block, sizes)
-    for stream in gone:
-        _delete(connection, stream, sizes)
-    room, excess = min(_MOST_STREAM_BYTES, max_bytes // max(1, len(sizes))), sum(sizes.values()) - max_bytes
-    for stream in sorted((name for name in sizes if sizes[name] > room), key=sizes.__getitem__, reverse=True):
-        if excess <= 0 and sizes[stream] <= _MOST_STREAM_BYTES:
-            break
-        whole, excess = read_history(connection, stream), excess - sizes[stream]
-        _delete(connection, stream, sizes)
-        if whole and (most := int(_KEPT_SHARE * room) // whole.row.itemsize):
-            _insert(connection, whole.with_rows(thin(whole.rows(), most)), sizes)
-            excess += sizes[stream]
-    return sizes
+    def write(self, blocks: list[Block], gone: list[str], max_bytes: int) -> None:
+        """Store `blocks`, and thin what is then too large."""
+        for block in blocks:
+            self._insert(block)
+        for stream in gone:
+            self._delete(stream)
+        sizes = self._sizes
+        room, excess = (
+            min(_MOST_STREAM_BYTES, max_bytes // max(1, len(sizes))),
+            sum(sizes.values()) - max_bytes,
+        )
+        for stream in sorted((name for name in sizes if sizes[name] > room), key=lambda name: -sizes[name]):
+            if excess <= 0 and sizes[stream] <= _MOST_STREAM_BYTES:
+                break
+            whole, excess = read_history(self._connection, stream), excess - sizes[stream]
+            self._delete(stream)
+            if whole and (most := int(_KEPT_SHARE * room) // whole.row.itemsize):
+                self._insert(whole.with_rows(thin(whole.rows(), most)))
+                excess += sizes[stream]

@@ -10,37 +10,10 @@ import msgspec
 from streamdet.common.envelope import Envelope
 from streamdet.errors import StorageError
 from streamdet.signals.units import format_seconds
-from streamdet.streams.cadence import Cadence
+from streamdet.streams.records import Checkpoint as Checkpoint
 from streamdet.streams.records import Excerpt
 from streamdet.streams.summaries import Block
-from streamdet.wire.codec import Run
 from streamdet.wire.events import AlarmEvent
-
-
-class Checkpoint(msgspec.Struct, omit_defaults=True, gc=False):
-    """One stream at one moment."""
-
-    snapshot: bytes
-    run: Run | None
-    seq: int | None
-    """The last message that it includes."""
-    seen: float
-    """Unix time of the stream's last message."""
-    baseline_gathered: int
-    """Samples of baseline so far, while the stream is learning."""
-    baseline_complete: bool
-    baseline_kept: bool = False
-    """The stream has learned its model. Its baseline stays, in case that model is damaged."""
-    baseline_misfits: int = 0
-    baseline_captures: int = 0
-    baseline_seconds: float = 0.0
-    baseline_last_time: float = 0.0
-    baseline_pauses: tuple[float, ...] = ()
-    held: list[tuple[int, bytes]] = []
-    """The frames of its `HeldSamples`."""
-    samples: Cadence | None = None
-    decisions: Cadence | None = None
-
 
 ActionName = Literal["acknowledge", "silence", "relearn", "lesson"]
 Origin = Literal["command", "page", "timer"]

@@ -42,19 +42,6 @@ CREATE INDEX history_by_stream ON history (stream);
 )
 FIRST_WITH_HISTORY = 4
 FORMAT = len(_STEPS)
-TABLES = (
-    "checkpoints",
-    "journal",
-    "clips",
-    "baselines",
-    "deliveries",
-    "actions",
-    "controls",
-    "trends",
-    "sinks",
-    "facts",
-    "history",
-)
 
 
 def format_of(connection: sqlite3.Connection) -> int:

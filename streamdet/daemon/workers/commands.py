@@ -4,62 +4,25 @@ Each command gets one reply. Commands carry the time, so a table that is given t
 the same state: that is how a dead worker is replaced.
 """
 
+import math
 import time
 
 import msgspec
 
 from streamdet.common.counters import Counts
-from streamdet.common.decisions import DecisionName
 from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.storage.changes import Changes
-from streamdet.daemon.storage.records import Checkpoint
 from streamdet.daemon.workers.status import StreamStatus
-from streamdet.streams.baseline import BaselineLength
+from streamdet.streams.activity import Activity
+from streamdet.streams.cadence import Moment
+from streamdet.streams.records import Checkpoint
+from streamdet.streams.route import Route as Route
 from streamdet.streams.summaries import Block
-from streamdet.wire.events import Ack, AlarmEvent, StaleReason, State
+from streamdet.wire.events import Ack, AlarmEvent, State
 
 
-class Route(msgspec.Struct, frozen=True):
-    """A rule of the config, in plain numbers. Without a model or a baseline, it only orders messages."""
-
-    match: str
-    model_path: str | None
-    baseline_samples: int
-    stale_after: float | None
-    """None follows the stream's own pace."""
-    rate: float | None = None
-    channels: int = 0
-    hop: int = 1
-    """These three are of the model that is to be learned, as far as the rule says."""
-    names: tuple[str, ...] = ()
-    """So are the names of its channels."""
-    baseline_length: BaselineLength = BaselineLength()
-    hold: float | None = None
-    bursts: bool = False
-    wait: float | None = None
-    excluded: tuple[tuple[float, float], ...] = ()
-    """The spans of Unix time that a baseline leaves out."""
-    has_calendar: bool = False
-    whole_cycles: bool = False
-
-
-class Volatile(msgspec.Struct, array_like=True, gc=False):
-    """What a stream keeps when its worker is replaced, but not when the daemon restarts."""
-
-    heard: float
-    """Monotonic time of its last message."""
-    silent_since: float
-    stale: StaleReason | None
-    trouble: StaleReason | None
-    decisions: dict[DecisionName, int]
-    gaps: int
-
-
-class Command(msgspec.Struct, tag=True, array_like=True):
-    now: float
-    """Unix time, for events."""
-    monotonic: float
-    """Monotonic time, for silences: a device's wall clock jumps when it first finds a time server."""
+class Command(Moment, msgspec.Struct, tag=True, array_like=True):
+    """It is given at that moment."""
 
 
 def clocks() -> tuple[float, float]:
@@ -68,13 +31,13 @@ def clocks() -> tuple[float, float]:
 
 
 class Configure(Command):
-    models: dict[str, bytes]
+    models: dict[str, bytes] = {}
     """Model files by path. They travel whole, as a file may have changed by the time a worker is replaced."""
-    routes: list[Route]
-    learned: dict[str, str]
+    routes: list[Route] = []
+    learned: dict[str, str] = {}
     """The path of each stream's own model."""
-    limits: Limits
-    evict_after: float
+    limits: Limits = Limits()
+    evict_after: float = math.inf
     named: frozenset[str] = frozenset()
     """The streams that the config names exactly. They are never evicted."""
     damaged: frozenset[str] = frozenset()
@@ -97,7 +60,7 @@ class AdoptModel(Command):
 
 class Restore(Command):
     checkpoints: dict[str, Checkpoint]
-    volatile: dict[str, Volatile] = {}
+    activities: dict[str, Activity] = {}
     after_crash: bool = False
     """What came after these checkpoints may be lost."""
 
@@ -112,19 +75,17 @@ class ProcessMessages(Command):
     frames: list[bytes]
 
 
-class TakeCheckpoints(Command):
-    """Hand over the streams that have changed. If `gradual`, a few: repeat it while the reply has `more`."""
-
+class Gradual(Command):
     gradual: bool = False
+    """It is for a few streams only: repeat it while the reply has `more`."""
 
 
-class FindStale(Command):
-    """End waits that are over, mark streams without a recent decision as stale, and evict the long silent.
+class TakeCheckpoints(Gradual):
+    """Hand over the streams that have changed since their last checkpoint, in whichever reply that was."""
 
-    If `gradual`, it looks at a few: repeat it while the reply has `more`.
-    """
 
-    gradual: bool = False
+class FindStale(Gradual):
+    """End waits that are over, mark streams without a recent decision as stale, and evict the long silent."""
 
 
 class TapSamples(Command):
@@ -162,23 +123,6 @@ class QueryStatus(Command):
     with_history: bool = False
 
 
-AnyCommand = (
-    Configure
-    | AdoptModel
-    | Restore
-    | Expect
-    | ProcessMessages
-    | TakeCheckpoints
-    | FindStale
-    | TapSamples
-    | PublishStates
-    | RestartBaseline
-    | HandOverWindows
-    | QueryStates
-    | QueryStatus
-)
-
-
 class LogLine(msgspec.Struct, array_like=True):
     stream: str
     text: str
@@ -191,7 +135,7 @@ class Reply(msgspec.Struct, omit_defaults=True):
     states: dict[str, bytes] = {}
     """For mirrors, the state of each stream whose decision or alarms have changed."""
     changes: Changes = msgspec.field(default_factory=Changes)
-    volatile: dict[str, Volatile] = {}
+    activities: dict[str, Activity] = {}
     """For each checkpoint in `changes`."""
     open_alarms: dict[str, list[AlarmEvent] | None] = {}
     """For each stream that is new, or whose alarms have changed; None for one that is gone."""

@@ -9,10 +9,9 @@ import msgspec
 from streamdet.common.counters import CounterMetric
 from streamdet.daemon.children import ChildProcess
 from streamdet.daemon.loop import Loop
-from streamdet.daemon.storage.records import Checkpoint
 from streamdet.daemon.workers import commands
 from streamdet.daemon.workers.backlog import OVERHEAD_BYTES, Backlog
-from streamdet.daemon.workers.commands import AnyCommand, LogLine, Reply, Volatile
+from streamdet.daemon.workers.commands import Command, LogLine, Reply
 from streamdet.daemon.workers.table import StreamTable
 from streamdet.streams.counters import REJECTED
 from streamdet.wire.codec import stream_of
@@ -58,7 +57,7 @@ class LocalHandle(_Handle):
         super().__init__(on_reply)
         self._table = StreamTable()
 
-    def submit(self, command: AnyCommand, then: OnReply | None = None) -> None:
+    def submit(self, command: Command, then: OnReply | None = None) -> None:
         reply = self._table.execute(command)
         self._on_reply(reply)
         if then:
@@ -66,7 +65,7 @@ class LocalHandle(_Handle):
 
 
 class _Submitted(msgspec.Struct):
-    command: AnyCommand
+    command: Command
     then: OnReply | None = None
     answered: bool = False
     deaths: int = 0
@@ -85,12 +84,14 @@ class ProcessHandle(_Handle):
         self.names: set[str] = set()
         """The streams that are routed here."""
         self._loop = loop
-        self._settings: dict[type, AnyCommand] = {}
+        self._settings: dict[type, Command] = {}
         """The last command of each kind that stays in force."""
         self._adopted: dict[str, commands.AdoptModel] = {}
         """By stream, the models that have come since that `Configure`."""
-        self._checkpoints: dict[str, Checkpoint] = {}
-        self._volatile: dict[str, Volatile] = {}
+        self._saved = commands.Restore(0, 0, {})
+        """Each stream as it was at the last `TakeCheckpoints`."""
+        self._newer = Reply()
+        """The checkpoints that have come since."""
         self._replay: deque[_Submitted] = deque()
         """Every command since the last checkpoint."""
         self._replay_bytes = 0
@@ -110,7 +111,7 @@ class ProcessHandle(_Handle):
     def is_stalled(self) -> bool:
         return self.unanswered > 0 and time.monotonic() - self._owes_since > _STALLED_SECONDS
 
-    def submit(self, command: AnyCommand, then: OnReply | None = None) -> None:
+    def submit(self, command: Command, then: OnReply | None = None) -> None:
         submitted = _Submitted(command, then)
         if not self.unanswered:
             self._owes_since = time.monotonic()
@@ -127,7 +128,7 @@ class ProcessHandle(_Handle):
 
     def release_unused_names(self) -> set[str]:
         """Forget, and return, the names routed here that have neither a stream nor a message on its way."""
-        unused = self.names - self._checkpoints.keys()
+        unused = self.names - self._saved.checkpoints.keys()
         if unused:
             unused.difference_update(map(stream_of, self.backlog))
             for submitted in self._replay:
@@ -162,7 +163,7 @@ class ProcessHandle(_Handle):
             return
         self._started = time.monotonic()
         self._in_flight.clear()
-        restore = commands.Restore(*commands.clocks(), self._checkpoints, self._volatile)
+        restore = commands.Restore(*commands.clocks(), self._saved.checkpoints, self._saved.activities)
         for command in [*self._settings.values(), *self._adopted.values(), restore]:
             self._send(_Submitted(command, answered=True))
         for submitted in self._replay:
@@ -185,30 +186,33 @@ class ProcessHandle(_Handle):
         submitted.answered = True
         self.unanswered -= 1
         self._owes_since = time.monotonic()
+        self._newer.changes.checkpoints |= reply.changes.checkpoints
+        self._newer.activities |= reply.activities
         if isinstance(submitted.command, commands.TakeCheckpoints):
-            self._shorten_replay(submitted, reply)
+            self._shorten_replay(submitted)
         self._on_reply(reply)
         if submitted.then:
             submitted.then(reply)
 
-    def _shorten_replay(self, last: _Submitted, reply: Reply) -> None:
+    def _shorten_replay(self, last: _Submitted) -> None:
         """Fold the commands up to `last`, a checkpoint, into what a replacement starts from."""
-        while (submitted := self._replay.popleft()) is not last:
-            if isinstance(submitted.command, commands.Configure):
-                self._settings[commands.Configure], self._adopted = submitted.command, {}
-            elif isinstance(submitted.command, commands.TapSamples):
-                self._settings[commands.TapSamples] = submitted.command
-            elif isinstance(submitted.command, commands.AdoptModel):
-                self._adopted[submitted.command.stream] = submitted.command
-            elif isinstance(submitted.command, commands.Restore):
-                self._checkpoints.update(submitted.command.checkpoints)
-        self._volatile.update(reply.volatile)
-        for name, checkpoint in reply.changes.checkpoints.items():
+        saved, newer, self._newer = self._saved, self._newer, Reply()
+        while (command := self._replay.popleft().command) is not last.command:
+            if isinstance(command, commands.Configure):
+                self._settings[commands.Configure], self._adopted = command, {}
+            elif isinstance(command, commands.TapSamples):
+                self._settings[commands.TapSamples] = command
+            elif isinstance(command, commands.AdoptModel):
+                self._adopted[command.stream] = command
+            elif isinstance(command, commands.Restore):
+                saved.checkpoints |= command.checkpoints
+        saved.activities |= newer.activities
+        for name, checkpoint in newer.changes.checkpoints.items():
             if checkpoint is None:
-                self._checkpoints.pop(name, None)
-                self._volatile.pop(name, None)
+                saved.checkpoints.pop(name, None)
+                saved.activities.pop(name, None)
             else:
-                self._checkpoints[name] = checkpoint
+                saved.checkpoints[name] = checkpoint
 
     def _replace_worker(self) -> None:
         assert self._child

@@ -7,12 +7,12 @@ from functools import partial
 
 from streamdet.daemon.loop import Loop
 from streamdet.daemon.metrics import gauge
-from streamdet.daemon.storage.records import Checkpoint
 from streamdet.daemon.workers import commands
 from streamdet.daemon.workers.backlog import BATCH_MESSAGES, Backlog
-from streamdet.daemon.workers.commands import AnyCommand, Reply
+from streamdet.daemon.workers.commands import Command, Reply
 from streamdet.daemon.workers.handles import LocalHandle, OnReply, ProcessHandle, WorkerHandle
 from streamdet.daemon.workers.latency import Latency
+from streamdet.streams.records import Checkpoint
 from streamdet.wire.codec import stream_of
 from streamdet.wire.events import AlarmEvent
 
@@ -29,8 +29,7 @@ class Pool:
     def __init__(self, workers: int, loop: Loop, on_reply: OnReply) -> None:
         self._processes = [ProcessHandle(on_reply, loop) for _ in range(workers)] if workers > 1 else []
         self.workers: list[WorkerHandle] = list(self._processes) or [LocalHandle(on_reply)]
-        self.latency = Latency()
-        self._loop = loop
+        self.latency, self._loop = Latency(), loop
         self.batch_messages = BATCH_MESSAGES
         """How many messages to read together."""
         self.before_batch: Callable[[list[bytes]], None] = lambda frames: None
@@ -115,7 +114,7 @@ class Pool:
         if reply.slow:
             worker.backlog.note_slow(reply.slow, now)
 
-    def broadcast(self, command: AnyCommand, then: Callable[[list[Reply]], object] | None = None) -> None:
+    def broadcast(self, command: Command, then: Callable[[list[Reply]], object] | None = None) -> None:
         """Give every worker `command`. `then` gets the replies, once all are in."""
         replies: list[Reply] = []
 
@@ -127,19 +126,20 @@ class Pool:
         for worker in self.workers:
             worker.submit(command, gather if then else None)
 
+    def _shares(self, names: Iterable[str]) -> dict[WorkerHandle, list[str]]:
+        shares: dict[WorkerHandle, list[str]] = {worker: [] for worker in self.workers}
+        for name in names:
+            shares[self._owner(name)].append(name)
+        return shares
+
     def restore(self, checkpoints: dict[str, Checkpoint], after_crash: bool) -> None:
-        shares: dict[WorkerHandle, dict[str, Checkpoint]] = {worker: {} for worker in self.workers}
-        for name, checkpoint in checkpoints.items():
-            shares[self._owner(name)][name] = checkpoint
-        for worker, share in shares.items():
+        for worker, names in self._shares(checkpoints).items():
+            share = {name: checkpoints[name] for name in names}
             worker.submit(commands.Restore(*commands.clocks(), share, after_crash=after_crash))
 
     def expect(self, names: Iterable[str]) -> None:
         """Have each of these streams show, even if it never sends."""
-        shares: dict[WorkerHandle, list[str]] = {}
-        for name in sorted(names):
-            shares.setdefault(self._owner(name), []).append(name)
-        for worker, share in shares.items():
+        for worker, share in self._shares(sorted(names)).items():
             worker.submit(commands.Expect(*commands.clocks(), share))
 
     def supervise(self) -> None:

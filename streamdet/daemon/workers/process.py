@@ -2,9 +2,10 @@
 
 import gc
 import signal
+from typing import Union
 
 from streamdet.daemon.children import answer_parent
-from streamdet.daemon.workers.commands import AnyCommand
+from streamdet.daemon.workers.commands import Command, Gradual
 from streamdet.daemon.workers.table import StreamTable
 
 
@@ -14,7 +15,7 @@ def main() -> None:
         signal.signal(number, signal.SIG_IGN)
     table = StreamTable()
     gc.freeze()
-    answer_parent(AnyCommand, table.execute)
+    answer_parent(Union[*Command.__subclasses__(), *Gradual.__subclasses__()], table.execute)
 
 
 if __name__ == "__main__":

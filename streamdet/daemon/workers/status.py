@@ -1,5 +1,6 @@
 """Streams as /status and /metrics show them."""
 
+import math
 from collections import Counter
 
 import msgspec
@@ -7,6 +8,7 @@ import msgspec
 from streamdet.common.decisions import SEVERITIES, DecisionName
 from streamdet.daemon.workers.explanations import EXPLANATIONS
 from streamdet.report.outlook import Outlook
+from streamdet.streams.state import StreamState
 from streamdet.wire.events import AlarmEvent, State, severity_level
 
 BLIND_STATES = ("stale", "invalid")
@@ -36,18 +38,18 @@ class StreamStatus(msgspec.Struct, gc=False):
 
     stream: str
     state: State
-    alarm: AlarmEvent | None
-    statistic: float | None
-    threshold: float | None
-    reason: str | None
-    label: str | None
-    model: str | None
-    samples: int
-    seen: float
-    decisions: dict[DecisionName, int]
-    gaps: int
-    learned: float | None
-    history: list[float | None]
+    alarm: AlarmEvent | None = None
+    statistic: float | None = None
+    threshold: float | None = None
+    reason: str | None = None
+    label: str | None = None
+    model: str | None = None
+    samples: int = 0
+    seen: float = 0
+    decisions: dict[DecisionName, int] = {}
+    gaps: int = 0
+    learned: float | None = None
+    history: list[float | None] = []
     explanation: str | None = None
     stale_after: float | None = None
     health: float | None = None
@@ -73,21 +75,25 @@ def overview_of(briefs: list[Brief], streams: list[StreamStatus]) -> Overview:
 
 def stalled_status(name: str, alarms: list[AlarmEvent]) -> StreamStatus:
     """A stream of a worker that does not answer. It is not being judged, and only its alarms are known."""
+    last, why = alarms[-1] if alarms else None, EXPLANATIONS["worker_stalled"]
+    return StreamStatus(name, "stale", last, reason="worker_stalled", explanation=why, alarms=tuple(alarms))
+
+
+def status_of(state: StreamState, with_history: bool) -> StreamStatus:
+    stream, activity = state.stream, state.activity
+    as_published = msgspec.structs.asdict(state.state_event())
+    meter = None if activity.stale else stream.meter  # The last figure would read as the present one.
+    recent = state.recent if with_history else ()
     return StreamStatus(
-        stream=name,
-        state="stale",
-        alarm=alarms[-1] if alarms else None,
-        statistic=None,
-        threshold=None,
-        reason="worker_stalled",
-        label=None,
-        model=None,
-        samples=0,
-        seen=0,
-        decisions={},
-        gaps=0,
-        learned=None,
-        history=[],
-        explanation=EXPLANATIONS["worker_stalled"],
-        alarms=tuple(alarms),
+        seen=as_published.pop("time"),
+        **as_published,
+        label=stream.last_decision.label if stream.last_decision else None,
+        decisions=activity.decisions.copy(),
+        gaps=activity.gaps,
+        learned=state.baseline.share if state.baseline else 1.0 if state.held else None,
+        history=[float(f"{value:.5g}") if math.isfinite(value) else None for value in recent],
+        explanation=EXPLANATIONS[activity.stale] if activity.stale else None,
+        stale_after=activity.timeouts(stream)[1],
+        learns=state.route.baseline_samples > 0,
+        velocities=meter.latest if meter else {},
     )
