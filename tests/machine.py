@@ -2,6 +2,7 @@
 
 import csv
 import functools
+from unittest import mock
 
 import numpy as np
 from typer.testing import CliRunner
@@ -48,7 +49,9 @@ def save_model(path, **settings):
 
 
 def run(*arguments):
-    """The finished command. An error that the user can mend is raised."""
-    result = CliRunner().invoke(_application(), [*map(str, arguments)], catch_exceptions=False)
+    """The finished command. An error that the user can mend is raised. Signals stay with pytest."""
+    words = [*map(str, arguments)]
+    with mock.patch("sys.argv", ["streamdet", *words]), mock.patch("signal.signal"):
+        result = CliRunner().invoke(_application(), words, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result

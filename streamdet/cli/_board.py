@@ -1,9 +1,7 @@
 """Live streams as `watch` and `demo` show them. Names are never read as markup."""
 
-import contextlib
-import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime
 
 from rich.console import Console, Group, RenderableType
@@ -17,11 +15,10 @@ from streamdet.common.decisions import SEVERITIES
 from streamdet.common.escaping import printable
 from streamdet.report import wording
 from streamdet.wire import AlarmEvent, DecisionEvent, Event
-from streamdet.wire.events import encode_with_topic, severity_level
+from streamdet.wire.events import severity_level
 
 _STYLES = DECISION_STYLES | {"stale": "magenta"}
 _BARS = "▁▂▃▄▅▆▇█"
-_ALARMS_SHOWN = 5
 _REDRAW_SECONDS = 0.15
 _SILENT_SECONDS = 5
 
@@ -56,8 +53,7 @@ def _cells(name: str, row: Row, bars: int) -> list[Text]:
 
 
 def _picture(board: Board, console: Console) -> RenderableType:
-    alarms = list(board.alarms)[-_ALARMS_SHOWN:]
-    shown = board.ranked()[: max(1, console.height - len(alarms) - 6)]
+    shown = board.ranked()[: max(1, console.height - len(board.alarms) - 6)]
     longest = min(24, max((len(name) for name, _ in shown), default=0))
     bars = max(8, min(60, console.width - max(6, longest) - 55))
     table = Table(box=None, pad_edge=False)
@@ -72,51 +68,25 @@ def _picture(board: Board, console: Console) -> RenderableType:
         lines.append(Text(f"and {hidden:,} more streams", "dim"))
     if board.heard and (silence := time.monotonic() - board.heard) > _SILENT_SECONDS:
         lines.append(Text(f"Nothing from the daemon for {silence:,.0f} s.", "yellow"))
-    if alarms:
+    if board.alarms:
         lines.append(Text())
-    for alarm in alarms:
+    for alarm in board.alarms:
         style = "red" if alarm.state == "raised" else "green"
         lines.append(Text(alarm_line(alarm), style, no_wrap=True, overflow="ellipsis"))
     return Group(table, *lines)
 
 
-@contextlib.contextmanager
-def showing(board: Board) -> Iterator[Callable[[], None]]:
-    """Yields a function to call often, which redraws `board` a few times a second."""
-    console, drawn = Console(), 0.0
-
-    def redraw() -> None:
-        nonlocal drawn
-        if time.monotonic() - drawn > _REDRAW_SECONDS:
-            live.update(_picture(board, console), refresh=True)
-            drawn = time.monotonic()
-
-    with Live(console=console, auto_refresh=False) as live:
+def show_events(events: Iterable[Event | None], board: Board) -> None:
+    """Put `events` on `board`, and redraw it a few times a second."""
+    drawn = 0.0
+    with Live(console=Console(), auto_refresh=False) as live:
         try:
-            yield redraw
+            for event in events:
+                if event:
+                    board.add(event)
+                if time.monotonic() - drawn > _REDRAW_SECONDS:
+                    live.update(_picture(board, live.console), refresh=True)
+                    drawn = time.monotonic()
         finally:
             if drawn:
-                live.update(_picture(board, console))
-
-
-def show_events(events: Iterable[Event | None]) -> None:
-    board = Board()
-    with showing(board) as redraw:
-        for event in events:
-            if event:
-                board.add(event)
-            redraw()
-
-
-def print_events(events: Iterable[Event | None]) -> None:
-    """JSON Lines: each event as it is on the wire, with its topic under the key `event`."""
-    output = sys.stdout.buffer
-    for event in filter(None, events):
-        output.write(encode_with_topic(event) + b"\n")
-        output.flush()
-
-
-def print_alarms(events: Iterable[Event | None]) -> None:
-    for event in events:
-        if isinstance(event, AlarmEvent):
-            print(alarm_line(event), flush=True)
+                live.update(_picture(board, live.console))

@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
+from streamdet.cli._options import option
 from streamdet.common.addresses import INGEST
 
 
 def _option(metavar: str, text: str, default: str | bool = False) -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=default, rich_help_panel="The daemon")
+    return option(metavar, text, default=default, rich_help_panel="The daemon")
 
 
 ConfigFile = Annotated[Path | None, _option("FILE", "Its config, for its endpoints and state folder.")]

@@ -1,21 +1,68 @@
-"""Decisions as `detect` prints them."""
+"""Replaying a recording, and printing its decisions as JSON Lines or as a table."""
 
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 import msgspec
 
-from streamdet.cli._terminal import DECISION_STYLES, styled
+from streamdet.cli._terminal import DECISION_STYLES, note, progress, say, styled
 from streamdet.common.escaping import printable
 from streamdet.detection.alarms import Alarm
 from streamdet.detection.detector import Decision
-from streamdet.recordings import Chunk
+from streamdet.errors import InputError
+from streamdet.model import load
+from streamdet.recordings import Chunk, Reader, ReadOptions
+from streamdet.recordings.replay import replay_with_times
+from streamdet.recordings.stretches import ShortStretches
 from streamdet.report import wording
 from streamdet.signals import units
 
+Timed = Sequence[tuple[Decision, float | None]]
+"""Decisions, each with the time of its window's last sample."""
 
-class _Line(msgspec.Struct, omit_defaults=True):
+
+def detect(model_file: Path, file: Path, reading: ReadOptions, as_json: bool, only_alarms: bool) -> None:
+    model = load(model_file)
+    detector, short = model.detector(), ShortStretches(1 if model.cycles else model.window)
+    counts, raised = Counter[str](), 0
+    # A bar would be torn by the rows that scroll past it.
+    with (
+        progress(bar=not sys.stdout.isatty() and str(file) != "-") as report,
+        Reader(file, reading, model, lambda done: report(f"reading {file.name}", done)) as reader,
+    ):
+        rate = reader.layout.rate or model.rate
+        write = (
+            _write_json
+            if as_json
+            else _Table(0 if rate and model.hop >= rate else 2, reader.layout.zone).write
+        )
+        for chunk in reader:
+            decisions, times = replay_with_times(detector, chunk)
+            write(
+                [each for each in zip(decisions, times, strict=True) if each[0].alarms or not only_alarms],
+                chunk,
+            )
+            counts.update([each.decision for each in decisions])
+            raised += sum(alarm.end == alarm.raised_at for each in decisions for alarm in each.alarms)
+            short.add(chunk)
+    note([*reader.notes, *(short.notes() if counts else ())])
+    read = units.format_samples(reader.samples, rate)
+    read += f" in {reader.gaps + 1:,} stretches" if reader.gaps else ""
+    if not counts and model.cycles:
+        raise InputError(f"{file}: {read} hold no whole cycle: check that the trigger's level is passed")
+    if not counts:
+        remedy = (
+            "if those pauses are normal, give a longer --gap" if reader.gaps else "give a longer recording"
+        )
+        raise InputError(f"{file}: {read} hold no whole window of {model.window:,}: {remedy}")
+    read += f", {detector.missing:,} missing" if detector.missing else ""
+    outcome = ", ".join(f"{count:,} {decision}" for decision, count in sorted(counts.items()))
+    say(f"{read}: {outcome}; alarms raised: {raised:,}")
+
+
+class _Line(msgspec.Struct, omit_defaults=True, gc=False):
     decision: str
     statistic: float
     threshold: float
@@ -30,80 +77,46 @@ class _Line(msgspec.Struct, omit_defaults=True):
     cycle_number: str | None = None
 
 
-class Printer:
-    """Writes each batch of decisions at once, as JSON Lines or as rows of a table, and counts them."""
+def _write_json(decisions: Timed, chunk: Chunk) -> None:
+    def line(d: Decision, time: float | None) -> _Line:
+        verdict, health = (
+            (d.decision, d.statistic, d.threshold),
+            None if d.decision == "invalid" else d.health,
+        )
+        return _Line(
+            *verdict, d.end, time, chunk.file, d.reason, d.label, health, d.alarms, d.cycle, chunk.cycle
+        )
 
-    def __init__(
-        self, as_json: bool, only_alarms: bool, seconds_apart: float | None, zone: str | None
-    ) -> None:
-        self._zone = zone
-        self._decimals = 0 if seconds_apart and seconds_apart >= 1 else 2
-        self._as_json = as_json
-        self._only_alarms = only_alarms
-        self._encoder = msgspec.json.Encoder()
+    sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines([line(*each) for each in decisions]))
+    sys.stdout.buffer.flush()
+
+
+class _Table:
+    """Its header comes with the first row. Times have so many `decimals`, and dates are in `zone`."""
+
+    def __init__(self, decimals: int, zone: str | None) -> None:
+        self._decimals, self._zone = decimals, zone
         # Styling each row anew would take many times as long as deciding it.
-        self._words = (
-            {} if as_json else {word: styled(f"{word:8}", style) for word, style in DECISION_STYLES.items()}
-        )
+        self._words = {word: styled(f"{word:8}", style) for word, style in DECISION_STYLES.items()}
         self._origin: float | None = None
-        self._clock_title = ""
-        self._headed = False
-        self.counts: Counter[str] = Counter()
-        self.alarms = 0
+        self._clock_title: str | None = None  # It is empty if there is no such column.
 
-    def print(self, decisions: Sequence[Decision], times: Sequence[float | None], chunk: Chunk) -> None:
-        """`times` are those of each window's last sample, which is in `chunk`."""
-        self.counts.update(decision.decision for decision in decisions)
-        self.alarms += sum(
-            alarm.state == "raised" and alarm.end == alarm.raised_at for d in decisions for alarm in d.alarms
-        )
+    def write(self, decisions: Timed, chunk: Chunk) -> None:
         if self._origin is None:
             self._origin = chunk.start
-        shown = [
-            (d, time) for d, time in zip(decisions, times, strict=True) if d.alarms or not self._only_alarms
-        ]
-        if self._as_json:
-            lines = [
-                _Line(
-                    d.decision,
-                    d.statistic,
-                    d.threshold,
-                    d.end,
-                    time,
-                    chunk.file,
-                    d.reason,
-                    d.label,
-                    None if d.decision == "invalid" else d.health,
-                    d.alarms,
-                    d.cycle,
-                    chunk.cycle,
-                )
-                for d, time in shown
-            ]
-            sys.stdout.buffer.write(self._encoder.encode_lines(lines))
-            sys.stdout.buffer.flush()
-        elif shown:
-            if not self._headed:
-                self._print_header(chunk)
-            print("\n".join(self._row(d, time, chunk.title) for d, time in shown), flush=True)
+        if decisions and self._clock_title is None:
+            self._clock_title = self._title_of_clock(chunk)
+            place = "file" if chunk.file else chunk.cycle and "cycle"
+            titles = f"{'end':>11}", self._clock_title, "decision   statistic   threshold  health", place
+            print(styled("  ".join(filter(None, titles)), "bold"))
+        title = f"  {printable(chunk.title)}" if chunk.title else ""
+        print("".join([self._row(d, time, title) for d, time in decisions]), end="", flush=True)
 
-    def _print_header(self, chunk: Chunk) -> None:
-        self._headed = True
+    def _title_of_clock(self, chunk: Chunk) -> str:
         if self._origin is not None and units.is_date(self._origin):
-            self._clock_title = "time".rjust(len(units.format_time(self._origin, self._decimals)))
+            return "time".rjust(len(units.format_time(self._origin, self._decimals)))
         # Each file or cycle may count from its own start, so those seconds would mislead.
-        elif self._origin is not None and chunk.title is None:
-            self._clock_title = "seconds".rjust(13)
-        titles = [
-            "end".rjust(11),
-            self._clock_title,
-            "decision",
-            " statistic",
-            " threshold",
-            "health",
-            "file" if chunk.file else chunk.cycle and "cycle",
-        ]
-        print(styled("  ".join(filter(None, titles)), "bold"))
+        return "seconds".rjust(13) if self._origin is not None and chunk.title is None else ""
 
     def _clock(self, time: float | None) -> str:
         if self._origin is None or not self._clock_title:
@@ -116,17 +129,17 @@ class Printer:
             text = f"{time - self._origin:,.2f}"
         return text.rjust(len(self._clock_title)) + "  "
 
-    def _row(self, decision: Decision, time: float | None, title: str | None) -> str:
-        statistic = "–" if decision.decision == "invalid" else f"{decision.statistic:.4g}"
-        health = "–" if decision.decision == "invalid" else f"{decision.health:.3g}"
-        figures = f"{statistic:>10}  {decision.threshold:10.4g}  {health:>6}"
-        cells = [f"{decision.end:11,}  {self._clock(time)}{self._words[decision.decision]}", figures]
-        cells += map(printable, filter(None, (title, decision.reason or decision.label)))
-        cells += [styled(printable(_announcement(alarm)), "bold") for alarm in decision.alarms]
-        return "  ".join(cells)
-
-
-def _announcement(alarm: Alarm) -> str:
-    if alarm.state == "cleared":
-        return wording.step(alarm)
-    return f"{wording.step(alarm)}: {'; '.join(wording.causes(alarm)[:2])} ({alarm.severity})"
+    def _row(self, d: Decision, time: float | None, title: str) -> str:
+        statistic, health = (
+            ("–", "–") if d.decision == "invalid" else (f"{d.statistic:.4g}", f"{d.health:.3g}")
+        )
+        row = f"{d.end:11,}  {self._clock(time)}{self._words[d.decision]}  "
+        row += f"{statistic:>10}  {d.threshold:10.4g}  {health:>6}{title}"
+        if remark := d.reason or d.label:
+            row += f"  {printable(remark)}"
+        for alarm in d.alarms:
+            causes = f": {'; '.join(wording.causes(alarm)[:2])} ({alarm.severity})" * (
+                alarm.state == "raised"
+            )
+            row += f"  {styled(printable(wording.step(alarm) + causes), 'bold')}"
+        return row + "\n"

@@ -1,23 +1,21 @@
-"""The options that every command which reads recordings has."""
+"""What the commands that read recordings share: their options, a quick start, and a check."""
 
 import atexit
-import functools
 import gc
-import inspect
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import typer
-
+from streamdet.cli._options import with_options
 from streamdet.errors import InputError
-from streamdet.signals import units
+from streamdet.signals.units import seconds
 
 if TYPE_CHECKING:
     from streamdet.recordings import ReadOptions
 
-
-# For each field of ReadOptions, and --every: its type, the word that stands for its value, and its help.
-_OPTIONS: dict[str, tuple[Any, str, str]] = {
+# The fields of ReadOptions, and --every.
+_OPTIONS = {
     "columns": (list[str], "A,B,...", "The channels, by name or position from 1 (x,y,z or 4-6)."),
     "rate": (float, "HZ", "Samples a second, if no time column says so."),
     "every": (str, "DURATION", "The same as the time between samples, such as 5min."),
@@ -44,41 +42,42 @@ _OPTIONS: dict[str, tuple[Any, str, str]] = {
     "decimal": (str, "CHAR", "The decimal mark: '.' or ','."),
     "encoding": (str, "NAME", "The text encoding, if not UTF-8, such as cp1252 or utf-16."),
 }
+reads_recordings = with_options(_OPTIONS, "Reading files")
 
 
-def _parameter(name: str, kind: Any, metavar: str, text: str) -> inspect.Parameter:
-    option = typer.Option(metavar=metavar, help=text, rich_help_panel="Reading files", show_default=False)
-    annotation = Annotated[kind | None, option]
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-
-
-def _read_options(given: dict[str, Any]) -> "ReadOptions":
+def read_options(options: dict[str, Any]) -> "ReadOptions":
+    """Take those of `reads_recordings` out of `options`."""
     from streamdet.recordings import ReadOptions
 
+    given = {name: value for name in _OPTIONS if (value := options.pop(name)) is not None}
     if (every := given.pop("every", None)) is not None:
-        if "rate" in given or not units.seconds(every):
+        if "rate" in given or not seconds(every):
             raise InputError("give either --rate or --every, and make it more than zero")
-        given["rate"] = 1 / units.seconds(every)
+        given["rate"] = 1 / seconds(every)
     columns, where = tuple(given.pop("columns", ())), tuple(given.pop("where", ()))
     return ReadOptions(columns=columns, where=where, **given)
 
 
-def reads_recordings(command: Callable[..., None]) -> Callable[..., None]:
-    """Give `command` the reading options, which it receives as the keyword `reading`, a `ReadOptions`.
+class _HidePandas:
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
 
-    Annotate that parameter in quotes, and import `ReadOptions` for type checking only, to keep help quick.
-    """
 
-    @functools.wraps(command)
-    def with_options(**arguments: Any) -> None:
-        # Taking the large libraries apart, object by object, would be a quarter of a short command's time.
-        atexit.register(gc.freeze)
-        values = {name: arguments.pop(name) for name in _OPTIONS}
-        given = {name: value for name, value in values.items() if value is not None}
-        command(**arguments, reading=_read_options(given))
+def load_readers() -> None:
+    """Loading the large libraries, and taking them apart at the end, is most of a short command's time."""
+    import pyarrow
 
-    parameters = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
-    parameters += [_parameter(name, *description) for name, description in _OPTIONS.items()]
-    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    vars(with_options)["__signature__"] = inspect.Signature(parameters)
-    return with_options
+    atexit.register(gc.freeze)
+    # pyarrow looks for pandas once, at its first conversion. No command needs it, but a plugin may.
+    sys.meta_path.insert(0, hiding := _HidePandas())
+    pyarrow.array([])
+    sys.meta_path.remove(hiding)
+
+
+def check_output(output: Path, inputs: Sequence[Path]) -> None:
+    """Refuse before the long work, and never write over what is being read."""
+    if output.is_dir() or not output.parent.is_dir():
+        raise InputError(f"{output}: cannot be written: give a file name in a folder that exists")
+    if output.exists() and any(path.exists() and path.samefile(output) for path in inputs):
+        raise InputError(f"{output} is also an input, and would be overwritten: give another name")

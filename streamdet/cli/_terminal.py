@@ -10,6 +10,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TextIO
 
+import msgspec
+
 from streamdet.common.escaping import printable
 
 DECISION_STYLES = {"H0": "green", "H1": "bold red", "invalid": "yellow"}
@@ -44,6 +46,10 @@ def styled(text: str, style: str) -> str:
     with console.capture() as captured:
         console.print(Text(text, style), end="")
     return captured.get()
+
+
+def print_json(value: object) -> None:
+    print(msgspec.json.format(msgspec.json.encode(value)).decode())
 
 
 def print_table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None:

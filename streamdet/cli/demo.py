@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from streamdet.cli._options import option
 from streamdet.cli._signals import end_like_ctrl_c
 
 if TYPE_CHECKING:
@@ -18,9 +19,7 @@ if TYPE_CHECKING:
 
 
 def command(
-    seconds: Annotated[
-        float, typer.Option(metavar="N", min=0.1, max=3600, help="How long to take over 20 s of signal.")
-    ] = 20,
+    seconds: Annotated[float, option("N", "How long to take over 20 s of signal.", min=0.1, max=3600)] = 20,
     stay: Annotated[
         bool | None,
         typer.Option(
@@ -28,36 +27,35 @@ def command(
         ),
     ] = None,
     write: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Only write simulated recordings, to try the commands on."),
+        Path | None, option("DIR", "Only write simulated recordings, to try the commands on.")
     ] = None,
 ) -> None:
     """Watch a real daemon catch a fault in a simulated pump. It needs no files, and leaves none."""
-    from streamdet.cli._board import print_alarms, showing
+    from streamdet.cli._board import alarm_line, show_events
     from streamdet.cli._terminal import print_table
-    from streamdet.client.demo import ROUND_SECONDS, STORY, connected, serving
+    from streamdet.client.board import Board
+    from streamdet.client.demo import ROUND_SECONDS, STORY, serving
     from streamdet.client.simulation import write_examples
+    from streamdet.wire import AlarmEvent
 
     if write:
-        print_table((str(path), text) for path, text in write_examples(write))
+        print_table(write_examples(write))
         return
     say = partial(print, flush=True)
     end_like_ctrl_c()
-    token, is_terminal = secrets.token_hex(16), sys.stdout.isatty()
-    with serving(token, say) as daemon, connected(daemon) as demo, contextlib.suppress(KeyboardInterrupt):
-        page = f"{daemon.http}/#token={token}"
-        say(f"\nLive page  {page}\nMetrics    {daemon.http}/metrics\n")
-        say(f"Three simulated pumps:\n{STORY}.")
-        say("H0 is a window like those recorded, and H1 one that has changed.\n")
+    token, is_terminal, board = secrets.token_hex(16), sys.stdout.isatty(), Board()
 
-        def show(events: "Iterable[Event | None]") -> None:
-            if is_terminal:
-                with showing(demo.board) as redraw:
-                    for _ in events:
-                        redraw()
-            else:
-                print_alarms(events)
+    def show(events: "Iterable[Event | None]") -> None:
+        if is_terminal:
+            show_events(events, board)
+            return
+        for event in events:
+            if isinstance(event, AlarmEvent):
+                say(alarm_line(event))
 
+    with serving(token, say) as demo, contextlib.suppress(KeyboardInterrupt):
+        page = f"{demo.http}/#token={token}"
+        say(f"\nLive page  {page}\nMetrics    {demo.http}/metrics\n\n{STORY}\n")
         try:
             show(demo.play(seconds))
         finally:

@@ -1,14 +1,14 @@
 """`streamdet events`: read the alarm journal."""
 
 import heapq
+import itertools
 import sys
 import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from streamdet.cli._connecting import ConfigFile, Ingest, StateFolder
+from streamdet.cli._options import flag, option
 
 if TYPE_CHECKING:
     from streamdet.daemon.storage.records import Action
@@ -19,18 +19,12 @@ def command(
     state: StateFolder = None,
     config: ConfigFile = None,
     ingest: Ingest = None,
-    stream: Annotated[
-        str, typer.Option(metavar="PATTERN", help="Only these streams, such as 'pump*'.")
-    ] = "*",
-    since: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="Only this far back, such as 2h or 7d.")
-    ] = None,
-    last: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the latest N events.")] = None,
-    only_open: Annotated[bool, typer.Option("--open", help="Only alarms that are not cleared.")] = False,
-    only_actions: Annotated[
-        bool, typer.Option("--actions", help="Only what operators did, such as silencing.")
-    ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="JSON Lines, even on a terminal.")] = False,
+    stream: Annotated[str, option("PATTERN", "Only these streams, such as 'pump*'.")] = "*",
+    since: Annotated[str | None, option("DURATION", "Only this far back, such as 2h or 7d.")] = None,
+    last: Annotated[int | None, option("N", "Only the latest N events.", min=1)] = None,
+    only_open: Annotated[bool, flag("--open", "Only alarms that are not cleared.")] = False,
+    only_actions: Annotated[bool, flag("--actions", "Only what operators did, such as silencing.")] = False,
+    as_json: Annotated[bool, flag("--json", "JSON Lines, even on a terminal.")] = False,
 ) -> None:
     """List the alarms in a daemon's journal, oldest first: a table on a terminal, JSON Lines in a pipe.
 
@@ -54,7 +48,8 @@ def command(
     if last:
         entries = list(entries)[-last:]
     if as_json:
-        sys.stdout.buffer.writelines(msgspec.json.encode(entry) + b"\n" for entry in entries)
+        for batch in itertools.batched(entries, 1000, strict=False):
+            sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(batch))
     else:
         _print_table(entries, "No actions." if only_actions else "No alarms.")
 
@@ -75,20 +70,8 @@ def _print_table(entries: "Iterable[AlarmEvent | Action]", if_none: str) -> None
             about = printable(wording.cause(entry))
             rows.append((moment, entry.stream, step, entry.severity, entry.id, f"{entry.end:,}", about))
         else:
-            rows.append(
-                (
-                    moment,
-                    entry.stream,
-                    entry.summary,
-                    "",
-                    entry.alarm or entry.lesson or "",
-                    "",
-                    printable(entry.note),
-                )
-            )
-    if len(rows) == 1:
-        print(if_none)
-        return
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+            subject = entry.alarm or entry.lesson or ""
+            rows.append((moment, entry.stream, entry.summary, "", subject, "", printable(entry.note)))
+    line = "  ".join(f"%-{max(map(len, column))}s" for column in zip(*rows, strict=True))
+    for batch in itertools.batched(rows, 1000, strict=False):
+        print("\n".join((line % row).rstrip() for row in batch) if len(rows) > 1 else if_none)

@@ -7,35 +7,27 @@ from typing import Annotated
 import typer
 
 from streamdet.cli._connecting import ConfigFile, Ingest, Key, Publish, ServerKey
+from streamdet.cli._options import option
 from streamdet.cli._signals import stop_request
 
 
 def command(
     output: Annotated[
-        Path,
-        typer.Option(
-            "--output", "-o", metavar="PATH", help="A .csv file for one stream, or a folder for a file each."
-        ),
+        Path, option("PATH", "A .csv file for one stream, or a folder for a file each.", "--output", "-o")
     ],
     streams: Annotated[
         list[str] | None,
         typer.Argument(metavar="STREAM", help="The streams to record.", show_default="all"),
     ] = None,
     duration: Annotated[
-        str | None,
-        typer.Option("--for", metavar="DURATION", help="End this long after the first sample: 10min."),
+        str | None, option("DURATION", "End this long after the first sample: 10min.", "--for")
     ] = None,
-    samples: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="End when each stream has N.")
-    ] = None,
-    channels: Annotated[
-        str | None, typer.Option(metavar="A,B,...", help="The channels' names.", show_default="the model's")
-    ] = None,
+    samples: Annotated[int | None, option("N", "End when each stream has N.", min=1)] = None,
+    channels: Annotated[str | None, option("A,B,...", "The channels' names.", default="the model's")] = None,
     rate: Annotated[
-        float | None,
-        typer.Option(metavar="HZ", min=1e-9, max=1e9, help="Samples a second.", show_default="the model's"),
+        float | None, option("HZ", "Samples a second.", default="the model's", min=1e-9, max=1e9)
     ] = None,
-    window: Annotated[str, typer.Option(metavar="N", help="The window to check the baseline for.")] = "100",
+    window: Annotated[str, option("N", "The window to check the baseline for.")] = "100",
     config: ConfigFile = None,
     ingest: Ingest = None,
     publish: Publish = None,
@@ -48,21 +40,13 @@ def command(
     """
     from streamdet.cli._terminal import note, print_table, progress, say
     from streamdet.client.address import find_daemon
-    from streamdet.client.recorder import Recorder, RecordOptions
+    from streamdet.client.recorder import Recorder
     from streamdet.signals.units import seconds
 
     address = find_daemon(config, ingest, publish, key, server_key)
-    recorder = Recorder(
-        RecordOptions(
-            output=output,
-            streams=tuple(dict.fromkeys(streams or ())),
-            seconds=seconds(duration) if duration else None,
-            samples=samples,
-            channels=tuple(map(str.strip, channels.split(","))) if channels else None,
-            rate=rate,
-            window=window,
-        )
-    )
+    names = tuple(map(str.strip, channels.split(","))) if channels else None
+    length = seconds(duration) if duration else None
+    recorder = Recorder(output, tuple(dict.fromkeys(streams or ())), length, samples, names, rate, window)
     stopped = stop_request()
     with progress() as report:
         # Without an end, lines of progress would only fill a log.

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -10,7 +10,7 @@ import msgspec
 from streamdet.daemon.config.reading import read_config
 from streamdet.daemon.config.schema import Config
 from streamdet.errors import InputError
-from streamdet.wire import DeliveryError, Keys
+from streamdet.wire import DeliveryError, Keys, Subscriber
 
 Say = Callable[[str], None]
 """Tells the user one sentence."""
@@ -25,8 +25,17 @@ class Address(msgspec.Struct, frozen=True):
 
     ingest: str
     publish: str
-    keys: Keys | None = None
-    config: Config = Config()
+    keys: Keys | None
+    config: Config
+
+    def subscribe(self, streams: Sequence[str] | None, *topics: str) -> Subscriber:
+        return Subscriber(self.publish, streams=streams, topics=topics, keys=self.keys)
+
+    @property
+    def advice(self) -> str:
+        """What to check when nothing answers. A daemon that refuses a client's key does so in silence."""
+        keys = "that it allows this key" if self.keys else "give --key and --server-key if it asks for keys"
+        return f"check that `streamdet serve` is running there, and {keys}"
 
 
 def find_daemon(
@@ -53,10 +62,7 @@ def find_daemon(
 def _neighbour(endpoint: str | None, step: int) -> str | None:
     """The TCP endpoint whose port is `step` from that of `endpoint`."""
     found = re.fullmatch(r"(tcp://.+:)([0-9]{1,5})", endpoint or "")
-    if not found:
-        return None
-    host, port = found[1], int(found[2]) + step
-    return f"{host}{port}" if 0 < port < 65536 else None
+    return f"{found[1]}{port}" if found and 0 < (port := int(found[2]) + step) < 65536 else None
 
 
 def _reachable(endpoint: str) -> str:
@@ -68,20 +74,14 @@ def _reachable(endpoint: str) -> str:
     return re.sub(r"^tcp://(\*|0\.0\.0\.0):", "tcp://127.0.0.1:", endpoint).replace("[::]", "[::1]")
 
 
-def advice(address: Address) -> str:
-    """What to check when nothing answers. A daemon that refuses a client's key does so in silence."""
-    keys = "that it allows this key" if address.keys else "give --key and --server-key if it asks for keys"
-    return f"check that `streamdet serve` is running there, and {keys}"
-
-
 def await_daemon(answered: Callable[[float], bool], address: Address, timeout: float, say: Say) -> None:
     """Return once `answered(seconds to wait)` is true, or raise after `timeout` seconds."""
     deadline = time.monotonic() + timeout
     if answered(min(timeout, _QUIET_SECONDS)):
         return
     if timeout > _QUIET_SECONDS:
-        say(f"waiting for a daemon at {address.publish}: {advice(address)}")
+        say(f"waiting for a daemon at {address.publish}: {address.advice}")
     while (left := deadline - time.monotonic()) > 0:
         if answered(min(left, 1)):
             return
-    raise DeliveryError(f"no daemon answered at {address.publish} in {timeout:g} s: {advice(address)}")
+    raise DeliveryError(f"no daemon answered at {address.publish} in {timeout:g} s: {address.advice}")

@@ -2,44 +2,37 @@
 
 import math
 import time
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from streamdet.client.address import Address, Say, await_daemon
-from streamdet.wire import AlarmEvent, DecisionEvent, Event, StateEvent, Subscriber
+from streamdet.wire import AlarmEvent, DecisionEvent, Event, StateEvent
 from streamdet.wire.events import urgency
 
 _TICK_SECONDS = 0.1
 
 
+@dataclass
 class Row:
-    """One stream. `history` has its latest decisions."""
+    """One stream."""
 
-    def __init__(self) -> None:
-        self.state = "waiting"
-        self.health: float | None = None
-        self.remark: str | None = None
-        self.counts: Counter[str] = Counter()
-        self.history: deque[DecisionEvent] = deque(maxlen=60)
-        self.alarms: dict[str, AlarmEvent] = {}
-        """The open ones, by kind."""
-
-    @property
-    def urgency(self) -> int:
-        return urgency(self.state, self.alarms.values())
+    state: str = "waiting"
+    health: float | None = None
+    remark: str | None = None
+    counts: Counter[str] = field(default_factory=Counter)
+    history: deque[DecisionEvent] = field(default_factory=lambda: deque(maxlen=60))  # the latest decisions
+    alarms: dict[str, AlarmEvent] = field(default_factory=dict)  # the open ones, by kind
 
 
 class Board:
     def __init__(self) -> None:
-        self.rows: dict[str, Row] = {}
-        self.alarms: deque[AlarmEvent] = deque(maxlen=100)
-        self.heard: float | None = None
-        """When the last event came, by the monotonic clock."""
+        self.rows: defaultdict[str, Row] = defaultdict(Row)
+        self.alarms: deque[AlarmEvent] = deque(maxlen=5)  # the latest events
+        self.heard: float | None = None  # when the last event came, by the monotonic clock
 
     def add(self, event: Event) -> None:
         self.heard = time.monotonic()
-        if event.stream not in self.rows:
-            self.rows[event.stream] = Row()
         row = self.rows[event.stream]
         if isinstance(event, DecisionEvent):
             row.state, row.health = event.decision, event.health
@@ -60,8 +53,9 @@ class Board:
 
     def ranked(self) -> list[tuple[str, Row]]:
         """The streams with the worst alarms, then the stale and invalid, then the rest; each by name."""
-        names = sorted(self.rows, key=lambda name: (self.rows[name].urgency, name))
-        return [(name, self.rows[name]) for name in names]
+        return sorted(
+            self.rows.items(), key=lambda each: (urgency(each[1].state, each[1].alarms.values()), each[0])
+        )
 
 
 def follow(
@@ -76,7 +70,7 @@ def follow(
     began, seconds = time.monotonic(), math.inf if seconds is None else seconds
     topics = ("alarm", "state") if only_alarms else ("decision", "alarm", "state")
     counted = AlarmEvent if only_alarms else DecisionEvent
-    with Subscriber(address.publish, streams=streams, topics=topics, keys=address.keys) as subscriber:
+    with address.subscribe(streams, *topics) as subscriber:
         await_daemon(subscriber.wait, address, seconds, say)
         say(f"watching {address.publish}")
         connections, seen = subscriber.connections, 0

@@ -34,7 +34,7 @@ def pump(
     return samples
 
 
-def write_examples(folder: Path) -> list[tuple[Path, str]]:
+def write_examples(folder: Path) -> list[tuple[str, str]]:
     """Recordings as a phone's logging app exports them, each with what it holds. Faults are labelled."""
     seconds = np.arange(120 * _PHONE_RATE) / _PHONE_RATE
     unbalanced, rattling = (seconds >= 60) & (seconds < 90), (seconds >= 40) & (seconds < 70)
@@ -52,4 +52,4 @@ def write_examples(folder: Path) -> list[tuple[Path, str]]:
         rows = np.column_stack([np.arange(len(samples)) / _PHONE_RATE, samples, *labels])
         formats, header = ["%.6E"] * 4 + ["%d"] * len(labels), _PHONE_HEADER + ',"fault"' * len(labels)
         np.savetxt(folder / name, rows, fmt=formats, delimiter=",", header=header, comments="")
-    return [(folder / name, f"simulated: {text}") for name, *_, text in examples]
+    return [(str(folder / name), f"simulated: {text}") for name, *_, text in examples]

@@ -68,15 +68,11 @@ def step(alarm: AnyAlarm) -> str:
 
 def causes(alarm: AnyAlarm) -> list[str]:
     """What is wrong, most important first."""
-    channels = ", ".join(alarm.channels)
+    channels, found = ", ".join(alarm.channels), [finding.text for finding in alarm.findings]
     if is_about_inputs(alarm):
-        return [
-            *(finding.text for finding in alarm.findings),
-            "only a gross fault would show until that is taught",
-        ]
+        return [*found, "only a gross fault would show until that is taught"]
     if alarm.kind == "sensor":
         return [f"{channels}: {explain(alarm.reason)}" if channels else explain(alarm.reason)]
-    found = [finding.text for finding in alarm.findings]
     found = found or [f"{channels}: the signal has changed" if channels else "the signal has changed"]
     if alarm.reason == LATE:
         found[0] = f"in data that came late, {found[0]}"

@@ -66,10 +66,13 @@ def test_flaws_are_noted_and_names_stay_text(tmp_path):
     assert "\x1b" not in result.output
 
 
-def test_it_never_writes_over_its_input(tmp_path):
-    path = save(tmp_path / "a.csv", healthy(10))
-    with pytest.raises(InputError, match="would be overwritten"):
-        run("fit", path, "-o", path)
+def test_it_never_writes_over_a_recording(tmp_path):
+    path, other = (save(tmp_path / name, healthy(10)) for name in ("a.csv", "b.csv"))
+    content = path.read_bytes()
+    for output in (path, other):
+        with pytest.raises(InputError, match="would be overwritten"):
+            run("fit", path, "-o", output)
+        assert output.read_bytes() == content
 
 
 def test_a_bad_file_gets_one_line_and_status_1(tmp_path):

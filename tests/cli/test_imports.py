@@ -3,11 +3,13 @@
 import subprocess
 import sys
 
+from tests.machine import healthy, save
+
 FILE_READERS = ("clevercsv", "nptdms", "pyarrow", "python_calamine", "scipy")
 # What each command imports when it runs, apart from its own module.
 SERVING = """
     cli._board cli._terminal client.address client.board client.demo client.recorder client.simulation
-    daemon.control_socket daemon.journal daemon.server recordings.stretches summary wire.keys
+    daemon.control_socket daemon.journal daemon.server recordings.stretches report.summary wire.keys
 """
 
 
@@ -26,3 +28,15 @@ def test_serving_needs_no_file_reader():
 def test_a_plain_csv_needs_only_pyarrow(tmp_path):
     (tmp_path / "a.csv").write_text("x,y\n1.5,2.5\n3.5,0.5\n")
     assert loaded(f"from streamdet.recordings import read; read({str(tmp_path / 'a.csv')!r})") == ["pyarrow"]
+
+
+def test_a_command_leaves_pandas_alone_though_a_plugin_may_import_it(tmp_path):
+    words = ["fit", str(save(tmp_path / "a.csv", healthy(1000))), "-o", str(tmp_path / "m.sdm")]
+    code = f"""
+import sys
+from streamdet.cli import _application
+_application()({words}, standalone_mode=False)
+assert "pandas" not in sys.modules
+import pandas
+"""
+    assert "pyarrow" in loaded(code)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import zmq
 
-from streamdet.client.recorder import Recorder, RecordOptions
+from streamdet.client.recorder import Recorder
 from streamdet.client.simulation import pump
 from streamdet.errors import InputError
 from streamdet.recordings import read
@@ -15,12 +15,17 @@ from tests.daemon.harness import Daemon
 SAMPLES = pump(3000, 1)
 
 
-def test_beside_a_daemon_it_records_exactly_with_gaps_names_and_rate(tmp_path):
+@pytest.fixture(scope="module")
+def daemon(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("record")
+    config = '[[streams]]\nmatch = "new"\nlearn = 4000\nfit = { rate = 50, channels = ["x", "y", "z"] }'
+    with Daemon(folder, pump_file(folder), config=config) as running:
+        yield running
+
+
+def test_beside_a_daemon_it_records_exactly_with_gaps_names_and_rate(daemon, tmp_path):
     output = tmp_path / "pump.csv"
-    with (
-        Daemon(tmp_path, pump_file(tmp_path)) as daemon,
-        Started(tmp_path, "record", "pump1", "-o", output, "--samples", "2900", *at(daemon)) as record,
-    ):
+    with Started(tmp_path, "record", "pump1", "-o", output, "--samples", "2900", *at(daemon)) as record:
         record.says("recording from the daemon")
         with daemon.sender() as sender:
             sender.send("pump10", SAMPLES[:500])
@@ -41,15 +46,11 @@ def test_beside_a_daemon_it_records_exactly_with_gaps_names_and_rate(tmp_path):
     assert "in 2 stretches" in record.stdout
 
 
-def test_a_stream_that_is_still_learning_is_recorded_with_its_names_and_rate(tmp_path):
+def test_a_stream_that_is_still_learning_is_recorded_with_its_names_and_rate(daemon, tmp_path):
     output = tmp_path / "pump.csv"
-    config = '[[streams]]\nlearn = 4000\nfit = { rate = 50, channels = ["x", "y", "z"] }'
-    with (
-        Daemon(tmp_path, config=config) as daemon,
-        Started(tmp_path, "record", "pump1", "-o", output, "--samples", "500", *at(daemon)) as record,
-    ):
+    with Started(tmp_path, "record", "new", "-o", output, "--samples", "500", *at(daemon)) as record:
         record.says("recording from the daemon")
-        daemon.sender().send("pump1", SAMPLES[:500])
+        daemon.sender().send("new", SAMPLES[:500])
         record.ends()
     layout = read(output).layout
     assert (layout.channels, layout.rate) == (("x", "y", "z"), pytest.approx(50, rel=1e-3))
@@ -84,16 +85,13 @@ def test_without_a_daemon_it_acknowledges_checks_and_keeps_names_harmless(tmp_pa
         assert finding in record.stdout
 
 
-def test_a_timed_recording_keeps_all_that_came_before_its_end(tmp_path):
+def test_a_timed_recording_keeps_all_that_came_before_its_end(daemon, tmp_path):
     output = tmp_path / "pump.csv"
-    with (
-        Daemon(tmp_path, pump_file(tmp_path)) as daemon,
-        Started(tmp_path, "record", "-o", output, "--for", "0s", *at(daemon)) as record,
-    ):
+    with Started(tmp_path, "record", "-o", output, "--for", "0s", *at(daemon)) as record:
         record.says("recording from the daemon")
         record.process.send_signal(signal.SIGSTOP)
         with daemon.sender() as sender:
-            sender.send("pump1", SAMPLES)
+            sender.send("timed", SAMPLES)
         record.process.send_signal(signal.SIGCONT)
         record.ends()
     assert np.array_equal(read(output).arrays[0], SAMPLES)
@@ -104,7 +102,7 @@ def event(stream, start):
 
 
 def test_missed_events_become_gaps_and_other_streams_are_counted(tmp_path):
-    recorder = Recorder(RecordOptions(output=tmp_path / "a.csv"))
+    recorder = Recorder(tmp_path / "a.csv")
     for stream, start in (("a", 0), ("a", 10), ("b", 0), ("a", 50)):
         recorder.add(event(stream, start))
     recorder.close()
@@ -117,8 +115,8 @@ def test_missed_events_become_gaps_and_other_streams_are_counted(tmp_path):
 def test_no_recording_is_overwritten(tmp_path):
     (tmp_path / "a.csv").write_text("mine")
     with pytest.raises(InputError, match="never overwritten"):
-        Recorder(RecordOptions(output=tmp_path / "a.csv"))
-    recorder = Recorder(RecordOptions(output=tmp_path))
+        Recorder(tmp_path / "a.csv")
+    recorder = Recorder(tmp_path)
     recorder.add(event("a", 0))
     recorder.close()
     assert (tmp_path / "a.csv").read_text() == "mine"

@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 
 import streamdet
-from streamdet.client.playback import Pacer
+from streamdet.client.pacing import Pacer
 from streamdet.client.simulation import pump
-from streamdet.wire import keys
-from tests.client.commands import Started, at, finished, nowhere, pump_file, pump_model
+from streamdet.errors import InputError
+from streamdet.wire import DeliveryError, keys
+from tests.client.commands import Started, at, nowhere, pump_file, pump_model
 from tests.daemon.harness import Daemon, collect, wait_for
 from tests.daemon.signals import verdicts
-from tests.machine import save
+from tests.machine import run, save
 
 SAMPLES = pump(600, 1)
 EXPECTED = [verdict[1:] for verdict in verdicts(pump_model().detector().push(SAMPLES))]
@@ -28,9 +29,9 @@ def daemon(tmp_path_factory):
         yield running
 
 
-def decisions(daemon, stream, *arguments, count=6, **options):
+def decisions(daemon, stream, *arguments, count=6):
     subscriber = daemon.subscriber(streams=[stream], topics=["decision"])
-    result = finished("send", *arguments, *at(daemon), **options)
+    result = run("send", *arguments, *at(daemon))
     return [subscriber.receive(30) for _ in range(count)], result.stderr
 
 
@@ -62,16 +63,16 @@ def test_a_model_of_a_file_without_a_header_takes_any_names_by_position(tmp_path
 
 def test_other_names_need_columns(daemon, tmp_path):
     path = save(tmp_path / "other.csv", SAMPLES[:, ::-1], None, ("up", "side", "front"))
-    assert "give --columns" in finished("send", path, *at(daemon), status=1).stderr
+    with pytest.raises(DeliveryError, match="give --columns"):
+        run("send", path, *at(daemon))
     events, _ = decisions(daemon, "other", path, "--columns", "front,side,up")
     assert [verdict[1:] for verdict in verdicts(events)] == EXPECTED
 
 
 def test_another_rate_is_refused_with_the_remedy(daemon, tmp_path):
     path = save(tmp_path / "slow.csv", SAMPLES, times=np.arange(600) / 10)
-    said = finished("send", path, *at(daemon), status=1).stderr
-    assert "10 Hz, not at the expected 50 Hz" in said
-    assert "give --rate" in said
+    with pytest.raises(DeliveryError, match=r"10 Hz, not at the expected 50 Hz.*give --rate"):
+        run("send", path, *at(daemon))
 
 
 def test_a_wider_file_gives_the_models_channels(daemon, tmp_path):
@@ -81,9 +82,9 @@ def test_a_wider_file_gives_the_models_channels(daemon, tmp_path):
         assert [verdict[1:] for verdict in verdicts(events)] == EXPECTED
 
 
-def test_real_time_takes_the_models_rate_and_changes_no_decision(daemon):
-    text = "".join(",".join(map(repr, row)) + "\n" for row in SAMPLES.tolist())
-    events, said = decisions(daemon, "stdin", "-", "--speed", "20", input=text)
+def test_real_time_takes_the_models_rate_and_changes_no_decision(daemon, tmp_path):
+    np.savetxt(tmp_path / "paced.csv", SAMPLES, delimiter=",")
+    events, said = decisions(daemon, "paced", tmp_path / "paced.csv", "--speed", "100")
     assert [verdict[1:] for verdict in verdicts(events)] == EXPECTED
     assert "(12 s)" in said
 
@@ -97,8 +98,8 @@ def test_the_pacer_never_runs_ahead():
 
 
 def test_a_live_pipe_is_decided_as_it_comes_and_sigterm_loses_nothing(daemon, tmp_path):
-    subscriber = daemon.subscriber(streams=["live"], topics=["decision"])
-    with Started(tmp_path, "send", "-", "--stream", "live", *at(daemon), stdin=subprocess.PIPE) as send:
+    subscriber = daemon.subscriber(streams=["stdin"], topics=["decision"])
+    with Started(tmp_path, "send", "-", *at(daemon), stdin=subprocess.PIPE) as send:
         np.savetxt(send.process.stdin, SAMPLES[:200], delimiter=",")
         send.process.stdin.flush()
         collect(subscriber, lambda event: event.end == 200)
@@ -151,17 +152,18 @@ def test_a_serial_port_is_read_across_a_reconnection(daemon, tmp_path, greeting)
 def test_a_file_is_no_serial_port(tmp_path):
     pytest.importorskip("serial")
     path = save(tmp_path / "a.csv", SAMPLES)
-    with nowhere() as place:
-        said = finished("send", path, "--baud", 9600, *at(place), status=1).stderr
-    assert "cannot be opened as a serial port" in said
+    with nowhere() as place, pytest.raises(InputError, match="cannot be opened as a serial port"):
+        run("send", path, "--baud", 9600, *at(place))
 
 
-def test_with_no_daemon_it_says_why_it_waits_and_gives_up(tmp_path):
-    with nowhere() as place:
-        result = finished("send", save(tmp_path / "a.csv", SAMPLES), "--wait", "1.6s", *at(place), status=1)
-    waiting, failure = result.stderr.splitlines()
+def test_with_no_daemon_it_says_why_it_waits_and_gives_up(tmp_path, monkeypatch):
+    said = []
+    monkeypatch.setattr("streamdet.client.address._QUIET_SECONDS", 0.05)
+    monkeypatch.setattr("streamdet.cli._terminal.say", said.append)
+    with nowhere() as place, pytest.raises(DeliveryError, match="no daemon answered"):
+        run("send", save(tmp_path / "a.csv", SAMPLES), "--wait", "0.1s", *at(place))
+    [waiting] = said
     assert waiting.startswith(f"waiting for a daemon at {place.publish}")
-    assert "no daemon answered" in failure
 
 
 def test_keys_a_refused_stream_and_a_daemon_that_dies(tmp_path):
@@ -173,9 +175,10 @@ def test_keys_a_refused_stream_and_a_daemon_that_dies(tmp_path):
     path = save(tmp_path / "a.csv", SAMPLES)
     with Daemon(tmp_path, config=config, tcp=True) as daemon:
         options = *at(daemon), "--key", tmp_path / "sensor.key", "--server-key", tmp_path / "daemon.pub"
-        assert "refused samples of b" in finished("send", path, "--stream", "b", *options, status=1).stderr
+        with pytest.raises(DeliveryError, match="refused samples of b"):
+            run("send", path, "--stream", "b", *options)
         with Started(
-            tmp_path, "send", "-", "--stream", "a", "--wait", "3s", *options, stdin=subprocess.PIPE
+            tmp_path, "send", "-", "--stream", "a", "--wait", "2s", *options, stdin=subprocess.PIPE
         ) as send:
             np.savetxt(send.process.stdin, SAMPLES, delimiter=",")
             send.process.stdin.flush()

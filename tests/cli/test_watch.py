@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 from streamdet.client.simulation import pump
-from tests.client.commands import Started, at, command, finished, nowhere, pump_file, pump_model
+from streamdet.wire import DeliveryError
+from tests.client.commands import Started, at, command, nowhere, pump_file, pump_model
 from tests.daemon.harness import Daemon
+from tests.machine import run
 
 EPISODE = np.concatenate([pump(500, 1), pump(500, 2, imbalance=1)])
 
@@ -74,5 +76,5 @@ def test_a_terminal_gets_a_live_view_in_which_names_stay_text(daemon):
 
 
 def test_with_no_daemon_a_limited_watch_fails():
-    with nowhere() as place:
-        assert "no daemon answered" in finished("watch", "--for", "0.2s", *at(place), status=1).stderr
+    with nowhere() as place, pytest.raises(DeliveryError, match="no daemon answered"):
+        run("watch", "--for", "0.1s", *at(place))

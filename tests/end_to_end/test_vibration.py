@@ -1,15 +1,11 @@
 """Orders and velocities through the commands and a real daemon, on a simulated rotor."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from benchmarks.simulated import rotor
-from streamdet import InputError
 from tests.daemon.harness import Daemon, wait_for
 from tests.end_to_end.test_recipes import follow
-from tests.machine import run
 
 RATE, RPM = 5120, 1797
 HEALTHY = RPM / 1000 * np.hypot(1, 1 / 3)  # mm/s
@@ -35,15 +31,6 @@ def test_the_recipe(tmp_path, monkeypatch):
     assert "1,797 rpm; outer race at 3.585 times that" in fitted
     assert "up to 1.9 mm/s on DE (g) (RMS from 10 to 1,000 Hz)" in fitted
     assert "times the shaft's speed (107 Hz), which fits the outer race" in detected
-
-
-def test_fit_does_not_write_its_model_over_a_recording(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    save("a.csv", signal(0, 2))
-    Path("b.csv").write_text("x\n1\n")
-    with pytest.raises(InputError, match="would be overwritten"):
-        run("fit", "a.csv", "-o", "b.csv")
-    assert Path("b.csv").read_text() == "x\n1\n"
 
 
 def test_a_stream_that_learns_has_a_velocity_in_metrics_on_its_trend_and_in_its_alarm(tmp_path):

@@ -15,6 +15,7 @@ from streamdet.report.charts.cycle import last_cycle, normal_bands
 from streamdet.report.charts.markup import tag
 from streamdet.report.charts.scale import Scale
 from streamdet.report.charts.strips import TICKS, WIDTH, axis, extremes, key, outline, strip
+from streamdet.report.summary import recorded_range
 from streamdet.signals import units
 from streamdet.signals.zones import zone_named
 
@@ -55,10 +56,9 @@ def _normal_range(model: Model, samples: Floats) -> tuple[Floats, Floats]:
 def _expected(model: Model, response: Response, samples: Floats, shown: list[int]) -> dict[int, Floats]:
     """For each channel that `response` speaks of: the expected level, and the ends of its normal range."""
     sheet, found = sheet_of(response, samples), {}
-    recorded = np.reshape(model.contents.spec.extremes, (2, -1))
     for channel in shown:
         if channel in response.inputs:  # Any value that was recorded is normal.
-            found[channel] = np.outer([np.nan, *recorded[:, channel]], np.ones(len(samples)))
+            found[channel] = np.outer([np.nan, *recorded_range(model, channel)], np.ones(len(samples)))
         elif channel in response.driven + response.vibrating:
             level, scatter, doubt = sheet.expected(channel)
             found[channel] = level + np.outer([0, -1, 1], _DEVIATIONS * scatter + doubt)
@@ -84,14 +84,8 @@ def _strip(name: str, line: Floats, normal: Floats) -> Element:
     floor, ceiling = extremes(places, normal[1])[1], extremes(places, normal[2])[2]
     own = Scale.of(low, high)
     scale = own.including(floor, ceiling)
-    shapes = [
-        outline(xs, scale.heights(bottom), scale.heights(top), kind)
-        for bottom, top, kind in (
-            (floor, ceiling, "normal"),
-            (expected, expected, "expected"),
-            (low, high, "statistic thin"),
-        )
-    ]
+    areas = {"normal": (floor, ceiling), "expected": (expected, expected), "statistic thin": (low, high)}
+    shapes = [outline(xs, scale.heights(a), scale.heights(b), kind) for kind, (a, b) in areas.items()]
     seen, usual = (
         _span(np.nanmin(a), np.nanmax(b)) if np.isfinite(a).any() else None
         for a, b in ((low, high), (floor, ceiling))
@@ -102,9 +96,8 @@ def _strip(name: str, line: Floats, normal: Floats) -> Element:
 
 
 def _strips(model: Model, samples: Floats, normal: dict[int, Floats]) -> list[Element]:
-    if recorded := np.reshape(model.contents.spec.extremes, (2, -1)).T.tolist():
-        for c, lines in normal.items():  # A flow that is often 0 has a wide spread, but is never negative.
-            lines[1:] = np.clip(lines[1:], *recorded[c])
+    for c, lines in normal.items():  # A flow that is often 0 has a wide spread, but is never negative.
+        lines[1:] = np.clip(lines[1:], *recorded_range(model, c))
     return [_strip(model.channels[c], samples[:, c], lines) for c, lines in normal.items()]
 
 
@@ -125,10 +118,8 @@ def _signal(model: Model, samples: Floats, shown: list[int]) -> Element:
         normal, texts = normal | _expected(model, response, samples, shown), texts | {"expected": "expected"}
     strips = _strips(model, samples, {c: normal[c] for c in shown})
     if response and (first := shown[0]) in response.driven:  # A few percent do not show beside its swings.
-        level = normal[first][0]
-        strips.insert(
-            1, _strip(model.channels[first] + LESS_EXPECTED, samples[:, first] - level, normal[first] - level)
-        )
+        level, name = normal[first][0], model.channels[first] + LESS_EXPECTED
+        strips.insert(1, _strip(name, samples[:, first] - level, normal[first] - level))
     places = np.linspace(0, len(samples), TICKS)
     labels = [units.format_seconds(at / model.rate) if model.rate else f"sample {at:,.0f}" for at in places]
     if model.calendar:

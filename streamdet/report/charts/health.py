@@ -54,16 +54,10 @@ def velocity_shapes(xs: Floats, low: Floats, high: Floats, mean: Floats) -> Shap
 
 def alarm_bars(spans: Iterable[tuple[float, float, str]], total: float) -> list[Element]:
     """Along the top, each alarm's spans in the colour of their severity."""
-    spans = list(spans)
-    return [
-        bands(
-            [(start, stop) for start, stop, its in spans if its == severity],
-            total,
-            severity,
-            _ALARM_BAR_HEIGHT,
-        )
-        for severity in SEVERITIES
-    ]
+    by_severity: dict[str, list[tuple[float, float]]] = {severity: [] for severity in SEVERITIES}
+    for start, stop, severity in spans:
+        by_severity[severity].append((start, stop))
+    return [bands(each, total, severity, _ALARM_BAR_HEIGHT) for severity, each in by_severity.items()]
 
 
 def trend_shapes(

@@ -36,17 +36,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Content]], kind: str = 
 def document(title: str, body: Element, style: str, *head: Element) -> bytes:
     """A whole page as UTF-8, with the charts' style sheet and then `style`."""
     shared = resources.files(__package__).joinpath("charts.css").read_text("utf-8")
-    page = tag(
-        "html",
-        tag(
-            "head",
-            tag("meta", charset="utf-8"),
-            *head,
-            tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-            tag("title", title),
-            tag("style", shared + style),
-        ),
-        body,
-        lang="en",
-    )
+    viewport = tag("meta", name="viewport", content="width=device-width, initial-scale=1")
+    head = tag("meta", charset="utf-8"), *head, viewport, tag("title", title), tag("style", shared + style)
+    page = tag("html", tag("head", *head), body, lang="en")
     return f"<!doctype html>\n{tostring(page, encoding='unicode', method='html')}\n".encode(errors="replace")

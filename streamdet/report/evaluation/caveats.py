@@ -5,27 +5,23 @@ from collections.abc import Iterator
 
 from streamdet.model import Model
 from streamdet.recordings.types import Tally
-from streamdet.report.evaluation.runs import Evaluation, Run
+from streamdet.report.evaluation.baseline import BASELINE
+from streamdet.report.evaluation.runs import Run
 from streamdet.signals.names import counted, listed
 from streamdet.signals.units import format_samples, format_seconds
 
 
-def caveats(evaluation: Evaluation) -> list[str]:
-    """The notes from reading come last."""
-    tally, runs, score = Tally(), evaluation.runs, evaluation.scores[0]
+def caveats(runs: list[Run]) -> list[str]:
+    tally = Tally()
     for run in runs:
         if {"healthy", "unknown"} & {span.truth for span in run.spans} == {"unknown"}:
-            tally.add(
-                "files in which nothing is labelled healthy, so that no alarm is called false "
-                "(give a healthy one as --normal)",
-                1,
-                run.name,
-            )
-            for hint in _label_hints(run):
+            unlabelled = "files in which nothing is labelled healthy, so that no alarm is called false"
+            tally.add(f"{unlabelled} (give a healthy one as --normal)", 1, run.name)
+            if not run.layout.label and (hint := _label_hint(run)):
                 tally.add(hint)
-        if not any(len(each.trace.ends) for each in run.judgements.values()):
+        if not any(len(trace.windows) for trace in run.traces.values()):
             tally.add("files too short for one window", 1, run.name)
-    if not score.faults:
+    if not any(run.faults for run in runs):
         tally.add(
             "no fault is known here, so fewer alarms do not mean a better model: "
             "give labels, --fault, or a list of failures as --events"
@@ -34,21 +30,21 @@ def caveats(evaluation: Evaluation) -> list[str]:
         tally.add("the captures or cycles have no dates, so nothing is given per hour or in seconds")
     elif any(run.timeline.rate is None for run in runs):
         tally.add("the sample rate is unknown, so nothing is given per hour or in seconds: give --rate")
-    for name, model in evaluation.models.items():
-        for sentence in (*_long_window(name, model, runs), *_possible_warning(name, runs)):
-            tally.add(sentence)
-    return tally.sentences() + evaluation.notes
+    for name, trace in runs[0].traces.items():
+        if name != BASELINE:
+            for sentence in (*_long_window(name, trace.model, runs), *_possible_warning(name, runs)):
+                tally.add(sentence)
+    return tally.sentences()
 
 
-def _label_hints(run: Run) -> Iterator[str]:
+def _label_hint(run: Run) -> str | None:
     """A flag may as well say that a pump is on, so it is never taken for a label unasked."""
-    if run.layout.label:
-        return
     unused = {name: kind for name, kind in run.layout.ignored if name not in run.signals}
     if markers := [name for name, kind in unused.items() if kind in ("marker", "label")]:
-        yield f"{listed(markers)} may mark faults: if so, give --label {shlex.quote(markers[0])}"
-    elif others := [name for name, kind in unused.items() if kind in ("not chosen", "text", "empty")]:
-        yield f"if one of the unused columns {listed(others)} marks faults, name it with --label"
+        return f"{listed(markers)} may mark faults: if so, give --label {shlex.quote(markers[0])}"
+    if others := [name for name, kind in unused.items() if kind in ("not chosen", "text", "empty")]:
+        return f"if one of the unused columns {listed(others)} marks faults, name it with --label"
+    return None
 
 
 def _long_window(name: str, model: Model, runs: list[Run]) -> Iterator[str]:
@@ -65,13 +61,9 @@ def _possible_warning(name: str, runs: list[Run]) -> Iterator[str]:
     """The alarm that came closest before a missed fault, where no lead says whether it warned of it."""
     leads = []
     for run in runs:
-        judgement = run.judgements[name]
-        unexplained = [
-            incident.alarm.end
-            for incident, verdict in zip(judgement.trace.incidents, judgement.verdicts, strict=True)
-            if verdict in ("false", "unlabelled")
-        ]
-        for fault, catch in zip(run.faults, judgement.catches, strict=True):
+        trace = run.traces[name]
+        unexplained = [each.first.end for each in trace.incidents if each.verdict in ("false", "unlabelled")]
+        for fault, catch in zip(run.faults, trace.catches, strict=True):
             if not catch and fault.lead_start is None:
                 earlier = [end for end in unexplained if end <= fault.start][-1:]
                 leads += [run.timeline.elapsed(end - 1, fault.start) for end in earlier]

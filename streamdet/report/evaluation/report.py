@@ -10,12 +10,12 @@ from streamdet.common.files import check_replaceable
 from streamdet.engine.alarm_rule import DANGER, WARNING
 from streamdet.report.charts.markup import document, table, tag
 from streamdet.report.charts.strips import key
-from streamdet.report.evaluation.caveats import caveats
+from streamdet.report.evaluation.baseline import BASELINE
 from streamdet.report.evaluation.chart import chart
+from streamdet.report.evaluation.evaluating import Evaluation
 from streamdet.report.evaluation.listings import MOST_ROWS, Listings
-from streamdet.report.evaluation.runs import BASELINE, Evaluation, Run
-from streamdet.report.evaluation.scores import Score
-from streamdet.report.evaluation.tables import length, running_time, summary
+from streamdet.report.evaluation.runs import Run
+from streamdet.report.evaluation.scores import Score, length, running_time, summary
 from streamdet.report.summary import describe
 from streamdet.signals.names import counted
 from streamdet.signals.units import format_seconds
@@ -61,7 +61,7 @@ def render(evaluation: Evaluation) -> bytes:
     """The report, as UTF-8."""
     header, *lines = summary(evaluation.scores)
     title = _TITLE + " and ".join(evaluation.models)
-    notes = [tag("li", note) for note in caveats(evaluation)[:MOST_ROWS]]
+    notes = [tag("li", note) for note in evaluation.notes[:MOST_ROWS]]
     body = tag(
         "main",
         tag("h1", title),
@@ -69,19 +69,14 @@ def render(evaluation: Evaluation) -> bytes:
         table(header, lines, "scores events"),
         *([tag("ul", *notes, class_="notes")] if notes else []),
         *_recordings(evaluation),
-        *(
-            part
-            for name, model in evaluation.models.items()
-            for part in (tag("h2", f"Model {name}"), table([], describe(model)))
-        ),
-        tag("h2", "How this was measured"),
-        tag("p", _METHOD),
     )
-    policy = "default-src 'none'; style-src 'unsafe-inline'"
-    style = resources.files("streamdet.report.evaluation").joinpath("report.css").read_text("utf-8")
-    return document(
-        title, tag("body", body), style, tag("meta", http_equiv="Content-Security-Policy", content=policy)
-    )
+    for name, model in evaluation.models.items():
+        body.extend([tag("h2", f"Model {name}"), table([], describe(model))])
+    body.extend([tag("h2", "How this was measured"), tag("p", _METHOD)])
+    rules = "default-src 'none'; style-src 'unsafe-inline'"
+    policy = tag("meta", http_equiv="Content-Security-Policy", content=rules)
+    style = resources.files(__package__).joinpath("report.css").read_text("utf-8")
+    return document(title, tag("body", body), style, policy)
 
 
 def _verdict(score: Score) -> Iterator[str]:
@@ -114,9 +109,9 @@ def _verdict(score: Score) -> Iterator[str]:
 
 def _recordings(evaluation: Evaluation) -> list[Element]:
     def errors_and_alarms(run: Run) -> tuple[int, int]:
-        judgements = [run.judgements[name] for name in evaluation.models]
-        errors = sum(each.verdicts.count("false") + each.catches.count(None) for each in judgements)
-        return errors, sum(len(each.verdicts) for each in judgements)
+        traces = [run.traces[name] for name in evaluation.models]
+        verdicts = [incident.verdict for trace in traces for incident in trace.incidents]
+        return verdicts.count("false") + sum(trace.catches.count(None) for trace in traces), len(verdicts)
 
     runs, parts = evaluation.runs, [tag("h2", "Recordings"), tag("p", _READING)]
     if len(runs) > _MOST_CHARTS:
@@ -124,13 +119,8 @@ def _recordings(evaluation: Evaluation) -> list[Element]:
         parts.append(tag("p", text))
         runs = sorted(runs, key=errors_and_alarms, reverse=True)[:_MOST_CHARTS]
     for number, run in enumerate(runs, 1):
-        listings = Listings(run, evaluation.models, f"file{number}")
-        blamed = [
-            (incident, listings.blamed(incident))
-            for name in evaluation.models
-            for _, incident in listings.incidents(name)
-        ]
-        figure = chart(run, blamed)
+        listings = Listings(run, f"file{number}")
+        figure = chart(run, listings.blamed)
         drawn = {path.get("class", "").split()[-1] for path in figure.iter("path") if path.get("d")}
         legend = key({kind: text for kind, text in _KEY.items() if kind in drawn})
         heading = tag("h3", run.name), tag("p", *_sources(run), class_="notes")

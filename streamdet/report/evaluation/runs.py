@@ -1,139 +1,96 @@
-"""Running models and the baseline over recordings, and judging them by what is known of those."""
+"""Sorting files into streams, and replaying one through every detector."""
 
-import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
 import msgspec
+import numpy as np
+from msgspec.structs import replace
 
-from streamdet.errors import FitError, InputError
+from streamdet.common.arrays import Floats
+from streamdet.detection.findings.inputs import sheet_of
 from streamdet.model import Model
-from streamdet.recordings import Layout, ReadOptions
-from streamdet.recordings.classes import given_labels, require_labels
-from streamdet.recordings.sources import files_of
-from streamdet.recordings.span_lists import Event
-from streamdet.recordings.types import Tally
-from streamdet.report.evaluation.baseline import ZScore, zscore_beside
-from streamdet.report.evaluation.events import all_faults, place_events, with_faults
-from streamdet.report.evaluation.judging import Judgement, judge
-from streamdet.report.evaluation.replaying import (
-    EvaluationInput,
-    Replayed,
-    Signals,
-    replay_stream,
-    streams_of,
-)
-from streamdet.report.evaluation.scores import Score, score
+from streamdet.recordings import Chunk, Layout, Reader, ReadOptions
+from streamdet.recordings.labels import runs
+from streamdet.recordings.ranges import numbered_range, timed
+from streamdet.recordings.sources import RecordingFile
+from streamdet.report.charts.evidence import LESS_EXPECTED
+from streamdet.report.evaluation.extremes import BinnedExtremes
 from streamdet.report.evaluation.timeline import Timeline
-from streamdet.report.evaluation.truth import Fault, LabelledSpan, Truth, label_truths, labelled_faults
+from streamdet.report.evaluation.traces import Trace
+from streamdet.report.evaluation.truth import Fault, Span
 
-BASELINE = "z-score baseline"
-_DEFAULTS = ReadOptions()
+Stream = tuple[Path | RecordingFile, ReadOptions, bool]
+"""What to read, how, and whether it consists of captures."""
 
 
-class Run(msgspec.Struct, frozen=True):
+class Run(msgspec.Struct):
     """One stream, replayed through every detector: a file, or a folder of captures."""
 
     layout: Layout
     timeline: Timeline
-    signals: Signals
-    gaps: list[int]
-    spans: list[LabelledSpan]
-    faults: list[Fault]
-    judgements: dict[str, Judgement]
+    signals: dict[str, tuple[BinnedExtremes, int]]  # by channel: the outline that holds it, and its place
+    traces: dict[str, Trace]
+    notes: list[str]  # from reading
+    spans: list[Span]  # `evaluate` gives them their truths and finds the faults, once it has seen all labels
+    faults: list[Fault] = []
 
     @property
     def name(self) -> str:
         return self.layout.source
 
 
-class Evaluation(msgspec.Struct, frozen=True):
-    models: Mapping[str, Model]
-    scores: list[Score]
-    runs: list[Run]
-    notes: list[str]  # from reading; `caveats` has those on the scores
+def streams_of(path: Path, files: list[RecordingFile], reading: ReadOptions, model: Model) -> list[Stream]:
+    """A folder's files are separate streams, unless they are cycles, or captures of under two windows."""
+    chosen = files[numbered_range("--files", reading.files)]
+    if len(chosen) < 2 or model.takes_whole_cycles:
+        return [(path, reading, model.takes_whole_cycles)]
+    one_file = replace(reading, files=None, rows=None, since=None, until=None)
+    with Reader(chosen[0], replace(one_file, rows=f"1-{2 * model.window}"), model) as reader:
+        captures = sum(len(chunk.samples) for chunk in reader) < 2 * model.window
+    if captures or reading.rows or reading.since or reading.until:
+        return [(path, reading, captures)]
+    return [(file, one_file, False) for file in chosen]
 
 
-def evaluate(
-    models: Mapping[str, Model],
-    sources: Sequence[EvaluationInput],
-    reading: ReadOptions = _DEFAULTS,
-    normal_labels: Sequence[str] = (),
-    fault_labels: Sequence[str] = (),
-    progress: Callable[[float], None] = lambda done: None,
-    events: Sequence[Event] = (),
-    lead: float | None = None,
-) -> Evaluation:
-    """Score `models`, and the baseline that goes with the first. Each file is a fresh stream, unless it
-    is one of a folder of captures. An alarm up to `lead` seconds before a fault is a warning of it.
-    """
-    if not sources:
-        raise InputError("there is nothing to evaluate on: give recordings, or --normal and --fault")
-    if len(models) > 1 and any(str(source.path) == "-" for source in sources):
-        raise InputError("standard input cannot be replayed through two models: save it as a file")
-    normal, faulty = given_labels(normal_labels, fault_labels)
-    tally = Tally()
-    first = next(iter(models.values()))
-    detectors: dict[str, Model | ZScore] = dict(models)
-    try:
-        detectors[BASELINE] = zscore_beside(first)
-    except FitError as error:
-        tally.add(str(error))
-    replayed = []
-    with contextlib.ExitStack() as archives:
-        streams = [
-            stream
-            for source in sources
-            for stream in streams_of(
-                source, archives.enter_context(files_of(source.path, tally)), reading, first
-            )
-        ]
-        for place, stream in enumerate(streams):
-
-            def report(share: float, done: int = place) -> None:
-                progress((done + share) / len(streams))
-
-            replayed.append(replay_stream(stream, first, detectors, report))
-    if not any(len(trace.ends) for each in replayed for trace in each.traces.values()):
-        source = replayed[0].layout.source
-        raise InputError(
-            f"{source} holds no whole window of {first.window:,} samples: give a longer recording"
-        )
-
-    seen = {label for file in replayed for _, label in file.labels}
-    by_label = {
-        label
-        for file, stream in zip(replayed, streams, strict=True)
-        for _, label in file.labels
-        if stream.truth is None and file.layout.label
-    }
-    require_labels(normal + faulty, seen)
-    truths = label_truths(by_label, {*normal}, {*faulty}, first)
-    placed = place_events(events, [file.timeline for file in replayed], first.window, lead, tally)
-    runs = [
-        _judged(file, _spans(file, stream.truth, truths), own_events, lead)
-        for file, stream, own_events in zip(replayed, streams, placed, strict=True)
-    ]
-    scores = [
-        score(name, [(run.judgements[name], run.spans, run.timeline) for run in runs]) for name in detectors
-    ]
-    notes = [f"{file.layout.source}: {note}" for file in replayed for note in file.notes]
-    return Evaluation(models, scores, runs, notes + tally.sentences())
+def _drawn_names(model: Model) -> tuple[str, ...]:
+    driven = response.driven if (response := model.contents.spec.response) else ()
+    return (*model.channels, *(model.channels[c] + LESS_EXPECTED for c in driven))
 
 
-def _spans(file: Replayed, given: Truth | None, truths: Mapping[str, Truth]) -> list[LabelledSpan]:
-    if given or not file.layout.label:
-        return [LabelledSpan(0, file.timeline.total, "", given or "unknown")]
-    starts = [0, *(stop for stop, _ in file.labels)]
-    return [
-        LabelledSpan(start, stop, label, truths[label])
-        for start, (stop, label) in zip(starts, file.labels, strict=False)
-    ]
+def _drawn(model: Model, chunk: Chunk) -> Floats:
+    """The channels, and then how far those that inputs drive lie from what is expected."""
+    if not (response := model.contents.spec.response):
+        return chunk.samples
+    sheet = sheet_of(response, timed(chunk) if model.calendar else chunk.samples)
+    residuals = (chunk.samples[:, c] - sheet.expected(c)[0] for c in response.driven)
+    return np.column_stack([chunk.samples, *residuals])
 
 
-def _judged(file: Replayed, spans: list[LabelledSpan], events: list[Fault], lead: float | None) -> Run:
-    faults = all_faults(labelled_faults(spans), events, lead, file.timeline)
-    spans = with_faults(spans, faults)
-    judgements = {
-        name: judge(trace, spans, faults, file.timeline, file.gaps) for name, trace in file.traces.items()
-    }
-    return Run(file.layout, file.timeline, file.signals, file.gaps, spans, faults, judgements)
+def replay_stream(stream: Stream, traces: Mapping[str, Trace], progress: Callable[[float], None]) -> Run:
+    """Fill `traces`. Those whose models read the file as the first one does share one pass."""
+    source, reading, captures = stream
+    first = next(iter(traces.values())).model
+    names = _drawn_names(first)
+
+    def needs(model: Model) -> object:
+        return _drawn_names(model), model.calendar, model.takes_whole_cycles
+
+    alike = [trace for trace in traces.values() if needs(trace.model) == needs(first)]
+    extremes, spans = BinnedExtremes(len(names)), list[Span]()
+    with Reader(source, reading, first, progress) as reader:
+        timeline = Timeline(reader.layout.rate or first.rate, captures, reader.layout.zone)
+        for chunk in reader:
+            ends, position, edges = [trace.add(chunk) for trace in alike], timeline.total, []
+            for label, samples in runs([chunk]):
+                start = spans.pop().start if spans and spans[-1].label == label else position
+                position += len(samples)
+                spans.append(Span(start, position, label))
+                edges += [position - 1, position]
+            timeline.add(chunk, np.concatenate([np.concatenate(ends) - 1, edges]))
+            extremes.add(_drawn(first, chunk))
+    signals = {name: (extremes, place) for place, name in enumerate(names)}
+    if others := {name: trace for name, trace in traces.items() if trace not in alike}:
+        for name, signal in replay_stream(stream, others, progress).signals.items():
+            signals.setdefault(name, signal)
+    return Run(reader.layout, timeline, signals, dict(traces), reader.notes, spans)

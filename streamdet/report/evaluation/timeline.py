@@ -2,11 +2,10 @@
 
 import bisect
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from streamdet.common.arrays import Floats
+from streamdet.common.arrays import Floats, Integers
 from streamdet.errors import InputError
 from streamdet.recordings import Chunk
 from streamdet.signals import units
@@ -22,21 +21,22 @@ class Timeline:
     def __init__(self, rate: float | None, captures: bool = False, zone: str | None = None) -> None:
         self.rate, self.captures, self.zone = rate, captures, zone
         self.total = 0  # samples
+        self.gaps: list[int] = []  # the sample after each
         self._samples: list[Floats] = []
         self._times: list[Floats] = []
-        self._title_starts: list[int] = []
-        self._titles: list[str] = []
+        self._titles: list[tuple[int, str]] = []  # of the captures, each with its first sample
 
-    def add(self, chunk: Chunk, position: int, exact: Sequence[int]) -> None:
-        """Note a chunk that starts at sample `position`, with the samples whose times must be `exact`."""
-        self.total = position + len(chunk.samples)
-        if self.captures and chunk.title and self._titles[-1:] != [chunk.title]:
-            self._title_starts.append(position)
-            self._titles.append(chunk.title)
+    def add(self, chunk: Chunk, exact: Integers) -> None:
+        """Note the next chunk, with those of the stream's samples whose times must be `exact`."""
+        position, last = self.total, len(chunk.samples) - 1
+        self.total += len(chunk.samples)
+        if chunk.gap:
+            self.gaps.append(position)
+        if self.captures and chunk.title:
+            self._titles.append((position, chunk.title))
         if chunk.times is None:
             return
-        last = len(chunk.times) - 1
-        rows = np.unique(np.clip(np.array([position, *exact, position + last]) - position, 0, last))
+        rows = np.unique(np.clip(np.append(exact - position, [0, last]), 0, last))
         rows = rows[np.isfinite(chunk.times[rows])]
         if len(rows) and (units.is_date(chunk.times[rows[0]]) or not self.captures):
             self._samples.append(rows + float(position))
@@ -87,7 +87,7 @@ class Timeline:
         """A sample's place, as a person would look it up."""
         time = self.time(sample)
         if time is None and self._titles:
-            return self._titles[bisect.bisect_right(self._title_starts, sample) - 1]
+            return self._titles[bisect.bisect_right(self._titles, sample, key=lambda each: each[0]) - 1][1]
         if time is None or not math.isfinite(time):
             return f"sample {sample + 1:,}"
         return self.format(time)

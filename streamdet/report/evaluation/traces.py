@@ -1,6 +1,7 @@
-"""What a detector decided on a recording, kept compactly."""
+"""What one detector decided on one stream. It is kept as arrays: a day of objects would not fit."""
 
-from collections.abc import Mapping, Sequence
+import math
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -9,120 +10,114 @@ from numpy.typing import NDArray
 from streamdet.common.arrays import Floats, Integers
 from streamdet.common.decisions import DECISIONS, SEVERITIES
 from streamdet.detection.alarms import Alarm
-from streamdet.detection.detector import Decision
+from streamdet.model import Model
 from streamdet.recordings import Chunk
-from streamdet.recordings.replay import Decides, replay, samples_for
+from streamdet.recordings.replay import replay, samples_for
+from streamdet.report.evaluation.baseline import ZScore
 
 H0, H1, INVALID = range(3)
-MOST_SIGNALS = 10
-"""How many alarms of a stream keep their signal: the worst, and among equals the first."""
+# The samples from `start` up to `stop` were judged. The decision on a cycle may `end` a little later.
+# `decision` is a place in DECISIONS.
+WINDOW = np.dtype(
+    [
+        ("start", "i8"),
+        ("stop", "i8"),
+        ("end", "i8"),
+        ("decision", "i1"),
+        ("statistic", "f8"),
+        ("health", "f8"),
+    ]
+)
+_MOST_SIGNALS = 10  # The worst alarms of a stream keep their signal, and among equals the first.
 
 
-class Incident(msgspec.Struct, frozen=True):
+class Incident(msgspec.Struct, eq=False):
     """An alarm from its raising to its clearing."""
 
-    alarm: Alarm
-    cleared: int | None
-    worsenings: tuple[Alarm, ...] = ()
-    samples: Floats | None = None
-    """The signal that led up to its worst event, if that was kept."""
+    number: int  # from 1
+    raisings: list[Alarm]  # the first, and then each time that it got worse or had new findings
+    cleared: int | None = None
+    samples: Floats | None = None  # the signal that led up to its last raising, if that was kept
+    # `judge` fills in these two.
+    verdict: Literal["fault", "false", "sensor", "inputs", "unlabelled"] = "unlabelled"
+    faults: list[int] = []  # the numbers, from 1, of the faults that it told of
+
+    @property
+    def first(self) -> Alarm:
+        return self.raisings[0]
 
     @property
     def worst(self) -> Alarm:
-        return self.worsenings[-1] if self.worsenings else self.alarm
+        return self.raisings[-1]
 
     @property
-    def channels(self) -> list[str]:
-        """Those that it ever named, beginning with those of its worst event."""
-        alarms = self.worst, self.alarm, *self.worsenings
-        named = ([*(finding.channel for finding in each.findings), *each.channels] for each in alarms)
-        return list(dict.fromkeys(name for names in named for name in names))
+    def severity(self) -> int:
+        return SEVERITIES.index(self.worst.severity)
+
+    def is_open_at(self, sample: int) -> bool:
+        return self.first.end <= sample < (self.cleared or math.inf)
 
 
-class Trace(msgspec.Struct, frozen=True):
-    """One detector's decisions on one file, a value per window."""
+class Catch(msgspec.Struct, frozen=True):
+    """The alarm that first told of a fault, and its delay. That of an early warning is negative, or 0."""
 
-    window: int
-    ends: Integers
-    statistics: Floats
-    thresholds: Floats
-    decisions: NDArray[np.int8]  # places in DECISIONS
-    incidents: list[Incident]
-    healths: Floats
-    cycles: Integers | None = None
-    """Where each one starts and stops, if they are cycles. `window` is then their usual length."""
-
-    @property
-    def spans(self) -> tuple[Integers, Integers]:
-        """Where the samples of each decision start and stop."""
-        return (
-            (self.ends - self.window, self.ends)
-            if self.cycles is None
-            else (self.cycles[:, 0], self.cycles[:, 1])
-        )
-
-    def start_of(self, end: int) -> int:
-        return (
-            end - self.window if self.cycles is None else int(self.cycles[np.searchsorted(self.ends, end), 0])
-        )
+    incident: Incident
+    samples: int
+    seconds: float | None
 
 
-class Tracer:
-    """Replays chunks, and keeps the decisions as arrays: a day of them would not fit as objects."""
+class Trace:
+    """Of the detector of `model`, or of the baseline that goes with it."""
 
-    def __init__(self, detector: Decides, window: int, longest: int) -> None:
-        self._detector = detector
-        self._window, self._longest = window, longest
-        self._cycles: list[tuple[int, int]] = []
-        self._rows = [np.empty((0, 5))]
-        self._alarms: list[Alarm] = []
+    def __init__(self, model: Model, is_baseline: bool = False) -> None:
+        self.model, baseline = model, ZScore(model) if is_baseline else None
+        self.threshold = (baseline or model).threshold
+        self.incidents: list[Incident] = []
+        # `judge` fills in these two.
+        self.truths: NDArray[np.object_] = np.empty(0, object)  # for each window, a Truth or "mixed"
+        self.catches: list[Catch | None] = []  # for each fault; None for a miss
+        self._detector = baseline or model.detector()
+        self._windows = [np.empty(0, WINDOW)]
+        self._open: dict[str, Incident] = {}
+        self._with_signals: list[Incident] = []
         self._position = 0
         self._latest: Floats | None = None
-        self._signals: dict[tuple[str, int], tuple[int, Floats]] = {}
 
-    def add(self, chunk: Chunk) -> list[Decision]:
-        if made := replay(self._detector, chunk):
-            rows = [(d.end, d.statistic, d.threshold, DECISIONS.index(d.decision), d.health) for d in made]
-            self._rows.append(np.array(rows))
-            self._cycles += [decision.cycle for decision in made if decision.cycle]
-            self._alarms += [alarm for decision in made for alarm in decision.alarms]
-        self._keep_signals(chunk, [alarm for d in made for alarm in d.alarms if alarm.state == "raised"])
-        return made
+    @property
+    def windows(self) -> NDArray[np.void]:
+        if len(self._windows) > 1:
+            self._windows = [np.concatenate(self._windows)]
+        return self._windows[0]
 
-    def _keep_signals(self, chunk: Chunk, alarms: list[Alarm]) -> None:
-        before, length = self._latest, 2 * self._longest
-        samples = samples_for(self._detector, chunk)
-        samples = samples if chunk.gap or before is None else np.concatenate([before, samples])
+    def add(self, chunk: Chunk) -> Integers:
+        """Replay `chunk`, and return the ends of the windows that it completes."""
+        decisions, window, code = replay(self._detector, chunk), self.model.window, DECISIONS.index
+        rows = [
+            (*(d.cycle or (d.end - window, d.end)), d.end, code(d.decision), d.statistic, d.health)
+            for d in decisions
+        ]
+        self._windows.append(np.array(rows, WINDOW))
+        samples, length = samples_for(self._detector, chunk), 2 * self.model.longest
+        if not chunk.gap and self._latest is not None:
+            samples = np.concatenate([self._latest, samples])
         self._position += len(chunk.samples)
-        self._latest = samples[-length:]
-        for alarm in alarms:
-            signal = samples[: len(samples) - (self._position - alarm.end)][-length:].copy()
-            self._signals[alarm.kind, alarm.raised_at] = SEVERITIES.index(alarm.severity), signal
-            self._signals = dict(sorted(self._signals.items(), key=lambda item: -item[1][0])[:MOST_SIGNALS])
+        self._latest = samples[-length:].copy()
+        for alarm in (alarm for decision in decisions for alarm in decision.alarms):
+            if alarm.state == "cleared":
+                self._open.pop(alarm.kind).cleared = alarm.end
+            else:
+                self._raise(alarm, samples[: len(samples) - (self._position - alarm.end)][-length:])
+        return self._windows[-1]["end"]
 
-    def trace(self) -> Trace:
-        ends, statistics, thresholds, decisions, healths = np.concatenate(self._rows).T
-        return Trace(
-            self._window,
-            ends.astype(np.int64),
-            statistics,
-            thresholds,
-            decisions.astype(np.int8),
-            _incidents(self._alarms, {key: signal for key, (_, signal) in self._signals.items()}),
-            healths,
-            np.array(self._cycles) if self._cycles else None,
-        )
-
-
-def _incidents(alarms: Sequence[Alarm], signals: Mapping[tuple[str, int], Floats]) -> list[Incident]:
-    cleared: dict[tuple[str, int], int] = {
-        (alarm.kind, alarm.raised_at): alarm.end for alarm in alarms if alarm.state == "cleared"
-    }
-    raised: dict[tuple[str, int], list[Alarm]] = {}
-    for alarm in alarms:
-        if alarm.state == "raised":
-            raised.setdefault((alarm.kind, alarm.raised_at), []).append(alarm)
-    return [
-        Incident(first, cleared.get(key), tuple(worse), signals.get(key))
-        for key, (first, *worse) in raised.items()
-    ]
+    def _raise(self, alarm: Alarm, signal: Floats) -> None:
+        if alarm.kind not in self._open:
+            self._open[alarm.kind] = Incident(len(self.incidents) + 1, [])
+            self.incidents.append(self._open[alarm.kind])
+        incident, kept = self._open[alarm.kind], self._with_signals
+        if incident not in kept:
+            kept.append(incident)
+        incident.raisings.append(alarm)
+        incident.samples = signal.copy()
+        kept.sort(key=lambda each: -each.severity)
+        if len(kept) > _MOST_SIGNALS:
+            kept.pop().samples = None

@@ -8,7 +8,7 @@ import pytest
 import streamdet
 from streamdet.recordings import ReadOptions
 from streamdet.report.charts.evidence import evidence
-from streamdet.report.evaluation import EvaluationInput, evaluate
+from streamdet.report.evaluation.evaluating import evaluate
 from streamdet.report.evaluation.report import render
 from streamdet.report.summary import describe
 from tests.machine import episode, healthy, model, save, shaking
@@ -43,7 +43,7 @@ def compared(tmp_path_factory):
         folder / "a.csv", np.tile(samples, (2, 1)), labels * 2, times=1706792400 + np.arange(14000) / 50
     )
     models = {"cooling-pump-january.sdm": model(), "cooling-pump-retrained.sdm": model(window=50)}
-    (folder / "report.html").write_bytes(render(evaluate(models, [EvaluationInput(path)])))
+    (folder / "report.html").write_bytes(render(evaluate(models, [(path, None)])))
     return folder / "report.html"
 
 
@@ -53,7 +53,7 @@ def test_the_report_shows_everything_as_text_and_fetches_nothing(browser, tmp_pa
     labels = [label.replace("imbalance", "</svg><b>worn") for label in labels]
     path = save(tmp_path / "<script>.csv", samples, labels, channels)
     report = tmp_path / "report.html"
-    report.write_bytes(render(evaluate({"</title><i>m": model(channels)}, [EvaluationInput(path)])))
+    report.write_bytes(render(evaluate({"</title><i>m": model(channels)}, [(path, None)])))
 
     page = browser.new_page(viewport={"width": 390, "height": 800})
     requests, complaints = [], []
@@ -85,8 +85,8 @@ def test_the_report_shows_everything_as_text_and_fetches_nothing(browser, tmp_pa
 def test_short_dead_and_missing_signals_are_drawn(tmp_path):
     broken = healthy(1000) * [np.nan, 0, 1]
     sources = [
-        EvaluationInput(save(tmp_path / "a.csv", healthy(3))),
-        EvaluationInput(save(tmp_path / "b.csv", broken)),
+        (save(tmp_path / "a.csv", healthy(3)), None),
+        (save(tmp_path / "b.csv", broken), None),
     ]
     page = render(evaluate({"m": model()}, sources)).decode()
     assert "no complete window" in page
@@ -115,7 +115,7 @@ def test_the_normal_range_is_that_of_the_nearest_way_of_running(fault):
 def test_a_fault_is_shown_at_the_files_own_time(tmp_path, start, shown):
     times = start + np.arange(7000) / 50 + 600 * (np.arange(7000) >= 1000)
     path = save(tmp_path / "a.csv", *episode(), times=times)
-    page = render(evaluate({"m": model()}, [EvaluationInput(path)])).decode()
+    page = render(evaluate({"m": model()}, [(path, None)])).decode()
     assert tuple(cells(page, title)[0] for title in ("From", "To")) == shown
 
 
@@ -142,19 +142,19 @@ BROKEN_NUMBERS = """() => {
 }"""
 
 
-@pytest.mark.parametrize("width", [320, 390, 700, 880])
-def test_no_number_breaks_on_a_narrow_screen(browser, compared, width):
-    page = browser.new_page(viewport={"width": width, "height": 800})
+def test_no_number_breaks_on_a_narrow_screen(browser, compared):
+    page = browser.new_page()
     page.goto(compared.as_uri())
     page.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
-    assert page.evaluate(BROKEN_NUMBERS) == []
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    for width in (320, 390, 700, 880):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate(BROKEN_NUMBERS) == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
 @pytest.mark.skipif(not shutil.which("pdftoppm"), reason="poppler is not installed")
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_a_print_has_the_keys_colours_and_the_folded_alarms(browser, compared, tmp_path, scheme):
-    page = browser.new_page(color_scheme=scheme)
+def test_a_print_has_the_keys_colours_and_the_folded_alarms(browser, compared, tmp_path):
+    page = browser.new_page()
     page.goto(compared.as_uri())
     assert page.locator("details:not([open])").count() == 2
     page.pdf(path=tmp_path / "all.pdf")
@@ -162,11 +162,13 @@ def test_a_print_has_the_keys_colours_and_the_folded_alarms(browser, compared, t
     assert text.count("Spectrum") == 4
 
     page.locator("main").evaluate("main => main.replaceChildren(main.querySelector('.key'))")
-    page.pdf(path=tmp_path / "key.pdf")
-    picture = subprocess.check_output(["pdftoppm", "-r", "50", tmp_path / "key.pdf"])
     alarm_red, white = bytes.fromhex("d92d20"), bytes.fromhex("ffffff")
-    assert 5 * alarm_red in picture
-    assert picture.count(white) > 0.9 * len(picture) / 3
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        page.pdf(path=tmp_path / "key.pdf")
+        picture = subprocess.check_output(["pdftoppm", "-r", "50", tmp_path / "key.pdf"])
+        assert 5 * alarm_red in picture
+        assert picture.count(white) > 0.9 * len(picture) / 3
 
 
 def test_every_channel_that_either_model_blames_is_drawn(tmp_path):
@@ -180,7 +182,7 @@ def test_every_channel_that_either_model_blames_is_drawn(tmp_path):
     for place, channel in enumerate(faulty):
         samples[4000 + 2000 * (place // 4) :][:500, channel] += 5
     path = save(tmp_path / "a.csv", samples[4000:], channels=names)
-    page = render(evaluate(models, [EvaluationInput(path)])).decode()
+    page = render(evaluate(models, [(path, None)])).decode()
     blamed = set(re.findall(r"c\d+", " ".join(cells(page, "Channels") + cells(page, "What"))))
     assert {names[c] for c in faulty} <= blamed <= set(drawn(page))
 
@@ -188,7 +190,7 @@ def test_every_channel_that_either_model_blames_is_drawn(tmp_path):
 def test_many_alarms_of_one_model_leave_room_for_the_other(tmp_path):
     samples = healthy(105 * 800, 1)
     samples[np.arange(len(samples)) % 800 < 100, 1] *= 10
-    evaluation = evaluate({"a": model(), "b": model()}, [EvaluationInput(save(tmp_path / "a.csv", samples))])
+    evaluation = evaluate({"a": model(), "b": model()}, [(save(tmp_path / "a.csv", samples), None)])
     assert evaluation.scores[0].unlabelled_alarms > 100
     assert len(cells(render(evaluation).decode(), "Alarm")) == 200
 
@@ -197,9 +199,7 @@ def test_many_alarms_of_one_model_leave_room_for_the_other(tmp_path):
 def test_a_huge_value_flattens_no_chart(tmp_path, wild):
     samples, labels = episode()
     samples[wild, 1] = 3.4e38
-    page = render(
-        evaluate({"m": model()}, [EvaluationInput(save(tmp_path / "a.csv", samples, labels))])
-    ).decode()
+    page = render(evaluate({"m": model()}, [(save(tmp_path / "a.csv", samples, labels), None)])).decode()
     ends = re.search(r">y</b><small>(\S+) to (\S+) \(3.4e\+38 is off the scale", page).groups()
     assert list(map(float, ends)) == pytest.approx(
         [samples[1500:, 1].min(), samples[1500:, 1].max()], rel=1e-3
@@ -229,7 +229,7 @@ def test_a_place_in_a_long_baseline_is_given_in_days():
 )
 def test_the_zone_of_the_times_is_stated(tmp_path, zone, time, remark):
     times = [f"2024-02-01T22:{n // 3000:02}:{n % 3000 / 50:05.2f}+09:00" for n in range(7000)]
-    source = EvaluationInput(save(tmp_path / "a.csv", *episode(), times=times))
+    source = (save(tmp_path / "a.csv", *episode(), times=times), None)
     page = render(evaluate({"m": model()}, [source], ReadOptions(zone=zone))).decode()
     assert cells(page, "From") == [f"2024-02-01 {time}"]
     assert remark in page
