@@ -223,12 +223,12 @@ class HttpSource:
             body = self._body(request)
             if path in _PRECISIONS:
                 precision = _parameter(request, "precision") or _PRECISIONS[path]
-                frames, bad_lines = self._line_frames(body, precision)
+                messages, bad_lines = self._line_messages(body, precision)
             else:
-                frames, bad_lines = self._json_frames(body, stream_named(path[len("/samples/") :])), None
+                messages, bad_lines = self._json_messages(body, stream_named(path[len("/samples/") :])), None
             if self._stopping.is_set():
                 raise queue.Full
-            self._waiting.put(frames, timeout=_PATIENCE_SECONDS)
+            self._waiting.put(messages, timeout=_PATIENCE_SECONDS)
         except InputError as error:
             raise _RefusedError(HTTPStatus.BAD_REQUEST, str(error)) from None
         except queue.Full:
@@ -237,45 +237,45 @@ class HttpSource:
         if bad_lines:
             raise _RefusedError(HTTPStatus.BAD_REQUEST, bad_lines)
 
-    def _json_frames(self, body: bytes, stream: str) -> list[bytes]:
+    def _json_messages(self, body: bytes, stream: str) -> list[bytes]:
         """All of the body's messages, or an `InputError`. `stream` is for those that name none."""
         checked, encode, known = set[str](), encoder_for(body), {"stream": stream, "sent": time.time()}
 
-        def frame_of(message: Fields) -> bytes:
-            if not (stream or "stream" in message):
+        def encoded(fields: Fields) -> bytes:
+            if not (stream or "stream" in fields):
                 raise InputError("no stream is named: post to /samples/NAME, or give the key `stream`")
             # The daemon would refuse it too, but only after the answer has gone.
-            fields = read_fields(frame := encode(known | message), MAX_BYTES)
-            if fields.stream not in checked:  # Several messages are readings, which are sound.
-                checked.add(to_message(fields).stream)
-            return frame
+            read = read_fields(message := encode(known | fields), MAX_BYTES)
+            if read.stream not in checked:  # Several messages are readings, which are sound.
+                checked.add(to_message(read).stream)
+            return message
 
-        frames = [
-            each if isinstance(each, bytes) else frame_of(each) for each in self.payloads.read(body, stream)
+        messages = [
+            each if isinstance(each, bytes) else encoded(each) for each in self.payloads.read(body, stream)
         ]
-        if cause := self._no_rule(frames):
+        if cause := self._no_rule(messages):
             raise InputError(cause)
-        return frames
+        return messages
 
-    def _line_frames(self, body: bytes, precision: str) -> tuple[list[bytes], str | None]:
-        """Those of the good lines, and what the client must hear. Other inputs' lines may share a batch."""
-        messages, causes, others = self.payloads.read_lines(body, precision)
+    def _line_messages(self, body: bytes, precision: str) -> tuple[list[bytes], str | None]:
+        """The messages of the good lines, and any error. Lines of other inputs are no error."""
+        found, causes, others = self.payloads.read_lines(body, precision)
         with _counting:
             _PASSED_OVER.add(TOTALS, amount=len(others))
         known, encode = {"sent": time.time()}, msgspec.msgpack.encode
-        frames = [each if isinstance(each, bytes) else encode(known | each) for each in messages]
+        messages = [each if isinstance(each, bytes) else encode(known | each) for each in found]
         if causes:
-            share = f"{len(causes):,} of {len(causes) + len(frames):,}"
-            return frames, f"partial write: {share} lines refused; {causes[0]}"
+            share = f"{len(causes):,} of {len(causes) + len(messages):,}"
+            return messages, f"partial write: {share} lines refused; {causes[0]}"
         if others:
             self.payloads.tell_once("lines", f"passing over lines such as this one: {min(others)}")
-        cause = self._no_rule(frames) if frames else min(others, default=None)
-        return frames, cause and f"no line can be judged: {cause}"
+        cause = self._no_rule(messages) if messages else min(others, default=None)
+        return messages, cause and f"no line can be judged: {cause}"
 
-    def _no_rule(self, frames: list[bytes]) -> str | None:
+    def _no_rule(self, messages: list[bytes]) -> str | None:
         """What to tell the client, if no rule takes the stream of any of these messages."""
         streams = set[str]()
-        for stream in map(stream_of, frames):
+        for stream in map(stream_of, messages):
             if stream not in streams and self._has_rule(stream):
                 return None
             streams.add(stream)

@@ -52,7 +52,9 @@ class RetainedTopics:
         if event.state == "raised":
             alarms[event.id] = event
         worst = self._worst(event.stream) or event
-        return [self._hold(event)] if worst is event else [publication_of(event, False), *self._mend(worst)]
+        return (
+            [self._hold(event)] if worst is event else [publication_of(event, False), *self._correct(worst)]
+        )
 
     def mirror(self, state: StateEvent, topics: Collection[str]) -> list[Publication]:
         """States go ahead of the events that wait, so only a stream's first tells of its open alarms."""
@@ -60,7 +62,7 @@ class RetainedTopics:
         if stream not in self._judged:
             self._open[stream] = {alarm.id: alarm for alarm in state.alarms} | self._open.get(stream, {})
             if (AlarmEvent.topic, stream) in self._held and (worst := self._worst(stream)):
-                publications += self._mend(worst)
+                publications += self._correct(worst)
         was_judged, self._judged[stream] = self._judged.get(stream, True), state.state in DECISIONS
         if was_judged and not self._judged[stream] and DecisionEvent.topic in topics:
             publications.append(self._delete(DecisionEvent.topic, stream))
@@ -84,11 +86,11 @@ class RetainedTopics:
         return publications
 
     def _worst(self, stream: str) -> AlarmEvent | None:
-        """Among equals, the machine's goes before its sensor's."""
+        """Among equals, an alarm about the machine goes before one about its sensor."""
         alarms = self._open[stream].values()
         return max(alarms, key=lambda alarm: (severity_level([alarm]), alarm.kind == "change"), default=None)
 
-    def _mend(self, alarm: AlarmEvent) -> list[Publication]:
+    def _correct(self, alarm: AlarmEvent) -> list[Publication]:
         return [] if self._held.get((alarm.topic, alarm.stream)) == alarm else [self._hold(alarm)]
 
     def _hold(self, event: Event) -> Publication:

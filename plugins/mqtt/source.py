@@ -65,7 +65,7 @@ class MqttSource:
         if given.setpoints and not has_tags:
             raise InputError("setpoints are tags that have a topic each: mark its level with {tag}")
         self._setpoints: dict[str, dict[str, float]] = {}
-        """By stream, the value that each was last given."""
+        """By stream, the last value of each setpoint."""
         self._kept_topic = lru_cache(_TOPICS_KEPT)(self._read_topic)
         given.client("")  # Raises now if a password or a certificate cannot be used.
 
@@ -109,7 +109,7 @@ class MqttSource:
                 self.payloads.tell_once("retained", text)
             else:
                 is_kept = is_resumed and message.qos
-                deliver_all(deliver, self.frames(topic, message.payload, None if is_kept else heard))
+                deliver_all(deliver, self.messages(topic, message.payload, None if is_kept else heard))
 
         client.on_connect, client.on_subscribe, client.on_message = connected, subscribed, received
         try:
@@ -126,42 +126,39 @@ class MqttSource:
             for message in list(client._in_messages.values()):
                 received(client, None, message)
 
-    def frames(self, topic: str, payload: bytes, heard: set[str] | None) -> list[bytes]:
-        """`payload` as wire messages. For one that makes none, a frame that the daemon refuses and counts.
+    def messages(self, topic: str, payload: bytes, heard: set[str] | None) -> list[bytes]:
+        """`payload` as wire messages. A bad one gives a message that the daemon refuses, and so counts.
 
         `heard` has the streams of this connection: samples may have been lost before the first of each,
         which only a `seq` or a `time` would show. It is None if the broker has kept all for this client.
         """
         _, named, tag = self.meaning(topic)
         try:
-            if self._options.setpoints:
-                messages: Messages = [
-                    *self._with_setpoints(self.payloads.messages(payload, named, tag), named, tag)
-                ]
-            else:
-                messages = self.payloads.read(payload, named, tag)
+            found = self.payloads.read(payload, named, tag)
         except InputError as error:
             log(logging.WARNING, "mqtt_refused", str(error), topic=topic[:200])
             return [payload if len(payload) > MAX_BYTES else b""]
+        if tag and self._options.setpoints:
+            found = self._with_setpoints(found, named, tag)
         encode, known = encoder_for(payload), {"stream": named, "sent": time.time()}
 
-        def frame_of(message: Fields) -> bytes:
-            frame = encode(known | message)
-            if heard is None or "seq" in message or "time" in message:
-                return frame
-            if (stream := stream_of(frame) if "stream" in message else named) in heard:
-                return frame
+        def encoded(fields: Fields) -> bytes:
+            message = encode(known | fields)
+            if heard is None or "seq" in fields or "time" in fields:
+                return message
+            if (stream := stream_of(message) if "stream" in fields else named) in heard:
+                return message
             if len(heard) < _MAX_STREAMS_HEARD:
                 heard.add(stream)
-            return encode(known | message | {"gap": True})
+            return encode(known | fields | {"gap": True})
 
-        return [each if isinstance(each, bytes) else frame_of(each) for each in messages]
+        return [each if isinstance(each, bytes) else encoded(each) for each in found]
 
-    def _with_setpoints(self, messages: list[Fields], stream: str, tag: str | None) -> list[Fields]:
-        """They go along with the stream's other readings, so that they last for as long as those come."""
+    def _with_setpoints(self, messages: list[Any], stream: str, tag: str) -> Messages:
+        """A setpoint is added to each of its stream's other readings, so it lasts while those come."""
         if tag in self._options.setpoints:
             if messages and (stream in self._setpoints or len(self._setpoints) < _MAX_STREAMS_HEARD):
-                self._setpoints.setdefault(stream, {})[str(tag)] = messages[-1]["samples"][-1][0]
+                self._setpoints.setdefault(stream, {})[tag] = messages[-1]["samples"][-1][0]
             return []
         held = self._setpoints.get(stream, {})
         for each in messages:

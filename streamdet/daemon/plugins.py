@@ -80,13 +80,13 @@ class StateMirror(Protocol):
         """
 
 
-def deliver_all(deliver: Callable[[bytes], None], frames: list[bytes]) -> None:
+def deliver_all(deliver: Callable[[bytes], None], messages: list[bytes]) -> None:
     """The same as calling a source's `deliver` with each message, but quicker for many."""
     if extend := getattr(deliver, "extend", None):
-        extend(frames)
+        extend(messages)
     else:
-        for frame in frames:
-            deliver(frame)
+        for message in messages:
+            deliver(message)
 
 
 def create_plugin(key: str, index: int, settings: PluginConfig, contract: type) -> Any:

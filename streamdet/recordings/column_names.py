@@ -21,13 +21,13 @@ BOOKKEEPING = re.compile(
 """Whole numbers under such a name describe the message, and not the machine."""
 VALUE = re.compile(r"(tag|var|float|double|numeric)? ?(value|val|reading)|wert|valeur|valor")
 TAG_VALUE = re.compile(f"{VALUE.pattern}|v|state")
-"""Beside the name of a tag."""
+"""The names of a value, where the record also names a tag."""
 DEVICE = re.compile(r"(measurement|device|host|machine|node|asset)( ?(name|id))?")
 TAG = re.compile(r"(tag|var|field|signal|metric|variable|point|item)( ?(name|id|index))?")
-ANY_TAG = re.compile(
-    rf"{TAG.pattern}|(entity|sensor|channel|topic)( ?(name|id|index))?|name|id|key|path|alias|n"
-)
-"""With those that name a channel in some records, and in others the device."""
+SENSOR = re.compile(r"(entity|sensor|channel|topic|tag)( ?(name|id|index))?|name|path")
+"""These name a channel in some records, and in others the device."""
+ANY_TAG = re.compile(f"{TAG.pattern}|{SENSOR.pattern}|id|key|alias|n")
+"""With those that may also only number the records."""
 UNITS = {
     **dict.fromkeys(("ns", "nanos", "nanosecond", "nanoseconds", "nsec"), 1e-9),
     **dict.fromkeys(("us", "μs", "micros", "microsecond", "microseconds", "usec"), 1e-6),

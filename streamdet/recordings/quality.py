@@ -9,7 +9,7 @@ from streamdet.errors import InputError
 from streamdet.recordings.column_names import VALUE, phrase
 from streamdet.recordings.values import MISSING
 
-# For a name's words, with a full stop between its levels.
+# These match a name as `_spelt` gives it: its words, with a full stop between its levels.
 _NAME = re.compile(
     r"(?:(?P<of>.+?)(?P<joint>[. ]))??(?:(?:opc|data|tag|value|point|is) ?)?"
     r"(?P<word>qual(?:ity(?: ?(?:code|detail))?)?|validity|status(?: ?code)?|q|good)"
@@ -31,7 +31,7 @@ class Mark(NamedTuple):
     """A column or a key that holds a quality."""
 
     name: str
-    speaks_of: frozenset[str]
+    speaks_of: frozenset[str]  # the keys whose values it marks
     word: str  # such as "quality". It is empty for a status that may be the machine's own, or a label.
 
 
@@ -92,7 +92,7 @@ def _text(value: object) -> str:
 
 
 class Qualities:
-    """Good is 192 in OPC DA, where 0 is bad, but 0 for other makers. So a bare code must be settled."""
+    """Tells bad from good. 0 is bad in OPC DA but good for other makers, so it learns which is meant."""
 
     def __init__(self, good: int | str | None) -> None:
         self._good = None if good is None else str(good).casefold()

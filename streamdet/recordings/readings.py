@@ -1,7 +1,6 @@
 """From a flat record to the daemon's message: its time, its channels and their missing values."""
 
 import math
-import re
 from array import array
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -9,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 
 from streamdet.errors import InputError
-from streamdet.recordings.column_names import BOOKKEEPING, DEVICE, TAG_VALUE, phrase
+from streamdet.recordings.column_names import BOOKKEEPING, DEVICE, SENSOR, TAG_VALUE, phrase
 from streamdet.recordings.quality import Qualities, marks_among
 from streamdet.recordings.records import RATE, Record, key_for, tag_and_value, time_keys
 from streamdet.recordings.types import RecordOptions
@@ -21,7 +20,6 @@ Fields = dict[str, Any]
 """The keys of one message of docs/protocol.md."""
 _MOST_SHAPES, _MOST_REMEMBERED = 256, 10_000
 _NO_VALUE = ("unavailable", "nan", "NaN")
-_SENSOR = re.compile(r"(entity|sensor|channel|topic|tag)( ?(name|id))?|name|path")
 
 
 class ReadingOptions(RecordOptions, frozen=True, kw_only=True):
@@ -34,7 +32,7 @@ class NoReadingError(InputError):
 
 
 class Shape:
-    """What each key is for. A gateway sends the same keys again and again."""
+    """What each key of a record is for. It is worked out once, as a gateway sends the same keys each time."""
 
     def __init__(self, record: Record, options: ReadingOptions) -> None:
         if len(record) > MAX_CHANNELS or max(map(len, record), default=0) > MAX_CHANNEL_NAME:
@@ -52,15 +50,13 @@ class Shape:
         self.names = {key: bare(key) for key in self.keys}
         # A word is a missing value under the keys that have had a number, and is passed over under others.
         self.numeric, self.hexadecimal = set(self.keys if fields else ()), set[str]()
-        sensor = (
-            not (self.tag or fields)
-            and key_for(options.value, TAG_VALUE, record)
-            and key_for(None, _SENSOR, record)
-        )
-        senders = (
+        has_value = not (self.tag or fields) and key_for(options.value, TAG_VALUE, record)
+        sensor = has_value and key_for(None, SENSOR, record)
+        named = (
             key for key in record if key == sensor or DEVICE.fullmatch(phrase(key)) or key[:5] == "tags."
         )
-        self.senders = [key for key in senders if key in self.others or type(record[key]) is str]
+        self.senders = [key for key in named if key in self.others or type(record[key]) is str]
+        """The keys that tell one sensor or device from another."""
         self.last_senders: dict[tuple[str, str], list[Any]] = {}
         """By stream and tag."""
         self.time_key = self.times[0] if self.times and options.time_field != "" else None
@@ -74,7 +70,10 @@ def _is_identifier(key: str, value: object) -> bool:
 
 
 class Readings:
-    """`tell` hears the subject and the text of each doubt. `passed_over` says why keys were no channel."""
+    """Makes messages of records.
+
+    `tell` gets each warning's subject and text, and `passed_over` says why keys were no channel.
+    """
 
     def __init__(self, options: ReadingOptions, tell: Callable[[str, str], None]) -> None:
         self._options, self._tell, self.qualities = options, tell, Qualities(options.good)

@@ -15,9 +15,9 @@ from streamdet.signals.names import bare
 from streamdet.signals.samples import MAX_CHANNEL_NAME, MAX_CHANNELS
 
 Record = dict[str, Any]
-"""Its values are plain, except in a capture, which has a list of samples for each channel."""
+"""No value is nested, except that a capture has a list of samples for each channel."""
 LISTED_TAG = "tag:"
-"""The key of its name, in a record that is known to be a tag's reading."""
+"""The key of the tag's name, in a record that came from a list of tags."""
 RATE = re.compile(r"(sampl(e|ing) )?rate|fs")
 _NESTED = frozenset({dict, list})
 _LONGEST_VECTOR = 4  # three axes or phases, or a quaternion
@@ -46,14 +46,14 @@ def _time_rank(key: str) -> tuple[bool, int] | None:
 
 
 def time_keys(record: Record) -> list[str]:
-    """The likeliest first. Under a name such as `t` or `cycle_time`, only a date is a time."""
+    """The keys that may hold its time, likeliest first. One such as `t` counts only if it holds a date."""
     ranks = {key: rank for key in record if (rank := _time_rank(key))}
     keys = [key for key, (is_doubtful, _) in ranks.items() if not is_doubtful or unix_time(record[key])]
     return sorted(keys, key=ranks.__getitem__)
 
 
 def signal_keys(record: Record) -> list[str]:
-    """Those of the numbers that are neither a time, nor a quality, nor about the message."""
+    """The keys of the numbers that are neither a time, nor a quality, nor about the message."""
     numbers = (key for key, value in record.items() if type(value) in (int, float) and not _time_rank(key))
     return [key for key in numbers if not (names.BOOKKEEPING.fullmatch(phrase(key)) or may_be_quality(key))]
 
@@ -75,7 +75,7 @@ def flat_records(value: Any, options: RecordOptions, depth: int = 0) -> list[Rec
     while lists := {key: each for key, each in record.items() if type(each) is list}:
         record = {key: each for key, each in record.items() if key not in lists}
         for key in [key for key in lists if may_be_quality(key) and "quality" in key.casefold()]:
-            # One bad sample condemns its record.
+            # Each different quality becomes a key, so that one bad sample makes the whole record missing.
             _flattened(dict(enumerate(dict.fromkeys(map(str, lists.pop(key))))), f"{key}.", record)
         if found := {key: each for key, each in lists.items() if _are_records(record, key, each, options)}:
             return _listed(record, found, options, depth)
@@ -98,7 +98,7 @@ def flat_records(value: Any, options: RecordOptions, depth: int = 0) -> list[Rec
 
 
 def tag_and_value(record: Record, options: RecordOptions) -> tuple[str, str] | None:
-    """Their keys, if it is the reading of one tag. Beside other numbers, a `tag` may name the machine."""
+    """Their keys, if the record is one tag's reading. If it has other numbers, `tag` may name the machine."""
     if LISTED_TAG in record:
         return LISTED_TAG, options.value or "value"
     tag, value = key_for(options.tag, names.TAG, record), key_for(options.value, names.TAG_VALUE, record)
@@ -148,7 +148,7 @@ def _capture(record: Record, lists: Record, options: RecordOptions) -> Record:
 
 
 def _tag_keys(key: str, items: list[Any], options: RecordOptions) -> tuple[str, str] | None:
-    """Those of each item's name and value, if the list under `key` is one of tags."""
+    """The keys of each item's name and value, if the list under `key` is one of tags."""
     for item in items[:2]:
         tag = type(item) is dict and key_for(options.tag, names.ANY_TAG, item)
         if tag and (value := key_for(options.value, names.TAG_VALUE, item)):
@@ -159,7 +159,7 @@ def _tag_keys(key: str, items: list[Any], options: RecordOptions) -> tuple[str, 
 
 
 def _are_records(outer: Record, key: str, items: list[Any], options: RecordOptions) -> bool:
-    """Or else they are parts of one record, as a meter's phases or the gateways that heard a radio are."""
+    """Whether each item is a record, and not a part of one, as the phases of a meter are."""
     if not items or set(map(type, items)) != {dict}:
         return False
     if _LIST.fullmatch(phrase(key.rpartition(".")[2])) or _tag_keys(key, items, options):
@@ -181,7 +181,7 @@ def _as_tag(item: Record, tag: str, value: str, options: RecordOptions) -> Recor
 
 
 def _listed(outer: Record, lists: Record, options: RecordOptions, depth: int) -> list[Record]:
-    """Each has the keys around its list too, but their time only if that can be its own."""
+    """The records in `lists`, each with the `outer` keys. Only tags, or a lone record, get the outer time."""
     rows, are_tags = list[Record](), False
     for key, items in lists.items():
         if depth > _DEEPEST or set(map(type, items)) != {dict}:

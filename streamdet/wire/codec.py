@@ -1,6 +1,7 @@
-"""Messages on their way in: one frame of MessagePack or JSON, checked in full before it reaches a stream."""
+"""Messages on their way in: MessagePack or JSON, checked in full before they reach a stream."""
 
 import json
+import operator
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, get_args
 
@@ -77,6 +78,7 @@ class Fields[Rows](msgspec.Struct, omit_defaults=True, gc=False):
     data: bytes | None = None
     shape: tuple[_Count, _Count] | None = None
     dtype: Dtype | None = None
+    probe: bool = False
     seq: _Count | None = None
     run: _Run | None = None
     first: _Count | None = None
@@ -85,7 +87,6 @@ class Fields[Rows](msgspec.Struct, omit_defaults=True, gc=False):
     gap: bool = False
     rate: Annotated[float, msgspec.Meta(ge=1 / MAX_RATE, le=MAX_RATE)] | None = None
     continues: bool = False
-    probe: bool = False
     channels: tuple[str, ...] | None = None
     in_order: bool | None = None
 
@@ -95,6 +96,8 @@ class _StreamName(msgspec.Struct, gc=False):
 
 
 WireFields = Fields[Rows]
+# `Message` and `Fields` end in the same keys.
+_optional_values = operator.attrgetter(*Message.__struct_fields__[2:])
 _Reader = Callable[[bytes], WireFields]
 # MessagePack states an array's length first, and memory is reserved for it. So that a forged one reserves
 # little, long arrays are first walked as `Raw`.
@@ -130,34 +133,34 @@ def check_channel_names(names: tuple[str, ...], columns: int) -> None:
         )
 
 
-def decode(frame: bytes, max_bytes: int = MAX_BYTES) -> Message:
-    """The message in `frame`, or a `MessageError`.
+def decode(encoded: bytes, max_bytes: int = MAX_BYTES) -> Message:
+    """The message in `encoded`, or a `MessageError`.
 
     >>> decode(b'{"stream": "pump1", "samples": [[1, 2], [3, null]]}').samples.tolist()
     [[1.0, 2.0], [3.0, nan]]
     """
-    return to_message(read_fields(frame, max_bytes))
+    return to_message(read_fields(encoded, max_bytes))
 
 
-def read_fields(frame: bytes, max_bytes: int) -> WireFields:
-    """The first half of `decode`."""
-    if len(frame) > max_bytes:
+def read_fields(encoded: bytes, max_bytes: int) -> WireFields:
+    """The keys of a message, each checked by itself."""
+    if len(encoded) > max_bytes:
         raise MessageError(
-            "size", f"{len(frame):,} bytes, over the limit of {max_bytes:,}: send fewer samples"
+            "size", f"{len(encoded):,} bytes, over the limit of {max_bytes:,}: send fewer samples"
         )
     try:
-        return _json_fields(frame) if frame[0] == _OPENING_BRACE else _short_packed_fields(frame)
+        return _json_fields(encoded) if encoded[0] == _OPENING_BRACE else _short_packed_fields(encoded)
     except (IndexError, *_UNREADABLE):
-        return _read_unusual(frame)
+        return _read_unusual(encoded)
 
 
-def _read_unusual(frame: bytes) -> WireFields:
-    """The fields of JSON with a NaN, or of MessagePack with many rows; or else what is wrong with `frame`."""
+def _read_unusual(encoded: bytes) -> WireFields:
+    """The fields of JSON with a NaN, or of MessagePack with many rows; or else the fault."""
     try:
-        if frame.startswith(b"{"):
-            return _json_fields(standard_json(frame))
-        _walk_packed(frame)
-        return _packed_fields(frame)
+        if encoded.startswith(b"{"):
+            return read_json(_json_fields, encoded)
+        _walk_packed(encoded)
+        return _packed_fields(encoded)
     except msgspec.ValidationError as error:
         cause = str(error)[:200]
         if "`$.samples" in cause:
@@ -172,43 +175,33 @@ def _read_unusual(frame: bytes) -> WireFields:
 
 
 def to_message(fields: WireFields) -> Message:
-    """The second half of `decode`."""
+    """The message, if its keys fit together."""
     check_name(fields.stream)
     if not (fields.run is None or isinstance(fields.run, str) or -(2**63) <= fields.run < 2**64):
         raise MessageError("fields", "`run` must be a string, or a number within 64 bits")
     if fields.first is not None and (fields.seq is None or fields.run is None or fields.first > fields.seq):
         raise MessageError("fields", "`first` needs a `run`, and a `seq` that is not below it")
-    samples = samples_of(fields)
+    samples = _samples_of(fields)
     if fields.channels is not None and samples is not None and len(samples):
         check_channel_names(fields.channels, samples.shape[1])
-    return Message(
-        fields.stream,
-        samples,
-        fields.seq,
-        fields.run,
-        fields.first,
-        fields.time,
-        fields.sent,
-        fields.gap,
-        fields.rate,
-        fields.continues,
-        fields.channels,
-        fields.in_order,
-    )
+    return Message(fields.stream, samples, *_optional_values(fields))
 
 
-def standard_json(frame: bytes) -> bytes:
-    """`frame` with null for the NaN and Infinity that Python's own `json` writes, and JSON lacks.
+def read_json[Value](decode: Callable[[bytes], Value], text: bytes) -> Value:
+    """Decode `text`, with null for the NaN and Infinity that Python's own `json` writes, and JSON lacks.
 
-    >>> standard_json(b'{"NaN": [NaN, -Infinity]}')
-    b'{"NaN":[null,null]}'
+    >>> read_json(msgspec.json.decode, b'{"NaN": [NaN, -Infinity]}')
+    {'NaN': [None, None]}
     """
-    if b"NaN" in frame or b"Infinity" in frame:
-        return msgspec.json.encode(json.loads(frame.decode()))
-    return frame
+    try:
+        return decode(text)
+    except msgspec.DecodeError:
+        if b"NaN" not in text and b"Infinity" not in text:
+            raise
+    return decode(msgspec.json.encode(json.loads(text.decode())))
 
 
-def samples_of(fields: WireFields) -> Samples | None:
+def _samples_of(fields: WireFields) -> Samples | None:
     """The samples as an array, or None for a probe."""
     rows = fields.samples
     if (rows is not None, fields.data is not None, fields.probe).count(True) != 1:
@@ -245,20 +238,15 @@ def _check_channels(channels: int) -> None:
         )
 
 
-def stream_of(frame: bytes) -> str:
-    """The stream that `frame` is for, without reading its samples; "" if it names none."""
+def stream_of(encoded: bytes) -> str:
+    """The stream that a message is for, without reading its samples; "" if it names none."""
     try:
-        name = _json_name(frame) if frame[:1] == b"{" else _packed_stream_name(frame).stream
+        name = (
+            read_json(_json_stream_name, encoded) if encoded[:1] == b"{" else _packed_stream_name(encoded)
+        ).stream
     except _UNREADABLE:
         return ""
     return name if len(name) <= MAX_NAME else ""
-
-
-def _json_name(frame: bytes) -> str:
-    try:
-        return _json_stream_name(frame).stream
-    except msgspec.DecodeError:
-        return _json_stream_name(standard_json(frame)).stream
 
 
 def as_samples(values: ArrayLike) -> Samples:
@@ -280,26 +268,13 @@ def as_samples(values: ArrayLike) -> Samples:
 
 
 def encode(message: Message) -> bytes:
-    """`message` as a MessagePack frame.
+    """`message` in MessagePack.
 
     >>> decode(encode(Message("pump1", np.ones((5, 3)), seq=7))).seq
     7
     """
-    fields: WireFields = Fields(
-        message.stream,
-        seq=message.seq,
-        run=message.run,
-        first=message.first,
-        time=message.time,
-        sent=message.sent,
-        gap=message.gap,
-        rate=message.rate,
-        continues=message.continues,
-        probe=message.samples is None,
-        channels=message.channels,
-        in_order=message.in_order,
-    )
+    data = shape = dtype = None
     if message.samples is not None:
         samples: Any = as_samples(message.samples)
-        fields.data, fields.shape, fields.dtype = samples.tobytes(), samples.shape, samples.dtype.str
-    return _pack(fields)
+        data, shape, dtype = samples.tobytes(), samples.shape, samples.dtype.str
+    return _pack(Fields(message.stream, None, data, shape, dtype, data is None, *_optional_values(message)))

@@ -152,13 +152,6 @@ class SamplesEvent(msgspec.Struct, frozen=True, gc=False):
         return np.frombuffer(self.data, self.dtype).reshape(self.shape)
 
 
-class Welcome(msgspec.Struct, frozen=True, gc=False):
-    """The answer to a subscription to `welcome.<token> `: every subscription made before it is in force."""
-
-    topic: ClassVar[str] = "welcome"
-    protocol: int = 1
-
-
 Event = DecisionEvent | AlarmEvent | StateEvent | Ack | SamplesEvent
 TOPICS: tuple[str, ...] = tuple(kind.topic for kind in get_args(Event))
 
@@ -169,7 +162,7 @@ _DECODERS: dict[bytes, msgspec.json.Decoder[Any]] = {
 
 
 def encode_event(event: Event) -> bytes:
-    """The frame that publishes `event`.
+    """The message that publishes `event`.
 
     >>> encode_event(Ack("pump1", "a41c", 41, None))
     b'ack.pump1 {"stream":"pump1","run":"a41c","seq":41,"resend_from":null}'
@@ -182,9 +175,9 @@ def encode_with_topic(event: Event) -> bytes:
     return _encode({"event": event.topic} | msgspec.to_builtins(event))
 
 
-def decode_event(frame: bytes) -> Event:
-    """The event that `frame` publishes."""
-    topic, _, body = frame.partition(b" ")
+def decode_event(encoded: bytes) -> Event:
+    """The event that `encoded` publishes."""
+    topic, _, body = encoded.partition(b" ")
     event: Event = _DECODERS[topic.partition(b".")[0]].decode(body)
     return event
 

@@ -31,16 +31,13 @@ class PayloadOptions(ReadingOptions, frozen=True, kw_only=True):
 
 
 def encoding_of(payload: bytes) -> Any:
-    """Its messages are encoded in its own way, as parts of it may be in them unread."""
+    """JSON or MessagePack. A payload's messages must have the same, as they may hold parts of it unread."""
     return msgspec.json if payload.lstrip()[:1] in (b"{", b"[") else msgspec.msgpack
 
 
 def _decode(encoding: Any, payload: bytes, kind: Any = Any) -> Any:
     decode = _decoder(encoding, kind)
-    try:
-        return decode(payload)
-    except msgspec.DecodeError:
-        return decode(codec.standard_json(payload) if encoding is msgspec.json else payload)
+    return codec.read_json(decode, payload) if encoding is msgspec.json else decode(payload)
 
 
 def _decoded(messages: Messages) -> list[Fields]:
@@ -57,7 +54,7 @@ def stream_named(*parts: object) -> str:
 
 
 class PayloadReader:
-    """It takes its own keys out of a source's `options`. `warn` hears what is in doubt, once each."""
+    """It removes its own keys from a source's `options`. `warn` gets each kind of warning once."""
 
     def __init__(self, options: dict[str, Any], warn: Callable[[str], None]) -> None:
         own = {key: options.pop(key) for key in PayloadOptions.__struct_fields__ if key in options}
@@ -83,7 +80,10 @@ class PayloadReader:
         return _decoded(messages), causes, others
 
     def read(self, payload: bytes, stream: str = "", tag: str | None = None) -> Messages:
-        """Those in `payload`. They may lack the `stream` that is given. A `tag` is its only channel."""
+        """The messages in `payload`, which are for `stream` unless they name another.
+
+        With a `tag`, all its values are readings of that one channel.
+        """
         if len(payload) > (most := codec.MAX_BYTES):
             raise InputError(f"{len(payload):,} bytes, over the limit of {most:,}: send fewer readings")
         try:
@@ -207,7 +207,7 @@ class PayloadReader:
         return self._line_batches.messages(len(lines), tables, "", read), causes, others
 
     def _stream_of(self, series: str) -> tuple[str, dict[str, str]]:
-        """Its name, and those of the tags that are a quality."""
+        """The name of the series' stream, and those of its tags that are a quality."""
         (measurement, tags), wanted = line_protocol.parse_series(series), self.options.stream_tags
         qualities = {key: tags.pop(key) for key in list(tags) if key.casefold() == "quality"}
         if wanted is None:

@@ -277,12 +277,12 @@ class Sender:
             zmq.select([self._acks], [self._push] if self._unsent else [], [], timeout)
         unsaved = []
         while self._acks.get(zmq.EVENTS):
-            frame = self._acks.recv()
-            if frame.startswith(self._welcome):
+            encoded = self._acks.recv()
+            if encoded.startswith(self._welcome):
                 # A daemon that has just started may lack the last messages, and no later one may show it.
                 self._connections += 1
                 self._probe()
-            elif isinstance(ack := decode_event(frame), Ack) and ack.run == self.run:
+            elif isinstance(ack := decode_event(encoded), Ack) and ack.run == self.run:
                 self._acknowledge(self._outboxes[ack.stream], ack)
                 if ack.unsaved is not None:
                     unsaved.append(self._outboxes[ack.stream])

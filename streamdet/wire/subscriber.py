@@ -71,11 +71,11 @@ class Subscriber:
         return bool(self._socket.poll(milliseconds))
 
     def _read(self) -> Event | None:
-        frame = self._socket.recv()
-        if frame.startswith(self._welcome):
+        encoded = self._socket.recv()
+        if encoded.startswith(self._welcome):
             self.connections += 1
             return None
-        return decode_event(frame)
+        return decode_event(encoded)
 
     def __iter__(self) -> Iterator[Event]:
         return iter(self.receive, None)

@@ -50,7 +50,7 @@ def sink(name, url, options=""):
 
 
 def mail_url(inbox):
-    return f"mailto://127.0.0.1:{inbox.port}?from=streamdetexample.com&to=fitter@example.com"
+    return f"mailto://127.0.0.1:{inbox.port}?from=streamdet@example.com&to=fitter@example.com"
 
 
 def test_a_failing_service_loses_no_alarm_and_a_working_one_gets_each_once(tmp_path, receiver):

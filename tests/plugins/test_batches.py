@@ -93,18 +93,18 @@ def cut(chance, items):
         yield items[start : (start := start + chance.choice([3, 40, 300]))]
 
 
-def frames_of(messages):
+def encoded(messages):
     return [each if isinstance(each, bytes) else msgspec.msgpack.encode(each) for each in messages]
 
 
 def assert_alike(batched, singly):
     """The batched messages are those that were read singly, and so a worker does the same with them."""
-    for ours, expected in zip(*(map(decode, frames_of(each)) for each in (batched, singly)), strict=True):
+    for ours, expected in zip(*(map(decode, encoded(each)) for each in (batched, singly)), strict=True):
         assert ours.samples.tobytes() == expected.samples.tobytes()
         assert msgspec.structs.replace(ours, samples=None, sent=None) == msgspec.structs.replace(
             expected, samples=None
         )
-    if decode(*frames_of(singly[:1])).time:  # Or else only the batched ones would have a time of sending.
+    if decode(*encoded(singly[:1])).time:  # Or else only the batched ones would have a time of sending.
         assert replies(batched) == replies(singly)
 
 
@@ -116,7 +116,7 @@ def replies(messages):
     table.execute(
         commands.Configure(START + 10**6, 1, {"m": model_at(1.0).to_bytes()}, routes, {}, Limits(), 500)
     )
-    reply = table.execute(commands.ProcessMessages(START + 10**6, 1, frames_of(messages)))
+    reply = table.execute(commands.ProcessMessages(START + 10**6, 1, encoded(messages)))
     last = table.execute(commands.TakeCheckpoints(START + 10**6, 1))
     return (
         reply.frames,
@@ -126,7 +126,7 @@ def replies(messages):
     )
 
 
-def share_encoded(messages):
+def share_short_cut(messages):
     return np.mean([isinstance(each, bytes) for each in messages])
 
 
@@ -148,7 +148,7 @@ def test_json():
                 singly += expected
         if singly:
             assert_alike(batched, singly)
-            shares.append(share_encoded(batched))
+            shares.append(share_short_cut(batched))
     assert np.mean(shares) > 0.25
 
 
@@ -167,5 +167,5 @@ def test_line_protocol():
             batched += messages
             singly += [message for own, *_ in alone for message in own]
         assert_alike(batched, singly)
-        shares.append(share_encoded(batched))
+        shares.append(share_short_cut(batched))
     assert np.mean(shares) > 0.25

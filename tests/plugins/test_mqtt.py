@@ -66,12 +66,12 @@ def test_samples_in_and_events_out_across_a_restart_of_the_broker(tmp_path):
 
 @needs_broker
 def test_a_kept_session_gets_what_it_missed_and_nothing_retained_or_from_an_earlier_topic(tmp_path):
-    port, frames = free_port(), []
+    port, delivered = free_port(), []
 
     def listen(until, topic="in/#"):
         source = mqtt.MqttSource(port=port, topic=topic, client_id="kept")
         stopping = threading.Event()
-        thread = threading.Thread(target=source.run, args=(frames.append, stopping))
+        thread = threading.Thread(target=source.run, args=(delivered.append, stopping))
         thread.start()
         try:
             wait_for(until)
@@ -83,28 +83,28 @@ def test_a_kept_session_gets_what_it_missed_and_nothing_retained_or_from_an_earl
         sensor.publish("in/old", b"[1]", 1, retain=True).wait_for_publish(PATIENCE)
         listen(lambda: "PUBACK from kept" in (tmp_path / "broker.log").read_text())
         sensor.publish("in/new", b"[2]", 1).wait_for_publish(PATIENCE)
-        listen(lambda: frames)
+        listen(lambda: delivered)
         for topic in ("in/pump/heat", "in/pump/accel"):
             sensor.publish(topic, json.dumps([len(topic)]), 1).wait_for_publish(PATIENCE)
-        listen(lambda: frames[1:], "in/+/accel")
-    found = [(message.stream, message.samples.item()) for message in map(decode, frames)]
+        listen(lambda: delivered[1:], "in/+/accel")
+    found = [(message.stream, message.samples.item()) for message in map(decode, delivered)]
     assert found == [("new", 2), ("pump", len("in/pump/accel"))]
 
 
 @needs_broker
 def test_a_shared_subscription_keeps_machines_apart(tmp_path):
-    port, frames, stopping = free_port(), [], threading.Event()
+    port, delivered, stopping = free_port(), [], threading.Event()
     source = mqtt.MqttSource(port=port, topic="$share/group/plant/+/accel")
     with broker(tmp_path, port), client(port) as sensor, ThreadPoolExecutor() as threads:
-        threads.submit(source.run, frames.append, stopping)
+        threads.submit(source.run, delivered.append, stopping)
         try:
             wait_for(lambda: "accel (QoS 1)" in (tmp_path / "broker.log").read_text())
             for name in ("pump1", "pump2"):
                 sensor.publish(f"plant/{name}/accel", b"[1]", 1)
-            wait_for(lambda: frames[1:])
+            wait_for(lambda: delivered[1:])
         finally:
             stopping.set()
-    assert [decode(frame).stream for frame in frames] == ["pump1", "pump2"]
+    assert [decode(sent).stream for sent in delivered] == ["pump1", "pump2"]
 
 
 @needs_broker
@@ -139,10 +139,10 @@ def test_a_tag_in_the_middle_of_the_topic_and_a_setpoint_that_is_only_retained(t
 def test_a_wrong_field_name_is_reported_at_the_first_payload(caplog):
     source = mqtt.MqttSource(fields=["x", "Y"])
     for _ in range(2):
-        source.frames("a", b'{"x": 1, "y": 2}', set())
+        source.messages("a", b'{"x": 1, "y": 2}', set())
     assert caplog.messages == ["fields: the payload has no 'Y'; its keys are ['x', 'y']"]
     with pytest.raises(MessageError):
-        decode(*source.frames("a", b'{"a": 1}', set()))
+        decode(*source.messages("a", b'{"a": 1}', set()))
 
 
 @needs_broker
@@ -211,7 +211,7 @@ def test_a_sink_without_a_broker_fails_in_time():
 )
 def test_payloads(options, payload, stream, rows):
     source, heard = mqtt.MqttSource(**options), set()
-    first, second = (decode(*source.frames("a/b/c", payload, heard)) for _ in range(2))
+    first, second = (decode(*source.messages("a/b/c", payload, heard)) for _ in range(2))
     assert (first.stream, first.gap, second.gap) == (stream, True, False)
     np.testing.assert_array_equal(first.samples, rows)
 
@@ -222,9 +222,9 @@ def test_payloads(options, payload, stream, rows):
     ids=range(7),
 )
 def test_bad_payloads_are_left_for_the_daemon_to_count(payload):
-    [frame] = mqtt.MqttSource().frames("streamdet/samples/a", payload, set())
+    [sent] = mqtt.MqttSource().messages("streamdet/samples/a", payload, set())
     with pytest.raises(MessageError):
-        decode(frame)
+        decode(sent)
 
 
 @pytest.mark.parametrize("options", [{"topic": "a/#/b"}, {"qos": 3}, {"hots": "a"}, {"password_file": "/a"}])

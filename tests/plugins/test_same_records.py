@@ -136,29 +136,31 @@ def cells_of(messages):
     return found
 
 
+def compare(seed, folder, sensor):
+    gateway, delivered, stopping = Gateway(seed), [], threading.Event()
+    (path := folder / f"{seed}.jsonl").write_bytes(b"\n".join(gateway.payloads))
+    recording = read(path)
+    (piece,) = recording.pieces
+    assert cells(piece.times.tolist(), recording.layout.channels, piece.samples) == gateway.expected, seed
+    with ThreadPoolExecutor() as threads:
+        threads.submit(mqtt.MqttSource(port=sensor.port, topic=f"{seed}/+").run, delivered.append, stopping)
+        try:
+            with listening() as http:
+                assert {http.post("/samples/a%20b", each)[0] for each in gateway.payloads} == {204}
+            wait_for(lambda: f"\t{seed}/+ (QoS 1)" in (folder / "broker.log").read_text())
+            for payload in gateway.payloads:
+                sensor.publish(f"{seed}/a b", payload, 1)
+            wait_for(lambda: len(delivered) == COUNT)
+        finally:
+            stopping.set()
+    for messages in (http.messages, [*map(decode, delivered)]):
+        assert cells_of(messages) == gateway.expected, seed
+        assert {each.stream for each in messages} == {"a_b"}
+
+
 @needs_broker
-@pytest.mark.parametrize("seeds", [range(first, first + 25) for first in range(0, 100, 25)], ids=str)
-def test_a_file_mqtt_and_http_give_the_same_channels_times_and_missing_values(tmp_path, seeds):
+def test_a_file_mqtt_and_http_give_the_same_channels_times_and_missing_values(tmp_path):
     port = free_port()
-    with broker(tmp_path, port), client(port) as sensor, ThreadPoolExecutor() as threads:
-        for seed in seeds:
-            gateway, frames, stopping = Gateway(seed), [], threading.Event()
-            (path := tmp_path / "log.jsonl").write_bytes(b"\n".join(gateway.payloads))
-            recording = read(path)
-            (piece,) = recording.pieces
-            assert (
-                cells(piece.times.tolist(), recording.layout.channels, piece.samples) == gateway.expected
-            ), seed
-            threads.submit(mqtt.MqttSource(port=port, topic=f"{seed}/+").run, frames.append, stopping)
-            try:
-                with listening() as http:
-                    assert {http.post("/samples/a%20b", each)[0] for each in gateway.payloads} == {204}
-                wait_for(lambda seed=seed: f"\t{seed}/+ (QoS 1)" in (tmp_path / "broker.log").read_text())
-                for payload in gateway.payloads:
-                    sensor.publish(f"{seed}/a b", payload, 1)
-                wait_for(lambda frames=frames: len(frames) == COUNT)
-            finally:
-                stopping.set()
-            for messages in (http.messages, [*map(decode, frames)]):
-                assert cells_of(messages) == gateway.expected, seed
-                assert {each.stream for each in messages} == {"a_b"}
+    # Side by side, as most of the time goes on waiting for sources to start and stop.
+    with broker(tmp_path, port), client(port) as sensor, ThreadPoolExecutor(8) as threads:
+        list(threads.map(lambda seed: compare(seed, tmp_path, sensor), range(100)))

@@ -105,12 +105,10 @@ class Endpoints:
             socket.zap_domain = b"streamdet"
             socket.handshake_ivl = _HANDSHAKE_MILLISECONDS
         taken = f"{key}: {endpoint} is in use, perhaps by another daemon: choose another with --{key}"
-        is_relayed, path = (
-            socket is self.ingest and endpoint.startswith("ipc://"),
-            Path(endpoint.removeprefix("ipc://")),
-        )
+        path, is_ipc = Path(endpoint.removeprefix("ipc://")), endpoint.startswith("ipc://")
+        is_relayed = is_ipc and socket is self.ingest
         bound = f"ipc://{_inner(path)}" if is_relayed else endpoint
-        if endpoint.startswith("ipc://"):
+        if is_ipc:
             self._hold_path(key, endpoint, taken)
         # An ipc socket's mode follows the umask, and only this user may open it.
         umask = os.umask(0o177)

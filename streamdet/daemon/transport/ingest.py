@@ -17,7 +17,7 @@ _DONTWAIT, _RCVMORE = int(zmq.DONTWAIT), int(zmq.RCVMORE)
 
 
 def _more_flag(socket: Socket) -> tuple[Callable[[], object], memoryview]:
-    """A call that sets the flag to whether more frames follow the last one, and that flag.
+    """A call that sets the flag to whether more parts follow the last one, and that flag.
 
     pyzmq takes longer to tell this than to receive a message, so libzmq is asked itself where it can be.
     """
@@ -33,7 +33,7 @@ def _more_flag(socket: Socket) -> tuple[Callable[[], object], memoryview]:
 
 
 class IngestReader:
-    """`refuse` hears of each message that has more than one frame."""
+    """`refuse` hears of each message that has more than one part."""
 
     def __init__(self, socket: Socket, refuse: Callable[[MessageError], None]) -> None:
         self._socket, self._refuse = socket, refuse
@@ -45,7 +45,7 @@ class IngestReader:
 
     def read(self, most: int = BATCH_MESSAGES) -> list[bytes]:
         """The messages that are waiting, up to a batch."""
-        frames: list[bytes] = []
+        messages: list[bytes] = []
         room, ask_for_more, more = BATCH_BYTES, self._ask_for_more, self._more
         receive: Callable[[int], bytes | None] = (
             self._receive_if_allowed if self.removed_keys else self._socket.recv
@@ -53,27 +53,27 @@ class IngestReader:
         self.has_more = True
         try:
             for _ in range(most):
-                if (frame := receive(_DONTWAIT)) is None:
+                if (message := receive(_DONTWAIT)) is None:
                     continue
                 ask_for_more()
                 if more[0]:
-                    self._discard_other_frames()
+                    self._discard_other_parts()
                 else:
-                    frames.append(frame)
-                if (room := room - len(frame) - OVERHEAD_BYTES) <= 0:
+                    messages.append(message)
+                if (room := room - len(message) - OVERHEAD_BYTES) <= 0:
                     break
         except zmq.Again:
             self.has_more = False
-        return frames
+        return messages
 
     def _receive_if_allowed(self, flags: int) -> bytes | None:
-        frame = self._socket.recv(flags, copy=False)
-        if (key := str(frame.get("User-Id"))).encode() not in self.removed_keys:
-            return frame.bytes
+        message = self._socket.recv(flags, copy=False)
+        if (key := str(message.get("User-Id"))).encode() not in self.removed_keys:
+            return message.bytes
         refuse_client(None, key)
         return None
 
-    def _discard_other_frames(self) -> None:
+    def _discard_other_parts(self) -> None:
         while self._socket.get(_RCVMORE):
             self._socket.recv(_DONTWAIT)
-        self._refuse(MessageError("multipart", "a message must be one frame"))
+        self._refuse(MessageError("multipart", "a message must have only one part"))

@@ -1,11 +1,11 @@
 """The alarm events that one sink has yet to deliver. The journal holds the same, for after a restart."""
 
 import hashlib
+import itertools
 import logging
 import threading
 from collections import deque
 from collections.abc import Iterable
-from itertools import islice
 
 import msgspec
 
@@ -52,14 +52,14 @@ class AlarmOutbox:
         return excess
 
     def first(self) -> tuple[int, AlarmEvent] | None:
-        """The oldest event, after its turn among all that the sink was offered."""
+        """The oldest event's turn among all that the sink was offered, and that event."""
         with self._lock:
             return self._waiting[0] if self._waiting else None
 
     def later(self) -> list[AlarmEvent]:
         """The next events behind that one."""
         with self._lock:
-            return [alarm for _, alarm in islice(self._waiting, 1, _MOST_LATER)]
+            return [alarm for _, alarm in itertools.islice(self._waiting, 1, _MOST_LATER)]
 
     def done(self, alarm: AlarmEvent) -> None:
         """Move past `alarm`, if it is the oldest."""
@@ -77,11 +77,11 @@ def pass_on_alarms(before: dict[str, AlarmOutbox], sinks: dict[str, SinkConfig])
     digests = {name: _digest(sink) for name, sink in sinks.items()}
     gone, heirs = dict(before), dict[str, str]()
     for same_receiver, same_name in ((True, True), (True, False), (False, True)):
-        for name in (name for name in sinks if name not in heirs):
-            alike = (
-                old for old, outbox in gone.items() if not same_receiver or outbox.digest == digests[name]
+        for name, (old, outbox) in itertools.product(sinks, before.items()):
+            is_alike = (outbox.digest == digests[name] or not same_receiver) and (
+                old == name or not same_name
             )
-            if (old := next((old for old in alike if not same_name or old == name), None)) is not None:
+            if is_alike and name not in heirs and old in gone:
                 heirs[name] = old
                 del gone[old]
     fullest = max(gone, key=lambda old: len(gone[old]), default=None)

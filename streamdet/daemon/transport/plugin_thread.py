@@ -2,8 +2,10 @@
 
 import logging
 import threading
+from abc import ABC, abstractmethod
 from collections import Counter
-from typing import Literal
+from contextvars import Context
+from typing import Literal, Self
 
 from streamdet.daemon.config.schema import PluginConfig
 from streamdet.daemon.logs import log
@@ -14,21 +16,27 @@ FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 30
 Delivery = Literal["delivered", "failed", "dropped"]
 
 
-class PluginThread:
+class PluginThread(ABC):
     role: str
+    thread: threading.Thread
 
     def __init__(self, settings: PluginConfig) -> None:
         self.settings = settings
         self.counts: Counter[Delivery] = Counter()
         self.stopping = threading.Event()
-        self.thread = threading.Thread(target=self._run, name=f"{self.role}-{settings.label}", daemon=True)
+
+    def start(self, context: Context, predecessors: list[Self]) -> None:
+        name, arguments = f"{self.role}-{self.settings.label}", (self._run, predecessors)
+        self.thread = threading.Thread(target=context.run, args=arguments, name=name, daemon=True)
+        self.thread.start()
 
     @property
-    def queued(self) -> int:
-        raise NotImplementedError
+    @abstractmethod
+    def queued(self) -> int: ...
 
-    def _run(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _run(self, predecessors: list[Self]) -> None:
+        """It must empty the list, or each reload would keep the runners of the one before alive."""
 
     def _failed(self, error: BaseException) -> None:
         self.counts["failed"] += 1

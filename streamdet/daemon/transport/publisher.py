@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-import msgspec
 import zmq
 
 from streamdet.daemon.loop import Loop
 from streamdet.daemon.transport.sink_runner import SinkRunner
-from streamdet.wire.events import TOPICS, SamplesEvent, Welcome
+from streamdet.wire.events import TOPICS, SamplesEvent
 from streamdet.wire.sockets import Socket
 
 _SAMPLES = f"{SamplesEvent.topic}.".encode()
 _ORDINARY = [f"{topic}.".encode() for topic in TOPICS if topic != SamplesEvent.topic]
+_WELCOME = b'{"protocol":1}'
 _MAX_TAPS = 10_000
 _MAX_STATE_REQUESTS = 1000
 _SUBSCRIPTIONS_PER_TURN = 1000
@@ -50,29 +50,29 @@ class Publisher:
         self._taps: Counter[str] = Counter()
         loop.watch(socket, self._read_subscriptions)
 
-    def publish(self, frames: Iterable[bytes]) -> None:
+    def publish(self, messages: Iterable[bytes]) -> None:
         send, sinks = self._socket.send, self.sinks
-        for frame in frames:
-            send(frame, _DONTWAIT)
+        for message in messages:
+            send(message, _DONTWAIT)
             for sink in sinks:
-                sink.offer(frame)
+                sink.offer(message)
 
     def mirror(self, states: Iterable[bytes]) -> None:
         """Give state events only to the sinks that mirror them."""
-        for frame in states:
+        for message in states:
             for sink in self.sinks:
-                sink.offer_state(frame)
+                sink.offer_state(message)
 
     def _read_subscriptions(self) -> None:
         for _ in range(_SUBSCRIPTIONS_PER_TURN):
             try:
-                frame = self._socket.recv(_DONTWAIT)
+                message = self._socket.recv(_DONTWAIT)
             except zmq.Again:
                 return
-            for topic in _topics(frame[1:]):
-                if frame.startswith(_SUBSCRIBE):
+            for topic in _topics(message[1:]):
+                if message.startswith(_SUBSCRIBE):
                     self._subscribe(topic)
-                elif frame.startswith(_UNSUBSCRIBE):
+                elif message.startswith(_UNSUBSCRIBE):
                     self._unsubscribe(topic)
 
     def _subscribe(self, topic: bytes) -> None:
@@ -80,7 +80,7 @@ class Publisher:
         # A subscription is a prefix of bytes, which may end within a character.
         kind, _, prefix = topic.decode(errors="ignore").partition(".")
         if kind == "welcome":
-            self._socket.send(topic + msgspec.json.encode(Welcome()), _DONTWAIT)
+            self._socket.send(topic + _WELCOME, _DONTWAIT)
         elif kind == "state":
             # Gathered, as each answer goes through all streams and to all who listen to them.
             # Past the limit, the empty prefix asks for every stream.

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import time
 from collections.abc import Callable, Iterator
+from contextvars import Context
 from typing import get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -11,7 +12,15 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from streamdet.daemon.config.schema import Config
 from streamdet.daemon.logs import log
 from streamdet.daemon.loop import Action
-from streamdet.daemon.plugins import IS_SILENCED, PAGES_URL, Sink, Source, create_plugin
+from streamdet.daemon.plugins import (
+    HAS_RULE,
+    IS_SILENCED,
+    PAGES_URL,
+    SOURCE_IDENTITY,
+    Sink,
+    Source,
+    create_plugin,
+)
 from streamdet.daemon.storage.changes import SinkPlace
 from streamdet.daemon.transport.outbox import AlarmOutbox, pass_on_alarms
 from streamdet.daemon.transport.plugin_thread import Delivery
@@ -24,13 +33,11 @@ Runners = list[SourceRunner | SinkRunner]
 
 def create_runners(config: Config) -> Runners:
     """The plugins of `config`, checked but not started."""
-    return [
-        *(
-            SourceRunner(one, create_plugin("sources", i, one, Source))
-            for i, one in enumerate(config.sources)
-        ),
-        *(SinkRunner(one, create_plugin("sinks", i, one, Sink)) for i, one in enumerate(config.sinks)),
+    sources = [
+        SourceRunner(one, create_plugin("sources", i, one, Source)) for i, one in enumerate(config.sources)
     ]
+    sinks = [SinkRunner(one, create_plugin("sinks", i, one, Sink)) for i, one in enumerate(config.sinks)]
+    return [*sources, *sinks]
 
 
 class RunningPlugins:
@@ -81,30 +88,30 @@ class RunningPlugins:
         return places
 
     def _start(self, new: SourceRunner | SinkRunner, ended: Runners) -> None:
-        plugin = new.settings.plugin
+        context = Context()
         if isinstance(new, SinkRunner):
-            new.pages_url, new.is_silenced = self.pages_url, self.is_silenced
-            new.predecessors = [old for old in ended if isinstance(old, SinkRunner) and old.mirrors_states]
-        else:
-            new.wake, new.identity, new.has_rule = self._wake, self._identity_of(new), self._has_rule
-            stopped = (old for old in self._sources if old.stopping.is_set())
-            new.predecessors = [old for old in stopped if old.settings.plugin == plugin]
-            self._sources.append(new)
-        new.thread.start()
+            context.run(PAGES_URL.set, self.pages_url)
+            context.run(IS_SILENCED.set, self.is_silenced)
+            new.start(context, [old for old in ended if isinstance(old, SinkRunner) and old.mirrors_states])
+            return
+        alike = [each for each in self._sources if each.settings.plugin == new.settings.plugin]
+        new.wake, new.identity = self._wake, self._identity_of(new)
+        context.run(SOURCE_IDENTITY.set, new.identity)
+        context.run(HAS_RULE.set, self._has_rule)
+        new.start(context, [old for old in alike if old.stopping.is_set()])
+        self._sources.append(new)
 
     def _identity_of(self, source: SourceRunner) -> str:
-        """A plugin's first source keeps its identity when it is given a name, as adding a second demands."""
-        plugin = source.settings.plugin
-        others = [each for each in self.running if isinstance(each, SourceRunner) and each is not source]
-        first = next(
-            each for each in self.running if each.role == "source" and each.settings.plugin == plugin
+        """A plugin's first source is known without its name, as adding a second forces it to take one."""
+        plugin, label = source.settings.plugin, source.settings.label
+        alike = [
+            each for each in self.running if isinstance(each, SourceRunner) and each.settings.plugin == plugin
+        ]
+        unnamed, named = (
+            hashlib.sha256(f"{self.identity} {plugin} {name}".encode()).hexdigest() for name in ("", label)
         )
-        names = [source.settings.label] if source is not first else ["", source.settings.label]
-        identities = (
-            hashlib.sha256(f"{self.identity} {plugin} {name}".encode()).hexdigest() for name in names
-        )
-        free = next(each for each in identities if all(other.identity != each for other in others))
-        return free if self.identity else ""
+        is_first = source is alike[0] and all(other.identity != unnamed for other in alike)
+        return self.identity and (unnamed if is_first else named)
 
     @property
     def alarm_sinks(self) -> list[SinkRunner]:
@@ -126,7 +133,7 @@ class RunningPlugins:
 
     def take(self, most: int) -> list[bytes]:
         """Up to `most` messages from each source."""
-        return [frame for source in self._sources for frame in source.take(most)]
+        return [message for source in self._sources for message in source.take(most)]
 
     def metrics(self) -> Iterator[Metric]:
         """A plugin's series leave with it at a reload."""

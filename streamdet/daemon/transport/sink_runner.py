@@ -5,30 +5,24 @@ import logging
 import threading
 from collections import deque
 from fnmatch import fnmatchcase
+from typing import Self
 
 from streamdet.daemon.config.schema import SinkConfig
 from streamdet.daemon.logs import log, log_always
-from streamdet.daemon.plugins import (
-    IS_SILENCED,
-    PAGES_URL,
-    EventRefusedError,
-    EventRejectedError,
-    Sink,
-    StateMirror,
-)
+from streamdet.daemon.plugins import EventRefusedError, EventRejectedError, Sink, StateMirror
 from streamdet.daemon.transport.outbox import AlarmOutbox
 from streamdet.daemon.transport.plugin_thread import FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS, PluginThread
 from streamdet.wire.events import AlarmEvent, Event, StateEvent, decode_event
 
-_REJECTIONS_BEFORE_DOUBT = 3
+_REJECTIONS_BEFORE_DOUBT = 3  # After these a later alarm is tried, to see whether the receiver takes any.
 _HANDOVER_SECONDS = 2.0
 _STATE = f"{StateEvent.topic}.".encode()
 _turns = itertools.count()
 """Puts a sink's alarms and its other events, which wait apart, in one order."""
 
 
-def _stream_of(frame: bytes) -> str:
-    return frame.partition(b" ")[0].decode().partition(".")[2]
+def _stream_of(message: bytes) -> str:
+    return message.partition(b" ")[0].decode().partition(".")[2]
 
 
 class SinkRunner(PluginThread):
@@ -43,9 +37,6 @@ class SinkRunner(PluginThread):
         self._topics = tuple(f"{topic}.".encode() for topic in settings.topics if topic != AlarmEvent.topic)
         self.takes_alarms = AlarmEvent.topic in settings.topics
         self.outbox = AlarmOutbox()
-        self.pages_url, self.is_silenced = PAGES_URL.get(), IS_SILENCED.get()
-        self.predecessors: list[SinkRunner] = []
-        """Those that get a moment to finish first, so that their last words do not follow this one's."""
         self._others: deque[tuple[int, bytes]] = deque()
         self._states: dict[str, bytes] = {}
         """For a mirror, each stream's latest state that it has yet to get."""
@@ -56,29 +47,29 @@ class SinkRunner(PluginThread):
     def queued(self) -> int:
         return len(self.outbox) + len(self._others) + len(self._states)
 
-    def offer(self, frame: bytes) -> None:
+    def offer(self, message: bytes) -> None:
         """Queue a decision or state that the sink wants. A full queue drops its oldest."""
-        if self._mirror and frame.startswith(_STATE):
-            return self.offer_state(frame)
-        if not frame.startswith(self._topics):
+        if self._mirror and message.startswith(_STATE):
+            return self.offer_state(message)
+        if not message.startswith(self._topics):
             return
-        if self._match != "*" and not fnmatchcase(_stream_of(frame), self._match):
+        if self._match != "*" and not fnmatchcase(_stream_of(message), self._match):
             return
         with self._news:
             if len(self._others) >= self.settings.queue:
                 self._others.popleft()
                 self._dropped(1)
-            self._others.append((next(_turns), frame))
+            self._others.append((next(_turns), message))
             self._news.notify()
 
-    def offer_state(self, frame: bytes) -> None:
-        if self._mirror and fnmatchcase(stream := _stream_of(frame), self._match):
+    def offer_state(self, message: bytes) -> None:
+        if self._mirror and fnmatchcase(stream := _stream_of(message), self._match):
             with self._news:
-                self._states[stream] = frame
+                self._states[stream] = message
                 self._news.notify()
 
     def offer_alarms(self, alarms: list[AlarmEvent], most: int) -> None:
-        """Those of unwanted streams are passed over in their turn, so that the sink's place moves on."""
+        """Alarms that it does not match are queued too, so that its place in the journal moves on."""
         with self._news:
             if dropped := sum(self.outbox.add(next(_turns), alarm, most) for alarm in alarms):
                 self._dropped(dropped)
@@ -88,12 +79,10 @@ class SinkRunner(PluginThread):
         self.counts["dropped"] += count
         log(logging.WARNING, "sink_behind", "its queue is full: dropping events", plugin=self.settings.label)
 
-    def _run(self) -> None:
-        PAGES_URL.set(self.pages_url)
-        IS_SILENCED.set(self.is_silenced)
-        for earlier in self.predecessors:
-            earlier.thread.join(_HANDOVER_SECONDS)
-        self.predecessors, pause = [], FIRST_PAUSE_SECONDS
+    def _run(self, predecessors: list[Self]) -> None:
+        while predecessors:  # Their last states must not reach the receiver after this sink's first.
+            predecessors.pop().thread.join(_HANDOVER_SECONDS)
+        pause = FIRST_PAUSE_SECONDS
         while self.queued or not self.stopping.is_set():
             # Each pass takes the states that are due, so that a busy stream's cannot hold up the events.
             if self._mirror_states() and self._send_next():
@@ -110,9 +99,9 @@ class SinkRunner(PluginThread):
     def _mirror_states(self) -> bool:
         with self._news:
             due = list(self._states.items())
-        for stream, frame in due:
+        for stream, message in due:
             assert self._mirror
-            state = decode_event(frame)
+            state = decode_event(message)
             assert isinstance(state, StateEvent)
             try:
                 self._mirror.mirror(state, self.settings.topics)
@@ -125,22 +114,22 @@ class SinkRunner(PluginThread):
             else:
                 self.counts["delivered"] += StateEvent.topic in self.settings.topics
             with self._news:
-                if self._states[stream] is frame:
+                if self._states[stream] is message:
                     del self._states[stream]
         return True
 
     def _send_next(self) -> bool:
         """False if an alarm has failed, and stays in the outbox. With nothing to send, it waits a moment."""
         with self._news:
-            outbox, frame = self.outbox, None
+            outbox, message = self.outbox, None
             first_alarm = outbox.first()
             if self._others and not (first_alarm and first_alarm[0] < self._others[0][0]):
-                _, frame = self._others.popleft()
+                _, message = self._others.popleft()
             elif not (first_alarm or self._states):
                 self._news.wait(0.1)
-        if frame:
-            self._send(decode_event(frame))
-        return bool(frame) or not first_alarm or self._send_alarm(first_alarm[1], outbox)
+        if message:
+            self._send(decode_event(message))
+        return bool(message) or not first_alarm or self._send_alarm(first_alarm[1], outbox)
 
     def _send(self, event: Event) -> BaseException | None:
         try:
@@ -163,7 +152,7 @@ class SinkRunner(PluginThread):
             if later is None or self._send(later):
                 return False
             if not isinstance(error := self._send(alarm), EventRejectedError):
-                later = None  # The receiver has only just been mended, and gets that one again in its turn.
+                later = None  # The receiver has only just been repaired, and gets that one again in its turn.
             else:
                 self.counts["dropped"] += 1
                 text = f"giving up an event of alarm {alarm.id}, as its receiver takes others: {error}"

@@ -5,10 +5,11 @@ import threading
 import time
 from bisect import bisect
 from itertools import accumulate
+from typing import Self
 
 from streamdet.daemon.config.schema import PluginConfig
 from streamdet.daemon.loop import Action
-from streamdet.daemon.plugins import HAS_RULE, SOURCE_IDENTITY, Source
+from streamdet.daemon.plugins import Source
 from streamdet.daemon.transport.plugin_thread import FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS, PluginThread
 from streamdet.daemon.workers.backlog import BATCH_BYTES
 
@@ -27,7 +28,7 @@ class SourceRunner(PluginThread):
     def __init__(self, settings: PluginConfig, source: Source) -> None:
         super().__init__(settings)
         self._source = source
-        self._frames: list[bytes] = []
+        self._messages: list[bytes] = []
         self._bytes = 0
         self._lock = threading.Lock()
         self._has_space = threading.Condition(self._lock)
@@ -36,13 +37,10 @@ class SourceRunner(PluginThread):
         self._busy_at, self._closes_at = 0.0, math.inf
         self.wake: Action = lambda: None
         self.identity = ""
-        self.has_rule = HAS_RULE.get()
-        self.predecessors: list[SourceRunner] = []
-        """Those that must finish first, so that no message is taken twice or out of turn."""
 
     @property
     def queued(self) -> int:
-        return len(self._frames)
+        return len(self._messages)
 
     def stop(self) -> None:
         if not self.stopping.is_set():
@@ -56,12 +54,12 @@ class SourceRunner(PluginThread):
         is_busy = self.thread.is_alive() and time.monotonic() - self._busy_at < _IDLE_SECONDS
         return self.stopping.is_set() and not (is_busy or self.queued)
 
-    def _run(self) -> None:
-        while not all(earlier.has_finished for earlier in self.predecessors):
+    def _run(self, predecessors: list[Self]) -> None:
+        # They must finish first, so that no message is taken twice or out of turn.
+        while not all(earlier.has_finished for earlier in predecessors):
             time.sleep(0.01)
-        self.predecessors, pause = [], FIRST_PAUSE_SECONDS
-        SOURCE_IDENTITY.set(self.identity)
-        HAS_RULE.set(self.has_rule)
+        predecessors.clear()
+        pause = FIRST_PAUSE_SECONDS
         while not self.stopping.is_set():
             began = time.monotonic()
             try:
@@ -73,23 +71,23 @@ class SourceRunner(PluginThread):
             pause = FIRST_PAUSE_SECONDS if was_steady else min(LONGEST_PAUSE_SECONDS, 2 * pause)
             self.stopping.wait(pause)
 
-    def __call__(self, frame: bytes) -> None:
-        if not isinstance(frame, bytes | bytearray | memoryview):
-            raise TypeError(f"deliver takes a wire message as bytes, not {type(frame).__name__}")
-        self.extend([bytes(frame)])
+    def __call__(self, message: bytes) -> None:
+        if not isinstance(message, bytes | bytearray | memoryview):
+            raise TypeError(f"deliver takes a wire message as bytes, not {type(message).__name__}")
+        self.extend([bytes(message)])
 
-    def extend(self, frames: list[bytes]) -> None:
+    def extend(self, messages: list[bytes]) -> None:
         start = 0
-        while start < len(frames):
+        while start < len(messages):
             with self._lock:
-                while (room := self.settings.queue - len(self._frames)) <= 0 or self._bytes > _QUEUE_BYTES:
+                while (room := self.settings.queue - len(self._messages)) <= 0 or self._bytes > _QUEUE_BYTES:
                     self._has_space.wait()
                 if time.monotonic() > self._closes_at:
-                    self.counts["dropped"] += len(frames) - start
+                    self.counts["dropped"] += len(messages) - start
                     raise ConnectionError(
                         f"it was told to stop {FINISHING_SECONDS} s ago, and still delivers"
                     )
-                self._frames += (some := frames[start : start + room])
+                self._messages += (some := messages[start : start + room])
                 self._bytes += sum(map(len, some))
                 start += room
                 if self._is_awaited:
@@ -99,15 +97,15 @@ class SourceRunner(PluginThread):
     def take(self, most: int) -> list[bytes]:
         """Up to a batch. After getting any, the caller must look again soon."""
         with self._lock:
-            frames = self._frames[:most]
-            if (size := sum(map(len, frames))) > BATCH_BYTES:
-                sizes = [*accumulate(map(len, frames))]
+            messages = self._messages[:most]
+            if (size := sum(map(len, messages))) > BATCH_BYTES:
+                sizes = [*accumulate(map(len, messages))]
                 last = bisect(sizes, BATCH_BYTES)
-                frames, size = frames[: last + 1], sizes[last]
-            del self._frames[: len(frames)]
+                messages, size = messages[: last + 1], sizes[last]
+            del self._messages[: len(messages)]
             self._bytes -= size
-            self._busy_at = time.monotonic() if frames else self._busy_at
-            self._is_awaited = not frames
-            self.counts["delivered"] += len(frames)
+            self._busy_at = time.monotonic() if messages else self._busy_at
+            self._is_awaited = not messages
+            self.counts["delivered"] += len(messages)
             self._has_space.notify_all()
-        return frames
+        return messages
