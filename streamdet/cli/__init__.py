@@ -44,6 +44,8 @@ def main() -> None:
     """Run the command line; an error that the user can mend ends it with a message and status 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A channel's name may not fit the locale.
+    # BLAS threads spin while they wait for work, which is a fifth of a short command's CPU time.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     try:
         _application()(prog_name="streamdet")
     except BrokenPipeError:
@@ -52,9 +54,8 @@ def main() -> None:
     except StreamdetError as error:
         sys.exit(f"streamdet: {error}")
     except MemoryError:
-        sys.exit(
-            "streamdet: there is not enough memory for this: take a part, with --since, --until or --columns"
-        )
+        remedy = "take a part, with --since, --until or --columns"
+        sys.exit(f"streamdet: there is not enough memory for this: {remedy}")
     except ModuleNotFoundError as error:
         package = (error.name or "").partition(".")[0]
         sys.exit(
@@ -62,6 +63,5 @@ def main() -> None:
             f"run `{sys.executable} -m pip install .` in streamdet's checkout"
         )
     except OSError as error:
-        sys.exit(
-            f"streamdet: {error.filename}: {error.strerror}" if error.filename else f"streamdet: {error}"
-        )
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        sys.exit(f"streamdet: {cause}")

@@ -33,17 +33,12 @@ def detect(model_file: Path, file: Path, reading: ReadOptions, as_json: bool, on
         Reader(file, reading, model, lambda done: report(f"reading {file.name}", done)) as reader,
     ):
         rate = reader.layout.rate or model.rate
-        write = (
-            _write_json
-            if as_json
-            else _Table(0 if rate and model.hop >= rate else 2, reader.layout.zone).write
-        )
+        decimals = 0 if rate and model.hop >= rate else 2
+        write = _write_json if as_json else _Table(model.threshold, decimals, reader.layout.zone).write
         for chunk in reader:
             decisions, times = replay_with_times(detector, chunk)
-            write(
-                [each for each in zip(decisions, times, strict=True) if each[0].alarms or not only_alarms],
-                chunk,
-            )
+            shown = zip(decisions, times, strict=True)
+            write([(d, time) for d, time in shown if d.alarms] if only_alarms else list(shown), chunk)
             counts.update([each.decision for each in decisions])
             raised += sum(alarm.end == alarm.raised_at for each in decisions for alarm in each.alarms)
             short.add(chunk)
@@ -53,9 +48,8 @@ def detect(model_file: Path, file: Path, reading: ReadOptions, as_json: bool, on
     if not counts and model.cycles:
         raise InputError(f"{file}: {read} hold no whole cycle: check that the trigger's level is passed")
     if not counts:
-        remedy = (
-            "if those pauses are normal, give a longer --gap" if reader.gaps else "give a longer recording"
-        )
+        for_pauses = "if those pauses are normal, give a longer --gap"
+        remedy = for_pauses if reader.gaps else "give a longer recording"
         raise InputError(f"{file}: {read} hold no whole window of {model.window:,}: {remedy}")
     read += f", {detector.missing:,} missing" if detector.missing else ""
     outcome = ", ".join(f"{count:,} {decision}" for decision, count in sorted(counts.items()))
@@ -78,24 +72,20 @@ class _Line(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 def _write_json(decisions: Timed, chunk: Chunk) -> None:
-    def line(d: Decision, time: float | None) -> _Line:
-        verdict, health = (
-            (d.decision, d.statistic, d.threshold),
-            None if d.decision == "invalid" else d.health,
-        )
-        return _Line(
-            *verdict, d.end, time, chunk.file, d.reason, d.label, health, d.alarms, d.cycle, chunk.cycle
-        )
-
-    sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines([line(*each) for each in decisions]))
+    lines = []
+    for d, time in decisions:
+        health = None if d.decision == "invalid" else d.health
+        details = d.reason, d.label, health, d.alarms, d.cycle, chunk.cycle
+        lines.append(_Line(d.decision, d.statistic, d.threshold, d.end, time, chunk.file, *details))
+    sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(lines))
     sys.stdout.buffer.flush()
 
 
 class _Table:
     """Its header comes with the first row. Times have so many `decimals`, and dates are in `zone`."""
 
-    def __init__(self, decimals: int, zone: str | None) -> None:
-        self._decimals, self._zone = decimals, zone
+    def __init__(self, threshold: float, decimals: int, zone: str | None) -> None:
+        self._threshold, self._decimals, self._zone = f"{threshold:10.4g}", decimals, zone
         # Styling each row anew would take many times as long as deciding it.
         self._words = {word: styled(f"{word:8}", style) for word, style in DECISION_STYLES.items()}
         self._origin: float | None = None
@@ -130,16 +120,16 @@ class _Table:
         return text.rjust(len(self._clock_title)) + "  "
 
     def _row(self, d: Decision, time: float | None, title: str) -> str:
-        statistic, health = (
-            ("–", "–") if d.decision == "invalid" else (f"{d.statistic:.4g}", f"{d.health:.3g}")
-        )
-        row = f"{d.end:11,}  {self._clock(time)}{self._words[d.decision]}  "
-        row += f"{statistic:>10}  {d.threshold:10.4g}  {health:>6}{title}"
+        if d.decision == "invalid":
+            figures = f"{'–':>10}  {self._threshold}  {'–':>6}"
+        else:
+            figures = f"{d.statistic:10.4g}  {self._threshold}  {d.health:6.3g}"
+        row = f"{d.end:11,}  {self._clock(time)}{self._words[d.decision]}  {figures}{title}"
         if remark := d.reason or d.label:
             row += f"  {printable(remark)}"
         for alarm in d.alarms:
-            causes = f": {'; '.join(wording.causes(alarm)[:2])} ({alarm.severity})" * (
-                alarm.state == "raised"
-            )
-            row += f"  {styled(printable(wording.step(alarm) + causes), 'bold')}"
+            text = wording.step(alarm)
+            if alarm.state == "raised":
+                text += f": {'; '.join(wording.causes(alarm)[:2])} ({alarm.severity})"
+            row += f"  {styled(printable(text), 'bold')}"
         return row + "\n"

@@ -66,10 +66,8 @@ def command(
         check_report(report)
     if export:
         check_export(export)
-    known, lead_seconds = (
-        read_events(events, reading) if events else (),
-        None if lead is None else seconds(lead),
-    )
+    known = read_events(events, reading) if events else ()
+    lead_seconds = None if lead is None else seconds(lead)
     with progress() as show:
         labels, replaying = (normal_label or (), fault_label or ()), partial(show, "replaying")
         evaluation = evaluate(models, sources, reading, *labels, replaying, known, lead_seconds)

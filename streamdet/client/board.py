@@ -53,9 +53,8 @@ class Board:
 
     def ranked(self) -> list[tuple[str, Row]]:
         """The streams with the worst alarms, then the stale and invalid, then the rest; each by name."""
-        return sorted(
-            self.rows.items(), key=lambda each: (urgency(each[1].state, each[1].alarms.values()), each[0])
-        )
+        urgencies = {name: urgency(row.state, row.alarms.values()) for name, row in self.rows.items()}
+        return sorted(self.rows.items(), key=lambda each: (urgencies[each[0]], each[0]))
 
 
 def follow(

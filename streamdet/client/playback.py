@@ -7,8 +7,8 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -122,16 +122,11 @@ class Playback:
         self._rate, are_cycles = 1 / period if period else rate, reading.cycle is not None
         # The reader has found the gaps already. With a model, it has also put the columns in order.
         names = None if model else matchable(layout.channels, layout.named) or None
-        settings: dict[str, Any] = {
-            "continues": True,
-            "channels": names,
-            "in_order": bool(reading.columns) or None,
-        }
+        in_order = bool(reading.columns) or None
+        push = partial(self._sender.send, continues=True, channels=names, in_order=in_order, whole=are_cycles)
 
         def send(samples: Floats, time: float | None) -> None:
-            self._watched(
-                self._sender.send, self._stream, samples, time, self._rate, whole=are_cycles, **settings
-            )
+            self._watched(push, self._stream, samples, time, self._rate)
             self._samples += len(samples)
 
         if speed and not rate:
@@ -150,9 +145,8 @@ class Playback:
             for piece, date in pieces:
                 send(piece, date if period or not speed else None)
                 # The reader is a block ahead, so this takes the samples to lie evenly in what it has read.
-                self._report(
-                    f"sent {self._samples:,} samples", self._share_read * self._samples / reader.samples
-                )
+                done = self._share_read * self._samples / reader.samples
+                self._report(f"sent {self._samples:,} samples", done)
 
     def _rate_of_daemon(self, send_first_sample: Callable[[], None]) -> float:
         """The rate of the stream's model, which the daemon states in its copy of samples for recorders."""
@@ -165,10 +159,10 @@ class Playback:
             raise InputError("sending in real time needs the sample rate, which is unknown: give --rate")
         return copy.rate
 
-    def _watched(self, may_block: Callable[..., object], *arguments: Any, **settings: Any) -> None:
+    def _watched(self, may_block: Callable[..., object], *arguments: object) -> None:
         """Call it, while `_explain_delays` looks on."""
         self._waiting_since = time.monotonic()
-        may_block(*arguments, **settings)
+        may_block(*arguments)
         self._waiting_since = math.inf
 
     def _explain_delays(self, done: threading.Event) -> None:

@@ -54,9 +54,8 @@ class StreamFile:
             self.writer.gap()
             self._gaps.append(written)
         # Time runs on at the rate within a stretch, as the time of a message may be only that of its arrival.
-        self.writer.write(
-            event.samples[: most and most - written], event.time if is_gap or not written else None
-        )
+        start = event.time if is_gap or not written else None
+        self.writer.write(event.samples[: most - written if most else None], start)
         self.end = event.end
 
     def findings(self) -> list[str]:

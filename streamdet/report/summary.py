@@ -107,9 +107,8 @@ def _regimes(model: Model, locate: Locate | None) -> Lines:
             manner = f"passing, and a change if it lasts {format_samples(stay, model.rate)}"
         whole = repr(regime["class"]) if regime["class"] else "the baseline"
         where = _where(model, True, regime["example"] | {"class": regime["class"]}, locate)
-        share = (
-            f"{regime['share']:.0%} of {whole}, as from {where}" if regime["share"] < 1 else f"all of {whole}"
-        )
+        part = f"{regime['share']:.0%} of {whole}, as from {where}"
+        share = f"all of {whole}" if regime["share"] == 1 else part
         yield f"regime {place + 1}", f"{share}; {manner}; {_typical(model, regime, channels)}"
         found = model.report["sensitivity"][place]
         yield "  catches", catches(found)
@@ -223,10 +222,8 @@ def _test(model: Model) -> Lines:
     yield "threshold", f"{model.threshold:.4g}, {target if report['calibrated'] else 'not calibrated'}"
     if "false_alarm_every" in report:
         rule = "CUSUM, " if model.contents.spec.cusum else ""
-        yield (
-            "alarms",
-            f"{rule}at most one false in {format_samples(report['false_alarm_every'], model.rate)}",
-        )
+        interval = format_samples(report["false_alarm_every"], model.rate)
+        yield "alarms", f"{rule}at most one false in {interval}"
     if "held_out_false_alarms" in report:
         misses = f", {report['held_out_misses']:.1%} misses" if "held_out_misses" in report else ""
         yield "held out", f"{report['held_out_false_alarms']:.1%} false alarms{misses}"
@@ -244,18 +241,12 @@ def _test(model: Model) -> Lines:
 def describe(model: Model, locate: Locate | None = None) -> list[tuple[str, str]]:
     """Labels and their texts."""
     channels = ", ".join(model.channels) if model.named else f"{len(model.channels)}, taken by position"
-    lines, window = (
-        [("model", model.fingerprint), ("channels", channels)],
-        format_samples(model.window, model.rate),
-    )
+    lines = [("model", model.fingerprint), ("channels", channels)]
+    window = format_samples(model.window, model.rate)
     if model.cycles:
         lines.append(("window", f"one cycle, usually of {window}"))
     else:
         reason = f", as {model.report['window_chosen']}" if "window_chosen" in model.report else ""
         lines += [("window", window + reason), ("hop", format_samples(model.hop, model.rate))]
-    return [
-        *lines,
-        *learnt(model, locate),
-        *_test(model),
-        *(("note", each) for each in model.report["notes"]),
-    ]
+    notes = [("note", each) for each in model.report["notes"]]
+    return [*lines, *learnt(model, locate), *_test(model), *notes]

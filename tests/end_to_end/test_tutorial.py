@@ -25,6 +25,7 @@ def test_the_tutorials_commands_do_what_it_says(tmp_path, script):
     for port in ("5555", "5556", "9464"):
         assert port in script
         script = script.replace(port, str(free_port()))
+    script = script.replace("--speed 30", "--speed 300")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     with (
         (tmp_path / "out").open("w") as out,

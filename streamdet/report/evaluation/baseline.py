@@ -60,10 +60,9 @@ class ZScore:
         if not ends:
             return []
         self._next_end = ends[-1] + self._hop
+        first = ends[0] - self._window - self._position  # counted from the end of `held`
         with np.errstate(invalid="ignore", over="ignore"):
-            return list(
-                map(self._decide, self._statistics(held[ends[0] - self._window - self._position :]), ends)
-            )
+            return list(map(self._decide, self._statistics(held[first:]), ends))
 
     def _statistics(self, samples: Floats) -> Iterator[float]:
         windows = sliding_window_view(np.ascontiguousarray(samples.T), self._window, axis=1)[:, :: self._hop]

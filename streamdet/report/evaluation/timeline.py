@@ -2,10 +2,11 @@
 
 import bisect
 import math
+from array import array
 
 import numpy as np
 
-from streamdet.common.arrays import Floats, Integers
+from streamdet.common.arrays import Integers
 from streamdet.errors import InputError
 from streamdet.recordings import Chunk
 from streamdet.signals import units
@@ -22,8 +23,7 @@ class Timeline:
         self.rate, self.captures, self.zone = rate, captures, zone
         self.total = 0  # samples
         self.gaps: list[int] = []  # the sample after each
-        self._samples: list[Floats] = []
-        self._times: list[Floats] = []
+        self._samples, self._times = array("d"), array("d")
         self._titles: list[tuple[int, str]] = []  # of the captures, each with its first sample
 
     def add(self, chunk: Chunk, exact: Integers) -> None:
@@ -39,23 +39,22 @@ class Timeline:
         rows = np.unique(np.clip(np.append(exact - position, [0, last]), 0, last))
         rows = rows[np.isfinite(chunk.times[rows])]
         if len(rows) and (units.is_date(chunk.times[rows[0]]) or not self.captures):
-            self._samples.append(rows + float(position))
-            self._times.append(chunk.times[rows])
+            self._samples.extend((rows + position).tolist())
+            self._times.extend(chunk.times[rows].tolist())
 
     @property
     def stamped(self) -> bool:
+        """Whether the file gives times."""
         return bool(self._times)
 
     @property
     def dated(self) -> bool:
-        return self.stamped and units.is_date(self._times[0][0])
+        return self.stamped and units.is_date(self._times[0])
 
     def time(self, sample: int) -> float | None:
         """Unix time if the stream is dated, and else seconds."""
-        if len(self._times) > 1:
-            self._samples, self._times = [np.concatenate(self._samples)], [np.concatenate(self._times)]
         if self._times:
-            return float(np.interp(sample, self._samples[0], self._times[0]))
+            return float(np.interp(sample, self._samples, self._times))
         return sample / self.rate if self.rate and not self.captures else None
 
     def clock(self, sample: int) -> float:
