@@ -63,8 +63,9 @@ def _ended(
 def _open_elsewhere(folder: Path, lesson: Lesson) -> list[tuple[Episode, list[Clip]]]:
     """The open alarms of the other streams that a lesson for all would reach."""
     others = (each for each in read_events(folder, only_open=True) if each.stream != lesson.stream)
-    episodes = [Episode(read_alarm(folder, each.id)) for each in others if is_teachable(each)]
-    found = [(each, each.clips(folder)) for each in episodes[-_MOST_ALARMS:]]
+    latest = list(filter(is_teachable, others))[-_MOST_ALARMS:]
+    episodes = (Episode(read_alarm(folder, each.id)) for each in latest)
+    found = ((each, each.clips(folder)) for each in episodes)
     return [(episode, clips) for episode, clips in found if clips and str(clips[0].model) == lesson.path]
 
 

@@ -235,7 +235,8 @@ def trend(machine: Machine, events: Sequence[AlarmEvent], start: float, stop: fl
         if event.state == "raised"
     ]
     shapes, levels = trend_shapes(machine.trend, start, stop)
-    picture = plot("The health figure over time", [*shapes, *alarm_bars(spans, stop - start)], levels)
+    shapes += alarm_bars(spans, stop - start) if spans else []
+    picture = plot("The health figure over time", shapes, levels)
     return tag("figure", picture, _ticks(start, stop), class_="trend", data_start=start, data_stop=stop)
 
 
