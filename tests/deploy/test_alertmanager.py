@@ -27,7 +27,6 @@ def start_prometheus(folder, daemon, alertmanager):
         f"--storage.tsdb.path={folder}/data",
         f"--web.listen-address=127.0.0.1:{free_port()}",
         "--rules.alert.resend-delay=1s",
-        "--scrape.discovery-reload-interval=100ms",
         log=folder / "prometheus.log",
     )
 

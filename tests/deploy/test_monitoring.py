@@ -50,7 +50,6 @@ def stack(tmp_path_factory):
         )
         (folder / "streamdet.targets.yml").write_text('- targets: ["plant.invalid:9464"]')
         options = f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/data"
-        options += ("--scrape.discovery-reload-interval=100ms",)
         with server("prometheus", *options, f"--web.listen-address={address}", log=folder / "log"):
             sender.send('pump"\\1', pump(500, 1))
             wait_for(lambda: "ready to receive web requests" in (folder / "log").read_text())
