@@ -10,7 +10,7 @@ from streamdet.fitting import constants
 from streamdet.fitting.classes import LeftOut, Recordings
 from streamdet.fitting.cycles.products import sort_cycles
 from streamdet.fitting.describing import Columns, Windows, calibration_windows
-from streamdet.fitting.inputs.explaining import explain
+from streamdet.fitting.inputs.learning import explain
 from streamdet.fitting.options import Options
 from streamdet.fitting.regimes import Group, sort_windows
 

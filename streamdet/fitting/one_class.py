@@ -107,5 +107,5 @@ def build_one_class(
         cusum=_cusum(normal, inside, options) if options.cusum else None,
         **sensor_checks(classes, steps, options),
     )
-    report = reporting.of_classes(spec, cleaned, fitted, options) | reporting.of_balls(normal)
+    report = reporting.of_classes(spec, cleaned, fitted, options) | reporting.of_balls(normal, spec)
     return contents_of(spec, "np", classes, names, report, options, normal)

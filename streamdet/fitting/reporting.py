@@ -39,23 +39,20 @@ class Fitted(msgspec.Struct, frozen=True):
 
 def headline(views: list[dict[str, Any]], by: str) -> dict[str, Any]:
     """The figures of the view in which one of them is largest."""
-    return {
-        key: value for key, value in max(views, key=lambda view: view[by]).items() if key not in _PER_VIEW
-    }
-
-
-def _windows_for(decay: float, rows: int, window: int) -> dict[str, int]:
-    """The window at which an error of exp(−decay·rows) falls to each of `_ERRORS`."""
-    return {str(error): math.ceil(-math.log(error) / decay * window / rows) for error in _ERRORS}
+    largest = max(views, key=lambda view: view[by])
+    return {key: value for key, value in largest.items() if key not in _PER_VIEW}
 
 
 def _guarantees(contrast: Contrast, options: Options) -> dict[str, Any]:
     """The proved bounds, which hold for one view of independent rows and the published threshold."""
     view = contrast.view_reports[0]
     bounds, decay = METHODS[contrast.test].guarantees(view)
-    return (
-        bounds | {"window_for_error": _windows_for(decay, view["rows"], options.window)} if decay else bounds
-    )
+    if not decay:
+        return bounds
+    # The error falls as exp(−decay·rows).
+    rows = {str(error): -math.log(error) / decay for error in _ERRORS}
+    windows = {key: math.ceil(count * options.window / view["rows"]) for key, count in rows.items()}
+    return bounds | {"window_for_error": windows}
 
 
 def of_contrast(
@@ -80,12 +77,9 @@ def of_contrast(
     return report
 
 
-def of_balls(normal: list[Fitted]) -> dict[str, Any]:
+def of_balls(normal: list[Fitted], spec: Spec) -> dict[str, Any]:
     rate = float(np.mean(np.concatenate([each.held_out for each in normal]) > 1))
-    views = [
-        each | {"bandwidth": view.bandwidth}
-        for each, view in zip(normal[0].view_reports, normal[0].regime.views, strict=True)
-    ]
+    views = of_views(normal[0].view_reports, normal[0].regime, spec)
     return headline(views, "radius") | {"held_out_false_alarms": rate, "held_out_error": rate}
 
 

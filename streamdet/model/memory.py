@@ -55,6 +55,20 @@ class Lesson(Summaries, frozen=True, kw_only=True):
     is_long: bool  # They were enough to show how far healthy running strays.
 
 
+class Taught:
+    """The windows of many lessons, as one table."""
+
+    def __init__(self, lessons: Sequence[Lesson], window: int) -> None:
+        self.lessons = lessons
+        # For each window: the place of its lesson, and its start with the lessons end to end.
+        self.lesson_of = np.repeat(np.arange(len(lessons)), [len(each.starts) for each in lessons])
+        offsets = np.cumsum([0, *(each.starts[-1] + window for each in lessons)])
+        starts = np.concatenate([each.starts for each in lessons]) + offsets[self.lesson_of]
+        every = Summaries(starts=starts, summaries=b"".join(each.summaries for each in lessons))
+        self.starts, self.means, self.spreads = every.unpacked()
+        self.is_new = self.lesson_of == len(lessons) - 1
+
+
 def spread_evenly(count: int, most: int) -> Integers:
     """Up to `most` of `count` places."""
     most = min(count, most)

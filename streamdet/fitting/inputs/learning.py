@@ -1,6 +1,7 @@
-"""Learning a `Response`: its tree, and which outputs that tree may speak for."""
+"""Learning a `Response`: its tree, which outputs that explains, and the residuals that it leaves."""
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,7 +11,8 @@ from streamdet.engine.response import Sheet, tables_of
 from streamdet.engine.spec import Response, Spec, Tree
 from streamdet.errors import FitError
 from streamdet.fitting import averages, constants, sensors
-from streamdet.fitting.classes import Recordings
+from streamdet.fitting.classes import LeftOut, Recordings, baseline_of
+from streamdet.fitting.inputs.departures import find_departures, mean_residuals
 from streamdet.fitting.inputs.rests import with_rests_kept
 from streamdet.fitting.inputs.trees import affordable_samples, grow_tree, pruned, sizes_of
 from streamdet.fitting.options import Options
@@ -19,11 +21,18 @@ from streamdet.signals.plant_clock import period_of
 _AT_ONCE = 2**14  # samples, whose sheet stays in the cache
 
 
-def write_residuals(out: Floats, data: Recordings, response: Response, start: int, stop: int) -> None:
+def _write_residuals(out: Floats, data: Recordings, response: Response, start: int, stop: int) -> None:
     tables = tables_of(response)
     for first in range(start, stop, _AT_ONCE):
         rows = slice(first, min(first + _AT_ONCE, stop))
         out[rows] = Sheet(tables, data.lines(response.calendar, rows), response.channels).residuals()
+
+
+def explained(data: Recordings, response: Response) -> Recordings:
+    """With the residuals that a detector would have as its samples."""
+    residuals = np.empty(data.samples.shape, order="F")
+    _write_residuals(residuals, data, response, 0, len(residuals))
+    return replace(data, samples=residuals, raw=data.recorded.samples, response=response)
 
 
 def _sampled_rows(data: Recordings, most: int, options: Options) -> Integers:
@@ -61,7 +70,7 @@ def _vibrating(data: Recordings, response: Response, follows: np.ndarray, option
     return found
 
 
-class Learner:
+class _Learner:
     """A tree that is grown on the pieces of `data`. Only the `guiding` outputs decide its splits."""
 
     def __init__(self, data: Recordings, options: Options, guiding: np.ndarray | None = None) -> None:
@@ -124,8 +133,50 @@ class Learner:
         edges = [0, *self._rows[self._grown.firsts[1:]], len(residuals)]
         for tree, (start, stop) in zip(self._grown.held_out, itertools.pairwise(edges), strict=True):
             own = replace(response, trees=(self._pruned(tree, response),))
-            write_residuals(residuals, self._data, own, start, stop)
+            _write_residuals(residuals, self._data, own, start, stop)
         return residuals
+
+
+def _knees(data: Recordings, response: Response, residuals: Floats, window: int) -> Floats:
+    """Each lies at about twice the tolerance of a window's mean, and never within the noise of a sample."""
+    deviations = [
+        averages.root_mean_square(mean_residuals(data, residuals[:, c], window)) for c in response.outputs
+    ]
+    knees = constants.FAR * np.maximum(1, 2 * np.array(deviations))
+    return np.asarray(knees * np.isin(response.outputs, response.driven))
+
+
+def _learn(baseline: Recordings, options: Options) -> tuple[Response, Floats, list[LeftOut]]:
+    """The tree is grown again without the departures, and without the outputs that only misled it."""
+    learner = _Learner(baseline, options)
+    response = learner.response(amid_stops=True)
+    departures = find_departures(baseline, response, learner.residuals(response), options.window)
+    learner = _Learner(baseline.without(departures), options) if departures else learner
+    response = learner.response()
+    guiding = np.isin(response.outputs, response.driven + response.vibrating)
+    if guiding.any() and not guiding.all():
+        learner = _Learner(baseline.without(departures), options, guiding)
+        response = learner.response()
+    residuals = learner.residuals(response)
+    departures = find_departures(baseline, response, residuals, options.window)
+    knees = _knees(baseline.without(departures), response, residuals, options.window)
+    response = replace(response, knees=knees)
+    return response, learner.residuals(response) if knees.any() else residuals, departures
+
+
+def explain(classes: Sequence[Recordings], options: Options) -> list[Recordings]:
+    """Each class as its residuals, less its departures from the inputs."""
+    options.progress("Learning what the inputs explain", 0.05)
+    response, residuals, departures = _learn(baseline_of(classes), options)
+    found, first = [], 0
+    for data in (each for each in classes if each.normal):
+        stop = first + len(data.samples)
+        within = (each for each in departures if first <= each.start < stop)
+        own = [replace(each, start=each.start - first, stop=each.stop - first) for each in within]
+        data = replace(data, samples=residuals[first:stop], raw=data.samples, response=response)
+        found.append(data.without(own))
+        first = stop
+    return found + [explained(each, response) for each in classes if not each.normal]
 
 
 def taught_tree(lines: Floats, spec: Spec, options: Options) -> Tree:

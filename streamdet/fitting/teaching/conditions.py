@@ -7,8 +7,7 @@ from streamdet.common.arrays import Floats
 from streamdet.engine.response import Sheet
 from streamdet.engine.spec import Response, Spec
 from streamdet.fitting import constants
-from streamdet.fitting.inputs.explaining import explained
-from streamdet.fitting.inputs.learning import taught_tree
+from streamdet.fitting.inputs.learning import explained, taught_tree
 from streamdet.fitting.inputs.trees import affordable_samples
 from streamdet.fitting.options import Options
 from streamdet.fitting.teaching.examples import Examples

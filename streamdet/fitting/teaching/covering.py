@@ -14,8 +14,8 @@ from streamdet.fitting.balls import nearest_among, rough_distances
 from streamdet.fitting.one_class import weighted
 from streamdet.fitting.options import Options
 from streamdet.fitting.teaching.judging import Cover, tolerances_of, view_ratios
-from streamdet.fitting.teaching.taught import Taught
 from streamdet.fitting.views import wide_regime
+from streamdet.model.memory import Taught
 
 
 class Covering:

@@ -14,10 +14,9 @@ from streamdet.fitting.describing import Columns, Windows
 from streamdet.fitting.one_class import weighted
 from streamdet.fitting.options import Options
 from streamdet.fitting.teaching.judging import Cover, lasting_regimes, tolerances_of
-from streamdet.fitting.teaching.taught import Taught
 from streamdet.fitting.tolerances import find_tolerances
 from streamdet.fitting.views import fit_views, is_wide
-from streamdet.model.memory import Memory, spread_evenly
+from streamdet.model.memory import Memory, Taught, spread_evenly
 
 
 def _nearest(regime: Regime, among: Regime) -> Integers:

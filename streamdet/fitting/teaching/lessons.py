@@ -20,9 +20,8 @@ from streamdet.fitting.teaching.covering import Covering
 from streamdet.fitting.teaching.examples import Examples, described, lesson_of
 from streamdet.fitting.teaching.joining import joined
 from streamdet.fitting.teaching.judging import Cover, Judge, lasting_regimes
-from streamdet.fitting.teaching.taught import Taught
 from streamdet.model import Contents, Model
-from streamdet.model.memory import Lesson, Memory, thinned
+from streamdet.model.memory import Lesson, Memory, Taught, thinned
 
 _DEVIATIONS = 3  # either side of its level, within which a window's samples mostly lay
 
