@@ -20,8 +20,13 @@ def running(seed, loss=0.0):
     return chiller(np.random.default_rng(seed), TIMES, loss=loss)
 
 
+@functools.cache
+def _working(days):
+    return shifts(TIMES, ZONE, days)
+
+
 def in_shifts(seed, days=5):
-    return chiller(np.random.default_rng(seed), TIMES, shifts(TIMES, ZONE, days))
+    return chiller(np.random.default_rng(seed), TIMES, _working(days))
 
 
 def frame(samples, times=TIMES, zone=ZONE):

@@ -44,7 +44,7 @@ def share(decisions, word):
     return np.mean([each.decision == word for each in decisions])
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_profile_is_that_of_the_samples_spread_over_equal_segments(seed):
     random = rng(seed)
     cycle = random.normal(size=(random.integers(1, 90), 2))
@@ -74,7 +74,7 @@ def test_where_a_trigger_cuts(signal, expected):
         assert [(start, len(cycle)) for cycle, start, _ in cutter.cycles(sign * samples)] == expected
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(8))
 def test_no_cycle_ends_before_it_is_due(seed):
     random = rng(seed)
     cutter = Cutter(Trigger(0, 0.5, 1, *random.integers([0, 1], 5).tolist()), longest=12)

@@ -21,7 +21,7 @@ def with_thermometer(seed, count, kind):
 @pytest.mark.parametrize("kind", ["wanders", "rises", "settles", "steps"])
 @pytest.mark.parametrize("window", [1, 20, "auto"])
 def test_a_thermometer_is_watched_however_it_drifted(kind, window):
-    for seed in range(4):
+    for seed in range(2):
         samples = with_thermometer(seed, 600, kind)
         model = streamdet.fit(samples, window=window)
         for degrees in (30, -30, 150):

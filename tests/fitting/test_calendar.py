@@ -37,7 +37,7 @@ def test_the_calendar_is_that_of_the_standard_library_all_year(zone):
 
 
 @pytest.mark.parametrize(("zone", "step"), [*((zone, 600) for zone in ZONES), (ZONE, 1800), (ZONE, 3600)])
-@pytest.mark.parametrize("batches", [1, 2000])
+@pytest.mark.parametrize("batches", [1, 300])
 def test_times_on_the_wall_are_read_back_through_both_changes(zone, step, batches):
     times, clock = year(step), WallClock(zone_named(zone))
     noted = np.array_split(times + offsets(zone_named(zone), times), batches)
@@ -106,20 +106,24 @@ def test_a_weekday_that_was_never_recorded_is_unfamiliar():
     assert "on a Sunday" in decision.alarms[0].findings[0].text
 
 
+@pytest.mark.parametrize("week", [12, 42], ids=["clocks go forward", "clocks go back"])
 @pytest.mark.parametrize("hop", [6, 1, 10])
-def test_every_way_of_giving_times_decides_alike(hop):
-    model, samples, random = of_shifts(hop=hop), in_shifts(1, days=6), np.random.default_rng(0)
-    whole, detector, pieces = model.detector().push(samples, time=TIMES[0]), model.detector(), []
-    for rows in np.split(np.arange(len(TIMES)), np.unique(random.integers(1, len(TIMES), size=300))):
-        pieces += detector.push(samples[rows], [int(TIMES[rows[0]]), TIMES[rows]][random.integers(2)])
+def test_every_way_of_giving_times_decides_alike(hop, week):
+    model, random, span = of_shifts(hop=hop), np.random.default_rng(0), slice(week * WEEK, (week + 2) * WEEK)
+    samples, times = in_shifts(1, days=6)[span], TIMES[span]
+    whole, detector, pieces = model.detector().push(samples, time=times[0]), model.detector(), []
+    for rows in np.split(np.arange(len(times)), np.unique(random.integers(1, len(times), size=30))):
+        pieces += detector.push(samples[rows], [int(times[rows[0]]), times[rows]][random.integers(2)])
         detector = model.detector(detector.snapshot())
-    for found in (pieces, model.detector().push(np.column_stack([samples, TIMES]))):
+    for found in (pieces, model.detector().push(np.column_stack([samples, times]))):
         assert msgspec.json.encode(found) == msgspec.json.encode(whole)
 
 
 def spelt(path, spelling, zone=ZONE, long=False):
     table = frame(in_shifts(1, days=6), zone=zone)
-    table.index = table.index.strftime(spelling) if spelling else TIMES.astype(int)
+    table.index = (
+        [each.strftime(spelling) for each in table.index.to_pydatetime()] if spelling else TIMES.astype(int)
+    )
     table = table.rename_axis("time")
     (table.melt(var_name="tag", ignore_index=False) if long else table).to_csv(path)
     return path

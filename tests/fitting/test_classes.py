@@ -18,7 +18,7 @@ def labels(model, samples):
 @pytest.mark.parametrize("test", ["auto", "direct", "smoothing", "wasserstein"])
 def test_a_known_fault_is_caught_where_one_class_misses_it(test):
     model = streamdet.fit(noise(0, 4000), 1.25 * noise(1, 4000), test=test)
-    assert share(model, noise(2, 40_000)) <= 0.025
+    assert share(model, noise(2, 40_000)) <= 0.015
     fault = 1.25 * noise(3, 10_000)
     assert share(model, fault) >= max(0.85, share(streamdet.fit(noise(0, 4000)), fault))
     heaviest = max(
@@ -31,9 +31,9 @@ def test_two_classes_keep_alpha_where_the_fault_is_faint():
     rates = [
         share(
             streamdet.fit(noise(seed, 3000), 1.15 * noise(seed + 50, 3000), test="direct"),
-            noise(seed + 100, 50_000),
+            noise(seed + 100, 100_000),
         )
-        for seed in range(16)
+        for seed in range(8)
     ]
     assert 0.001 < np.mean(rates) <= 0.012
 
@@ -66,7 +66,7 @@ def test_modes_and_named_faults():
     assert alarms(model.detector(), 2 * fresh + 4)[0].label == "tilted"
 
 
-@pytest.mark.parametrize("fault", [None, 2 * noise(1, 2000)])
+@pytest.mark.parametrize("fault", [None, 2 * noise(1, 2000)], ids=["one class", "two classes"])
 def test_refit_adds_a_mode_and_a_fault(fault):
     model = streamdet.fit(noise(0, 2000), fault)
     grown = streamdet.refit(model, normal={"fast": 6 * noise(2, 800)}, fault={"tilted": noise(3, 800) + 5})

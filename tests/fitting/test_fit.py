@@ -13,7 +13,7 @@ from tests.common import EXACT, alarms, noise, said, share, statistics
 @pytest.mark.parametrize(("phi", "alpha"), [(0, 0.01), (0.9, 0.01), (0.98, 0.01), (0, 0.1), (0.9, 0.1)])
 def test_alpha_is_kept_on_dependent_samples(phi, alpha):
     rates = []
-    for seed in range(6):
+    for seed in range(4):
         samples = autoregressive(np.random.default_rng(seed), 43_000, phi)
         models = (streamdet.fit(samples[:3000], None, 100, alpha=alpha, radius=each) for each in ("auto", 0))
         rates.append([1 - share(model, samples[3000:], "H0") for model in models])

@@ -1,5 +1,6 @@
 """Channels that drive the machine, on simulated plant."""
 
+import functools
 import re
 
 import msgspec
@@ -68,6 +69,11 @@ def windy(seed, count=20_000):
     return curve(random, abs(8 + 4 * autoregressive(random, count, 0.95, 1)[:, 0]))
 
 
+@functools.cache
+def of_wind():
+    return streamdet.fit(windy(0), window=36, inputs=[0])
+
+
 @pytest.mark.parametrize(
     "inputs",
     [
@@ -80,8 +86,7 @@ def windy(seed, count=20_000):
 )
 def test_however_an_input_moves_within_its_range_it_is_no_fault(inputs):
     random = np.random.default_rng(1)
-    model = streamdet.fit(windy(0), window=36, inputs=[0])
-    assert share(model, curve(random, inputs + 0.01 * random.normal(size=3600)), "H0") >= 0.97
+    assert share(of_wind(), curve(random, inputs + 0.01 * random.normal(size=3600)), "H0") >= 0.97
 
 
 @pytest.mark.parametrize("part", [0.05, 0.25])
@@ -243,12 +248,8 @@ def test_pushes_restarts_and_the_compiler_change_nothing(hop, monkeypatch):
 
 def test_named_modes_and_faults_work_on_the_residuals():
     faults = {"fouling": running(1, loss=0.15), "sensor low": power_times(running(2), 0.8)}
-    for given in (faults, {"fouling": faults["fouling"]}):
-        model = (
-            fit({"first": running(0)[:4000], "second": running(0)[4000:]}, fault=given)
-            if len(given) > 1
-            else fit(running(0), fault=given)
-        )
+    modes = {"first": running(0)[:4000], "second": running(0)[4000:]}
+    for model in (fit(modes, fault=faults), fit(running(0), fault={"fouling": faults["fouling"]})):
         assert share(model, running(3), "H0") >= 0.95
         labels = [each.label for each in model.detector().push(running(4, loss=0.15))]
         assert labels.count("fouling") >= 0.8 * len(labels)
@@ -293,7 +294,7 @@ def test_a_tree_that_points_outside_itself_is_refused_on_loading(column):
 
 
 def test_the_expectation_follows_a_curve():
-    response = streamdet.fit(windy(0), window=36, inputs=[0]).contents.spec.response
+    response = of_wind().contents.spec.response
     inputs = np.linspace(1, 16, 200)
     level, scatter, doubt = Sheet.of(response, np.array([inputs, inputs])).expected(1)
     assert level == pytest.approx(100 * np.tanh(inputs / 8) ** 3, abs=0.6)

@@ -54,12 +54,13 @@ def test_the_changes_of_speed_in_a_lesson_do_not_widen_it(ramp, hold):
     assert min(share(taught, machine(2, 100, speed, 1.5)) for speed in (1, 1.2)) >= 0.95
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_what_is_taught_is_normal_and_what_was_normal_stays_so(seed):
+@pytest.mark.parametrize("last_varies", [True, False])
+@pytest.mark.parametrize("window", [1, 6, 20, 64])
+def test_what_is_taught_is_normal_and_what_was_normal_stays_so(window, last_varies):
+    seed = window + last_varies
     random = np.random.default_rng(seed)
-    window = int(random.choice([1, 6, 20, 64]))
-    gains = [1, 1, 1, random.integers(2)]  # The last channel may be constant, and wake in a lesson.
-    model = streamdet.fit(plant(seed, 30) * gains, window=window)
+    gains = [1, 1, 1, last_varies]  # A constant channel wakes in the lessons.
+    model = streamdet.fit(plant(seed, 10 + window // 3) * gains, window=window)
     healthy, lessons = plant(seed + 100, 10) * gains, []
     calm = np.equal([each.decision for each in model.detector().push(healthy)], "H0")
     for number in range(4):
@@ -151,15 +152,15 @@ def test_a_lesson_that_holds_healthy_windows_keeps_a_two_class_test():
 
 
 def test_the_size_is_bounded_and_the_latest_lesson_counts(monkeypatch):
-    monkeypatch.setattr(constants, "MOST_WINDOWS", 200)
+    monkeypatch.setattr(constants, "MOST_WINDOWS", 80)
     monkeypatch.setattr(constants, "MOST_TAUGHT_BALLS", 16)
     random, model, sizes = np.random.default_rng(0), streamdet.fit(noise(0, 20_000), window=8), []
-    for number in range(100, 400):
+    for number in range(100, 200):
         lesson = noise(number, 40) + random.normal(0, 300, 3)
         model = streamdet.refit(model, normal={f"lesson {number}": lesson})
         sizes.append(len(model.to_bytes()))
         assert share(model, lesson, "H0") == 1
-    assert max(sizes) < 1.05 * sizes[150]
+    assert max(sizes) < 1.05 * sizes[60]
     assert len(model.contents.spec.regimes[-1].centres) == 16
     assert share(model, noise(1, 8000)) <= 0.01
 

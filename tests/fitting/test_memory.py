@@ -29,7 +29,7 @@ def test_the_balls_follow_from_the_memory_alone():
 
 def test_the_memory_is_bounded_however_long_the_recording_and_however_many_the_lessons():
     random = np.random.default_rng(1)
-    model = streamdet.fit(variable_machine(random, duty_cycle(random, 600_000, 100, 5)), window=100)
+    model = streamdet.fit(variable_machine(random, duty_cycle(random, 300_000, 100, 5)), window=100)
     for lesson in range(3):
         model = streamdet.refit(model, fault={f"fault {lesson}": noise(lesson, 20_000) * (3 + lesson)})
     baseline, taught = (

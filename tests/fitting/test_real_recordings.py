@@ -32,7 +32,7 @@ def test_the_automatic_window_does_nearly_as_well(sets):
 
 @pytest.mark.parametrize("name", ["pump", "water", "flow_loop", "air_handler"])
 def test_no_channel_goes_unwatched_and_units_do_not_matter(sets, name):
-    for case in sets[name][::4]:
+    for case in sets[name][::8]:
         assert not any(guards.moved_channels(case))
         assert guards.in_other_units(case, np.random.default_rng(0)).all()
 

@@ -98,7 +98,7 @@ def test_what_recurs_is_kept():
     model = streamdet.fit(with_purges(0, 40_000), window=100)
     assert model.report["left_out"] == []
     assert alarms(model.detector(), with_purges(1, 30_000)) == []
-    assert share(model, 1.4 * noise(2, 3000)) >= 0.8
+    assert share(model, 1.4 * noise(2, 3000)) >= 0.9
     # A purge that does not end is a change, and so is anything that looks like half of one.
     assert all(set(said(model, gain * noise(3, 3000))[-15:]) == {"H1"} for gain in (2, 4))
     check_model(model, 4 * noise(4, 1500))

@@ -49,7 +49,7 @@ def test_a_few_windows_that_are_extreme_in_every_view_blunt_none():
 def test_only_the_view_with_a_heavy_tail_gets_a_higher_limit():
     distances = abs(np.random.default_rng(0).standard_t([1000, 1000, 2.5], size=(5000, 3)))
     limits = thresholds.limits(distances, np.ones(3), 0.01, 5000)
-    assert np.mean((distances > limits).any(axis=1)) <= 0.0105
+    assert np.mean((distances > limits).any(axis=1)) <= 0.01
     assert max(limits[:2]) < 3.3 < 6 < limits[2]
 
 
