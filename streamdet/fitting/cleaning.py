@@ -5,14 +5,13 @@ from collections.abc import Callable
 import msgspec
 import numpy as np
 
-from streamdet.common.arrays import Floats
+from streamdet.common.arrays import Floats, Integers
 from streamdet.fitting import constants
 from streamdet.fitting.classes import LeftOut, Recordings
-from streamdet.fitting.cycles.products import sort_cycles
 from streamdet.fitting.describing import Columns, Windows, calibration_windows
 from streamdet.fitting.inputs.learning import explain
 from streamdet.fitting.options import Options
-from streamdet.fitting.regimes import Group, sort_windows
+from streamdet.fitting.regimes import Group, Sorted, sort_windows
 
 # What loggers and drivers write for "no reading": nines, and the ends of integer types.
 _CODES = [
@@ -20,6 +19,10 @@ _CODES = [
     *(code for bits in (7, 15, 16, 23, 24, 31, 32) for code in (2.0**bits - 1, 1 - 2.0**bits, -(2.0**bits))),
 ]
 _HUGE = 1e35  # and the ends of float types
+
+
+Sort = Callable[[Windows, Integers, Columns], Sorted]
+ColumnsFor = Callable[[list[Recordings]], Columns]
 
 
 class Cleaned(msgspec.Struct, frozen=True):
@@ -67,9 +70,9 @@ def without_placeholders(data: Recordings) -> Recordings:
     return msgspec.structs.replace(data, samples=np.where(marks, np.nan, data.samples), left_out=tuple(found))
 
 
-def _without_incidents(data: Recordings, columns: Columns, options: Options) -> Cleaned:
+def _sorted(data: Recordings, columns: Columns, sort: Sort, options: Options) -> Cleaned:
     windows = calibration_windows(data, columns, options)
-    regimes, incidents = (sort_cycles if options.of_cycles else sort_windows)(windows, data.edges, columns)
+    regimes, incidents = sort(windows, data.edges, columns)
     stretches = [
         LeftOut(start, stop, "incident", columns.behind[column])
         for starts, column in incidents
@@ -81,19 +84,24 @@ def _without_incidents(data: Recordings, columns: Columns, options: Options) -> 
     return Cleaned(data, sorted(data.left_out, key=lambda each: each.start), windows, regimes)
 
 
-def clean(
-    classes: list[Recordings], columns_for: Callable[[list[Recordings]], Columns], options: Options
+def without_incidents(
+    classes: list[Recordings], columns_for: ColumnsFor, sort: Sort, options: Options
 ) -> tuple[list[Cleaned], Columns]:
     """Whatever is cut out has swayed the scales, and may have hidden more, so there is then a second pass."""
     options.progress("Looking for incidents", 0.1)
-    if not (classes[0].response or options.of_cycles):  # Residuals and profiles are of samples that had none.
-        classes = [without_placeholders(each) for each in classes]
-    if options.inputs or options.calendar:
-        classes = explain(classes, options)
     for _ in range(2):
         columns = columns_for(classes)
-        cleaned = [_without_incidents(each, columns, options) for each in classes]
+        cleaned = [_sorted(each, columns, sort, options) for each in classes]
         if all(each.data is data for each, data in zip(cleaned, classes, strict=True)):
             break
         classes = [each.data for each in cleaned]
     return cleaned, columns
+
+
+def clean(
+    classes: list[Recordings], columns_for: ColumnsFor, options: Options
+) -> tuple[list[Cleaned], Columns]:
+    classes = [each if each.response else without_placeholders(each) for each in classes]
+    if options.inputs or options.calendar:
+        classes = explain(classes, options)
+    return without_incidents(classes, columns_for, sort_windows, options)

@@ -182,7 +182,7 @@ def _with_floors(every: list[Frames], data: Recordings, gaps: Floats) -> list[Fr
     return found
 
 
-def _cycle_columns(data: Recordings, options: Options) -> Columns:
+def cycle_columns(data: Recordings, options: Options) -> Columns:
     """A `Frames` for each feature and channel, and last that of the length. The samples are profiles."""
     offsets, deviations, gaps = _levels(data)
     # A length is scaled to a hundredth of itself, so that one which never varied has a sensible unit too.
@@ -200,8 +200,6 @@ def columns_of(data: Recordings, options: Options, with_inputs: bool = False) ->
 
     The levels of the inputs may follow, so that the nearest ball is one of like conditions.
     """
-    if options.of_cycles:
-        return _cycle_columns(data, options)
     features, varying = [feature_named(name) for name in options.features], data.varying()
     offsets, deviations, gaps = _levels(data)
     models_for = functools.cache(functools.partial(_channel_models, data, varying, offsets, deviations))

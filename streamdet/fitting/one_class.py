@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from streamdet.common.arrays import Floats
 from streamdet.engine.spec import Cusum, Regime, Spec
-from streamdet.fitting import constants, reporting, sequential
+from streamdet.fitting import reporting, sequential
 from streamdet.fitting.balls import step_noise
 from streamdet.fitting.building import contents_of, spec_of
 from streamdet.fitting.classes import Recordings, baseline_of
@@ -24,13 +24,8 @@ from streamdet.model import Contents
 
 def common_unit(cleaned: list[Cleaned], options: Options) -> Floats:
     """One measure of nearness for all balls. By its own tolerance, a wide ball would claim every fault."""
-    alike = [own for own in cleaned if own.data.normal == cleaned[0].data.normal]
-    if options.of_cycles:  # Products may take turns, and a rounded channel's usual step may be 0.
-        products = (own.windows.at(group.starts) for own in alike for group in own.regimes)
-        each = [np.maximum(product.means.std(axis=0), constants.PRECISION) for product in products]
-    else:
-        each = [step_noise(own.windows) for own in alike]
-    return np.asarray(np.sqrt(np.mean(np.square(each), axis=0)))
+    noises = [step_noise(each.windows) for each in cleaned if each.data.normal == cleaned[0].data.normal]
+    return np.asarray(np.sqrt(np.mean(np.square(noises), axis=0)))
 
 
 def fit_regimes(
@@ -80,12 +75,10 @@ def _cusum(fitted: list[Fitted], inside: float, options: Options) -> Cusum:
     return Cusum(max(c.allowance for c in each), min(c.gain for c in each), max(c.limit for c in each))
 
 
-def build_one_class(
-    classes: list[Recordings], names: tuple[str, ...] | None, options: Options
+def build_balls(
+    cleaned: list[Cleaned], columns: Columns, unit: Floats, names: tuple[str, ...] | None, options: Options
 ) -> Contents[Spec]:
-    cleaned, columns = clean(classes, lambda kept: columns_of(baseline_of(kept), options, True), options)
     classes = [each.data for each in cleaned]
-    unit = common_unit(cleaned, options)
     # A profile's means are not rounded as its samples are.
     steps = () if options.of_cycles else rounding_steps(baseline_of(classes).recorded)
     fitted = [
@@ -109,3 +102,10 @@ def build_one_class(
     )
     report = reporting.of_classes(spec, cleaned, fitted, options) | reporting.of_balls(normal, spec)
     return contents_of(spec, "np", classes, names, report, options, normal)
+
+
+def build_one_class(
+    classes: list[Recordings], names: tuple[str, ...] | None, options: Options
+) -> Contents[Spec]:
+    cleaned, columns = clean(classes, lambda kept: columns_of(baseline_of(kept), options, True), options)
+    return build_balls(cleaned, columns, common_unit(cleaned, options), names, options)

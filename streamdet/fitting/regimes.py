@@ -16,6 +16,10 @@ class Group(msgspec.Struct, frozen=True):
     longest_stay: int = 0  # the samples for which a stream may stay in it, where that is limited
 
 
+# The regimes, the commonest first; and for each incident its windows' starts and its oddest column.
+Sorted = tuple[list[Group], list[tuple[Integers, int]]]
+
+
 def _median_and_deviation(values: Floats) -> tuple[float, float]:
     middle = float(np.median(values))
     return middle, 1.4826 * float(np.median(abs(values - middle)))
@@ -113,13 +117,8 @@ def _is_passing(windows: Windows, places: Integers, commonest: int) -> bool:
     return bool(is_brief and len(visits) >= constants.OCCASIONS and constants.FAR * len(places) <= commonest)
 
 
-def sort_windows(
-    windows: Windows, edges: Integers, columns: Columns
-) -> tuple[list[Group], list[tuple[Integers, int]]]:
-    """The regimes, the commonest first; and for each incident its windows' starts and its oddest column.
-
-    `edges` are where the separate recordings start.
-    """
+def sort_windows(windows: Windows, edges: Integers, columns: Columns) -> Sorted:
+    """`edges` are where the separate recordings start."""
     starts, (oddness, oddest) = windows.starts, _oddness(windows, columns)
     regimes, rare = _usual_and_rare(windows, columns, oddness)
     visits = sorted(_visits(windows, rare), key=lambda each: -oddness[each].max())

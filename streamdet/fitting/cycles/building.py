@@ -5,16 +5,25 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from streamdet.common.arrays import Integers
+from streamdet.common.arrays import Floats, Integers
 from streamdet.engine.spec import Cycles, Spec, Trigger
 from streamdet.features.cycle import PROFILE
 from streamdet.fitting import constants, reporting
 from streamdet.fitting.classes import Recordings, baseline_of
-from streamdet.fitting.cleaning import without_placeholders
+from streamdet.fitting.cleaning import Cleaned, without_incidents, without_placeholders
 from streamdet.fitting.cycles.cutting import cycles_in, profiled, with_lengths
-from streamdet.fitting.one_class import build_one_class
+from streamdet.fitting.cycles.products import sort_cycles
+from streamdet.fitting.framing import cycle_columns
+from streamdet.fitting.one_class import build_balls
 from streamdet.fitting.options import Options
 from streamdet.model import Contents
+
+
+def _unit(cleaned: list[Cleaned]) -> Floats:
+    """The deviation within a product. The step from one cycle to the next may be to another product."""
+    products = (own.windows.at(group.starts) for own in cleaned if own.data.normal for group in own.regimes)
+    deviations = [np.maximum(each.means.std(axis=0), constants.PRECISION) for each in products]
+    return np.asarray(np.sqrt(np.mean(np.square(deviations), axis=0)))
 
 
 def _without_checks_of_length(spec: Spec) -> Spec:
@@ -79,7 +88,10 @@ def build_cycles(
         options = replace(options, alpha=alpha, false_alarm_every=max(1, every * PROFILE // period))
     own_names = names or tuple(map(str, range(classes[0].samples.shape[1])))
     length_name = "duration" + " of the cycle" * ("duration" in own_names)
-    contents = build_one_class(profiles, (*own_names, length_name), options)
+    cleaned, columns = without_incidents(
+        profiles, lambda kept: cycle_columns(baseline_of(kept), options), sort_cycles, options
+    )
+    contents = build_balls(cleaned, columns, _unit(cleaned), (*own_names, length_name), options)
     report = _report(contents.report, classes, cycles, options.rate)
     report["notes"] = _notes(baseline_of(profiles))
     return replace(

@@ -6,7 +6,7 @@ from streamdet.common.arrays import Floats, Integers
 from streamdet.features.cycle import SEGMENTS
 from streamdet.fitting import constants
 from streamdet.fitting.describing import Columns, Windows
-from streamdet.fitting.regimes import Group
+from streamdet.fitting.regimes import Group, Sorted
 
 
 def _clusters(values: Floats, least_gaps: Floats, places: Integers) -> list[Integers]:
@@ -43,10 +43,8 @@ def _precision(means: Floats, swings: Floats, columns: Columns) -> Floats:
     return np.maximum(constants.PRECISION * np.maximum(1, swings), steps / 2)
 
 
-def sort_cycles(
-    windows: Windows, edges: Integers, columns: Columns
-) -> tuple[list[Group], list[tuple[Integers, int]]]:
-    """As `sort_windows` does. Each incident is one cycle.
+def sort_cycles(windows: Windows, edges: Integers, columns: Columns) -> Sorted:
+    """Each incident is one cycle.
 
     Only shapes and lengths tell, as levels wander; and not the shape of a channel that is usually flat.
     """
