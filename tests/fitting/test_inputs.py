@@ -300,3 +300,9 @@ def test_the_expectation_follows_a_curve():
     assert level == pytest.approx(100 * np.tanh(inputs / 8) ** 3, abs=0.6)
     assert scatter == pytest.approx(1.2, abs=0.4)
     assert np.median(doubt) == 0
+
+
+def test_progress_goes_forwards():
+    shares = []
+    fit(running(0)[:500], progress=lambda step, share: shares.append(share))
+    assert shares == sorted(shares)
