@@ -5,10 +5,10 @@ import pyarrow as pa
 
 from streamdet.common.arrays import Floats
 from streamdet.errors import InputError
-from streamdet.recordings.columns import Column
+from streamdet.recordings.columns import Table
 from streamdet.recordings.numbers import NUMBER_LIKE, hexadecimal_cells
 from streamdet.recordings.quality import Mark, Qualities, marks_among
-from streamdet.recordings.types import Cells, Mask, RawBatch, ReadOptions, Tally
+from streamdet.recordings.types import Cells, Mask, RawBatch
 from streamdet.recordings.values import BYTES, NUMBER
 from streamdet.signals.names import find
 
@@ -16,12 +16,12 @@ from streamdet.signals.names import find
 class ChannelReader:
     """`places` are those of the channels, or that of a long table's values."""
 
-    def __init__(self, columns: list[Column], places: list[int], options: ReadOptions, tally: Tally) -> None:
-        self._columns, self._places, self._tally, self._row = columns, places, tally, 0
-        self._qualities, self._given = Qualities(options.good), options.quality
+    def __init__(self, table: Table, places: list[int]) -> None:
+        self._columns, self._places, self._tally, self._row = table.columns, places, table.tally, 0
+        self._qualities, self._given = Qualities(table.options.good), table.options.quality
 
-    def read(self, batch: RawBatch, is_long: bool = False) -> tuple[Floats, Mask | None]:
-        """Rows × channels, and which of them are marked bad if any are."""
+    def read(self, batch: RawBatch, is_long: bool = False) -> tuple[Floats, Mask]:
+        """Rows × channels, and which of them are marked bad."""
         cells = batch.columns
         samples = np.empty((len(cells[0]), len(self._places)))
         for channel, place in enumerate(self._places):
@@ -29,18 +29,17 @@ class ChannelReader:
             samples[:, channel], unreadable = column.numbers.read(cells[place])
             if is_long or column.numbers.is_hexadecimal:
                 samples[is_hexadecimal := hexadecimal_cells(cells[place]), channel] = np.nan
-                unreadable = is_hexadecimal if unreadable is None else unreadable | is_hexadecimal
-            if unreadable is not None and unreadable.any():
+                unreadable = unreadable | is_hexadecimal
+            if unreadable.any():
                 self._note_unreadable(place, cells[place].filter(pa.array(unreadable)), unreadable)
         self._row += len(samples)
-        is_bad = None
+        is_bad = np.zeros(samples.shape, np.bool_)
         for mark, marks in self._marks(batch):
             coded = marks.cast(pa.string()).fill_null("").dictionary_encode()
             are_bad = self._qualities.are_bad(mark, coded.dictionary.to_pylist())
             rows = np.array(are_bad)[coded.indices.to_numpy()]
-            own = np.outer(rows, [self._columns[place].title in mark.speaks_of for place in self._places])
-            is_bad = own if is_bad is None else is_bad | own
-        if is_bad is not None and is_bad.any():
+            is_bad |= np.outer(rows, [self._columns[place].title in mark.speaks_of for place in self._places])
+        if is_bad.any():
             self._tally.add("values of bad quality, read as missing", int(is_bad.sum()))
             samples[is_bad] = np.nan
         return samples, is_bad

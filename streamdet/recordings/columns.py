@@ -13,7 +13,7 @@ from streamdet.recordings.column_names import BOOKKEEPING, TIME_NAME, is_time_na
 from streamdet.recordings.numbers import NumberColumn, filled, is_text
 from streamdet.recordings.quality import Mark, marks_among
 from streamdet.recordings.stamps import are_compact_stamps, fits_format, looks_like_stamps
-from streamdet.recordings.types import SEGMENT_COLUMN, Cells, HasChannels, RawTable, ReadOptions
+from streamdet.recordings.types import SEGMENT_COLUMN, Cells, HasChannels, RawTable, ReadOptions, Tally
 from streamdet.recordings.values import decimal_mark, unix_time
 from streamdet.signals.names import bare, is_cycle_number, matchable, split_unit
 from streamdet.signals.samples import MAX_CHANNELS
@@ -50,6 +50,27 @@ class Column(msgspec.Struct, frozen=True):
     values: Floats  # the finite ones
     example: object  # one of its cells, and a fraction if it has any
     mark: Mark | None = None  # of a quality
+
+
+class Table(msgspec.Struct, frozen=True):
+    """A table whose first rows have been seen, and how it is to be read."""
+
+    raw: RawTable  # Its batches still begin with the first.
+    first: list[Cells]
+    columns: list[Column]
+    options: ReadOptions
+    like: HasChannels | None
+    tally: Tally
+
+    @property
+    def stated_rate(self) -> float | None:
+        return self.options.rate or self.raw.rate or self.raw.stated_rate
+
+    def of_kind(self, *kinds: str) -> list[int]:
+        return [place for kind in kinds for place, column in enumerate(self.columns) if column.kind == kind]
+
+    def locate(self, option: str, wanted: str) -> int:
+        return locate(option, wanted, [column.name for column in self.columns])
 
 
 def is_monotonic(values: Floats) -> bool:
@@ -173,7 +194,7 @@ def _kind(name: str, content: str, values: Floats, is_switch: bool) -> str:
         if len(values) and unix_time(values.min()):
             return "time"
         # A capital T is as often a temperature, which may rise too, but not in equal steps.
-        if moves_one_way and (name.rpartition(".")[2].strip() != "T" or _are_even(steps)):
+        if moves_one_way and (name.rpartition(".")[2].strip() != "T" or _are_mostly_even(steps)):
             return "time"
     if _TIME_PART.fullmatch(words) and (whole or (values >= 0).all()):
         return "time" if (steps > 0).all() else "time part"
@@ -231,7 +252,7 @@ def _unnamed_kinds(
     return found | dict.fromkeys(twins, "time")
 
 
-def _are_even(steps: Floats) -> bool:
+def _are_mostly_even(steps: Floats) -> bool:
     usual = np.median(steps) if len(steps) else 0.0
     return bool((np.abs(steps - usual) < 0.1 * abs(usual)).sum() >= 0.9 * len(steps))
 

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -19,30 +19,63 @@ _SHORTEST_DROPOUT = 3
 _SUMMARY = re.compile(r'\n"?(?:totals?|sum|mean|average|min|max|count|std\w*)\b.*(?=\n)', re.IGNORECASE)
 _FOOT = 2000
 _LEAST_TO_HALVE = 1 << 14
+_DIGITS = re.compile(r"[-+]?\d+")
+
+
+class Template:
+    """How a file is laid out, as its `first` block shows."""
+
+    def __init__(self, first: str, options: ReadOptions) -> None:
+        head = first_lines(first)
+        dialect = self.dialect = find_dialect(head, options)
+        heading = self.heading = find_heading(rows := dialect.rows(text := dialect.tidy(head)))
+        self.stated_rate = stated_rate(rows[: heading.preamble + 1])
+        self.lines_above = _lines_of_rows(text, heading.preamble, dialect)
+        self._title_lines = 0 if self.stated_rate else _lines_of_rows(text, heading.header.start, dialect)
+        self._outline = self._outline_and_body(text)[0]
+
+    def _outline_and_body(self, text: str) -> tuple[list[str], str]:
+        """The lines above the samples. A title's digits are left out, as it may give a date or a number."""
+        *above, body = text.split("\n", self.lines_above)
+        outline = [_DIGITS.sub("0", line) for line in above[: self._title_lines]] + above[self._title_lines :]
+        if (
+            not self.heading.header
+        ):  # Only the spelling of the first row tells it from a header such as 0,1,2.
+            outline.append(_DIGITS.sub("0", body[: body.find("\n")]))
+        return outline, body
+
+    def note_titles(self, tally: Tally) -> None:
+        if titles := self.heading.preamble - len(self.heading.header):
+            tally.add("rows above the table, skipped", titles)
+
+    def read_alike(self, text: str, numeric: list[int], decimal: str) -> list[Cells] | None:
+        """The columns of a whole file that has this layout, and plain numbers in the `numeric` ones."""
+        outline, body = self._outline_and_body(self.dialect.tidy(text))
+        has_other_rows = self.dialect.without_comments(body)[1] or _SUMMARY.search(body, len(body) - _FOOT)
+        if outline != self._outline or self.heading.settings or has_other_rows:
+            return None
+        columns = _regular_columns(body, self.dialect, self.heading, numeric, decimal)
+        # Rows that are empty throughout need a closer look.
+        return columns if columns and len(columns[0]) and not all(c.null_count for c in columns) else None
 
 
 def open_delimited(first: str, blocks: Iterator[str], options: ReadOptions, tally: Tally) -> RawTable:
-    head, rest = first_lines(first)
-    dialect = find_dialect(head, options)
-    lines = dialect.tidy(head)
-    heading = find_heading(rows := dialect.rows(lines))
-    preamble, body = _after_rows(lines, heading.preamble, dialect)
-    if heading.titles:
-        tally.add("rows above the table, skipped", heading.titles)
-    header = preamble.rstrip("\n").rpartition("\n")[2] if any(heading.names) else ""
-    texts: Iterable[str] = itertools.chain([body + dialect.tidy(rest)], map(dialect.tidy, blocks))
+    template = Template(first, options)
+    template.note_titles(tally)
+    dialect, heading = template.dialect, template.heading
+    *above, body = dialect.tidy(first).split("\n", template.lines_above)
+    texts: Iterable[str] = itertools.chain([body], map(dialect.tidy, blocks))
     if re.match(r'\s*"?[-+.\d]', body):
         texts = (_without_totals(text, tally) for text in texts)
-    batches = _batches(texts, header, dialect, heading, tally)
+    header = above[-1] if any(heading.names) else ""
+    batches = _without_spacers(_batches(texts, header, dialect, heading, tally), tally)
     return RawTable(
-        heading.names,
-        _without_spacers(batches, tally),
-        heading.units,
-        stated_rate=stated_rate(rows[: heading.preamble + 1]),
+        heading.names, batches, heading.units, stated_rate=template.stated_rate, template=template
     )
 
 
-def _after_rows(text: str, count: int, dialect: Dialect) -> tuple[str, str]:
+def _lines_of_rows(text: str, count: int, dialect: Dialect) -> int:
+    """How many lines the first `count` rows take, with blank lines and line ends in quotes."""
     cut = 0
     while count:
         end = text.index("\n", cut) + 1
@@ -50,7 +83,7 @@ def _after_rows(text: str, count: int, dialect: Dialect) -> tuple[str, str]:
             end = text.find("\n", end) + 1 or len(text)
         count = max(count - len(dialect.rows(text[cut:end])), 0)
         cut = end
-    return text[:cut], text[cut:]
+    return text.count("\n", 0, cut)
 
 
 def _without_totals(text: str, tally: Tally) -> str:
@@ -86,33 +119,42 @@ def _batches(
 
 
 def _columns(text: str, dialect: Dialect, heading: Heading, tally: Tally) -> list[Cells]:
-    if dialect.quote in text and text.count(dialect.quote) % 2:
-        return _ragged_columns(text, dialect, heading, tally)
-    names = [str(place) for place in range(heading.width)]
+    if columns := _regular_columns(text, dialect, heading):
+        return columns
+    # One row that was cut short must not send the whole block the slow way.
+    cut = text.find("\n", len(text) // 2, -1) + 1
+    if cut and len(text) > _LEAST_TO_HALVE and dialect.quote not in text:
+        halves = [_columns(half, dialect, heading, tally) for half in (text[:cut], text[cut:])]
+        return [pa.concat_arrays(pair) for pair in zip(*halves, strict=True)]
+    return _ragged_columns(text, dialect, heading, tally)
+
+
+def _regular_columns(
+    text: str, dialect: Dialect, heading: Heading, numeric: Sequence[int] = (), decimal: str = "."
+) -> list[Cells] | None:
+    """As text, but for the `numeric` ones. None unless Arrow can read every row."""
+    # Arrow would keep a quote after a space as part of the cell.
+    if dialect.quote in text and (text.count(dialect.quote) % 2 or f'{dialect.separator} "' in text[:1000]):
+        return None
+    types = {str(at): pa.string() for at in range(heading.width)} | {str(at): pa.float64() for at in numeric}
     data = text.encode()
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=list(types)),
             pyarrow.csv.ParseOptions(delimiter=dialect.separator, quote_char=dialect.quote),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
-                column_types=dict.fromkeys(names, pa.string()),
+                column_types=types,
                 null_values=[""],
                 strings_can_be_null=True,
+                decimal_point=decimal,
             ),
         )
     except pa.ArrowInvalid:
-        # One row that was cut short must not send the whole block the slow way.
-        cut = text.find("\n", len(text) // 2, -1) + 1
-        if cut and len(text) > _LEAST_TO_HALVE and dialect.quote not in text:
-            halves = [_columns(half, dialect, heading, tally) for half in (text[:cut], text[cut:])]
-            return [pa.concat_arrays(pair) for pair in zip(*halves, strict=True)]
-        return _ragged_columns(text, dialect, heading, tally)
-    if f'{dialect.separator} "' in text[:1000]:  # Arrow would keep these quotes as part of the cell.
-        return _ragged_columns(text, dialect, heading, tally)
+        return None
     columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
-    return columns + [pa.nulls(len(table), pa.string())] * (len(heading.names) - heading.width)
+    return columns + [pa.nulls(len(table), pa.string()) for _ in heading.names[heading.width :]]
 
 
 def _ragged_columns(text: str, dialect: Dialect, heading: Heading, tally: Tally) -> list[Cells]:

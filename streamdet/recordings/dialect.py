@@ -71,12 +71,10 @@ class Dialect(msgspec.Struct, frozen=True):
             raise InputError(f"this is not a table of samples ({error}): write one sample a line") from None
 
 
-def first_lines(text: str) -> tuple[str, str]:
-    """`text` cut in two, after as many lines as it takes to tell the layout."""
-    rest = text.split("\n", _HEAD_LINES)[-1]
-    if text.count('"', 0, len(text) - len(rest)) % 2:
-        rest = ""
-    return text[: len(text) - len(rest)], rest
+def first_lines(text: str) -> str:
+    """As many as it takes to tell the layout. They do not end within quotes."""
+    head = text.removesuffix(text.split("\n", _HEAD_LINES)[-1])
+    return text if head.count('"') % 2 else head
 
 
 def later_ones[Row](rows: Sequence[Row], wanted: Callable[[Row], object]) -> list[Row]:

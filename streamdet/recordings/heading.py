@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections import Counter
+import statistics
 
 import msgspec
 from msgspec.structs import replace
@@ -21,6 +21,7 @@ _UNIT = re.compile(
     r"|rad|dps|rpm|volts?|psi|hpa|units?|ts|rn|avg|smp|min|max|tot",
     re.IGNORECASE,
 )
+_STAMP = re.compile(r"\d:\d\d|^\d{8}[T_-]\d{6}|^\d+[-/.]\w+[-/.]\d")
 _HERTZ = {"": 1.0, "Hz": 1.0, "kHz": 1e3}
 _SETTINGS = 40  # rows
 _RATE_SETTING = re.compile(
@@ -33,87 +34,93 @@ class Heading(msgspec.Struct, frozen=True):
     units: tuple[str, ...]
     width: int  # cells in a usual row
     preamble: int  # rows before the first sample
-    titles: int  # those of them that are no part of the header
+    header: range  # those of them that hold names and units
     settings: tuple[int, ...] = ()  # the columns in which an instrument's settings stand beside its samples
+
+
+class _UsualRow:
+    """What the rows of samples are like, as the later ones of `rows` show."""
+
+    def __init__(self, rows: list[list[str]]) -> None:
+        examples = later_ones(
+            rows, lambda row: "number" in map(_kind, row) and not row[0].startswith(("#", "//"))
+        )
+        # A long table may begin with a tag whose values are all words.
+        self.examples = examples or later_ones(rows, lambda row: len(row) > 2 and "stamp" in map(_kind, row))
+        if not self.examples:
+            raise InputError(f"no column holds numbers (a row reads {rows[-1][:4]}): check --separator")
+        self.width = statistics.mode(map(len, self.examples))
+        columns = list(zip(*(row for row in self.examples if len(row) == self.width), strict=True))
+        kinds = [statistics.mode([*filter(None, map(_kind, cells))] or ["word"]) for cells in columns]
+        self.numeric = [place for place, kind in enumerate(kinds) if kind != "word"]  # numbers or stamps
+        if not self.numeric:
+            raise InputError(f"no column holds numbers throughout (a row reads {self.examples[0][:4]})")
+        self.needed = self.numeric[-1] + 1  # cells
+        self.blank = tuple(place for place, cells in enumerate(columns) if not any(cells))
+
+    def count(self, row: list[str]) -> tuple[int, int]:
+        """How many of a row's cells in the numeric columns are numbers or stamps, and how many are words."""
+        kinds = [_kind(row[place]) for place in self.numeric if place < len(row)]
+        return kinds.count("number") + kinds.count("stamp"), kinds.count("word")
+
+    def is_header(self, row: list[str]) -> bool:
+        numbers, words = self.count(row)
+        is_worded = len(row) >= self.needed and words > numbers and 2 * words >= len(self.numeric)
+        return is_worded or SEGMENT_COLUMN in row
+
+    def names_a_clock(self, row: list[str]) -> bool:
+        """Whether it names each numeric column once, and one of them as a clock."""
+        names = {row[place] for place in self.numeric if place < len(row)} - {""}
+        return len(names) == len(self.numeric) and any(map(is_time_name, names))
 
 
 def find_heading(rows: list[list[str]]) -> Heading:
     """Tell titles, names and units from samples, by how each row differs from the usual one."""
-    # A long table may begin with a tag whose values are all words.
-    sample = later_ones(rows, lambda row: "number" in map(_kind, row) and not row[0].startswith(("#", "//")))
-    sample = sample or later_ones(rows, lambda row: len(row) > 2 and "stamp" in map(_kind, row))
-    if not sample:
-        raise InputError(f"no column holds numbers (a row reads {rows[-1][:4]}): check --separator")
-    width = Counter(map(len, sample)).most_common(1)[0][0]
-    usual = {}
-    for place in range(width):
-        kinds = Counter(filter(None, (_kind(row[place]) for row in sample if len(row) == width)))
-        if kinds and (kind := kinds.most_common(1)[0][0]) != "word":
-            usual[place] = kind
-    if not usual:
-        raise InputError(f"no column holds numbers throughout (a row reads {sample[0][:4]})")
-    needed = max(usual) + 1
-    blank = [at for at in range(width) if not any(row[at] for row in sample if len(row) == width)]
-    prefixes = _prefixes(sample[-1])
-    if all(prefixes) and all(_prefixes(row) == prefixes for row in sample[-3:]):
+    usual = _UsualRow(rows)
+    prefixes = _prefixes(usual.examples[-1])
+    if all(prefixes) and all(_prefixes(row) == prefixes for row in usual.examples[-3:]):
         # Cells such as x:0.25 name their own columns, so whatever stands above them is a device's greeting.
-        first = next(place for place, row in enumerate(rows) if _prefixes(row) == prefixes)
-        return Heading(("",) * width, (), width, first, first)
-
-    def agreement(row: list[str]) -> tuple[int, int]:
-        """How many cells are of their column's kind, and how many are words in place of that."""
-        kinds = [_kind(row[place]) for place in usual if place < len(row)]
-        return sum(kind in ("number", "stamp") for kind in kinds), kinds.count("word")
-
-    def names_columns(row: list[str]) -> bool:
-        alike, words = agreement(row)
-        return SEGMENT_COLUMN in row or (len(row) >= needed and words > alike and 2 * words >= len(usual))
-
-    def is_sample(place: int) -> bool:
-        alike, words = agreement(rows[place])
-        # Settings above the header can be rows of numbers too.
-        reach = _SETTINGS if blank[:1] == [0] and rows[place][0] else 2
-        above_header = any(names_columns(row) and len(row) > 1 for row in rows[place + 1 : place + 1 + reach])
-        return len(rows[place]) >= needed and alike > 0 and not words and not above_header
-
-    start = next(filter(is_sample, range(len(rows))), None)
-    if start is None:
-        raise InputError("the rows have no common layout: check --separator")
-    headers = [place for place in range(start) if names_columns(rows[place])]
-    if not headers:
-        has_settings = blank[:1] == [0] and _kind(rows[start][0]) == "word"
-        return replace(_without_words(rows, start, width, needed), settings=tuple(blank) * has_settings)
-    last = headers[-1]
-    units: list[str] = []
-    while len(headers) > 1 and headers[-2] == headers[-1] - 1 and _are_units(rows[headers[-1]]):
-        units = rows[headers.pop()]
-    is_below_numbered = last and len(rows[last - 1]) == width and _kind(rows[last - 1][0]) == "word"
-    if (
-        len(headers) == 1
-        and is_below_numbered
-        and all(map(_UNIT.fullmatch, rows[last]))
-        and len(set(rows[last])) < width
-    ):
-        headers, units = [last - 1], rows[last]  # An oscilloscope may only number its channels.
-    for place in headers[-3:-1] if not _names_a_clock(rows[headers[-1]], usual) else ():
-        if last - place <= 2 and _names_a_clock(rows[place], usual):
-            headers, units = [place], rows[place + 1]
-    names = _uncommented(rows[headers[-1]], width)
-    if len(set(filter(None, names))) < len([*filter(None, names)]) and headers[-1] > 0:
-        names = _grouped(rows[headers[-1] - 1], names)
+        start = next(place for place, row in enumerate(rows) if _prefixes(row) == prefixes)
+        return Heading(("",) * usual.width, (), usual.width, start, range(start, start))
+    start = _first_clean_sample(rows, usual)
+    if not (headers := [place for place in range(start) if usual.is_header(rows[place])]):
+        has_settings = 0 in usual.blank and _kind(rows[start][0]) == "word"
+        return replace(_without_words(rows, start, usual), settings=usual.blank if has_settings else ())
+    top, last = _row_of_names(rows, headers, usual), headers[-1]
+    names, units = _uncommented(rows[top], usual.width), rows[top + 1] if top < last else []
+    grouped = _grouped(rows[top - 1] if top else [], names)
+    if _twins(grouped) < _twins(names):
+        names, top = grouped, top - 1
+    has_dashes_for_units = set(rows[last + 1]) - {""} == {"-"}
     # Samples with faults in them may lie between the header and the first clean one.
-    dashes_for_units = last + 1 < start and set(rows[last + 1]) - {""} == {"-"}
-    earliest = last + 2 if dashes_for_units else last + 1
-    while start > earliest and len(rows[start - 1]) >= needed:
+    while start > last + 1 + has_dashes_for_units and len(rows[start - 1]) >= usual.needed:
         start -= 1
-    names += [""] * (width - len(names))
-    return Heading(tuple(names), tuple(units), width, start, start - (last - headers[-1] + 1))
+    names += [""] * (usual.width - len(names))
+    return Heading(tuple(names), tuple(units), usual.width, start, range(top, last + 1))
 
 
-def _names_a_clock(row: list[str], usual: dict[int, str]) -> bool:
-    """Whether it names each usual column once, and one of them as a clock."""
-    names = {row[place] for place in usual if place < len(row)} - {""}
-    return len(names) == len(usual) and any(map(is_time_name, names))
+def _first_clean_sample(rows: list[list[str]], usual: _UsualRow) -> int:
+    for place, row in enumerate(rows):
+        numbers, words = usual.count(row)
+        if len(row) >= usual.needed and numbers and not words:
+            # Settings above the header can be numbers too. Their names may have a column to themselves.
+            reach = _SETTINGS if 0 in usual.blank and row[0] else 2
+            if not any(len(later) > 1 and usual.is_header(later) for later in rows[place + 1 :][:reach]):
+                return place
+    raise InputError("the rows have no common layout: check --separator")
+
+
+def _row_of_names(rows: list[list[str]], headers: list[int], usual: _UsualRow) -> int:
+    """Of the rows of words, the last that does not hold units or a logger's methods, such as `Avg`."""
+    place = last = headers[-1]
+    while place - 1 in headers and _are_units(rows[place]):
+        place -= 1
+    is_only_units = all(map(_UNIT.fullmatch, rows[last])) and len(set(rows[last])) < usual.width
+    above = rows[last - 1] if last else []
+    if is_only_units and headers == [last] and len(above) == usual.width and _kind(above[0]) == "word":
+        return last - 1  # An oscilloscope may only number its channels.
+    nearby = (each for each in reversed(headers) if each == place or last - 2 <= each < place)
+    return next((each for each in nearby if usual.names_a_clock(rows[each])), place)
 
 
 def stated_rate(rows: list[list[str]]) -> float | None:
@@ -132,30 +139,26 @@ def stated_rate(rows: list[list[str]]) -> float | None:
     return None
 
 
-def _without_words(rows: list[list[str]], start: int, width: int, needed: int) -> Heading:
+def _without_words(rows: list[list[str]], start: int, usual: _UsualRow) -> Heading:
     """The heading of a file in which no row is mostly words."""
+    width, needed = usual.width, usual.needed
     first, above = rows[start], rows[start - 1] if start else []
     counting = [str(place) for place in range(width)]
     later = "".join(cell for row in rows[start + 1 : start + 4] for cell in row)
     if first in (counting, ["", *counting[:-1]]) and re.search("[.,]", later):
         # A data frame's default header: names that only number the columns.
-        return Heading(("",) * width, (), width, start + 1, start)
+        return Heading(("",) * width, (), width, start + 1, range(start, start + 1))
     if len(above) == width and _kind(above[0]) == "word" and all(map(_could_be_name, above)):
-        return Heading(tuple(above), (), width, start, start - 1)
-    wordless = "word" not in map(_kind, first)
-    if (
-        wordless
-        and 1 < len(above) < needed
-        and all(_kind(c) == "word" for c in above)
-        and above[0][0] not in "#/"
-    ):
+        return Heading(tuple(above), (), width, start, range(start - 1, start))
+    is_short_header = 1 < len(above) < needed and set(map(_kind, above)) == {"word"}
+    if is_short_header and above[0][0] not in "#/" and "word" not in map(_kind, first):
         raise InputError(
             f"the header names {len(above)} columns but the rows have {needed}: name every column, "
             "and if commas mark decimals, export with another separator"
         )
     while start and len(rows[start - 1]) == width and _kind(rows[start - 1][0]) != "word":
         start -= 1
-    return Heading(("",) * width, (), width, start, start)
+    return Heading(("",) * width, (), width, start, range(start, start))
 
 
 def _prefixes(row: list[str]) -> list[str | None]:
@@ -167,11 +170,7 @@ def _kind(cell: str) -> str | None:
         return None
     if NUMBER.fullmatch(cell):
         return "number"
-    return (
-        "stamp"
-        if re.search(r"\d:\d\d|^\d{8}[T_-]\d{6}|^\d+[-/.]\w+[-/.]\d", cell) and len(cell) < 40
-        else "word"
-    )
+    return "stamp" if len(cell) < 40 and _STAMP.search(cell) else "word"
 
 
 def _could_be_name(cell: str) -> bool:
@@ -189,10 +188,12 @@ def _uncommented(names: list[str], width: int) -> list[str]:
     return [re.sub(r"^(#|//|%|;)\s*(?=\S)", "", names[0]), *names[1:]]
 
 
+def _twins(names: list[str]) -> int:
+    return len([*filter(None, names)]) - len(set(names) - {""})
+
+
 def _grouped(groups: list[str], names: list[str]) -> list[str]:
     """`x, y, x, y` under `Accel, , Gyro, ` become `Accel x` and so on."""
-    if len(groups) < 2:
-        return names
     joined, group = [], ""
     for place, name in enumerate(names):
         group = (groups[place] if place < len(groups) else "") or group

@@ -30,7 +30,7 @@ def json_start(head: str) -> int | None:
     """Where JSON begins, after any comments, Markdown fence or device's greeting. None if it does not."""
     if match := _START.match(head):
         return match.start(1)
-    match = _RECORD_LINES.search(head, 0, 1 << 14)
+    match = _RECORD_LINES.search(head, 0, 1 << 14) if "{" in head else None
     return match.start() if match else None
 
 
@@ -142,7 +142,7 @@ def _columns(records: list[Record], has_nulls: bool, path: str = "") -> _Columns
     for key in dict.fromkeys(itertools.chain.from_iterable(records)):
         if len(columns) > MAX_CHANNELS or path.count(".") > 16:
             raise InputError(f"its records have over {MAX_CHANNELS:,} values, or over 16 levels: write less")
-        values: list[Any] = [record.get(key) for record in records]
+        values: list[Any] = [*map(dict.get, records, itertools.repeat(key))]
         if dict in (kinds := set(map(type, values))):
             inner = values if len(kinds) == 1 else [each if type(each) is dict else {} for each in values]
             columns |= _columns(inner, has_nulls, f"{path}{key}.")

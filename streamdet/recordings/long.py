@@ -2,7 +2,8 @@
 
 import array
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -12,21 +13,12 @@ from streamdet.errors import InputError
 from streamdet.recordings.channels import ChannelReader
 from streamdet.recordings.clock import Clock, sample_rate
 from streamdet.recordings.column_names import locate, phrase
-from streamdet.recordings.columns import LABEL_NAME, Column
+from streamdet.recordings.columns import LABEL_NAME, Table
 from streamdet.recordings.labels import read_labels
 from streamdet.recordings.repeated_hours import Span, fold, repeated_spans, unfold
 from streamdet.recordings.roles import choose_channels
 from streamdet.recordings.tags import JOINT, LongColumns, read_tags
-from streamdet.recordings.types import (
-    Cells,
-    HasChannels,
-    Labels,
-    Layout,
-    RawBatch,
-    ReadOptions,
-    SampleBlock,
-    Tally,
-)
+from streamdet.recordings.types import Labels, Layout, SampleBlock
 from streamdet.signals import units
 from streamdet.signals.hold import SampleAndHold, Ticks, default_max_age
 from streamdet.signals.names import find, listed
@@ -73,30 +65,25 @@ class _Series:
 class LongTable:
     """Reads a whole long table, since its series may follow one another, and puts its tags on one clock."""
 
-    def __init__(
-        self, columns: list[Column], long: LongColumns, clock: Clock, options: ReadOptions, tally: Tally
-    ) -> None:
-        self._columns, self._long, self._clock = columns, long, clock
-        self._options, self._tally = options, tally
+    def __init__(self, table: Table, long: LongColumns, clock: Clock) -> None:
+        self._table, self._long, self._clock, self._tally = table, long, clock, table.tally
         self._label_codes: dict[str, int] = {}
         self._repeated: list[Span] = []
-        if options.label is None:
-            self._label = next((place for place, c in enumerate(columns) if c.kind == "label"), None)
+        if table.options.label is None:
+            self._label = next(iter(table.of_kind("label")), None)
         else:
-            self._label = find(options.label, [column.name for column in columns])
+            self._label = find(table.options.label, [column.name for column in table.columns])
 
-    def read(
-        self, batches: Iterable[RawBatch], source: str, like: HasChannels | None
-    ) -> tuple[Layout, Iterator[SampleBlock]]:
-        options = self._options
+    def read(self, source: str) -> tuple[Layout, Iterator[SampleBlock]]:
+        table = self._table
         if not self._clock.in_seconds:
             raise InputError("its tags cannot be put on one clock without the unit of time: give --time-unit")
-        series = self._collect(batches)
+        series = self._collect()
         names = list(series)
         label_tag = self._label_tag(names)
         usable = {name: at for at, name in enumerate(names) if np.isfinite(series[name].values).any()}
         usable.pop(label_tag or "", None)
-        places = choose_channels(names, names, list(usable.values()), options, like)
+        places = choose_channels(table, names, names, list(usable.values()))
         chosen = {names[place]: series[names[place]] for place in places}
         if not 0 < len(chosen) <= MAX_CHANNELS:
             raise InputError(
@@ -106,19 +93,13 @@ class LongTable:
         busiest = max(chosen.values(), key=lambda each: len(each.times))
         _refuse_shared_tags(chosen)
         max_ages = self._max_ages(chosen, busiest)
-        rate = options.rate or (like.rate if like else None) or _pace(busiest)
+        rate = table.options.rate or (table.like and table.like.rate) or _pace(busiest)
         _refuse_too_fine(list(chosen.values()), rate, float(max_ages.min()))
         used = {*self._long.tags, *self._clock.places, self._long.value, self._label}
-        ignored = [
-            (c.title, "not a tag or value")
-            for at, c in enumerate(self._columns)
-            if at not in used and c.name and not c.mark
-        ]
-        ignored += [
-            (n, "not chosen" if n in usable else "no numbers")
-            for n in names
-            if n not in chosen and n != label_tag
-        ]
+        unused = [each for at, each in enumerate(table.columns) if at not in used and not each.mark]
+        ignored = [(column.title, "not a tag or value") for column in unused if column.name]
+        others = [name for name in names if name not in chosen and name != label_tag]
+        ignored += [(name, "not chosen" if name in usable else "no numbers") for name in others]
         layout = Layout(
             source=source,
             channels=tuple(chosen),
@@ -126,21 +107,24 @@ class LongTable:
             columns=tuple(chosen),
             rate=rate,
             time=self._clock.title,
-            label=label_tag if self._label is None else self._columns[self._label].title,
+            label=label_tag if self._label is None else table.columns[self._label].title,
             ignored=tuple(ignored),
         )
         labelled = busiest if self._label is not None else series.get(label_tag or "")
         return layout, self._blocks(chosen, rate, max_ages, labelled)
 
-    def _collect(self, batches: Iterable[RawBatch]) -> dict[str, _Series]:
-        found: dict[str, _Series] = {}
-        reader = ChannelReader(self._columns, [self._long.value], self._options, self._tally)
-        for batch in batches:
-            cells = batch.columns
-            times, labels = self._clock.read(cells), self._coded_labels(cells)
+    def _collect(self) -> dict[str, _Series]:
+        found: dict[str, _Series] = defaultdict(_Series)
+        reader, label_codes = ChannelReader(self._table, [self._long.value]), self._label_codes
+        for batch in self._table.raw.batches:
+            times, labels = self._clock.read(batch.columns), None
             values = reader.read(batch, is_long=True)[0][:, 0]
-            tags = read_tags(cells, self._long.tags)
-            codes = tags.indices.to_numpy()
+            if self._label is not None:
+                texts = read_labels(batch.columns[self._label])
+                labels = np.array([label_codes.setdefault(text, len(label_codes)) for text in texts])
+            tags = read_tags(batch.columns, self._long.tags)
+            # NumPy sorts small integers by counting, which is much quicker.
+            codes = tags.indices.to_numpy().astype(np.min_scalar_type(len(tags.dictionary)))
             rows = np.flatnonzero(np.isfinite(times))
             if len(rows) < len(times):
                 self._tally.add("readings without a time, skipped", len(times) - len(rows))
@@ -149,9 +133,8 @@ class LongTable:
                 tag = re.sub(rf"[^\S{JOINT}]+", " ", tags[int(own[0])].as_py())
                 if tag.partition(JOINT)[0] in ("", "nan"):
                     self._tally.add("readings without a tag, skipped", len(own))
-                    continue
-                series = found.setdefault(tag, _Series())
-                series.extend(times[own], values[own], None if labels is None else labels[own])
+                else:
+                    found[tag].extend(times[own], values[own], None if labels is None else labels[own])
             if len(found) > _MOST_TAGS:
                 raise InputError(f"there are over {_MOST_TAGS:,} tags: choose rows with --where")
         for series in found.values():
@@ -164,14 +147,8 @@ class LongTable:
             series.sort()
         return dict(zip(_channel_names(list(found)), found.values(), strict=True))
 
-    def _coded_labels(self, cells: list[Cells]) -> Integers | None:
-        if self._label is None:
-            return None
-        codes = self._label_codes
-        return np.array([codes.setdefault(label, len(codes)) for label in read_labels(cells[self._label])])
-
     def _label_tag(self, names: list[str]) -> str | None:
-        given = self._options.label
+        given = self._table.options.label
         if self._label is not None or (given or "").lower() == "none":
             return None
         if given is not None:
@@ -179,8 +156,8 @@ class LongTable:
         return next((name for name in names if LABEL_NAME.fullmatch(phrase(name))), None)
 
     def _max_ages(self, chosen: dict[str, _Series], busiest: _Series) -> Floats:
-        if self._options.hold is not None:
-            return np.full(len(chosen), units.seconds(self._options.hold))
+        if self._table.options.hold is not None:
+            return np.full(len(chosen), units.seconds(self._table.options.hold))
         # A single reading shows no pace of its own.
         paced = (each if len(each.times) > 1 else busiest for each in chosen.values())
         return np.array([default_max_age(each.first_steps()) for each in paced])
@@ -201,10 +178,8 @@ class LongTable:
             times = self._clock.in_utc(fold(held.times, self._repeated), rate)
             yield SampleBlock(held.samples, breaks, times, labels)
         if hold.expired.any():
-            example = repr(list(chosen)[int(np.flatnonzero(hold.expired)[0])])
-            self._tally.add(
-                "values with no recent reading, read as missing", int(hold.expired.sum()), example
-            )
+            count, example = int(hold.expired.sum()), list(chosen)[np.flatnonzero(hold.expired)[0]]
+            self._tally.add("values with no recent reading, read as missing", count, repr(example))
         if hold.replaced:
             self._tally.add("readings not used, as a later one fell on the same sample", hold.replaced)
 
@@ -255,9 +230,8 @@ def _refuse_too_fine(series: list[_Series], rate: float, longest_silence: float)
     readings = sum(len(each.times) for each in series)
     span = max(each.times[-1] for each in series) - min(each.times[0] for each in series)
     samples = rate * min(span, readings * longest_silence)
-    if samples > max(_MOST_SAMPLES_A_READING * readings, 1e6) or samples * len(series) > max(
-        _MOST_VALUES_A_READING * readings, 1e8
-    ):
+    too_many_values = samples * len(series) > max(_MOST_VALUES_A_READING * readings, 1e8)
+    if too_many_values or samples > max(_MOST_SAMPLES_A_READING * readings, 1e6):
         raise InputError(
             f"a sample every {units.format_seconds(1 / rate)} would make {samples:,.0f} samples of "
             f"{len(series):,} tags from {readings:,} readings: give a longer --every, or fewer --columns"

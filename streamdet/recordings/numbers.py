@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamdet.common.arrays import Floats
+from streamdet.common.arrays import Floats, Integers
 from streamdet.errors import InputError
 from streamdet.recordings.types import Cells, Mask
 from streamdet.recordings.values import (
@@ -40,12 +40,12 @@ class NumberColumn:
     """Reads one column, batch after batch, keeping to the spelling of its first cells."""
 
     def __init__(self, texts: list[str], given_mark: str | None, file_mark: str | None) -> None:
-        self._mark = given_mark or decimal_mark(texts) or file_mark
+        self.mark = given_mark or decimal_mark(texts) or file_mark
         matches = [*map(NUMBER.fullmatch, texts)]
         affixes = Counter(match.group("name", "unit") for match in matches if match)
         name, unit = max(affixes, key=affixes.__getitem__, default=(None, None))
         self.prefix, self._suffix = name or "", unit or ""
-        self._padded = bool(name or unit)  # Plain numbers are trimmed only once a batch has needed it.
+        self._is_plain = not (name or unit)  # until a batch shows otherwise
         numbers = sum(
             bool(match or NUMBER_LIKE.fullmatch(text)) for match, text in zip(matches, texts, strict=True)
         )
@@ -58,55 +58,58 @@ class NumberColumn:
         if self.is_hexadecimal:
             self.prefix = self._suffix = ""
 
-    def read(self, cells: Cells) -> tuple[Floats, Mask | None]:
-        """The values, and which cells held something that is no number (None if none did)."""
+    def read(self, cells: Cells) -> tuple[Floats, Mask]:
+        """The values, and which cells held something that is no number."""
+        unreadable = np.zeros(len(cells), np.bool_)
         if not is_text(cells):
             try:
-                return _floats(cells), None
+                return _floats(cells), unreadable
             except pa.ArrowException:
                 raise InputError(f"a column of {cells.type} cannot be a channel: check --columns") from None
-        if self._padded:
-            cells = pc.utf8_trim_whitespace(cells)
+        if self._is_plain:
+            with contextlib.suppress(pa.ArrowInvalid):
+                return _floats(self._with_points(cells)), unreadable
+            self._is_plain = False
+        cells = pc.utf8_trim_whitespace(cells)
         if self.prefix or self._suffix:
             cells = pc.replace_substring_regex(cells, rf"^\Q{self.prefix}\E|\Q{self._suffix}\E$", "")
-        pointed = _swap_marks(cells) if self._mark == "," else cells
-        with contextlib.suppress(pa.ArrowInvalid):
-            return _floats(pointed), None
-        if not self._padded:
-            self._padded = True
-            return self.read(cells)
-        if self._mark is None:
+        # Most often the only untidy cells are a few words, and the slow way is kept for them.
+        is_word = ~_end_in_digits(cells)
+        try:
+            values = _floats(self._with_points(cells.filter(pa.array(~is_word))))
+        except pa.ArrowInvalid:
             return self._read_untidy(cells)
-        # Most often only a few cells are untidy, and the slow way is kept for them.
-        plain = pc.match_substring_regex(pointed, _PLAIN)
-        values, untidy = _floats(pc.if_else(plain, pointed, None)).copy(), ~as_mask(plain)
-        values[untidy], unreadable = self._read_untidy(cells.filter(pa.array(untidy)))
-        if unreadable is None:
-            return values, None
-        untidy[untidy] = unreadable
-        return values, untidy
+        if is_word.any():
+            words, unreadable[is_word] = self._read_untidy(cells.filter(pa.array(is_word)))
+            values = np.insert(values, np.flatnonzero(is_word) - np.arange(len(words)), words)
+        return values, unreadable
 
-    def _read_untidy(self, cells: Cells) -> tuple[Floats, Mask | None]:
+    def _with_points(self, cells: Cells) -> Cells:
+        """Where commas mark decimals, they change places with the points."""
+        if self.mark != ",":
+            return cells
+        edges, characters = as_bytes(cells)
+        return from_bytes(cells, edges, characters.translate(bytes.maketrans(b",.", b".,")))
+
+    def _read_untidy(self, cells: Cells) -> tuple[Floats, Mask]:
         blank = pc.is_in(lowered := pc.utf8_lower(cells), pa.array(sorted(MISSING)))
         switched = pa.array(map(str, SWITCHES.values())).take(pc.index_in(lowered, pa.array(SWITCHES)))
         cells = pc.coalesce(switched, pc.replace_substring(cells, "−", "-"))
-        if self._mark is None:
+        if self.mark is None:
             self._settle_mark(cells)
-        if self._mark == ",":
-            cells = _swap_marks(cells)
+        cells = self._with_points(cells)
         separators = "[,' \xa0\u202f]"
         grouped = pc.match_substring_regex(cells, rf"^[-+]?[1-9]\d{{0,2}}({separators}\d{{3}})+(\.\d*)?$")
         if pc.any(grouped).as_py():
             cells = pc.if_else(grouped, pc.replace_substring_regex(cells, separators, ""), cells)
         readable = pc.match_substring_regex(cells, _PLAIN)
-        unreadable = as_mask(pc.invert(pc.or_(readable, blank)))
-        return _floats(pc.if_else(readable, cells, None)), unreadable if unreadable.any() else None
+        return _floats(pc.if_else(readable, cells, None)), as_mask(pc.invert(pc.or_(readable, blank)))
 
     def _settle_mark(self, cells: Cells) -> None:
         marked = filled(cells.filter(pc.match_substring_regex(cells, "[.,]")), 1000)
-        self._mark = decimal_mark(marked)
+        self.mark = decimal_mark(marked)
         doubtful = next((text for text in marked if "," in text and THOUSANDS.fullmatch(text)), None)
-        if self._mark is None and doubtful:
+        if self.mark is None and doubtful:
             raise InputError(
                 f"the comma in {doubtful!r} may mark decimals or thousands: give --decimal , or --decimal ."
             )
@@ -114,7 +117,7 @@ class NumberColumn:
 
 def hexadecimal_cells(cells: Cells) -> Mask:
     """Those that a cast would take for a number with an exponent, as it does 03E9."""
-    characters = bytes(cells.buffers()[2] or b"") if is_text(cells) else b""
+    characters = as_bytes(cells)[1] if is_text(cells) else b""
     if b"E" not in characters and b"e" not in characters:
         return np.zeros(len(cells), np.bool_)
     return as_mask(pc.match_substring_regex(cells, r"^(\d\d)*(\d\d(\d[eE]|[eE]\d)|(\d[eE])\d\d)(\d\d)*$"))
@@ -134,8 +137,20 @@ def _floats(cells: Cells) -> Floats:
     return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
-def _swap_marks(cells: Cells) -> Cells:
-    """Exchange commas and points. No length changes, so the character buffer is translated in one go."""
-    valid, offsets, characters = cells.buffers()
-    swapped = pa.py_buffer(bytes(characters or b"").translate(bytes.maketrans(b",.", b".,")))
-    return pa.Array.from_buffers(pa.string(), len(cells), [valid, offsets, swapped], offset=cells.offset)
+def as_bytes(cells: Cells) -> tuple[Integers, bytes]:
+    """The edges of the text cells, and their characters end to end. Cell `i` ends at edge `i + 1`."""
+    _, offsets, characters = cells.buffers()
+    edges = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
+    return edges - edges[0], bytes(memoryview(characters or b"")[edges[0] : edges[-1]])
+
+
+def from_bytes(cells: Cells, edges: Integers, characters: bytes | bytearray) -> Cells:
+    """`cells` with other characters in place of theirs."""
+    valid = cells.is_valid().buffers()[1] if cells.null_count else None
+    return pa.Array.from_buffers(pa.string(), len(cells), [valid, *map(pa.py_buffer, (edges, characters))])
+
+
+def _end_in_digits(cells: Cells) -> Mask:
+    edges, characters = as_bytes(cells)
+    last = np.frombuffer(b" " + characters, np.uint8)[edges[1:]]
+    return (last >= ord("0")) & (last <= ord("9")) & (np.diff(edges) > 0)

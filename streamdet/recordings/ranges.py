@@ -125,7 +125,7 @@ class SampleRange:
                 keep &= times < self._on_clock(self._until, times)
         after_skipped = np.append(self._skipped_last, ~keep[:-1])
         self._skipped_last = not keep[-1]
-        return block.rows(keep, (block.breaks | after_skipped)[keep])
+        return replace(block, breaks=block.breaks | after_skipped).rows(keep)
 
     def _on_clock(self, moment: Moment, times: Floats) -> float:
         if math.isnan(self._start):

@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Self
 
 import numpy as np
@@ -15,20 +15,22 @@ from msgspec.structs import replace
 from streamdet.errors import InputError
 from streamdet.recordings.clock import Clock
 from streamdet.recordings.column_names import locate
-from streamdet.recordings.columns import has_names, inspect_columns
+from streamdet.recordings.columns import Table, has_names, inspect_columns
 from streamdet.recordings.labels import canonical, read_labels
 from streamdet.recordings.long import LongTable
+from streamdet.recordings.lookalikes import Lookalikes
 from streamdet.recordings.quality import may_be_quality
 from streamdet.recordings.ranges import SampleRange, numbered_range, require_dates
 from streamdet.recordings.roles import assign_roles, time_candidates
-from streamdet.recordings.sources import RecordingFile, Source, files_of, open_table
-from streamdet.recordings.tags import LongColumns, first_tag, long_columns, mixes_tags
+from streamdet.recordings.sources import RecordingFile, Source, files_of, is_a_pipe, open_table
+from streamdet.recordings.tags import LongColumns, long_columns, mixes_tags, read_tags
 from streamdet.recordings.types import (
     SEGMENT_COLUMN,
     Chunk,
     HasChannels,
-    Labels,
     Layout,
+    OpenRequest,
+    Progress,
     RawBatch,
     RawTable,
     ReadOptions,
@@ -36,7 +38,7 @@ from streamdet.recordings.types import (
     SampleBlock,
     Tally,
 )
-from streamdet.recordings.wide import wide_blocks, wide_layout
+from streamdet.recordings.wide import read_wide
 from streamdet.signals.names import find, listed, split_unit
 from streamdet.signals.timing import rates_differ
 
@@ -61,20 +63,20 @@ class Reader:
         source: Source,
         options: ReadOptions = _DEFAULTS,
         like: HasChannels | None = None,
-        progress: Callable[[float], None] | None = None,
+        progress: Progress | None = None,
     ) -> None:
         self._calendar: str | None = getattr(like, "calendar", None)
         cycle = options.cycle or ("auto" if getattr(like, "takes_whole_cycles", False) else None)
-        self._options = replace(
-            _with_qualities_kept(options), zone=options.zone or self._calendar, cycle=cycle
-        )
+        zone = options.zone or self._calendar
+        self._options = replace(_with_qualities_kept(options), zone=zone, cycle=cycle)
         self._like = like
         self._progress = progress
         self._tally = Tally()
+        self._lookalikes: Lookalikes | None = None
         self.samples = 0
         self.gaps = 0
         self._chunks = self._whole(self._read_all(source)) if cycle else self._read_all(source)
-        self._first = [next(self._chunks)]
+        self._from_first = itertools.chain([next(self._chunks)], self._chunks)
 
     @property
     def notes(self) -> list[str]:
@@ -82,9 +84,7 @@ class Reader:
         return self._tally.sentences()
 
     def __iter__(self) -> Iterator[Chunk]:
-        if self._first:
-            yield self._first.pop()
-        yield from self._chunks
+        return self._from_first
 
     def close(self) -> None:
         self._chunks.close()
@@ -105,35 +105,35 @@ class Reader:
 
     def _read_all(self, source: Source) -> Generator[Chunk]:
         with files_of(source, self._tally) as every_file:
-            self.files = every_file[numbered_range("--files", self._options.files)]
-            if not self.files:
+            files = every_file[numbered_range("--files", self._options.files)]
+            if not files:
                 raise InputError(f"{source}: --files starts after the last of its {len(every_file):,} files")
-            several = len(self.files) > 1
-            self._title = f"{source} ({len(self.files):,} files)" if several else self.files[0].title
-            wanted = SampleRange(self._options, several)
-            for place, file in enumerate(self.files):
+            title = f"{source} ({len(files):,} files)" if len(files) > 1 else files[0].title
+            wanted = SampleRange(self._options, len(files) > 1)
+            for place, file in enumerate(files):
 
                 def report(share: float, done: int = place) -> None:
                     if self._progress:
-                        self._progress((done + share) / len(self.files))
+                        self._progress((done + share) / len(files))
 
                 self._tally.file = file.member
                 try:
-                    with open_table(file, self._options, self._tally, report) as table:
-                        yield from self._read_file(file, table, wanted, first_file=place == 0)
+                    with self._open(file, report) as (layout, blocks):
+                        if place == 0:
+                            self.layout = replace(layout, source=title, zone=self._options.zone)
+                        yield from self._cut(blocks, layout, wanted, file.member)
                 except InputError as error:
                     raise InputError(f"{file.title}: {error}") from None
+                self._like = self._like or layout
                 if wanted.finished:
                     break
         if not self.samples:
-            raise InputError(f"{self.layout.source}: no sample lies in the range that was asked for")
+            raise InputError(f"{title}: no sample lies in the range that was asked for")
 
-    def _read_file(
-        self, file: RecordingFile, table: RawTable, wanted: SampleRange, first_file: bool
+    def _cut(
+        self, blocks: Iterator[SampleBlock], layout: Layout, wanted: SampleRange, file: str | None
     ) -> Iterator[Chunk]:
-        layout, blocks = self._interpret(file, table)
-        if first_file:
-            self.layout = replace(layout, source=self._title, zone=self._options.zone)
+        """The wanted rows of one file, cut at their gaps."""
         gap = True
         for place, whole in enumerate(blocks):
             if place == 0:
@@ -149,49 +149,57 @@ class Reader:
                 self.gaps += gap
                 part = block.rows(slice(start, stop))
                 cycle = None if part.cycles is None else str(part.cycles[0])
-                yield Chunk(part.samples, gap, part.times, part.labels, file.member, cycle)
+                yield Chunk(part.samples, gap, part.times, part.labels, file, cycle)
                 gap = False
             if wanted.finished:
                 break
-        self._like = self._like or layout
 
-    def _interpret(self, file: RecordingFile, table: RawTable) -> tuple[Layout, Iterator[SampleBlock]]:
-        options, like, tally = self._options, self._like, self._tally
-        if SEGMENT_COLUMN not in table.names:  # One of its channels may be called `time`.
-            table = replace(table, names=_numbered_twins(table.names))
-        if table.tag_and_value:
-            options = replace(options, tag=table.tag_and_value[0], value=table.tag_and_value[1])
-        batches = _selected(table, options.where)
-        if (first := next(batches, None)) is None:
+    @contextlib.contextmanager
+    def _open(self, file: RecordingFile, report: Progress) -> Iterator[tuple[Layout, Iterator[SampleBlock]]]:
+        if self._lookalikes and (alike := self._lookalikes.read(file)):
+            report(1)
+            yield alike
+        else:
+            with open_table(OpenRequest(file.content, self._options, self._tally, report)) as raw:
+                yield self._interpret(file, raw)
+
+    def _interpret(self, file: RecordingFile, raw: RawTable) -> tuple[Layout, Iterator[SampleBlock]]:
+        options, is_pipe = self._options, is_a_pipe(file.content)
+        if raw.tag_and_value:
+            options = replace(options, tag=raw.tag_and_value[0], value=raw.tag_and_value[1])
+        raw = _selected(raw, options.where)
+        if (first := next(raw.batches, None)) is None:
             raise InputError("no row meets --where" if options.where else "there are no samples in it")
-        batches = itertools.chain([first], batches)
-        columns = inspect_columns(table, first.columns, options, like)
-        times = time_candidates(columns, options)
-        if times and table.channels is None and (long := long_columns(columns, options)):
-            clock = Clock(table, columns, times, first.columns, options)
-            if options.tag or self._is_long(file, first, long, clock):
-                clock.note_doubts(tally, rate_known=True)
-                return LongTable(columns, long, clock, options, tally).read(batches, file.title, like)
-            if file.is_pipe:
-                batches = _refusing_more_tags(batches, long, clock)
-        roles = assign_roles(columns, first.columns, options, like, tally)
-        clock = Clock(table, columns, roles.times, first.columns, options)
-        clock.note_doubts(tally, rate_known=bool(like and like.rate))
-        blocks = wide_blocks(batches, roles, clock, options, tally, file.is_pipe)
-        return wide_layout(file.title, roles, clock), blocks
+        raw = replace(raw, batches=itertools.chain([first], raw.batches))
+        columns = inspect_columns(raw, first.columns, options, self._like)
+        table, long = Table(raw, first.columns, columns, options, self._like, self._tally), None
+        if (times := time_candidates(table)) and raw.channels is None and (long := long_columns(table)):
+            clock = Clock(table, times)
+            if options.tag or self._is_long(file, table, long, clock):
+                clock.note_doubts()
+                return LongTable(table, long, clock).read(file.title)
+            if is_pipe:
+                table = replace(table, raw=replace(raw, batches=_with_one_tag(raw.batches, long, clock)))
+        roles = assign_roles(table)
+        layout, blocks = read_wide(table, roles, file.title, is_pipe)
+        # The next file may be long after all, or have labels in a column that is empty here.
+        is_settled = not (long or options.where or any(columns[at].name for at in table.of_kind("empty")))
+        if file.member and raw.template and is_settled:
+            self._lookalikes = Lookalikes(table, roles, layout)
+        return layout, blocks
 
-    def _is_long(self, file: RecordingFile, first: RawBatch, long: LongColumns, clock: Clock) -> bool:
-        if (
-            long.tags_named
-            and self._like
-            and find(first_tag(first.columns, long), self._like.channels) is not None
-        ):
+    def _is_long(self, file: RecordingFile, table: Table, long: LongColumns, clock: Clock) -> bool:
+        first_tag = str(read_tags(table.first, long.tags[:1])[0])
+        if long.tags_named and self._like and find(first_tag, self._like.channels) is not None:
             return True
-        if file.is_pipe:
-            return next(mixes_tags([first], long, clock))[1]
+        if next(mixes_tags([RawBatch(table.first)], long, clock))[1]:
+            return True
+        if is_a_pipe(file.content):
+            return False
         # The second series may begin anywhere, so look through the file first.
-        with open_table(file, self._options, Tally(), lambda share: None) as table:
-            return any(mixed for _, mixed in mixes_tags(_selected(table, self._options.where), long, clock))
+        with open_table(OpenRequest(file.content, self._options, Tally())) as raw:
+            batches = _selected(raw, self._options.where).batches
+            return any(mixed for _, mixed in mixes_tags(batches, long, clock))
 
     def _compare(self, layout: Layout, first_samples: int) -> None:
         like = self._like
@@ -208,7 +216,7 @@ class Reader:
             self._tally.add("files without channel names, taken by position", 1, example)
 
 
-def _refusing_more_tags(batches: Iterator[RawBatch], long: LongColumns, clock: Clock) -> Iterator[RawBatch]:
+def _with_one_tag(batches: Iterator[RawBatch], long: LongColumns, clock: Clock) -> Iterator[RawBatch]:
     for batch, mixed in mixes_tags(batches, long, clock):
         if mixed:
             raise InputError(
@@ -241,21 +249,26 @@ def _numbered_twins(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(re.sub(r"(?= *[(\[]|$)", n, name, count=1) for name, n in zip(names, numbers, strict=True))
 
 
-def _selected(table: RawTable, conditions: tuple[str, ...]) -> Iterator[RawBatch]:
-    wanted = []
+def _selected(table: RawTable, conditions: tuple[str, ...]) -> RawTable:
+    """With a name of its own for each column, and only the rows that meet the conditions of --where."""
+    # What streamdet wrote may have a channel called `time`, and keeps its names.
+    if len(set(table.names)) < len(table.names) and SEGMENT_COLUMN not in table.names:
+        table = replace(table, names=_numbered_twins(table.names))
     for condition in conditions:
         column, equals, value = condition.partition("=")
         if not equals:
             raise InputError(f"--where takes COLUMN=VALUE, not {condition!r}")
-        wanted.append((locate("--where", column, table.names), canonical(value)))
+        place = locate("--where", column, table.names)
+        table = replace(table, batches=_rows_with(table.batches, place, canonical(value)))
+    return table
+
+
+def _rows_with(batches: Iterator[RawBatch], place: int, value: str) -> Iterator[RawBatch]:
     gap = False
-    for batch in table.batches:
-        columns, gap = batch.columns, gap or batch.gap
-        for place, value in wanted:
-            keep = pa.array(read_labels(columns[place]) == value)
-            columns = [cells.filter(keep) for cells in columns]
-        if len(columns[0]):
-            yield RawBatch(columns, gap, batch.late)
+    for batch in batches:
+        gap = gap or batch.gap
+        if (keep := read_labels(batch.columns[place]) == value).any():
+            yield RawBatch([cells.filter(pa.array(keep)) for cells in batch.columns], gap, batch.late)
             gap = False
 
 
@@ -263,7 +276,7 @@ def read(
     source: Source,
     options: ReadOptions = _DEFAULTS,
     like: HasChannels | None = None,
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
 ) -> Recording:
     """All of a recording at once. The arguments are those of `Reader`."""
     with Reader(source, options, like, progress) as reader:
@@ -279,37 +292,25 @@ def read(
 
 
 def _stretches(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    stretch = None
-    for chunk in chunks:
-        if stretch and chunk.gap:
-            yield stretch.joined()
-        stretch = _Stretch(chunk) if chunk.gap or not stretch else stretch
-        stretch.add(chunk)
-    yield from [stretch.joined()] if stretch else []
+    """The chunks between each two gaps, joined."""
+    gaps = 0
 
+    def gaps_so_far(chunk: Chunk) -> int:
+        nonlocal gaps
+        gaps += chunk.gap
+        return gaps
 
-class _Stretch:
-    """Chunks joined as they come. The buffers grow in place, where joining arrays needs twice the memory."""
-
-    def __init__(self, first: Chunk) -> None:
-        self._width, self._gap = first.samples.shape[1], first.gap
-        self._file, self._cycle = first.file, first.cycle
-        self._samples, self._times = bytearray(), bytearray()
-        self._labels: list[Labels] = []
-
-    def add(self, chunk: Chunk) -> None:
-        self._samples += chunk.samples.tobytes()
-        if chunk.times is not None:
-            self._times += chunk.times.tobytes()
-        if chunk.labels is not None:
-            self._labels.append(chunk.labels)
-
-    def joined(self) -> Chunk:
-        return Chunk(
-            np.frombuffer(self._samples).reshape(-1, self._width),
-            self._gap,
-            np.frombuffer(self._times) if self._times else None,
-            np.concatenate(self._labels) if self._labels else None,
-            self._file,
-            self._cycle,
+    for _, stretch in itertools.groupby(chunks, gaps_so_far):
+        first = next(stretch)
+        # These buffers grow in place, where joining arrays would need twice the memory.
+        samples, times, labels = bytearray(), bytearray(), []
+        for chunk in itertools.chain([first], stretch):
+            samples += chunk.samples.tobytes()
+            times += b"" if chunk.times is None else chunk.times.tobytes()
+            labels += [] if chunk.labels is None else [chunk.labels]
+        yield replace(
+            first,
+            samples=np.frombuffer(samples).reshape(-1, first.samples.shape[1]),
+            times=np.frombuffer(times) if times else None,
+            labels=np.concatenate(labels) if labels else None,
         )

@@ -7,97 +7,81 @@ import msgspec
 
 from streamdet.errors import InputError
 from streamdet.recordings.column_names import TIME_NAME, locate, unit_of
-from streamdet.recordings.columns import LABEL_NAME, Column, has_names, runs_like_a_clock
+from streamdet.recordings.columns import LABEL_NAME, Column, Table, has_names, runs_like_a_clock
 from streamdet.recordings.numbers import filled
-from streamdet.recordings.types import SEGMENT_COLUMN, Cells, HasChannels, ReadOptions, Tally
+from streamdet.recordings.types import SEGMENT_COLUMN, Tally
 from streamdet.signals.names import bare, find, listed
 
 
 class Roles(msgspec.Struct, frozen=True):
-    columns: list[Column]
     channels: list[int]
     names: tuple[str, ...] | None  # of the channels; None without a header
     times: list[int]  # candidates, the likeliest first
     label: int | None
     sessions: list[int]  # a change of value in any of these is a gap
 
-    @property
-    def numbers_cycles(self) -> bool:
-        return any(self.columns[place].kind == "cycle" for place in self.sessions)
+
+def _given(table: Table, option: str, wanted: str | None, usual: list[int]) -> list[int]:
+    """The column that an option names, none for "none", and else the `usual` ones."""
+    if wanted is None:
+        return usual
+    return [] if wanted.lower() == "none" else [table.locate(option, wanted)]
 
 
-def _of_kind(columns: list[Column], kind: str) -> list[int]:
-    return [place for place, column in enumerate(columns) if column.kind == kind]
+def time_candidates(table: Table) -> list[int]:
+    return _given(table, "--time", table.options.time, table.of_kind("time"))
 
 
-def time_candidates(columns: list[Column], options: ReadOptions) -> list[int]:
-    if options.time is None:
-        return _of_kind(columns, "time")
-    if options.time.lower() == "none":
-        return []
-    return [locate("--time", options.time, [column.name for column in columns])]
-
-
-def assign_roles(
-    columns: list[Column], first: list[Cells], options: ReadOptions, like: HasChannels | None, tally: Tally
-) -> Roles:
-    """Decide from the `first` rows. The options and the channels of `like` overrule every guess."""
+def assign_roles(table: Table) -> Roles:
+    """Decide from the first rows. The options and a model's channels overrule every guess."""
+    columns, options = table.columns, table.options
     names = [column.name for column in columns]
-    times = time_candidates(columns, options)
-    unnamed_text = [place for place in _of_kind(columns, "text") if not names[place]]
-    worded = [place for place in _of_kind(columns, "marker") if not len(columns[place].values)]
-    label = next(iter(_of_kind(columns, "label") + unnamed_text + worded), None)
-    if options.label is not None:
-        label = None if options.label.lower() == "none" else locate("--label", options.label, names)
-    filters = [locate("--where", condition.partition("=")[0], names) for condition in options.where]
-    channels = [place for place in _of_kind(columns, "channel") if place not in (*times, label, *filters)]
-    channels = choose_channels(names, [column.title for column in columns], channels, options, like)
+    times = time_candidates(table)
+    unnamed_text = [place for place in table.of_kind("text") if not names[place]]
+    worded = [place for place in table.of_kind("marker") if not len(columns[place].values)]
+    label = _given(table, "--label", options.label, table.of_kind("label") + unnamed_text + worded)[:1]
+    filters = [table.locate("--where", condition.partition("=")[0]) for condition in options.where]
+    usual = [place for place in table.of_kind("channel") if place not in times + label + filters]
+    channels = choose_channels(table, names, [column.title for column in columns], usual)
     if not channels:
         seen = ", ".join(f"{column.title!r} is {column.kind}" for column in columns[:12])
         raise InputError(f"no column looks like a channel ({seen}): name them with --columns")
-    _refuse_interleaving(columns, first)
-    own = [bare(names[place]) for place in channels]
-    named = all(own) and own != [str(place) for place in range(len(own))]
-    if like is None and not options.columns:
-        given = [*filters, *(times if options.time else ()), *([label] if options.label else ())]
-        _note_guesses([column for place, column in enumerate(columns) if place not in given], tally)
-    times = [place for place in times if place not in channels]
-    sessions = [
-        place for place in _of_kind(columns, "session") + _of_kind(columns, "cycle") if place not in channels
-    ]
-    label = None if label in channels else label
-    return Roles(columns, channels, tuple(own) if named else None, times, label, sessions)
+    own = tuple(bare(names[place]) for place in channels)
+    named = all(own) and own != tuple(map(str, range(len(own))))
+    if table.like is None and not options.columns:
+        given = filters + (times if options.time else []) + (label if options.label else [])
+        _note_guesses([column for place, column in enumerate(columns) if place not in given], table.tally)
+    times, label, sessions = (
+        [place for place in places if place not in channels]
+        for places in (times, label, table.of_kind("session", "cycle"))
+    )
+    return Roles(channels, own if named else None, times, label[0] if label else None, sessions)
 
 
 def _note_guesses(columns: list[Column], tally: Tally) -> None:
     """Name the numbers left out on anything less than a plain name, and the channels that may be clocks."""
     left_out = []
     for column in columns:
-        plainly_time = (
-            TIME_NAME.fullmatch(column.phrase) or unit_of(column.name) or column.name in ("t", "ts")
-        )
-        plain = (
-            column.name == SEGMENT_COLUMN
-            or column.kind in ("quality", "cycle")
-            or LABEL_NAME.fullmatch(column.phrase)
-        )
         if column.kind == "cycle count":
             tally.add(f"{column.title!r} counts cycles: to judge each of them whole, fit with --window cycle")
         elif column.kind == "channel" and runs_like_a_clock(column.values, expected=False):
             tally.add(
                 f"{column.title!r} only ever rises, and is taken as a channel: if it is a clock, give --time"
             )
-        elif (
-            column.kind != "channel"
-            and len(column.values)
-            and not (plainly_time if column.kind == "time" else plain)
-        ):
+        elif column.kind != "channel" and len(column.values) and not _is_plainly_named(column):
             left_out.append(f"{column.title!r} ({column.kind})")
     if left_out:
         choices = "--columns can choose them"
         if any(column.kind == "marker" for column in columns):
             choices += ", and --label takes one that marks faults"
         tally.add(f"numbers that are not taken as channels: {', '.join(left_out[:12])}; {choices}")
+
+
+def _is_plainly_named(column: Column) -> bool:
+    if column.kind == "time":
+        return bool(TIME_NAME.fullmatch(column.phrase) or unit_of(column.name) or column.name in ("t", "ts"))
+    is_label = bool(LABEL_NAME.fullmatch(column.phrase))
+    return is_label or column.kind in ("quality", "cycle") or column.name == SEGMENT_COLUMN
 
 
 def _chosen(wanted: tuple[str, ...], names: list[str]) -> list[int]:
@@ -112,10 +96,9 @@ def _chosen(wanted: tuple[str, ...], names: list[str]) -> list[int]:
     return places
 
 
-def choose_channels(
-    names: list[str], titles: list[str], usual: list[int], options: ReadOptions, like: HasChannels | None
-) -> list[int]:
-    """The places of the channels: those of --columns or else the `usual` ones, in the order of `like`."""
+def choose_channels(table: Table, names: list[str], titles: list[str], usual: list[int]) -> list[int]:
+    """The places among `names` of those of --columns, or else the `usual` ones, in the model's order."""
+    options, like = table.options, table.like
     channels = _chosen(options.columns, names) if options.columns else usual
     if like is None:
         return channels
@@ -140,9 +123,9 @@ def choose_channels(
     return channels
 
 
-def _refuse_interleaving(columns: list[Column], first: list[Cells]) -> None:
+def refuse_interleaving(table: Table) -> None:
     """Rows of several sensors in turn would read as one wildly jumping sensor."""
-    for place, (column, cells) in enumerate(zip(columns, first, strict=True)):
+    for place, (column, cells) in enumerate(zip(table.columns, table.first, strict=True)):
         if column.kind not in ("identifier", "session", "marker", "text") or column.name == SEGMENT_COLUMN:
             continue
         texts = filled(cells, 200)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from streamdet.common.arrays import Floats, Integers
-from streamdet.errors import InputError
 from streamdet.recordings.types import Mask, SampleBlock, Tally
 from streamdet.signals import timing
 from streamdet.signals.units import is_date
@@ -40,7 +39,7 @@ def in_order(
         stop = size if is_last else max(passed, size - waiting_rows)
         # The first rows that are passed on show the rate and the slow channels, and so must not be few.
         stop = stop if passed or is_pipe or stop >= min(size, _ROWS_KEPT) else 0
-        start = max(0, min(stop, size - _ROWS_KEPT))
+        start = size if is_last else max(0, min(stop, size - _ROWS_KEPT))
         kept, ready = rows.rows(np.arange(start, size)), rows.rows(slice(passed, stop))
         passed = stop - start
         if len(ready.samples):
@@ -57,7 +56,7 @@ def _read_ahead(blocks: Iterable[SampleBlock]) -> Iterator[tuple[SampleBlock, bo
             if held:
                 yield held, False
             held = block
-    except InputError:
+    except Exception:  # Damage is reported after the rows before it.
         yield from [(held, True)] if held else []
         raise
     yield from [(held, True)] if held else []

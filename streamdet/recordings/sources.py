@@ -11,19 +11,20 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from streamdet.errors import InputError
 from streamdet.recordings.delimited import open_delimited
-from streamdet.recordings.formats import EXTENSIONS, open_binary
+from streamdet.recordings.formats import EXTENSIONS, FORMATS, open_binary
 from streamdet.recordings.formats.archive import check_gzip_size, is_archive, open_zip
-from streamdet.recordings.formats.dataframe import open_frame
+from streamdet.recordings.formats.dataframe import open_dataframe
 from streamdet.recordings.jsonlines import json_start, open_json
-from streamdet.recordings.text import line_blocks, read_head
-from streamdet.recordings.types import Progress, RawTable, ReadOptions, Tally
+from streamdet.recordings.text import BLOCK_BYTES, line_blocks, read_head
+from streamdet.recordings.types import OpenRequest, RawTable, Tally
 
 STANDARD_INPUT = Path("-")
 _TEXT_EXTENSIONS = ("csv", "tsv", "txt", "dat", "log", "jsonl", "ndjson", "json")
@@ -32,6 +33,8 @@ _RECORDING = re.compile(
 )
 # Beside other recordings these are most often someone's notes, or the same data as it was first saved.
 _SECOND_CHOICE = re.compile(r".*\.(xls[xmb]?|ods|mat|tdms)", re.IGNORECASE)
+# zipfile raises RuntimeError where it needs a password.
+_UNPACKING_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError
 _HIDDEN = re.compile(r"(.*/)?(\.|~\$|__MACOSX)")  # Office's lock files begin with ~$.
 
 
@@ -42,14 +45,12 @@ class RecordingFile(msgspec.Struct, frozen=True):
     content: Any  # a Path, a zipfile.Path or a data frame
     member: str | None = None  # its name in a folder or an archive
 
-    @property
-    def is_pipe(self) -> bool:
-        return isinstance(self.content, Path) and (
-            self.content == STANDARD_INPUT or not self.content.is_file()
-        )
+
+type Source = str | os.PathLike[str] | RecordingFile | Any  # The last is a pandas or Polars data frame.
 
 
-type Source = str | os.PathLike[str] | RecordingFile | Any  # The last is a pandas or Polars frame.
+def is_a_pipe(content: object) -> bool:
+    return isinstance(content, Path) and (content == STANDARD_INPUT or not content.is_file())
 
 
 @contextlib.contextmanager
@@ -62,8 +63,9 @@ def files_of(source: Source, tally: Tally) -> Iterator[list[RecordingFile]]:
     elif (path := Path(source)) == STANDARD_INPUT:
         yield [RecordingFile("standard input", path)]
     elif path.is_dir():
-        names = [entry.name + ("" if entry.is_file() else "/") for entry in path.iterdir()]
-        yield [RecordingFile(str(path / name), path / name, name) for name in _recordings(path, names, tally)]
+        entries = {entry.name + ("" if entry.is_file() else "/"): entry for entry in path.iterdir()}
+        names = _recordings(path, list(entries), tally)
+        yield [RecordingFile(str(entries[name]), entries[name], name) for name in names]
     elif path.is_file() and is_archive(path):
         try:
             archive = open_zip(path)
@@ -80,7 +82,7 @@ def files_of(source: Source, tally: Tally) -> Iterator[list[RecordingFile]]:
 def _recordings(source: Path, names: list[str], tally: Tally) -> list[str]:
     names = [name for name in names if not _HIDDEN.match(name.removeprefix("./"))]
     names.sort(key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(24), name))
-    known = [n for n in names if not n.endswith("/") and _RECORDING.fullmatch(PurePosixPath(n).name)]
+    known = [n for n in names if _RECORDING.fullmatch(n.rpartition("/")[2])]
     chosen = [name for name in known if not _SECOND_CHOICE.fullmatch(name)] or known
     if not chosen:
         raise InputError(
@@ -92,37 +94,47 @@ def _recordings(source: Path, names: list[str], tally: Tally) -> list[str]:
 
 
 @contextlib.contextmanager
-def open_table(
-    file: RecordingFile, options: ReadOptions, tally: Tally, report: Progress
-) -> Iterator[RawTable]:
-    """Open `file` by what it holds, whatever it is called. `report` is told the share read so far."""
-    if not isinstance(file.content, Path | zipfile.Path):
-        yield open_frame(file.content)
+def open_table(request: OpenRequest) -> Iterator[RawTable]:
+    """Open the content of a `RecordingFile` by what it holds, whatever it is called."""
+    path = request.path
+    if not isinstance(path, Path | zipfile.Path):
+        yield open_dataframe(path)
         return
     with contextlib.ExitStack() as stack:
-        path = (
-            file.content if isinstance(file.content, Path) else stack.enter_context(_unpacked(file.content))
-        )
+        path = path if isinstance(path, Path) else stack.enter_context(_unpacked(path))
         raw = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(path.open("rb"))
         assert isinstance(raw, io.BufferedIOBase)
-        size = 0 if file.is_pipe else path.stat().st_size
+        size = 0 if is_a_pipe(path) else path.stat().st_size
         stream: io.BufferedIOBase = raw
         if size and path.suffix.lower() == ".gz":
             check_gzip_size(path)
             stream = stack.enter_context(gzip.GzipFile(fileobj=raw))
 
         def blocks(head: bytes) -> Iterator[str]:
-            for block in line_blocks(head, stream, options.encoding):
+            for block in line_blocks(head, stream, request.options.encoding):
                 if size:
-                    report(min(raw.tell() / size, 1))
+                    request.report(min(raw.tell() / size, 1))
                 yield block
 
         try:
             head = read_head(stream)
-            table = open_binary(path if size and stream is raw else None, head, options, tally, report)
-            yield table or _open_text(blocks(head), options, tally)
+            if not (formats := [each for each in FORMATS if head.startswith(each.signatures)]):
+                yield _open_text(blocks(head), request)
+            elif size and stream is raw:
+                with open_binary(formats, replace(request, path=path)) as table:
+                    yield table
+            else:
+                raise InputError("only text can be read from a pipe or through gzip: give the plain file")
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"cannot be unpacked ({error}): copy or export it again") from None
+
+
+def small_text(file: RecordingFile, encoding: str | None) -> str | None:
+    """All of a file's text if it is one block. None otherwise, and `open_table` then says what is wrong."""
+    with contextlib.suppress(*_UNPACKING_ERRORS, InputError), file.content.open("rb") as stream:
+        if len(data := stream.read(BLOCK_BYTES)) < BLOCK_BYTES:
+            return "".join(line_blocks(data, io.BytesIO(), encoding)).lstrip("\ufeff")
+    return None
 
 
 @contextlib.contextmanager
@@ -132,21 +144,20 @@ def _unpacked(member: zipfile.Path) -> Iterator[Path]:
         try:
             with member.open("rb") as packed:
                 shutil.copyfileobj(packed, copy)
-        # zipfile raises RuntimeError where it needs a password.
-        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
+        except _UNPACKING_ERRORS as error:
             raise InputError(f"cannot be unpacked ({error}): unpack the archive yourself") from None
         copy.flush()
         yield Path(copy.name)
 
 
-def _open_text(blocks: Iterator[str], options: ReadOptions, tally: Tally) -> RawTable:
-    first = next((block for block in blocks if block.strip()), "").lstrip("\ufeff")
+def _open_text(blocks: Iterator[str], request: OpenRequest) -> RawTable:
+    first = next((block for block in blocks if not block.isspace()), "").lstrip("\ufeff")
     if not first:
         raise InputError("it is empty: give a recording with one sample a line")
     if first.count("\0", 0, 4096) > min(len(first), 4096) / 8:
         raise InputError("this is not CSV or another known format: export it as CSV, or give --encoding")
     if (start := json_start(first)) is None:
-        return open_delimited(first, blocks, options, tally)
+        return open_delimited(first, blocks, request.options, request.tally)
     if first[:start].strip():
-        tally.add("rows above the table, skipped", len(first[:start].strip().splitlines()))
-    return open_json(first[start:], blocks, options, tally)
+        request.tally.add("rows above the table, skipped", len(first[:start].strip().splitlines()))
+    return open_json(first[start:], blocks, request.options, request.tally)

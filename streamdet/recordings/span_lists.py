@@ -40,7 +40,7 @@ def _rows(path: Path, options: ReadOptions) -> list[list[str]]:
     if path.stat().st_size > _MOST_BYTES:
         raise InputError(f"a list of spans may have {_MOST_BYTES >> 20} MiB")
     if path.suffix.lower().removeprefix(".") in ("xlsx", "xlsm", "xlsb", "xls", "ods"):
-        request = OpenRequest(path, ReadOptions(), Tally(), lambda _: None)
+        request = OpenRequest(path, ReadOptions(), Tally())
         return Dialect("\t").rows("".join(workbook.sheet_as_text(request)))
     with path.open("rb") as file:
         text = "".join(line_blocks(file.read(), file, options.encoding)).removeprefix("\ufeff")

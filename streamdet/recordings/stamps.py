@@ -1,9 +1,9 @@
 """Time stamps to seconds: numbers in any unit, and dates and times in their usual spellings."""
 
 import contextlib
-import functools
 import math
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 import numpy as np
@@ -12,11 +12,10 @@ import pyarrow.compute as pc
 
 from streamdet.common.arrays import Floats
 from streamdet.recordings.column_names import UNITS
-from streamdet.recordings.numbers import as_mask, filled
+from streamdet.recordings.numbers import as_bytes, as_mask, filled, from_bytes
 from streamdet.recordings.types import Cells, Mask
 
 _DAY = 86400.0
-_END = 1 << 30  # as a place in a cell
 # Written for both Python's and Arrow's regular expressions.
 _STAMP = (
     r"(?i)^\[?(?:(?P<date>.*?\d)(?:[T_\s,-]+| at ))??(?P<hour>\d{1,5}):(?P<minute>\d\d)"
@@ -34,8 +33,9 @@ _RESPELLINGS = {
 }
 # The part of a stamp after its hour, where the first colon is that of a time of day.
 _PAST_THE_HOUR = re.compile(
-    r"(?:[^:]*[^:\d])?\d\d?:(\d\d(?::\d\d(?:[.,]\d{1,9}|:\d{3,9})?)?)(?![\d.,:])[^:]*(?:[-+]\d\d:\d\d)?"
+    rb"(?:[^:]*[^:\d])?\d\d?:(\d\d(?::\d\d(?:[.,]\d{1,9}|:\d{3,9})?)?)(?![\d.,:])[^:]*(?:[-+]\d\d:\d\d)?"
 )
+_DIGIT_SECONDS = np.array([600, 60, 0, 10, 1, 0, *10.0 ** -np.arange(1, 10)])  # in MM:SS.fffffffff
 _ZONED = re.compile(
     r"(?i)\d\d\s*(Z|UTC|GMT)\b|(:\d\d|T\d{6})[\d.,]*\s*([ap]m\s*)?[a-z]{0,4}[-+]\d[\d:]*\]?\s*$"
 )
@@ -48,11 +48,11 @@ _DATE_FORMATS = (
 
 
 def guess_unit(values: Floats) -> float | None:
-    """The seconds in one unit of a bare numeric clock, where its size and its steps leave little doubt."""
+    """The seconds in one unit of a bare clock, where the size and steps of its sorted `values` tell."""
     steps = np.diff(values)
     if not (steps > 0).any():
         return None
-    step, size = float(np.median(steps[steps > 0])), float(np.median(values))
+    step, size = float(np.median(steps[steps > 0])), float(values[len(values) // 2])
     for per_second in (1.0, 1e3, 1e6, 1e9):
         pace = step / per_second
         if 9e8 < size / per_second < 4e9 and (pace < 1000 or pace % 60 == 0):
@@ -67,9 +67,11 @@ def guess_unit(values: Floats) -> float | None:
 
 
 def looks_like_stamps(texts: list[str]) -> bool:
-    sample = texts[:20]
+    sample = [text[:60] for text in texts[:20]]
     patterns = "|".join([_STAMP, *_RESPELLINGS, _WHOLE_DAYS])
-    return sum(bool(re.match(patterns, text[:60]) or _days(text[:60])) for text in sample) > len(sample) / 2
+    others = [text for text in sample if not re.match(patterns, text)]
+    are_dates = np.isfinite([*_midnights(others, _DATE_FORMATS).values()]).any(axis=0)
+    return bool(len(sample) - len(others) + are_dates.sum() > len(sample) / 2)
 
 
 def fits_format(texts: list[str], time_format: str) -> bool:
@@ -81,11 +83,11 @@ def are_compact_stamps(texts: list[str]) -> bool:
     return all(re.match(_COMPACT, text) for text in texts)
 
 
-def _days(date: str) -> dict[str, float]:
-    """The day since 1970 that `date` means, under each format that it fits."""
-    plain = " ".join(re.findall(r"[^\W_年月日]+", date))
-    days = {spelling: _strptime(plain, spelling) / _DAY for spelling in _DATE_FORMATS}
-    return {spelling: day for spelling, day in days.items() if math.isfinite(day)}
+def _midnights(dates: list[str], spellings: Iterable[str]) -> dict[str, Floats]:
+    """The Unix time at which each date begins, under each of the formats. NaN where it does not fit."""
+    plain = [" ".join(re.findall(r"[^\W_年月日]+", date)) for date in dates]
+    # strptime takes long to change its format, so that is the outer loop.
+    return {spelling: np.array([_strptime(date, spelling) for date in plain]) for spelling in spellings}
 
 
 def dated_readings(texts: list[str]) -> list[dict[str, float]]:
@@ -94,15 +96,18 @@ def dated_readings(texts: list[str]) -> list[dict[str, float]]:
     >>> [each.get("%d %m %Y") for each in dated_readings(["13/02/1970 0:01", "13:00"])]
     [3715260.0, None]
     """
-    parts, days = _split(_respelt(pa.array(texts, pa.string()))), functools.cache(_days)
+    parts = _split(_respelt(pa.array(texts, pa.string())))
+    readings = _with_dates(_time_of_day(parts)[0], parts["date"].fill_null("").dictionary_encode())
     return [
-        {
-            spelling: day * _DAY + seconds
-            for spelling, day in days(date or "").items()
-            if math.isfinite(seconds)
-        }
-        for date, seconds in zip(parts["date"].to_pylist(), _time_of_day(parts)[0].tolist(), strict=True)
+        {spelling: float(times[row]) for spelling, times in readings.items() if math.isfinite(times[row])}
+        for row in range(len(texts))
     ]
+
+
+def _with_dates(seconds: Floats, dates: Cells, spellings: Iterable[str] = _DATE_FORMATS) -> dict[str, Floats]:
+    """Times of day and their dictionary-encoded dates as Unix times, under each format that fits any."""
+    midnights, codes = _midnights(dates.dictionary.to_pylist(), spellings), dates.indices.to_numpy()
+    return {spelling: seconds + at[codes] for spelling, at in midnights.items() if np.isfinite(at).any()}
 
 
 def _strptime(text: str, spelling: str) -> float:
@@ -150,7 +155,7 @@ class StampParser:
                 cells[:1].cast(pa.timestamp("ns", zone))  # A failing cast is slow, so try one cell first.
                 return _as_floats(cells.cast(pa.timestamp("ns", zone))) / 1e9
         cells, days = pc.utf8_trim_whitespace(cells).fill_null(""), np.zeros(len(cells))
-        if b" day" in bytes(cells.buffers()[2] or b""):
+        if b" day" in as_bytes(cells)[1]:
             days = np.nan_to_num(_as_floats(pc.extract_regex(cells, _WHOLE_DAYS).flatten()[0]))
             cells = pc.replace_substring_regex(cells, _WHOLE_DAYS, "")
         hours, past = _on_the_hour(_respelt(cells))
@@ -161,7 +166,7 @@ class StampParser:
         dates = parts["date"].fill_null("").dictionary_encode().take(distinct.indices)
         if not any(dates.dictionary.to_pylist()):
             return self._past_midnight(seconds, period)
-        return self._with_dates(seconds, dates)
+        return self._choose(_with_dates(seconds, dates, self._origins or _DATE_FORMATS), len(cells))
 
     def _read_in_format(self, cells: Cells, spelling: str) -> Floats:
         hours, past = _on_the_hour(cells) if _FORMAT_WITH_HOUR.match(spelling) else (cells, 0.0)
@@ -173,16 +178,10 @@ class StampParser:
         # strptime puts a time without a year in 1900.
         return self._past_midnight(seconds - datetime(1900, 1, 1, tzinfo=UTC).timestamp() + past, _DAY)
 
-    def _with_dates(self, seconds: Floats, dates: Cells) -> Floats:
-        days = [_days(date) for date in dates.dictionary.to_pylist()]
-        readings = {
-            spelling: seconds
-            + _DAY * np.array([d.get(spelling, np.nan) for d in days])[dates.indices.to_numpy()]
-            for spelling in self._origins or {spelling for day in days for spelling in day}
-        }
-        readings = _likeliest(readings)
-        if not readings:
-            return np.full(len(seconds), np.nan)
+    def _choose(self, readings: dict[str, Floats], count: int) -> Floats:
+        """The times under the likeliest of the date formats. The others are ruled out from now on."""
+        if not (readings := _likeliest(readings)):
+            return np.full(count, np.nan)
         if not self._origins:
             firsts = {spelling: times[np.isfinite(times)][0] for spelling, times in readings.items()}
             self.order_unknown = len(set(firsts.values())) > 1
@@ -215,7 +214,7 @@ def _likeliest(readings: dict[str, Floats]) -> dict[str, Floats]:
 
 
 def _first_filled(cells: Cells) -> str:
-    return "".join(cells.filter(pc.not_equal(cells, ""))[:1].to_pylist())
+    return next(filter(None, map(str, cells)), "")
 
 
 def _respelt(cells: Cells) -> Cells:
@@ -235,26 +234,24 @@ def _on_the_hour(cells: Cells) -> tuple[Cells, Floats]:
     >>> hours.to_pylist(), past.tolist()
     (['1/2/24 9:00:00.0 PM', '1/2/24 10:00 PM'], [301.5, 0.0])
     """
-    example = _first_filled(cells)
-    if not (found := _PAST_THE_HOUR.fullmatch(example[:100])) or len(example) > 100:
-        return cells, np.zeros(len(cells))
-    zeros, after = re.sub(r"\d", "0", found[1]), len(example) - found.end(1)
+    example, past = _first_filled(cells).encode(), np.zeros(len(cells))
+    if len(example) > 100 or not (found := _PAST_THE_HOUR.fullmatch(example)):
+        return cells, past
+    zeros, after = re.sub(r"\d", "0", found[1].decode()), len(example) - found.end(1)
     shape = re.escape(zeros).replace("0", r"\d").replace(r"\d\d", r"[0-5]\d", 2)
     tail = rf"[^\d.,:].{{{after - 1}}}" if after else ""
-    alike = pc.match_substring_regex(cells, rf"^([^:]*[^:\d])?\d\d?:{shape}{tail}$")
-    # Counted from the end, as days and hours are not always padded.
-    start = -after - len(zeros)
-    stamps = pc.if_else(alike, cells, example[: found.start(1)] + zeros + example[found.end(1) :])
-
-    def number(first: int, stop: int) -> Floats:
-        return _as_floats(pc.utf8_slice_codeunits(stamps, start + first, start + stop or _END))
-
-    past = 60 * number(0, 2)
-    if len(zeros) > len("00"):
-        past += number(3, 5)
-    if (decimals := len(zeros) - len("00:00.")) > 0:
-        past += number(6, len(zeros)) / 10**decimals
-    return pc.if_else(alike, pc.utf8_replace_slice(stamps, start, -after or _END, zeros), cells), past
+    alike = as_mask(
+        pc.match_substring_regex(cells.cast(pa.binary()), rf"^([^:]*[^:\d])?\d\d?:{shape}{tail}$")
+    )
+    edges, characters = as_bytes(cells)
+    edited = bytearray(characters)
+    # Every run of as many characters as `zeros`, by where it starts, as one item.
+    runs = np.ndarray(len(edited) - len(zeros) + 1, f"S{len(zeros)}", edited, strides=1)
+    starts = edges[1:][alike] - after - len(zeros)  # from the end, as days and hours are not always padded
+    digits = runs[starts].view(np.uint8).reshape(-1, len(zeros)) - ord("0")
+    past[alike] = digits @ _DIGIT_SECONDS[: len(zeros)]
+    runs[starts] = zeros
+    return from_bytes(cells, edges, edited), past
 
 
 def _split(cells: Cells) -> dict[str, Cells]:

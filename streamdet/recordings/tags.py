@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamdet.recordings.clock import Clock
-from streamdet.recordings.column_names import ANY_TAG, DEVICE, TAG, VALUE, locate
-from streamdet.recordings.columns import Column
-from streamdet.recordings.types import Cells, RawBatch, ReadOptions
+from streamdet.recordings.column_names import ANY_TAG, DEVICE, TAG, VALUE
+from streamdet.recordings.columns import Table
+from streamdet.recordings.types import Cells, RawBatch
 from streamdet.signals import units
 
 JOINT = "\x1f"  # between the parts of a tag that is spread over several columns
@@ -25,33 +25,29 @@ class LongColumns(msgspec.Struct, frozen=True):
     value: int
 
 
-def long_columns(columns: list[Column], options: ReadOptions) -> LongColumns | None:
+def long_columns(table: Table) -> LongColumns | None:
     """None unless there is a single column of values, and another that could hold tags."""
+    columns, options = table.columns, table.options
 
-    def named(pattern: re.Pattern[str] | str, option: str = "", given: str | None = None) -> list[int]:
-        if given:
-            return [locate(option, given, [column.name for column in columns])]
+    def named(pattern: re.Pattern[str] | str) -> list[int]:
         return [place for place, column in enumerate(columns) if re.fullmatch(pattern, column.phrase)]
 
-    numeric = [place for place, column in enumerate(columns) if column.kind == "channel"]
+    numeric = table.of_kind("channel")
     # Home Assistant calls every value a state, and may add columns of attributes.
     states = named("state") if named("entity id") or not numeric else []
-    if len(values := named(VALUE, "--value", options.value) or states or numeric) != 1:
+    values = [table.locate("--value", options.value)] if options.value else named(VALUE) or states or numeric
+    if len(values) != 1:
         return None
     likeliest_first = dict.fromkeys(named(TAG) + named(ANY_TAG) + named(DEVICE) + named("type"))
     tags = [place for place in likeliest_first if columns[place].kind not in ("channel", "empty")]
-    tags = named("", "--tag", options.tag) if options.tag else tags
-    texts = [place for place, column in enumerate(columns) if column.kind == "text" and place not in values]
+    tags = [table.locate("--tag", options.tag)] if options.tag else tags
+    texts = [place for place in table.of_kind("text") if place not in values]
     return LongColumns(tags or texts, bool(tags), values[0]) if tags or texts else None
 
 
 def read_tags(cells: list[Cells], places: list[int]) -> Cells:
     parts = [pc.utf8_trim_whitespace(cells[place].cast(pa.string()).fill_null("")) for place in places]
-    return pc.binary_join_element_wise(*parts, JOINT).dictionary_encode()
-
-
-def first_tag(cells: list[Cells], long: LongColumns) -> str:
-    return str(read_tags(cells, long.tags[:1])[0].as_py())
+    return (pc.binary_join_element_wise(*parts, JOINT) if len(parts) > 1 else parts[0]).dictionary_encode()
 
 
 def mixes_tags(
@@ -73,7 +69,7 @@ def mixes_tags(
         if not len(changes) or len(tags.dictionary) > len(codes) * 0.75:
             yield batch, False
             continue
-        times = clock.read_afresh(cells)
+        times = clock.read(cells, afresh=True)
         steps = np.diff(times)
         forwards = 1 if (steps > 0).sum() >= (steps < 0).sum() else -1
         starts_again = (forwards * steps[changes] < 0).mean() > 0.5

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, tzinfo
-from pathlib import Path
 from typing import Any, Literal, Protocol
 
 import msgspec
 import numpy as np
-from msgspec.structs import astuple, replace
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from streamdet.common.arrays import Floats, Integers
@@ -161,10 +160,11 @@ class RawTable(msgspec.Struct, frozen=True):
     units: tuple[str, ...] = ()
     rate: float | None = None
     channels: tuple[int, ...] | None = None  # set by formats that say which columns are the signal
-    time_unit: str | None = None
+    time_unit: float | None = None  # in seconds, where the time column shows none
     start: float | None = None  # the Unix time of the first row, in formats that keep it outside the table
     stated_rate: float | None = None  # by a setting above the table, which a time column overrules
     tag_and_value: tuple[str, str] | None = None  # the columns of a long table, where its records tell them
+    template: Any = None  # of delimited text: a `Template`, which reads other files that are laid out alike
 
 
 class SampleBlock(msgspec.Struct, frozen=True):
@@ -174,25 +174,15 @@ class SampleBlock(msgspec.Struct, frozen=True):
     breaks: Mask  # the rows that follow a gap
     times: Floats | None
     labels: Labels | None
-    empty: Mask | None = None  # the cells with nothing in them, as opposed to NaN or a word; None if none
+    empty: Mask | None = None  # a wide table's cells with nothing in them, as opposed to NaN or a word
     cycles: Labels | None = None  # the number of each row's cycle
 
-    def rows(self, which: slice | Mask | Integers, breaks: Mask | None = None) -> "SampleBlock":
-        return SampleBlock(
-            self.samples[which],
-            self.breaks[which] if breaks is None else breaks,
-            None if self.times is None else self.times[which],
-            None if self.labels is None else self.labels[which],
-            None if self.empty is None else self.empty[which],
-            None if self.cycles is None else self.cycles[which],
-        )
+    def rows(self, which: slice | Mask | Integers) -> "SampleBlock":
+        parts: list[Any] = [None if field is None else field[which] for field in astuple(self)]
+        return SampleBlock(*parts)
 
     def followed_by(self, later: "SampleBlock") -> "SampleBlock":
-        """Both as one. They must be of the same table."""
-        both = [self, later]
-        if (self.empty is None) != (later.empty is None):
-            both = [replace(b, empty=np.zeros(b.samples.shape, bool)) if b.empty is None else b for b in both]
-        pairs = zip(*map(astuple, both), strict=True)
+        pairs = zip(astuple(self), astuple(later), strict=True)
         joined: list[Any] = [None if pair[0] is None else np.concatenate(pair) for pair in pairs]
         return SampleBlock(*joined)
 
@@ -220,10 +210,10 @@ class Tally:
 class OpenRequest(msgspec.Struct, frozen=True):
     """What the opener of a file format is given."""
 
-    path: Path
+    path: Any  # a Path, by the time that the opener has it
     options: ReadOptions
     tally: Tally
-    report: Progress
+    report: Progress = lambda share: None
 
     def choose_sheet(self, kind: str, names: Sequence[str], likely: Sequence[str]) -> str:
         """The one of `names` that --sheet gives, or else the only one `likely` to hold the samples."""

@@ -156,6 +156,8 @@ def test_a_repeated_header_is_a_gap_and_another_header_an_error(read_text):
 def test_names_under_group_titles(read_text):
     recording = read_text(spelt("{x},{y},{z},{x}", "Accel,,Gyro,\nx,y,x,y\n"))
     assert recording.layout.channels == ("Accel x", "Accel y", "Gyro x", "Gyro y")
+    for title in ("sep=,\n", "Pump 3,,\n"):
+        assert read_text(spelt("{x},{y},{z}", title + "x,x,z\n")).layout.channels == ("x 1", "x 2", "z")
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,51 @@ def test_a_folder_is_read_in_natural_order_with_channels_matched(tmp_path):
     assert shares == [0.5, 1]
 
 
+TIMES = np.arange(100) / 50
+UNLIKE = {
+    "the same": {},
+    "another order": {"row": "{t:.2f},{z},{y},{x}", "head": "time,z,y,x\n"},
+    "a title": {"head": "Pump 3\ntime,x,y,z\n"},
+    "units": {"head": "time,x,y,z\ns,g,g,g\n"},
+    "no header": {"head": ""},
+    "semicolons": {"row": "{t:.2f};{x};{y};{z}", "head": "time;x;y;z\n"},
+    "decimal commas": {"row": '{t:.2f},"{a}",{y},{z}', "a": lambda t: f"{t + 1:.3f}5".replace(".", ",")},
+    "words": {"row": "{t:.2f},{a},{y},{z}", "a": lambda t: "ERR" if t == 1 else t},
+    "a slow channel": {"row": "{t:.2f},{a},{y},{z}", "a": lambda t: "" if t % 0.5 else t},
+    "spacers": {"row": "{t:.2f},{x},{y},{z}{a}", "a": lambda t: "\n,,," * (t == 1)},
+    "a pause": {"times": TIMES + 60 * (TIMES >= 1)},
+    "newest first": {"times": TIMES[::-1]},
+    "repeated rows": {"row": "{t:.2f},{x},{y},{z}\n{t:.2f},{x},{y},{z}"},
+    "another unit": {"times": 1.7e12 + 1000 * TIMES},
+    "dates": {"row": "2024-02-13 10:00:{t:05.2f},{x},{y},{z}"},
+}
+
+
+@pytest.mark.parametrize("name", UNLIKE)
+def test_each_file_of_a_folder_reads_as_it_does_alone(tmp_path, name):
+    for number, spelling in enumerate([{}, UNLIKE[name], UNLIKE[name], {}, {}]):
+        (tmp_path / f"{number}.csv").write_text(spelt(samples=SAMPLES[40 * number :][:100], **spelling))
+    folder = read(tmp_path)
+    alone = [read(path, like=folder.layout) for path in sorted(tmp_path.iterdir())]
+    for found, expected in zip(
+        folder.pieces, [piece for each in alone for piece in each.pieces], strict=True
+    ):
+        assert_array_equal(found.samples, expected.samples)
+        assert_array_equal(found.times, expected.times)
+    assert {note.partition(":")[0] for note in folder.notes} == {n.partition(":")[0] for n in alone[1].notes}
+
+
+@pytest.mark.parametrize("head", ["Capture {}\ntime,x,y,z\n", "Sample rate,{}00\nx,y,z\n"])
+def test_a_later_file_at_another_rate_is_refused(tmp_path, head):
+    row = "{t},{x},{y},{z}" if "time" in head else "{x},{y},{z}"
+    for number in (1, 2):
+        (tmp_path / f"{number}.csv").write_text(
+            spelt(row, head.format(number), times=np.arange(300) / number / 100)
+        )
+    with pytest.raises(InputError, match=r"2\.csv: it is sampled at 200 Hz"):
+        read(tmp_path)
+
+
 def test_an_empty_folder_is_refused(tmp_path):
     with pytest.raises(InputError, match="no CSV"):
         read(tmp_path)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from streamdet.errors import InputError
 from streamdet.recordings.formats import arrays, matlab, parquet, tdms, wav, workbook
 from streamdet.recordings.formats.archive import is_workbook
-from streamdet.recordings.types import OpenRequest, Progress, RawBatch, RawTable, ReadOptions, Tally
+from streamdet.recordings.types import OpenRequest, RawTable
 
 
 class FileFormat(msgspec.Struct, frozen=True):
@@ -45,32 +45,14 @@ _DAMAGE = (
 )
 
 
-def open_binary(
-    path: Path | None, head: bytes, options: ReadOptions, tally: Tally, report: Progress
-) -> RawTable | None:
-    """The table in `path`, or None when `head` is not the start of one of these formats."""
-    for each in FORMATS:
-        if not head.startswith(each.signatures):
-            continue
-        if path is None:
-            raise InputError("only text can be read from a pipe or through gzip: give the plain file")
-        if each.confirm(path):
-            with _explained(each.name):
-                table = each.opener(OpenRequest(path, options, tally, report))
-            return msgspec.structs.replace(table, batches=_guarded(table.batches, each.name))
-    return None
-
-
 @contextlib.contextmanager
-def _explained(name: str) -> Iterator[None]:
+def open_binary(formats: list[FileFormat], request: OpenRequest) -> Iterator[RawTable]:
+    """The table of a file that has the signature of these `formats`. Damage may show in any batch."""
+    chosen = next(each for each in formats if each.confirm(request.path))
     try:
-        yield
+        yield chosen.opener(request)
     except InputError:
         raise
     except _DAMAGE as error:
-        raise InputError(f"cannot be read as {name} ({error}): export it again, as plain numbers") from None
-
-
-def _guarded(batches: Iterator[RawBatch], name: str) -> Iterator[RawBatch]:
-    with _explained(name):
-        yield from batches
+        advice = "export it again, as plain numbers"
+        raise InputError(f"cannot be read as {chosen.name} ({error}): {advice}") from None

@@ -87,7 +87,7 @@ def signal_table(
     batches = slices([[*capture.T, *beside.values()] for capture in captures], report)
     # A bare matrix may hold a time column like any headerless table; a described one holds only the signal.
     described = rate is not None or names is not None or bool(beside)
-    unit = "s" if "t" in beside and beside["t"].dtype.kind == "f" else None
+    unit = 1.0 if "t" in beside and beside["t"].dtype.kind == "f" else None
     return RawTable((*own, *beside), batches, (), rate, tuple(range(width)) if described else None, unit)
 
 

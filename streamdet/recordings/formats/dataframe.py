@@ -1,4 +1,4 @@
-"""pandas and Polars frames, and Arrow tables."""
+"""pandas and Polars data frames, and Arrow tables."""
 
 from typing import Any
 
@@ -9,9 +9,9 @@ from streamdet.recordings.column_names import is_time_name
 from streamdet.recordings.types import BATCH_VALUES, Cells, RawBatch, RawTable
 
 
-def open_frame(frame: Any) -> RawTable:
+def open_dataframe(dataframe: Any) -> RawTable:
     try:
-        table = _from_pandas(frame) if hasattr(frame, "index") else pa.table(frame)
+        table = _from_pandas(dataframe) if hasattr(dataframe, "index") else pa.table(dataframe)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(f"cannot be read ({error}): give each column a name and a type of its own") from None
     names, columns = flat_columns(table)
@@ -20,15 +20,15 @@ def open_frame(frame: Any) -> RawTable:
     return RawTable(names, (RawBatch([cells[at : at + rows] for cells in columns]) for at in starts))
 
 
-def _from_pandas(frame: Any) -> Any:
+def _from_pandas(dataframe: Any) -> Any:
     """An index that holds times becomes the first column. Any other index only numbers the rows."""
-    if frame.ndim == 1:
-        frame = frame.to_frame(name=0)
-    numbered = list(frame.columns) == list(range(frame.shape[1]))
-    names = ["" if numbered else str(name) for name in frame.columns]
-    columns = [pa.array(frame.iloc[:, place], from_pandas=True) for place in range(len(names))]
-    for level in range(frame.index.nlevels):
-        index = frame.index.get_level_values(level)
+    if dataframe.ndim == 1:
+        dataframe = dataframe.to_frame(name=0)
+    numbered = list(dataframe.columns) == list(range(dataframe.shape[1]))
+    names = ["" if numbered else str(name) for name in dataframe.columns]
+    columns = [pa.array(dataframe.iloc[:, place], from_pandas=True) for place in range(len(names))]
+    for level in range(dataframe.index.nlevels):
+        index = dataframe.index.get_level_values(level)
         index = index.to_timestamp() if hasattr(index, "to_timestamp") else index
         if index.dtype.kind in "mM" or (index.name is not None and is_time_name(str(index.name))):
             names.insert(0, "" if numbered else str(index.name or "time"))

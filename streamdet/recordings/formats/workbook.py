@@ -12,7 +12,7 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from streamdet.errors import InputError
 from streamdet.recordings.delimited import open_delimited
@@ -73,18 +73,14 @@ def sheet_as_text(request: OpenRequest) -> Iterator[str]:
                 if each.typ == calamine.SheetTypeEnum.WorkSheet
                 and each.visible == calamine.SheetVisibleEnum.Visible
             ]
-            if request.options.sheet is not None:
+            if given := request.options.sheet is not None:
                 names = [request.choose_sheet("sheets", book.sheet_names, [])]
             sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
     except calamine.CalamineError as error:
         raise ValueError(error) from None
     filled = [name for name, sheet in sheets.items() if sheet.height]
     long_enough = [name for name in filled if sheets[name].height >= _FEWEST_ROWS]
-    name = (
-        names[0]
-        if request.options.sheet is not None
-        else request.choose_sheet("sheets", filled, long_enough or filled)
-    )
+    name = request.choose_sheet("sheets", list(sheets) if given else filled, long_enough or filled)
     if name not in filled:
         raise InputError(f"sheet {name!r} is empty: give another --sheet")
     return _as_text(sheets[name], request)
@@ -92,7 +88,7 @@ def sheet_as_text(request: OpenRequest) -> Iterator[str]:
 
 def open_workbook(request: OpenRequest) -> RawTable:
     blocks = sheet_as_text(request)
-    options = msgspec.structs.replace(request.options, separator="\t")
+    options = replace(request.options, separator="\t")
     return open_delimited(next(blocks), blocks, options, request.tally)
 
 
@@ -109,7 +105,8 @@ def _as_text(sheet: Any, request: OpenRequest) -> Iterator[str]:
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         # A sheet has no integers. The exponent shows that the point in 1.234 does not mark thousands.
-        return str(int(value)) if value.is_integer() and abs(value) < 1e16 else f"{value:.17e}"
+        text = repr(value)
+        return text[:-2] if text.endswith(".0") else text if "e" in text else f"{text}e0"
     # A time past 24 hours comes as a date, unless its format has brackets.
     if isinstance(value, date) and value.year <= 1900:
         return str(datetime.fromisoformat(value.isoformat()) - datetime(1899, 12, 31))
