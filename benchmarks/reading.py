@@ -156,35 +156,37 @@ def _file_rows(folder, names, rows):
         yield title, *_formatted(_cpu_seconds([_read], usual) + _cpu_seconds([_read, *others], large))
 
 
-def _frame_rows(rows):
+def _dataframe_rows(rows):
     model = streamdet.fit(files.dated(files.machine(30_000, seed=1)), window=100)
     for title, convert in (
-        ("pandas", lambda frame: frame.to_pandas().set_index("time")),
-        ("Polars", lambda frame: frame),
+        ("pandas", lambda dataframe: dataframe.to_pandas().set_index("time")),
+        ("Polars", lambda dataframe: dataframe),
     ):
         usual, large = (files.machine(count) for count in (rows // 10, rows))
         times = [
-            _cpu_seconds([lambda frame: streamdet.detect(model, frame)], convert(files.dated(each)))[0]
+            _cpu_seconds([lambda dataframe: streamdet.detect(model, dataframe)], convert(files.dated(each)))[
+                0
+            ]
             for each in (usual, large)
         ]
         pushing = _cpu_seconds(
             [lambda samples: model.detector().push(samples)], large[files.CHANNELS].to_numpy()
         )
         yield (
-            f"`streamdet.detect` on a {title} frame, against `push`",
+            f"`streamdet.detect` on a {title} data frame, against `push`",
             *_formatted([*times, *pushing, None, None]),
         )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=[*FORMS, "frames"], default=[*FORMS, "frames"])
+    parser.add_argument("--only", nargs="+", choices=[*FORMS, "dataframes"], default=[*FORMS, "dataframes"])
     parser.add_argument("--rows", type=int, default=10**6)
     options = parser.parse_args()
 
     def rows(folder):
         yield from _file_rows(folder, [name for name in options.only if name in FORMS], options.rows)
-        yield from _frame_rows(options.rows) if "frames" in options.only else ()
+        yield from _dataframe_rows(options.rows) if "dataframes" in options.only else ()
 
     sizes = (f"{count:,} rows" for count in (options.rows // 10, options.rows))
     with tempfile.TemporaryDirectory() as folder:

@@ -1,6 +1,5 @@
 """Sorting recordings into normal modes and faults, by the file that they came in or by their labels."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import msgspec
@@ -41,35 +40,22 @@ def sort_classes(
         stretches = list(runs(recording.pieces))
         labels = {label for label, _ in stretches}
         seen |= labels
-        labelled = recording.layout.label is not None
-        if labelled and wanted[side]:
-            own = set()
-        else:
-            own = _labels_for(side, labels - {*wanted["normal"], *wanted["fault"]})
+        chosen = {label: kind for kind in wanted for label in wanted[kind] if recording.layout.label}
+        own = set() if side in chosen.values() else _labels_for(side, labels - chosen.keys())
+        note = _note_left_out(stretches, own | chosen.keys())
         if own == labels:
-            groups[side].setdefault(name, []).extend(recording.arrays)
+            stretches = [(min(labels, default=""), samples) for samples in recording.arrays]
             if side == "normal" and len(labels) > 1:
-                notes.append(
-                    f"{recording.layout.source}: rows labelled {listed(sorted(labels))} were all taken as "
-                    "normal; choose with --normal-label and --fault-label"
-                )
-            continue
-        left_out: Counter[str] = Counter()
+                note = f"rows labelled {listed(sorted(labels))} were all taken as normal"
         for label, samples in stretches:
-            if chosen := next((kind for kind in wanted if labelled and label in wanted[kind]), None):
-                label_name = label if chosen == "fault" or len(wanted[chosen]) > 1 else None
-                given_name = name if chosen == side else None
-                groups[chosen].setdefault(given_name or label_name or None, []).append(samples)
+            if kind := chosen.get(label):
+                label_name = label if kind == "fault" or len(wanted[kind]) > 1 else None
+                given_name = name if kind == side else None
+                groups[kind].setdefault(given_name or label_name or None, []).append(samples)
             elif label in own:
                 groups[side].setdefault(name, []).append(samples)
-            else:
-                left_out[label] += len(samples)
-        if left_out:
-            notes.append(
-                f"{recording.layout.source}: {left_out.total():,} rows labelled "
-                f"{listed(sorted(left_out)) or 'nothing'} were left out; "
-                "choose with --normal-label and --fault-label"
-            )
+        if note:
+            notes.append(f"{recording.layout.source}: {note}; choose with --normal-label and --fault-label")
     require_labels([*wanted["normal"], *wanted["fault"]], seen)
     if not groups["normal"]:
         raise InputError("no rows are left for the normal class: give --normal-label")
@@ -83,9 +69,13 @@ def rows_of_class(recording: Recording, normal: bool) -> tuple[list[Floats], lis
     own = _labels_for("normal" if normal else "fault", labels)
     if own == labels:
         return recording.arrays, []
-    left_out = sum(len(samples) for label, samples in stretches if label not in own)
-    note = f"{left_out:,} rows labelled {listed(sorted(labels - own)) or 'nothing'} were left out"
-    return [samples for label, samples in stretches if label in own], [note]
+    return [samples for label, samples in stretches if label in own], [_note_left_out(stretches, own)]
+
+
+def _note_left_out(stretches: list[tuple[str, Floats]], taken: set[str]) -> str:
+    count = sum(len(samples) for label, samples in stretches if label not in taken)
+    labels = listed(sorted({label for label, _ in stretches} - taken))
+    return f"{count:,} rows labelled {labels or 'nothing'} were left out" if count else ""
 
 
 def given_labels(normal: Sequence[str], fault: Sequence[str]) -> tuple[list[str], list[str]]:

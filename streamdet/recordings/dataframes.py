@@ -1,16 +1,19 @@
-"""pandas and Polars frames in `fit` and `detect`. They are read as files are: by their times and labels."""
+"""pandas and Polars data frames in `fit` and `detect`. They are read as files are."""
 
 import warnings
 from collections.abc import Mapping, Sequence
 from datetime import UTC
 from typing import TYPE_CHECKING, Any
-from zoneinfo import ZoneInfo
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
+from streamdet import recordings  # Its reader needs pyarrow, and is loaded on first use.
 from streamdet.common.arrays import Floats
 from streamdet.errors import InputError
+from streamdet.recordings.exclusion import Exclusion
+from streamdet.recordings.ranges import with_timed_samples
+from streamdet.recordings.types import Chunk, Layout, ReadOptions
 from streamdet.signals import units
 from streamdet.signals.names import are_positions
 from streamdet.signals.samples import as_numbers, column_names, separate_recordings
@@ -18,8 +21,6 @@ from streamdet.signals.zones import offsets, zone_named
 
 if TYPE_CHECKING:
     from streamdet.model import Model
-    from streamdet.recordings import Layout
-    from streamdet.recordings.exclusion import Exclusion
 
 
 def _says_more_than_an_array(value: Any) -> bool:
@@ -38,49 +39,44 @@ def unpack_frames(
     fault: Any,
     rate: float | None,
     channels: Sequence[str] | None,
-    exclusion: "Exclusion | None" = None,
+    exclusion: Exclusion | None = None,
     calendar: str | None = None,
     of_cycles: bool = False,
 ) -> tuple[Any, Any, float | None, Sequence[str] | None]:
-    """These arguments of `fit`, with each frame as its unbroken stretches, and its rate and names.
+    """These arguments of `fit`, with each data frame as its unbroken stretches, and its rate and names.
 
-    The normal recordings lose the spans of `exclusion`, whether they are frames or arrays. With a `calendar`,
-    each stretch has its Unix times as a last column. A frame `of_cycles` is cut by their numbers.
+    The normal recordings lose the spans of `exclusion`, whether they are data frames or arrays. With a
+    `calendar`, each stretch has its Unix times as a last column. With `of_cycles`, each cycle is a stretch.
     """
     layouts: list[Layout] = []
     notes: list[str] = []
 
-    def stretches(frame: Any, is_normal: bool) -> list[Floats]:
-        from streamdet.recordings import ReadOptions, read
+    def of_dataframe(dataframe: Any, is_normal: bool) -> list[Floats]:
         from streamdet.recordings.classes import rows_of_class
-        from streamdet.recordings.ranges import with_timed_samples
 
         wanted = tuple(map(str, channels or ()))
-        if not column_names(frame) or are_positions(wanted):
+        if not column_names(dataframe) or are_positions(wanted):
             wanted = ()
         reading = ReadOptions(columns=wanted, rate=rate, zone=calendar, cycle="auto" if of_cycles else None)
-        recording = read(frame, reading, layouts[0] if layouts else None)
+        recording = recordings.read(dataframe, reading, layouts[0] if layouts else None)
         layouts.append(layout := recording.layout)
         if exclusion and is_normal:
-            zone = _time_zone(frame, layout.time or "") or calendar or UTC
-            pieces = exclusion.cut(
-                recording.pieces, layout.rate, ZoneInfo(zone) if isinstance(zone, str) else zone
-            )
-            recording = msgspec.structs.replace(recording, pieces=pieces)
+            zone = _time_zone(dataframe, layout.time or "") or calendar or UTC
+            zone = zone_named(zone) if isinstance(zone, str) else zone
+            recording = replace(recording, pieces=exclusion.cut(recording.pieces, layout.rate, zone))
         arrays, left_out = rows_of_class(with_timed_samples(recording) if calendar else recording, is_normal)
         notes.extend([*recording.notes, *left_out])
         return arrays
 
-    def of_array(array: Any, is_normal: bool) -> list[Any]:
+    def of_part(part: Any, is_normal: bool) -> list[Any]:
+        if _says_more_than_an_array(part):
+            return of_dataframe(part, is_normal)
         if not (exclusion and is_normal):
-            return [array]
-        from streamdet.recordings import Chunk
-
-        samples = np.atleast_1d(as_numbers(array, None))
+            return [part]
+        samples = np.atleast_1d(as_numbers(part, None))
         chunk = Chunk(samples, times=samples[:, -1] if calendar and samples.ndim == 2 else None)
-        return [
-            piece.samples for piece in exclusion.cut([chunk], rate, zone_named(calendar) if calendar else UTC)
-        ]
+        kept = exclusion.cut([chunk], rate, zone_named(calendar) if calendar else UTC)
+        return [piece.samples for piece in kept]
 
     def unpacked(given: Any, is_normal: bool) -> Any:
         if isinstance(given, Mapping):
@@ -91,11 +87,7 @@ def unpack_frames(
             if not (exclusion and is_normal):
                 return given
             parts = separate_recordings(given)
-        return [
-            array
-            for part in parts
-            for array in (stretches if _says_more_than_an_array(part) else of_array)(part, is_normal)
-        ]
+        return [array for part in parts for array in of_part(part, is_normal)]
 
     normal, fault = unpacked(normal, True), unpacked(fault, False)
     if exclusion:
@@ -109,14 +101,13 @@ def unpack_frames(
 
 
 def detect(model: "Model", frame: Any, **reading: Any) -> Any:
-    """The decisions on a pandas or Polars frame, as a frame of the same kind with a row for each window.
+    """The decisions on a pandas or Polars data frame, as one of the same kind with a row for each window.
 
-    No window spans a gap in the frame's times. `time` is that of a window's last sample, and for pandas it is
+    No window spans a gap in its times. `time` is that of a window's last sample, and for pandas it is
     the index. The keywords are those of `streamdet.recordings.ReadOptions`.
     """
     import pyarrow as pa
 
-    from streamdet.recordings import Reader, ReadOptions
     from streamdet.recordings.replay import replay_with_times
 
     library = type(frame).__module__.partition(".")[0]
@@ -125,7 +116,7 @@ def detect(model: "Model", frame: Any, **reading: Any) -> Any:
             f"expected a pandas or Polars DataFrame, not {type(frame).__name__}: use `Detector.push`"
         )
     detector, decisions, times = model.detector(), [], []
-    with Reader(frame, ReadOptions(**reading), model) as reader:
+    with recordings.Reader(frame, ReadOptions(**reading), model) as reader:
         for chunk in reader:
             made, made_at = replay_with_times(detector, chunk)
             decisions += made
@@ -138,9 +129,8 @@ def detect(model: "Model", frame: Any, **reading: Any) -> Any:
     columns["alarms"] = pa.array(alarms, "string")
     columns["health"] = pa.array([None if d.decision == "invalid" else d.health for d in decisions], "double")
     if reader.layout.time is not None:
-        columns = {
-            "time": _time_column(times, _time_zone(frame, reader.layout.time), reader.layout.zone)
-        } | columns
+        zone = _time_zone(frame, reader.layout.time)
+        columns = {"time": _time_column(times, zone, reader.layout.zone)} | columns
     if library == "polars":
         import polars
 
@@ -149,16 +139,16 @@ def detect(model: "Model", frame: Any, **reading: Any) -> Any:
     return result.set_index("time") if "time" in columns else result
 
 
-def _time_zone(frame: Any, column: str) -> Any:
-    if column in getattr(frame, "columns", ()):
-        dtype = frame[column].dtype
+def _time_zone(dataframe: Any, column: str) -> Any:
+    if column in getattr(dataframe, "columns", ()):
+        dtype = dataframe[column].dtype
     else:
-        dtype = getattr(getattr(frame, "index", None), "dtype", None)
+        dtype = getattr(getattr(dataframe, "index", None), "dtype", None)
     return getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
 
 
 def _time_column(times: list[float | None], zone: Any, read_in: str | None) -> Any:
-    """In the frame's `zone`. Where it has none, as its own dates stand, which were `read_in` a zone."""
+    """In the data frame's `zone`. Where it has none, as its own dates stand, which were `read_in` a zone."""
     import pyarrow as pa
 
     if not any(time is not None and units.is_date(time) for time in times[:100]):

@@ -92,12 +92,12 @@ def find_dialect(head: str, options: ReadOptions) -> Dialect:
         return sum(map(bool, map(re.compile(pattern).search, lines))) > len(lines) / 2
 
     terminated = options.separator != ";" and usual(r"^[^;]+;\s*$")
-    framing = Dialect("\t", '"', terminated, usual(_MONITOR_STAMP), usual(r"^\(.*\) *$"))
+    plain = Dialect("\t", '"', terminated, usual(_MONITOR_STAMP), usual(r"^\(.*\) *$"))
     if options.separator is not None:
         separator = _SEPARATOR_NAMES.get(options.separator, options.separator)
         if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
             raise InputError(f"--separator must be one character, 'tab' or 'space', not {separator!r}")
-        return replace(framing, separator=separator)
+        return replace(plain, separator=separator)
     lines = [_MONITOR_STAMP.sub("", line).strip(" ") for line in lines]
     if terminated:
         lines = [line.removesuffix(";") for line in lines]
@@ -111,19 +111,19 @@ def find_dialect(head: str, options: ReadOptions) -> Dialect:
         several_cells = usual(r"\d +[-+.\w]") and not usual(rf"^{NUMBER.pattern}$")
         candidates = [" "] if several_cells else []
     if not candidates:
-        return framing
+        return plain
     separator, quote = _separator_and_quote("\n".join(lines) + "\n", candidates)
     if separator == "," and usual(r"^-?\d+,\d+$"):
         # No whole number is written -0 or 05, so these are decimal commas in a single column.
         if any(re.search(r"^-0,|,0\d", line) for line in lines):
-            return framing
+            return plain
         header_has_one_name = re.match(r"\s*[^,\d\n#][^,\n]*\n", head)
         if header_has_one_name and not re.search(r",.*[^\d\s-]", head):
             raise InputError(
                 f"{lines[0]!r} may be one number with a decimal comma, or two numbers: "
                 "give --separator ';' for one, or --separator , for two"
             )
-    return replace(framing, separator=separator, quote=quote)
+    return replace(plain, separator=separator, quote=quote)
 
 
 def _separator_and_quote(text: str, candidates: list[str]) -> tuple[str, str]:

@@ -3,10 +3,12 @@
 import array
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from streamdet.common.arrays import Floats, Integers
 from streamdet.errors import InputError
@@ -34,18 +36,16 @@ class _Series:
     """One tag's readings. These arrays grow in place, where joining NumPy's would need twice the memory."""
 
     def __init__(self) -> None:
-        self._times, self._values, self._labels = array.array("d"), array.array("d"), array.array("i")
+        self._columns: list[array.array[Any]] = [array.array(code) for code in "ddi"]
 
-    def extend(self, times: Floats, values: Floats, labels: Integers | None) -> None:
-        self._times.frombytes(times.tobytes())
-        self._values.frombytes(values.tobytes())
-        if labels is not None:
-            self._labels.frombytes(labels.astype(np.intc).tobytes())
+    def extend(self, columns: Iterable[NDArray[Any]]) -> None:
+        """With times, values, and the codes of labels if the table has any."""
+        for stored, more in zip(self._columns, columns, strict=False):
+            stored.frombytes(more.astype(stored.typecode, copy=False).tobytes())
 
     def finish(self) -> None:
         """No more readings will come. A tag that runs newest first is turned round."""
-        self.times, self.values = np.frombuffer(self._times), np.frombuffer(self._values)
-        self.labels = np.frombuffer(self._labels, np.intc)
+        self.times, self.values, self.labels = (np.asarray(each) for each in self._columns)
         steps = self.first_steps()
         if (steps < 0).sum() > (steps > 0).sum():
             self._reorder(slice(None, None, -1))
@@ -117,11 +117,11 @@ class LongTable:
         found: dict[str, _Series] = defaultdict(_Series)
         reader, label_codes = ChannelReader(self._table, [self._long.value]), self._label_codes
         for batch in self._table.raw.batches:
-            times, labels = self._clock.read(batch.columns), None
-            values = reader.read(batch, is_long=True)[0][:, 0]
+            times = self._clock.read(batch.columns)
+            columns = [times, reader.read(batch, is_long=True)[0][:, 0]]
             if self._label is not None:
-                texts = read_labels(batch.columns[self._label])
-                labels = np.array([label_codes.setdefault(text, len(label_codes)) for text in texts])
+                labels = read_labels(batch.columns[self._label])
+                columns.append(np.array([label_codes.setdefault(text, len(label_codes)) for text in labels]))
             tags = read_tags(batch.columns, self._long.tags)
             # NumPy sorts small integers by counting, which is much quicker.
             codes = tags.indices.to_numpy().astype(np.min_scalar_type(len(tags.dictionary)))
@@ -134,7 +134,7 @@ class LongTable:
                 if tag.partition(JOINT)[0] in ("", "nan"):
                     self._tally.add("readings without a tag, skipped", len(own))
                 else:
-                    found[tag].extend(times[own], values[own], None if labels is None else labels[own])
+                    found[tag].extend(column[own] for column in columns)
             if len(found) > _MOST_TAGS:
                 raise InputError(f"there are over {_MOST_TAGS:,} tags: choose rows with --where")
         for series in found.values():

@@ -85,11 +85,10 @@ def timed(chunk: Chunk) -> Floats:
 
 def with_timed_samples(recording: Recording) -> Recording:
     try:
-        return replace(
-            recording, pieces=tuple(replace(each, samples=timed(each)) for each in recording.pieces)
-        )
+        pieces = tuple(replace(each, samples=timed(each)) for each in recording.pieces)
     except InputError as error:
         raise InputError(f"{recording.layout.source}: {error}") from None
+    return replace(recording, pieces=pieces)
 
 
 class SampleRange:

@@ -18,7 +18,7 @@ from streamdet.recordings.column_names import locate
 from streamdet.recordings.columns import Table, has_names, inspect_columns
 from streamdet.recordings.labels import canonical, read_labels
 from streamdet.recordings.long import LongTable
-from streamdet.recordings.lookalikes import Lookalikes
+from streamdet.recordings.lookalikes import Lookalikes, can_lead
 from streamdet.recordings.quality import may_be_quality
 from streamdet.recordings.ranges import SampleRange, numbered_range, require_dates
 from streamdet.recordings.roles import assign_roles, time_candidates
@@ -182,10 +182,9 @@ class Reader:
                 table = replace(table, raw=replace(raw, batches=_with_one_tag(raw.batches, long, clock)))
         roles = assign_roles(table)
         layout, blocks = read_wide(table, roles, file.title, is_pipe)
-        # The next file may be long after all, or have labels in a column that is empty here.
-        is_settled = not (long or options.where or any(columns[at].name for at in table.of_kind("empty")))
-        if file.member and raw.template and is_settled:
-            self._lookalikes = Lookalikes(table, roles, layout)
+        # Where this file could have been long, the next may be.
+        leads = file.member and not long and can_lead(table, roles)
+        self._lookalikes = Lookalikes(table, roles, layout) if leads else None
         return layout, blocks
 
     def _is_long(self, file: RecordingFile, table: Table, long: LongColumns, clock: Clock) -> bool:

@@ -34,9 +34,8 @@ def repeated_spans(series: Iterable[tuple[Floats, Floats]]) -> list[Span]:
 
 
 def _spans_of(times: Floats, values: Floats) -> list[Span]:
-    steps = np.diff(times)
-    back = np.flatnonzero(steps <= 0)
-    if not len(back) or not (steps > 0).any():
+    back = np.flatnonzero(times[1:] <= times[:-1])
+    if not len(back) or not ((steps := np.diff(times)) > 0).any():
         return []
     usual = float(np.median(steps[steps > 0]))
     is_tie = steps[back] == 0

@@ -49,7 +49,7 @@ def in_order(
 
 
 def _read_ahead(blocks: Iterable[SampleBlock]) -> Iterator[tuple[SampleBlock, bool]]:
-    """Each block, and whether it is the last good one. That stays whole, and is often a file's only one."""
+    """Each block, and whether it is the last that can be read."""
     held = None
     try:
         for block in blocks:

@@ -1,6 +1,7 @@
 """A device that prints its samples to a serial port, read as a recording with a gap at each reconnection."""
 
 import contextlib
+import itertools
 import os
 import re
 import threading
@@ -19,6 +20,8 @@ from streamdet.recordings.types import Chunk, HasChannels, Layout, ReadOptions
 if TYPE_CHECKING:
     from serial import Serial
 
+type _Say = Callable[[str], None]
+
 _QUIET_SECONDS = 0.2
 _RETRY_SECONDS = 0.5
 _LONGEST_LINE = 1 << 16
@@ -36,7 +39,7 @@ def _open_port(path: Path, baud: int) -> "Serial":
 class _Connection:
     """Copies the whole lines of an open port into a pipe, after `header`, until the port is lost."""
 
-    def __init__(self, port: "Serial", header: bytes, encoding: str, say: Callable[[str], None]) -> None:
+    def __init__(self, port: "Serial", header: bytes, encoding: str, say: _Say) -> None:
         self._port, self._header, self._encoding, self._say = port, header, encoding, say
         self.first_lines: list[bytes] = []
         self.broken_lines = 0
@@ -100,12 +103,7 @@ class SerialReader:
     layout: Layout
 
     def __init__(
-        self,
-        path: Path,
-        baud: int,
-        options: ReadOptions,
-        like: HasChannels | None,
-        say: Callable[[str], None],
+        self, path: Path, baud: int, options: ReadOptions, like: HasChannels | None, say: _Say
     ) -> None:
         self._path, self._baud, self._options, self._like, self._say = path, baud, options, like, say
         self._encoding = options.encoding or "utf-8"
@@ -121,7 +119,7 @@ class SerialReader:
                 "has it open, and that this user is in its group, which is often dialout"
             ) from None
         self._chunks = self._read_all(port)
-        self._first = [next(self._chunks)]
+        self._from_first = itertools.chain([next(self._chunks)], self._chunks)
 
     @property
     def notes(self) -> list[str]:
@@ -130,9 +128,7 @@ class SerialReader:
         return [*self._notes, *(broken if self._broken_lines else [])]
 
     def __iter__(self) -> Iterator[Chunk]:
-        if self._first:
-            yield self._first.pop()
-        yield from self._chunks
+        return self._from_first
 
     def close(self) -> None:
         self._chunks.close()

@@ -23,7 +23,7 @@ from streamdet.recordings.formats import EXTENSIONS, FORMATS, open_binary
 from streamdet.recordings.formats.archive import check_gzip_size, is_archive, open_zip
 from streamdet.recordings.formats.dataframe import open_dataframe
 from streamdet.recordings.jsonlines import json_start, open_json
-from streamdet.recordings.text import BLOCK_BYTES, line_blocks, read_head
+from streamdet.recordings.text import line_blocks, read_head
 from streamdet.recordings.types import OpenRequest, RawTable, Tally
 
 STANDARD_INPUT = Path("-")
@@ -44,6 +44,7 @@ class RecordingFile(msgspec.Struct, frozen=True):
     title: str  # for messages
     content: Any  # a Path, a zipfile.Path or a data frame
     member: str | None = None  # its name in a folder or an archive
+    size: int = 0  # in bytes, if it is a member
 
 
 type Source = str | os.PathLike[str] | RecordingFile | Any  # The last is a pandas or Polars data frame.
@@ -63,18 +64,22 @@ def files_of(source: Source, tally: Tally) -> Iterator[list[RecordingFile]]:
     elif (path := Path(source)) == STANDARD_INPUT:
         yield [RecordingFile("standard input", path)]
     elif path.is_dir():
-        entries = {entry.name + ("" if entry.is_file() else "/"): entry for entry in path.iterdir()}
-        names = _recordings(path, list(entries), tally)
-        yield [RecordingFile(str(entries[name]), entries[name], name) for name in names]
+        entries = {each.name + ("" if each.is_file() else "/"): each for each in os.scandir(path)}
+        chosen = (entries[name] for name in _recordings(path, list(entries), tally))
+        yield [
+            RecordingFile(str(at := path / each.name), at, each.name, each.stat().st_size) for each in chosen
+        ]
     elif path.is_file() and is_archive(path):
         try:
             archive = open_zip(path)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         with archive:
-            names = _recordings(path, [name for name in archive.namelist() if not name.endswith("/")], tally)
-            root = zipfile.Path(archive)
-            yield [RecordingFile(str(path / name.lstrip("/")), root / name, name) for name in names]
+            sizes = {each.filename: each.file_size for each in archive.infolist() if not each.is_dir()}
+            root, names = zipfile.Path(archive), _recordings(path, list(sizes), tally)
+            yield [
+                RecordingFile(str(path / name.lstrip("/")), root / name, name, sizes[name]) for name in names
+            ]
     else:
         yield [RecordingFile(str(path), path)]
 
@@ -129,11 +134,10 @@ def open_table(request: OpenRequest) -> Iterator[RawTable]:
             raise InputError(f"cannot be unpacked ({error}): copy or export it again") from None
 
 
-def small_text(file: RecordingFile, encoding: str | None) -> str | None:
-    """All of a file's text if it is one block. None otherwise, and `open_table` then says what is wrong."""
-    with contextlib.suppress(*_UNPACKING_ERRORS, InputError), file.content.open("rb") as stream:
-        if len(data := stream.read(BLOCK_BYTES)) < BLOCK_BYTES:
-            return "".join(line_blocks(data, io.BytesIO(), encoding)).lstrip("\ufeff")
+def whole_text(file: RecordingFile, encoding: str | None) -> str | None:
+    """None if it cannot be read as text. `open_table` then says why."""
+    with contextlib.suppress(*_UNPACKING_ERRORS, InputError):
+        return "".join(line_blocks(file.content.read_bytes(), io.BytesIO(), encoding)).lstrip("\ufeff")
     return None
 
 

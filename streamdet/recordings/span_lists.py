@@ -50,9 +50,8 @@ def _rows(path: Path, options: ReadOptions) -> list[list[str]]:
 
 def _telling_rows(rows: list[list[str]]) -> int:
     """How many name the start and the end, or have a time among several cells."""
-    return sum(len(row) > 1 and any(row) for row in _readings(rows)) + sum(
-        map(bool, map(_named_columns, rows))
-    )
+    timed = sum(len(row) > 1 and any(row) for row in _readings(rows))
+    return timed + sum(bool(_named_columns(row)) for row in rows)
 
 
 def _join_times_of_day(rows: list[list[str]]) -> None:
@@ -92,12 +91,8 @@ def _is_date(found: dict[str, Any]) -> bool:
 
 
 def _named_columns(row: list[str]) -> list[int]:
-    found = [[place for place, cell in enumerate(row) if names & set(words(cell))] for names in _ENDS]
-    return (
-        [each[0] for each in found]
-        if [len(each) for each in found] == [1, 1] and found[0] != found[1]
-        else []
-    )
+    starts, ends = ([at for at, cell in enumerate(row) if names & set(words(cell))] for names in _ENDS)
+    return starts + ends if len(starts) == len(ends) == 1 and starts != ends else []
 
 
 def _columns(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from streamdet.errors import InputError
-from streamdet.recordings.types import Chunk
+from streamdet.recordings.types import Chunk, Tally
 from streamdet.signals.captures import FEWEST_CAPTURES, capture_length
 
 
@@ -27,8 +27,7 @@ class ShortStretches:
     """Counts the stretches that get no decision, because they end before a window is full."""
 
     def __init__(self, window: int) -> None:
-        self._window = window
-        self._count, self._first = 0, ""
+        self._window, self._tally = window, Tally()
         self._length, self._position, self._place = 0, 0, ""
 
     def add(self, chunk: Chunk) -> None:
@@ -40,11 +39,10 @@ class ShortStretches:
 
     def _end_stretch(self) -> None:
         if 0 < self._length < self._window:
-            self._count, self._first = self._count + 1, self._first or self._place
+            self._tally.add("stretches shorter than a window, not judged", 1, self._place)
         self._length = 0
 
     def notes(self) -> list[str]:
         """Call this at the end of the recording."""
         self._end_stretch()
-        note = f"stretches shorter than a window, not judged: {self._count:,} (first: {self._first})"
-        return [note] if self._count else []
+        return self._tally.sentences()

@@ -87,10 +87,11 @@ def _converted(table: Table, roles: Roles, clock: Clock | None) -> Iterator[Samp
             cycles = values[1:] if table.columns[place].kind == "cycle" else cycles
         breaks[0] |= batch.gap
         labels = None if roles.label is None else read_labels(batch.columns[roles.label])
-        if (empty := np.isnan(samples)).any():
-            for channel in np.unique(np.flatnonzero(empty) % len(roles.channels)).tolist():
-                empty[:, channel] = are_empty(batch.columns[roles.channels[channel]]) & ~is_bad[:, channel]
-        yield SampleBlock(samples, breaks, times, labels, empty, cycles)
+        empty = np.isnan(samples)
+        for channel in np.flatnonzero(empty.any(axis=0)) if empty.any() else ():
+            rows = np.flatnonzero(empty[:, channel])
+            empty[rows, channel] = are_empty(batch.columns[roles.channels[channel]].take(rows))
+        yield SampleBlock(samples, breaks, times, labels, empty & ~is_bad, cycles)
 
 
 def _in_time(

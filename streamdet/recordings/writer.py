@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Sequence
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -48,9 +48,8 @@ class Writer:
             header.insert(0, "time")
         # Some spreadsheets split on semicolons and tabs too, which would lay bare a formula behind one.
         plain = not any(mark in name for name in header for mark in ";\t")
-        csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_MINIMAL if plain else csv.QUOTE_ALL).writerow(
-            header
-        )
+        quoting: Any = csv.QUOTE_MINIMAL if plain else csv.QUOTE_ALL
+        csv.writer(file, lineterminator="\n", quoting=quoting).writerow(header)
 
     def gap(self) -> None:
         """No window may span this point."""

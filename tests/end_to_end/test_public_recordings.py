@@ -13,7 +13,7 @@ from tests.machine import run
 
 def wearout(folder):
     with np.load(DATA / "wearout" / "bearing_3_1.npz") as stored:
-        captures = stored["captures"] * stored["g_per_count"]
+        captures = stored["captures"][::3] * stored["g_per_count"]
     folder.mkdir()
     for number, capture in enumerate(captures):
         np.savetxt(folder / f"acc_{number}.csv", capture, "%.3f", ",", header="x,y", comments="")

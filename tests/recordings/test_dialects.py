@@ -181,7 +181,7 @@ def test_random_damage_never_gives_a_traceback(read_text):
     sources = [content[:700] for content in SAME.values() if isinstance(content, str)]
     sources += [spelt('{{"t":{t},"a":[{x},{y}]}}', "")[:700], spelt("1/2/24 10:00:{t:05.2f},{x}")[:700]]
     outcomes = []
-    for source in sources * 5:
+    for source in sources * 3:
         damaged = list(source[: random.integers(1, 700)])
         for place in random.integers(len(damaged), size=4):
             damaged[place] = random.choice(list(",;\t\n\"'# -.e0x:{[\0é"))

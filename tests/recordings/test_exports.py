@@ -220,11 +220,11 @@ def test_a_waveforms_step_has_a_unit(tmp_path, unit, rate):
 
 @pytest.mark.parametrize("cell", ["BZ1048576", "XFD2000", "F1048576"])
 def test_a_stray_cell_is_refused_before_it_takes_the_memory(tmp_path, cell):
-    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx", {"constant_memory": True}) as book:
         sheet = book.add_worksheet()
         sheet.write_column(0, 0, VALUES[:, 0])
-        sheet.write_blank("XFD1048576", None, book.add_format({"bold": True}))
         sheet.write(cell, 1)
+        sheet.write_blank("XFD1048576", None, book.add_format({"bold": True}))
     with pytest.raises(InputError, match="stray cell"):
         read(tmp_path / "a.xlsx")
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from streamdet.recordings import text
 from tests.daemon.signals import normal
 
 START = datetime(2024, 10, 27, tzinfo=UTC).timestamp()
@@ -18,8 +19,10 @@ def wide(times, samples):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_late_and_repeated_rows_read_as_the_sorted_file(read_text, seed):
-    chance, count = random.Random(seed), [300, 40_000][seed % 2]
+def test_late_and_repeated_rows_read_as_the_sorted_file(read_text, monkeypatch, seed):
+    monkeypatch.setattr(text, "_HEAD_BYTES", 1 << 17)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 1 << 16)
+    chance, count = random.Random(seed), [300, 6000][seed % 2]
     rate, samples = chance.choice([1 / 60, 1, 100]), normal(count, seed)
     places = [(row + chance.randint(1, 60) * (chance.random() < 0.05), row) for row in range(count)]
     places += [(place + chance.randint(0, 900), row) for place, row in places if chance.random() < 0.05]

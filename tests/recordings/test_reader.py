@@ -2,7 +2,6 @@ import os
 import queue
 import threading
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,10 +9,8 @@ from numpy.testing import assert_array_equal
 
 from streamdet.errors import InputError
 from streamdet.recordings import Reader, read, text
+from tests.common import DATA, real_data
 from tests.recordings.shapes import SAMPLES, spelt
-
-DATA = Path(os.environ.get("STREAMDET_DATA", ""))
-real_data = pytest.mark.skipif(not DATA.name, reason="STREAMDET_DATA does not name the data folder")
 
 
 def test_a_folder_is_read_in_natural_order_with_channels_matched(tmp_path):
@@ -88,6 +85,7 @@ def test_another_rate_than_expected_is_refused(read_text):
 
 @pytest.mark.parametrize("row", ["{t},{x},{y},{z}", '{{"time":{t},"x":{x},"y":{y},"z":{z}}}'])
 def test_a_live_pipe_yields_rows_as_they_arrive(monkeypatch, row):
+    monkeypatch.setattr(text, "_LIVE_WAIT", 0.05)
     lines = spelt(row, "").splitlines(keepends=True)
     output, source = os.pipe()
     rows = queue.Queue()

@@ -38,11 +38,10 @@ def _variable_sizes(path: str) -> Iterator[int]:
         tag = struct.Struct("<II" if file.read(128).endswith(b"IM") else ">II")
         while head := file.read(tag.size):
             (kind, size), start = tag.unpack(head), file.tell()
-            yield (
-                tag.unpack(zlib.decompressobj().decompress(file.read(1024), 8))[1]
-                if kind == _PACKED
-                else size
-            )
+            if kind == _PACKED:
+                yield tag.unpack(zlib.decompressobj().decompress(file.read(1024), tag.size))[1]
+            else:
+                yield size
             file.seek(start + size)
 
 

@@ -38,9 +38,8 @@ def open_tdms(request: OpenRequest) -> RawTable:
     rate = 1 / step if (step := unit * float(waveform.get("wf_increment", 0))) > 0 else None
     start = None
     if isinstance(began := waveform.get("wf_start_time"), np.datetime64) and began > np.datetime64("1970"):
-        start = float(began.astype("M8[us]").astype(np.int64)) / 1e6 + unit * waveform.get(
-            "wf_start_offset", 0
-        )
+        since_1970 = (began - np.datetime64("1970", "us")) / np.timedelta64(1, "s")
+        start = float(since_1970 + unit * waveform.get("wf_start_offset", 0))
     # A waveform holds only its signal; other groups are tables like any other.
     signal = tuple(range(len(channels))) if rate else None
     units = tuple(str(channel.properties.get("unit_string", "")) for channel in channels)

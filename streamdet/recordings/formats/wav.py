@@ -43,17 +43,17 @@ def _mended(file: BinaryIO) -> io.BytesIO | None:
         name, length = struct.unpack(f"{order}4sI", file.read(8))
         return name, length
 
-    offset, frame_bytes = 12, 0
+    offset, sample_bytes = 12, 0
     for _ in range(_MOST_CHUNKS):
         name, length = chunk_at(offset)
         if name == b"fmt ":
-            _, channels, _, _, frame_bytes = struct.unpack(f"{order}HHIIH", file.read(14))
-            if not channels or not frame_bytes:
+            _, channels, _, _, sample_bytes = struct.unpack(f"{order}HHIIH", file.read(14))
+            if not channels or not sample_bytes:
                 raise ValueError("its header gives it no channels")
         start, offset = offset + 8, offset + 8 + length + length % 2
         if name == b"data":
             break
-    if name != b"data" or not frame_bytes:
+    if name != b"data" or not sample_bytes:
         raise EOFError("it has no samples")
     if start + length <= size < offset + 8:
         return None
@@ -61,7 +61,7 @@ def _mended(file: BinaryIO) -> io.BytesIO | None:
         next_name, next_length = chunk_at(offset)
         if _CHUNK_NAME.fullmatch(next_name) and offset + 8 + next_length <= size:
             return None  # What follows the samples is another chunk, and not more of them.
-    length = (size - start) // frame_bytes * frame_bytes
+    length = (size - start) // sample_bytes * sample_bytes
     file.seek(0)
     content = bytearray(file.read(start + length))
     struct.pack_into(f"{order}I", content, 4, len(content) - 8)

@@ -12,7 +12,7 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
+import msgspec
 
 from streamdet.errors import InputError
 from streamdet.recordings.delimited import open_delimited
@@ -88,25 +88,30 @@ def sheet_as_text(request: OpenRequest) -> Iterator[str]:
 
 def open_workbook(request: OpenRequest) -> RawTable:
     blocks = sheet_as_text(request)
-    options = replace(request.options, separator="\t")
+    options = msgspec.structs.replace(request.options, separator="\t")
     return open_delimited(next(blocks), blocks, options, request.tally)
 
 
 def _as_text(sheet: Any, request: OpenRequest) -> Iterator[str]:
     rows, done = sheet.iter_rows(preserve_errors=True), 0
     while some := list(itertools.islice(rows, _ROWS_AT_ONCE)):
-        text = io.StringIO()
-        csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(_cell, row) for row in some)
+        text, columns = io.StringIO(), map(_column_as_text, zip(*some, strict=True))
+        csv.writer(text, delimiter="\t", lineterminator="\n").writerows(zip(*columns, strict=True))
         done += len(some)
         request.report(min(done / sheet.height, 1))
         yield text.getvalue()
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        # A sheet has no integers. The exponent shows that the point in 1.234 does not mark thousands.
-        text = repr(value)
-        return text[:-2] if text.endswith(".0") else text if "e" in text else f"{text}e0"
+def _column_as_text(cells: tuple[Any, ...]) -> list[str]:
+    # JSON spells floats exactly, and several times as quickly as `repr`.
+    numbers = msgspec.json.encode([cell if type(cell) is float else None for cell in cells]).decode()
+    # A sheet has no integers. A fourth decimal shows that the point in 1.234 does not mark thousands.
+    numbers = re.sub(r"(\.\d{3}),", r"\g<1>0,", f"{numbers[1:-1]},".replace(".0,", ","))
+    pairs = zip(cells, numbers.split(","), strict=False)
+    return [_cell_as_text(cell) if number == "null" else number for cell, number in pairs]
+
+
+def _cell_as_text(value: Any) -> str:
     # A time past 24 hours comes as a date, unless its format has brackets.
     if isinstance(value, date) and value.year <= 1900:
         return str(datetime.fromisoformat(value.isoformat()) - datetime(1899, 12, 31))
