@@ -1,4 +1,4 @@
-"""The frame around stored bytes: a format number that says how to read them, and a checksum."""
+"""The envelope around stored bytes: a format number that says how to read them, and a checksum."""
 
 import hashlib
 import zlib
@@ -40,7 +40,7 @@ class Envelope[Content]:
     def seal(self, body: bytes, key: bytes = b"") -> bytes:
         """`body` as it is stored. The checksum also covers `key`, so it opens only with the same key."""
         number = max(self.readers) if self.format_bytes else 0
-        return self._frame(number, body, key)
+        return self._wrapped(number, body, key)
 
     def open(self, sealed: bytes, name: str, key: bytes = b"") -> Content:
         """The content, or a `StorageError` that calls it `name` and says why it cannot be read."""
@@ -51,7 +51,7 @@ class Envelope[Content]:
             if self.checksum_last
             else sealed[header_end + checksum_bytes :]
         )
-        if self._frame(number, body, key) != sealed:
+        if self._wrapped(number, body, key) != sealed:
             raise self._damaged(name, "its checksum does not match")
         newest = max(self.readers)
         if number > newest:
@@ -64,7 +64,7 @@ class Envelope[Content]:
         except (ValueError, OverflowError, RecursionError) as error:
             raise self._damaged(name, str(error)) from None
 
-    def _frame(self, number: int, body: bytes, key: bytes) -> bytes:
+    def _wrapped(self, number: int, body: bytes, key: bytes) -> bytes:
         header = self.magic + number.to_bytes(self.format_bytes, "little")
         if self.checksum_last:
             return header + body + self.checksum(key + header + body)

@@ -20,7 +20,7 @@ from streamdet.kernels import definitions
 from streamdet.methods import METHODS
 
 BothRows = tuple[Rows, Rows]
-_POINT = 0.01  # Errors are reported in percent, and a smaller gain is not worth a slower test.
+_LEAST_GAIN = 0.01  # in the error rate; a smaller one is not worth a slower test
 
 
 class Contrast(msgspec.Struct, frozen=True):
@@ -69,7 +69,7 @@ def _train(test: str, pair: BothRows, options: Options, final: bool) -> tuple[Pl
             for points in (normal, fault)
         )
     if not final and radii:
-        radii = (min(radii),) * 2  # What one radius has over the other comes on top of the threshold.
+        radii = (min(radii),) * 2  # Else the calibrated threshold would cancel their difference.
     if isinstance(support, np.ndarray):
         if frames.feature != "raw" or support.shape[1] != len(frames.channels):
             raise InputError(
@@ -165,13 +165,13 @@ def _choose(test: str | None, pairs: dict[int, BothRows], windows: float, option
     if test:
         return [_try(test, chosen, windows, options)]
     # A given radius is an MMD, which means nothing to the Wasserstein test; a plugin kernel has no logarithm.
-    if trials[0].error > _POINT and options.radius is None and options.kernel in definitions.BUILT_IN:
+    if trials[0].error > _LEAST_GAIN and options.radius is None and options.kernel in definitions.BUILT_IN:
         for rival in (name for name, method in METHODS.items() if method.rival):
             try:
                 trials.append(_try(rival, chosen, windows, options))
             except FitError:  # An uncertified program is no candidate.
                 continue
-    return sorted(trials, key=lambda trial: trial.error + _POINT * (trial.test != "direct"))
+    return sorted(trials, key=lambda trial: trial.error + _LEAST_GAIN * (trial.test != "direct"))
 
 
 def _reason(trials: list[_Trial]) -> str:

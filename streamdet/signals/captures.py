@@ -1,4 +1,4 @@
-"""Telling that a recording is the separate captures of a burst sensor."""
+"""Recognising a recording that consists of separate captures, as from a sensor that sends in bursts."""
 
 from collections.abc import Sequence
 

@@ -14,7 +14,7 @@ NEEDS_TIMES = "the model has a calendar, so the samples need dates"
 
 
 def with_times(samples: Floats, times: Floats) -> Floats:
-    """*Timed* samples have their Unix times as a further, last column."""
+    """The samples, with their Unix times as a further, last column."""
     return np.column_stack([samples, times])
 
 
@@ -40,11 +40,14 @@ class PlantClock:
         return times + zones.offsets(self._zone, times)
 
     def place(self, samples: Floats, time: Any, channels: int) -> tuple[Floats, float]:
-        """The samples and the first one's local time; or else with each one's as a last column."""
+        """The samples, and the local time of the first.
+
+        Where that does not give the others' times, it is NaN, and each one's is in a further, last column.
+        """
         if time is None:
             if samples.ndim != 2 or samples.shape[1] != channels + 1:
                 raise InputError(
-                    f"{NEEDS_TIMES}: give `time`, the Unix time of the first, or give a frame to `detect`"
+                    f"{NEEDS_TIMES}: give `time`, the Unix time of the first, or a data frame to `detect`"
                 )
             samples, time = samples[:, :-1], samples[:, -1]
         elif samples.ndim != 2 or samples.shape[1] != channels:

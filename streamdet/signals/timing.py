@@ -15,7 +15,7 @@ HOLE_STEPS = 1.5
 LATE_STEPS, LATE_SECONDS = 64, 3.0
 """A sample that is late by up to so many steps, or so many seconds, is put in its place."""
 REPEATS_KNOWN = 1024
-"""A repeat is known as one among so many messages or rows: more than gateways put in a batch by default."""
+"""Repeats are looked for among the last so many messages or rows: more than a gateway's usual batch."""
 
 
 def rates_differ(one: float, other: float) -> bool:

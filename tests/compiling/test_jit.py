@@ -11,7 +11,7 @@ import pytest
 
 import streamdet
 from streamdet.compiling import jit
-from streamdet.compiling.cache import source_files
+from streamdet.compiling.cache import CachedFunction, source_files
 
 pytestmark = pytest.mark.skipif(not jit.available(), reason="numba is absent or switched off")
 
@@ -19,9 +19,9 @@ pytestmark = pytest.mark.skipif(not jit.available(), reason="numba is absent or 
 PROGRAM = """
 import json, os, resource, sys, time
 import numpy as np
-from streamdet.compiling import jit
-from streamdet.compiling import background
-from streamdet.compiling.routine import Routine
+from streamdet.compiling import background, jit, routine as routines
+
+routines._SECONDS_BETWEEN_LOOKS = 0
 
 @jit.in_python
 def double(factor, values):
@@ -29,13 +29,11 @@ def double(factor, values):
         raise KeyboardInterrupt
     values *= factor
 
-def make(source):
-    def answer(factor, values):
-        double(factor, values[1::2])
-        return int(values[1]) + {answer} + len(source) - len(source)
-    return answer
+@routines.routine("program", 0, np.zeros(2))
+def routine(factor, values):
+    double(factor, values[1::2])
+    return int(values[1]) + {answer}
 
-routine = Routine(make, "program", 0, np.zeros(2))
 if background.STARTED_FOR_ANOTHER in sys.argv:
     with open("compilers", "a") as log:
         print(os.getpid(), file=log)
@@ -96,20 +94,29 @@ def test_nobody_waits_for_the_compiler_and_only_one_runs(run, tmp_path):
     assert run(1) == AT_ONCE
 
 
-def test_a_damaged_cache_is_replaced(run, tmp_path):
-    def zeroed(data):
-        third = len(data) // 3
-        return data[:third] + bytes(third) + data[2 * third :]
+def increment(number):
+    return number + 1
 
-    run(1, "wait")
-    for pattern, damage in (
+
+@pytest.mark.parametrize(
+    ("pattern", "damage"),
+    [
         ("*.nbi", lambda data: b""),
         ("*.nbc", lambda data: data[:99]),
-        ("*.nbc", zeroed),
-    ):
-        [path] = tmp_path.rglob(pattern)
-        path.write_bytes(damage(path.read_bytes()))
-        assert run(1, "wait") == LATER
+        ("*.nbc", lambda data: data[:999] + bytes(999) + data[1998:]),
+    ],
+)
+def test_a_damaged_cache_is_replaced(pattern, damage, tmp_path, monkeypatch):
+    import numba
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    signature = (numba.int64,)
+    CachedFunction(increment).compile(signature)
+    [path] = tmp_path.rglob(pattern)
+    path.write_bytes(damage(path.read_bytes()))
+    assert CachedFunction(increment).load(signature) is None
+    CachedFunction(increment).compile(signature)
+    assert CachedFunction(increment).load(signature).entry_point(1) == 2
 
 
 def test_a_failed_write_after_an_upgrade_is_reported_and_never_runs_the_old_code(run, tmp_path):

@@ -29,9 +29,9 @@ _Drafts = dict[tuple[int, str], Finding | Callable[[], Finding]]
 def findings(
     comparison: Comparison, conditions: Conditions | None, rate: float | None, faint: int
 ) -> tuple[Finding, ...]:
-    """In the order of the views, with a channel's tones before its first.
+    """In the order of the views. A channel's tones and impacts come before its other findings.
 
-    A `faint` channel leads, and velocities come last.
+    `faint` is a channel that lingers just off its resting value, or −1. It comes first, and velocities last.
     """
     spec, window = comparison.normal.spec, comparison.window
     if spec.cycles:

@@ -12,12 +12,12 @@ from streamdet.engine.spec import Regime, Spec, View, first_columns, longest_cyc
 from streamdet.features.cycle import CURVE, CYCLE_LEVEL, DURATION, HIGH, LOW, MEAN, PEAKS, RIPPLE, SEGMENTS
 from streamdet.signals.units import format_number
 
-_PLAINLY = 2.0  # limits, beyond which a view counts as unexplained however far it lies
+_CAP = 2.0  # in limits: a view that lies further out adds no more to a ball's misfit
 _LEAST_SHARE = 0.02  # A smaller change reads better in the sensor's units.
 
 
 class NormalCycle(msgspec.Struct, frozen=True):
-    """That of one ball, in the sensors' units. The arrays have a row for each channel."""
+    """The usual cycle of one ball, in the sensors' units. The arrays have a row for each channel."""
 
     length: float
     means: Floats  # by segment
@@ -28,7 +28,7 @@ class NormalCycle(msgspec.Struct, frozen=True):
 
 
 def _ratios(spec: Spec, regime: Regime, row: Floats) -> Floats:
-    """Balls × views: 1 at the limit, and 0 for a faulty sensor."""
+    """How far `row` lies from each ball, as balls × views: 1 at the limit, and 0 for a faulty sensor."""
     firsts = first_columns(spec.frames)
     moves = np.nan_to_num(np.clip((row - regime.centres) * regime.scales, -FAR, FAR))
     squares = np.add.reduceat(moves**2, [firsts[view.frames] + view.start for view in regime.views], axis=1)
@@ -42,7 +42,7 @@ def closest_cycle(spec: Spec, row: Floats) -> NormalCycle:
     """
     regimes = [each for each in spec.regimes if spec.classes[each.owner].normal]
     ratios = [_ratios(spec, each, row) for each in regimes]
-    misfits = [np.square(np.minimum(each, _PLAINLY)).sum(axis=1) for each in ratios]
+    misfits = [np.square(np.minimum(each, _CAP)).sum(axis=1) for each in ratios]
     place = min(range(len(regimes)), key=lambda r: misfits[r].min())
     own, ball, firsts = regimes[place], int(misfits[place].argmin()), first_columns(spec.frames)
     furthest = np.argsort(-ratios[place][ball], kind="stable")[: max(1, np.sum(ratios[place][ball] > 1))]

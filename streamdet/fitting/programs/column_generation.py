@@ -11,7 +11,7 @@ import numpy as np
 from streamdet.common.arrays import Floats, Integers
 from streamdet.fitting.programs.flows import SETUPS, Arcs, solve_flows
 from streamdet.fitting.programs.matching import Mask, lowest
-from streamdet.fitting.programs.transport import Candidate, TransportProblem, solve_hinge
+from streamdet.fitting.programs.transport import Candidate, TransportProblem
 
 _MAX_ROUNDS = 20
 
@@ -32,7 +32,7 @@ def candidates(
 def _rounds(
     transport: TransportProblem, budgets: Floats, loss: str, full_plan: Floats
 ) -> Iterator[Candidate]:
-    matched = (solve_hinge(transport, budgets, full_plan, 1e-2)[1] > 0) | (full_plan > 0)
+    matched = full_plan > 0
     # For each class, rows are its own points and columns the other's.
     costs, ends = [transport.costs, transport.costs.T], [transport.places, transport.places[::-1]]
     opened = [matched | lowest(costs[0], 4, axis=0), matched.T | lowest(costs[1], 4, axis=0)]

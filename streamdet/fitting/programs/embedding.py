@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import nnls
 
-from streamdet.common.arrays import Floats, Integers
+from streamdet.common.arrays import Floats
 from streamdet.errors import FitError
 from streamdet.fitting.programs.points import (
     check_size,
@@ -38,12 +38,8 @@ class Balls(msgspec.Struct, frozen=True):
     centres: Floats
     nearest: Floats
     """For each ball, the distribution on the support that is nearest its centre."""
-    factor: Floats
-    """The lower trapezoidal Cholesky factor over the support and the training points, in pivot order."""
-    rows: Integers
-    """Where each support point is in `factor`."""
     gram: Floats
-    """The centred kernel matrix itself, support first: the certificate does not rely on the factor."""
+    """The centred kernel matrix itself, support first: the certificate does not rely on `features`."""
     weights: Floats
     """The two classes as distributions over the points of `gram`."""
 
@@ -70,17 +66,15 @@ def make_balls(
         raise FitError("the kernel gave NaN or infinite values: check the bandwidth")
     matrix -= matrix.mean(axis=0)
     matrix -= matrix.mean(axis=1, keepdims=True)
-    factor, rows = _pivoted_cholesky(matrix, max(_ROUNDING, 1e-8 * usable_radii.min() ** 2))
-    features, centres = factor[rows[:size]], weights @ factor[rows]
+    factor = _pivoted_cholesky(matrix, max(_ROUNDING, 1e-8 * usable_radii.min() ** 2))
+    features, centres = factor[:size], weights @ factor
     nearest = np.array(
         [
             _project(features, centre) if weight[size:].any() else weight[:size]
             for weight, centre in zip(weights, centres, strict=True)
         ]
     )
-    balls = Balls(
-        points[:size], usable_radii, features, centres, nearest, factor, rows[:size], matrix, weights
-    )
+    balls = Balls(points[:size], usable_radii, features, centres, nearest, matrix, weights)
     for name, gap, radius in zip(("normal", "fault"), distances(balls, nearest), usable_radii, strict=True):
         if gap >= radius:
             raise FitError(
@@ -91,12 +85,13 @@ def make_balls(
     return balls
 
 
-def _pivoted_cholesky(matrix: Floats, tolerance: float) -> tuple[Floats, Integers]:
+def _pivoted_cholesky(matrix: Floats, tolerance: float) -> Floats:
+    """A factor with a row for each point, and as few columns as the `tolerance` allows."""
     packed, pivots, rank, _ = lapack.dpstrf(matrix, tol=tolerance, lower=True)
     factor = np.tril(packed[:, :rank]) if rank else np.zeros((len(matrix), 1))
     # Subnormal numbers, which a narrow kernel is full of, slow matrix products many times over.
     factor[np.abs(factor) < 1e-30] = 0
-    return np.asfortranarray(factor), np.argsort(pivots)
+    return np.asarray(factor[np.argsort(pivots)])
 
 
 def _project(features: Floats, centre: Floats) -> Floats:

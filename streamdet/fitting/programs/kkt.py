@@ -141,17 +141,7 @@ def _cholesky(block: Floats) -> Floats:
 
 def _moments(balls: Balls, masses: Floats) -> Floats:
     """The lower triangle of Gᵀ·diag(masses)·G, where G is the features and a column of ones."""
-    count, rank = balls.factor.shape
-    roots = np.zeros((count, 1))
-    roots[balls.rows, 0] = np.sqrt(masses)
-    # The factor's top is triangular, and its product takes a third of the work of a full one.
-    moments: Floats = np.zeros((rank + 1, rank + 1), order="F")
-    np.multiply(balls.factor[:rank], roots[:rank], out=moments[:rank, :rank])
-    moments = lapack.dlauum(moments, lower=True, overwrite_c=True)[0]
-    if count > rank:
-        rest = np.zeros((count - rank, rank + 1), order="F")
-        np.multiply(balls.factor[rank:], roots[rank:], out=rest[:, :rank])
-        moments = blas.dsyrk(1.0, rest, 1.0, moments, trans=1, lower=True, overwrite_c=True)
-    moments[rank, :rank] = masses @ balls.features
-    moments[rank, rank] = masses.sum()
+    scaled = np.column_stack([balls.features, np.ones(len(masses))])
+    scaled *= np.sqrt(masses)[:, None]
+    moments: Floats = blas.dsyrk(1.0, scaled.T, lower=True)
     return moments

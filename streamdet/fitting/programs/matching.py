@@ -14,16 +14,14 @@ from streamdet.errors import FitError
 
 Mask = NDArray[np.bool_]
 
-EXACT = 1e-10
-"""The least tolerance that HiGHS takes."""
-
+_TOLERANCE = 1e-10  # the least that HiGHS takes
 _DEVEX, _DUAL_SIMPLEX, _PRIMAL_SIMPLEX = 1, 1, 4
 _OPTIONS: dict[str, str | int | float] = {
     "presolve": "off",
     "simplex_scale_strategy": 0,
     "simplex_dual_edge_weight_strategy": _DEVEX,
-    "primal_feasibility_tolerance": EXACT,
-    "dual_feasibility_tolerance": EXACT,
+    "primal_feasibility_tolerance": _TOLERANCE,
+    "dual_feasibility_tolerance": _TOLERANCE,
 }
 _SINKHORN_STAGES, _SINKHORN_STEPS = 7, 60
 
@@ -44,18 +42,16 @@ def cheapest_plan(w0: Floats, w1: Floats, costs: Floats) -> Floats:
     arcs = lowest(nearly_reduced, 6, axis=0) | lowest(nearly_reduced, 6, axis=1)
     # With the arcs of any one plan among them, the first program is feasible.
     arcs |= monotone_plan(w0, w1) > 0
-    return _solve(w0, w1, costs, arcs, None, EXACT).plan
+    return _solve(w0, w1, costs, arcs, None).plan
 
 
-def largest_matching(
-    w0: Floats, w1: Floats, costs: Floats, budget: float, likely: Mask, tolerance: float
-) -> Matching:
-    """The most mass, to within `tolerance`, that can be matched at a cost of `budget`.
+def largest_matching(w0: Floats, w1: Floats, costs: Floats, budget: float, likely: Mask) -> Matching:
+    """The most mass that can be matched at a cost of `budget`.
 
-    Its duals have u[i] + v[k] + price·costs[i, k] ≥ 1 − tolerance. The search starts from the `likely` arcs.
+    Its duals have u[i] + v[k] + price·costs[i, k] ≥ 1. The search starts from the `likely` arcs.
     """
     arcs = likely | lowest(costs, 2, axis=0) | lowest(costs, 2, axis=1)
-    return _solve(w0, w1, costs, arcs, budget, tolerance)
+    return _solve(w0, w1, costs, arcs, budget)
 
 
 def monotone_plan(w0: Floats, w1: Floats) -> Floats:
@@ -100,9 +96,7 @@ def _sinkhorn(w0: Floats, w1: Floats, costs: Floats) -> Floats:
     return np.asarray(reduced, np.float64)
 
 
-def _solve(
-    w0: Floats, w1: Floats, costs: Floats, arcs: Mask, budget: float | None, tolerance: float
-) -> Matching:
+def _solve(w0: Floats, w1: Floats, costs: Floats, arcs: Mask, budget: float | None) -> Matching:
     """Without a budget, move all the mass at the least cost. With one, move the most."""
     is_whole, (size0, size1) = budget is None, costs.shape
     solver = highspy.Highs()  # type: ignore[no-untyped-call]
@@ -130,7 +124,7 @@ def _solve(
         u, v, price = duals[:size0], duals[size0 : size0 + size1], float(duals[size0 + size1 :].sum())
         reduced = (costs if is_whole else price * costs - 1) + u[:, None] + v
         reduced[opened] = 0
-        arcs = reduced < -tolerance
+        arcs = reduced < -_TOLERANCE
         if arcs.any():
             arcs &= lowest(reduced, 2, axis=0) | lowest(reduced, 2, axis=1)
     plan = np.zeros_like(costs)

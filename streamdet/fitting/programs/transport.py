@@ -70,17 +70,14 @@ def optimal_plan(transport: TransportProblem) -> Floats:
     return plan
 
 
-def solve_hinge(
-    transport: TransportProblem, radii: Floats, full_plan: Floats, tolerance: float
-) -> tuple[Candidate, Floats]:
-    """The hinge program and its matching, for radii whose sum is below the cost of `full_plan`.
+def solve_hinge(transport: TransportProblem, radii: Floats, full_plan: Floats) -> Candidate:
+    """The hinge program, for radii whose sum is below the cost of `full_plan`.
 
     Half its risk is the most mass that can be matched across the classes at a cost of θ0 + θ1.
     """
-    budget = float(radii.sum())
-    found = largest_matching(transport.w0, transport.w1, transport.costs, budget, full_plan > 0, tolerance)
+    found = largest_matching(transport.w0, transport.w1, transport.costs, float(radii.sum()), full_plan > 0)
     pair, spent = matched_pair(transport, found.plan, radii)
-    return Candidate(pair, spent, 2 * found.u, 2 * found.v, np.full(2, 2 * found.price)), found.plan
+    return Candidate(pair, spent, 2 * found.u, 2 * found.v, np.full(2, 2 * found.price))
 
 
 def matched_pair(transport: TransportProblem, matching: Floats, radii: Floats) -> tuple[Floats, Floats]:

@@ -12,7 +12,6 @@ from streamdet.common.arrays import Floats
 from streamdet.errors import FitError
 from streamdet.fitting.programs.column_generation import candidates
 from streamdet.fitting.programs.losses import LOSSES, LossFunctions, loss_named
-from streamdet.fitting.programs.matching import EXACT
 from streamdet.fitting.programs.points import checked_radii
 from streamdet.fitting.programs.transport import (
     Candidate,
@@ -91,7 +90,7 @@ def robust_detector(
             "give both classes a positive radius, or use the hinge or squared_hinge loss"
         )
     elif loss == "hinge":
-        found = [solve_hinge(transport, budgets, plan, EXACT)[0]]
+        found = [solve_hinge(transport, budgets, plan)]
     else:
         found = candidates(transport, budgets, loss, plan)
     best = None
