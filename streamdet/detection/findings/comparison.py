@@ -50,9 +50,9 @@ class Comparison:
             )
         if spec.contrast and not beyond:
             own, ball = normal.regime(len(spec.regimes)), 0
-            ranks = np.array([parts[own.first_view :]] * 2)
+            ranks = np.array([parts[own.first_view :][: len(own.views)]] * 2)
         self._centres, self._scales = centres, scales = own.centres[ball], own.scales[ball]
-        named = np.empty((min(_MOST, max(1, beyond)) + 1, 2 + _MOST), np.int64)
+        named = np.empty((min(max(1, beyond), _MOST, len(own.views)) + 1, 2 + _MOST), np.int64)
         work = np.empty((2, len(spec.channels)))
         loops.blame_channels.call(own.table, own.terms, centres, scales, moments, ranks, work, named)
         *rows, overall = named.tolist()
