@@ -126,7 +126,7 @@ def sized(
 
 
 def _mean_reading(line: Floats) -> float:
-    if not np.vdot(line, line) <= FAR_READING**2:  # or some are NaN
+    if not np.maximum.reduce(abs(line)) <= FAR_READING:  # or some are NaN
         line = line[line == line].clip(-FAR_READING, FAR_READING)
     return float(np.add.reduce(line)) / len(line)
 

@@ -27,7 +27,7 @@ def frequencies(window: int) -> Floats:
 
 def centred(samples: Floats) -> Floats:
     """With a mean of zero, and missing samples as zero."""
-    if np.vdot(samples, samples) <= FAR_READING**2:  # and none is NaN
+    if np.maximum.reduce(abs(samples), None, initial=0) <= FAR_READING:  # and none is NaN
         return np.asarray(samples - np.add.reduce(samples, -1, keepdims=True) / samples.shape[-1])
     present = np.isfinite(samples)
     zeroed = np.where(present, np.clip(samples, -FAR_READING, FAR_READING), 0.0)

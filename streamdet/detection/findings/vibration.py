@@ -61,8 +61,9 @@ def vibration(names: list[str], window: Floats, normal: list[Lines], speeds: Spe
 
 
 def _is_impulsive(signal: Floats) -> bool:
-    squares, energy = signal * signal, float(signal.dot(signal))
-    return energy > 0 and float(squares.dot(squares)) * len(signal) >= _IMPULSIVE * energy**2
+    squares = signal * signal  # `dot` would wake the threads of BLAS for a long window.
+    second, fourth = float(np.add.reduce(squares)), float(np.add.reduce(squares * squares))
+    return second > 0 and fourth * len(signal) >= _IMPULSIVE * second**2
 
 
 def times(ratio: float) -> str:
