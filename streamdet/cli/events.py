@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from streamdet.daemon.storage.records import Action
     from streamdet.wire import AlarmEvent
 
+_LINES_AT_ONCE = 32  # Standard output may be unbuffered.
+
 
 def command(
     state: StateFolder = None,
@@ -48,7 +50,7 @@ def command(
     if last:
         entries = list(entries)[-last:]
     if as_json:
-        for batch in itertools.batched(entries, 1000, strict=False):
+        for batch in itertools.batched(entries, _LINES_AT_ONCE, strict=False):
             sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(batch))
     else:
         _print_table(entries, "No actions." if only_actions else "No alarms.")
@@ -73,5 +75,5 @@ def _print_table(entries: "Iterable[AlarmEvent | Action]", if_none: str) -> None
             subject = entry.alarm or entry.lesson or ""
             rows.append((moment, entry.stream, entry.summary, "", subject, "", printable(entry.note)))
     line = "  ".join(f"%-{max(map(len, column))}s" for column in zip(*rows, strict=True))
-    for batch in itertools.batched(rows, 1000, strict=False):
+    for batch in itertools.batched(rows, _LINES_AT_ONCE, strict=False):
         print("\n".join((line % row).rstrip() for row in batch) if len(rows) > 1 else if_none)
