@@ -3,7 +3,10 @@
 import subprocess
 import sys
 
-from tests.machine import healthy, save
+import pandas as pd
+
+from tests.client.commands import finished
+from tests.machine import healthy, save, save_model
 
 FILE_READERS = ("clevercsv", "nptdms", "pyarrow", "python_calamine", "scipy")
 # What each command imports when it runs, apart from its own module.
@@ -40,3 +43,9 @@ assert "pandas" not in sys.modules
 import pandas
 """
     assert "pyarrow" in loaded(code)
+
+
+def test_a_parquet_file_with_nanoseconds_is_read(tmp_path):
+    times = pd.date_range("2024-01-01 00:00:00.000000123", periods=200, freq="20ms", unit="ns")
+    pd.DataFrame(healthy(200), times, list("xyz")).to_parquet(tmp_path / "a.parquet")
+    assert "200 samples" in finished("detect", save_model(tmp_path / "m.sdm"), tmp_path / "a.parquet").stderr
