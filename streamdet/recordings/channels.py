@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from streamdet.common.arrays import Floats
 from streamdet.errors import InputError
-from streamdet.recordings.columns import Table
+from streamdet.recordings.columns import Table, example_record
 from streamdet.recordings.numbers import NUMBER_LIKE, hexadecimal_cells
 from streamdet.recordings.quality import Mark, Qualities, marks_among
 from streamdet.recordings.types import Cells, Mask, RawBatch
@@ -46,14 +46,11 @@ class ChannelReader:
 
     def _marks(self, batch: RawBatch) -> list[tuple[Mark, Cells]]:
         """A gateway may send a quality only when it is bad, so that the first records lack its key."""
-        found = [
-            (each.mark, cells) for each, cells in zip(self._columns, batch.columns, strict=False) if each.mark
-        ]
+        pairs = zip(self._columns, batch.columns, strict=False)
+        found = [(column.mark, cells) for column, cells in pairs if column.mark]
         if late := dict(zip(batch.late, batch.columns[len(self._columns) :], strict=True)):
-            example = {each.title: each.example for each in self._columns}
-            marks = marks_among(
-                example | {key: late[key].drop_null()[0].as_py() for key in late}, self._given
-            )
+            record = example_record(self._columns) | {key: late[key].drop_null()[0].as_py() for key in late}
+            marks = marks_among(record, self._given)
             found += [(mark, late[mark.name]) for mark in marks if mark.name in late]
         return found
 

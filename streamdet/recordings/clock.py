@@ -165,7 +165,7 @@ def _time_columns(table: Table, candidates: list[int]) -> list[int]:
         return candidates
     columns, first = table.columns, table.first
     spelt = [place for place in candidates if is_text(first[place]) and not len(columns[place].values)]
-    examples = {place: "".join(filled(first[place], 20)[:1]) for place in spelt}
+    examples = {place: "".join(columns[place].texts[:1]) for place in spelt}
     dates = [place for place, text in examples.items() if ":" not in text]
     hours = [place for place, text in examples.items() if ":" in text[:3]]
 

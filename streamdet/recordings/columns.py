@@ -1,11 +1,12 @@
 """What each column of a table is, by its name and its first rows."""
 
+import itertools
 import re
+from collections.abc import Iterator
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-from msgspec.structs import replace
 
 from streamdet.common.arrays import Floats
 from streamdet.errors import InputError
@@ -21,6 +22,7 @@ from streamdet.signals.samples import MAX_CHANNELS
 _TIME_PART = re.compile(
     r"year|month|day|hour|minute|second|(milli|micro|nano|[mun])sec(ond)?|dt|delta (t|time)"
 )
+_SECONDS = re.compile(r"(milli)?sec(ond)?s?|ms")
 _LABEL_WORDS = r"class|anomaly|anomalous|activity|annotation|ground ?truth|faulty?|attack|failure|outlier"
 LABEL_NAME = re.compile(rf"(.* )?labels?|(is )?({_LABEL_WORDS})( (id|code|type))?|gt")
 # A name like these marks a column of text, or of 0 and 1. Other numbers under it are a sensor's.
@@ -37,7 +39,7 @@ _COUNTER = re.compile(
 )
 
 
-class Column(msgspec.Struct, frozen=True):
+class Column(msgspec.Struct):
     """One column, as its first rows show it."""
 
     name: str
@@ -48,7 +50,7 @@ class Column(msgspec.Struct, frozen=True):
     kind: str
     numbers: NumberColumn
     values: Floats  # the finite ones
-    example: object  # one of its cells, and a fraction if it has any
+    texts: list[str]  # of its first cells that hold something
     mark: Mark | None = None  # of a quality
 
 
@@ -86,6 +88,7 @@ def has_names(like: HasChannels) -> bool:
 def inspect_columns(
     table: RawTable, first: list[Cells], options: ReadOptions, like: HasChannels | None
 ) -> list[Column]:
+    """Each column by itself first, and then by what the others and the file's format say."""
     if len(first) > MAX_CHANNELS:
         raise InputError(f"there are {len(first):,} columns, over {MAX_CHANNELS:,}: write one sample a row")
     names, declared = list(table.names), table.channels
@@ -94,76 +97,80 @@ def inspect_columns(
         names = [name.removeprefix("'") for name in names]
     elif any(name.startswith(SEGMENT_COLUMN[:-1]) for name in names):
         raise InputError("it was written by a newer release of streamdet: upgrade to read it")
-    texts = [filled(cells, 200) for cells in first]
-    file_mark = decimal_mark(text for column in texts for text in column)
+    columns = list(_each_alone(names, first, options))
     has_minutes = any(name.lower() in ("minute", "minutes") for name in names)
-    columns = []
-    for place, (cells, name) in enumerate(zip(first, names, strict=True)):
-        is_spelt = is_text(cells) or pa.types.is_boolean(cells.type)
-        numbers = NumberColumn(texts[place] if is_spelt else [], options.decimal, file_mark)
-        name = name or numbers.prefix.strip(":= ")
-        content = _content(cells, texts[place], numbers, options.time_format, bool(name))
-        values = numbers.read(cells)[0] if content == "numbers" else np.empty(0)
-        values = values[np.isfinite(values)]
-        kind = content.replace("numbers", "channel")
-        kind = _kind(name, content, values, numbers.is_switch) if name or any(names) else kind
-        if kind == "time" and has_minutes and re.fullmatch(r"(milli)?sec(ond)?s?|ms", name.lower()):
-            kind = "time part"  # It starts again each minute.
-        if declared is not None:
-            kind = "channel" if place in declared else kind.replace("channel", "marker")
-        is_in_seconds = table.units[place : place + 1] in (("s",), ("second",), ("seconds",))
-        if kind == "channel" and not place and is_in_seconds and runs_like_a_clock(values, expected=True):
-            kind = "time"
-        if table.stated_rate and not place and _counts(values):
-            kind = "counter"
-        if name == SEGMENT_COLUMN:
-            kind = "session"
-        has_numbers = len(values) and not numbers.is_switch
-        example = float(values[np.argmax(values[:200] % 1)]) if has_numbers else "".join(texts[place][:1])
-        title = name or f"column {place + 1}"
-        columns.append(Column(name, title, phrase(bare(name)), kind, numbers, values, example))
-    if (numbering := _cycle_numbers(columns, options.cycle)) is not None:
-        column = columns[numbering]
-        if options.cycle:
-            columns[numbering] = replace(column, kind="cycle")
-        elif column.kind == "channel" and set(np.diff(column.values).tolist()) == {0, 1}:
-            columns[numbering] = replace(column, kind="cycle count")  # As a channel it would soon be H1.
+    for place, column in enumerate(columns):
+        if column.kind == "time" and has_minutes and _SECONDS.fullmatch(column.name.lower()):
+            column.kind = "time part"  # It starts again each minute.
+        if declared is not None and column.name != SEGMENT_COLUMN:
+            column.kind = "channel" if place in declared else column.kind.replace("channel", "marker")
+    leftmost, is_in_seconds = columns[0], table.units[:1] in (("s",), ("second",), ("seconds",))
+    if table.stated_rate and _counts(leftmost.values):
+        leftmost.kind = "counter"
+    elif leftmost.kind == "channel" and is_in_seconds and runs_like_a_clock(leftmost.values, expected=True):
+        leftmost.kind = "time"
+    _find_cycle_numbers(columns, options.cycle)
     if declared is None:
-        for place, mark in _marks(columns, options, like).items():
-            columns[place] = replace(
-                columns[place], kind="quality" if mark.word else columns[place].kind, mark=mark
-            )
-        for place, kind in _unnamed_kinds(columns, first, texts, like).items():
-            columns[place] = replace(columns[place], kind=kind)
+        _find_qualities(columns, options, like)
+        _find_unnamed_kinds(columns, first, like)
     return columns
 
 
-def _cycle_numbers(columns: list[Column], given: str | None) -> int | None:
+def _each_alone(names: list[str], first: list[Cells], options: ReadOptions) -> Iterator[Column]:
+    all_texts = [filled(cells, 200) for cells in first]
+    file_mark = decimal_mark(itertools.chain.from_iterable(all_texts))
+    for place, (name, cells, texts) in enumerate(zip(names, first, all_texts, strict=True), 1):
+        is_spelt = is_text(cells) or pa.types.is_boolean(cells.type)
+        numbers = NumberColumn(texts if is_spelt else [], options.decimal, file_mark)
+        name = name or numbers.prefix.strip(":= ")
+        kind = _content(cells, texts, numbers, options.time_format, bool(name))
+        values = numbers.read(cells)[0] if kind == "channel" else np.empty(0)
+        values = values[np.isfinite(values)]
+        if kind in ("channel", "text") and (name or any(names)):
+            kind = _kind_by_name(name, kind == "channel", values, numbers.is_switch)
+        yield Column(name, name or f"column {place}", phrase(bare(name)), kind, numbers, values, texts)
+
+
+def _find_cycle_numbers(columns: list[Column], given: str | None) -> None:
     """A name alone does not tell, as `stroke` may be a travel, which changes from row to row."""
-    if given not in (None, "auto"):
-        return locate("--cycle", given or "", [column.name for column in columns])
-    changes = {
-        place: int(np.count_nonzero(np.diff(column.values)))
-        for place, column in enumerate(columns)
-        if is_cycle_number(column.name) and not (column.values % 1).any()
-    }
-    slow = (place for place, count in changes.items() if 5 * count <= len(columns[place].values))
-    return max(slow, key=changes.__getitem__, default=None)  # Beside it, `part` may name the product.
+
+    def changes(column: Column) -> int:
+        return int(np.count_nonzero(np.diff(column.values)))
+
+    named = (each for each in columns if is_cycle_number(each.name) and not (each.values % 1).any())
+    # Beside the one that changes most, `part` may name the product.
+    found = max((each for each in named if 5 * changes(each) <= len(each.values)), key=changes, default=None)
+    if given and given != "auto":
+        found = columns[locate("--cycle", given, [column.name for column in columns])]
+    if found and given:
+        found.kind = "cycle"
+    elif found and found.kind == "channel" and set(np.diff(found.values).tolist()) == {0, 1}:
+        found.kind = "cycle count"  # As a channel it would soon be H1.
 
 
-def _marks(columns: list[Column], options: ReadOptions, like: HasChannels | None) -> dict[int, Mark]:
-    """The qualities, by place. A column that is asked for as a channel or a label is none."""
+def example_record(columns: list[Column]) -> dict[str, object]:
+    """One cell of each column, by its title. It is a fraction if the column has any."""
+    record: dict[str, object] = {column.title: "".join(column.texts[:1]) for column in columns}
+    numeric = (column for column in columns if len(column.values) and not column.numbers.is_switch)
+    return record | {each.title: float(each.values[np.argmax(each.values[:200] % 1)]) for each in numeric}
+
+
+def _find_qualities(columns: list[Column], options: ReadOptions, like: HasChannels | None) -> None:
+    """A column that is asked for as a channel or a label is none."""
     titles, given = [column.title for column in columns], options.quality
     if given not in (None, "none"):
         given = titles[locate("--quality", given or "", titles)]
     wanted = {*(like.channels if like else ()), *",".join(options.columns).split(","), options.label}
-    marks = marks_among({column.title: column.example for column in columns}, given)
-    return {titles.index(mark.name): mark for mark in marks if mark.name not in wanted}
+    for mark in marks_among(example_record(columns), given):
+        if mark.name not in wanted:
+            column = columns[titles.index(mark.name)]
+            column.mark, column.kind = mark, "quality" if mark.word else column.kind
 
 
 def _content(
     cells: Cells, texts: list[str], numbers: NumberColumn, time_format: str | None, is_named: bool
 ) -> str:
+    """What a column is by its cells alone. Any numbers make a channel."""
     if not texts:
         return "empty"
     if are_compact_stamps(texts) or (time_format and fits_format(texts, time_format)):
@@ -172,21 +179,20 @@ def _content(
         if numbers.is_hexadecimal:
             return "hexadecimal"
         if numbers.mostly_numbers or (numbers.is_switch and is_named):
-            return "numbers"
+            return "channel"
         return "time" if looks_like_stamps(texts) else "text"
     if pa.types.is_temporal(cells.type):
         return "time"
     numeric = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
-    return "numbers" if any(test(cells.type) for test in numeric) else "text"
+    return "channel" if any(test(cells.type) for test in numeric) else "text"
 
 
-def _kind(name: str, content: str, values: Floats, is_switch: bool) -> str:
-    """What a column is, by its name where its content agrees: `cycle time` and `T` can be sensors."""
-    if content in ("empty", "time", "hexadecimal"):
-        return content
+def _kind_by_name(name: str, numbers: bool, values: Floats, is_switch: bool) -> str:
+    """For a column of `numbers` or of text. Its content must agree: `cycle time` and `T` can be sensors."""
     words, unit = phrase(bare(name)), split_unit(name)[1]
-    steps = np.diff(values)
-    numbers, whole = content == "numbers", bool((values == np.round(values)).all())
+    steps, whole = np.diff(values), bool((values == np.round(values)).all())
+    if name == SEGMENT_COLUMN:
+        return "session"
     if TIME_NAME.fullmatch(words):
         return "time"
     moves_one_way = is_monotonic(values) and (steps.any() or not len(steps))
@@ -214,42 +220,39 @@ def _kind(name: str, content: str, values: Floats, is_switch: bool) -> str:
     return next((kind for kind, fits in kinds.items() if fits), "channel" if numbers else "text")
 
 
-def _unnamed_kinds(
-    columns: list[Column], first: list[Cells], texts: list[list[str]], like: HasChannels | None
-) -> dict[int, str]:
+def _find_unnamed_kinds(columns: list[Column], first: list[Cells], like: HasChannels | None) -> None:
     """Clocks, counters and codes with no name to give them away. They stand before or after the channels."""
     left = [place for place, column in enumerate(columns) if column.kind == "channel"]
     headless = not any(column.name for column in columns)
     wanted = len(like.channels) if like and (headless or not has_names(like)) else None
-    fractional = any(re.search("[.,]", text) for place in left for text in texts[place][:20])
-    has_time = any(column.kind == "time" for column in columns)
+    fractional = any(re.search("[.,]", text) for place in left for text in columns[place].texts[:20])
+    has_time, count = any(column.kind == "time" for column in columns), len(left)
 
-    def is_code(place: int) -> bool:
-        values = columns[place].values
-        steady = int(np.count_nonzero(np.diff(values))) <= 0.02 * len(values)
-        return headless and fractional and steady and all(text.isdecimal() for text in texts[place])
+    def is_code(column: Column) -> bool:
+        steady = int(np.count_nonzero(np.diff(column.values))) <= 0.02 * len(column.values)
+        return headless and fractional and steady and all(map(str.isdecimal, column.texts))
 
-    found: dict[int, str] = {}
+    clock = None
     while len(left) > (wanted or 1):
-        values = columns[left[0]].values
-        before_text = any(column.kind == "text" for column in columns[left[0] : left[-1]])
-        if is_code(left[0]) or (headless and before_text and len(set(texts[left[0]])) == 1):
-            found[left.pop(0)] = "identifier" if found else "session"
-        elif columns[left[0]].name and wanted is None:
+        column, values = columns[left[0]], columns[left[0]].values
+        before_text = any(each.kind == "text" for each in columns[left[0] : left[-1]])
+        if is_code(column) or (headless and before_text and len(set(column.texts)) == 1):
+            column.kind = "session" if len(left) == count else "identifier"
+        elif column.name and wanted is None:
             break
         elif runs_like_a_clock(values, expected=wanted is not None) and (_counts(values) or not has_time):
             wraps = values[0] < 1e9 and (np.diff(values) < 0).sum() > 2
-            kind = "counter" if _counts(values) else "time part" if wraps else "time"
-            found[left.pop(0)] = kind
-            has_time = has_time or kind == "time"
-        elif is_code(left[-1]) and is_text(first[left[-1]]):
-            found[left.pop()] = "label"
+            column.kind = "counter" if _counts(values) else "time part" if wraps else "time"
+            if column.kind == "time":
+                has_time, clock = True, values
+        elif is_code(columns[left[-1]]) and is_text(first[left[-1]]):
+            columns[left[-1]].kind = "label"
         else:
             break
-    # An oscilloscope repeats its clock beside each channel.
-    clocks = [columns[place].values for place, kind in found.items() if kind == "time"]
-    twins = [at for at in left if any(np.array_equal(columns[at].values, each) for each in clocks)]
-    return found | dict.fromkeys(twins, "time")
+        left = [place for place in left if columns[place].kind == "channel"]
+    for place in left:  # An oscilloscope repeats its clock beside each channel.
+        if clock is not None and np.array_equal(columns[place].values, clock):
+            columns[place].kind = "time"
 
 
 def _are_mostly_even(steps: Floats) -> bool:

@@ -38,9 +38,8 @@ class Template:
         """The lines above the samples. A title's digits are left out, as it may give a date or a number."""
         *above, body = text.split("\n", self.lines_above)
         outline = [_DIGITS.sub("0", line) for line in above[: self._title_lines]] + above[self._title_lines :]
-        if (
-            not self.heading.header
-        ):  # Only the spelling of the first row tells it from a header such as 0,1,2.
+        # Without a header, only its spelling tells the first row from one such as 0,1,2.
+        if not self.heading.header:
             outline.append(_DIGITS.sub("0", body[: body.find("\n")]))
         return outline, body
 
@@ -69,9 +68,8 @@ def open_delimited(first: str, blocks: Iterator[str], options: ReadOptions, tall
         texts = (_without_totals(text, tally) for text in texts)
     header = above[-1] if any(heading.names) else ""
     batches = _without_spacers(_batches(texts, header, dialect, heading, tally), tally)
-    return RawTable(
-        heading.names, batches, heading.units, stated_rate=template.stated_rate, template=template
-    )
+    rate = template.stated_rate
+    return RawTable(heading.names, batches, heading.units, stated_rate=rate, template=template)
 
 
 def _lines_of_rows(text: str, count: int, dialect: Dialect) -> int:

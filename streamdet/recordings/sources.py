@@ -65,10 +65,8 @@ def files_of(source: Source, tally: Tally) -> Iterator[list[RecordingFile]]:
         yield [RecordingFile("standard input", path)]
     elif path.is_dir():
         entries = {each.name + ("" if each.is_file() else "/"): each for each in os.scandir(path)}
-        chosen = (entries[name] for name in _recordings(path, list(entries), tally))
-        yield [
-            RecordingFile(str(at := path / each.name), at, each.name, each.stat().st_size) for each in chosen
-        ]
+        sizes = {name: entries[name].stat().st_size for name in _recordings(path, list(entries), tally)}
+        yield [RecordingFile(str(at := path / name), at, name, size) for name, size in sizes.items()]
     elif path.is_file() and is_archive(path):
         try:
             archive = open_zip(path)
@@ -77,9 +75,7 @@ def files_of(source: Source, tally: Tally) -> Iterator[list[RecordingFile]]:
         with archive:
             sizes = {each.filename: each.file_size for each in archive.infolist() if not each.is_dir()}
             root, names = zipfile.Path(archive), _recordings(path, list(sizes), tally)
-            yield [
-                RecordingFile(str(path / name.lstrip("/")), root / name, name, sizes[name]) for name in names
-            ]
+            yield [RecordingFile(str(path / n.lstrip("/")), root / n, n, sizes[n]) for n in names]
     else:
         yield [RecordingFile(str(path), path)]
 
