@@ -73,15 +73,17 @@ class NumberColumn:
         cells = pc.utf8_trim_whitespace(cells)
         if self.prefix or self._suffix:
             cells = pc.replace_substring_regex(cells, rf"^\Q{self.prefix}\E|\Q{self._suffix}\E$", "")
-        # Most often the only untidy cells are a few words, and the slow way is kept for them.
-        is_word = ~_end_in_digits(cells)
+        # The slow way is kept for the untidy cells, which most often are a few words.
+        pointed, is_untidy = self._with_points(cells), ~_end_in_digits(cells)
         try:
-            values = _floats(self._with_points(cells.filter(pa.array(~is_word))))
+            values = _floats(pc.if_else(is_untidy, None, pointed))
         except pa.ArrowInvalid:
-            return self._read_untidy(cells)
-        if is_word.any():
-            words, unreadable[is_word] = self._read_untidy(cells.filter(pa.array(is_word)))
-            values = np.insert(values, np.flatnonzero(is_word) - np.arange(len(words)), words)
+            # Any cell may be the one that proves the decimal mark.
+            is_untidy = ~as_mask(pc.match_substring_regex(pointed, _PLAIN)) | (self.mark is None)
+            values = _floats(pc.if_else(is_untidy, None, pointed))
+        if is_untidy.any():
+            values = values.copy()
+            values[is_untidy], unreadable[is_untidy] = self._read_untidy(cells.filter(is_untidy))
         return values, unreadable
 
     def _with_points(self, cells: Cells) -> Cells:

@@ -70,6 +70,17 @@ def test_a_later_file_at_another_rate_is_refused(tmp_path, head):
         read(tmp_path)
 
 
+@pytest.mark.parametrize(("name", "good"), [("quality", "192"), ("status", "Good")])
+def test_a_later_file_has_its_own_qualities_and_labels(tmp_path, name, good):
+    for number, mark in enumerate([good, "Bad"]):
+        content = spelt(f"{{t}},{{x}},{mark},{number}", f"time,x,{name},label\n")
+        (tmp_path / f"{number}.csv").write_text(content)
+    first, second = read(tmp_path).pieces
+    assert_array_equal(first.samples, SAMPLES[:, :1])
+    assert np.isnan(second.samples).all()
+    assert (set(first.labels), set(second.labels)) == ({"0"}, {"1"})
+
+
 def test_an_empty_folder_is_refused(tmp_path):
     with pytest.raises(InputError, match="no CSV"):
         read(tmp_path)
