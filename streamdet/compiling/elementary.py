@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from streamdet.common.arrays import Floats
 from streamdet.compiling.jit import inlined, jitable
 from streamdet.compiling.simd import (
     Value,
@@ -58,14 +57,14 @@ def clipped(value: Value) -> Value:
 
 
 @inlined
-def fill(cells: Floats, number: float) -> None:
+def fill(cells: Values, value: Value) -> None:
     for at in each(len(cells)):
-        cells[at] = number
+        cells[at] = value
 
 
 @inlined
 def total(line: Values) -> Value:
-    result = zero()
+    result = zero(line)
     for t in each(len(line)):
         result = added(result, line[t])
     return result
@@ -79,7 +78,7 @@ def mean(line: Values) -> Value:
 @inlined
 def dot(a: Values, b: Values) -> Value:
     """Over the length of `a`."""
-    result = zero()
+    result = zero(a)
     for t in each(len(a)):
         result = added(result, a[t] * b[t])
     return result
@@ -87,7 +86,7 @@ def dot(a: Values, b: Values) -> Value:
 
 @inlined
 def variance(line: Values) -> Value:
-    level, squares = mean(line), zero()
+    level, squares = mean(line), zero(line)
     for t in each(len(line)):
         deviation = line[t] - level
         squares = added(squares, deviation * deviation)
@@ -95,8 +94,7 @@ def variance(line: Values) -> Value:
 
 
 @inlined
-def centre(line: Values, out: Values) -> None:
-    """Write `line` less its mean to the start of `out`."""
-    level = mean(line)
+def centre(line: Values, level: Value, out: Values) -> None:
+    """Write `line` less `level` to the start of `out`."""
     for t in each(len(line)):
         out[t] = line[t] - level

@@ -7,6 +7,9 @@ lanes, and a loop over `each` takes a single turn for all its indices.
 Both ways do the same arithmetic in the same order. So a feature's rows agree to the last bit, and a model
 does not depend on whether the compiler has run. Kernel sums agree as far as `fma` says.
 
+Compiled code may also describe a single frame, by the same source. A `Value` is then a plain float64, and
+the compiler vectorises along the frame. Its sums are added in another order, which can change the last bits.
+
 The functions here are the uncompiled meanings, and `twins.py` holds their twins.
 """
 
@@ -31,12 +34,21 @@ def as_values(cells: Floats | Singles, shape: tuple[int, ...], lanes: int) -> Va
 
 
 def as_table(cells: Any, shape: tuple[int, ...]) -> Any:
-    """The start of `cells`, in this shape."""
-    return cells[: math.prod(shape)].reshape(shape)
+    """The start of a line of numbers or of values, in this shape."""
+    return cells[: math.prod(shape)].reshape(shape + cells.shape[1:])
+
+
+def is_compiled() -> bool:
+    return False
+
+
+def upto(count: int) -> Iterable[int]:
+    """Like `range`. Compiled, it spares each index the check for a negative one."""
+    return range(count)
 
 
 def each(count: int) -> Iterable[Any]:
-    """Like `range`, for a loop whose turns share nothing but a result such as that of `added`."""
+    """Like `upto`, for a loop whose turns share nothing but a result such as that of `added`."""
     return (slice(count),)
 
 
@@ -65,8 +77,8 @@ def bits_of(number: float) -> int:
     return int.from_bytes(struct.pack("<d", number), "little", signed=True)
 
 
-def zero() -> Value:
-    """An octet of zeros."""
+def zero(like: Values) -> Value:
+    """Of the kind that `like` holds."""
     return 0.0
 
 
@@ -85,9 +97,14 @@ def outer(numbers: Any, index: Any) -> Value:
     return numbers[index, None, None]
 
 
-def gathered(samples: Floats, starts: Value, offset: Any, channel: int) -> Value:
+def whole(numbers: Floats, index: Any) -> Any:
+    """The place that `numbers` hold at the index of such a loop."""
+    return numbers[index].astype(np.intp)
+
+
+def gathered(line: Floats, starts: Value, offset: Any) -> Value:
     """Within a loop over `indices`, each frame's sample at `offset` from its start."""
-    return samples[offset[:, None] + starts.astype(np.intp), channel]
+    return line[offset[:, None] + starts.astype(np.intp)]
 
 
 def store(value: Value, lines: Singles, index: Any, at: int) -> None:
@@ -98,6 +115,11 @@ def store(value: Value, lines: Singles, index: Any, at: int) -> None:
 def added(total: Value, terms: Value) -> Value:
     """A sum over the innermost loop, begun at zero. NumPy adds in order along any axis but the last."""
     return total + np.add.reduce(terms, axis=-2)
+
+
+def plus(total: float, term: float) -> float:
+    """Within a plain loop, a sum whose order the compiler may choose, so that it can use vectors."""
+    return total + term
 
 
 def added_products(total: Value, a: Value, b: Value) -> Value:
@@ -162,6 +184,11 @@ def at_least(value: Value, bound: float) -> Value:
 def where_positive(flags: Value, value: Value) -> Value:
     """`value`, or zero where the flag is zero or NaN."""
     return np.where(flags > 0, value, 0.0)
+
+
+def or_else(value: Value, other: Value) -> Value:
+    """`value`, or `other` where that is NaN."""
+    return np.where(np.isnan(value), other, value)
 
 
 def first_lanes(value: Value, count: Any) -> Value:

@@ -1,9 +1,8 @@
 """The compiled twins of this package's words. Importing this module makes compiled code use them."""
 
-import math
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types, uintp
 from numba.core import cgutils
 
@@ -12,13 +11,19 @@ from streamdet.compiling.extending import generated, twin
 from streamdet.compiling.simd import LANES, OCTET
 from streamdet.compiling.vectors import INDEX, WORD, operation
 
-_INTEGERS, _WORDS = ir.VectorType(INDEX, LANES), ir.VectorType(WORD, OCTET)
+_INTEGERS = ir.VectorType(INDEX, LANES)
 
 
-@twin(simd.each)
-@twin(simd.indices)
-def _each(count: int) -> Any:
-    return range(count)
+# Unrolled copies of loops of unknown length spill vectors from the registers, and take half as long again to
+# compile. The setting is for the whole process, and cannot change what any code computes.
+binding.set_option("", "-unroll-runtime=false")
+
+
+@generated(simd.upto)
+@generated(simd.each)
+@generated(simd.indices)
+def _each(count: Any) -> Any:
+    return vectors.COUNT, vectors.start_count
 
 
 @twin(simd.how_many)
@@ -30,6 +35,16 @@ def _how_many(flag: bool) -> int:
 @twin(simd.outer)
 def _number(numbers: Any, index: int) -> Any:
     return numbers[uintp(index)]  # An unsigned index spares numba's check for a negative one.
+
+
+@twin(simd.whole)
+def _whole(numbers: Any, index: int) -> Any:
+    return uintp(int(numbers[uintp(index)]))
+
+
+@twin(simd.is_compiled)
+def _is_compiled() -> bool:
+    return True
 
 
 @generated(simd.rows_at_once)
@@ -57,9 +72,14 @@ def _bits_of(number: Any) -> Any:
     return types.int64, lambda context, builder, signature, values: builder.bitcast(values[0], WORD)
 
 
-@twin(simd.has_nan)
-def _has_nan(value: Any) -> bool:
-    return math.isnan(simd.across(value))
+@generated(simd.has_nan)
+def _has_nan(value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = ir.IntType(getattr(value, "count", 1))
+        flags = builder.bitcast(builder.fcmp_unordered("uno", values[0], values[0]), bits)
+        return builder.icmp_unsigned("!=", flags, bits(0))
+
+    return types.boolean, generate
 
 
 @generated(simd.as_values)
@@ -73,26 +93,26 @@ def _as_table(cells: Any, shape: Any) -> Any:
 
 
 @generated(simd.zero)
-def _zero() -> Any:
-    return vectors.OCTETS, lambda *_: vectors.OCTETS.llvm()(None)
+def _zero(like: Any) -> Any:
+    return like.dtype, lambda context, *_: context.get_value_type(like.dtype)(None)
 
 
 @generated(simd.gathered)
-def _gathered(samples: Any, starts: Any, offset: Any, channel: Any) -> Any:
-    """Eight plain loads, which beat most processors' gather instruction."""
+def _gathered(line: Any, starts: Any, offset: Any) -> Any:
+    """Eight plain loads beat most processors' gather instruction."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array = context.make_array(samples)(context, builder, values[0])
-        down, along = cgutils.unpack_tuple(builder, array.strides)
-        first = cgutils.pointer_add(
-            builder, array.data, builder.add(builder.mul(values[2], down), builder.mul(values[3], along))
-        )
+        array = context.make_array(line)(context, builder, values[0])
+
+        def sample(start: Any) -> Any:
+            index = builder.add(builder.fptosi(start, WORD), values[2])
+            return builder.load(cgutils.get_item_pointer(context, builder, line, array, [index]))
+
+        if starts == types.float64:
+            return sample(values[1])
         result = starts.llvm()(None)
         for lane in map(INDEX, range(OCTET)):
-            start = builder.mul(builder.fptosi(builder.extract_element(values[1], lane), WORD), down)
-            result = builder.insert_element(
-                result, builder.load(cgutils.pointer_add(builder, first, start)), lane
-            )
+            result = builder.insert_element(result, sample(builder.extract_element(values[1], lane)), lane)
         return result
 
     return starts, generate
@@ -135,16 +155,30 @@ def _first_lanes(builder: Any, value: Any, count: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", places, count), value, value.type(None))
 
 
+def _or_else(builder: Any, value: Any, other: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("ord", value, value), value, other)
+
+
+def _added(builder: Any, total: Any, term: Any) -> Any:
+    return builder.fadd(total, term, flags=() if isinstance(total.type, ir.VectorType) else ("reassoc",))
+
+
+def _words_like(value: Any) -> Any:
+    return ir.VectorType(WORD, OCTET) if isinstance(value.type, ir.VectorType) else WORD
+
+
 def _mantissa(builder: Any, value: Any) -> Any:
-    fraction = builder.and_(builder.bitcast(value, _WORDS), _WORDS([2**52 - 1] * OCTET))
-    return builder.bitcast(builder.or_(fraction, _WORDS([1022 << 52] * OCTET)), value.type)
+    words = _words_like(value)
+    fraction = builder.and_(builder.bitcast(value, words), words(2**52 - 1))
+    return builder.bitcast(builder.or_(fraction, words(1022 << 52)), value.type)
 
 
 def _exponent(builder: Any, value: Any) -> Any:
     """The biased exponent is put in the low bits of 2⁵², where it counts in ones."""
-    biased = builder.lshr(builder.bitcast(value, _WORDS), _WORDS([52] * OCTET))
-    large = builder.bitcast(builder.or_(biased, _WORDS([1075 << 52] * OCTET)), value.type)
-    return builder.fsub(large, value.type([2.0**52 + 1022] * OCTET))
+    words = _words_like(value)
+    biased = builder.lshr(builder.bitcast(value, words), words(52))
+    large = builder.bitcast(builder.or_(biased, words(1075 << 52)), value.type)
+    return builder.fsub(large, value.type(2.0**52 + 1022))
 
 
 def _add_to_exponent(builder: Any, value: Any, low_bits: Any) -> Any:
@@ -154,8 +188,9 @@ def _add_to_exponent(builder: Any, value: Any, low_bits: Any) -> Any:
 
 _fma = vectors.llvm_function("fmuladd")
 _LANE_BY_LANE: dict[Any, vectors.Emit] = {
-    simd.splat: lambda builder, value: value,
-    simd.added: ir.IRBuilder.fadd,
+    simd.added: _added,
+    simd.plus: _added,
+    simd.or_else: _or_else,
     simd.added_products: lambda builder, total, a, b: _fma(builder, a, b, total),
     simd.lowered: _choosing("<"),
     simd.fma: _fma,
@@ -171,5 +206,6 @@ _LANE_BY_LANE: dict[Any, vectors.Emit] = {
 }
 for _word, _emit in _LANE_BY_LANE.items():
     generated(_word)(operation(_emit))
+generated(simd.splat)(operation(lambda builder, value: value, vectors.BLOCKS))
 generated(simd.across)(vectors.fold(ir.IRBuilder.fadd))
 generated(simd.least_across)(vectors.fold(_choosing("<")))

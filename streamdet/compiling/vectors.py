@@ -33,6 +33,33 @@ OF_TYPE = {kind.dtype: kind for kind in (BLOCKS, OCTETS)}
 register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.llvm()))
 
 
+class _Count(types.SimpleIteratorType):  # type: ignore[misc]
+    """Counts from 0. Unlike with numba's `range`, LLVM sees that no index is negative, and checks none."""
+
+
+COUNT = _Count("streamdet.count", types.int64)
+_NEXT_AND_STOP = ir.LiteralStructType([WORD.as_pointer(), WORD])
+register_model(_Count)(lambda manager, kind: models.PrimitiveModel(manager, kind, _NEXT_AND_STOP))
+
+
+def start_count(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    place = cgutils.alloca_once(builder, WORD)
+    builder.store(WORD(0), place)
+    stop = context.cast(builder, values[0], signature.args[0], types.int64)
+    return builder.insert_value(builder.insert_value(_NEXT_AND_STOP(None), place, 0), stop, 1)
+
+
+def _count_on(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    place, stop = builder.extract_value(values[0], 0), builder.extract_value(values[0], 1)
+    index = builder.load(place)
+    builder.store(builder.add(index, WORD(1), flags=("nsw", "nuw")), place)
+    pair = builder.insert_value(context.get_value_type(signature.return_type)(None), index, 0)
+    return builder.insert_value(pair, builder.icmp_signed("<", index, stop), 1)
+
+
+lower_builtin("iternext", _Count)(_count_on)
+
+
 def _shuffle(builder: Any, vector: Any, places: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(INDEX, len(places))(places))
 
@@ -48,6 +75,8 @@ def _on_vectors(emit: Emit) -> Emit:
         def widened(value: Any, given: Any) -> Any:
             if given == kind:
                 return value
+            if kind == types.float64:
+                return context.cast(builder, value, given, kind)
             scalar = context.cast(builder, value, given, kind.dtype)
             first = builder.insert_element(kind.llvm()(None), scalar, INDEX(0))
             return _shuffle(builder, first, [0] * kind.count)
@@ -57,9 +86,9 @@ def _on_vectors(emit: Emit) -> Emit:
     return generate
 
 
-def operation(emit: Emit) -> Callable[..., Any]:
-    """For `generated`: a lane-by-lane operation. `emit` is given every scalar as a vector."""
-    return lambda *arguments: (_kind(arguments, BLOCKS), _on_vectors(emit))
+def operation(emit: Emit, of_scalars: Any = types.float64) -> Callable[..., Any]:
+    """For `generated`: a lane-by-lane operation. `emit` is given all its arguments in the result's type."""
+    return lambda *arguments: (_kind(arguments, of_scalars), _on_vectors(emit))
 
 
 def fold(combine: Emit) -> Callable[..., Any]:
@@ -77,11 +106,11 @@ def fold(combine: Emit) -> Callable[..., Any]:
 
 def llvm_function(name: str) -> Emit:
     def emit(builder: Any, *values: Any) -> Any:
-        vector = values[0].type
-        kind, suffix = ir.FunctionType(vector, [vector] * len(values)), vector.element.intrinsic_name
-        function = cgutils.get_or_insert_function(
-            builder.module, kind, f"llvm.{name}.v{vector.count}{suffix}"
-        )
+        kind = values[0].type
+        is_vector = isinstance(kind, ir.VectorType)
+        suffix = f"v{kind.count}{kind.element.intrinsic_name}" if is_vector else kind.intrinsic_name
+        signature = ir.FunctionType(kind, [kind] * len(values))
+        function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
         return builder.call(function, values)
 
     return emit
@@ -89,7 +118,7 @@ def llvm_function(name: str) -> Emit:
 
 def array_in(cells: Any, axes: int, dtype: Any) -> tuple[Any, Emit]:
     """For `generated`: an array of `dtype` in the memory of the first argument, shaped as the second says."""
-    kind = types.Array(dtype, axes, "C", aligned=dtype == cells.dtype)
+    kind = types.Array(dtype, axes, "C", aligned=not isinstance(dtype, _Vector))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         shape = context.cast(builder, values[1], signature.args[1], types.UniTuple(types.intp, axes))

@@ -16,11 +16,11 @@ from streamdet.detection.findings import Comparison, Normal, findings, tells_mor
 from streamdet.detection.findings.inputs import Conditions
 from streamdet.detection.snapshot import COUNTERS, Snapshot, seal, unseal
 from streamdet.engine.alarm_rule import BAD_DATA, CHANGE, NEW, SENSOR, UNFAMILIAR_INPUTS, WARNING, WORSE
-from streamdet.engine.layout import MARK, STATE, VERDICT, FlatSpec
+from streamdet.engine.layout import FlatSpec
 from streamdet.engine.moves import GROWTH
-from streamdet.engine.response import sheet_rows
+from streamdet.engine.records import DOUBTS, MOVES, STATE, VERDICT
+from streamdet.engine.records import SENSOR as SENSOR_STATE
 from streamdet.engine.sensors import FROZEN
-from streamdet.engine.sensors import SENSOR as SENSOR_STATE
 from streamdet.engine.spec import Spec
 from streamdet.engine.step import ADVANCE, SUMMARISE
 from streamdet.errors import InputError, StorageError
@@ -65,12 +65,10 @@ class Program:
         self.layout = FlatSpec(spec, alarms)
         ADVANCE.prepare()  # Loading machine code now keeps the first push quick.
         self.lock = threading.Lock()  # Detectors on different threads share the work space.
-        # Slots outlive a call only when windows overlap. Otherwise the streams take turns with one set.
-        self.scratch = self.layout.scratch() if spec.hop >= spec.window else None
         # Most pushes complete one window at most, and `struct` reads its verdict quicker than NumPy does.
         cells = bytearray(VERDICT.itemsize)
         self.verdict = np.frombuffer(cells, VERDICT)
-        self.read_verdict = functools.partial(struct.Struct("=qdqd").unpack, cells)
+        self.read_verdict = functools.partial(struct.Struct("=qqdd").unpack, cells)
         self.normal, response = Normal(spec), spec.response
         self.lines = response.lines if response else len(spec.channels)
         self.clock = (
@@ -96,47 +94,17 @@ class Detector:
     How the samples are cut into pushes never changes a decision.
     """
 
-    __slots__ = (
-        "_arrays",
-        "_clock",
-        "_history",
-        "_hop",
-        "_marks",
-        "_notes",
-        "_open",
-        "_program",
-        "_sensors",
-        "_state",
-        "_width",
-        "summaries",
-    )
+    __slots__ = ("_arrays", "_clock", "_hop", "_open", "_program", "_state", "_width", "summaries")
 
     def __init__(self, program: Program, snapshot: bytes | None = None) -> None:
-        spec, layout = program.spec, program.layout
-        self._program, self._width, self._hop = program, len(spec.channels), spec.hop
-        self._state = np.zeros(1, STATE)
-        spare = 0 if spec.hop >= spec.window else max(spec.hop, spec.window // 2)
-        rows = sheet_rows(program.lines, self._width) if spec.response else self._width
-        self._history = np.empty((rows, spec.window + spare))
+        self._program, self._width, self._hop = program, len(program.spec.channels), program.spec.hop
+        self._arrays = program.layout.arrays()
+        self._state = self._arrays.state
         fields = ("clock", "clock_at", "position") if program.clock else ()
         self._clock: list[Any] = [self._state[name].data for name in fields]
-        self._sensors = np.zeros(self._width, SENSOR_STATE)
-        self._marks = np.zeros(len(layout.regimes), MARK)
-        self._notes = np.zeros(layout.told.stop + len(spec.faint))
         self._open: dict[str, Alarm] = {}
         self.summaries: dict[int, bytes] | None = None
         """After `keep_summaries`, by a window's `end`: as in `memory.Summaries`. The caller removes them."""
-        constants = layout.rule, layout.frames, layout.views, layout.regimes, layout.reals, layout.points
-        self._arrays = (
-            *constants,
-            layout.work,
-            self._state,
-            self._sensors,
-            self._marks,
-            self._history,
-            self._notes,
-            *(program.scratch or layout.scratch()),
-        )
         Detector.gap(self)
         if snapshot is not None:
             self._restore(unseal(snapshot))
@@ -148,7 +116,7 @@ class Detector:
         A model with a calendar needs `time`: the Unix time of the first sample, or of each.
         """
         program = self._program
-        if type(samples) is not np.ndarray or samples.dtype.kind != "f":
+        if type(samples) is not np.ndarray or (samples.dtype is not _FLOAT64 and samples.dtype.kind != "f"):
             samples = as_numbers(samples, program.names)
         samples = np.ascontiguousarray(samples, _FLOAT64)
         if program.clock:
@@ -162,13 +130,13 @@ class Detector:
         decisions: list[Decision] = []
         while True:
             with program.lock:
-                count, used, events = ADVANCE.call(*self._arrays, samples, verdicts)
+                count, used, events = ADVANCE.call(self._arrays, samples, verdicts)
                 found = (program.read_verdict(),) * count if size <= self._hop else verdicts[:count].tolist()
                 if events & SUMMARISE:
-                    summary = self._arrays[-2][program.layout.summary].tobytes()
+                    summary = self._arrays.singles[program.layout.summary].tobytes()
                 if events & ~SUMMARISE:
-                    moments = self._arrays[-1][program.layout.moments].copy()
-            for outcome, statistic, end, health in found:
+                    moments = self._arrays.moments[:DOUBTS].copy()
+            for outcome, end, statistic, health in found:
                 decision, reason, label = outcomes[outcome]
                 decisions.append(Decision(decision, statistic, threshold, end, reason, label, (), health))
             if not events:
@@ -196,7 +164,7 @@ class Detector:
 
         The `snapshot` of that model's detector, if there is one, says for how long a flickering one must be.
         """
-        state, calm = self._state[0], self._program.layout.rule["calm"][0]
+        state, calm = self._state[0], self._arrays.rule["calm"][0]
         if alarm.kind == "change":
             state["onset"], state["severity"] = alarm.onset, SEVERITIES.index(alarm.severity)
             state["relapses"] = unseal(snapshot).relapses if snapshot else 0
@@ -214,7 +182,7 @@ class Detector:
         state["since"] = state["filled"] = state["described"] = state["last_missing"] = state["run"] = 0
         state["due"] = self._program.spec.window
         state["epoch"] += 1
-        self._sensors.view(_UNSEEN.dtype)[:] = _UNSEEN
+        self._arrays.sensors.view(_UNSEEN.dtype)[:] = _UNSEEN
 
     @property
     def needs_times(self) -> bool:
@@ -245,7 +213,7 @@ class Detector:
     @property
     def faulty(self) -> list[int]:
         """The channels whose sensor was not sound in the last window."""
-        return self._sensors["fault"].nonzero()[0].tolist()  # type: ignore[no-any-return]
+        return self._arrays.sensors["fault"].nonzero()[0].tolist()  # type: ignore[no-any-return]
 
     @property
     def nearest(self) -> tuple[int, int]:
@@ -256,7 +224,7 @@ class Detector:
     def _lines(self) -> Floats:
         """The last window's channels and calendar, as lines × samples."""
         filled = int(self._state["filled"][0])
-        return self._history[: self._program.lines, filled - self._program.spec.window : filled]
+        return self._arrays.history[: self._program.lines, filled - self._program.spec.window : filled]
 
     @property
     def _window(self) -> Floats:
@@ -296,7 +264,7 @@ class Detector:
         return tuple(alarms)
 
     def _sensor_alarm(self, decision: Decision) -> Alarm:
-        spec, end, faults = self._program.spec, decision.end, self._sensors["fault"]
+        spec, end, faults = self._program.spec, decision.end, self._arrays.sensors["fault"]
         if self._state["sensor_cause"][0] == UNFAMILIAR_INPUTS:
             found = Conditions(self._program.normal, self._lines).unfamiliar()
             return Alarm(
@@ -311,7 +279,7 @@ class Detector:
             )
         # Scattered missing values, or an unknown symbol, spoil a window with no one sensor at fault.
         suspects = faults > 0 if faults.any() else np.isnan(self._window).any(axis=0)
-        lasted = max(min(spec.window, spec.hop), self._sensors["run"][faults == FROZEN].max(initial=0))
+        lasted = max(min(spec.window, spec.hop), self._arrays.sensors["run"][faults == FROZEN].max(initial=0))
         return Alarm(
             state="raised",
             kind="sensor",
@@ -326,12 +294,14 @@ class Detector:
     def _change_alarm(self, decision: Decision, moments: Floats) -> Alarm:
         state, earlier = self._state[0], self._open.get("change")
         program, (regime, ball) = self._program, self.nearest
-        told, moved = self._notes[program.layout.told], abs(moments[2 * len(moments) // 3 :])
+        told, moved = self._arrays.notes[program.layout.told], abs(moments[MOVES])
         # At first `told` holds the moves of the first H1 window. Later, what is new goes before the rest.
         urgency = np.maximum(moved - GROWTH * told, moved / 1e6) if earlier else moved + told
         harmed = int(state["harmed"]) if decision.health >= WARNING else -1
-        parts = self._notes[: program.layout.told.start]
-        comparison = Comparison(program.normal, regime, ball, parts, moments, urgency, harmed, self._window)
+        parts = self._arrays.notes[: program.layout.told.start]
+        comparison = Comparison(
+            program.normal, regime, ball, parts, moments.ravel(), urgency, harmed, self._window
+        )
         told[:] = np.maximum(told * bool(earlier), moved * comparison.stirred)
         state["novelty"] = 0.0
         conditions = Conditions(program.normal, self._lines) if program.spec.response else None
@@ -362,14 +332,14 @@ class Detector:
         return Snapshot(
             fingerprint=self._program.fingerprint,
             **{name: state[name] for name in COUNTERS},
-            last=self._sensors["last"].tobytes(),
-            pending=self._history[
+            last=self._arrays.sensors["last"].tobytes(),
+            pending=self._arrays.history[
                 : self._program.lines, state["filled"] - unfinished : state["filled"]
             ].T.tobytes(),
             open_alarms=[(alarm, state[f"{kind}_wait"]) for kind, alarm in self._open.items()],
-            sensors=self._sensors.tobytes(),
-            told=self._notes[told].tobytes() if state["evidence"] or state["change_wait"] else b"",
-            faint=self._notes[told.stop :].tobytes(),
+            sensors=self._arrays.sensors.tobytes(),
+            told=self._arrays.notes[told].tobytes() if state["evidence"] or state["change_wait"] else b"",
+            faint=self._arrays.notes[told.stop :].tobytes(),
         )
 
     def _restore(self, saved: Snapshot) -> None:
@@ -379,7 +349,7 @@ class Detector:
                 f"the snapshot is of model {saved.fingerprint!r}, not {self._program.fingerprint!r}"
             )
         _, told, counts = np.split(
-            self._notes, [self._program.layout.told.start, self._program.layout.told.stop]
+            self._arrays.notes, [self._program.layout.told.start, self._program.layout.told.stop]
         )
         filled, first_end = max(0, spec.window - saved.due), saved.since + saved.due - spec.window
         if not (
@@ -387,7 +357,7 @@ class Detector:
             and 0 <= first_end <= (2**52 if spec.hop < spec.window else 0)
             and first_end % spec.hop == 0
             and (len(saved.last), len(saved.pending)) == (8 * self._width, 8 * self._program.lines * filled)
-            and len(saved.sensors) in (0, self._sensors.nbytes)
+            and len(saved.sensors) in (0, self._arrays.sensors.nbytes)
             and (len(saved.told), len(saved.faint)) in ((0, counts.nbytes), (told.nbytes, counts.nbytes))
             and 0 <= saved.evidence < np.inf
             and all(wait for _, wait in saved.open_alarms)
@@ -395,11 +365,11 @@ class Detector:
             raise StorageError("the detector's snapshot is damaged: its counters do not fit the model")
         pending: Floats = np.frombuffer(saved.pending).reshape(filled, self._program.lines)
         if saved.sensors:
-            self._sensors[:] = np.frombuffer(saved.sensors, SENSOR_STATE)
+            self._arrays.sensors[:] = np.frombuffer(saved.sensors, SENSOR_STATE)
         else:  # Format 1 counted only the samples for which all channels stood still.
-            self._sensors["run"], self._sensors["last_equal"] = saved.run, saved.position
-        self._history[: self._program.lines, :filled] = pending.T
-        self._sensors["last"] = np.frombuffer(saved.last)
+            self._arrays.sensors["run"], self._arrays.sensors["last_equal"] = saved.run, saved.position
+        self._arrays.history[: self._program.lines, :filled] = pending.T
+        self._arrays.sensors["last"] = np.frombuffer(saved.last)
         told[:], counts[:] = np.frombuffer(saved.told) if saved.told else 0.0, np.frombuffer(saved.faint)
         for name in COUNTERS:
             state[name] = getattr(saved, name)

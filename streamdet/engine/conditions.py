@@ -5,9 +5,9 @@ from typing import Any
 
 from streamdet.common.arrays import Floats
 from streamdet.compiling.jit import inlined, jitable
-from streamdet.compiling.simd import as_table
+from streamdet.compiling.simd import as_table, plus, upto
 from streamdet.engine import response
-from streamdet.engine.layout import INPUT, LEVEL, PROCESS_ENERGY, RELATION, VIBRATION_ENERGY
+from streamdet.engine.records import DOUBTS, INPUT, LEVEL, PROCESS_ENERGY, RELATION, VIBRATION_ENERGY, Arrays
 from streamdet.engine.response import DISTANCE, DOUBT, SCATTER, TREND, UNFAMILIAR_FROM
 from streamdet.methods.base import Record
 
@@ -49,17 +49,17 @@ def write_expected(tables: Any, sheet: Floats, first: int, stop: int, o: int) ->
 @jitable
 def _root_mean_square(line: Floats) -> float:
     squares = 0.0
-    for t in range(len(line)):
-        if line[t] > 0:  # and not NaN
-            squares += min(line[t], _WILDEST) ** 2
+    for t in upto(len(line)):
+        value = min(line[t], _WILDEST) if line[t] > 0 else 0.0  # NaN counts as 0.
+        squares = plus(squares, value * value)
     return math.sqrt(squares / len(line))
 
 
 @jitable
-def _write_doubts(rule: Record, state: Record, reals: Floats, sheet: Floats, doubles: Floats) -> None:
+def _write_doubts(rule: Record, state: Record, arrays: Arrays) -> None:
     """For each column, how far it may be off only because the inputs lie beyond the recorded range."""
+    reals, sheet, doubts, of_channel = arrays.reals, arrays.history, arrays.moments[DOUBTS], arrays.work
     tables, beyond = tables_in(rule, reals), state["beyond"]
-    doubts, of_channel = doubles[rule["doubts_at"] :], doubles[rule["doubts_at"] + rule["columns"] :]
     first, stop = state["filled"] - rule["window"], state["filled"]
     for o in range(rule["outputs"]):
         write_expected(tables, sheet, first, stop, o)
@@ -84,12 +84,17 @@ def _write_doubts(rule: Record, state: Record, reals: Floats, sheet: Floats, dou
 
 
 @jitable
-def explain(rule: Record, state: Record, reals: Floats, sheet: Floats, doubles: Floats) -> None:
+def explain(rule: Record, state: Record, arrays: Arrays) -> None:
     """Bring the window's residuals up to date, and note how far `beyond` the recorded range it lies."""
-    tables, window, stop = tables_in(rule, reals), rule["window"], state["filled"]
+    tables, sheet, window, stop = (
+        tables_in(rule, arrays.reals),
+        arrays.history,
+        rule["window"],
+        state["filled"],
+    )
     first = stop - (min(window, state["since"] - state["described"]) if state["described"] else window)
     response.place(tables, sheet, first, stop - first)
     state["beyond"] = _root_mean_square(sheet[DISTANCE][stop - window : stop])
     response.write_residuals(tables, sheet, first, stop - first, rule["lines"], state["beyond"] > 0)
     if state["beyond"]:
-        _write_doubts(rule, state, reals, sheet, doubles)
+        _write_doubts(rule, state, arrays)

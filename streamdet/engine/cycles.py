@@ -1,7 +1,7 @@
 """Cutting cycles out of a stream, and making the profile by which the engine judges one."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,8 @@ from msgspec.structs import asdict
 
 from streamdet.common.arrays import Floats
 from streamdet.compiling.jit import jitable
-from streamdet.compiling.routine import Routine
-from streamdet.engine.layout import COMPILER, record_type
+from streamdet.compiling.routine import routine
+from streamdet.engine.records import COMPILER, record_type
 from streamdet.engine.sensors import MISSING_SHARE
 from streamdet.engine.spec import Trigger
 from streamdet.features.cycle import HIGH, LOW, MEAN, PROFILE, SEGMENTS
@@ -43,58 +43,50 @@ def _write_segments(line: Floats, out: Floats) -> tuple[int, bool]:
     return missing, is_sparse or missing > MISSING_SHARE * length
 
 
-def _make_profile(source: str) -> Callable[..., Any]:
-    def profile(cycle: Floats, out: Floats) -> int:
-        """A channel that lacks too much is missing throughout. Returns how many values are missing."""
-        _ = source  # Naming it makes it part of numba's cache key.
-        width, lacking = cycle.shape[1], 0
-        for c in range(width):
-            missing, is_lost = _write_segments(cycle[:, c], out[:, c])
-            lacking += missing
-            for t in range(PROFILE * is_lost):
-                out[t, c] = math.nan
-        for t in range(PROFILE):
-            out[t, width] = len(cycle)
-        return lacking
-
-    return profile
+def _write_profile(cycle: Floats, out: Floats) -> int:
+    """A channel that lacks too much is missing throughout. Returns how many values are missing."""
+    width, lacking = cycle.shape[1], 0
+    for c in range(width):
+        missing, is_lost = _write_segments(cycle[:, c], out[:, c])
+        lacking += missing
+        for t in range(PROFILE * is_lost):
+            out[t, c] = math.nan
+    for t in range(PROFILE):
+        out[t, width] = len(cycle)
+    return lacking
 
 
-def _make_scan(source: str) -> Callable[..., Any]:
-    def scan(cuttings: Any, samples: Floats) -> tuple[int, int, int]:
-        """Follow `samples` until a cycle ends.
+def _scan(cuttings: Any, samples: Floats) -> tuple[int, int, int]:
+    """Follow `samples` until a cycle ends.
 
-        Returns how many were used, how many have come since the cycle began, and how many of those are to
-        be judged. That is −1 while it goes on.
-        """
-        _ = source  # Naming it makes it part of numba's cache key.
-        state = cuttings[0]
-        for t in range(len(samples)):
-            beyond = (samples[t, state["channel"]] - state["level"]) * state["sign"]
-            if abs(beyond) < _FAR_READING:
-                state["unknown"], is_active = 0, beyond > 0
-            else:  # A missing value changes nothing, but a run of them must not pass for idle time.
-                state["unknown"] += 1
-                is_active = (state["length"] > 0 and not state["calm"]) or state["unknown"] >= state["least"]
-            if not (is_active or state["length"]):
-                state["is_whole"] = 1
-                continue
-            state["length"] += 1
-            state["calm"] = 0 if is_active else state["calm"] + 1
-            length, is_over = int(state["length"]), state["calm"] > state["rest"]
-            if is_over or length >= state["longest"]:
-                own = length - int(state["calm"])
-                is_judged = not is_over or (state["is_whole"] > 0 and own >= state["least"])
-                state["length"], state["calm"], state["is_whole"] = 0, 0, is_over
-                return t + 1, length, own * is_judged
-        return len(samples), int(state["length"]), -1
-
-    return scan
+    Returns how many were used, how many have come since the cycle began, and how many of those are to
+    be judged. That is −1 while it goes on.
+    """
+    state = cuttings[0]
+    for t in range(len(samples)):
+        beyond = (samples[t, state["channel"]] - state["level"]) * state["sign"]
+        if abs(beyond) < _FAR_READING:
+            state["unknown"], is_active = 0, beyond > 0
+        else:  # A missing value changes nothing, but a run of them must not pass for idle time.
+            state["unknown"] += 1
+            is_active = (state["length"] > 0 and not state["calm"]) or state["unknown"] >= state["least"]
+        if not (is_active or state["length"]):
+            state["is_whole"] = 1
+            continue
+        state["length"] += 1
+        state["calm"] = 0 if is_active else state["calm"] + 1
+        length, is_over = int(state["length"]), state["calm"] > state["rest"]
+        if is_over or length >= state["longest"]:
+            own = length - int(state["calm"])
+            is_judged = not is_over or (state["is_whole"] > 0 and own >= state["least"])
+            state["length"], state["calm"], state["is_whole"] = 0, 0, is_over
+            return t + 1, length, own * is_judged
+    return len(samples), int(state["length"]), -1
 
 
 _table = np.zeros((2, 2))
-WRITE_PROFILE = Routine(_make_profile, COMPILER, _table, _table)
-SCAN = Routine(_make_scan, COMPILER, np.zeros(1, _CUTTING), _table)
+WRITE_PROFILE = routine(COMPILER, _table, _table)(_write_profile)
+SCAN = routine(COMPILER, np.zeros(1, _CUTTING), _table)(_scan)
 
 
 def profile_of(cycle: Floats) -> Floats:

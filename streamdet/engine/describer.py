@@ -1,72 +1,60 @@
 """The rows of any frames of a recording, for fitting, by the code that a detector runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from streamdet.common.arrays import Floats, Integers
-from streamdet.compiling.routine import Routine
+from streamdet.compiling.routine import routine
 from streamdet.compiling.simd import OCTET, as_values, each
-from streamdet.engine.frames import FRAMES_AT, STARTS, cut
-from streamdet.engine.layout import COMPILER, FRAMES, aligned, frames_layout, work_size
-from streamdet.engine.rows import describe, frame_start, live_frames
-from streamdet.engine.sensors import SENSOR
+from streamdet.engine.frames import STARTS, cut, mend
+from streamdet.engine.layout import aligned, frames_layout
+from streamdet.engine.records import COMPILER, FRAMES, SENSOR
+from streamdet.engine.rows import describe, describe_by_plugin, frame_start, live_frames
 from streamdet.engine.spec import Frames, first_columns
+from streamdet.features import FIRST_PLUGIN
 
 _UNCOMPILED_WORK = 2**19  # float64 values: NumPy takes as many frames at once as fit in this
 
 
-def _make_rows(source: str) -> Callable[..., Any]:
-    def rows(
-        every: Any,
-        reals: Floats,
-        sensors: Any,
-        samples: Floats,
-        starts: Floats,
-        count: int,
-        work: Floats,
-        batch_rows: Floats,
-        out: Floats,
-    ) -> None:
-        """`starts` is batches × lanes, of which `count` are wanted. `out` is columns × batches × lanes."""
-        _ = source  # Naming it makes it part of numba's cache key.
-        (batches, lanes), first = starts.shape, 0
-        while first < len(every):  # Those that share their frames go through all batches together.
-            leader, stop = every[every[first]["in_turn"]], first + 1
-            while stop < len(every) and every[every[stop]["in_turn"]]["cut"] == leader["cut"]:
-                stop += 1
-            for batch in range(batches):
-                as_values(work, (FRAMES_AT,), lanes)[STARTS] = as_values(starts[batch], (1,), lanes)[0]
-                cut(leader, reals, sensors, samples, True, work, lanes)
-                for turn in range(first, stop):
-                    frames = every[every[turn]["in_turn"]]
-                    describe(frames, reals, work, lanes, 0, min(lanes, count - batch * lanes), batch_rows)
-                    dims = frames["dims"]
-                    row = as_values(batch_rows, (dims + 1,), lanes)
-                    columns = as_values(out[frames["column"] * batches * lanes :], (dims, batches), lanes)
-                    one_or_nan = row[dims] / row[dims]  # A frame that is not usable has a 0 there.
-                    for c in each(dims):
-                        columns[c, batch] = row[c] * one_or_nan
-            first = stop
-
-    return rows
+def _rows(
+    every: Any,
+    reals: Floats,
+    sensors: Any,
+    lines: Floats,
+    starts: Floats,
+    count: int,
+    work: Floats,
+    batch_rows: Floats,
+    out: Floats,
+) -> None:
+    """`starts` is batches × lanes, of which `count` are wanted. `out` is columns × batches × lanes."""
+    batches, lanes = starts.shape
+    values = as_values(work, (len(work) // lanes,), lanes)
+    for leader in range(len(every)):
+        for batch in range(batches * every[leader]["leads"]):
+            values[STARTS] = as_values(starts[batch], (1,), lanes)[0]
+            cut(every[leader], reals, lines, values)
+            mend(every[leader], reals, sensors, values)
+            sharer = leader
+            while sharer >= 0:
+                frames = every[sharer]
+                dims, sharer = frames["dims"], frames["next"]
+                row = as_values(batch_rows, (dims + 1,), lanes)
+                if frames["feature"] < FIRST_PLUGIN:
+                    describe(frames, reals, values, row)
+                else:
+                    describe_by_plugin(frames, work, lanes, 0, min(lanes, count - batch * lanes), batch_rows)
+                columns = as_values(out[frames["column"] * batches * lanes :], (dims, batches), lanes)
+                one_or_nan = row[dims] / row[dims]  # A frame that is not usable has a 0 there.
+                for c in each(dims):
+                    columns[c, batch] = row[c] * one_or_nan
 
 
 _line, _table, _in_any_order = np.zeros(1), np.zeros((1, 1)), np.zeros((4, 4))[::2, ::2]
-ROWS = Routine(
-    _make_rows,
-    COMPILER,
-    np.zeros(1, FRAMES),
-    _line,
-    np.zeros(1, SENSOR),
-    _in_any_order,
-    _table,
-    0,
-    _line,
-    _line,
-    _line,
-)
+_every, _sensors = np.zeros(1, FRAMES), np.zeros(1, SENSOR)
+ROWS = routine(COMPILER, _every, _line, _sensors, _in_any_order, _table, 0, _line, _line, _line)(_rows)
 
 
 class Describer:
@@ -74,7 +62,7 @@ class Describer:
 
     def __init__(self, frames: Sequence[Frames]) -> None:
         self._layout, self._span = frames_layout(frames), frames[0].span
-        self._work, self._columns = max(map(work_size, frames)), first_columns(frames)[-1]
+        self._work, self._columns = int(self._layout[0]["work_end"].max()), first_columns(frames)[-1]
         self._channels = 1 + max(max(each.channels) for each in frames)
 
     def rows(self, samples: Floats, starts: Integers) -> Floats:
@@ -97,7 +85,7 @@ class Describer:
         (ROWS.call if compiled else ROWS.uncompiled)(
             *self._layout,
             np.zeros(samples.shape[1], SENSOR),  # All are taken as sound.
-            np.asarray(samples, np.float64),
+            np.asarray(samples, np.float64).T,
             batches,
             count,
             aligned(self._work * lanes, np.float64),

@@ -1,87 +1,95 @@
-"""Cutting a batch of frames out of the samples: scaled, and with missing samples filled in."""
+"""Cutting frames out of the samples: scaled, and with missing samples filled in."""
 
 import math
 from typing import Any
 
 from streamdet.common.arrays import Floats
-from streamdet.compiling.elementary import clipped, fill, total
-from streamdet.compiling.jit import jitable
-from streamdet.compiling.simd import as_table, as_values, each, gathered, has_nan, indices, inner, zero
+from streamdet.compiling.elementary import clipped, fill, mean
+from streamdet.compiling.jit import inlined, jitable
+from streamdet.compiling.simd import (
+    Value,
+    Values,
+    added,
+    as_table,
+    each,
+    gathered,
+    has_nan,
+    indices,
+    or_else,
+    upto,
+    where_positive,
+    zero,
+)
 from streamdet.engine.sensors import OVERDRIVEN
 from streamdet.methods.base import Record
 
-# The work space begins with two values: where each frame starts, and 1 if it is usable. Then come the frames.
-STARTS, USABLE, FRAMES_AT = range(3)
+# The work space begins with two values: where each frame starts, and 1 if it is usable. Then come each
+# channel's mean, the frame, and what a feature asks for.
+STARTS, USABLE, MEANS_AT = range(3)
+
+
+@inlined
+def parts_of(frames: Record, work: Values) -> tuple[Values, Values, Values]:
+    """The means, the frame, and the feature's own work space."""
+    frame = as_table(work[frames["frame_at"] :], (frames["width"], frames["span"]))
+    return work[MEANS_AT:][: len(frame)], frame, work[frames["work_at"] : frames["work_end"]]
 
 
 @jitable
-def _predict_missing(line: Floats, predictor: Floats) -> bool:
+def cut(frames: Record, reals: Floats, lines: Floats, work: Values) -> None:
+    """Cut the frames whose starts are in the work space out of `lines`, which are channels × samples."""
+    (means, frame, _), starts = parts_of(frames, work), work[STARTS]
+    channels = as_table(reals[frames["channels_at"] :], (len(frame), 3))
+    for c in range(len(frame)):
+        line, source, offset, gain = frame[c], lines[int(channels[c, 0])], channels[c, 1], channels[c, 2]
+        summed = zero(work)
+        for t in indices(len(line)):
+            value = clipped((gathered(source, starts, t) - offset) * gain)
+            line[t], summed = value, added(summed, value)
+        means[c] = summed / len(line)
+    work[USABLE] = zero(work) + 1.0
+
+
+@inlined
+def _predict(line: Values, t: int, back: int, level: Value, predictor: Floats) -> None:
+    guess = level
+    for k in range(len(predictor)):
+        guess = guess + or_else((line[t - back * (k + 1)] - level) * predictor[k], 0.0)
+    line[t] = or_else(line[t], guess)
+
+
+@inlined
+def _predict_missing(line: Values, predictor: Floats) -> Value:
     """Predict missing samples from their neighbours, since a held value would add energy to quiet bands.
 
-    Returns False when over a quarter are missing.
+    Returns how many were present.
     """
-    span, order = len(line), len(predictor)
-    present, level = 0, 0.0
-    for t in range(span):
-        if not math.isnan(line[t]):
-            present += 1
-            level += line[t]
-    if 4 * present < 3 * span:
-        return False
-    level /= present
-    for step in range(span):
-        # The samples with enough of a past go first, forwards; then the first few, backwards.
-        t, back = (order + step, 1) if step < span - order else (span - 1 - step, -1)
-        if math.isnan(line[t]):
-            guess = level
-            for k in range(order):
-                known = line[t - back * (k + 1)]
-                guess += 0.0 if math.isnan(known) else predictor[k] * (known - level)
-            line[t] = guess
-    return True
+    present = level = zero(line)
+    for t in each(len(line)):
+        present = added(present, or_else(line[t] * 0.0 + 1.0, 0.0))
+        level = added(level, or_else(line[t], 0.0))
+    level = level / present
+    # The samples with enough of a past go first, forwards; then the first few, backwards.
+    later = line[len(predictor) :]
+    for t in upto(len(later)):
+        if has_nan(later[t]):
+            _predict(line, len(predictor) + t, 1, level, predictor)
+    for t in range(len(predictor) - 1, -1, -1):
+        if has_nan(line[t]):
+            _predict(line, t, -1, level, predictor)
+    return present
 
 
 @jitable
-def _mend(frames: Record, reals: Floats, sensors: Any, work: Floats, lanes: int) -> None:
-    """A faulty sensor's channel becomes NaN. A frame with too much of another missing is not usable."""
-    frame = as_values(work[FRAMES_AT * lanes :], (frames["width"], frames["span"]), lanes)
-    head = as_table(work, (FRAMES_AT, lanes))
-    cells = as_table(work[FRAMES_AT * lanes :], (frames["width"], frames["span"], lanes))
-    # The starts have been used, and their place takes each frame's sum.
-    sums = as_values(head[STARTS], (1,), lanes)
-    for c in range(frames["width"]):
-        if 0 < sensors[int(reals[frames["channels_at"] + 3 * c])]["fault"] < OVERDRIVEN:
-            fill(work[(FRAMES_AT + c * frames["span"]) * lanes :][: frames["span"] * lanes], math.nan)
-            continue
-        sums[0] = total(frame[c])
-        predictor = reals[frames["predictor_at"] + c * frames["order"] :][: frames["order"]]
-        for lane in range(lanes if has_nan(sums[0]) else 0):
-            if math.isnan(head[STARTS, lane]) and not _predict_missing(cells[c, :, lane], predictor):
-                head[USABLE, lane] = 0.0
-
-
-@jitable
-def cut(
-    frames: Record, reals: Floats, sensors: Any, samples: Floats, damaged: bool, work: Floats, lanes: int
-) -> None:
-    """Cut the frames whose starts are in the work space. `damaged` says that any may need mending."""
-    frame = as_values(work[FRAMES_AT * lanes :], (frames["width"], frames["span"]), lanes)
-    starts = as_values(work, (FRAMES_AT,), lanes)[STARTS]
-    channels = reals[frames["channels_at"] :]
-    is_one = frames["span"] == len(samples)  # Every lane then has the same frame, and a load beats a gather.
+def mend(frames: Record, reals: Floats, sensors: Any, work: Values) -> None:
+    """A faulty sensor's channel becomes NaN. A frame that lacks over a quarter of another is not usable."""
+    means, frame, _ = parts_of(frames, work)
+    predictors = as_table(reals[frames["predictor_at"] :], (len(frame), frames["order"]))
     for c in range(len(frame)):
-        line, channel, offset, gain = (
-            frame[c],
-            int(channels[3 * c]),
-            channels[3 * c + 1],
-            channels[3 * c + 2],
-        )
-        if is_one:
-            for t in each(len(line)):
-                line[t] = clipped(zero() + (inner(samples[:, channel], t) - offset) * gain)
-        else:
-            for t in indices(len(line)):
-                line[t] = clipped((gathered(samples, starts, t, channel) - offset) * gain)
-    fill(work[USABLE * lanes : FRAMES_AT * lanes], 1.0)
-    if damaged:
-        _mend(frames, reals, sensors, work, lanes)
+        if 0 < sensors[int(reals[frames["channels_at"] + 3 * c])]["fault"] < OVERDRIVEN:
+            means[c] = zero(work) + math.nan
+            fill(frame[c], means[c])
+        elif has_nan(means[c]):
+            present = _predict_missing(frame[c], predictors[c])
+            means[c] = mean(frame[c])
+            work[USABLE] = where_positive(4 * present - (3 * frames["span"] - 1), work[USABLE])

@@ -1,7 +1,7 @@
-"""A `Spec` flattened into a few arrays, since each argument of a compiled call costs time."""
+"""A `Spec` flattened into the arrays of `records.py`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import msgspec
@@ -10,74 +10,40 @@ import numpy as np
 from streamdet.common.arrays import LARGEST, Floats, Singles
 from streamdet.common.decisions import REASONS
 from streamdet.compiling.simd import LANES, OCTET
-from streamdet.engine.alarm_rule import ALARM_FIELDS, alarm_settings
-from streamdet.engine.response import tables_of
+from streamdet.engine.alarm_rule import alarm_settings
+from streamdet.engine.frames import MEANS_AT
+from streamdet.engine.records import (
+    CHANNEL,
+    DOUBTS,
+    FRAMES,
+    INPUT,
+    LEVEL,
+    MARK,
+    OF_RESPONSE,
+    PATTERN,
+    PROCESS_ENERGY,
+    REGIME,
+    RELATION,
+    RULE,
+    SENSOR,
+    SLOT_LINES,
+    STATE,
+    VIBRATION_ENERGY,
+    VIEW,
+    Arrays,
+    records,
+)
+from streamdet.engine.response import sheet_rows, tables_of
 from streamdet.engine.spec import Frames, Regime, Response, Spec, View, first_columns
-from streamdet.features import feature_code, feature_named
+from streamdet.features import FIRST_PLUGIN, feature_code, feature_named
 from streamdet.features.rhythm import RHYTHM
 from streamdet.kernels.definitions import kernel_code
 from streamdet.kernels.sums import blocked
 from streamdet.methods import METHODS
 from streamdet.methods.wasserstein import LOSSES
 
-COMPILER = "streamdet.engine.warm"  # the program that compiles the engine's routines
-# Kinds of column, by how they are doubted where inputs lie beyond their recorded range.
-INPUT, LEVEL, PROCESS_ENERGY, VIBRATION_ENERGY, RELATION, PATTERN = range(6)
-SLOT_LINES = 4  # the numbers that `slots.py` keeps for each row
-
-
-def record_type(integers: str, reals: str = "") -> np.dtype[np.void]:
-    kinds: list[Any] = [(name, np.int64) for name in integers.split()]
-    return np.dtype(kinds + [(name, np.float64) for name in reals.split()])
-
-
-# A name that ends in `_at` is an index into `reals`, `points` or the scratch arrays. `column` counts through
-# the columns of all frames, as a regime's arrays do.
-# Features that have the same `cut` describe the same frames. The nth record's `in_turn` is the one that is
-# described nth, so that those follow each other.
-FRAMES = record_type(
-    "feature cut in_turn summary variance_every width span period count lead order dims column"
-    " table_size work channels_at predictor_at floors_at table_at capacity octets ring_at"
-)
-VIEW = record_type(
-    "frames start column dims method gram centred kernel form0 form1 loss"
-    " points_at middle_at end_at capacity slots_at sums_at scored_at",
-    "weight bandwidth own_sum0 own_sum1 radius0 radius1 slope0 slope1",
-)
-REGIME = record_type(
-    "owner contrasted first_view stop_view balls searched longest_stay"
-    " centres_at scales_at metric_at point_metric_at rounding_at search_at labels_from"
-)
-RULE = record_type(
-    "window hop channels columns described classes regimes paired randomised seed frozen_after roundings"
-    " cusum calm overlap alarming faints bounded"
-    " varying_at normal_at unmeasured_at steps_at stuck_at clipped_at rests_at repeats_at extremes_at"
-    " vibrating_at harm_units_at faints_at told_at counts_at"
-    " sums_at means_at moved_at scale_at reaches_at distances_at ratios_at query_at"
-    " lines inputs outputs trees leaves inputs_at outputs_at roots_at splits_at boxes_at"
-    " planes_at kinds_at doubts_at",
-    "threshold cut inside allowance gain limit period",
-)
-# `since` counts samples from the last gap; `described` and `last_missing` are values of it. `epoch` goes up
-# whenever the rows in the rings are discarded. `rounding` and `regime` are those of the last decision.
-# `stay` counts the samples for which the nearest regime has been a passing one. `point` is the ball of that
-# regime in which the machine was running, and `faint` a channel or −1. `summarised_at` is the position of the
-# last window that was summarised, if the detector is `summarising`. `clock` is the plant's time of the sample
-# at `clock_at`, and `beyond` is from `conditions.py`. The shifts lead from positions among cycles' profiles
-# to those in their stream. The rest belongs to `health.py`.
-STATE = np.dtype(
-    record_type(
-        "position since due filled described last_missing missing run epoch rounding regime stay point faint"
-        " summarising summarised_at clock_at onset_shift end_shift harmed noted_at",
-        "clock beyond steady_harm brief_harm noted_harm earlier_harm",
-    ).descr
-    + ALARM_FIELDS
-)
-# For each regime, the ball that is nearest to the latest window, and what its views' slots were scored for.
-MARK = record_type("nearest epoch ball rounding", "distance")
-VERDICT = np.dtype(
-    [("outcome", np.int64), ("statistic", np.float64), ("end", np.int64), ("health", np.float64)]
-)
+_VECTOR = 4  # float64 values; long lines start at multiples of it
+_LONG_FRAME = 64  # samples, from which vectors along one frame are about as quick as vectors across eight
 
 
 class _Pool:
@@ -97,6 +63,9 @@ class _Pool:
         self.parts += flat
         return self.reserve(sum(map(len, flat)))
 
+    def joined(self, kind: type[np.floating]) -> Any:
+        return np.concatenate([[], *self.parts], out=aligned(self.size, kind))
+
 
 def aligned(size: int, kind: type[np.floating]) -> Any:
     """Zeros that start on a cache line, so that no vector load straddles two."""
@@ -105,22 +74,31 @@ def aligned(size: int, kind: type[np.floating]) -> Any:
     return block[start : start + size]
 
 
-def _records(kind: np.dtype[np.void], rows: list[dict[str, Any]]) -> Any:
-    return np.array([tuple([row.get(name, 0) for name in kind.names or ()]) for row in rows], kind)
+def _rounded_up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
 
 
-def _whole_blocks(count: int) -> int:
-    return -(-count // LANES) * LANES
+def _is_singly(frames: Frames, window: int, hop: int) -> bool:
+    """Whether vectors should run along each frame, as too few new ones come with a decision."""
+    if feature_code(frames.feature) >= FIRST_PLUGIN:
+        return False
+    new = min(hop, window - frames.span + 1) * frames.count / frames.period
+    return new <= 2 or (hop < window and frames.span >= _LONG_FRAME)
 
 
-def _frames_fields(frames: Frames, window: int, reals: _Pool) -> dict[str, Any]:
+def _frames_fields(frames: Frames, window: int, hop: int, reals: _Pool, doubles: _Pool) -> dict[str, Any]:
     feature = feature_named(frames.feature)
     table, key = frames.table if feature.learn else feature.table(frames.span), (frames.feature, frames.span)
     if feature.learn or key not in reals.tables:
+        reals.add(np.zeros(-reals.size % _VECTOR))
         reals.tables[key] = reals.add(table)
+    frame_at = _rounded_up(MEANS_AT + len(frames.channels), _VECTOR)
+    work_at = _rounded_up(frame_at + len(frames.channels) * frames.span, _VECTOR)
     capacity = (window - frames.span) * frames.count // frames.period + 2
+    octets = (capacity - 2) // OCTET + 2
     return {
         "feature": feature_code(frames.feature),
+        "singly": _is_singly(frames, window, hop),
         "summary": feature.summary,
         "variance_every": 0 if feature.learn else feature.variance_every,
         "width": len(frames.channels),
@@ -135,9 +113,12 @@ def _frames_fields(frames: Frames, window: int, reals: _Pool) -> dict[str, Any]:
         "predictor_at": reals.add(frames.predictor),
         "floors_at": reals.add(frames.floor),
         "table_at": reals.tables[key],
-        "work": feature.work(len(frames.channels), frames.span),
+        "frame_at": frame_at,
+        "work_at": work_at,
+        "work_end": work_at + feature.work(len(frames.channels), frames.span),
         "capacity": capacity,
-        "octets": (capacity - 2) // OCTET + 2,
+        "octets": octets,
+        "ring_at": doubles.reserve(octets * (len(frames.floor) + 1) * OCTET),
     }
 
 
@@ -148,30 +129,26 @@ def _cut(frames: Frames) -> tuple[Any, ...]:
 
 
 def _all_frames_fields(
-    frames: Sequence[Frames], described: Sequence[int], window: int, reals: _Pool
+    frames: Sequence[Frames], described: Container[int], window: int, hop: int, reals: _Pool, doubles: _Pool
 ) -> list[dict[str, Any]]:
-    fields = [_frames_fields(each, window, reals) for each in frames]
-    for own, first in zip(fields, first_columns(frames), strict=False):
-        own["column"] = first
-    cuts: dict[tuple[Any, ...], int] = {}
-    for index in described:
-        fields[index]["cut"] = cuts.setdefault(_cut(frames[index]), len(cuts))
-    for turn, index in enumerate(sorted(described, key=lambda index: fields[index]["cut"])):
-        fields[turn]["in_turn"] = index
+    fields: list[dict[str, Any]] = []
+    last_with: dict[tuple[Any, ...], int] = {}
+    for index, (each, column) in enumerate(zip(frames, first_columns(frames), strict=False)):
+        own = _frames_fields(each, window, hop, reals, doubles)
+        cut = own["singly"], index in described, *_cut(each)
+        leads = index in described and cut not in last_with
+        fields.append(own | {"column": column, "described": index in described, "leads": leads, "next": -1})
+        if cut in last_with:
+            fields[last_with[cut]]["next"] = index
+        last_with[cut] = index
     return fields
 
 
 def frames_layout(frames: Sequence[Frames]) -> tuple[Any, Floats]:
     """The records and constants that cutting and describing these frames need."""
-    reals = _Pool()
-    fields = _all_frames_fields(frames, range(len(frames)), frames[0].span, reals)
-    return _records(FRAMES, fields), np.concatenate(reals.parts)
-
-
-def work_size(frames: Frames) -> int:
-    """In values: two for `frames.cut`, the frame, and what the feature asks for."""
-    width = len(frames.channels)
-    return 2 + width * frames.span + feature_named(frames.feature).work(width, frames.span)
+    reals, span = _Pool(), frames[0].span
+    fields = _all_frames_fields(frames, range(len(frames)), span, span, reals, _Pool())
+    return records(FRAMES, fields), reals.joined(np.float64)
 
 
 def _view_fields(view: View, frames: dict[str, Any], points: _Pool) -> dict[str, Any]:
@@ -196,18 +173,19 @@ def _view_fields(view: View, frames: dict[str, Any], points: _Pool) -> dict[str,
         "middle_at": points.add(*blocks[1:]),
         "end_at": points.size,
         # One block to spare, so that a lap of the ring never meets a block twice.
-        "capacity": _whole_blocks(frames["capacity"]) + LANES,
+        "capacity": _rounded_up(frames["capacity"], LANES) + LANES,
     }
-    for side, (form, reference) in enumerate(zip(forms, view.references, strict=True)):
-        fields[f"form{side}"] = form
-        fields |= {f"{name}{side}": getattr(reference, name) for name in ("own_sum", "radius", "slope")}
+    for side in (0, -1):  # A test with one reference reads only the first.
+        fields[f"form{-side}"], reference = forms[side], view.references[side]
+        fields |= {f"{name}{-side}": getattr(reference, name) for name in ("own_sum", "radius", "slope")}
     return fields
 
 
 def view_layout(view: View) -> tuple[Any, Singles, Singles]:
     """The record and the two references that a test's `score_rows` takes."""
     points = _Pool()
-    record = _records(VIEW, [_view_fields(view, {"column": 0, "capacity": 0}, points)])[0]
+    fields = _view_fields(view, {"column": 0, "capacity": 0}, points)
+    record = records(VIEW, [fields | {"slots_at": 0, "sums_at": 0, "scored_at": 0}])[0]
     normal, fault = np.split(np.concatenate(points.parts), [record["middle_at"]])
     return record, normal, fault
 
@@ -258,24 +236,32 @@ def _harm_units(extremes: Floats) -> Floats:
     return np.asarray(np.maximum(2 * ranges, (sizes[near] * alike).max(axis=0) / 4))
 
 
-def _sensor_fields(spec: Spec, reals: _Pool) -> dict[str, Any]:
-    width, limits = len(spec.channels), spec.sensors
-    off = np.zeros((len(spec.steps) + 2, width))
+def _channel_records(spec: Spec) -> Any:
+    every, limits = np.arange(len(spec.channels)), spec.sensors
+    off = np.zeros((2, len(every)))
+    extremes, rests = np.reshape(spec.extremes or off, off.shape), limits.rests if limits else off
     # To leave its recorded range is no harm in an input, or in a channel that follows one.
     unbounded = (*spec.response.inputs, *spec.response.following) if spec.response else ()
+    fields = {
+        "varying": np.isin(every, spec.varying),
+        "vibrating": np.isin(every, spec.vibrating),
+        "never_repeats": limits.never_repeats > 0 if limits else off[0],
+        "low": extremes[0],
+        "high": extremes[1],
+        "low_rest": rests[0],
+        "high_rest": rests[1],
+        "harm_unit": _harm_units(extremes) * ~np.isin(every, unbounded),
+    }
+    return records(CHANNEL, [{name: values[c] for name, values in fields.items()} for c in every])
+
+
+def _sensor_fields(spec: Spec, reals: _Pool, doubles: _Pool) -> dict[str, Any]:
+    limits, off = spec.sensors, np.zeros((len(spec.steps) + 1, len(spec.channels)))
     return {
         "frozen_after": spec.frozen_after or 2**62,
-        "varying_at": reals.add(np.isin(np.arange(width), spec.varying)),
         "stuck_at": reals.add(limits.stuck_after if limits else off),
         "clipped_at": reals.add(limits.clipped_from if limits else off),
-        "rests_at": reals.add(limits.rests if limits else off),
-        "repeats_at": reals.add(limits.never_repeats if limits else off),
-        "extremes_at": reals.add(spec.extremes or off),
-        "vibrating_at": reals.add(np.isin(np.arange(width), spec.vibrating)),
-        "harm_units_at": reals.add(
-            _harm_units(np.reshape(spec.extremes or off[:2], (2, width)))
-            * ~np.isin(np.arange(width), unbounded)
-        ),
+        "grids_at": doubles.reserve(2 * len(spec.steps)),
         "faints": len(spec.faint),
         "faints_at": reals.add([msgspec.structs.astuple(each) for each in spec.faint]),
         "roundings": len(spec.steps),
@@ -302,9 +288,9 @@ def _column_kinds(frames: Frames, response: Response) -> list[tuple[int, int, fl
     return kinds
 
 
-def _response_fields(spec: Spec, reals: _Pool, doubles: _Pool) -> dict[str, Any]:
+def _response_fields(spec: Spec, reals: _Pool) -> dict[str, Any]:
     if not (response := spec.response):
-        return {"lines": len(spec.channels)}
+        return dict.fromkeys(OF_RESPONSE.split(), 0) | {"lines": len(spec.channels), "period": 0.0}
     tables = tables_of(response)
     kinds = [each for own in spec.frames for each in _column_kinds(own, response)]
     return {
@@ -316,22 +302,19 @@ def _response_fields(spec: Spec, reals: _Pool, doubles: _Pool) -> dict[str, Any]
         "leaves": len(tables.boxes),
         **{f"{name}_at": reals.add(table) for name, table in tables._asdict().items()},
         "kinds_at": reals.add(kinds),
-        "doubts_at": doubles.reserve(len(kinds) + len(spec.channels)),
     }
 
 
 class FlatSpec:
-    """The constant arrays of one model, and the sizes of a stream's scratch arrays."""
+    """The constant arrays of one model, from which each stream's `Arrays` are made."""
 
     def __init__(self, spec: Spec, alarming: bool) -> None:
         reals, points, singles, doubles = _Pool(), _Pool(), _Pool(), _Pool()
         columns, choice = first_columns(spec.frames)[-1], sum(len(each.centres) for each in spec.regimes) > 1
         # With one ball there is nothing to search for, so only the views need rows.
-        viewed = sorted({view.frames for regime in spec.scored for view in regime.views})
+        viewed = {view.frames for regime in spec.scored for view in regime.views}
         described = range(len(spec.frames)) if choice else viewed
-        frames = _all_frames_fields(spec.frames, described, spec.window, reals)
-        for fields in frames:
-            fields["ring_at"] = doubles.reserve(fields["octets"] * (fields["dims"] + 1) * OCTET)
+        frames = _all_frames_fields(spec.frames, described, spec.window, spec.hop, reals, doubles)
         views: list[dict[str, Any]] = []
         regimes, outcomes = [], len(spec.classes) + 1 + len(REASONS)
         for regime in spec.scored:
@@ -339,7 +322,6 @@ class FlatSpec:
             fields["labels_from"], outcomes = outcomes * bool(regime.labels), outcomes + len(regime.labels)
             regimes.append(fields | {"first_view": len(views), "stop_view": len(views) + len(regime.views)})
             views += [_view_fields(view, frames[view.frames], points) for view in regime.views]
-        work = OCTET * max((work_size(spec.frames[index]) for index in described), default=0)
         sizes = [(view["capacity"] * (view["dims"] + 1), SLOT_LINES * view["capacity"]) for view in views]
         if spec.hop >= spec.window:  # Nothing outlives a window, so the views take turns with the slots.
             slots, sums = (max(each, default=0) for each in ([a for a, _ in sizes], [b for _, b in sizes]))
@@ -355,7 +337,6 @@ class FlatSpec:
             "hop": spec.hop,
             "channels": len(spec.channels),
             "columns": columns,
-            "described": len(described),
             "classes": len(spec.classes),
             "regimes": len(spec.regimes),
             "paired": spec.contrast is not None,
@@ -369,38 +350,48 @@ class FlatSpec:
             "unmeasured_at": reals.add(
                 [math.inf if c in measured else 0.0 for c in range(len(spec.classes))]
             ),
-            "sums_at": work,
-            "means_at": doubles.reserve(2 * columns),  # and variances
-            "moved_at": doubles.reserve(columns),
             "told_at": len(views),
             "counts_at": len(views) + columns,
             "alarming": alarming,
-            "bounded": any(view["centred"] for view in views),
             "scale_at": doubles.reserve(dims),
             "reaches_at": singles.reserve(LANES),
             "ratios_at": doubles.reserve(len(spec.classes)),
-            "distances_at": singles.reserve(_whole_blocks(max(fields["balls"] for fields in regimes))),
+            "distances_at": singles.reserve(_rounded_up(max(fields["balls"] for fields in regimes), LANES)),
             "query_at": singles.reserve(2 * columns),
-            **_sensor_fields(spec, reals),
-            **_response_fields(spec, reals, doubles),
+            **_sensor_fields(spec, reals, doubles),
+            **_response_fields(spec, reals),
             **alarm_settings(spec.window, spec.hop, spec.cusum, spec.cycles is not None),
         }
-        self.rule, self.frames = _records(RULE, [rule]), _records(FRAMES, frames)
-        self.views, self.regimes = _records(VIEW, views), _records(REGIME, regimes)
-        self.reals: Floats = np.concatenate(reals.parts)
-        self.points: Singles = aligned(points.size, np.float32)
-        np.concatenate(points.parts or [self.points], out=self.points)
-        # All streams take turns with it. It holds frames while they are described, and then sums of rows.
-        self.work: Floats = aligned(work + OCTET * (dims + 1), np.float64)
-        self.moments = slice(rule["means_at"], rule["means_at"] + 3 * columns)
-        """Where the scratch doubles hold the means, variances and moves of a window with a change alarm."""
+        self._spec, self._sizes = spec, (singles.size, doubles.size)
         self.summary = slice(rule["query_at"], rule["query_at"] + 2 * columns)
-        """Where the scratch singles hold the summary of a window, if that is wanted."""
+        """Where `singles` hold the summary of a window, if that is wanted."""
         self.told = slice(len(views), len(views) + columns)
-        """Where a stream's notes hold the moves that its alarm has told. Each view's statistic comes before,
-        and the counts of faint samples after."""
-        self._sizes = singles.size, doubles.size
+        """Where `notes` hold the moves that an alarm has told."""
+        # Besides frames, the work space holds a channel's window, or a number per channel.
+        work = OCTET * max((frames[index]["work_end"] for index in described), default=0)
+        self._shared = (
+            *map(records, (RULE, FRAMES, VIEW, REGIME), ([rule], frames, views, regimes)),
+            _channel_records(spec),
+            reals.joined(np.float64),
+            points.joined(np.float32),
+            aligned(max(work, spec.window, len(spec.channels)), np.float64),
+            np.zeros((DOUBTS + 1, columns)),
+        )
+        self._rings = self._new_rings() if spec.hop >= spec.window else None
 
-    def scratch(self) -> tuple[Singles, Floats]:
-        """The rings of rows, of scaled rows and of their sums, followed by a few small arrays."""
+    def _new_rings(self) -> tuple[Singles, Floats]:
         return aligned(self._sizes[0], np.float32), aligned(self._sizes[1], np.float64)
+
+    def arrays(self) -> Arrays:
+        """For a new stream."""
+        spec, width = self._spec, len(self._spec.channels)
+        spare = 0 if spec.hop >= spec.window else max(spec.hop, spec.window // 2)
+        lines = sheet_rows(spec.response.lines, width) if spec.response else width
+        own = (
+            np.zeros(1, STATE),
+            np.zeros(width, SENSOR),
+            np.zeros(len(spec.scored), MARK),
+            np.empty((lines, spec.window + spare)),
+            np.zeros(self.told.stop + len(spec.faint)),
+        )
+        return Arrays._make((*self._shared, *(self._rings or self._new_rings()), *own))

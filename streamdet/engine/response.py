@@ -15,7 +15,7 @@ import numpy as np
 
 from streamdet.common.arrays import Floats
 from streamdet.compiling.jit import inlined, jitable
-from streamdet.compiling.simd import each, how_many, indices
+from streamdet.compiling.simd import at_least, at_most, each, how_many, indices
 from streamdet.engine.spec import Response
 from streamdet.signals.plant_clock import PlantClock
 
@@ -88,13 +88,13 @@ def with_calendar(lines: Floats, zone: str, times: Floats) -> Floats:
 
 @inlined
 def _within(value: Any, low: Any, high: Any) -> Any:
-    return np.minimum(np.maximum(value, low), high)
+    return at_most(at_least(value, low), high)
 
 
 @inlined
 def excess(value: Any, low: Any, high: Any) -> Any:
     """How far it lies outside these bounds."""
-    return np.minimum(abs(value - _within(value, low, high)), _HUGE)
+    return at_most(abs(value - _within(value, low, high)), _HUGE)
 
 
 @inlined
@@ -173,7 +173,7 @@ def expect(tables: Any, sheet: Floats, first: int, count: int, o: int) -> None:
             levels[t] += planes[leaf, slope] * value
             scatters[t] += planes[leaf, scatter_slope] * value
     for t in each(count):
-        scatters[t] = np.maximum(scatters[t], planes[_index(leaves[t]) if shared < 0 else _index(shared), 2])
+        scatters[t] = at_least(scatters[t], planes[_index(leaves[t]) if shared < 0 else _index(shared), 2])
 
 
 @jitable
@@ -186,13 +186,13 @@ def doubt(tables: Any, sheet: Floats, first: int, count: int, o: int) -> None:
     inputs, outputs, _, _, boxes, planes = tables
     leaves, doubts, distances = sheet[LEAF][first:], sheet[DOUBT][first:], sheet[DISTANCE][first:]
     for t in each(count):
-        doubts[t] = outputs[o, REACH] * np.minimum(distances[t], _FURTHEST)
+        doubts[t] = outputs[o, REACH] * at_most(distances[t], _FURTHEST)
     for j in range(len(inputs)):
         line, trend = sheet[int(inputs[j, 0])][first:], outputs[o, TREND + j]
         for t in each(count):
             leaf = _index(leaves[t])
             slope = planes[leaf, o, 3 + j]
-            steepest = abs(slope) + abs(slope - trend) * np.minimum(distances[t], _FURTHEST)
+            steepest = abs(slope) + abs(slope - trend) * at_most(distances[t], _FURTHEST)
             doubts[t] += steepest * excess(line[t], boxes[leaf, j, 0], boxes[leaf, j, 1])
 
 
@@ -215,8 +215,8 @@ def write_residuals(tables: Any, sheet: Floats, first: int, count: int, lines: i
             doubt(tables, sheet, first, count, o)
         for t in each(count if knee else 0):
             # Where the level is in doubt, a gross fault must still be able to pass the wider tolerance.
-            limit = knee * np.maximum(scatters[t], usual) + (2 * doubts[t] if is_beyond else 0.0)
-            residuals[t] /= np.sqrt(np.maximum(1.0, abs(residuals[t]) * scatters[t] / limit))
+            limit = knee * at_least(scatters[t], usual) + (2 * doubts[t] if is_beyond else 0.0)
+            residuals[t] /= np.sqrt(at_least(abs(residuals[t]) * scatters[t] / limit, 1.0))
     for j in range(len(inputs)):
         channel = int(inputs[j, 0])
         if lines + channel < len(sheet) + LEAF:  # The calendar has no such rows.

@@ -18,13 +18,15 @@ from streamdet.compiling.simd import (
     as_values,
     each,
     inner,
+    is_compiled,
+    upto,
     where_positive,
     zero,
 )
-from streamdet.engine.frames import FRAMES_AT, STARTS, USABLE, cut
+from streamdet.engine.frames import STARTS, USABLE, cut, mend, parts_of
+from streamdet.engine.records import MEANS, VARIANCES, Arrays
+from streamdet.engine.sensors import first_judged
 from streamdet.methods.base import Record
-
-_FIRST_PLUGIN = len(features.BUILT_IN)
 
 
 @inlined
@@ -53,105 +55,105 @@ def first_new_frame(frames: Record, oldest: int, done: int) -> int:
 
 
 @jitable
-def describe(
-    frames: Record, reals: Floats, work: Floats, lanes: int, first: int, stop: int, out: Floats
-) -> None:
-    """Write the rows of the frames that were cut, and whether they are usable, at least for these lanes."""
-    dims, size = frames["dims"], frames["width"] * frames["span"]
-    if frames["feature"] >= _FIRST_PLUGIN:
-        cells = as_table(work[FRAMES_AT * lanes :], (frames["width"], frames["span"], lanes))
-        usable, rows = work[USABLE * lanes :][first:stop], as_table(out, (dims + 1, lanes))[:, first:stop]
-        return features.describe_by_plugin(frames["feature"], cells[:, :, first:stop], usable, rows)
-    row, floors = as_values(out, (dims + 1,), lanes), reals[frames["floors_at"] :]
-    table = reals[frames["table_at"] : frames["table_at"] + frames["table_size"]]
-    own_work = as_values(work[(FRAMES_AT + size) * lanes :], (frames["work"],), lanes)
-    frame = as_values(work[FRAMES_AT * lanes :], (frames["width"], frames["span"]), lanes)
-    features.describe(frames["feature"], frame, table, own_work, row[:dims])
+def describe(frames: Record, reals: Floats, work: Values, row: Values) -> None:
+    """Write a built-in feature's row for the frames that were cut, and whether they are usable."""
+    dims, floors = frames["dims"], reals[frames["floors_at"] :]
+    table = reals[frames["table_at"] :][: frames["table_size"]]
+    means, frame, own_work = parts_of(frames, work)
+    features.describe(frames["feature"], frame, means, table, own_work, row[:dims])
     if floors[0] > 0:
         for c in each(dims):
             row[c] = log(row[c] + inner(floors, c))
-    row[dims] = as_values(work, (FRAMES_AT,), lanes)[USABLE]
+    row[dims] = work[USABLE]
+
+
+@jitable
+def describe_by_plugin(frames: Record, work: Floats, lanes: int, first: int, stop: int, row: Floats) -> None:
+    """Likewise for a plugin, and only for the lanes from `first` to `stop`."""
+    cells = as_table(work[frames["frame_at"] * lanes :], (frames["width"], frames["span"], lanes))
+    usable, rows = work[USABLE * lanes :][first:stop], as_table(row, (frames["dims"] + 1, lanes))
+    features.describe_by_plugin(frames["feature"], cells[:, :, first:stop], usable, rows[:, first:stop])
 
 
 @inlined
-def _live_octets(frames: Record, oldest: int, stop: int) -> tuple[int, int]:
-    """The place in the ring of the octet with the `oldest` row, and how many reach from there to `stop`."""
-    return oldest // OCTET % frames["octets"], (stop - 1) // OCTET - oldest // OCTET + 1
+def _sum(ring: Values, place: int, octets: int, column: Any, mean: Any, squared: bool) -> Any:
+    """Of a column's usable values in so many octets from `place` on, or of their squared deviations."""
+    sums, last = zero(ring), ring.shape[1] - 1
+    for _ in upto(octets):
+        value = ring[place, column] - mean if squared else ring[place, column]
+        sums = sums + where_positive(ring[place, last], value * value if squared else value)
+        place = place + 1 if place + 1 < len(ring) else 0
+    return across(sums)
 
 
 @inlined
-def _average(frames: Record, ring: Values, place: int, octets: int, sums: Values, means: Floats) -> float:
-    """Write the mean of the usable rows in so many octets from `place` on, and return their number."""
-    dims = frames["dims"]
-    for c in each(dims + 1):
-        sums[c] = zero()
-    for _ in range(octets):
-        row, place = ring[place], place + 1 if place + 1 < len(ring) else 0
-        for c in each(dims + 1):
-            sums[c] = sums[c] + where_positive(row[dims], row[c])
-    usable: float = across(sums[dims])
+def _write_moments(frames: Record, oldest: int, stop: int, doubles: Floats, moments: Floats) -> float:
+    """Write the mean and the variance of the usable rows from `oldest` to `stop`, and return their number."""
+    dims, last = frames["dims"], stop - 1
+    cells = as_table(doubles[frames["ring_at"] :], (frames["octets"], dims + 1, OCTET))
+    ring = as_values(doubles[frames["ring_at"] :], (len(cells), dims + 1), OCTET)
+    place, octets = oldest // OCTET % len(ring), last // OCTET - oldest // OCTET + 1
+    fill(cells[place, dims][: oldest % OCTET], 0.0)
+    fill(cells[last // OCTET % len(ring), dims][last % OCTET + 1 :], 0.0)
+    usable: float = _sum(ring, place, octets, dims, 0.0, False)
+    means, variances = moments[MEANS][frames["column"] :], moments[VARIANCES][frames["column"] :]
     for c in each(dims):
-        means[c] = across(sums[c]) / max(1.0, usable)
+        means[c] = _sum(ring, place, octets, c, 0.0, False) / usable
+    for c in each(dims):
+        variances[c] = _sum(ring, place, octets, c, inner(means, c), True) / usable
     return usable
 
 
 @jitable
-def update_rows(
-    rule: Record,
-    every: Any,
-    state: Record,
-    reals: Floats,
-    sensors: Any,
-    window: Floats,
-    damaged: bool,
-    doubles: Floats,
-    work: Floats,
-) -> bool:
-    """Bring the rings of rows and their means up to date. Returns False when most of some are missing."""
-    begin, enough = state["since"] - len(window), True
-    held = (-1, -1)  # which frames the work space holds
-    for turn in range(rule["described"]):
-        frames = every[every[turn]["in_turn"]]
-        dims = frames["dims"]
-        ring = as_values(doubles[frames["ring_at"] :], (frames["octets"], dims + 1), OCTET)
-        cells = as_table(doubles[frames["ring_at"] :], (len(ring), (dims + 1) * OCTET))
-        oldest, stop = live_frames(frames, state["since"], len(window))
-        new = first_new_frame(frames, oldest, state["described"])
-        for first in range(new - new % OCTET, stop if new < stop else 0, OCTET):
-            if held != (frames["cut"], first):
-                held = frames["cut"], first
-                for lane in range(OCTET):  # A lane outside the window repeats a frame within it.
-                    index = min(max(first + lane, oldest), stop - 1)
-                    work[STARTS * OCTET + lane] = frame_start(frames, index) - begin
-                cut(frames, reals, sensors, window, damaged, work, OCTET)
-            out, end = cells[first // OCTET % len(ring)], min(OCTET, stop - first)
-            describe(frames, reals, work, OCTET, max(0, new - first), end, out)
-            fill(out[dims * OCTET + end :], 0.0)
-        place, octets = _live_octets(frames, oldest, stop)
-        fill(cells[place][dims * OCTET :][: oldest % OCTET], 0.0)
-        sums = as_values(work[rule["sums_at"] :], (dims + 1,), OCTET)
-        usable = _average(frames, ring, place, octets, sums, doubles[rule["means_at"] + frames["column"] :])
+def update_rows(rule: Record, state: Record, arrays: Arrays, faulty: bool) -> bool:
+    """Bring the rings of rows and their moments up to date. Returns False when most of some are missing.
+
+    `faulty` says that some sensor is.
+    """
+    every, reals, work, doubles = arrays.frames, arrays.reals, arrays.work, arrays.doubles
+    octets, shift, enough = (
+        as_values(work, (len(work) // OCTET,), OCTET),
+        state["filled"] - state["since"],
+        True,
+    )
+    lines = arrays.history[first_judged(rule) :]
+    damaged = faulty or state["last_missing"] > state["since"] - rule["window"]
+    for leader in range(len(every)):
+        frames = every[leader]
+        if not frames["described"]:
+            continue
+        oldest, stop = live_frames(frames, state["since"], rule["window"])
+        index = first_new_frame(frames, oldest, state["described"]) if frames["leads"] else stop
+        singly = frames["singly"] and is_compiled()  # NumPy takes as long for one frame as for eight.
+        while index < stop:
+            lane = index % OCTET
+            count = 1 if singly else min(OCTET - lane, stop - index)
+            if singly:
+                work[STARTS] = frame_start(frames, index) + shift
+                cut(frames, reals, lines, work)
+                if damaged:
+                    mend(frames, reals, arrays.sensors, work)
+            else:
+                for other in range(OCTET):  # A lane outside the window repeats a frame within it.
+                    within = min(max(index - lane + other, oldest), stop - 1)
+                    work[STARTS * OCTET + other] = frame_start(frames, within) + shift
+                cut(frames, reals, lines, octets)
+                if damaged:
+                    mend(frames, reals, arrays.sensors, octets)
+            sharer, place = leader, index // OCTET % frames["octets"]
+            while sharer >= 0:
+                own = every[sharer]
+                size = own["dims"] + 1
+                row = doubles[own["ring_at"] + place * size * OCTET :][: size * OCTET]
+                if singly:
+                    describe(own, reals, work, row[lane::OCTET])
+                elif own["feature"] < features.FIRST_PLUGIN:
+                    describe(own, reals, octets, as_values(row, (size,), OCTET))
+                else:
+                    describe_by_plugin(own, work, OCTET, lane, lane + count, row)
+                sharer = own["next"]
+            index += count
+        usable = _write_moments(frames, oldest, stop, doubles, arrays.moments) if oldest < stop else 0.0
         enough &= usable > 0 and 2 * usable >= stop - oldest
+    state["described"] = state["since"]
     return enough
-
-
-@jitable
-def write_variances(rule: Record, every: Any, since: int, doubles: Floats, work: Floats) -> None:
-    """Put each column's variance within the latest window after the means."""
-    for turn in range(rule["described"]):
-        frames = every[every[turn]["in_turn"]]
-        dims, means = frames["dims"], doubles[rule["means_at"] + frames["column"] :]
-        ring = as_values(doubles[frames["ring_at"] :], (frames["octets"], dims + 1), OCTET)
-        sums, usable = as_values(work[rule["sums_at"] :], (dims,), OCTET), 0.0
-        oldest, stop = live_frames(frames, since, rule["window"])
-        place, octets = _live_octets(frames, oldest, stop)
-        for c in each(dims):
-            sums[c] = zero()
-        for step in range(octets):
-            row = ring[(place + step) % len(ring)]
-            usable += across(row[dims])
-            for c in each(dims):
-                deviation = row[c] - inner(means, c)
-                sums[c] = sums[c] + where_positive(row[dims], deviation * deviation)
-        for c in each(dims):
-            means[rule["columns"] :][c] = across(sums[c]) / usable

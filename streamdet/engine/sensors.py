@@ -7,8 +7,8 @@ import numpy as np
 
 from streamdet.common.arrays import Floats
 from streamdet.compiling.jit import inlined, jitable
-from streamdet.compiling.simd import bits_of, each, indices
-from streamdet.engine.layout import record_type
+from streamdet.compiling.simd import as_table, bits_of, each, how_many, indices, upto
+from streamdet.engine.records import ANCHORS, Arrays
 from streamdet.engine.response import calendar_of
 from streamdet.methods.base import Record
 
@@ -21,33 +21,21 @@ MISSING_SHARE = 0.1  # of a channel's samples in a window, beyond which the chan
 # A signal that is merely coarse also piles up on the values next to its extremes, by this share of the rest.
 _COARSE = 0.25
 _RECENT_WINDOWS = 4
-_ANCHORS = 5
 _FIRST_INTERVAL = 64
 _LONGEST_BUFFER = 2048  # samples, or else two windows: a longer stretch that comes again is a replay
-
-# `run` counts equal samples, and `last_equal` is the position of the latest. The rest finds a resent buffer:
-# `digest` stands for the latest 31 values that differed from their predecessors, and `changes` counts those.
-# Anchor k is the digest as it was at the last multiple of 64·4ᵏ changes. While the digest keeps meeting
-# anchors, which it first did at `met_from`, the signal repeats itself every `period` changes.
-SENSOR = np.dtype(
-    [
-        *record_type("fault run last_equal digest changes period met_from met_last", "last").descr,
-        ("anchors", np.int64, (_ANCHORS,)),
-    ]
-)
 
 
 @inlined
 def _digested(digest: int, value: float) -> int:
     bits = bits_of(value)
     mixed = (bits >> 32 & 0x7FFFFFFF) * 1_597_334_677 + (bits & 0xFFFFFFFF) * 1_073_741_789
-    return (digest & 2**60 - 1) << 2 ^ mixed & 2**62 - 1
+    return (digest << 2 ^ mixed) & 2**62 - 1
 
 
 @jitable
 def _meet_anchor(sensor: Record, window: int) -> None:
     changes = sensor["changes"]
-    for k in range(_ANCHORS):
+    for k in range(ANCHORS):
         if sensor["anchors"][k] == sensor["digest"]:
             age = (changes - 1) % (_FIRST_INTERVAL << 2 * k) + 1
             if changes > sensor["met_last"] + 2 * sensor["period"]:
@@ -62,46 +50,66 @@ def _meet_anchor(sensor: Record, window: int) -> None:
 def _tend_anchors(sensor: Record, window: int) -> None:
     _meet_anchor(sensor, window)
     k = 0
-    while k < _ANCHORS and sensor["changes"] & (_FIRST_INTERVAL << 2 * k) - 1 == 0:
+    while k < ANCHORS and sensor["changes"] & (_FIRST_INTERVAL << 2 * k) - 1 == 0:
         sensor["anchors"][k] = sensor["digest"]
         k += 1
 
 
 @inlined
-def _anchors(sensor: Record) -> tuple[int, int, int, int, int]:
-    anchors = sensor["anchors"]
-    return int(anchors[0]), int(anchors[1]), int(anchors[2]), int(anchors[3]), int(anchors[4])
+def _sieve(sensor: Record) -> tuple[int, int]:
+    """Two sets of 64 bits, which hold two parts of each anchor. Few other digests pass both."""
+    first = second = 0
+    for k in range(ANCHORS):
+        anchor = int(sensor["anchors"][k])
+        first, second = first | 1 << (anchor >> 32 & 63), second | 1 << (anchor >> 40 & 63)
+    return first, second
 
 
 @inlined
-def _is_among(digest: int, anchors: tuple[int, int, int, int, int]) -> bool:
-    a, b, c, d, e = anchors
-    return (digest == a) | (digest == b) | (digest == c) | (digest == d) | (digest == e)
+def _passes(digest: int, sieve: tuple[int, int]) -> bool:
+    return bool(sieve[0] >> (digest >> 32 & 63) & sieve[1] >> (digest >> 40 & 63) & 1)
+
+
+@jitable
+def _digest(sensor: Record, values: Floats, window: int) -> None:
+    """Take in values that each differ from the one before."""
+    while len(values):
+        digest, sieve, used = int(sensor["digest"]), _sieve(sensor), 0
+        for t in upto(min(len(values), _FIRST_INTERVAL - sensor["changes"] % _FIRST_INTERVAL)):
+            digest, used = _digested(digest, float(values[t])), t + 1
+            if _passes(digest, sieve):
+                break
+        sensor["digest"], sensor["changes"], values = digest, sensor["changes"] + used, values[used:]
+        _tend_anchors(sensor, window)
 
 
 @inlined
-def _follow(
-    sensor: Record, line: Floats, position: int, never_repeats: bool, window: int
-) -> tuple[int, bool]:
-    """Take in one channel's samples. Returns the place of the last change or −1, and if any is missing."""
-    last, run, changed_at, missing = float(sensor["last"]), int(sensor["run"]), -1, False
-    digest, changes, anchors = int(sensor["digest"]), int(sensor["changes"]), _anchors(sensor)
-    for t in range(len(line)):
+def _always_changes(line: Floats, last: float) -> bool:
+    """Whether each sample is a number that differs from the one before it."""
+    later, changes = line[1:], 0
+    for t in each(len(later)):
+        changes += how_many((later[t] != line[t]) & (abs(later[t]) < math.inf))
+    return changes == len(later) and line[0] != last and abs(line[0]) < math.inf
+
+
+@inlined
+def _follow(sensor: Record, line: Floats, position: int, changed: Floats) -> tuple[int, int, bool]:
+    """Take in one channel's samples, in which infinity becomes NaN. Those that changed go to `changed`.
+
+    Returns their number, the place of the last or −1, and whether any sample is missing.
+    """
+    last, run, count, changed_at, missing = float(sensor["last"]), int(sensor["run"]), 0, -1, False
+    for t in upto(len(line)):
         value = float(line[t])
-        if value != last and abs(value) < math.inf:
-            last, run, changed_at = value, 1, t
-            if never_repeats:
-                digest, changes = _digested(digest, value), changes + 1
-                if not changes % _FIRST_INTERVAL or _is_among(digest, anchors):
-                    sensor["digest"], sensor["changes"] = digest, changes
-                    _tend_anchors(sensor, window)
-                    anchors = _anchors(sensor)
-        elif value == last:
+        if value == last:
             run, sensor["last_equal"] = run + 1, position + t + 1
+        elif abs(value) < math.inf:
+            last, run, changed_at = value, 1, t
+            changed[count], count = value, count + 1
         else:
-            missing = True
-    sensor["last"], sensor["run"], sensor["digest"], sensor["changes"] = last, run, digest, changes
-    return changed_at, missing
+            line[t], missing = math.nan, True
+    sensor["last"], sensor["run"] = last, run
+    return count, changed_at, missing
 
 
 @jitable
@@ -118,62 +126,77 @@ def _copy(source: Floats, target: Floats) -> None:
         target[t] = source[t]
 
 
-@jitable
-def _date(rule: Record, state: Record, samples: Floats, unused: int, kept: Floats) -> None:
+@inlined
+def _date(rule: Record, state: Record, samples: Floats, minutes: Floats, days: Floats) -> None:
     """Write the calendar's two lines, from the samples' last column if they have times, or from the clock."""
-    channels, passed = rule["channels"], state["position"] - state["clock_at"] + unused
-    for t in indices(len(samples) - unused):
-        if samples.shape[1] > channels:
-            local = samples[unused + t, channels]
-        else:
-            local = state["clock"] + (passed + t) * rule["period"]
-        kept[channels, t], kept[channels + 1, t] = calendar_of(local)
+    clock, period, passed = state["clock"], rule["period"], state["position"] - state["clock_at"]
+    if samples.shape[1] > rule["channels"]:
+        _copy(samples[:, rule["channels"]], minutes)
+    else:
+        for t in indices(len(samples)):
+            minutes[t] = clock + (passed + t) * period
+    for t in each(len(samples)):
+        minutes[t], days[t] = calendar_of(minutes[t])
 
 
-@jitable
-def _note_missing(state: Record, samples: Floats, kept: Floats) -> None:
-    """Count the samples that lack a value. In those that are `kept`, infinity becomes NaN."""
-    for t in range(len(samples)):
+@inlined
+def _count_incomplete(state: Record, samples: Floats, channels: int) -> None:
+    for t in upto(len(samples)):
         complete = True
-        for c in range(samples.shape[1]):
-            complete &= math.isfinite(samples[t, c])
-            if t < kept.shape[1] and math.isinf(kept[c, t]):
-                kept[c, t] = math.nan
+        for c in upto(channels):
+            complete &= abs(samples[t, c]) < math.inf
         if not complete:
             state["missing"] += 1
             state["last_missing"] = state["since"] + t + 1
 
 
-@jitable
-def take(rule: Record, state: Record, reals: Floats, sensors: Any, samples: Floats, history: Floats) -> None:
-    """Follow each channel through `samples`, which reach no further than the next decision.
+@inlined
+def take(rule: Record, state: Record, arrays: Arrays, samples: Floats) -> None:
+    """Append `samples` to the history, and follow each channel through them.
 
-    They are appended to `history`, whose first rows are the channels, unless they precede that window.
+    They are at most a window's worth, and reach no further than the next decision.
     """
-    window, count, filled = rule["window"], len(samples), state["filled"]
-    if filled + min(count, window) > history.shape[1]:
+    history, window, count, filled = arrays.history, rule["window"], len(samples), state["filled"]
+    if filled + count > history.shape[1]:
         keep = max(0, window - state["due"])
-        for c in range(len(history)):
+        for c in range(len(history) if keep else 0):
             _copy(history[c][filled - keep : filled], history[c])
         filled = keep
-    unused = min(count, max(0, state["due"] - window))
-    varying, never_repeats = reals[rule["varying_at"] :], reals[rule["repeats_at"] :]
     moved_at, any_missing = -1, False
     for c in range(rule["channels"]):
-        _copy(samples[unused:, c], history[c][filled:])
-        # The copy lies together in memory, while a column of many channels overflows the cache.
-        line = samples[:, c] if unused else history[c][filled : filled + count]
-        changed_at, missing = _follow(sensors[c], line, state["position"], never_repeats[c] > 0, window)
-        moved_at, any_missing = max(moved_at, changed_at if varying[c] else -1), any_missing or missing
+        channel, sensor, line = arrays.channels[c], arrays.sensors[c], history[c][filled : filled + count]
+        _copy(samples[:, c], line)
+        if _always_changes(line, sensor["last"]):
+            changed, changed_at, sensor["last"], sensor["run"] = line, count - 1, line[-1], 1
+        else:
+            changes, changed_at, missing = _follow(sensor, line, state["position"], arrays.work)
+            changed, any_missing = arrays.work[:changes], any_missing or missing
+        if channel["never_repeats"]:
+            _digest(sensor, changed, window)
+        moved_at = max(moved_at, changed_at if channel["varying"] else -1)
     if rule["lines"] > rule["channels"]:
-        _date(rule, state, samples, unused, history[:, filled:])
-    state["run"] = count - moved_at if moved_at >= 0 else state["run"] + count
-    state["filled"] = filled + count - unused
+        _date(
+            rule, state, samples, history[rule["channels"]][filled:], history[rule["channels"] + 1][filled:]
+        )
     if any_missing:
-        _note_missing(state, samples[:, : rule["channels"]], history[:, filled : state["filled"]])
+        _count_incomplete(state, samples, rule["channels"])
+    state["run"] = count - moved_at if moved_at >= 0 else state["run"] + count
+    state["filled"] = filled + count
     state["position"] += count
     state["since"] += count
     state["due"] -= count
+
+
+@inlined
+def latest(rule: Record, state: Record) -> slice:
+    """Where a line of the history has the latest window."""
+    return slice(state["filled"] - rule["window"], state["filled"])
+
+
+@inlined
+def first_judged(rule: Record) -> int:
+    """The history's line for the first channel; or where there are inputs, for its residual."""
+    return int(rule["lines"] * (rule["inputs"] > 0))
 
 
 @jitable
@@ -183,107 +206,143 @@ def off_grid(value: Any, step: float) -> Any:
     return np.abs(multiple - np.rint(multiple)) > np.minimum(0.01, 2e-7 * np.abs(multiple))
 
 
-@jitable
-def rounding_of(window: Floats, steps: Floats) -> int:
-    """How many of `steps` all the window's samples are rounded to."""
-    count = len(steps)
-    for t in range(len(window)):
-        for c in range(window.shape[1]):
-            while count and off_grid(window[t, c], steps[count - 1]):
-                count -= 1
-        if not count:
-            break
-    return count
-
-
-@jitable
-def _missing(line: Floats) -> int:
-    count = 0
-    for t in range(len(line)):
-        count += math.isnan(line[t])
-    return count
-
-
-@jitable
-def _longest_run(line: Floats, low_rest: float, high_rest: float) -> int:
-    longest = run = 1
-    for t in range(1, len(line)):
-        run = run + 1 if line[t] == line[t - 1] and line[t] != low_rest and line[t] != high_rest else 1
-        longest = max(longest, run)
-    return longest
-
-
-@jitable
-def _at_rails(line: Floats, low_rest: float, high_rest: float) -> tuple[int, float, float]:
-    """The samples at the highest or lowest value, and the lowest and highest of the others."""
-    low, high = math.inf, -math.inf
-    for t in range(len(line)):
-        low, high = (line[t] if line[t] < low else low), (line[t] if line[t] > high else high)
-    count, inner_low, inner_high = 0, high, low
-    for t in range(len(line)):
-        value = line[t]
-        if low < value < high:
-            inner_low, inner_high = min(inner_low, value), max(inner_high, value)
-        elif not math.isnan(value) and value != low_rest and value != high_rest:
-            count += 1
-    inside = at_inner_ends = 0
-    for t in range(len(line)):
-        inside += low < line[t] < high
-        at_inner_ends += line[t] == inner_low or line[t] == inner_high
-    return count if at_inner_ends < _COARSE * inside else 0, inner_low, inner_high
+@inlined
+def _last_off_grid(history: Floats, channels: int, first: int, stop: int, step: float) -> int:
+    """The place after the last sample that is off the grid, or else `first`."""
+    for t in range(stop, first, -1):
+        for c in range(channels):
+            if off_grid(history[c, t - 1], step):
+                return t
+    return first
 
 
 @inlined
-def _fault(rule: Record, state: Record, reals: Floats, sensor: Record, window: Floats, c: int) -> int:
-    width = rule["channels"]
-    if state["last_missing"] > state["since"] - len(window) and _missing(window[:, c]) > MISSING_SHARE * len(
-        window
-    ):
-        return MISSING
-    if state["run"] >= rule["frozen_after"] and reals[rule["varying_at"] + c]:
-        return FROZEN
-    # Only a channel that has lately had two equal samples in a row is worth a closer look.
-    if sensor["last_equal"] and sensor["last_equal"] > state["position"] - _RECENT_WINDOWS * len(window):
-        line, at = window[:, c], state["rounding"] * width + c
-        stuck_after, clipped_from = reals[rule["stuck_at"] + at], reals[rule["clipped_at"] + at]
-        low_rest, high_rest = reals[rule["rests_at"] + c], reals[rule["rests_at"] + width + c]
-        run = 0 if sensor["last"] == low_rest or sensor["last"] == high_rest else sensor["run"]
-        if stuck_after and max(run, _longest_run(line, low_rest, high_rest)) >= stuck_after:
-            return FROZEN
-        count, low, high = _at_rails(line, low_rest, high_rest)
-        if 0 < clipped_from <= count:
-            extremes = reals[rule["extremes_at"] :]
-            return OVERDRIVEN if low < extremes[c] or high > extremes[width + c] else CLIPPED
-    return REPEATING if _is_repeating(sensor) else 0
+def _rounding(rule: Record, state: Record, arrays: Arrays) -> int:
+    """The number of the coarsest step to which all the window's samples are rounded, from 1; or else 0.
+
+    For each step it keeps, as values of `since`, the last stretch that is known to lie on the grid.
+    """
+    stretches = as_table(arrays.doubles[rule["grids_at"] :], (rule["roundings"], 2))
+    begin, shift = state["since"] - rule["window"], state["filled"] - state["since"]
+    for k in range(0 if state["described"] else len(stretches)):
+        stretches[k, 0] = stretches[k, 1] = begin
+    for k in range(len(stretches) - 1, -1, -1):
+        if stretches[k, 0] <= begin:
+            first, step = max(begin, int(stretches[k, 1])) + shift, arrays.reals[rule["steps_at"] + k]
+            found = _last_off_grid(arrays.history, rule["channels"], first, state["filled"], step)
+            stretches[k, 1] = state["since"]
+            if found == first:
+                return k + 1
+            stretches[k, 0] = found - shift
+    return 0
+
+
+@inlined
+def _missing(line: Floats) -> int:
+    count = 0
+    for t in each(len(line)):
+        count += how_many(line[t] != line[t])
+    return count
+
+
+@inlined
+def _is_resting(channel: Record, value: Any) -> Any:
+    return (value == channel["low_rest"]) | (value == channel["high_rest"])
+
+
+@inlined
+def _has_run(channel: Record, line: Floats, length: int) -> bool:
+    """Of so many equal samples, not at rest. Each stretch is tried from its end, so that most is skipped."""
+    start = 0
+    while start + length <= len(line):
+        t = start + length - 1
+        while t > start and line[t] == line[t - 1] and not _is_resting(channel, line[t]):
+            t -= 1
+        if t == start:
+            return True
+        start = t
+    return False
+
+
+@inlined
+def _range_within(line: Floats, below: float, above: float) -> tuple[float, float]:
+    """The lowest and the highest of the samples between these two."""
+    low, high = above, below
+    for t in upto(len(line)):
+        value = line[t]
+        lower, higher = value if value > below else above, value if value < above else below
+        low, high = lower if lower < low else low, higher if higher > high else high
+    return low, high
+
+
+@inlined
+def _count_at(line: Floats, low: float, high: float) -> int:
+    count = 0
+    for t in each(len(line)):
+        count += how_many((line[t] == low) | (line[t] == high))
+    return count
 
 
 @jitable
-def check_sensors(
-    rule: Record, state: Record, reals: Floats, sensors: Any, window: Floats
-) -> tuple[int, bool]:
+def _clipping(channel: Record, line: Floats, clipped_from: float) -> int:
+    """The fault, if at least so many samples have the highest or the lowest value, and are not at rest."""
+    low, high = _range_within(line, -math.inf, math.inf)
+    rails = math.nan if _is_resting(channel, low) else low, math.nan if _is_resting(channel, high) else high
+    if _count_at(line, *rails) < clipped_from:
+        return 0
+    inside = len(line) - _missing(line) - _count_at(line, low, high)
+    inner_low, inner_high = _range_within(line, low, high)
+    if _count_at(line, inner_low, inner_high) >= _COARSE * inside:
+        return 0
+    return OVERDRIVEN if inner_low < channel["low"] or inner_high > channel["high"] else CLIPPED
+
+
+@inlined
+def _fault(rule: Record, state: Record, arrays: Arrays, c: int) -> int:
+    channel, sensor, line = arrays.channels[c], arrays.sensors[c], arrays.history[c][latest(rule, state)]
+    if state["last_missing"] > state["since"] - len(line) and _missing(line) > MISSING_SHARE * len(line):
+        return MISSING
+    if state["run"] >= rule["frozen_after"] and channel["varying"]:
+        return FROZEN
+    # Only a channel that has lately had two equal samples in a row is worth a closer look.
+    if sensor["last_equal"] and sensor["last_equal"] > state["position"] - _RECENT_WINDOWS * len(line):
+        at = state["rounding"] * rule["channels"] + c
+        stuck_after, clipped_from = arrays.reals[rule["stuck_at"] + at], arrays.reals[rule["clipped_at"] + at]
+        run = 0 if _is_resting(channel, sensor["last"]) else sensor["run"]
+        length = math.ceil(min(max(1.0, stuck_after), len(line) + 1.0))
+        if stuck_after and (run >= stuck_after or _has_run(channel, line, length)):
+            return FROZEN
+        fault = _clipping(channel, line, clipped_from) if clipped_from > 0 else 0
+        if fault:
+            return fault
+    return REPEATING if _is_repeating(sensor) else 0
+
+
+@inlined
+def check_sensors(rule: Record, state: Record, arrays: Arrays) -> tuple[int, bool]:
     """Mark each channel's fault. Returns the first in the order of `REASONS` or 0, and if any changed."""
-    state["rounding"] = rounding_of(window, reals[rule["steps_at"] : rule["steps_at"] + rule["roundings"]])
+    state["rounding"] = _rounding(rule, state, arrays)
     first, changed = 0, False
     for c in range(rule["channels"]):
-        fault = _fault(rule, state, reals, sensors[c], window, c)
-        changed |= fault != sensors[c]["fault"]
-        sensors[c]["fault"] = fault
+        fault = _fault(rule, state, arrays, c)
+        changed |= fault != arrays.sensors[c]["fault"]
+        arrays.sensors[c]["fault"] = fault
         if fault and (not first or fault < first):
             first = fault
     return first, changed
 
 
-@jitable
-def faint_channel(rule: Record, reals: Floats, window: Floats, counts: Floats) -> int:
+@inlined
+def faint_channel(rule: Record, state: Record, arrays: Arrays) -> int:
     """A channel that has lingered next to its resting value for too long, or −1.
 
     Its count goes up with each sample there, stands still at rest, and ends with a sample of the usual size.
     """
-    found = -1
+    found, counts = -1, arrays.notes[rule["counts_at"] :]
     for k in range(rule["faints"]):
-        channel, rest, reach, after = reals[rule["faints_at"] + 4 * k :][:4]
-        for t in range(max(0, len(window) - rule["hop"]), len(window)):
-            apart = abs(window[t, int(channel)] - rest)
+        channel, rest, reach, after = arrays.reals[rule["faints_at"] + 4 * k :][:4]
+        for t in range(state["filled"] - min(rule["window"], rule["hop"]), state["filled"]):
+            apart = abs(arrays.history[int(channel), t] - rest)
             counts[k] = 0.0 if apart > reach else counts[k] + (apart > 0)
         found = int(channel) if counts[k] >= after else found
     return found

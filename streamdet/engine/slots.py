@@ -8,7 +8,7 @@ subtracted, and a window's sums are added in the rows' order: the result depends
 import math
 
 from streamdet import methods
-from streamdet.common.arrays import Floats, Singles
+from streamdet.common.arrays import Floats
 from streamdet.compiling.elementary import EXP2_SCALE, clipped, fill
 from streamdet.compiling.jit import inlined
 from streamdet.compiling.simd import (
@@ -22,10 +22,11 @@ from streamdet.compiling.simd import (
     inner,
     magnitude,
     store,
+    upto,
     where_positive,
     zero,
 )
-from streamdet.engine.layout import SLOT_LINES
+from streamdet.engine.records import SLOT_LINES, Arrays
 from streamdet.engine.rows import first_new_frame, live_frames
 from streamdet.kernels.sums import NORM_FACTOR, credit_slots
 from streamdet.methods.base import Record
@@ -42,7 +43,7 @@ def _total(view: Record, sums: Floats, oldest: int, count: int) -> float:
     for start, stretch in ((oldest, unwrapped), (0, count - unwrapped)):
         usable, laters = sums[_USABLE][start:], sums[_LATER][start:]
         firsts, seconds = sums[_FIRST][start:], sums[_SECOND][start:]
-        for i in range(stretch):
+        for i in upto(stretch):
             if usable[i]:
                 rows += 1
                 later += laters[i]
@@ -55,22 +56,14 @@ def _total(view: Record, sums: Floats, oldest: int, count: int) -> float:
 
 
 @inlined
-def score_view(
-    rule: Record,
-    view: Record,
-    frames: Record,
-    since: int,
-    scored: int,
-    centre: Floats,
-    scale: Floats,
-    points: Singles,
-    singles: Singles,
-    doubles: Floats,
-) -> float:
-    """Score the rows that were not complete after `scored` samples, and return the view's statistic."""
-    dims, capacity = view["dims"], view["capacity"]
+def score_view(rule: Record, view: Record, since: int, centre: Floats, arrays: Arrays) -> float:
+    """Score the rows that have come since the view was last scored, and return its statistic."""
+    points, singles, doubles = arrays.points, arrays.singles, arrays.doubles
+    frames, dims, capacity = arrays.frames[view["frames"]], view["dims"], view["capacity"]
+    scale = doubles[rule["scale_at"] :]
     oldest, stop = live_frames(frames, since, rule["window"])
-    index = first_new_frame(frames, oldest, scored)
+    index = first_new_frame(frames, oldest, int(doubles[view["scored_at"]]))
+    doubles[view["scored_at"]] = since
     ring = as_values(doubles[frames["ring_at"] :], (frames["octets"], frames["dims"] + 1), OCTET)
     slots = singles[view["slots_at"] :]
     sums = as_table(doubles[view["sums_at"] :], (SLOT_LINES, capacity))
@@ -83,7 +76,7 @@ def score_view(
         slot = unwrapped - capacity if unwrapped >= capacity else unwrapped
         block, lane = as_table(slots[slot // LANES * (dims + 1) * LANES :], (dims + 1, LANES)), slot % LANES
         for at in range(lane - lane % OCTET, lane + count, OCTET):
-            columns, squares = ring[place][view["start"] :], zero()
+            columns, squares = ring[place][view["start"] :], zero(ring)
             for c in each(dims):
                 value = clipped((columns[c] - inner(centre, c)) * inner(scale, c))
                 # A faulty sensor's column is NaN. It counts as usual, so that the others are still judged.
@@ -95,12 +88,8 @@ def score_view(
             place = place + 1 if place + 1 < len(ring) else 0
 
         rows, new = block[:, lane : lane + count], slice(slot, slot + count)
-        usable, later, first, second = (
-            sums[_USABLE][new],
-            sums[_LATER][new],
-            sums[_FIRST][new],
-            sums[_SECOND][new],
-        )
+        usable, later = sums[_USABLE][new], sums[_LATER][new]
+        first, second = sums[_FIRST][new], sums[_SECOND][new]
         fill(second, 0.0)
         methods.score_rows(view["method"], view, rows, normal, fault, first, second, later)
         fill(later, 0.0)

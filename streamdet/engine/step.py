@@ -5,35 +5,30 @@ one of `decisions.REASONS`, counted from 1. After those come the balls that have
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from streamdet.common.arrays import LARGEST, Floats, Singles
 from streamdet.compiling.jit import inlined, jitable
-from streamdet.compiling.routine import Routine
+from streamdet.compiling.routine import routine
 from streamdet.engine.alarm_rule import (
     BAD_DATA,
-    CHANGE,
     HARMLESS,
-    NEW,
     SOUND,
     UNFAMILIAR_INPUTS,
     WARNING,
-    WORSE,
     update_alarms,
 )
 from streamdet.engine.conditions import explain, has_faulty_input
 from streamdet.engine.health import confirmed_harm, note_levels, note_loudness, note_residuals
-from streamdet.engine.layout import COMPILER, FRAMES, MARK, REGIME, RULE, STATE, VERDICT, VIEW
 from streamdet.engine.moves import write_moves
-from streamdet.engine.nearest import find_nearest, operating_point, score_regime
+from streamdet.engine.nearest import nearest_ball, operating_point, score_regime
+from streamdet.engine.records import COMPILER, EXAMPLE, MEANS, MOVES, VARIANCES, VERDICT, Arrays
 from streamdet.engine.response import UNFAMILIAR_FROM
-from streamdet.engine.rows import update_rows, write_variances
+from streamdet.engine.rows import update_rows
 from streamdet.engine.sensors import (
     MISSING,
-    SENSOR,
     UNFAMILIAR,
     UNKNOWN_SYMBOL,
     check_sensors,
@@ -43,8 +38,6 @@ from streamdet.engine.sensors import (
 from streamdet.methods import finite
 from streamdet.methods.base import Record
 
-# frames, views, reals, points, notes, singles and doubles, as `score_regime` takes them
-Arrays = tuple[Any, ...]
 SUMMARISE = 16  # a bit beside those of the alarms' events: the last window's summary is wanted
 _CALM_WINDOWS_APART = 8  # H0 windows teach little, and each summary costs about as much as a decision
 
@@ -69,20 +62,17 @@ def _end_long_stays(rule: Record, state: Record, regimes: Any, marks: Any) -> No
 
 
 @jitable
-def _measure_classes(
-    rule: Record, state: Record, regimes: Any, marks: Any, wanted: float, ratios: Floats, arrays: Arrays
-) -> float:
+def _measure_classes(rule: Record, state: Record, arrays: Arrays, wanted: float, ratios: Floats) -> float:
     """Give the normal classes, or the faults, the window's ratio of distance to limit in their nearest ball.
 
     The nearest class goes first, and once a normal one holds the window, those further off are spared.
     Returns the least ratio in a regime that no two-class test was trained against; NaN if a view failed.
     """
-    _, _, reals, points, _, singles, doubles = arrays
-    normal = reals[rule["normal_at"] :]
+    regimes, marks, normal = arrays.regimes, arrays.marks, arrays.reals[rule["normal_at"] :]
     for r in range(rule["regimes"]):
         marks[r]["distance"] = math.inf
         if normal[regimes[r]["owner"]] == wanted:
-            find_nearest(rule, regimes[r], marks[r], state, reals, points, singles, doubles)
+            marks[r]["nearest"], marks[r]["distance"] = nearest_ball(rule, state, arrays, regimes[r])
     if wanted:
         _end_long_stays(rule, state, regimes, marks)
     least = uncontrasted = held_at = math.inf
@@ -91,7 +81,7 @@ def _measure_classes(
         if best < 0 or distance > held_at:
             return uncontrasted
         regime = regimes[best]
-        ratio, total = score_regime(rule, regime, marks[best], state, *arrays)
+        ratio, total = score_regime(rule, state, arrays, best)
         if math.isnan(total):
             return math.nan
         ratios[regime["owner"]] = ratio
@@ -115,24 +105,21 @@ def _least(ratios: Floats, normal: Floats, wanted: float, start: int) -> tuple[i
     return best, least
 
 
-@jitable
-def _judge(
-    rule: Record, state: Record, regimes: Any, marks: Any, faulty: bool, arrays: Arrays
-) -> tuple[int, float]:
+@inlined
+def _judge(rule: Record, state: Record, arrays: Arrays, faulty: bool) -> tuple[int, float]:
     """The outcome and the statistic of the window whose rows are in the rings."""
-    _, _, reals, _, _, _, doubles = arrays
-    unknown, normal = rule["classes"], reals[rule["normal_at"] :]
-    ratios = doubles[rule["ratios_at"] : rule["ratios_at"] + unknown]
+    unknown, normal = rule["classes"], arrays.reals[rule["normal_at"] :]
+    ratios = arrays.doubles[rule["ratios_at"] : rule["ratios_at"] + unknown]
     for index in range(unknown):
-        ratios[index] = reals[rule["unmeasured_at"] + index]
-    elsewhere = _measure_classes(rule, state, regimes, marks, 1.0, ratios, arrays)
+        ratios[index] = arrays.reals[rule["unmeasured_at"] + index]
+    elsewhere = _measure_classes(rule, state, arrays, 1.0, ratios)
     if math.isnan(elsewhere):
         return unknown + MISSING, math.nan
     mode, statistic = _least(ratios, normal, 1.0, 0)
     if rule["paired"]:
         score = -math.inf  # The two-class test was trained on all channels, and cannot do without one.
         if not faulty:
-            score = score_regime(rule, regimes[rule["regimes"]], marks[rule["regimes"]], state, *arrays)[1]
+            score = score_regime(rule, state, arrays, rule["regimes"])[1]
             if not math.isfinite(score):
                 return unknown + (MISSING if math.isnan(score) else UNKNOWN_SYMBOL), math.nan
         # The two-class score alone would pass a new kind of fault, and refuse the other ways of running.
@@ -142,7 +129,7 @@ def _judge(
             statistic = min(statistic, rule["threshold"] + elsewhere - rule["inside"])
     if statistic <= (finite.draw(rule["seed"], state["position"]) if rule["randomised"] else rule["cut"]):
         return mode, statistic
-    _measure_classes(rule, state, regimes, marks, 0.0, ratios, arrays)
+    _measure_classes(rule, state, arrays, 0.0, ratios)
     fault, ratio = _least(ratios, normal, 0.0, 2 * rule["paired"])
     if rule["paired"] and ratio > rule["inside"]:  # The pair's own fault need have no ball.
         fault, ratio = 1, ratios[1]
@@ -155,50 +142,35 @@ def _discard_rows(state: Record) -> None:
     state["epoch"] += 1
 
 
-@jitable
-def _windows(rule: Record, state: Record, history: Floats) -> tuple[Floats, Floats]:
-    """The latest samples × channels; and what is judged of them, which with inputs is their residuals."""
-    latest = history[:, state["filled"] - rule["window"] : state["filled"]]
-    row = rule["lines"] * (rule["inputs"] > 0)
-    return latest[: rule["channels"]].T, latest[row : row + rule["channels"]].T
+@inlined
+def _is_normal(rule: Record, arrays: Arrays, outcome: int) -> bool:
+    return bool(outcome < rule["classes"] and arrays.reals[rule["normal_at"] + outcome])
 
 
-@jitable
-def _decide(
-    rule: Record,
-    state: Record,
-    regimes: Any,
-    marks: Any,
-    sensors: Any,
-    history: Floats,
-    work: Floats,
-    arrays: Arrays,
-) -> tuple[int, float, int]:
-    """The outcome, the statistic, and any trouble with a sensor or an input. Then it is H1 or invalid."""
-    frames, _, reals, _, notes, _, doubles = arrays
-    unknown, (window, judged) = rule["classes"], _windows(rule, state, history)
-    state["faint"] = faint_channel(rule, reals, window, notes[rule["counts_at"] :])
-    fault, changed = check_sensors(rule, state, reals, sensors, window)
+@inlined
+def _check(rule: Record, state: Record, arrays: Arrays) -> tuple[int, bool]:
+    """A fault of a sensor or 0, and whether the window can be judged. If so, residuals are up to date."""
+    state["faint"] = faint_channel(rule, state, arrays)
+    fault, changed = check_sensors(rule, state, arrays)
     if changed:
         _discard_rows(state)
     if state["run"] >= rule["frozen_after"]:
-        return unknown + fault, math.nan, BAD_DATA
+        return fault, False
     if rule["inputs"]:
-        of_input = has_faulty_input(rule, reals, sensors)
+        of_input = has_faulty_input(rule, arrays.reals, arrays.sensors)
         if of_input:
-            return unknown + of_input, math.nan, BAD_DATA
-        explain(rule, state, reals, history, doubles)
-    damaged = fault > 0 or state["last_missing"] > state["since"] - len(window)
-    is_unfamiliar = state["beyond"] > UNFAMILIAR_FROM
-    usable = update_rows(rule, frames, state, reals, sensors, judged, damaged, doubles, work)
-    state["described"] = state["since"]
-    if not usable:
-        return unknown + MISSING, math.nan, BAD_DATA
-    if rule["bounded"]:
-        write_variances(rule, frames, state["since"], doubles, work)
-    outcome, statistic = _judge(rule, state, regimes, marks, fault > 0 or is_unfamiliar, arrays)
-    state["point"] = marks[state["regime"]]["nearest"]
-    if outcome < unknown and reals[rule["normal_at"] + outcome]:
+            return of_input, False
+        explain(rule, state, arrays)
+    return fault, True
+
+
+@inlined
+def _decide(rule: Record, state: Record, arrays: Arrays, fault: int) -> tuple[int, float, int]:
+    """The outcome, the statistic, and any trouble with a sensor or an input. Then it is H1 or invalid."""
+    unknown, is_unfamiliar = rule["classes"], state["beyond"] > UNFAMILIAR_FROM
+    outcome, statistic = _judge(rule, state, arrays, fault > 0 or is_unfamiliar)
+    state["point"] = arrays.marks[state["regime"]]["nearest"]
+    if _is_normal(rule, arrays, outcome):
         if fault:
             return unknown + fault, math.nan, BAD_DATA
         if is_unfamiliar:
@@ -210,19 +182,11 @@ def _decide(
     return outcome, statistic, UNFAMILIAR_INPUTS if is_unfamiliar else SOUND
 
 
-@jitable
+@inlined
 def _gauge(
-    rule: Record,
-    state: Record,
-    regimes: Any,
-    sensors: Any,
-    history: Floats,
-    statistic: float,
-    changed: bool,
-    arrays: Arrays,
+    rule: Record, state: Record, arrays: Arrays, statistic: float, changed: bool
 ) -> tuple[float, float, float]:
     """The ratio, the health and the untold ratio that `update_alarms` takes."""
-    frames, views, reals, points, notes, singles, doubles = arrays
     if math.isnan(statistic):
         return math.nan, math.nan, 0.0
     if rule["paired"] or rule["threshold"] <= 0:  # The statistic has a spread near 1, and no natural zero.
@@ -233,18 +197,17 @@ def _gauge(
     if not rule["alarming"] or not (changed or rule["cusum"]):
         return ratio, min(ratio, 1.0), 0.0
     state["steady_harm"] = state["brief_harm"] = 1.0
-    window, judged = _windows(rule, state, history)
-    certain, untold = note_levels(rule, state, reals, sensors, window), 0.0
+    certain, untold = note_levels(rule, state, arrays), 0.0
     if rule["inputs"]:
-        note_residuals(rule, state, reals, sensors, history)
+        note_residuals(rule, state, arrays)
     if state["regime"] < rule["regimes"]:
-        regime, told = regimes[state["regime"]], notes[rule["told_at"] : rule["counts_at"]]
-        state["point"] = operating_point(rule, regime, state, reals, points, singles, doubles)
-        untold = write_moves(rule, state, regime, views, reals, doubles, told)
-        note_loudness(rule, state, regime, frames, views, reals, doubles, judged)
+        regime = arrays.regimes[state["regime"]]
+        state["point"] = operating_point(rule, state, arrays, regime)
+        untold = write_moves(rule, state, arrays, regime)
+        note_loudness(rule, state, arrays, regime)
         if state["evidence"] == 0 and not state["change_wait"]:  # Findings lead with what changed first.
-            for c in range(len(told)):
-                told[c] = abs(doubles[rule["moved_at"] + c])
+            for c in range(rule["columns"]):
+                arrays.notes[rule["told_at"] + c] = abs(arrays.moments[MOVES, c])
     if not changed:
         return ratio, min(ratio, 1.0), 0.0
     # A change of pattern alone, however sure, says little about harm, and so is never more than a notice.
@@ -272,85 +235,48 @@ def _is_summarised(rule: Record, state: Record, changed: bool) -> bool:
 
 
 @jitable
-def _write_summary(rule: Record, doubles: Floats, singles: Singles) -> None:
+def _write_summary(rule: Record, moments: Floats, singles: Singles) -> None:
     """The columns' means and deviations take the place of the search's query, which has served."""
-    columns, moments, summary = rule["columns"], doubles[rule["means_at"] :], singles[rule["query_at"] :]
+    columns, summary = rule["columns"], singles[rule["query_at"] :]
     for c in range(columns):
-        summary[c] = min(LARGEST, max(-LARGEST, moments[c]))
-        summary[columns + c] = min(LARGEST, math.sqrt(moments[columns + c]))
+        summary[c] = min(LARGEST, max(-LARGEST, moments[MEANS, c]))
+        summary[columns + c] = min(LARGEST, math.sqrt(moments[VARIANCES, c]))
 
 
-def _make_advance(source: str) -> Callable[..., Any]:
-    def advance(
-        rules: Any,
-        frames: Any,
-        views: Any,
-        regimes: Any,
-        reals: Floats,
-        points: Singles,
-        work: Floats,
-        states: Any,
-        sensors: Any,
-        marks: Any,
-        history: Floats,
-        notes: Floats,
-        singles: Singles,
-        doubles: Floats,
-        samples: Floats,
-        verdicts: Any,
-    ) -> tuple[int, int, int]:
-        """Decide until the samples end or there is an event: (verdicts written, samples used, events).
-
-        `notes` holds each view's part in the last decision, and what `FlatSpec.told` describes.
-        """
-        _ = source  # Naming it makes it part of numba's cache key.
-        rule, state, arrays = rules[0], states[0], (frames, views, reals, points, notes, singles, doubles)
-        written = used = events = 0
-        while used < len(samples) and not events:
-            count = min(state["due"], len(samples) - used)
-            take(rule, state, reals, sensors, samples[used : used + count], history)
-            used += count
-            if state["due"]:
-                break
-            outcome, statistic, trouble = _decide(rule, state, regimes, marks, sensors, history, work, arrays)
-            verdict = verdicts[written]
-            verdict["outcome"] = _labelled(rule, regimes, marks, outcome)
-            verdict["statistic"], verdict["end"] = statistic, state["position"] + state["end_shift"]
-            written += 1
-            changed = outcome >= rule["classes"] or not reals[rule["normal_at"] + outcome]
-            ratio, health, untold = _gauge(rule, state, regimes, sensors, history, statistic, changed, arrays)
-            verdict["health"] = health
-            if rule["alarming"]:
-                events = update_alarms(rule, state, statistic, ratio, health, untold, changed, trouble)
-            if trouble != BAD_DATA and _is_summarised(rule, state, changed):
-                events |= SUMMARISE
-            if events & (CHANGE | WORSE | NEW | SUMMARISE) and not rule["bounded"]:
-                write_variances(rule, frames, state["since"], doubles, work)
-            if events & SUMMARISE:
-                _write_summary(rule, doubles, singles)
-            state["due"] = rule["hop"]
-            if rule["hop"] >= rule["window"]:
-                # The next window shares nothing with this one, so its frames are laid out afresh.
-                state["since"], state["last_missing"] = rule["window"] - rule["hop"], 0
-                _discard_rows(state)
-        return written, used, events
-
-    return advance
+def _advance(arrays: Arrays, samples: Floats, verdicts: Any) -> tuple[int, int, int]:
+    """Decide until the samples end or there is an event: (verdicts written, samples used, events)."""
+    rule, state = arrays.rule[0], arrays.state[0]
+    written = used = events = 0
+    while used < len(samples) and not events:
+        count = min(state["due"], rule["window"], len(samples) - used)
+        take(rule, state, arrays, samples[used : used + count])
+        used += count
+        if state["due"]:
+            continue
+        # These calls have no function of their own, as each level of calls compiles all below it again.
+        fault, is_valid = _check(rule, state, arrays)
+        if is_valid and not update_rows(rule, state, arrays, fault > 0):
+            fault, is_valid = MISSING, False
+        outcome, statistic, trouble = rule["classes"] + fault, math.nan, BAD_DATA
+        if is_valid:
+            outcome, statistic, trouble = _decide(rule, state, arrays, fault)
+        changed = not _is_normal(rule, arrays, outcome)
+        ratio, health, untold = _gauge(rule, state, arrays, statistic, changed)
+        verdict, written = verdicts[written], written + 1
+        verdict["outcome"] = _labelled(rule, arrays.regimes, arrays.marks, outcome)
+        verdict["end"] = state["position"] + state["end_shift"]
+        verdict["statistic"], verdict["health"] = statistic, health
+        if rule["alarming"]:
+            events = update_alarms(rule, state, statistic, ratio, health, untold, changed, trouble)
+        if trouble != BAD_DATA and _is_summarised(rule, state, changed):
+            events |= SUMMARISE
+            _write_summary(rule, arrays.moments, arrays.singles)
+        state["due"] = rule["hop"]
+        if rule["hop"] >= rule["window"]:
+            # The next window shares nothing with this one, so its frames are laid out afresh.
+            state["since"], state["last_missing"] = rule["window"] - rule["hop"], 0
+            _discard_rows(state)
+    return written, used, events
 
 
-_doubles, _singles, _table = np.zeros(1), np.zeros(1, np.float32), np.zeros((1, 1))
-ADVANCE = Routine(
-    _make_advance,
-    COMPILER,
-    *(np.zeros(1, kind) for kind in (RULE, FRAMES, VIEW, REGIME)),
-    _doubles,
-    _singles,
-    _doubles,
-    *(np.zeros(1, kind) for kind in (STATE, SENSOR, MARK)),
-    _table,
-    _doubles,
-    _singles,
-    _doubles,
-    _table,
-    np.zeros(1, VERDICT),
-)
+ADVANCE = routine(COMPILER, EXAMPLE, np.zeros((1, 1)), np.zeros(1, VERDICT))(_advance)

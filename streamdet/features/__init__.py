@@ -16,6 +16,7 @@ __all__ = ["BUILT_IN", "Feature", "FeaturePlugin", "automatic", "feature_named"]
 _LISTED = declared(__name__, Feature)
 FEATURES = {feature.name: feature for feature in _LISTED}
 BUILT_IN = tuple(FEATURES)
+FIRST_PLUGIN = len(BUILT_IN)
 
 
 def automatic(window: int) -> tuple[str, ...]:
@@ -28,7 +29,7 @@ def _from_plugin(name: str, plugin: FeaturePlugin) -> Feature:
         probe = np.random.default_rng(0).normal(size=(channels, span))
         return [tuple(range(channels))] * len(plugin.row(probe))
 
-    def describe(frames: Values, table: Floats, work: Values, out: Values) -> None:
+    def describe(frames: Values, means: Values, table: Floats, work: Values, out: Values) -> None:
         for frame, row in zip(frames.transpose(2, 0, 1).copy(), out.T, strict=True):
             row[:] = np.nan if np.isnan(frame).any() else guarded(name, row.shape, plugin.row, frame)
 
@@ -55,5 +56,5 @@ describe = switch([feature.describe for feature in _LISTED])
 @in_python
 def describe_by_plugin(code: int, frames: Floats, usable: Floats, out: Floats) -> None:
     """The frames are the last axis. The last line of `out` is `usable`, less where the plugin failed."""
-    _LISTED[code].describe(frames, np.empty(0), None, out[:-1])
+    _LISTED[code].describe(frames, None, np.empty(0), None, out[:-1])
     out[-1] = usable * (np.isnan(frames).any(axis=(0, 1)) | ~np.isnan(out[0]))

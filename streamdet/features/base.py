@@ -33,10 +33,10 @@ class Feature(msgspec.Struct, frozen=True, kw_only=True):
 
     name: str
     meaning: str = "its pattern"  # what has changed when its view has, for an alarm's findings
-    # describe(frame, table, work, out) writes the row of `frame`, which is channels × span and must not be
-    # changed, to `out`. All but `table` hold values of `simd`, so one call describes many frames.
+    # describe(frame, means, table, work, out) writes the row of `frame`, which is channels × span and must
+    # not be changed, to `out`. All but `table` hold values of `simd`, so one call may describe many frames.
     # A channel with a sensor fault is NaN throughout, and so are its columns.
-    describe: Callable[[Values, Floats, Values, Values], None]
+    describe: Callable[[Values, Values, Floats, Values, Values], None]
     span: Callable[[int], int]  # the samples in a frame, given the window
     columns: Callable[[int, int], list[tuple[int, ...]]]  # the channels behind each, given channels and span
     table: Callable[[int], Floats] = lambda span: np.empty(0)  # constants for `describe`, given the span

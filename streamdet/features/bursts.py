@@ -14,11 +14,11 @@ _PARTS = 4
 
 
 @jitable
-def bursts(frame: Values, table: Floats, work: Values, out: Values) -> None:
+def bursts(frame: Values, means: Values, table: Floats, work: Values, out: Values) -> None:
     """How far the arithmetic mean of the parts' variances exceeds the geometric, as the root of a log."""
     span = frame.shape[1]
     for c in range(len(frame)):
-        summed, product = zero(), zero() + 1.0
+        summed, product = zero(frame), zero(frame) + 1.0
         for part in range(_PARTS):
             own = variance(frame[c][part * span // _PARTS : (part + 1) * span // _PARTS]) + QUIET
             summed, product = summed + own, product * own

@@ -20,20 +20,20 @@ LOW, MEAN, HIGH = range(3)
 
 @inlined
 def _level(line: Values) -> Value:
-    means, total = line[MEAN::3], zero()
+    means, total = line[MEAN::3], zero(line)
     for k in each(SEGMENTS):
         total = added(total, means[k])
     return total / SEGMENTS
 
 
 @jitable
-def cycle_level(frame: Values, table: Floats, work: Values, out: Values) -> None:
+def cycle_level(frame: Values, means: Values, table: Floats, work: Values, out: Values) -> None:
     for c in range(len(frame)):
         out[c] = _level(frame[c])
 
 
 @jitable
-def curve(frame: Values, table: Floats, work: Values, out: Values) -> None:
+def curve(frame: Values, means: Values, table: Floats, work: Values, out: Values) -> None:
     """Each segment's mean, less the cycle's. So a level may wander while the shape is watched closely."""
     for c in range(len(frame)):
         level = _level(frame[c])
@@ -42,7 +42,7 @@ def curve(frame: Values, table: Floats, work: Values, out: Values) -> None:
 
 
 @jitable
-def peaks(frame: Values, table: Floats, work: Values, out: Values) -> None:
+def peaks(frame: Values, means: Values, table: Floats, work: Values, out: Values) -> None:
     """The cycle's lowest and highest value."""
     for c in range(len(frame)):
         low, high = frame[c, LOW], frame[c, HIGH]
@@ -54,7 +54,7 @@ def peaks(frame: Values, table: Floats, work: Values, out: Values) -> None:
 
 
 @jitable
-def ripple(frame: Values, table: Floats, work: Values, out: Values) -> None:
+def ripple(frame: Values, means: Values, table: Floats, work: Values, out: Values) -> None:
     """The square of each segment's range. It sees vibration, chatter and a spike, which a mean hides."""
     for c in range(len(frame)):
         for k in range(SEGMENTS):

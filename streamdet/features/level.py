@@ -1,16 +1,15 @@
 """Level: where a channel sits. It sees offsets, tilt, and process values that move."""
 
 from streamdet.common.arrays import Floats
-from streamdet.compiling.elementary import mean
 from streamdet.compiling.jit import jitable
-from streamdet.compiling.simd import Values
+from streamdet.compiling.simd import Values, each
 from streamdet.features.base import Feature, per_channel, short_quarter
 
 
 @jitable
-def level(frame: Values, table: Floats, work: Values, out: Values) -> None:
-    for c in range(len(frame)):
-        out[c] = mean(frame[c])
+def level(frame: Values, means: Values, table: Floats, work: Values, out: Values) -> None:
+    for c in each(len(frame)):
+        out[c] = means[c]
 
 
 LEVEL = Feature(

@@ -89,7 +89,7 @@ def _subtract(frame: Values, channel: int, terms: Floats, residuals: Values) -> 
 
 
 @jitable
-def relations(frame: Values, table: Floats, work: Values, out: Values) -> None:
+def relations(frame: Values, means: Values, table: Floats, work: Values, out: Values) -> None:
     """The mean of each related channel's residual."""
     size, residuals = len(table) // len(out), work[: max(1, frame.shape[1] - 1)]
     for c in range(len(out)):
@@ -98,7 +98,7 @@ def relations(frame: Values, table: Floats, work: Values, out: Values) -> None:
 
 
 @jitable
-def scatter(frame: Values, table: Floats, work: Values, out: Values) -> None:
+def scatter(frame: Values, means: Values, table: Floats, work: Values, out: Values) -> None:
     """The variance of each related channel's residual."""
     size, residuals = len(table) // len(out), work[: max(1, frame.shape[1] - 1)]
     for c in range(len(out)):

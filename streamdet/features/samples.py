@@ -13,7 +13,7 @@ def _one_each(channels: int, span: int) -> list[tuple[int, ...]]:
 
 
 @jitable
-def side_by_side(frame: Values, table: Floats, work: Values, out: Values) -> None:
+def side_by_side(frame: Values, means: Values, table: Floats, work: Values, out: Values) -> None:
     span = frame.shape[1]
     for t in range(span):
         for c in indices(len(frame)):
@@ -21,16 +21,16 @@ def side_by_side(frame: Values, table: Floats, work: Values, out: Values) -> Non
 
 
 @jitable
-def differences(frame: Values, table: Floats, work: Values, out: Values) -> None:
+def differences(frame: Values, means: Values, table: Floats, work: Values, out: Values) -> None:
     """The step from one sample to the next, which ignores a wandering offset."""
     for c in each(len(frame)):
         out[c] = frame[c, 1] - frame[c, 0]
 
 
 @jitable
-def magnitude(frame: Values, table: Floats, work: Values, out: Values) -> None:
+def magnitude(frame: Values, means: Values, table: Floats, work: Values, out: Values) -> None:
     """The length of the sample as a vector, which ignores how the sensor is turned."""
-    squares = zero()
+    squares = zero(frame)
     for c in each(len(frame)):
         squares = added(squares, frame[c, 0] * frame[c, 0])
     out[0] = sqrt(squares)

@@ -10,7 +10,7 @@ from streamdet.features.base import QUIET, Feature, per_channel, quarter
 @inlined
 def _moments(line: Values) -> tuple[Value, Value]:
     """The skewness and the kurtosis, about zero."""
-    second = third = fourth = zero()
+    second = third = fourth = zero(line)
     for t in each(len(line)):
         square = line[t] * line[t]
         second, third, fourth = (
@@ -24,12 +24,12 @@ def _moments(line: Values) -> tuple[Value, Value]:
 
 
 @jitable
-def shape(frame: Values, table: Floats, work: Values, out: Values) -> None:
+def shape(frame: Values, means: Values, table: Floats, work: Values, out: Values) -> None:
     """For each channel: its skewness, the log of its kurtosis, and the skewness of its steps."""
     span = frame.shape[1]
     line, later, steps = work[:span], work[1:span], work[span : 2 * span - 1]
     for c in range(len(frame)):
-        centre(frame[c], line)
+        centre(frame[c], means[c], line)
         for t in each(len(steps)):
             steps[t] = later[t] - line[t]
         skewness, kurtosis = _moments(line)

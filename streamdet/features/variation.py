@@ -7,10 +7,10 @@ from streamdet.features.base import Feature, per_channel
 
 
 @jitable
-def variation(frame: Values, table: Floats, work: Values, out: Values) -> None:
+def variation(frame: Values, means: Values, table: Floats, work: Values, out: Values) -> None:
     """One pass is twice as quick as two. Sums about the first sample do not cancel badly."""
     for c in range(len(frame)):
-        line, moves, squares = frame[c], zero(), zero()
+        line, moves, squares = frame[c], zero(frame), zero(frame)
         for t in each(len(line)):
             move = line[t] - line[0]
             moves, squares = added(moves, move), added(squares, move * move)

@@ -65,6 +65,7 @@ PARTS = {
     "builder.module.globals": None,
     # vectors.py and twins.py: vector types, and their operations.
     "models.PrimitiveModel": "dmm fe_type be_type",
+    "types.SimpleIteratorType.__init__": "self name yield_type",
     "context.cast": "builder val fromty toty",
     "context.codegen": "",
     "codegen.magic_tuple": "",
@@ -76,7 +77,6 @@ PARTS = {
     "context.get_abi_sizeof": "ty",
     "context.get_data_type": "ty",
     "cgutils.get_item_pointer": "context builder aryty ary inds",
-    "cgutils.pointer_add": "builder ptr offset",
     "cgutils.unpack_tuple": "builder tup",
     "array.data": None,
     "array.itemsize": None,

@@ -61,6 +61,19 @@ def test_a_statistic_depends_on_its_window_alone(hop):
         assert decision.statistic == statistics(model, samples[decision.end - 100 : decision.end])[0]
 
 
+@pytest.mark.parametrize(("window", "hop"), [(512, 128), (300, 77), (256, 5)])
+def test_nothing_that_overlapping_windows_share_outlasts_them(window, hop):
+    """Rounding, a stuck stretch and missing values come and go, and frames are long enough to go singly."""
+    model, samples = streamdet.fit(noise(0, 20 * window), None, window, hop), noise(1, 9 * window)
+    parts = np.split(samples, 9)
+    parts[1][:], parts[2][:], parts[3][:] = parts[1].round(), parts[2].round(1), parts[3].round(1)
+    parts[5][:6, 0], parts[6][::50, 1] = 0.5, np.nan
+    decisions = model.detector().push(samples)
+    for decision in decisions[:: 1 + len(decisions) // 40]:
+        alone = statistics(model, samples[decision.end - window : decision.end])
+        assert np.array_equal([decision.statistic], alone, equal_nan=True)
+
+
 def test_a_large_offset_costs_no_precision():
     reference, window = noise(0, 200), noise(1, 50) + 0.3
     model = streamdet.fit(reference + 1e9, None, 50, bandwidth=1.0, radius=0, **EXACT)

@@ -61,6 +61,7 @@ def test_rows_agree_to_the_last_bit(both_ways, name, window, count):
     [
         {},
         {"window": 10, "hop": 1},
+        {"window": 160, "hop": 20, "features": ["bands", "rhythm", "coupling", "shape", "intensity"]},
         {"hop": 30, "kernel": "laplacian"},
         {"features": "raw", "hop": 45, "max_reference": 70},
         {"bandwidth": 0.3, "radius": 0} | EXACT,
