@@ -25,8 +25,8 @@ def rounded(samples: Floats, step: float) -> Floats:
 
 def rounding_steps(data: Recordings) -> tuple[float, ...]:
     """The powers of ten, up to 1, that are coarser than the baseline's and of about its deviations' size."""
-    samples = data.kept()[:, data.varying()]
-    samples = samples[:: 1 + samples.size // constants.PROBED_VALUES]
+    samples, varying = data.kept(), data.varying()
+    samples = samples[:: 1 + len(samples) * len(varying) // constants.PROBED_VALUES][:, varying]
     deviations = np.nan_to_num(averages.moments(samples, 0)[1])
     if not deviations.any():
         return ()

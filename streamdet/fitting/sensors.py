@@ -1,12 +1,12 @@
 """Learning what sound sensors do, so that a stuck, clipped, repeating or faint one can be told from them."""
 
-import itertools
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
-from streamdet.common.arrays import Floats, Integers
+from streamdet.common.arrays import Floats
 from streamdet.engine.sensors import MISSING_SHARE
 from streamdet.engine.spec import Faint, SensorLimits, Spec
 from streamdet.fitting import averages, constants
@@ -18,35 +18,34 @@ from streamdet.fitting.rounding import rounded
 PROCESS_RATE = 2.0  # Hz: no machine turns so slowly that this would sample its vibration
 _DIGESTED = 31  # the changes of value that the detector's digest stands for
 
-Runs = tuple[Floats, Integers]
+
+def _present(line: Floats) -> Floats:
+    """A missing sample ends no run."""
+    return line[~np.isnan(line)] if np.isnan(line).any() else line
 
 
-def _runs(line: Floats) -> Runs:
-    """The value and the length of each run of equal samples. A missing sample ends none."""
-    if np.isnan(line).any():
-        line = line[~np.isnan(line)]
-    changes = np.ones(len(line) + 1, bool)
-    np.not_equal(line[1:], line[:-1], out=changes[1:-1])
-    if changes.all():
-        return line, np.ones(len(line), np.int64)
-    edges = changes.nonzero()[0]
-    return line[edges[:-1]], edges[1:] - edges[:-1]
+def _longest_run(line: Floats, counts: NDArray[np.bool_]) -> int:
+    """Of equal samples, among those that `counts` marks."""
+    edges = np.flatnonzero(np.diff(counts[1:] & (line[1:] == line[:-1]), prepend=False, append=False))
+    return int(counts.any() + (edges[1::2] - edges[::2]).max(initial=0))
 
 
-def _rests(runs: Runs) -> list[float]:
+def _rests(line: Floats) -> list[float]:
     """The lowest and the highest value, each if the channel stays there far longer than anywhere between."""
-    values, lengths = runs
-    if not len(values):
+    if not len(line):
         return [np.nan, np.nan]
-    low, high = values.min(), values.max()
-    between = lengths[(low < values) & (values < high)].max(initial=0)
-    return [end if lengths[values == end].max() > 2 * between else np.nan for end in (low, high)]
+    low, high = line.min(), line.max()
+    between = _longest_run(line, (low < line) & (line < high))
+    return [end if _longest_run(line, line == end) > 2 * between else np.nan for end in (low, high)]
 
 
-def _longest_runs(line: Floats, runs: Runs, rests: Floats, steps: tuple[float, ...]) -> list[int]:
+def _longest_runs(line: Floats, rests: Floats, steps: tuple[float, ...]) -> list[int]:
     """Of equal samples that are not at rest: as they are, and then under each rounding."""
-    each = itertools.chain([runs], (_runs(rounded(line, step)) for step in steps))
-    return [int(lengths.max(initial=0, where=(at != rests[0]) & (at != rests[1]))) for at, lengths in each]
+
+    def longest(values: Floats) -> int:
+        return _longest_run(values, (values != rests[0]) & (values != rests[1]))
+
+    return [longest(line), *(longest(rounded(line, step)) for step in steps)]
 
 
 def _clipped_from(windows: Floats, rests: Floats) -> Floats:
@@ -60,7 +59,8 @@ def _clipped_from(windows: Floats, rests: Floats) -> Floats:
 
 def _repeats(line: Floats) -> bool | None:
     """Whether a stretch of values comes twice; None if the channel is too poor in values to tell."""
-    values = _runs(line[: constants.PROBED_VALUES])[0]
+    values = _present(line[: constants.PROBED_VALUES])
+    values = np.append(values[:1], values[1:][values[1:] != values[:-1]])
     if len(values) < 2 * _DIGESTED:
         return None
     digests = np.convolve(values - values[0], np.sin(np.arange(1, _DIGESTED + 1) ** 2), "valid")
@@ -79,9 +79,9 @@ def _clipping_limits(data: Recordings, rests: Floats, steps: tuple[float, ...], 
 def _sensor_limits(data: Recordings, steps: tuple[float, ...], window: int) -> SensorLimits:
     samples = data.kept()
     rests, longest = np.empty((2, samples.shape[1])), np.empty((1 + len(steps), samples.shape[1]))
-    for c, line in enumerate(samples.T):
-        rests[:, c] = _rests(runs := _runs(line))
-        longest[:, c] = _longest_runs(line, runs, rests[:, c], steps)
+    for c, line in enumerate(map(_present, samples.T)):
+        rests[:, c] = _rests(line)
+        longest[:, c] = _longest_runs(line, rests[:, c], steps)
     # A channel that only rests or holds its values, as a setpoint does, may do so for ever.
     is_checked = (longest > 0) & (longest <= max(1, constants.BRIEF * len(samples)))
     return SensorLimits(
@@ -96,10 +96,10 @@ def _widened_limits(known: SensorLimits, data: Recordings, spec: Spec, is_sound:
     """A short lesson must not switch a check off by chance, so it may rest only at one of the extremes."""
     rests, longest = known.rests.copy(), np.empty(known.stuck_after.shape)
     extremes, lines = np.reshape(spec.extremes, (2, -1)), data.kept().T
-    for c, line in enumerate(lines):
-        own = np.array(_rests(runs := _runs(line)))
+    for c, line in enumerate(map(_present, lines)):
+        own = np.array(_rests(line))
         rests[:, c] = np.where(np.isnan(rests[:, c]) & (own == extremes[:, c]), own, rests[:, c])
-        longest[:, c] = _longest_runs(line, runs, rests[:, c], spec.steps)
+        longest[:, c] = _longest_runs(line, rests[:, c], spec.steps)
     return replace(
         known,
         stuck_after=np.maximum(known.stuck_after, constants.STUCK_FACTOR * longest) * (known.stuck_after > 0),
@@ -119,10 +119,10 @@ def frozen_after(data: Recordings, steps: tuple[float, ...], window: int) -> int
     for channel in varying:
         if moved.all():
             break
-        present = np.flatnonzero(~np.isnan(samples[:, channel]))
-        line = rounded(samples[present, channel], steps[-1]) if steps else samples[present, channel]
-        moved[present[1:][np.diff(line) != 0]] = True
-    longest = int(np.diff(np.flatnonzero(moved)).max())
+        is_present, line = ~np.isnan(samples[:, channel]), _present(samples[:, channel])
+        line = rounded(line, steps[-1]) if steps else line
+        moved[:-1][is_present] |= np.append(False, line[1:] != line[:-1])
+    longest = 1 + _longest_run(moved, ~moved)
     return max(window, min(constants.STUCK_FACTOR * longest, 2 * longest + constants.STUCK_FACTOR + window))
 
 
