@@ -1,10 +1,8 @@
 """The main process: it puts the daemon's parts together, and starts, reloads and stops them."""
 
 import contextlib
-import ctypes
 import gc
 import logging
-import mmap
 import os
 import secrets
 import signal
@@ -69,19 +67,6 @@ def serve(read_config: Callable[[], Config]) -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
     with contextlib.ExitStack() as cleanup:
         Server(read_config, cleanup).run()
-
-
-def _release_what_starting_used() -> None:
-    # What exists now lives as long as the daemon, and walking it would cost a pause of many windows.
-    gc.collect()
-    gc.freeze()
-    # LLVM's own code only loads the detector's. The system maps its pages again if they are needed.
-    with contextlib.suppress(OSError):
-        for line in Path("/proc/self/maps").read_bytes().splitlines():
-            if b" r-xp " in line and line.endswith(b"/libllvmlite.so"):
-                start, end = (int(address, 16) for address in line.split()[0].split(b"-"))
-                size = ctypes.c_size_t(end - start)
-                ctypes.CDLL(None).madvise(ctypes.c_void_p(start), size, mmap.MADV_DONTNEED)
 
 
 class Server:
@@ -178,7 +163,9 @@ class Server:
         self._supervise()
 
     def _become_ready(self) -> None:
-        _release_what_starting_used()
+        # What exists now lives as long as the daemon, and walking it would cost a pause of many windows.
+        gc.collect()
+        gc.freeze()
         self.ready = True
         ingest, publish, http = self._endpoints.ingest_at, self._endpoints.publish_at, self._url
         if self.folder:

@@ -25,7 +25,7 @@ from streamdet.fitting.window import choose_window
 from streamdet.kernels import definitions
 from streamdet.methods import METHODS
 from streamdet.model import Contents, Model
-from streamdet.recordings.dataframes import unpack_frames
+from streamdet.recordings.dataframes import unpack_dataframes
 from streamdet.recordings.exclusion import Exclusion
 from streamdet.signals.samples import MAX_RATE, as_numbers, as_rows
 from streamdet.signals.units import sample_count
@@ -120,7 +120,7 @@ def fit(
     exclusion = None if exclude is None else Exclusion(exclude)
     calendar = None if calendar is None else zone_named(calendar).key
     of_cycles = trigger is not None or is_word(window, "cycle")
-    normal, fault, rate, channels = unpack_frames(
+    normal, fault, rate, channels = unpack_dataframes(
         normal, fault, rate, channels, exclusion, calendar, of_cycles and trigger is None
     )
     classes, names = read_classes(normal, fault, channels, are_timed=bool(calendar))
@@ -223,7 +223,7 @@ def refit(
     A name that the model has adds to it. The earlier recordings are not needed again.
     """
     names = model.channels if model.named else None
-    normal, fault, _, _ = unpack_frames(
+    normal, fault, _, _ = unpack_dataframes(
         normal, fault, model.rate, names, None, model.calendar, model.takes_whole_cycles
     )
     classes, _ = read_classes(normal, fault, names, len(model.channels), bool(model.calendar))

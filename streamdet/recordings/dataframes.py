@@ -34,7 +34,7 @@ def _warn(notes: Sequence[str], stacklevel: int) -> None:
         warnings.warn(note, stacklevel=stacklevel + 1)
 
 
-def unpack_frames(
+def unpack_dataframes(
     normal: Any,
     fault: Any,
     rate: float | None,
