@@ -104,8 +104,11 @@ def _listen(subscriber, done):
     return events
 
 
-def run(kills, folder, seed=0):
-    """The figures of one trial. Those whose names begin with "wrong" must be 0."""
+def run(kills, folder, seed=0, settle=5):
+    """The figures of one trial. Those whose names begin with "wrong" must be 0.
+
+    At the end the broker's backlog gets `settle` seconds. What has not come by then counts as lost.
+    """
     chance, model = random.Random(seed), small_model(hop=WINDOW // 2)
     model.save(folder / "model.sdm")
     sent, heard = threading.Event(), threading.Event()
@@ -137,7 +140,7 @@ def run(kills, folder, seed=0):
             sent.set()
             rounds, posted = sending.result(), {name: each.result() for name, each in posting.items()}
             wait_for(lambda: daemon.metric("streams", state="learning") == 0, "the learner's model")
-            time.sleep(5)  # for the broker's backlog, and for the wait after the last loss
+            time.sleep(settle)
         finally:
             sent.set()
             heard.set()

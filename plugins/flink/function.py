@@ -56,15 +56,15 @@ class _Cached(msgspec.Struct):
     """The same for the timer that ends the waits of its messages."""
 
 
-def _frame(element: Element) -> bytes:
+def _as_bytes(element: Element) -> bytes:
     # A lone surrogate, or the null of a deleted record, is for `decode` to refuse.
     return element.encode(errors="surrogatepass") if isinstance(element, str) else bytes(element or b"")
 
 
 def key_of(element: Element, max_bytes: int) -> str:
     """The stream of a message. Those without a usable name share the key "", which never has state."""
-    frame = _frame(element)
-    name = stream_of(frame) if len(frame) <= max_bytes else ""
+    encoded = _as_bytes(element)
+    name = stream_of(encoded) if len(encoded) <= max_bytes else ""
     try:
         check_name(name)
     except MessageError:
@@ -99,14 +99,14 @@ class DetectFunction(KeyedProcessFunction):  # type: ignore[misc]
         self._opened = time.time()
 
     def process_element(self, element: Element, context: Any) -> list[str]:
-        frames = self._process(element, context)
+        lines = self._process(element, context)
         self._counters.flush()
-        return frames
+        return lines
 
     def _process(self, element: Element, context: Any) -> list[str]:
         counters.RECEIVED.add(self._counts)
         try:
-            message = decode(_frame(element), self._settings.message_bytes)
+            message = decode(_as_bytes(element), self._settings.message_bytes)
         except MessageError as error:
             return self._refuse(key_of(element, self._settings.message_bytes), error)
         name = message.stream
@@ -129,13 +129,13 @@ class DetectFunction(KeyedProcessFunction):  # type: ignore[misc]
         return self._publish(events) + self._pass_on(outcomes)
 
     def _pass_on(self, outcomes: list[tuple[Message, MessageOutcome]]) -> list[str]:
-        frames = []
+        lines = []
         for message, outcome in outcomes:
             counters.count_outcome(self._counts, message, outcome)
-            frames += self._publish(outcome.events)
+            lines += self._publish(outcome.events)
             if outcome.error and not outcome.waited:
-                frames += self._refuse(message.stream, outcome.error)
-        return frames
+                lines += self._refuse(message.stream, outcome.error)
+        return lines
 
     def _end_waits(self, name: str, context: Any, hurry: Hurry) -> list[str]:
         cached, events = self._take(name, now := time.time())
@@ -150,21 +150,18 @@ class DetectFunction(KeyedProcessFunction):  # type: ignore[misc]
         return self._publish(events) + self._pass_on(outcomes)
 
     def on_timer(self, timestamp: int, context: Any) -> list[str]:
-        evict_after = self._settings.evict_after
         name = context.get_current_key()
         name = name if isinstance(name, str) else name[0]  # Thread mode leaves the key in its row.
+        evict_after, lines = self._settings.evict_after, []
         if timestamp != self._due.value():
-            frames = self._end_waits(name, context, "all" if timestamp == _END_OF_INPUT else "")
-            self._counters.flush()
-            return frames
-        if evict_after and time.time() >= self._opened + evict_after:
-            frames = self._evict(name, context)
-            self._counters.flush()
-            return frames
-        # The time that the job was down is not the stream's silence.
-        self._cache.pop(name, None)
-        self._set_timer(math.ceil(1000 * (self._opened + evict_after)) if evict_after else None, context)
-        return []
+            lines = self._end_waits(name, context, "all" if timestamp == _END_OF_INPUT else "")
+        elif evict_after and time.time() >= self._opened + evict_after:
+            lines = self._evict(name, context)
+        else:  # The time that the job was down is not the stream's silence.
+            self._cache.pop(name, None)
+            self._set_timer(math.ceil(1000 * (self._opened + evict_after)) if evict_after else None, context)
+        self._counters.flush()
+        return lines
 
     def _take(self, name: str, now: float) -> tuple[_Cached | None, Events]:
         """The stream as Flink has it, and the events that a change of model causes.

@@ -28,7 +28,7 @@ def detect(
     windows_per_message: int = MAX_WINDOWS,
     uid: str = "streamdet",
 ) -> Any:
-    """A `DataStream` of the frames that the daemon would publish for `messages`, as strings.
+    """A `DataStream` of the events that the daemon would publish for `messages`, as strings.
 
     `messages` is a `DataStream` of strings or byte arrays, in order within each stream. `model` serves every
     stream, or maps patterns such as `"pump*"` to models, of which the first that matches applies.

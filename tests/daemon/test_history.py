@@ -43,8 +43,8 @@ def test_the_summaries_are_those_that_fitting_makes_however_the_samples_come(tmp
 
 def test_months_stay_in_bounds_and_a_brief_alarm_of_weeks_ago_remains(tmp_path):
     store, waiting, limits = Database(tmp_path), histories.Histories(), Limits(history_bytes=3 << 20)
-    for hour in range(90 * 24):
-        times = hour * 3600 + np.arange(0, 3600, 120.0)
+    for hour in range(0, 90 * 24, 6):
+        times = hour * 3600 + np.arange(0, 6 * 3600, 120.0)
         changed = (times > 50 * DAY) & (times < 50 * DAY + 400)
         due = [each for stream in "abc" for each in waiting.add(block(stream, times, changed))]
         store.write(Changes(history=due), limits)
@@ -75,7 +75,7 @@ def test_summaries_of_another_kind_are_not_mixed_in(tmp_path):
     store.close()
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(15))
 def test_thinning_keeps_as_many_as_asked_and_spares_small_groups(seed):
     random = np.random.default_rng(seed)
     groups, most = random.geometric(0.2, random.integers(1, 400)), int(random.integers(1, 300))

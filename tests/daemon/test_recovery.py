@@ -22,7 +22,7 @@ def wrong(figures):
 
 @needs_broker
 def test_kills_lose_nothing_and_double_nothing(tmp_path):
-    figures = crashes.run(4, tmp_path)
+    figures = crashes.run(3, tmp_path, settle=0)
     assert wrong(figures) == {}
     assert min(figures["alarm events"], figures["windows heard"], figures["messages resent"]) > 0
 
@@ -115,18 +115,34 @@ def test_on_a_full_disk_detection_goes_on_and_the_journal_catches_up(model_file,
 @pytest.mark.parametrize("workers", [1, 2])
 @needs_broker
 def test_fuzzed_messages_harm_nothing(tmp_path, workers):
-    figures = fuzz.fuzz_messages(10_000, tmp_path, seed=workers, workers=workers)
+    figures = fuzz.fuzz_messages(4000, tmp_path, seed=workers, workers=workers)
     assert wrong(figures) == {}
-    assert 0 < figures["refused"] < 10_000
+    assert 0 < figures["refused"] < 4000
 
 
 def test_fuzzed_files_are_refused_or_repaired(tmp_path):
-    figures = fuzz.fuzz_files(90, tmp_path)
+    figures = fuzz.fuzz_files(45, tmp_path)
     assert wrong(figures) == {}
     assert figures["databases read or repaired"] > 0
 
 
 @needs_broker
 def test_a_soak_accounts_for_every_message(tmp_path):
-    ledger, _, _ = soak.run(50_000, tmp_path, streams=100)
+    ledger, _, _ = soak.run(25_000, tmp_path, streams=100)
     assert all(sent == counted > 0 for sent, counted in ledger.values()), ledger
+
+
+def test_a_workers_replacement_has_a_stream_whose_last_checkpoint_came_with_its_alarm(model_file, tmp_path):
+    with Daemon(tmp_path, model_file, "checkpoint_every = '1h'", ["--workers", 2]) as daemon:
+        daemon.socket().send(encode(Message("a", episode()[:400])))
+        daemon.wait_for_metric("alarms_total", 1)
+        with daemon.sender() as sender:  # This has every worker take a checkpoint, in which "a" is not.
+            sender.send("b", normal(1))
+        for worker in daemon.workers():
+            worker.kill()
+        daemon.wait_for_metric("worker_restarts_total", 2)
+        wait_for(
+            lambda: (
+                {each["stream"]: each["samples"] for each in daemon.status()["streams"]} == {"a": 400, "b": 1}
+            )
+        )

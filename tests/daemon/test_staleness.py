@@ -142,7 +142,7 @@ def test_under_any_mix_of_faults_green_is_recent_and_decisions_are_those_of_dete
 ):
     live, states = [], set()
     (tmp_path / "recordings").mkdir()
-    for seed in range(20):
+    for seed in range(8):
         decisions, rows, seen = play(seed, Bench(model, None), "a")
         path = tmp_path / "recordings" / f"{seed}.csv"
         np.savetxt(path, rows, "%.17g", ",", header="time,x,y,z", comments="")

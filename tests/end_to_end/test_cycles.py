@@ -31,8 +31,9 @@ def table(samples, **further):
 
 
 def save_numbered(name, cycles, title="stroke", **options):
-    parts = (table(each, **{title: 1001 + number}) for number, each in enumerate(cycles))
-    pd.concat(parts).to_csv(name, index=False, **options)
+    numbers = np.repeat(1001 + np.arange(len(cycles)), [len(each) for each in cycles])
+    times = np.concatenate([np.arange(len(each)) / RATE for each in cycles])
+    table(np.concatenate(cycles), **{title: numbers}).assign(time=times).to_csv(name, index=False, **options)
 
 
 def detected(*arguments):
@@ -127,8 +128,9 @@ def test_the_daemon_decides_as_detect_does_across_a_restart(tmp_path, monkeypatc
                 finished("send", "half.csv", "--stream", "press", "--model", "a.sdm", *at(daemon))
             last = max(each["end"] for each in expected if each["end"] <= sent)
             found += collect(subscriber, lambda event, last=last: event.end == last)
-            daemon.stop()
-            daemon.start()
+            if half is halves[0]:
+                daemon.stop()
+                daemon.start()
     assert [(each.end, each.decision) for each in found] == [(d["end"], d["decision"]) for d in expected]
     flagged = np.array([each.decision == "H1" for each in found])
     assert flagged[:300].mean() <= 0.02

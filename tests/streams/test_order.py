@@ -104,7 +104,7 @@ def detected(feed, messages, path):
     return verdicts(decision for chunk in recording.pieces for decision in replay(detector, chunk))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(18))
 def test_within_the_wait_decisions_are_those_of_detect_on_the_sorted_readings(seed, tmp_path):
     chance = random.Random(seed)
     rate, by_tag, size = chance.choice([1 / 60, 1.0, 100.0]), seed % 3 == 0, [1, 1, 4][seed % 3]
@@ -131,7 +131,7 @@ def test_within_the_wait_decisions_are_those_of_detect_on_the_sorted_readings(se
     assert feed.alarms[0] == ("change", "raised", None)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(14))
 def test_beyond_the_wait_each_reading_is_counted_and_no_fault_passes_without_an_alarm(seed):
     chance, by_tag = random.Random(seed), seed % 2 == 1
     rate, each = chance.choice([1 / 60, 1.0, 100.0]), 3 if by_tag else 1

@@ -215,6 +215,8 @@ class Database:
         # An ack promises that a power cut loses nothing, so each commit must reach the disk.
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA cache_size = -512")
+        # Each statement of many rows keeps a journal of its own, which need not go to a file.
+        connection.execute("PRAGMA temp_store = MEMORY")
         connection.execute("PRAGMA journal_size_limit = 8388608")
         schema.migrate(connection)
         return self._writer
