@@ -32,9 +32,9 @@ class RegularSteps(NamedTuple):
     shortest: float
     longest: float
     """Each comes this many seconds after the one before,"""
-    before: float
+    before: float = math.inf
     """is stamped before this time,"""
-    messages: int
+    messages: int = _MOST_REGULAR_STEPS
     """and is one of the next so many."""
 
 
@@ -102,31 +102,44 @@ class StreamClock(msgspec.Struct, array_like=True, gc=False):
             least = self._usual_period() / 4
             if least <= 0 or count > 1:
                 return None
-            return RegularSteps(least, _SAFE * longest_step_after(least, 1), math.inf, _MOST_REGULAR_STEPS)
+            return RegularSteps(least, _SAFE * longest_step_after(least, 1))
         limit, middle = longest_step_after(1 / rate, count), (count - 1) / rate
-        before, room = math.inf, _MOST_REGULAR_STEPS
-        if model_rate and not stated_rate:
-            _, samples, seconds = self.span
-            span = _SAFE * _RATE_SPAN * limit
-            before, room = self.stamp + span - seconds, min(room, int((span * rate - samples) / count))
-        steps = RegularSteps(max(0, middle - _SAFE * limit), middle + _SAFE * limit, before, room)
-        return steps if room > 0 else None
+        shortest, longest = max(0, middle - _SAFE * limit), middle + _SAFE * limit
+        if stated_rate:
+            return RegularSteps(shortest, longest)
+        _, samples, seconds = self.span
+        if count / rate >= limit and not (samples and timing.rates_differ(seconds, samples / rate)):
+            # The rate of such long messages is measured every few. It is right while each step is.
+            tolerance = _SAFE * timing.RATE_TOLERANCE
+            return RegularSteps(
+                max(shortest, count / rate / tolerance), min(longest, count / rate * tolerance)
+            )
+        # The message at which the rate is next measured must go the whole way.
+        span = _SAFE * _RATE_SPAN * limit
+        room = min(_MOST_REGULAR_STEPS, int((span * rate - samples) / count))
+        return RegularSteps(shortest, longest, self.stamp + span - seconds, room) if room > 0 else None
 
-    def advance_regularly(self, times: "array[float]", count: int, measures_rate: bool) -> None:
+    def advance_regularly(
+        self, times: "array[float]", count: int, model_rate: float | None, stated_rate: float | None
+    ) -> None:
         """Do as `advance` would for each of `times`, which are within the `regular_steps`."""
         assert self.stamp is not None
         stamps = np.array(array("d", [self.stamp]) + times)
-        steps = stamps[1:] - stamps[:-1]
+        steps, self.stamp = stamps[1:] - stamps[:-1], times[-1]
         self._keep_periods(np.asarray(steps[-_STEPS_KEPT:] / count, "<f8").tobytes(), count)
-        self.stamp = times[-1]
-        if measures_rate:
+        if stated_rate or not model_rate:
+            return
+        if count / model_rate >= (limit := longest_step_after(1 / model_rate, count)):
+            for step in steps.tolist():
+                self._measure_rate(model_rate, count, step, limit)
+        else:
             messages, samples, seconds = self.span
             steps[0] += seconds
             self.span = messages + len(times), samples + count * len(times), float(steps.cumsum()[-1])
 
     def _keep_periods(self, periods: bytes, count: int) -> None:
         self.periods += periods
-        self.counts.extend([min(count, _STEPS_KEPT)] * (len(periods) // 8))
+        self.counts += min(count, _STEPS_KEPT).to_bytes() * (len(periods) // 8)
         del self.periods[: -8 * _STEPS_KEPT], self.counts[:-_STEPS_KEPT]
 
     def period(self) -> float:
@@ -152,6 +165,6 @@ class StreamClock(msgspec.Struct, array_like=True, gc=False):
             return
         self.span = (0, 0, 0.0)
         # Dropped samples move only the mean period, and samples that come in packets only the median.
-        periods = (seconds / samples, self._usual_period())
-        is_wrong = all(timing.rates_differ(period, 1 / right) for period in periods)
+        is_wrong = timing.rates_differ(seconds / samples, 1 / right)
+        is_wrong = is_wrong and timing.rates_differ(self._usual_period(), 1 / right)
         self.wrong_rate = (samples / seconds if seconds > 0 else math.inf) if is_wrong else None

@@ -140,7 +140,7 @@ class FastPath:
             intake.sequencer.expected = self._seq
         samples, _ = self.judge(Message("", None, rate=self._rate), now)
         if self._times and intake.clock and intake.order and self.arrival:
-            intake.clock.advance_regularly(self._times, self.count, bool(intake.rate and not self._rate))
+            intake.clock.advance_regularly(self._times, self.count, intake.rate, self._rate)
             intake.order.take_regularly(self._times, self.count, self.arrival.now)
             intake.order.recent.extend(np.frombuffer(self._times), np.frombuffer(self._sums, np.uint64))
         elif self.tags and self.tags.moved and intake.order:

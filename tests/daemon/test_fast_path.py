@@ -67,6 +67,8 @@ def sender(name, chance):
     digits, trouble = chance.choice([7, 7, 7, 1]), chance.choice([0, 0.002, 0.03])
     if name in ("a1", "a2"):  # So that every script has a regular sender, and one that has mishaps too.
         keys, jitter, period, digits, trouble = keys | {"seq"}, 0, 0.01, 7, 0.03 * (name == "a1")
+    if name == "c":  # And one of long messages, whose rate is measured within the fast path.
+        keys, size = keys - {"rate"} | {"time"}, 60
     if {"seq", "run"} <= keys and chance.random() < 0.5:
         keys.add("first")
     noise, time, seq, shift = np.random.default_rng(chance.getrandbits(32)), START, 0, 0
