@@ -54,7 +54,7 @@ class FastPath:
         self.count = 0 if readings else len(samples)
         """The samples that each message brings."""
         self.arrival: Moment | None = None
-        """That of the last message that was taken."""
+        """When the last message that it took arrived."""
         self.due = stream.detector.due
         """Call `judge` when a message has brought this to 0 or below."""
 
@@ -157,10 +157,10 @@ class _Tags:
         self._used: dict[Names, Used] = {}
         self._name_bytes = 0
         self.moved: Moment | None = None
-        """That of the last reading that was later than all before."""
-        self._plan()
+        """When the last reading arrived that was later than all before."""
+        self._begin_window()
 
-    def _plan(self) -> None:
+    def _begin_window(self) -> None:
         assert self._stream.detector
         self._before = self.readings.hold.quiet_until(self._stream.detector.due)
         self.room = _MOST_READINGS
@@ -206,7 +206,7 @@ class _Tags:
         if ticks := self.readings.complete(self._order.recent if self._order else None):
             stream.intake.follow_clock(last, len(ticks.samples), ticks)
             events = stream.judge(ticks.samples, last, now, times=ticks.times)
-        self._plan()
+        self._begin_window()
         return ticks.samples if ticks else np.empty((0, stream.intake.channels)), events
 
 

@@ -20,11 +20,11 @@ class VelocityMeter:
     def __init__(self, spec: Spec, rate: float) -> None:
         self._spec, self._rate = spec, rate
         self._span, self._recent = math.ceil(_SECONDS * rate), History()
-        self._spoilt: set[int] = set()
+        self._faulty: set[int] = set()
         self.latest: dict[str, float] = {}
         """In mm/s, by channel."""
         self.untrended = array("d")
-        """For its owner: the time and the highest velocity of windows that are in no trend yet."""
+        """The time and the highest velocity of windows that are in no trend yet."""
         self.restart()
 
     def restart(self) -> None:
@@ -39,12 +39,12 @@ class VelocityMeter:
 
     def measure(self, faulty: list[int]) -> None:
         """Bring `latest` up to date. A `faulty` sensor has no velocity, as a stuck one would read as calm."""
-        self._spoilt.update(faulty)
+        self._faulty.update(faulty)
         for channel in faulty:
             self.latest.pop(self._spec.channels[channel], None)
         if self._due <= 0:
             samples = np.asarray(self._recent.latest(self._span), np.float64)
             names, chosen = self._spec.channels, self._spec.accelerations
             found = zip(chosen, velocities(samples, chosen, self._rate).tolist(), strict=True)
-            self.latest = {names[each.channel]: v for each, v in found if each.channel not in self._spoilt}
-            self._due, self._spoilt = max(self._span, _LEAST_APART), set()
+            self.latest = {names[each.channel]: v for each, v in found if each.channel not in self._faulty}
+            self._due, self._faulty = max(self._span, _LEAST_APART), set()

@@ -22,7 +22,7 @@ from streamdet.wire.codec import Message
 LONGEST_WAIT = 30.0
 # After so many holes in a row that nothing filled, a stream is taken to jitter or drop, and not to reorder.
 _MOST_UNFILLED = 16
-_WARY_SECONDS = 86_400  # of the stream's own time
+_WARY_SECONDS = 86_400  # for which `is_wary` lasts, in the stream's own time
 _SAFE = 0.99  # keeps a step clear of a limit, where rounding would decide
 
 Hurry = Literal["", "blocks", "sound", "all"]
@@ -97,7 +97,7 @@ class Order(msgspec.Struct, array_like=True, dict=True):
 
     @property
     def is_wary(self) -> bool:
-        """Its readings have lately come late with no hole to show it, so every sample is waited for."""
+        """A slow tag that is late leaves no hole. After one has been, every sample waits for such tags."""
         return self.present.time < self.wary_until
 
     @property
@@ -283,7 +283,7 @@ class Order(msgspec.Struct, array_like=True, dict=True):
             is_due = is_hurried or self._is_due(now, period)
             if step is _Step.OLDER:
                 self.older.add(self.ahead.pop_first())
-            elif _Step.JUMP in step and is_single and not self._is_vouched_for(now, period):
+            elif _Step.JUMP in step and is_single and not self._may_jump(now, period):
                 if is_due and self.present.has_overtaken:
                     self.older.line.add(self.ahead.pop_first())
                 elif hurry == "all":
@@ -311,7 +311,7 @@ class Order(msgspec.Struct, array_like=True, dict=True):
         is_old = abs(now - line[0].arrived) >= (self._least_wait if is_whole else self._longest_wait)
         return has_gone_on or is_quiet or is_old or self.ahead.is_overfull
 
-    def _is_vouched_for(self, now: float, period: float) -> bool:
+    def _may_jump(self, now: float, period: float) -> bool:
         """Whether the first in line may move the clock far: as much time has passed, or others follow it."""
         present, (first, *others) = self.present, self.ahead.entries
         if first.time - present.time <= now - present.arrived + timing.LATE_SECONDS:

@@ -23,7 +23,10 @@ _FAR_TICKS = 2  # A reading that leaves so many ticks empty would make the other
 
 
 Used = tuple[bytes, int]
-"""Which of the stream's channels a reading brings: as `_layout` reads them, and as a bit for each."""
+"""The stream's channels that a reading brings: as a code for each column, and as a bit for each channel.
+
+A code is an int16: twice the channel or else -2, plus 1 in the reading's first column.
+"""
 
 
 class ReadingsSnapshot(msgspec.Struct, array_like=True):
@@ -61,7 +64,7 @@ def _used(wanted: Names, given: Names) -> Used:
 
 
 class _Layout(NamedTuple):
-    """How the values of several readings in a row lie."""
+    """The channel and the reading that each value belongs to, among those of several readings."""
 
     channels: Integers
     """For each value, the stream's channel or else -1."""

@@ -4,6 +4,7 @@ from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.storage.database import Database
 from streamdet.daemon.workers import commands
 from streamdet.daemon.workers.table import StreamTable
+from streamdet.streams.route import Route
 from streamdet.wire import Message, decode_event, encode
 
 
@@ -14,8 +15,8 @@ class Bench:
         self.table, self.store, self.limits = StreamTable(), Database(folder), Limits(**limits)
         self.clock, self._model, self._named = clock, model, frozenset(named)
         self._routes = [
-            commands.Route("new*", None, 300, stale_after, 100, channels, 20),
-            commands.Route("[!x]*", "pump.sdm", 0, stale_after),
+            Route("new*", None, 300, stale_after, 100, channels, 20),
+            Route("[!x]*", "pump.sdm", 0, stale_after),
         ]
         self.configure()
         self.execute(commands.Restore, self.store.load().checkpoints)

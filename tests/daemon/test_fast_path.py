@@ -13,6 +13,7 @@ from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.workers import commands, messages
 from streamdet.daemon.workers.table import StreamTable
 from streamdet.detection.detector import Detector
+from streamdet.streams.route import Route
 from tests.daemon.bench import Bench
 from tests.daemon.signals import WINDOW, normal, small_model
 
@@ -103,8 +104,8 @@ def script(seed):
     senders = [sender(name, chance) for name in ("a1", "a2", "b", "c", "hold1", "hold2")]
 
     def configure(path):
-        routes = [commands.Route(f"{each}*", each, 0, None) for each in "abc"]
-        routes.append(commands.Route("hold*", path, 0, None, hold=0.5))
+        routes = [Route(f"{each}*", each, 0, None) for each in "abc"]
+        routes.append(Route("hold*", path, 0, None, hold=0.5))
         return commands.Configure(START + clock, clock, models(), routes, {}, Limits(), 500)
 
     yield configure("a")

@@ -22,12 +22,13 @@ from streamdet.daemon.metrics import TOTALS
 from streamdet.daemon.sisters import Profile, standing_out
 from streamdet.daemon.storage.database import STORAGE_ERRORS
 from streamdet.daemon.storage.lessons import Lesson, taught_file
-from streamdet.daemon.storage.records import Checkpoint
 from streamdet.daemon.transport.sink_runner import SinkRunner
-from streamdet.daemon.workers.commands import AdoptModel, Configure, RestartBaseline, Route, clocks
+from streamdet.daemon.workers.commands import AdoptModel, Configure, RestartBaseline, clocks
 from streamdet.daemon.workers.pool import Pool
 from streamdet.errors import InputError, StreamdetError
 from streamdet.signals import units
+from streamdet.streams.records import Checkpoint
+from streamdet.streams.route import Route
 from streamdet.wire.codec import stream_of
 
 _FITS = CounterMetric("fits", "Models fitted in place.", "result", ("ok", "failed"))

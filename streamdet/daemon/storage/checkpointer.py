@@ -16,7 +16,7 @@ from streamdet.daemon.loop import Loop
 from streamdet.daemon.metrics import TOTALS, gauge
 from streamdet.daemon.storage.changes import Changes
 from streamdet.daemon.storage.database import STORAGE_ERRORS, UNREADABLE, Database, Stored
-from streamdet.daemon.storage.records import Checkpoint
+from streamdet.streams.records import Checkpoint
 from streamdet.wire.events import AlarmEvent
 
 _WRITES = CounterMetric("checkpoints", "Transactions written to the state folder.")

@@ -10,8 +10,7 @@ import msgspec
 from streamdet.common.envelope import Envelope
 from streamdet.errors import StorageError
 from streamdet.signals.units import format_seconds
-from streamdet.streams.records import Checkpoint as Checkpoint
-from streamdet.streams.records import Excerpt
+from streamdet.streams.records import Checkpoint, Excerpt
 from streamdet.streams.summaries import Block
 from streamdet.wire.events import AlarmEvent
 

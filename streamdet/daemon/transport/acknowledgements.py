@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from streamdet.daemon.loop import Loop
-from streamdet.daemon.storage.records import Checkpoint
 from streamdet.daemon.transport.publisher import Publisher
+from streamdet.streams.records import Checkpoint
 from streamdet.wire.codec import Run
 from streamdet.wire.events import Ack, encode_event
 

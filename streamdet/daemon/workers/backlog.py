@@ -7,14 +7,14 @@ from streamdet.wire.codec import stream_of
 
 BATCH_MESSAGES = 64
 BATCH_BYTES = 1 << 17
-OVERHEAD_BYTES = 128  # what a waiting frame costs in memory beside its bytes
+OVERHEAD_BYTES = 128  # what a waiting message costs in memory beside its bytes
 
 _Queue = deque[tuple[float, int, list[bytes]]]
-"""Lots of messages, none above a batch, each after the monotonic time of its arrival and its bytes."""
+"""Messages that were read together, after the monotonic time of their arrival and their size in bytes."""
 
 
-def _size(frames: list[bytes]) -> int:
-    return sum(map(len, frames)) + OVERHEAD_BYTES * len(frames)
+def _size(messages: list[bytes]) -> int:
+    return sum(map(len, messages)) + OVERHEAD_BYTES * len(messages)
 
 
 class Backlog:
@@ -40,18 +40,18 @@ class Backlog:
     def has_light(self) -> bool:
         return bool(self._light)
 
-    def add(self, frames: list[bytes], arrived: float) -> None:
+    def add(self, messages: list[bytes], arrived: float) -> None:
         """Take messages that were read together, and so are no more than a batch."""
-        self._light.append((arrived, size := _size(frames), frames))
+        self._light.append((arrived, size := _size(messages), messages))
         self.size += size
 
     def take(self, now: float) -> tuple[list[bytes], float]:
         """The next batch, which is empty only if nothing waits, and when its first message arrived."""
         if not self._turns or self._heavy_went_last or now < self._rest_until:
             self._heavy_went_last = False
-            frames, arrived = self._pop(self._light, BATCH_MESSAGES, divert=bool(self._heavy))
-            if frames or not self._turns:
-                return frames, arrived
+            messages, arrived = self._pop(self._light, BATCH_MESSAGES, divert=bool(self._heavy))
+            if messages or not self._turns:
+                return messages, arrived
         self._heavy_went_last = True
         name = self._turns.popleft()
         batch = self._pop(self._heavy[name], self._batch_size[name], divert=False)
@@ -63,26 +63,26 @@ class Backlog:
 
     def _pop(self, queue: _Queue, count: int, divert: bool) -> tuple[list[bytes], float]:
         """With `divert`, messages of heavy streams are moved to their own queues on the way."""
-        frames: list[bytes] = []
+        messages: list[bytes] = []
         first, size = 0.0, 0
-        while queue and len(frames) < count and size < BATCH_BYTES // 2:
+        while queue and len(messages) < count and size < BATCH_BYTES // 2:
             arrived, lot_size, lot = queue.popleft()
             if divert:
-                lot = [frame for frame in lot if not self._diverted(frame, arrived)]
+                lot = [message for message in lot if not self._diverted(message, arrived)]
                 lot_size = _size(lot)
             if lot:
                 first = first or arrived
-                frames += lot
+                messages += lot
                 size += lot_size
         self.size -= size
-        return frames, first
+        return messages, first
 
-    def _diverted(self, frame: bytes, arrived: float) -> bool:
-        if (queue := self._heavy.get(name := stream_of(frame))) is None:
+    def _diverted(self, message: bytes, arrived: float) -> bool:
+        if (queue := self._heavy.get(name := stream_of(message))) is None:
             return False
         if not queue:
             self._turns.append(name)
-        queue.append((arrived, _size([frame]), [frame]))
+        queue.append((arrived, _size([message]), [message]))
         return True
 
     def note_slow(self, slow: dict[str, float], now: float) -> None:
@@ -98,4 +98,4 @@ class Backlog:
             del self._heavy[name], self._batch_size[name]
 
     def __iter__(self) -> Iterator[bytes]:
-        return (frame for queue in (self._light, *self._heavy.values()) for *_, lot in queue for frame in lot)
+        return (each for queue in (self._light, *self._heavy.values()) for *_, lot in queue for each in lot)

@@ -16,7 +16,7 @@ from streamdet.daemon.workers.status import StreamStatus
 from streamdet.streams.activity import Activity
 from streamdet.streams.cadence import Moment
 from streamdet.streams.records import Checkpoint
-from streamdet.streams.route import Route as Route
+from streamdet.streams.route import Route
 from streamdet.streams.summaries import Block
 from streamdet.wire.events import Ack, AlarmEvent, State
 
@@ -72,7 +72,7 @@ class Expect(Command):
 
 
 class ProcessMessages(Command):
-    frames: list[bytes]
+    messages: list[bytes]
 
 
 class Gradual(Command):
@@ -131,7 +131,7 @@ class LogLine(msgspec.Struct, array_like=True):
 
 class Reply(msgspec.Struct, omit_defaults=True):
     frames: list[bytes] = []
-    """To publish at once. Alarms are not among them: they wait for the journal."""
+    """Encoded events, to publish at once. Alarms are not among them: they wait for the journal."""
     states: dict[str, bytes] = {}
     """For mirrors, the state of each stream whose decision or alarms have changed."""
     changes: Changes = msgspec.field(default_factory=Changes)

@@ -120,7 +120,7 @@ class ProcessHandle(_Handle):
         if self._child:
             self._send(submitted)
         if isinstance(command, commands.ProcessMessages):
-            self._replay_bytes += sum(map(len, command.frames)) + OVERHEAD_BYTES * len(command.frames)
+            self._replay_bytes += sum(map(len, command.messages)) + OVERHEAD_BYTES * len(command.messages)
         elif isinstance(command, commands.TakeCheckpoints):
             self._replay_bytes = 0
         if self._replay_bytes > _MAX_REPLAY_BYTES:
@@ -133,7 +133,7 @@ class ProcessHandle(_Handle):
             unused.difference_update(map(stream_of, self.backlog))
             for submitted in self._replay:
                 if isinstance(submitted.command, commands.ProcessMessages):
-                    unused.difference_update(map(stream_of, submitted.command.frames))
+                    unused.difference_update(map(stream_of, submitted.command.messages))
                 elif isinstance(submitted.command, commands.Restore):
                     unused.difference_update(submitted.command.checkpoints)
                 elif isinstance(submitted.command, commands.Expect):
@@ -225,11 +225,11 @@ class ProcessHandle(_Handle):
         if in_hand and isinstance(batch := in_hand.command, commands.ProcessMessages):
             in_hand.deaths += 1
             if in_hand.deaths >= _MAX_DEATHS_PER_BATCH and not in_hand.answered:
-                REJECTED.add(reply.counts, "internal", len(batch.frames))
+                REJECTED.add(reply.counts, "internal", len(batch.messages))
                 reply.log["rejected_internal"] = LogLine(
                     "", "dropping a batch of messages that ends every worker"
                 )
-                batch.frames = []
+                batch.messages = []
         self._on_reply(reply)
         # One that cannot even start is left to `supervise`, so that this does not spin.
         if time.monotonic() - self._started > 1:

@@ -32,7 +32,7 @@ class Pool:
         self.latency, self._loop = Latency(), loop
         self.batch_messages = BATCH_MESSAGES
         """How many messages to read together."""
-        self.before_batch: Callable[[list[bytes]], None] = lambda frames: None
+        self.before_batch: Callable[[list[bytes]], None] = lambda messages: None
         """Sees each batch first, and may give the workers a command that the batch needs."""
         self._owners: dict[str, ProcessHandle] = {}
         _WORKERS.set(workers)
@@ -69,13 +69,13 @@ class Pool:
         backlog = self.workers[0].backlog
         return backlog.size < max_bytes and not backlog.has_light
 
-    def add(self, frames: list[bytes], arrived: float) -> None:
+    def add(self, messages: list[bytes], arrived: float) -> None:
         if not self._processes:
-            self.workers[0].backlog.add(frames, arrived)
+            self.workers[0].backlog.add(messages, arrived)
             return
         shares: defaultdict[WorkerHandle, list[bytes]] = defaultdict(list)
-        for frame in frames:
-            shares[self._owner(stream_of(frame))].append(frame)
+        for message in messages:
+            shares[self._owner(stream_of(message))].append(message)
         for worker, share in shares.items():
             worker.backlog.add(share, arrived)
 
@@ -97,19 +97,19 @@ class Pool:
         for worker in self.workers:
             if worker.backlog.size and worker.has_room:
                 now, monotonic = commands.clocks()
-                frames, arrived = worker.backlog.take(monotonic)
-                self.before_batch(frames)
-                then = partial(self._batch_done, worker, arrived, monotonic, len(frames))
-                worker.submit(commands.ProcessMessages(now, monotonic, frames), then)
+                messages, arrived = worker.backlog.take(monotonic)
+                self.before_batch(messages)
+                then = partial(self._batch_done, worker, arrived, monotonic, len(messages))
+                worker.submit(commands.ProcessMessages(now, monotonic, messages), then)
 
     def _batch_done(
-        self, worker: WorkerHandle, arrived: float, began: float, messages: int, reply: Reply
+        self, worker: WorkerHandle, arrived: float, began: float, count: int, reply: Reply
     ) -> None:
         now = time.monotonic()
-        self.latency.observe(now - arrived, messages)
+        self.latency.observe(now - arrived, count)
         if now - began > _QUICK_BATCH_SECONDS:
-            self.batch_messages = max(BATCH_MESSAGES, int(messages * _QUICK_BATCH_SECONDS / (now - began)))
-        elif messages >= self.batch_messages:
+            self.batch_messages = max(BATCH_MESSAGES, int(count * _QUICK_BATCH_SECONDS / (now - began)))
+        elif count >= self.batch_messages:
             self.batch_messages = min(_LARGEST_BATCH, 2 * self.batch_messages)
         if reply.slow:
             worker.backlog.note_slow(reply.slow, now)

@@ -1,7 +1,6 @@
 """Streams as /status and /metrics show them."""
 
 import math
-from collections import Counter
 
 import msgspec
 
@@ -58,19 +57,6 @@ class StreamStatus(msgspec.Struct, gc=False):
     velocities: dict[str, float] = {}
     outlook: Outlook | None = None
     """The main process fills this in, as it has the trends."""
-
-
-class Overview(msgspec.Struct):
-    """Counts over all streams, and the details of some."""
-
-    states: dict[str, int]
-    open_alarms: dict[str, int]
-    streams: list[StreamStatus]
-
-
-def overview_of(briefs: list[Brief], streams: list[StreamStatus]) -> Overview:
-    kinds = Counter[str](alarm.kind for brief in briefs for alarm in brief.alarms)
-    return Overview(Counter(brief.state for brief in briefs), kinds, streams)
 
 
 def stalled_status(name: str, alarms: list[AlarmEvent]) -> StreamStatus:

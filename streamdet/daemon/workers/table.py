@@ -31,7 +31,7 @@ class StreamTable:
         reply = results.reply
         match command:
             case commands.ProcessMessages():
-                messages.process(roster, command.frames, results)
+                messages.process(roster, command.messages, results)
             case commands.FindStale():
                 for state in self._known(self._step(command, roster.streams, _LEAST_SWEPT_PER_STEP, reply)):
                     self._sweep(state, results)
