@@ -27,6 +27,7 @@ from streamdet.daemon.plugins import HAS_RULE, deliver_all
 from streamdet.daemon.transport.access import is_loopback
 from streamdet.errors import InputError
 from streamdet.recordings.readings import Fields
+from streamdet.wire.bundles import messages_in
 from streamdet.wire.codec import MAX_BYTES, read_fields, stream_of, to_message
 from streamdet.wire.payloads import PayloadReader, encoder_for, stream_named
 
@@ -265,7 +266,7 @@ class HttpSource:
         known, encode = {"sent": time.time()}, msgspec.msgpack.encode
         messages = [each if isinstance(each, bytes) else encode(known | each) for each in found]
         if causes:
-            share = f"{len(causes):,} of {len(causes) + len(messages):,}"
+            share = f"{len(causes):,} of {len(causes) + sum(map(messages_in, messages)):,}"
             return messages, f"partial write: {share} lines refused; {causes[0]}"
         if others:
             self.payloads.tell_once("lines", f"passing over lines such as this one: {min(others)}")

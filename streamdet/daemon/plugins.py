@@ -14,6 +14,7 @@ from typing import Any, Protocol, runtime_checkable
 from streamdet.common.registry import load_plugin
 from streamdet.daemon.config.schema import PluginConfig
 from streamdet.errors import InputError
+from streamdet.wire.bundles import unbundled
 from streamdet.wire.events import Event, StateEvent
 
 SOURCE_IDENTITY = ContextVar("SOURCE_IDENTITY", default="")
@@ -81,12 +82,13 @@ class StateMirror(Protocol):
 
 
 def deliver_all(deliver: Callable[[bytes], None], messages: list[bytes]) -> None:
-    """The same as calling a source's `deliver` with each message, but quicker for many."""
+    """The same as calling a source's `deliver` with each message, but quicker. Bundles may be among them."""
     if extend := getattr(deliver, "extend", None):
         extend(messages)
     else:
-        for message in messages:
-            deliver(message)
+        for encoded in messages:
+            for message in unbundled(encoded):
+                deliver(message)
 
 
 def create_plugin(key: str, index: int, settings: PluginConfig, contract: type) -> Any:

@@ -14,6 +14,7 @@ from itertools import starmap
 
 import numpy as np
 
+from streamdet.common.arrays import Floats
 from streamdet.streams.cadence import Moment
 from streamdet.streams.channels import Names
 from streamdet.streams.clock import RegularSteps
@@ -112,6 +113,28 @@ class FastPath:
             self._seq = seq + 1
         self.arrival = arrival
         return True
+
+    def take_rows(self, rows: Floats, times: Floats | None, arrival: Moment) -> int:
+        """Take readings that differ from the last message only in their numbers, and return how many.
+
+        It stops before one that `take` would refuse, or that would make a decision due.
+        """
+        count = min(len(rows), self.due - 1)
+        is_alike = self._shape == (1, rows.shape[1]) and (times is None) == (self._time is None)
+        if count < 1 or not is_alike or self._wire_dtype or self._seq is not None:
+            return 0
+        if times is not None and self._time is not None:
+            times = times[: min(count, max(0, self._room - len(self._times)))]
+            steps = times - np.concatenate(([self._time], times))[:-1]
+            are_regular = (self._shortest < steps) & (steps < self._longest) & (times < self._before)
+            if not (count := len(times) if are_regular.all() else int(are_regular.argmin())):
+                return 0
+            self._times.frombytes(times[:count].tobytes())
+            self._time = self._times[-1]
+        self._gathered += rows[:count].tobytes()
+        self.due -= count
+        self.arrival = arrival
+        return count
 
     def judge(self, last: Stamped, now: float) -> tuple[Samples, Events]:
         """Judge what was gathered up to the `last` message. Returns the samples, in the stream's order."""

@@ -7,12 +7,10 @@ and the channels, and end in their own time and values, which NumPy encodes for 
 
 import contextlib
 import itertools
-import time
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from streamdet.common.arrays import Floats
@@ -20,18 +18,15 @@ from streamdet.errors import InputError
 from streamdet.recordings.readings import Fields, Readings
 from streamdet.recordings.records import Record
 from streamdet.recordings.values import is_plain_number, unix_times
-from streamdet.wire import codec
+from streamdet.wire import bundles, codec
 
 FEWEST_READINGS = 16
 """Fewer are read more quickly one by one."""
-_MOST_HEADS, _LONGEST_KIND = 10_000, 2000
-_MAP, _FLOAT = 0x80, 0xCB  # In MessagePack, a map of no keys and the byte before a double.
+_MOST_HEADS = 10_000
 _PLAIN = frozenset({float, int, bool, type(None)})
-_PACKED_FLOAT = np.dtype([("mark", "u1"), ("value", ">f8")])
-_pack = msgspec.msgpack.Encoder().encode
 
 Messages = list[Fields | bytes]
-"""Each is the keys of a message, or a whole one that is encoded already."""
+"""Each is the keys of a message, or one that is encoded already, or a bundle of several."""
 Kind = tuple[str, ...]
 """All that bears on a reading's message but its numbers: its keys, its stream, its quality and its text."""
 
@@ -67,7 +62,8 @@ class Batches:
 
     def __init__(self, readings: Readings) -> None:
         self._readings, self._revision = readings, readings.revision
-        self._heads: dict[Kind | None, bytes] = {}
+        self._heads: dict[Kind | None, tuple[str, bytes]] = {}
+        """With the stream of each."""
 
     def forget(self) -> None:
         self._heads.clear()
@@ -75,7 +71,7 @@ class Batches:
     def messages(
         self, count: int, tables: Iterable[Table], stream: str, read: Callable[[int], Fields | None]
     ) -> Messages:
-        """What `read` gives for each of `count` places, in their order."""
+        """What `read` gives for each of `count` places, in the order of each stream."""
         if count < FEWEST_READINGS:
             return [*filter(None, map(read, range(count)))]
         kinds: list[Kind | None] = [None] * count
@@ -90,19 +86,26 @@ class Batches:
                     for place, kind, tail in zip(table.places, own_kinds, own_tails, strict=True):
                         kinds[place], tails[place] = kind, tail
         self._follow_readings()
-        messages: Messages = []
-        head_of = self._heads.get
+        found: list[Fields | tuple[bytes, list[bytes]]] = []
+        growing: dict[str, tuple[bytes, list[bytes]]] = {}  # By stream, a head and the tails that follow it.
         for place, own in enumerate(kinds):
-            if head := head_of(own):
-                messages.append(head + tails[place])
+            if known := self._heads.get(own):
+                name, head = known
+                if (run := growing.get(name)) is None or run[0] is not head:
+                    found.append(run := (head, []))
+                    growing[name] = run
+                run[1].append(tails[place])
                 continue
             message = read(place)
             self._follow_readings()
             if message:
-                messages.append(message)
+                found.append(message)
+                growing.pop(message.get("stream", stream), None)
                 if own and _is_plain(message, channels[own[0]]):
                     self._remember(own, {"stream": stream} | message, tails[place])
-        return messages
+        return [
+            one for each in found for one in (bundles.bundled(*each) if isinstance(each, tuple) else [each])
+        ]
 
     def _follow_readings(self) -> None:
         if self._revision != self._readings.revision or len(self._heads) > _MOST_HEADS:
@@ -110,12 +113,12 @@ class Batches:
             self.forget()
 
     def _remember(self, kind: Kind, message: Fields, tail: bytes) -> None:
-        shared = {key: value for key, value in message.items() if key not in ("samples", "time")}
-        head = bytes([_MAP + len(shared) + 2]) + _pack(shared)[1:]  # The tail has two more keys.
-        if sum(map(len, kind)) + len(head) <= _LONGEST_KIND:
+        head = bundles.head_of(
+            {key: value for key, value in message.items() if key not in ("samples", "time")}
+        )
+        if sum(map(len, kind)) + len(head) <= bundles.LONGEST_HEAD:
             with contextlib.suppress(InputError):
-                codec.decode(head + tail)
-                self._heads[kind] = head
+                self._heads[kind] = codec.decode(head + tail).stream, head
 
     def _part(self, table: Table, stream: str) -> tuple[list[str], list[Kind], list[bytes]] | None:
         """The table's channels, and each reading's kind and tail. None if its readings must go singly."""
@@ -135,7 +138,7 @@ class Batches:
         # As text, since True, 1 and 1.0 are equal but do not mean the same.
         described = (map(repr, column) for column in (*table.streams, *telling))
         kinds = [*zip(itertools.repeat(layout, count), *described, strict=True)]
-        return [shape.names[key] for key in numbers], kinds, _tails([*numbers.values()], times)
+        return [shape.names[key] for key in numbers], kinds, bundles.tails_of([*numbers.values()], times)
 
 
 def _numbers(values: Sequence[Any]) -> Floats | None:
@@ -153,17 +156,3 @@ def _is_plain(message: Fields, channels: list[str]) -> bool:
     row, *others = message["samples"]
     is_whole = not others and len(row) == len(channels) and all(value == value for value in row)
     return is_whole and message.get("channels", channels) == channels
-
-
-def _tails(columns: list[Floats], times: Floats | None) -> list[bytes]:
-    """For each reading, the MessagePack of `time: ...` or else `sent: ...`, and of `samples: [[...]]`."""
-    example = {"sent" if times is None else "time": time.time(), "samples": [[0.0] * len(columns)]}
-    packed = _pack(example)[1:]
-    tails = np.tile(np.frombuffer(packed, np.uint8), (len(columns[0]), 1))
-    values = tails[:, -len(columns) * _PACKED_FLOAT.itemsize :].view(_PACKED_FLOAT)["value"]
-    values.T[:] = columns
-    if times is not None:
-        start = packed.index(_FLOAT)
-        tails[:, start : start + _PACKED_FLOAT.itemsize].view(_PACKED_FLOAT)["value"][:, 0] = times
-    encoded: list[bytes] = tails.view(f"V{len(packed)}").ravel().tolist()
-    return encoded

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamdet.errors import InputError
 from streamdet.signals.samples import MAX_CHANNEL_NAME, MAX_CHANNELS, MAX_RATE
+from streamdet.wire.bundles import MARK, Bundle
 
 MAX_BYTES = 1 << 20
 MAX_NAME = 128
@@ -240,6 +241,8 @@ def _check_channels(channels: int) -> None:
 
 def stream_of(encoded: bytes) -> str:
     """The stream that a message is for, without reading its samples; "" if it names none."""
+    if encoded[:1] == MARK and (bundle := Bundle.read(encoded)):
+        encoded = bundle.message(0)
     try:
         name = (
             read_json(_json_stream_name, encoded) if encoded[:1] == b"{" else _packed_stream_name(encoded)

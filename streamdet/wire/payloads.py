@@ -16,6 +16,7 @@ from streamdet.recordings.values import number, unix_time
 from streamdet.signals.samples import MAX_CHANNELS
 from streamdet.wire import codec, line_protocol
 from streamdet.wire.batches import Batches, Messages, tables_of
+from streamdet.wire.bundles import unbundled
 
 _MOST_BAD_LINES = 1000
 _WIRE_KEYS = frozenset(codec.Fields.__struct_fields__)
@@ -41,7 +42,11 @@ def _decode(encoding: Any, payload: bytes, kind: Any = Any) -> Any:
 
 
 def _decoded(messages: Messages) -> list[Fields]:
-    return [msgspec.msgpack.decode(each) if isinstance(each, bytes) else each for each in messages]
+    found = (
+        map(msgspec.msgpack.decode, unbundled(each)) if isinstance(each, bytes) else [each]
+        for each in messages
+    )
+    return [message for some in found for message in some]
 
 
 def encoder_for(payload: bytes) -> Callable[[Fields], bytes]:

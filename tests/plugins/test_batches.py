@@ -9,12 +9,15 @@ from datetime import UTC, datetime
 import msgspec
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
+from benchmarks.fuzz import mutate
 from streamdet.daemon.config.schema import Limits
 from streamdet.daemon.workers import commands
 from streamdet.daemon.workers.table import StreamTable
 from streamdet.errors import InputError
 from streamdet.wire import decode
+from streamdet.wire.bundles import messages_in, unbundled
 from streamdet.wire.payloads import PayloadReader
 from tests.streams.test_order import model_at
 
@@ -98,36 +101,30 @@ def encoded(messages):
 
 
 def assert_alike(batched, singly):
-    """The batched messages are those that were read singly, and so a worker does the same with them."""
-    for ours, expected in zip(*(map(decode, encoded(each)) for each in (batched, singly)), strict=True):
+    """Each stream gets the messages that it would get singly, and bundling them changes no reply."""
+    apart = [message for each in encoded(batched) for message in unbundled(each)]
+    by_stream = (sorted(map(decode, each), key=lambda one: one.stream) for each in (apart, encoded(singly)))
+    for ours, expected in zip(*by_stream, strict=True):
         assert ours.samples.tobytes() == expected.samples.tobytes()
-        assert msgspec.structs.replace(ours, samples=None, sent=None) == msgspec.structs.replace(
-            expected, samples=None
-        )
-    if decode(*encoded(singly[:1])).time:  # Or else only the batched ones would have a time of sending.
-        assert replies(batched) == replies(singly)
+        assert replace(ours, samples=None, sent=None) == replace(expected, samples=None)
+    assert replies(batched) == replies(apart)
 
 
 def replies(messages):
-    table, routes = (
-        StreamTable(),
-        [commands.Route("hold*", "m", 0, None, hold=30), commands.Route("*", "m", 0, None)],
-    )
-    table.execute(
-        commands.Configure(START + 10**6, 1, {"m": model_at(1.0).to_bytes()}, routes, {}, Limits(), 500)
-    )
-    reply = table.execute(commands.ProcessMessages(START + 10**6, 1, encoded(messages)))
-    last = table.execute(commands.TakeCheckpoints(START + 10**6, 1))
-    return (
-        reply.frames,
-        reply.changes.alarms,
-        Counter(reply.counts) + Counter(last.counts),
-        last.changes.checkpoints,
-    )
+    table, clocks = StreamTable(), (START + 10**6, 1)
+    routes = [commands.Route("hold*", "m", 0, None, hold=30), commands.Route("*", "m", 0, None)]
+    table.execute(commands.Configure(*clocks, {"m": model_at(1.0).to_bytes()}, routes, {}, Limits(), 500))
+    both = [table.execute(commands.ProcessMessages(*clocks, encoded(messages)))]
+    both.append(table.execute(commands.TakeCheckpoints(*clocks)))
+    counts = sum((Counter(reply.counts) for reply in both), Counter(received=len(messages)))
+    return counts, [
+        msgspec.msgpack.encode(replace(reply, counts={}, slow={}), order="sorted") for reply in both
+    ]
 
 
 def share_short_cut(messages):
-    return np.mean([isinstance(each, bytes) for each in messages])
+    count = sum(messages_in(each) for each in messages if isinstance(each, bytes))
+    return count / (count + sum(isinstance(each, dict) for each in messages))
 
 
 def test_json():
@@ -169,3 +166,15 @@ def test_line_protocol():
         assert_alike(batched, singly)
         shares.append(share_short_cut(batched))
     assert np.mean(shares) > 0.25
+
+
+def test_a_damaged_bundle_is_counted_and_causes_no_internal_error():
+    reader, chance = PayloadReader({}, print), random.Random(0)
+    payload = json.dumps([{"time": START + at, "x": at, "y": 1, "z": 2} for at in range(50)]).encode()
+    *_, bundle = reader.read(payload, "a") + reader.read(payload, "a")
+    assert messages_in(bundle) > 1
+    counts, _ = replies([mutate(bundle, chance) for _ in range(300)])
+    assert counts["received"] == sum(
+        n for key, n in counts.items() if key.startswith(("messages", "rejected"))
+    )
+    assert not counts["rejected:internal"]

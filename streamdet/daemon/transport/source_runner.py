@@ -3,8 +3,7 @@
 import math
 import threading
 import time
-from bisect import bisect
-from itertools import accumulate
+from collections import deque
 from typing import Self
 
 from streamdet.daemon.config.schema import PluginConfig
@@ -12,6 +11,7 @@ from streamdet.daemon.loop import Action
 from streamdet.daemon.plugins import Source
 from streamdet.daemon.transport.plugin_thread import FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS, PluginThread
 from streamdet.daemon.workers.backlog import BATCH_BYTES
+from streamdet.wire.bundles import messages_in
 
 FINISHING_SECONDS = 60
 """A source that is told to stop has this long to hand over what it has acknowledged."""
@@ -28,8 +28,9 @@ class SourceRunner(PluginThread):
     def __init__(self, settings: PluginConfig, source: Source) -> None:
         super().__init__(settings)
         self._source = source
-        self._messages: list[bytes] = []
-        self._bytes = 0
+        self._messages: deque[tuple[bytes, int]] = deque()
+        """Each with the number that it stands for, which is more than one for a bundle."""
+        self._count = self._bytes = 0
         self._lock = threading.Lock()
         self._has_space = threading.Condition(self._lock)
         self._is_awaited = True
@@ -40,7 +41,7 @@ class SourceRunner(PluginThread):
 
     @property
     def queued(self) -> int:
-        return len(self._messages)
+        return self._count
 
     def stop(self) -> None:
         if not self.stopping.is_set():
@@ -77,19 +78,18 @@ class SourceRunner(PluginThread):
         self.extend([bytes(message)])
 
     def extend(self, messages: list[bytes]) -> None:
-        start = 0
-        while start < len(messages):
-            with self._lock:
-                while (room := self.settings.queue - len(self._messages)) <= 0 or self._bytes > _QUEUE_BYTES:
+        with self._lock:
+            for place, message in enumerate(messages):
+                while self._count >= self.settings.queue or self._bytes > _QUEUE_BYTES:
                     self._has_space.wait()
-                if time.monotonic() > self._closes_at:
-                    self.counts["dropped"] += len(messages) - start
+                if self._closes_at < math.inf and time.monotonic() > self._closes_at:
+                    self.counts["dropped"] += sum(map(messages_in, messages[place:]))
                     raise ConnectionError(
                         f"it was told to stop {FINISHING_SECONDS} s ago, and still delivers"
                     )
-                self._messages += (some := messages[start : start + room])
-                self._bytes += sum(map(len, some))
-                start += room
+                self._messages.append((message, count := messages_in(message)))
+                self._count += count
+                self._bytes += len(message)
                 if self._is_awaited:
                     self._is_awaited = False
                     self.wake()
@@ -97,15 +97,15 @@ class SourceRunner(PluginThread):
     def take(self, most: int) -> list[bytes]:
         """Up to a batch. After getting any, the caller must look again soon."""
         with self._lock:
-            messages = self._messages[:most]
-            if (size := sum(map(len, messages))) > BATCH_BYTES:
-                sizes = [*accumulate(map(len, messages))]
-                last = bisect(sizes, BATCH_BYTES)
-                messages, size = messages[: last + 1], sizes[last]
-            del self._messages[: len(messages)]
+            messages, count, size = list[bytes](), 0, 0
+            while self._messages and len(messages) < most and size < BATCH_BYTES:
+                message, own = self._messages.popleft()
+                messages.append(message)
+                count, size = count + own, size + len(message)
+            self._count -= count
             self._bytes -= size
             self._busy_at = time.monotonic() if messages else self._busy_at
             self._is_awaited = not messages
-            self.counts["delivered"] += len(messages)
+            self.counts["delivered"] += count
             self._has_space.notify_all()
         return messages

@@ -1,18 +1,20 @@
 """What a worker does with a message: it takes it to its stream, by the fast path where it can."""
 
 import traceback
+from collections.abc import Iterator
 from time import perf_counter, thread_time
 
 from streamdet.daemon.workers import baselines
 from streamdet.daemon.workers.results import Results
 from streamdet.daemon.workers.roster import Roster
 from streamdet.streams.cadence import LEAST_PAUSE
-from streamdet.streams.counters import MESSAGES, REJECTED, SAMPLES, count_outcome
+from streamdet.streams.counters import MESSAGES, RECEIVED, REJECTED, SAMPLES, count_outcome
 from streamdet.streams.fast_path import open_fast_path
 from streamdet.streams.order import Hurry
 from streamdet.streams.outcome import MessageOutcome
 from streamdet.streams.state import StreamState
 from streamdet.streams.tap import tapped_samples
+from streamdet.wire.bundles import MARK, Bundle
 from streamdet.wire.codec import Message, MessageError, WireFields, decode, read_fields, stream_of, to_message
 from streamdet.wire.events import Ack
 
@@ -29,7 +31,8 @@ def process(roster: Roster, messages: list[bytes], results: Results) -> None:
     fast_messages = fast_samples = 0
     began = cpu_read_at = perf_counter()
     cpu = thread_time()
-    for encoded in messages:
+    has_bundles = max(messages, default=b"") >= MARK
+    for encoded in _unbundle(roster, messages, results) if has_bundles else messages:
         try:
             fields = read_fields(encoded, max_bytes)
             state = streams.get(fields.stream)
@@ -66,6 +69,26 @@ def process(roster: Roster, messages: list[bytes], results: Results) -> None:
     if fast_messages:
         MESSAGES.add(reply.counts, "accepted", fast_messages)
         SAMPLES.add(reply.counts, amount=fast_samples)
+
+
+def _unbundle(roster: Roster, messages: list[bytes], results: Results) -> Iterator[bytes]:
+    """Each message, but for those of a bundle that the fast path takes together after the one before."""
+    counts = results.reply.counts
+    for encoded in messages:
+        if (bundle := Bundle.read(encoded)) is None:
+            yield encoded
+            continue
+        RECEIVED.add(counts, amount=bundle.readings - 1)
+        name, (times, rows), place = stream_of(encoded), bundle.numbers(), 0
+        while place < bundle.readings:
+            yield bundle.message(place)
+            place += 1
+            state = roster.streams.get(name)
+            if state and (fast := state.fast_path) and not fast.tags:
+                taken = fast.take_rows(rows[place:], None if times is None else times[place:], results.at)
+                MESSAGES.add(counts, "accepted", taken)
+                SAMPLES.add(counts, amount=taken)
+                place += taken
 
 
 def _as_far_as_readable(encoded: bytes, max_bytes: int) -> Message:

@@ -13,6 +13,7 @@ from streamdet.daemon.workers.commands import Command, Reply
 from streamdet.daemon.workers.handles import LocalHandle, OnReply, ProcessHandle, WorkerHandle
 from streamdet.daemon.workers.latency import Latency
 from streamdet.streams.records import Checkpoint
+from streamdet.wire.bundles import messages_in
 from streamdet.wire.codec import stream_of
 from streamdet.wire.events import AlarmEvent
 
@@ -166,7 +167,7 @@ class Pool:
 
     def abandon(self) -> int:
         """Drop the messages that wait for a worker, and return how many there were."""
-        count = sum(1 for worker in self.workers for _ in worker.backlog)
+        count = sum(messages_in(message) for worker in self.workers for message in worker.backlog)
         for worker in self.workers:
             worker.backlog = Backlog()
         return count
