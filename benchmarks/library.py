@@ -22,7 +22,8 @@ def published(reference, window, hop=None, bandwidth=1.0):
 
 def pusher(model, chunk, samples=None):
     """A function that pushes the next `chunk` samples to a detector whose window is already full."""
-    count = max(4, 2400 // chunk)  # A shorter stretch that came again and again would be a sensor fault.
+    # A shorter stretch that came again and again would be a sensor fault.
+    count = max(4, max(2400, 3 * model.window) // chunk)
     samples = random.normal(size=(count * chunk, len(model.channels))) if samples is None else samples
     detector, chunks = model.detector(), itertools.cycle(np.split(samples[: count * chunk], count))
     detector.push(np.resize(samples, (model.window, samples.shape[1])))
@@ -192,6 +193,7 @@ def _against_adwin():
 
     model, samples = streamdet.fit(random.normal(size=(1000, 3)), window=100), random.normal(size=(2400, 3))
     axes, values, detector = [ADWIN() for _ in range(3)], samples.tolist(), model.detector()
+    windows = np.split(samples, 24)
 
     def adwin():
         a, b, c = axes
@@ -200,8 +202,21 @@ def _against_adwin():
             b.update(y)
             c.update(z)
 
-    ours, theirs, at_once = in_turn(pusher(model, 100), adwin, lambda: detector.push(samples))
-    return ours / 100, theirs / len(samples), at_once / len(samples)
+    def by_windows():
+        for window in windows:
+            detector.push(window)
+
+    return [
+        each / len(samples) for each in in_turn(by_windows, adwin, lambda: detector.push(samples), rounds=25)
+    ]
+
+
+def _overlap_cost(window, hop):
+    """What a sample costs with this hop, over its cost where windows do not overlap."""
+    normal, samples = (autoregressive(random, 30 * window, 0.5) for _ in range(2))
+    pushers = (pusher(streamdet.fit(normal, None, window, each), each, samples) for each in (hop, window))
+    overlapping, apart = in_turn(*pushers, rounds=25)
+    return overlapping / hop / (apart / window)
 
 
 def against_peers(alibi, frouros):
@@ -259,7 +274,13 @@ def rows():
     yield _sizes_row("Other sizes, d = 20 and 64", "≥ 2×", _DIMS[3:])
     ours, theirs, at_once = _against_adwin()
     measured = f"{theirs / ours:.1f}×; {at_once / ours:.0%} of its speed on many windows a push"
-    yield "The default model, per sample", "river's ADWIN on three axes", "≥ 3×", measured
+    yield "The default model, per sample", "river's ADWIN on three axes", "≥ 5×", measured
+    yield (
+        "Window 2,048 with hop 512, per sample",
+        "hop 2,048",
+        "≤ 1.5 times",
+        f"{_overlap_cost(2048, 512):.2f} times",
+    )
     one, regimes, modes, _ = _regime_times()[1]
     yield (
         "Five regimes; five named modes",

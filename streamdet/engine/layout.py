@@ -37,12 +37,14 @@ from streamdet.engine.response import sheet_rows, tables_of
 from streamdet.engine.spec import Frames, Regime, Response, Spec, View, first_columns
 from streamdet.features import FIRST_PLUGIN, feature_code, feature_named
 from streamdet.features.rhythm import RHYTHM
+from streamdet.features.variation import VARIATION
 from streamdet.kernels.definitions import kernel_code
 from streamdet.kernels.sums import blocked
 from streamdet.methods import METHODS
 from streamdet.methods.wasserstein import LOSSES
 
 _VECTOR = 4  # float64 values; long lines start at multiples of it
+_LEAST_BLOCK = 32  # samples; pooling shorter ones saves nothing
 _LONG_FRAME = 64  # samples, from which vectors along one frame are about as quick as vectors across eight
 
 
@@ -95,6 +97,8 @@ def _frames_fields(frames: Frames, window: int, hop: int, reals: _Pool, doubles:
     frame_at = _rounded_up(MEANS_AT + len(frames.channels), _VECTOR)
     work_at = _rounded_up(frame_at + len(frames.channels) * frames.span, _VECTOR)
     capacity = (window - frames.span) * frames.count // frames.period + 2
+    is_pooled = feature is VARIATION and frames.period == 1 and _LEAST_BLOCK <= hop < window
+    blocks = -(-window // hop) * is_pooled
     octets = (capacity - 2) // OCTET + 2
     return {
         "feature": feature_code(frames.feature),
@@ -118,6 +122,8 @@ def _frames_fields(frames: Frames, window: int, hop: int, reals: _Pool, doubles:
         "work_end": work_at + feature.work(len(frames.channels), frames.span),
         "capacity": capacity,
         "octets": octets,
+        "blocks": blocks,
+        "blocks_at": doubles.reserve(is_pooled + 2 * blocks * len(frames.channels)),
         "ring_at": doubles.reserve(octets * (len(frames.floor) + 1) * OCTET),
     }
 
@@ -135,7 +141,7 @@ def _all_frames_fields(
     last_with: dict[tuple[Any, ...], int] = {}
     for index, (each, column) in enumerate(zip(frames, first_columns(frames), strict=False)):
         own = _frames_fields(each, window, hop, reals, doubles)
-        cut = own["singly"], index in described, *_cut(each)
+        cut = own["singly"], own["blocks"] and index + 1, index in described, *_cut(each)
         leads = index in described and cut not in last_with
         fields.append(own | {"column": column, "described": index in described, "leads": leads, "next": -1})
         if cut in last_with:

@@ -39,10 +39,11 @@ def records(kind: np.dtype[np.void], rows: Sequence[Mapping[str, Any]]) -> Any:
 
 # `Frames` that cut the same samples share one copy: the first `leads`, and each names the `next`, or −1.
 # They are described `singly`, one frame after another, where a decision needs too few to fill an octet.
+# A window has so many `blocks`, where `blocks.py` applies.
 FRAMES = record_type(
     "feature described leads next singly summary variance_every width span period count lead order dims"
     " column table_size frame_at work_at work_end"
-    " channels_at predictor_at floors_at table_at capacity octets ring_at"
+    " channels_at predictor_at floors_at table_at capacity octets ring_at blocks blocks_at"
 )
 VIEW = record_type(
     "frames start column dims method gram centred kernel form0 form1 loss"

@@ -23,6 +23,7 @@ from streamdet.compiling.simd import (
     where_positive,
     zero,
 )
+from streamdet.engine.blocks import pool_variation
 from streamdet.engine.frames import STARTS, USABLE, cut, mend, parts_of
 from streamdet.engine.records import MEANS, VARIANCES, Arrays
 from streamdet.engine.sensors import first_judged
@@ -52,6 +53,18 @@ def live_frames(frames: Record, since: int, window: int) -> tuple[int, int]:
 def first_new_frame(frames: Record, oldest: int, done: int) -> int:
     """The first live frame that was not complete after `done` samples, which is 0 when nothing is kept."""
     return max(oldest, frames_before(frames, done - frames["span"] + 1)) if done else oldest
+
+
+@inlined
+def wrapped(place: int, length: int) -> int:
+    """In a ring. Unless windows overlap, this spares the slow division."""
+    return place if place < length else place % length
+
+
+@inlined
+def _octet_at(frames: Record, index: int) -> int:
+    """Where `doubles` hold the octet with this frame's row."""
+    return int(frames["ring_at"] + wrapped(index // OCTET, frames["octets"]) * (frames["dims"] + 1) * OCTET)
 
 
 @jitable
@@ -92,9 +105,9 @@ def _write_moments(frames: Record, oldest: int, stop: int, doubles: Floats, mome
     dims, last = frames["dims"], stop - 1
     cells = as_table(doubles[frames["ring_at"] :], (frames["octets"], dims + 1, OCTET))
     ring = as_values(doubles[frames["ring_at"] :], (len(cells), dims + 1), OCTET)
-    place, octets = oldest // OCTET % len(ring), last // OCTET - oldest // OCTET + 1
+    place, octets = wrapped(oldest // OCTET, len(ring)), last // OCTET - oldest // OCTET + 1
     fill(cells[place, dims][: oldest % OCTET], 0.0)
-    fill(cells[last // OCTET % len(ring), dims][last % OCTET + 1 :], 0.0)
+    fill(cells[wrapped(last // OCTET, len(ring)), dims][last % OCTET + 1 :], 0.0)
     usable: float = _sum(ring, place, octets, dims, 0.0, False)
     means, variances = moments[MEANS][frames["column"] :], moments[VARIANCES][frames["column"] :]
     for c in each(dims):
@@ -125,6 +138,10 @@ def update_rows(rule: Record, state: Record, arrays: Arrays, faulty: bool) -> bo
         oldest, stop = live_frames(frames, state["since"], rule["window"])
         index = first_new_frame(frames, oldest, state["described"]) if frames["leads"] else stop
         singly = frames["singly"] and is_compiled()  # NumPy takes as long for one frame as for eight.
+        if singly and frames["blocks"] and not faulty:
+            column = doubles[_octet_at(frames, oldest) + oldest % OCTET :: OCTET]
+            if pool_variation(rule, state, frames, reals, lines, doubles, column):
+                index = stop
         while index < stop:
             lane = index % OCTET
             count = 1 if singly else min(OCTET - lane, stop - index)
@@ -140,11 +157,11 @@ def update_rows(rule: Record, state: Record, arrays: Arrays, faulty: bool) -> bo
                 cut(frames, reals, lines, octets)
                 if damaged:
                     mend(frames, reals, arrays.sensors, octets)
-            sharer, place = leader, index // OCTET % frames["octets"]
+            sharer = leader
             while sharer >= 0:
                 own = every[sharer]
                 size = own["dims"] + 1
-                row = doubles[own["ring_at"] + place * size * OCTET :][: size * OCTET]
+                row = doubles[_octet_at(own, index) :][: size * OCTET]
                 if singly:
                     describe(own, reals, work, row[lane::OCTET])
                 elif own["feature"] < features.FIRST_PLUGIN:

@@ -27,7 +27,7 @@ from streamdet.compiling.simd import (
     zero,
 )
 from streamdet.engine.records import SLOT_LINES, Arrays
-from streamdet.engine.rows import first_new_frame, live_frames
+from streamdet.engine.rows import first_new_frame, live_frames, wrapped
 from streamdet.kernels.sums import NORM_FACTOR, credit_slots
 from streamdet.methods.base import Record
 
@@ -69,7 +69,7 @@ def score_view(rule: Record, view: Record, since: int, centre: Floats, arrays: A
     sums = as_table(doubles[view["sums_at"] :], (SLOT_LINES, capacity))
     usable_octets = as_values(sums[_USABLE], (capacity // OCTET,), OCTET)
     normal, fault = points[view["points_at"] : view["middle_at"]], points[view["middle_at"] : view["end_at"]]
-    head, place = oldest % capacity, index // OCTET % len(ring)
+    head, place = wrapped(oldest, capacity), wrapped(index // OCTET, len(ring))
 
     while index < stop:  # The new rows of one block of slots at a time.
         count, unwrapped = min(stop - index, LANES - index % LANES), head + index - oldest
