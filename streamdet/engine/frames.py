@@ -46,7 +46,9 @@ def cut(frames: Record, reals: Floats, lines: Floats, work: Values) -> None:
         for t in indices(len(line)):
             value = clipped((gathered(source, starts, t) - offset) * gain)
             line[t], summed = value, added(summed, value)
-        means[c] = summed / len(line)
+        means[c] = summed
+        if len(line) > 1:  # Where each sample is a frame, dividing would be much of the work.
+            means[c] = summed / len(line)
     work[USABLE] = zero(work) + 1.0
 
 

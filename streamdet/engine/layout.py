@@ -258,7 +258,8 @@ def _channel_records(spec: Spec) -> Any:
         "high_rest": rests[1],
         "harm_unit": _harm_units(extremes) * ~np.isin(every, unbounded),
     }
-    return records(CHANNEL, [{name: values[c] for name, values in fields.items()} for c in every])
+    rows = np.transpose(list(fields.values())).tolist()
+    return records(CHANNEL, [dict(zip(fields, row, strict=True)) for row in rows])
 
 
 def _sensor_fields(spec: Spec, reals: _Pool, doubles: _Pool) -> dict[str, Any]:
