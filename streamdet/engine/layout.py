@@ -44,6 +44,7 @@ from streamdet.methods import METHODS
 from streamdet.methods.wasserstein import LOSSES
 
 _VECTOR = 4  # float64 values; long lines start at multiples of it
+_BULK = 256  # samples, over which the cost of a call no longer shows
 _LEAST_BLOCK = 32  # samples; pooling shorter ones saves nothing
 _LONG_FRAME = 64  # samples, from which vectors along one frame are about as quick as vectors across eight
 
@@ -312,6 +313,13 @@ def _response_fields(spec: Spec, reals: _Pool) -> dict[str, Any]:
     }
 
 
+def _history_length(spec: Spec) -> int:
+    """Room beyond the window spares overlapping ones a move each hop, and takes skipped samples in bulk."""
+    if spec.hop < spec.window:
+        return spec.window + max(spec.hop, spec.window // 2)
+    return max(spec.window, min(spec.hop, _BULK))
+
+
 class FlatSpec:
     """The constant arrays of one model, from which each stream's `Arrays` are made."""
 
@@ -374,14 +382,14 @@ class FlatSpec:
         """Where `singles` hold the summary of a window, if that is wanted."""
         self.told = slice(len(views), len(views) + columns)
         """Where `notes` hold the moves that an alarm has told."""
-        # Besides frames, the work space holds a channel's window, or a number per channel.
+        # Besides frames, the work space holds a line of the history, or a number per channel.
         work = OCTET * max((frames[index]["work_end"] for index in described), default=0)
         self._shared = (
             *map(records, (RULE, FRAMES, VIEW, REGIME), ([rule], frames, views, regimes)),
             _channel_records(spec),
             reals.joined(np.float64),
             points.joined(np.float32),
-            aligned(max(work, spec.window, len(spec.channels)), np.float64),
+            aligned(max(work, _history_length(spec), len(spec.channels)), np.float64),
             np.zeros((DOUBTS + 1, columns)),
         )
         self._rings = self._new_rings() if spec.hop >= spec.window else None
@@ -392,13 +400,12 @@ class FlatSpec:
     def arrays(self) -> Arrays:
         """For a new stream."""
         spec, width = self._spec, len(self._spec.channels)
-        spare = 0 if spec.hop >= spec.window else max(spec.hop, spec.window // 2)
         lines = sheet_rows(spec.response.lines, width) if spec.response else width
         own = (
             np.zeros(1, STATE),
             np.zeros(width, SENSOR),
             np.zeros(len(spec.scored), MARK),
-            np.empty((lines, spec.window + spare)),
+            np.empty((lines, _history_length(spec))),
             np.zeros(self.told.stop + len(spec.faint)),
         )
         return Arrays._make((*self._shared, *(self._rings or self._new_rings()), *own))

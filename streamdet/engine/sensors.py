@@ -154,7 +154,7 @@ def _count_incomplete(state: Record, samples: Floats, channels: int) -> None:
 def take(rule: Record, state: Record, arrays: Arrays, samples: Floats) -> None:
     """Append `samples` to the history, and follow each channel through them.
 
-    They are at most a window's worth, and reach no further than the next decision.
+    They are no more than the history holds, and reach no further than the next decision.
     """
     history, window, count, filled = arrays.history, rule["window"], len(samples), state["filled"]
     if filled + count > history.shape[1]:

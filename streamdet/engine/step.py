@@ -248,7 +248,7 @@ def _advance(arrays: Arrays, samples: Floats, verdicts: Any) -> tuple[int, int, 
     rule, state = arrays.rule[0], arrays.state[0]
     written = used = events = 0
     while used < len(samples) and not events:
-        count = min(state["due"], rule["window"], len(samples) - used)
+        count = min(state["due"], arrays.history.shape[1], len(samples) - used)
         take(rule, state, arrays, samples[used : used + count])
         used += count
         if state["due"]:

@@ -221,6 +221,23 @@ def test_populate_array_takes_the_fields_that_we_name():
     assert list(inspect.signature(populate_array).parameters)[:6] == expected
 
 
+def test_a_count_ends_where_range_does():
+    """`vectors.py` lowers "iternext" itself, to a pair of the item and whether there is one."""
+    import numba
+
+    from streamdet.compiling import compiler
+    from streamdet.compiling.simd import upto
+
+    def total(count):
+        result = 0
+        for index in upto(count):
+            result += index + 1
+        return result
+
+    compiler.register_all()
+    assert list(map(numba.njit(total), (-1, 0, 1, 4))) == [0, 0, 1, 10]
+
+
 def test_intrinsic_name_is_the_suffix_of_llvms_functions():
     from llvmlite import ir
 
