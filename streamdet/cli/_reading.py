@@ -64,17 +64,15 @@ class _HidePandas:
             raise ModuleNotFoundError(name=name)
 
 
-def load_readers(*files: Path | str | None) -> None:
+def load_readers() -> None:
     """Loading the large libraries, and taking them apart at the end, is most of a short command's time."""
     import pyarrow
 
     atexit.register(gc.freeze)
-    # pyarrow looks for pandas once, at its first conversion. It needs it only for the nanoseconds of a
-    # Parquet file, which a folder or an archive may hold too. A plugin can still import it later.
-    if all(str(file).lower().endswith((".csv", ".tsv", ".txt", ".jsonl")) for file in files if file):
-        sys.meta_path.insert(0, hiding := _HidePandas())
-        pyarrow.array([])
-        sys.meta_path.remove(hiding)
+    # pyarrow looks for pandas once, at its first conversion. No reader needs it, and a plugin can import it.
+    sys.meta_path.insert(0, hiding := _HidePandas())
+    pyarrow.array([])
+    sys.meta_path.remove(hiding)
 
 
 def check_output(output: Path, inputs: Sequence[Path]) -> None:

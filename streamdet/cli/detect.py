@@ -25,7 +25,7 @@ def command(
     **options: Any,
 ) -> None:
     """Decide on every window of a recording: a table on a terminal, JSON Lines in a pipe."""
-    load_readers(file)
+    load_readers()
     from streamdet.cli._decisions import detect
 
     detect(

@@ -45,7 +45,7 @@ def command(
     **options: Any,
 ) -> None:
     """Replay recordings: false alarms, misses, delay and lead time, beside a plain baseline."""
-    load_readers(*(labelled or ()), *(normal or ()), *(fault or ()), events)
+    load_readers()
     import streamdet
     from streamdet.cli._terminal import note, print_json, print_table, progress, say
     from streamdet.common.files import write_atomically

@@ -57,7 +57,7 @@ def command(
     **options: Any,
 ) -> None:
     """Learn what healthy running looks like, and write a model file."""
-    load_readers(*normal, *(options["fault"] or ()), options["exclude"], options["support"])
+    load_readers()
     from streamdet.cli._fitting import fit_files
 
     reading = read_options(options)

@@ -53,7 +53,7 @@ def command(
 
         explain(file, config, topic, stream, reading)
         return
-    load_readers(file)
+    load_readers()
     from streamdet.cli._terminal import note, progress, say
     from streamdet.client.address import find_daemon
     from streamdet.client.playback import Playback, stream_name

@@ -32,7 +32,11 @@ def is_text(cells: Cells) -> bool:
 
 def filled(cells: Cells, most: int) -> list[str]:
     """The first cells that hold something, as text."""
-    texts = (str(cell).strip() for cell in cells.drop_null()[:most].to_pylist())
+    cells = cells.drop_null()[:most]
+    if pa.types.is_temporal(cells.type) or pa.types.is_nested(cells.type):
+        # Arrow spells these, as it would need pandas to make Python objects of nanoseconds.
+        return [cells.slice(row, 1).to_string(skip_new_lines=True)[1:-1] for row in range(len(cells))]
+    texts = (str(cell).strip() for cell in cells.to_pylist())
     return [text for text in texts if text.lower() not in MISSING]
 
 

@@ -3,10 +3,11 @@
 import subprocess
 import sys
 
-import pandas as pd
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
 
-from tests.client.commands import finished
-from tests.machine import healthy, save, save_model
+from tests.machine import healthy, save
 
 FILE_READERS = ("clevercsv", "nptdms", "pyarrow", "python_calamine", "scipy")
 # What each command imports when it runs, apart from its own module.
@@ -45,7 +46,32 @@ import pandas
     assert "pyarrow" in loaded(code)
 
 
-def test_a_parquet_file_with_nanoseconds_is_read(tmp_path):
-    times = pd.date_range("2024-01-01 00:00:00.000000123", periods=200, freq="20ms", unit="ns")
-    pd.DataFrame(healthy(200), times, list("xyz")).to_parquet(tmp_path / "a.parquet")
-    assert "200 samples" in finished("detect", save_model(tmp_path / "m.sdm"), tmp_path / "a.parquet").stderr
+def test_nanoseconds_are_read_without_pandas(tmp_path):
+    steps = np.arange(200) * 20_000_000 + 123
+    dates, axes = steps + 1_704_067_200 * 10**9, dict(zip("xyz", healthy(200).T, strict=True))
+    clocks = {
+        "plain": pa.array(dates, pa.timestamp("ns")),
+        "zoned": pa.array(dates, pa.timestamp("ns", "Europe/Berlin")),
+        "offset": pa.array(dates, pa.timestamp("ns", "+01:00")),
+        "duration": pa.array(steps, pa.duration("ns")),
+        "time_of_day": pa.array(steps, pa.time64("ns")),
+    }
+    for name, clock in clocks.items():
+        beside = {
+            "visits": pa.ListArray.from_arrays(np.arange(201), clock),
+            "last": pa.StructArray.from_arrays([clock], ["seen"]),
+        }
+        pyarrow.parquet.write_table(pa.table({"time": clock} | axes | beside), tmp_path / f"{name}.parquet")
+    np.savez(tmp_path / "dates.npz", time=dates.astype("datetime64[ns]"), **axes)
+    np.savez(tmp_path / "duration.npz", time=steps.astype("timedelta64[ns]"), **axes)
+    code = f"""
+import pathlib, sys
+from streamdet.cli._reading import load_readers
+load_readers()
+from streamdet.recordings import read
+for path in pathlib.Path({str(tmp_path)!r}).iterdir():
+    recording = read(path)
+    assert (recording.layout.rate, recording.arrays[0].shape) == (50, (200, 3)), path
+assert "pandas" not in sys.modules
+"""
+    assert "pyarrow" in loaded(code)
