@@ -4,9 +4,11 @@ import csv
 from collections.abc import Sequence
 from typing import Any, TextIO
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamdet.common.arrays import Floats
 from streamdet.errors import InputError
 from streamdet.recordings.types import SEGMENT_COLUMN
 
@@ -18,6 +20,14 @@ def as_text(cell: str) -> str:
     ("'=1+1", 'x')
     """
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@", "'")) else cell
+
+
+def _spelt(values: Floats) -> tuple[str, ...]:
+    """Each one exactly. JSON is much quicker than `repr`, but has no NaN, and its 1e16 looks hexadecimal."""
+    texts = msgspec.json.encode(values.tolist()).decode()[1:-1].split(",")
+    for place in np.flatnonzero(~(abs(values) < 1e16)).tolist():
+        texts[place] = repr(values.item(place))
+    return tuple(texts)
 
 
 class Writer:
@@ -67,10 +77,10 @@ class Writer:
         if self._after_gap:
             self._segment += 1
             self._after_gap = False
-        line, values = str(self._segment) + ",%r" * self._width + "\n", rows
+        line, values = str(self._segment) + ",%s" * self._width + "\n", rows
         if self._rate is not None:
             times = self._origin + (self._since_origin + np.arange(len(rows))) / self._rate
-            line, values = f"%r,{line}", np.column_stack([times, rows])
-        self._file.write((line * len(rows)) % tuple(values.ravel().tolist()))
+            line, values = f"%s,{line}", np.column_stack([times, rows])
+        self._file.write((line * len(rows)) % _spelt(values.ravel()))
         self.samples += len(rows)
         self._since_origin += len(rows)

@@ -31,6 +31,13 @@ def test_what_is_written_reads_back_exactly(read_text, seed):
         assert_array_equal(got, piece)
 
 
+@pytest.mark.parametrize("value", [1e16, 1e35, -np.inf, 1e-7, 5e-324, 1.234e-5])
+def test_a_channel_that_stays_at_an_extreme_value_reads_back(read_text, value):
+    file, samples = io.StringIO(), np.column_stack([np.arange(30) % 7 / 8, np.full(30, value)])
+    Writer(file, ["x", "y"]).write(samples)
+    assert_array_equal(read_text(file.getvalue()).arrays[0], samples)
+
+
 def test_made_up_names_stay_made_up_and_only_marked_gaps_count(read_text):
     file = io.StringIO()
     writer = Writer(file, ["0", "1"], rate=10)
