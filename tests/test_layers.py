@@ -12,12 +12,12 @@ ROOT = Path(streamdet.__file__).parent
 # Each package's parts, from the top down.
 LAYERS = {
     "streamdet": """
-        __main__ cli checks client daemon streams wire report fitting recordings model detection engine
+        __main__ cli checks client daemon streams report wire fitting recordings model detection engine
         methods features kernels compiling signals common errors
     """,
     "streamdet.daemon": """
-        server stand_in web controls silences lessons control_socket learning schedule alarms loading
-        transport notifications workers journal storage sisters plugins config readiness children
+        server stand_in web controls interface silences lessons control_socket learning schedule alarms loading
+        transport notifications workers journal storage sisters plugins config children
         channel locks metrics logs loop systemd
     """,
 }

@@ -5,8 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+from streamdet.cli._options import option
+
 Stream = Annotated[str, typer.Argument(metavar="STREAM", help="The stream's name.")]
-Note = Annotated[str, typer.Option(metavar="TEXT", help="Who and why, for the journal and the live page.")]
+Note = Annotated[str, option("TEXT", "Who and why, for the journal and the live page.")]
 
 
 def control(state: Path | None, config: Path | None, ingest: str | None, **request: Any) -> None:

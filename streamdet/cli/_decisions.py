@@ -25,7 +25,7 @@ Timed = Sequence[tuple[Decision, float | None]]
 
 def detect(model_file: Path, file: Path, reading: ReadOptions, as_json: bool, only_alarms: bool) -> None:
     model = load(model_file)
-    detector, short = model.detector(), ShortStretches(1 if model.cycles else model.window)
+    detector, short = model.detector(), ShortStretches(model.shortest)
     counts, raised = Counter[str](), 0
     # A bar would be torn by the rows that scroll past it.
     with (

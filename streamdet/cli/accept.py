@@ -7,12 +7,13 @@ from typing import Annotated, Any
 import typer
 
 from streamdet.cli._connecting import ConfigFile, Ingest, StateFolder
+from streamdet.cli._options import flag, option
 from streamdet.cli._terminal import print_table, show
 from streamdet.errors import InputError
 
 
 def _span(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel="A span, in place of alarms")
+    return option(metavar, text, rich_help_panel="A span, in place of alarms")
 
 
 def command(
@@ -21,10 +22,10 @@ def command(
         typer.Argument(metavar="ALARM", help="Ids of one stream's alarms, or their starts, from `events`."),
     ] = None,
     normal: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The machine was healthy, in a mode to be called this.")
+        str | None, option("NAME", "The machine was healthy, in a mode to be called this.")
     ] = None,
     fault: Annotated[
-        str | None, typer.Option(metavar="NAME", help="It was this fault: later alarms like it get the name.")
+        str | None, option("NAME", "It was this fault: later alarms like it get the name.")
     ] = None,
     stream: Annotated[str, _span("NAME", "The stream.")] = "",
     since: Annotated[
@@ -32,20 +33,19 @@ def command(
     ] = None,
     until: Annotated[str | None, _span("TIME", "The same for its end, which is otherwise now.")] = None,
     for_all: Annotated[
-        bool, typer.Option("--all", help="Teach every stream that shares the model, and not this one alone.")
+        bool, flag("--all", "Teach every stream that shares the model, and not this one alone.")
     ] = False,
-    preview: Annotated[bool, typer.Option("--preview", help="Only show what the lesson would do.")] = False,
+    preview: Annotated[bool, flag("--preview", "Only show what the lesson would do.")] = False,
     yes: Annotated[
         bool,
         typer.Option("--yes", "-y", help="Ask nothing, even before a warning or a danger is called normal."),
     ] = False,
     export: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Only write the alarm's clip as CSV, to look at it.")
+        Path | None, option("FILE", "Only write the alarm's clip as CSV, to look at it.")
     ] = None,
-    listing: Annotated[bool, typer.Option("--list", help="List the lessons that have been taken.")] = False,
+    listing: Annotated[bool, flag("--list", "List the lessons that have been taken.")] = False,
     undo: Annotated[
-        str | None,
-        typer.Option(metavar="LESSON", help="Undo the lesson with this id, or a model file's latest."),
+        str | None, option("LESSON", "Undo the lesson with this id, or a model file's latest.")
     ] = None,
     state: StateFolder = None,
     config: ConfigFile = None,

@@ -6,11 +6,12 @@ import typer
 
 from streamdet.cli._connecting import ConfigFile, Ingest, StateFolder
 from streamdet.cli._controls import Note, control
+from streamdet.cli._options import flag
 
 
 def command(
     alarm: Annotated[str, typer.Argument(metavar="ID", help="Its id, or the start of that, from `events`.")],
-    undo: Annotated[bool, typer.Option("--undo", help="Take the acknowledgement back.")] = False,
+    undo: Annotated[bool, flag("--undo", "Take the acknowledgement back.")] = False,
     note: Note = "",
     state: StateFolder = None,
     config: ConfigFile = None,

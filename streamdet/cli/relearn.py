@@ -2,20 +2,18 @@
 
 from typing import Annotated
 
-import typer
-
 from streamdet.cli._connecting import ConfigFile, Ingest, StateFolder
 from streamdet.cli._controls import Note, Stream, control
+from streamdet.cli._options import flag
 
 
 def command(
     stream: Stream,
     after_silence: Annotated[
-        bool, typer.Option("--after-silence", help="Begin when its silence ends, and not now.")
+        bool, flag("--after-silence", "Begin when its silence ends, and not now.")
     ] = False,
     undo: Annotated[
-        bool,
-        typer.Option("--undo", help="Cancel a relearn that waits, or else bring back the earlier model."),
+        bool, flag("--undo", "Cancel a relearn that waits, or else bring back the earlier model.")
     ] = False,
     note: Note = "",
     state: StateFolder = None,

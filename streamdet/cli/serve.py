@@ -5,39 +5,37 @@ import signal
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from streamdet.cli._options import flag, option
 from streamdet.common.addresses import INGEST, METRICS, PUBLISH
 
 _STATE = "~/.local/state/streamdet/port-5555"
-
-
-def _option(metavar: str, text: str, default: str | bool = False) -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=default)
 
 
 def command(
     model: Annotated[
         Path | None, typer.Argument(help="The model for every stream that no rule of the config matches.")
     ] = None,
-    config: Annotated[Path | None, _option("FILE", "Settings in TOML, which other options override.")] = None,
-    ingest: Annotated[str | None, _option("ENDPOINT", "Where senders connect.", INGEST)] = None,
-    publish: Annotated[str | None, _option("ENDPOINT", "Where subscribers connect.", PUBLISH)] = None,
+    config: Annotated[Path | None, option("FILE", "Settings in TOML, which other options override.")] = None,
+    ingest: Annotated[str | None, option("ENDPOINT", "Where senders connect.", default=INGEST)] = None,
+    publish: Annotated[str | None, option("ENDPOINT", "Where subscribers connect.", default=PUBLISH)] = None,
     metrics: Annotated[
-        str | None, _option("HOST:PORT", "HTTP for /metrics and the live page, or 'off'.", METRICS)
+        str | None, option("HOST:PORT", "HTTP for /metrics and the live page, or 'off'.", default=METRICS)
     ] = None,
     state: Annotated[
-        str | None, _option("DIR", "The folder for checkpoints and the alarm journal, or 'off'.", _STATE)
+        str | None,
+        option("DIR", "The folder for checkpoints and the alarm journal, or 'off'.", default=_STATE),
     ] = None,
-    workers: Annotated[int | None, _option("N", "Processes to spread streams over.", "1")] = None,
-    log_format: Annotated[str | None, _option("text|json", "The form of log lines.", "text")] = None,
+    workers: Annotated[int | None, option("N", "Processes to spread streams over.", default="1")] = None,
+    log_format: Annotated[str | None, option("text|json", "The form of log lines.", default="text")] = None,
     insecure: Annotated[
-        bool, typer.Option("--insecure", help="Allow endpoints beyond this machine without keys.")
+        bool, flag("--insecure", "Allow endpoints beyond this machine without keys.")
     ] = False,
     check: Annotated[
-        bool, typer.Option("--check", help="Check the config, models, keys and plugins, and do not serve.")
+        bool, flag("--check", "Check the config, models, keys and plugins, and do not serve.")
     ] = False,
 ) -> None:
     """Run the daemon: samples in over ZeroMQ; decisions, alarms and Prometheus metrics out.

@@ -2,17 +2,16 @@
 
 from typing import Annotated
 
-import typer
-
 from streamdet.cli._connecting import ConfigFile, Ingest, StateFolder
 from streamdet.cli._controls import Note, Stream, control
+from streamdet.cli._options import flag, option
 from streamdet.errors import InputError
 
 
 def command(
     stream: Stream,
-    duration: Annotated[str, typer.Option("--for", metavar="DURATION", help="How long, such as 2h.")] = "",
-    undo: Annotated[bool, typer.Option("--undo", help="End the silence now.")] = False,
+    duration: Annotated[str, option("DURATION", "How long, such as 2h.", "--for")] = "",
+    undo: Annotated[bool, flag("--undo", "End the silence now.")] = False,
     note: Note = "",
     state: StateFolder = None,
     config: ConfigFile = None,

@@ -5,30 +5,21 @@ import time
 from collections import deque
 from concurrent.futures import Future
 from itertools import takewhile
-from pathlib import Path
-from typing import Protocol, get_args
+from typing import get_args
 
 from msgspec.structs import replace
 
 from streamdet.common.counters import CounterMetric
 from streamdet.daemon import silences
-from streamdet.daemon.alarms import Alarms
 from streamdet.daemon.control_socket import Request
+from streamdet.daemon.interface import Daemon
 from streamdet.daemon.journal import read_alarm
-from streamdet.daemon.learning.registry import ModelRegistry
-from streamdet.daemon.loading import LoadedConfig
 from streamdet.daemon.logs import log_always
-from streamdet.daemon.loop import Loop
 from streamdet.daemon.metrics import TOTALS
 from streamdet.daemon.storage.changes import Changes
-from streamdet.daemon.storage.checkpointer import Checkpointer
 from streamdet.daemon.storage.database import RECENT_ALARMS, Stored
-from streamdet.daemon.storage.histories import Histories
 from streamdet.daemon.storage.records import Action, ActionName, Origin
-from streamdet.daemon.storage.trends import Trends
-from streamdet.daemon.transport.runners import RunningPlugins
 from streamdet.daemon.workers.commands import HandOverWindows, PublishStates, RestartBaseline, clocks
-from streamdet.daemon.workers.pool import Pool
 from streamdet.errors import InputError, StreamdetError
 from streamdet.signals import units
 from streamdet.wire.events import AlarmEvent
@@ -43,28 +34,6 @@ _UNSAVED = " The daemon could not save this, so a restart may undo it."
 
 def _key(action: Action) -> str:
     return f"{action.lesson} {action.undo}"
-
-
-class Daemon(Protocol):
-    """What the controls and the HTTP port see of the daemon. Its loop writes, and any thread may read."""
-
-    folder: Path | None
-    loaded: LoadedConfig
-    loop: Loop
-    pool: Pool
-    models: ModelRegistry
-    alarms: Alarms
-    plugins: RunningPlugins
-    checkpointer: Checkpointer
-    trends: Trends
-    histories: Histories
-    started: float
-    ready: bool
-    reload_error: str | None
-    """Why the last reload was refused."""
-
-    def lag(self) -> float:
-        """The seconds for which messages have been waiting without a break."""
 
 
 class Controls:

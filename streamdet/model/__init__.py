@@ -103,6 +103,7 @@ class Model:
         # With cycles, these are the usual length of one, and the samples from one to the next.
         self.window: int = spec.cycles.length if spec.cycles else spec.window
         self.hop: int = spec.cycles.period if spec.cycles else spec.hop
+        self.shortest: int = 1 if spec.cycles else spec.window  # the fewest samples that give a decision
         self.threshold: float = spec.threshold
         self.test: str = contents.test
         self.alpha: float = settings.alpha

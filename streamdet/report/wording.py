@@ -1,9 +1,14 @@
 """Alarms in plain words, the same on every page and terminal, and in every notification."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from streamdet.common.decisions import LATE, NEW_FINDINGS, UNFAMILIAR
-from streamdet.detection.alarms import Finding
+from streamdet.detection.alarms import Alarm
+
+if TYPE_CHECKING:
+    from streamdet.wire import AlarmEvent
+
+type AnyAlarm = Alarm | AlarmEvent
 
 _REASONS = {
     "missing": "values are missing",
@@ -17,29 +22,6 @@ _REASONS = {
     "model_changed": "the stream got another model",
     "evicted": "the stream was silent for so long, or taken from the config, that it was forgotten",
 }
-
-
-class AnyAlarm(Protocol):
-    """A detector's `Alarm`, or the daemon's `AlarmEvent`."""
-
-    @property
-    def state(self) -> str: ...
-    @property
-    def kind(self) -> str: ...
-    @property
-    def severity(self) -> str: ...
-    @property
-    def end(self) -> int: ...
-    @property
-    def raised_at(self) -> int: ...
-    @property
-    def channels(self) -> tuple[str, ...]: ...
-    @property
-    def label(self) -> str | None: ...
-    @property
-    def reason(self) -> str | None: ...
-    @property
-    def findings(self) -> tuple[Finding, ...]: ...
 
 
 def explain(reason: str | None) -> str:

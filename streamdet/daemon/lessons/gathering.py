@@ -39,7 +39,7 @@ class Selection:
         self.history = history if history and history.kind == model.summary_kind else None
         """The summaries of the stream's past windows, if they are of a kind that the model can use."""
         # A cycle may be of any length, and its last sample stands for it.
-        self._window = 1 if model.cycles else model.window
+        self._window = model.shortest
         self._rows = self.history.rows() if self.history else np.empty(0, row_type(0))
         self._chosen, self._in_a_clip = np.zeros((2, len(self._rows)), bool)
         self._stretches: list[Floats] = []

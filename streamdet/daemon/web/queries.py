@@ -7,7 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from streamdet.daemon.controls import Daemon
+from streamdet.daemon.interface import Daemon
 from streamdet.daemon.workers.commands import QueryStates, QueryStatus, Reply, clocks
 from streamdet.daemon.workers.handles import WorkerHandle
 from streamdet.daemon.workers.status import Brief, StreamStatus, stalled_status

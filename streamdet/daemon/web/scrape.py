@@ -8,7 +8,7 @@ from prometheus_client.core import Metric
 
 from streamdet.common.decisions import ALARM_KINDS
 from streamdet.common.escaping import printable
-from streamdet.daemon.controls import Daemon
+from streamdet.daemon.interface import Daemon
 from streamdet.daemon.metrics import exposition, family
 from streamdet.daemon.notifications import alarm_link
 from streamdet.daemon.web.queries import NotServingError, Queries

@@ -18,7 +18,8 @@ from streamdet.common.addresses import METRICS
 from streamdet.common.counters import CounterMetric
 from streamdet.daemon.config.schema import http_address
 from streamdet.daemon.control_socket import MAX_REQUEST_BYTES, Request, serve_on_threads
-from streamdet.daemon.controls import Controls, Daemon
+from streamdet.daemon.controls import Controls
+from streamdet.daemon.interface import Daemon
 from streamdet.daemon.logs import log
 from streamdet.daemon.metrics import TOTALS
 from streamdet.daemon.transport.access import is_loopback

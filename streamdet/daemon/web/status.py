@@ -6,7 +6,7 @@ from collections import Counter
 import msgspec
 from msgspec.structs import replace
 
-from streamdet.daemon.controls import Daemon
+from streamdet.daemon.interface import Daemon
 from streamdet.daemon.metrics import VERSION
 from streamdet.daemon.web.queries import NotServingError, Queries, matches
 from streamdet.wire.events import STATES, urgency

@@ -45,7 +45,7 @@ def _evidence(visit: Visit, alarm: AlarmEvent) -> list[Element]:
     if clip is None or not len(clip.samples):
         return [parts.faint("The signal of this alarm, or its model, is not stored.")]
     # The findings are about the window that caused the event, and the clip may begin long before it.
-    stop = min(len(clip.samples), max(1 if model.cycles else model.window, alarm.end - clip.start))
+    stop = min(len(clip.samples), max(model.shortest, alarm.end - clip.start))
     figures = evidence(model, clip.stretches(max(0, stop - 2 * model.longest), stop)[-1], alarm.channels)
     if model.fingerprint != alarm.model:
         figures.append(parts.faint("Normal is that of today's model, which has changed since."))

@@ -7,7 +7,8 @@ from xml.etree.ElementTree import Element
 
 import msgspec
 
-from streamdet.daemon.controls import Controls, Daemon
+from streamdet.daemon.controls import Controls
+from streamdet.daemon.interface import Daemon
 from streamdet.daemon.journal import read_latest
 from streamdet.daemon.storage.records import Action
 from streamdet.daemon.web.access import Viewer
