@@ -23,17 +23,11 @@ def is_pair(classes: list[Recordings], options: Options) -> bool:
     return [each.normal for each in classes] == [True, False] and options.test != "np"
 
 
-def spec_of(
-    classes: list[Recordings],
-    names: tuple[str, ...] | None,
-    columns: Columns,
-    options: Options,
-    **fields: Any,
-) -> Spec:
+def spec_of(classes: list[Recordings], columns: Columns, options: Options, **fields: Any) -> Spec:
     if options.threshold is not None:
         fields["threshold"] = options.threshold
     return Spec(
-        channels=names or tuple(map(str, range(classes[0].samples.shape[1]))),
+        channels=options.names or tuple(map(str, range(classes[0].samples.shape[1]))),
         window=options.window,
         hop=options.hop,
         frames=columns.frames,
@@ -66,7 +60,6 @@ def contents_of(
     spec: Spec,
     test: str,
     classes: list[Recordings],
-    names: tuple[str, ...] | None,
     report: dict[str, Any],
     options: Options,
     normal: Sequence[Fitted] = (),
@@ -89,7 +82,7 @@ def contents_of(
     return Contents(
         spec=spec,
         test=test,
-        named=names is not None,
+        named=options.names is not None,
         settings=options.settings,
         moments=_moments(classes[0].recorded, options.window),
         report=report,

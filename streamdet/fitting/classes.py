@@ -50,7 +50,7 @@ class Recordings(msgspec.Struct, frozen=True, dict=True):
     # Once inputs have explained them, `samples` are the residuals of this response, and these what was read.
     response: Response | None = None
     raw: Floats | None = None
-    left_out: tuple[LeftOut, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()  # in time order
 
     @property
     def recorded(self) -> "Recordings":
@@ -123,7 +123,8 @@ class Recordings(msgspec.Struct, frozen=True, dict=True):
         cuts = _bounds(stretches)
         starts, stops = (np.sort(np.r_[self.pieces[:, side], cuts[:, 1 - side]]) for side in (0, 1))
         pieces = np.column_stack([starts, stops])[starts < stops]
-        return replace(self, pieces=pieces, left_out=(*self.left_out, *stretches))
+        left_out = sorted([*self.left_out, *stretches], key=lambda each: each.start)
+        return replace(self, pieces=pieces, left_out=tuple(left_out))
 
 
 def recordings_of(name: str | None, normal: bool, arrays: Sequence[Floats]) -> Recordings:

@@ -29,7 +29,6 @@ class Cleaned(msgspec.Struct, frozen=True):
     """One class, without what must not be learnt."""
 
     data: Recordings
-    left_out: list[LeftOut]  # in time order
     windows: Windows
     regimes: list[Group]
 
@@ -81,7 +80,7 @@ def _sorted(data: Recordings, columns: Columns, sort: Sort, options: Options) ->
     if stretches:
         data = data.without(stretches)
         windows = windows.at(np.concatenate([each.starts for each in regimes]))
-    return Cleaned(data, sorted(data.left_out, key=lambda each: each.start), windows, regimes)
+    return Cleaned(data, windows, regimes)
 
 
 def without_incidents(

@@ -32,7 +32,9 @@ from streamdet.signals.units import sample_count
 from streamdet.signals.zones import zone_named
 
 
-def _builder(classes: list[Recordings], options: Options) -> Callable[..., Contents[Spec]]:
+def _builder(
+    classes: list[Recordings], options: Options
+) -> Callable[[list[Recordings], Options], Contents[Spec]]:
     if method := METHODS.get(options.test):
         if method.train and not is_pair(classes, options):
             raise InputError(f"the test {options.test!r} needs exactly one baseline and one fault recording")
@@ -184,6 +186,7 @@ def fit(
         window=window,
         hop=hop,
         random=np.random.default_rng(seed),
+        names=names,
         progress=progress or options.silent,
         test=test,
         threshold=given_threshold,
@@ -199,9 +202,9 @@ def fit(
     chosen.progress("Preparing", 0.0)
     build = _builder(classes, chosen)
     if of_cycles:
-        contents = build_cycles(classes, names, chosen, cut_by)
+        contents = build_cycles(classes, chosen, cut_by)
     else:
-        contents = build(classes, names, chosen)
+        contents = build(classes, chosen)
         spec = mechanics.with_mechanics(contents.spec, baseline_of(classes), shaft, unit, rate)
         contents = replace(contents, spec=spec)
     chosen.progress("Done", 1.0)

@@ -22,7 +22,7 @@ from streamdet.fitting.views import fit_views, is_wide
 from streamdet.model import Contents
 
 
-def common_unit(cleaned: list[Cleaned], options: Options) -> Floats:
+def common_unit(cleaned: list[Cleaned]) -> Floats:
     """One measure of nearness for all balls. By its own tolerance, a wide ball would claim every fault."""
     noises = [step_noise(each.windows) for each in cleaned if each.data.normal == cleaned[0].data.normal]
     return np.asarray(np.sqrt(np.mean(np.square(noises), axis=0)))
@@ -60,12 +60,9 @@ def fit_regimes(
     return fitted
 
 
-def weighted(regimes: list[Regime], inside: float) -> tuple[Regime, ...]:
-    """The regimes, with statistics that are `inside` at their limits."""
-    return tuple(
-        replace(each, views=tuple(replace(view, weight=view.weight * inside) for view in each.views))
-        for each in regimes
-    )
+def weighted(regime: Regime, inside: float) -> Regime:
+    """With statistics that are `inside` at its limits."""
+    return replace(regime, views=tuple(replace(view, weight=view.weight * inside) for view in regime.views))
 
 
 def _cusum(fitted: list[Fitted], inside: float, options: Options) -> Cusum:
@@ -75,9 +72,7 @@ def _cusum(fitted: list[Fitted], inside: float, options: Options) -> Cusum:
     return Cusum(max(c.allowance for c in each), min(c.gain for c in each), max(c.limit for c in each))
 
 
-def build_balls(
-    cleaned: list[Cleaned], columns: Columns, unit: Floats, names: tuple[str, ...] | None, options: Options
-) -> Contents[Spec]:
+def build_balls(cleaned: list[Cleaned], columns: Columns, unit: Floats, options: Options) -> Contents[Spec]:
     classes = [each.data for each in cleaned]
     # A profile's means are not rounded as its samples are.
     steps = () if options.of_cycles else rounding_steps(baseline_of(classes).recorded)
@@ -91,21 +86,18 @@ def build_balls(
     inside = 1 / fitted[0].regime.views[0].weight if len(columns.views) == 1 else 1.0
     spec = spec_of(
         classes,
-        names,
         columns,
         options,
-        regimes=weighted([each.regime for each in fitted], inside),
+        regimes=tuple(weighted(each.regime, inside) for each in fitted),
         threshold=inside,
         inside=inside,
         cusum=_cusum(normal, inside, options) if options.cusum else None,
         **sensor_checks(classes, steps, options),
     )
     report = reporting.of_classes(spec, cleaned, fitted, options) | reporting.of_balls(normal, spec)
-    return contents_of(spec, "np", classes, names, report, options, normal)
+    return contents_of(spec, "np", classes, report, options, normal)
 
 
-def build_one_class(
-    classes: list[Recordings], names: tuple[str, ...] | None, options: Options
-) -> Contents[Spec]:
+def build_one_class(classes: list[Recordings], options: Options) -> Contents[Spec]:
     cleaned, columns = clean(classes, lambda kept: columns_of(baseline_of(kept), options, True), options)
-    return build_balls(cleaned, columns, common_unit(cleaned, options), names, options)
+    return build_balls(cleaned, columns, common_unit(cleaned), options)

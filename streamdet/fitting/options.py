@@ -29,6 +29,7 @@ class Options(Settings, frozen=True, kw_only=True):
     window: int
     hop: int
     random: np.random.Generator
+    names: tuple[str, ...] | None = None  # of the channels, where they have any
     progress: Progress = silent
     test: str = "auto"
     threshold: float | None = None  # when given as a number

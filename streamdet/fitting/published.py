@@ -55,9 +55,7 @@ def _cusum(contrast: Contrast | None, options: Options) -> Cusum | None:
     )
 
 
-def build_published(
-    classes: list[Recordings], names: tuple[str, ...] | None, options: Options
-) -> Contents[Spec]:
+def build_published(classes: list[Recordings], options: Options) -> Contents[Spec]:
     """A baseline and one fault get a two-class test, unless `np` is named. Other classes get a ball each."""
     still = frozen_after(baseline := baseline_of(classes), (), options.window)
     if not is_pair(classes, options):
@@ -72,10 +70,11 @@ def build_published(
             "frozen_after": still,
             "cusum": _cusum(None, options),
         }
-        spec = spec_of(classes, names, columns, options, regimes=weighted(list(regimes), inside), **fields)
+        regimes = tuple(weighted(each, inside) for each in regimes)
+        spec = spec_of(classes, columns, options, regimes=regimes, **fields)
         views = [reporting.of_views(*each, spec) for each in zip(reports, spec.regimes, strict=True)]
         report = reporting.headline(views[0], "radius") | {"views": [entry for own in views for entry in own]}
-        return contents_of(spec, "np", classes, names, report, options)
+        return contents_of(spec, "np", classes, report, options)
     columns = columns_of(joined(classes), options)
     contrast = fit_contrast(
         classes, [calibration_windows(each, columns, options) for each in classes], columns, options
@@ -86,7 +85,7 @@ def build_published(
         "frozen_after": None if method.symbols else still,  # Repeats are what a finite alphabet gives.
         "cusum": _cusum(contrast, options),
     }
-    spec = spec_of(classes, names, columns, options, **fields)
+    spec = spec_of(classes, columns, options, **fields)
     return contents_of(
-        spec, method.name, classes, names, reporting.of_contrast(contrast, spec, [], options), options
+        spec, method.name, classes, reporting.of_contrast(contrast, spec, [], options), options
     )

@@ -155,7 +155,7 @@ def of_classes(spec: Spec, cleaned: list[Cleaned], fitted: list[Fitted], options
             _of_regime(each, cleaned[each.regime.owner - len(spec.classes)], options) for _, each in normal
         ],
         "left_out": [
-            _of_left_out(each, own.data, spec, options.rate) for own in cleaned for each in own.left_out
+            _of_left_out(each, own.data, spec, options.rate) for own in cleaned for each in own.data.left_out
         ],
         "sensitivity": [sensitivity(spec, place, each.data, each.balls) for place, each in normal],
     }

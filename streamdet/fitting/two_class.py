@@ -29,15 +29,13 @@ def _most_like(fault: Cleaned, fitted: list[Fitted]) -> int:
     return int(np.argmin([np.linalg.norm(each, axis=1).min() for each in apart]))
 
 
-def build_two_classes(
-    classes: list[Recordings], names: tuple[str, ...] | None, options: Options
-) -> Contents[Spec]:
+def build_two_classes(classes: list[Recordings], options: Options) -> Contents[Spec]:
     """A single feature, or a given threshold, stands for the two-class test alone."""
     watched = len(options.features) > 1 and options.threshold is None
     if options.test in METHODS and METHODS[options.test].symbols:
         # A rare symbol is no incident or sensor fault.
         columns, steps = columns_of(joined(classes), options), tuple[float, ...]()
-        cleaned = [Cleaned(each, [], calibration_windows(each, columns, options), []) for each in classes]
+        cleaned = [Cleaned(each, calibration_windows(each, columns, options), []) for each in classes]
         fields: dict[str, Any] = {"frozen_after": frozen_after(classes[0], steps, options.window)}
     else:
         # Without balls, a channel that wakes only in the fault needs its features.
@@ -48,7 +46,7 @@ def build_two_classes(
         fields = sensor_checks(classes, steps := rounding_steps(classes[0].recorded), options)
     normal, windows, fitted = classes[0], cleaned[0].windows, list[Fitted]()
     if watched:
-        unit = common_unit(cleaned, options)
+        unit = common_unit(cleaned)
         # An unnamed fault needs no balls, as it has no label to give.
         for owner, own in enumerate(cleaned if classes[1].name else cleaned[:1]):
             fitted += fit_regimes(own, owner, columns, unit, steps, options)
@@ -62,7 +60,7 @@ def build_two_classes(
     if options.cusum:
         held_out, fault = contrast.held_out
         fields["cusum"] = sequential.calibrated(held_out, windows, float(fault.mean()), options)
-    spec = spec_of(classes, names, columns, options, regimes=tuple(each.regime for each in fitted), **fields)
+    spec = spec_of(classes, columns, options, regimes=tuple(each.regime for each in fitted), **fields)
     report = reporting.of_classes(spec, cleaned, fitted, options)
     report |= reporting.of_contrast(contrast, spec, report["views"], options)
-    return contents_of(spec, contrast.test, classes, names, report, options)
+    return contents_of(spec, contrast.test, classes, report, options)

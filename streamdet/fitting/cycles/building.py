@@ -71,9 +71,7 @@ def _notes(baseline: Recordings) -> list[str]:
     return found
 
 
-def build_cycles(
-    classes: list[Recordings], names: tuple[str, ...] | None, options: Options, trigger: Trigger | None
-) -> Contents[Spec]:
+def build_cycles(classes: list[Recordings], options: Options, trigger: Trigger | None) -> Contents[Spec]:
     classes = [without_placeholders(each) for each in classes]
     trigger = trigger and with_lengths(trigger, baseline_of(classes))
     cycles = [cycles_in(each, trigger) for each in classes]
@@ -86,17 +84,19 @@ def build_cycles(
     if every:  # It was given in the stream's samples.
         alpha = options.alpha if options.cusum else min(0.5, period / every)
         options = replace(options, alpha=alpha, false_alarm_every=max(1, every * PROFILE // period))
-    own_names = names or tuple(map(str, range(classes[0].samples.shape[1])))
+    own_names = options.names or tuple(map(str, range(classes[0].samples.shape[1])))
     length_name = "duration" + " of the cycle" * ("duration" in own_names)
     cleaned, columns = without_incidents(
         profiles, lambda kept: cycle_columns(baseline_of(kept), options), sort_cycles, options
     )
-    contents = build_balls(cleaned, columns, _unit(cleaned), (*own_names, length_name), options)
+    contents = build_balls(
+        cleaned, columns, _unit(cleaned), replace(options, names=(*own_names, length_name))
+    )
     report = _report(contents.report, classes, cycles, options.rate)
     report["notes"] = _notes(baseline_of(profiles))
     return replace(
         contents,
         spec=replace(_without_checks_of_length(contents.spec), cycles=Cycles(length, period, trigger)),
-        named=names is not None,
+        named=options.names is not None,
         report=report | ({"false_alarm_every": every} if every else {}),
     )

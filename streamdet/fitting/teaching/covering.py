@@ -146,6 +146,4 @@ class Covering:
         regime = wide_regime(self._columns, centres[kept], tolerances[kept], self._limits, self._unit)
         rounding = self._spec.regimes[self._baseline.regimes[0]].rounding
         labels = tuple(self._labels[ball] for ball in kept)
-        return weighted([replace(regime, owner=owner, rounding=rounding, labels=labels)], self._spec.inside)[
-            0
-        ]
+        return weighted(replace(regime, owner=owner, rounding=rounding, labels=labels), self._spec.inside)

@@ -31,13 +31,15 @@ def extended(contents: Contents[Spec], lesson: Examples, options: Options) -> Co
         cleaned = clean([data], lambda _: columns, options)[0]
         data = cleaned[0].data
         units = (1 / each.metric for each in spec.regimes if each.metric.all())
-        unit = next(units, common_unit(cleaned, options))
+        unit = next(units, common_unit(cleaned))
         fitted = fit_regimes(cleaned[0], owner, columns, unit, spec.steps, options)
-        spec = replace(spec, regimes=spec.regimes + weighted([each.regime for each in fitted], spec.inside))
+        spec = replace(
+            spec, regimes=(*spec.regimes, *(weighted(each.regime, spec.inside) for each in fitted))
+        )
         added = reporting.of_classes(spec, cleaned, fitted, options)
     else:
         regime, reports = one_ball(data, owner, columns, options)
-        spec = replace(spec, regimes=spec.regimes + weighted([regime], spec.inside))
+        spec = replace(spec, regimes=(*spec.regimes, weighted(regime, spec.inside)))
         added = {"views": reporting.of_views(reports, spec.regimes[-1], spec)}
     added["classes"] = [reporting.of_class(data)]
     longer = {key: [*contents.report.get(key, ()), *entries] for key, entries in added.items()}

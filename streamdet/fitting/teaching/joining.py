@@ -56,7 +56,7 @@ class _Joining:
         windows = Windows(own.length, starts, [], means, np.r_[own.spreads, taught.spreads][kept])
         ranges = np.maximum(self._ranges, np.ptp(means, axis=0) * (columns.levels & ~columns.relative))
         found = find_tolerances(windows, columns, 1 / self._regime.metric, ranges, self._options)
-        return weighted([fit_views(found, columns, True, self._options)[0]], self._spec.inside)[0]
+        return weighted(fit_views(found, columns, True, self._options)[0], self._spec.inside)
 
     def _sharpened(self) -> Regime:
         """A fresh fit, each time that lessons double the windows, unless they shift loudness or pattern."""
