@@ -27,6 +27,7 @@ from streamdet.methods import METHODS
 from streamdet.model import Contents, Model
 from streamdet.recordings.dataframes import unpack_dataframes
 from streamdet.recordings.exclusion import Exclusion
+from streamdet.signals.measures import acceleration_unit, check_mechanics, check_window_of_trigger
 from streamdet.signals.samples import MAX_RATE, as_numbers, as_rows
 from streamdet.signals.units import sample_count
 from streamdet.signals.zones import zone_named
@@ -62,8 +63,7 @@ def _rate_of(data: Recordings) -> float | None:
 
 
 def _check_for_cycles(window: Any, **given: Any) -> None:
-    if not is_word(window, "cycle", "auto"):
-        raise InputError(f'a trigger cuts cycles, so the window must be "cycle", not {window!r}')
+    check_window_of_trigger(window)
     for name, value in given.items():
         if value is not None and not is_word(value, "auto", "calibrated", "np"):
             raise InputError(f"a model of cycles judges each one whole, by its own test: leave out {name}")
@@ -130,8 +130,9 @@ def fit(
         raise InputError("there is no baseline: give a recording of healthy running")
     width, rate = classes[0].samples.shape[1], rate or _rate_of(classes[0])
     input_places = () if inputs is None else options.input_places(inputs, names, width)
-    shaft = mechanics.shaft_of(speed, parts, names, width, rate)
-    unit = mechanics.given_unit(acceleration, rate)
+    check_mechanics(speed, parts, acceleration, rate)
+    shaft = mechanics.shaft_of(speed, parts, names, width)
+    unit = None if acceleration is None else acceleration_unit(str(acceleration))
 
     if of_cycles:
         words = {"support": support, "features": features, "threshold": threshold, "scale": scale}

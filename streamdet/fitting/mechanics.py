@@ -12,20 +12,14 @@ from streamdet.errors import InputError
 from streamdet.fitting import constants, options
 from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import probed_samples
-from streamdet.signals.measures import acceleration_unit, named_acceleration, named_speed
+from streamdet.signals.measures import named_acceleration, named_speed
 from streamdet.signals.names import split_unit
 
 
-def shaft_of(
-    speed: Any, parts: Any, names: Sequence[str] | None, width: int, rate: float | None
-) -> Shaft | None:
+def shaft_of(speed: Any, parts: Any, names: Sequence[str] | None, width: int) -> Shaft | None:
     """From the options `speed` and `parts`."""
     if speed is None:
-        if parts:
-            raise InputError("parts are multiples of the shaft's speed: give speed, in rpm or as a channel")
         return None
-    if rate is None:
-        raise InputError("speed needs the sample rate, to tell a frequency from it: give rate")
     if not isinstance(parts or {}, Mapping) or not all(str(name).strip() for name in parts or ()):
         raise InputError(
             f'parts must name each multiple of the speed, as in {{"outer race": 3.585}}: not {parts!r}'
@@ -38,15 +32,6 @@ def shaft_of(
         return Shaft(options.number("speed", speed, 0, words="a channel's name, or in rpm "), None, orders)
     channel = options.channel_place("the speed", speed, names, width)
     return Shaft(named_speed(names[channel] if names else ""), channel, orders)
-
-
-def given_unit(acceleration: Any, rate: float | None) -> float | None:
-    """From the option `acceleration`, in mm/s²."""
-    if acceleration is not None and (rate or 0) <= 2 * LOWEST:
-        raise InputError(
-            f"a velocity needs over {2 * LOWEST:g} samples a second: give rate, if it is so fast"
-        )
-    return None if acceleration is None else acceleration_unit(str(acceleration))
 
 
 def slow_turn(shaft: Shaft | None, baseline: Recordings) -> float:

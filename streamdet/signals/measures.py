@@ -2,6 +2,7 @@
 
 import math
 import re
+from typing import Any
 
 from streamdet.errors import InputError
 from streamdet.signals.names import split_unit
@@ -21,6 +22,7 @@ _MM_PER_S2 = {
         for per_second_squared in ("/s2", "/sec2", "/s/s", "s-2", "s2", "ps2")
     },
 }
+_SLOWEST_RATE = 20  # twice the frequency at which a velocity's band begins
 _TRIGGER = re.compile(r"(.+?)\s*(<=?|>=?|[=:,])\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
 _WEIGHED = re.compile(r"weigh|mass|scale|dos[ei]|load|gewicht", re.IGNORECASE)  # Their g is a gram.
 _UNIT_AS_SUFFIX = re.compile(r"(?:acc|vib).*[_ ](\w+)$", re.IGNORECASE)
@@ -65,3 +67,20 @@ def named_speed(name: str) -> float:
     if _plain(unit := split_unit(name)[1]) not in _RPM:
         raise InputError(f"the speed {name!r} is in {unit}, and must be in rpm, Hz or rad/s: convert it")
     return _RPM[_plain(unit)]
+
+
+def check_mechanics(speed: Any, parts: Any, acceleration: Any, rate: float | None) -> None:
+    """Whether these options of `fit` go together."""
+    if parts and speed is None:
+        raise InputError("parts are multiples of the shaft's speed: give speed, in rpm or as a channel")
+    if speed is not None and rate is None:
+        raise InputError("speed needs the sample rate, to tell a frequency from it: give rate")
+    if acceleration is not None and (rate or 0) <= _SLOWEST_RATE:
+        raise InputError(
+            f"a velocity needs over {_SLOWEST_RATE} samples a second: give rate, if it is so fast"
+        )
+
+
+def check_window_of_trigger(window: Any) -> None:
+    if not (isinstance(window, str) and window in ("auto", "cycle")):
+        raise InputError(f'a trigger cuts cycles, so the window must be "cycle", not {window!r}')

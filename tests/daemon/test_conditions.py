@@ -171,6 +171,9 @@ def test_a_stream_learns_its_own_schedule_and_its_page_draws_what_was_expected(t
     ("options", "cause"),
     [
         ({"calendar": ZONE}, "`calendar` needs `rate`"),
+        ({"acceleration": "g", "rate": 10}, "over 20 samples a second"),
+        ({"parts": {"cage": 0.4}}, "give speed"),
+        ({"trigger": "ram>2", "window": 100}, 'must be "cycle"'),
         ({"inputs": ["wind"], "channels": ["a", "b"]}, "'wind' is not"),
     ],
 )

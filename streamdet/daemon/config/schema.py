@@ -13,7 +13,12 @@ from streamdet.common.addresses import INGEST, METRICS, PUBLISH
 from streamdet.errors import InputError
 from streamdet.features import feature_named
 from streamdet.signals import units
-from streamdet.signals.measures import acceleration_unit, read_trigger
+from streamdet.signals.measures import (
+    acceleration_unit,
+    check_mechanics,
+    check_window_of_trigger,
+    read_trigger,
+)
 from streamdet.signals.names import find
 from streamdet.signals.zones import zone_named
 from streamdet.streams.baseline import BaselineLength
@@ -137,12 +142,9 @@ class LearningOptions(ConfigTable, frozen=True, omit_defaults=True):
             raise InputError("each span of `exclude` must end after it begins")
         if self.calendar and not self.rate:
             raise InputError("`calendar` needs `rate`, to give each sample of a message its time")
-        if self.trigger and self.window not in (None, "auto", CYCLE):
-            raise InputError(f'a `trigger` cuts cycles, so `window` must be "{CYCLE}"')
-        if self.parts and not self.speed:
-            raise InputError("`parts` are multiples of the shaft's speed, and need `speed`")
-        if (self.speed or self.acceleration) and not self.rate:
-            raise InputError("`speed` and `acceleration` need `rate`, to tell a frequency")
+        if self.trigger:
+            check_window_of_trigger(self.window or "auto")
+        check_mechanics(self.speed, self.parts, self.acceleration, self.rate)
         roles = dict.fromkeys(self.inputs or (), "input")
         roles |= {read_trigger(self.trigger)[0]: "trigger"} if self.trigger else {}
         roles |= {self.speed: "speed"} if isinstance(self.speed, str) else {}
