@@ -16,8 +16,8 @@ LAYERS = {
         methods features kernels compiling signals common errors
     """,
     "streamdet.daemon": """
-        server stand_in web controls interface silences lessons control_socket learning schedule alarms loading
-        transport notifications workers journal storage sisters plugins config children
+        server stand_in web controls interface silences lessons control_socket learning schedule alarms
+        loading transport notifications workers journal storage sisters plugins config children
         channel locks metrics logs loop systemd
     """,
 }

@@ -43,8 +43,7 @@ def detect(model_file: Path, file: Path, reading: ReadOptions, as_json: bool, on
             raised += sum(alarm.end == alarm.raised_at for each in decisions for alarm in each.alarms)
             short.add(chunk)
     note([*reader.notes, *(short.notes() if counts else ())])
-    read = units.format_samples(reader.samples, rate)
-    read += f" in {reader.gaps + 1:,} stretches" if reader.gaps else ""
+    read = units.format_samples(reader.samples, rate, reader.gaps + 1)
     if not counts and model.cycles:
         raise InputError(f"{file}: {read} hold no whole cycle: check that the trigger's level is passed")
     if not counts:

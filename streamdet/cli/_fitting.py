@@ -101,11 +101,10 @@ def _read_all(sources: Sequence[tuple[str | None, Path]], reading: ReadOptions) 
 def _print_taken(recording: Recording) -> None:
     """What was read from a file, and what was left."""
     layout = recording.layout
-    length = format_samples(sum(map(len, recording.arrays)), layout.rate)
-    stretches = f" in {len(recording.pieces):,} stretches" if len(recording.pieces) > 1 else ""
+    length = format_samples(sum(map(len, recording.arrays)), layout.rate, len(recording.pieces))
     rate = f"{layout.rate:g} Hz" if layout.rate else "rate unknown"
     rows = [
-        ("read", f"{layout.source}: {length}{stretches}"),
+        ("read", f"{layout.source}: {length}"),
         ("took", ", ".join(layout.columns)),
         ("time", f"{layout.time or 'no column'}; {rate}"),
         ("labels", layout.label or ""),

@@ -103,8 +103,7 @@ class Playback:
         return reader.notes
 
     def outcome(self) -> str:
-        stretches = f" in {self._gaps + 1:,} stretches" if self._gaps else ""
-        sent = f"sent {format_samples(self._samples, self._rate)}{stretches} as {self._stream}"
+        sent = f"sent {format_samples(self._samples, self._rate, self._gaps + 1)} as {self._stream}"
         if not self._sender.unsaved:
             return f"{sent}, all acknowledged"
         return (

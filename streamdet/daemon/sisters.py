@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from streamdet.common.arrays import Floats
+from streamdet.common.series import median_and_deviation
 from streamdet.engine.alarm_rule import WARNING
 from streamdet.model import Model
 
@@ -13,7 +14,6 @@ _FEWEST = 3  # Of two that differ, either may be the odd one.
 # How far loudness must lie above the median. A level needs twice that, as few machines give a poor deviation.
 _DEVIATIONS = 3.0
 _MOST_REMARKS = 3
-_TO_DEVIATION = 1.4826  # from a median absolute deviation, for a normal distribution
 
 
 class Profile(msgspec.Struct, frozen=True):
@@ -42,8 +42,8 @@ def profile_of(model: Model) -> Profile | None:
 
 def _from_median(values: Floats) -> tuple[Floats, Floats]:
     """For machines × channels: how far each lies above the median, and the robust deviation of that."""
-    apart = values - np.median(values, axis=0)
-    return apart, _TO_DEVIATION * np.median(abs(apart), axis=0)
+    middle, deviation = median_and_deviation(values)
+    return values - middle, deviation
 
 
 def _remarks(profiles: list[Profile]) -> Iterator[tuple[int, str]]:

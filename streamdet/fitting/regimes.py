@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 
 from streamdet.common.arrays import Floats, Integers
+from streamdet.common.series import median_and_deviation
 from streamdet.fitting import averages, constants, thresholds
 from streamdet.fitting.balls import Balls, from_anchors, nearest, step_noise
 from streamdet.fitting.describing import Columns, Windows
@@ -20,15 +21,10 @@ class Group(msgspec.Struct, frozen=True):
 Sorted = tuple[list[Group], list[tuple[Integers, int]]]
 
 
-def _median_and_deviation(values: Floats) -> tuple[float, float]:
-    middle = float(np.median(values))
-    return middle, 1.4826 * float(np.median(abs(values - middle)))
-
-
 def _within(values: Floats, deviations: float, least: float) -> np.ndarray:
     """Whether each value lies within so many robust deviations of the median, or within `least`."""
-    middle, spread = _median_and_deviation(values)
-    return np.asarray(abs(values - middle) <= max(least, deviations * spread))
+    middle, spread = median_and_deviation(values)
+    return np.asarray(abs(values - middle) <= np.maximum(least, deviations * spread))
 
 
 def _by_loudness(loudness: Floats, places: Integers, fewest: int) -> list[Integers]:
@@ -38,8 +34,8 @@ def _by_loudness(loudness: Floats, places: Integers, fewest: int) -> list[Intege
         # Otsu's threshold leaves the least variance within the two sides.
         below = np.arange(1, len(ordered))
         cut = 1 + np.argmax(np.cumsum(ordered - ordered.mean())[:-1] ** 2 / (below * below[::-1]))
-        (low, low_spread), (high, high_spread) = map(_median_and_deviation, np.split(ordered, [cut]))
-        apart = high - low > max(least_gap, constants.FAR * (low_spread + high_spread))
+        (low, low_spread), (high, high_spread) = map(median_and_deviation, np.split(ordered, [cut]))
+        apart = high - low > np.maximum(least_gap, constants.FAR * (low_spread + high_spread))
         if apart and fewest <= cut <= len(places) - fewest:
             quiet = loudness[places] < ordered[cut]
             return [each for side in (quiet, ~quiet) for each in _by_loudness(loudness, places[side], fewest)]

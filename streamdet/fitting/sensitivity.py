@@ -17,6 +17,7 @@ from streamdet.fitting.classes import Recordings
 from streamdet.fitting.describing import samples_of
 from streamdet.model.memory import spread_evenly
 from streamdet.signals.plant_clock import with_times
+from streamdet.signals.units import significant
 
 # The sizes that are tried, about a fifth apart: gains over 1, and shifts in ranges of the channel.
 GAINS = np.geomspace(0.02, 100, 47)
@@ -37,7 +38,7 @@ def ranges_of(extremes: Floats) -> Floats:
 def reported(spec: Spec, gain: int, shifts: dict[int, int], ranges: Floats) -> dict[str, Any]:
     """From places in `GAINS` and `SHIFTS`, which are past the end for none. The least watched comes first."""
     rises = {
-        spec.channels[c]: float(f"{SHIFTS[step] * ranges[c]:.2g}") if step < len(SHIFTS) else None
+        spec.channels[c]: significant(SHIFTS[step] * ranges[c], 2) if step < len(SHIFTS) else None
         for c, step in sorted(shifts.items(), key=lambda each: -each[1])
     }
     if spec.response and spec.response.driven and not spec.response.vibrating:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from streamdet.common.arrays import Floats
+from streamdet.common.series import runs_of
 from streamdet.engine.sensors import MISSING_SHARE
 from streamdet.engine.spec import Faint, SensorLimits, Spec
 from streamdet.fitting import averages, constants
@@ -26,8 +27,8 @@ def _present(line: Floats) -> Floats:
 
 def _longest_run(line: Floats, counts: NDArray[np.bool_]) -> int:
     """Of equal samples, among those that `counts` marks."""
-    edges = np.flatnonzero(np.diff(counts[1:] & (line[1:] == line[:-1]), prepend=False, append=False))
-    return int(counts.any() + (edges[1::2] - edges[::2]).max(initial=0))
+    repeats = runs_of(counts[1:] & (line[1:] == line[:-1]))
+    return int(counts.any() + np.diff(repeats).max(initial=0))
 
 
 def _rests(line: Floats) -> list[float]:

@@ -14,10 +14,10 @@ from streamdet.recordings.numbers import filled, is_text
 from streamdet.recordings.stamps import StampParser, guess_unit, have_offsets
 from streamdet.recordings.types import SEGMENT_COLUMN, Cells
 from streamdet.signals.timing import longest_step
-from streamdet.signals.zones import WallClock, zone_named
+from streamdet.signals.units import significant
+from streamdet.signals.zones import DAY, WallClock, zone_named
 
 _NONZERO_OFFSET = re.compile(r"[-+](?=[0:]*[1-9])[\d:]+$")
-_DAY = 86400
 _SERIAL_EPOCHS = 25569, 719529  # 1970 among the days of a spreadsheet, and of MATLAB
 
 
@@ -29,7 +29,7 @@ def are_even(steps: Floats) -> bool:
 def sample_rate(steps: Floats) -> float | None:
     """The sensor's own rate where its steps are regular but for dropped samples, and else the mean rate."""
     steps = steps if are_even(steps) else _sampling_steps(steps)
-    return float(f"{len(steps) / total:.5g}") if (total := steps.sum()) > 0 else None
+    return significant(len(steps) / total, 5) if (total := steps.sum()) > 0 else None
 
 
 def _sampling_steps(steps: Floats) -> Floats:
@@ -104,7 +104,7 @@ class Clock:
             in_units_row = place < len(raw.units) and unit_of(f"({raw.units[place].strip('()[]')})")
             stated = unit_of(self._table.columns[place].name) or in_units_row
             self._unit = stated or guess_unit(counts) or raw.time_unit
-        if self._unit == _DAY:
+        if self._unit == DAY:
             self._epoch = max((epoch for epoch in _SERIAL_EPOCHS if np.median(counts) > epoch), default=0)
 
     def note_doubts(self) -> None:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from streamdet.common.series import runs_of
 from streamdet.recordings.dialect import Dialect, find_dialect, first_lines
 from streamdet.recordings.heading import Heading, find_heading, stated_rate
 from streamdet.recordings.numbers import as_mask
@@ -179,9 +180,8 @@ def _without_spacers(batches: Iterable[RawBatch], tally: Tally) -> Iterator[RawB
         if len(columns) > 1 and (waiting or all(column.null_count for column in columns)):
             columns = [pa.concat_arrays([pa.nulls(waiting, pa.string()), column]) for column in columns]
             keep = np.logical_or.reduce([as_mask(pc.is_valid(column)) for column in columns])
-            edges = np.flatnonzero(np.diff(keep, prepend=True, append=True))
             waiting = 0
-            for start, stop in edges.reshape(-1, 2).tolist():
+            for start, stop in runs_of(~keep).tolist():
                 if stop == len(keep):
                     waiting = stop - start
                 elif stop - start >= _SHORTEST_DROPOUT:

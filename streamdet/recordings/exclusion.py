@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamdet.common.arrays import Floats
+from streamdet.common.series import runs_of
 from streamdet.errors import InputError
 from streamdet.recordings.ranges import Moment, filled_times, moment_of
 from streamdet.recordings.types import Chunk
@@ -81,8 +82,7 @@ class Exclusion:
             if piece.labels is not None and spared:
                 out &= ~np.isin(piece.labels, list(spared))
             self._left_out += int(out.sum())
-            runs = np.flatnonzero(np.diff(~out, prepend=False, append=False)).reshape(-1, 2)
-            kept += [_part(piece, slice(start, stop)) for start, stop in runs.tolist()]
+            kept += [_part(piece, slice(start, stop)) for start, stop in runs_of(~out).tolist()]
         return tuple(kept)
 
     def check_some_left(self) -> None:

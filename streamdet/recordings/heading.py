@@ -15,6 +15,7 @@ from streamdet.recordings.types import SEGMENT_COLUMN
 from streamdet.recordings.values import MISSING, NUMBER, number
 from streamdet.signals.names import split_unit
 from streamdet.signals.samples import MAX_RATE
+from streamdet.signals.units import significant
 
 _UNIT = re.compile(
     r"[(\[].*[)\]]|\S+/\S+|[°%].*|[numµμk]?(s|g|v|a|w|m|n|t|pa|hz|bar)|sec(ond)?s?|deg ?[cf]?|[cfk]"
@@ -135,7 +136,7 @@ def stated_rate(rows: list[list[str]]) -> float | None:
                 else:
                     rate = 1 / size / (unit_of(unit or "s") or math.nan)
                 if 1 / MAX_RATE <= rate <= MAX_RATE:
-                    return float(f"{rate:.9g}")
+                    return significant(rate, 9)
     return None
 
 

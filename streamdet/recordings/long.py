@@ -25,6 +25,7 @@ from streamdet.signals import units
 from streamdet.signals.hold import SampleAndHold, Ticks, default_max_age
 from streamdet.signals.names import find, listed
 from streamdet.signals.samples import MAX_CHANNELS
+from streamdet.signals.units import significant
 
 _MOST_TAGS = 100_000
 _MOST_SAMPLES_A_READING = 1000
@@ -223,7 +224,7 @@ def _pace(series: _Series) -> float:
     steps = steps[(steps > 0) & (steps <= default_max_age(steps))]
     if (rate := sample_rate(steps)) is None:
         raise InputError("no tag has two readings, so the rate is unknown: give --every")
-    return rate if rate * steps.mean() < 2 else float(f"{1 / steps.mean():.5g}")
+    return rate if rate * steps.mean() < 2 else significant(1 / steps.mean(), 5)
 
 
 def _refuse_too_fine(series: list[_Series], rate: float, longest_silence: float) -> None:

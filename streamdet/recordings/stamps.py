@@ -14,8 +14,8 @@ from streamdet.common.arrays import Floats
 from streamdet.recordings.column_names import UNITS
 from streamdet.recordings.numbers import as_bytes, as_mask, filled, from_bytes
 from streamdet.recordings.types import Cells, Mask
+from streamdet.signals.zones import DAY
 
-_DAY = 86400.0
 # Written for both Python's and Arrow's regular expressions.
 _STAMP = (
     r"(?i)^\[?(?:(?P<date>.*?\d)(?:[T_\s,-]+| at ))??(?P<hour>\d{1,5}):(?P<minute>\d\d)"
@@ -59,10 +59,10 @@ def guess_unit(values: Floats) -> float | None:
             return 1 / per_second  # Unix time
     if (values == np.round(values)).all():
         return 1e-9 if step >= 2e6 else None  # A phone's uptime; smaller steps could be s, ms or µs.
-    in_seconds = step * _DAY
+    in_seconds = step * DAY
     is_in_spreadsheet = 36500 < size < 55000 and abs(in_seconds / max(round(in_seconds), 1) - 1) < 0.005
     if (is_in_spreadsheet or 720_000 < size < 750_000) and step < 0.05:  # or in MATLAB
-        return _DAY if round(step, 4) != round(step, 9) else 1.0  # a serial date
+        return DAY if round(step, 4) != round(step, 9) else 1.0  # a serial date
     return 1.0 if step < 2 else None
 
 
@@ -162,7 +162,7 @@ class StampParser:
         distinct = hours.dictionary_encode()
         parts = _split(distinct.dictionary)
         seconds, period = _time_of_day(parts)
-        seconds = seconds[distinct.indices.to_numpy()] + past + _DAY * days
+        seconds = seconds[distinct.indices.to_numpy()] + past + DAY * days
         dates = parts["date"].fill_null("").dictionary_encode().take(distinct.indices)
         if not any(dates.dictionary.to_pylist()):
             return self._past_midnight(seconds, period)
@@ -176,7 +176,7 @@ class StampParser:
         if re.search("%[YyGcx]", spelling):
             return np.asarray(seconds + past)
         # strptime puts a time without a year in 1900.
-        return self._past_midnight(seconds - datetime(1900, 1, 1, tzinfo=UTC).timestamp() + past, _DAY)
+        return self._past_midnight(seconds - datetime(1900, 1, 1, tzinfo=UTC).timestamp() + past, DAY)
 
     def _choose(self, readings: dict[str, Floats], count: int) -> Floats:
         """The times under the likeliest of the date formats. The others are ruled out from now on."""
@@ -186,7 +186,7 @@ class StampParser:
             firsts = {spelling: times[np.isfinite(times)][0] for spelling, times in readings.items()}
             self.order_unknown = len(set(firsts.values())) > 1
             self._origins = {
-                s: first // _DAY * _DAY if self.order_unknown else 0.0 for s, first in firsts.items()
+                s: first // DAY * DAY if self.order_unknown else 0.0 for s, first in firsts.items()
             }
         self._origins = {spelling: self._origins[spelling] for spelling in sorted(readings)}
         elapsed = (readings[spelling] - origin for spelling, origin in self._origins.items())
@@ -207,7 +207,7 @@ def _likeliest(readings: dict[str, Floats]) -> dict[str, Floats]:
     """The date formats that read the most cells, and of those the ones with the fewest jumps of a day."""
 
     def faults(times: Floats) -> tuple[int, int]:
-        return int(np.isnan(times).sum()), int((np.abs(np.diff(times)) >= _DAY).sum())
+        return int(np.isnan(times).sum()), int((np.abs(np.diff(times)) >= DAY).sum())
 
     found = {spelling: faults(times) for spelling, times in readings.items() if np.isfinite(times).any()}
     return {spelling: readings[spelling] for spelling in found if found[spelling] == min(found.values())}
@@ -283,7 +283,7 @@ def _time_of_day(parts: dict[str, Cells]) -> tuple[Floats, float]:
     minutes_first = equals("second", "") & (digits > 0)  # 14:33.5, as spreadsheets show times
     seconds = np.where(minutes_first, seconds / 60, seconds) + number("fraction") / 10**digits
     zone = number("zone_hour") * 3600 + number("zone_minute") * 60
-    return seconds - np.where(equals("sign", "-"), -zone, zone), 3600.0 if minutes_first.any() else _DAY
+    return seconds - np.where(equals("sign", "-"), -zone, zone), 3600.0 if minutes_first.any() else DAY
 
 
 def _as_floats(cells: Cells) -> Floats:

@@ -193,11 +193,10 @@ def stuck_channels(model: Model) -> str:
 def learnt(model: Model, locate: Locate | None = None) -> Lines:
     """What the model takes for normal, and what it catches."""
     for each in model.report["classes"]:
-        stretches = f" in {each['recordings']:,} stretches" * (each["recordings"] > 1)
-        stretches = f", with {counted(each['cycles'], 'cycle')}" if "cycles" in each else stretches
         name = f"{each['name']}: " if each["name"] else ""
-        length = format_samples(each["samples"], model.rate)
-        yield "baseline" if each["normal"] else "fault", f"{name}{length}{stretches}"
+        length = format_samples(each["samples"], model.rate, 1 if "cycles" in each else each["recordings"])
+        length += f", with {counted(each['cycles'], 'cycle')}" if "cycles" in each else ""
+        yield "baseline" if each["normal"] else "fault", name + length
     if stuck := stuck_channels(model):
         yield "stuck", stuck
     yield from _response(model)

@@ -96,12 +96,16 @@ def format_local_time(time: float) -> str:
     return f"{datetime.fromtimestamp(max(0.0, min(time, LAST_DATE))):%Y-%m-%d %H:%M:%S}"
 
 
+def significant(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")
+
+
 def format_number(value: float, digits: int) -> str:
     """
     >>> format_number(12843, 3), format_number(0.01234, 2), format_number(3.4e38, 4)
     ('12,800', '0.012', '3.4e+38')
     """
-    return f"{float(f'{value:.{digits}g}'):,.12g}"
+    return f"{significant(value, digits):,.12g}"
 
 
 def format_seconds(length: float) -> str:
@@ -110,14 +114,15 @@ def format_seconds(length: float) -> str:
     ('0.25 s', '10 min', '24 h')
     """
     unit = next((unit for unit in ("d", "h", "min") if length >= 2 * _SECONDS[unit]), "s")
-    return f"{float(f'{length / _SECONDS[unit]:.3g}'):g} {unit}"
+    return f"{significant(length / _SECONDS[unit], 3):g} {unit}"
 
 
-def format_samples(count: float, rate: float | None) -> str:
+def format_samples(count: float, rate: float | None, stretches: int = 1) -> str:
     """A number of samples for a message, with its duration where the rate is known.
 
-    >>> format_samples(3000, 20)
-    '3,000 samples (2.5 min)'
+    >>> format_samples(3000, 20), format_samples(80, None, stretches=2)
+    ('3,000 samples (2.5 min)', '80 samples in 2 stretches')
     """
     text = f"{count:,.0f} sample{'' if count == 1 else 's'}"
-    return text if rate is None else f"{text} ({format_seconds(count / rate)})"
+    text += "" if rate is None else f" ({format_seconds(count / rate)})"
+    return f"{text} in {stretches:,} stretches" if stretches > 1 else text

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamdet.common.arrays import Floats, Integers
+from streamdet.common.series import runs_of
 from streamdet.engine.cycles import Cutter, profile_of
 from streamdet.engine.spec import Trigger
 from streamdet.errors import FitError
@@ -28,7 +29,7 @@ def with_lengths(trigger: Trigger, data: Recordings) -> Trigger:
     """Noise makes a signal cross a level several times, so brief returns and excursions do not count."""
     line = data.kept()[:, trigger.channel]
     is_active = (line[~np.isnan(line)] - trigger.level) * trigger.sign > 0
-    runs = np.flatnonzero(np.diff(is_active, prepend=False, append=False)).reshape(-1, 2)
+    runs = runs_of(is_active)
     if len(runs) < constants.LEAST_WINDOWS:
         return trigger
     # The length of the excursion that holds the middle sample. Neither noise nor one long stay decides it.

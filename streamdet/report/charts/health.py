@@ -10,7 +10,7 @@ from streamdet.common.decisions import SEVERITIES
 from streamdet.engine.alarm_rule import DANGER, WARNING
 from streamdet.report.charts.strips import WIDTH, bands, level, outline
 from streamdet.report.trend import Points
-from streamdet.signals.units import format_number
+from streamdet.signals.units import format_number, significant
 
 Shapes = tuple[list[Element], dict[float, str]]
 """The shapes and the levels of a `plot`."""
@@ -44,7 +44,7 @@ def health_shapes(xs: Floats, low: Floats, high: Floats, mean: Floats | None = N
 def velocity_shapes(xs: Floats, low: Floats, high: Floats, mean: Floats) -> Shapes:
     """The scale is linear, from zero. A knock that lies far above every mean is cut off."""
     highest = min(np.fmax.reduce(high, initial=0), 2 * np.fmax.reduce(mean, initial=0)) or 1.0
-    step = float(f"{highest / 3:.1g}")
+    step = significant(highest / 3, 1)
     top = max(1.1 * highest, 3.5 * step)
     levels = {0.95 * times * step / top: f"{format_number(times * step, 3)} mm/s" for times in (1, 2, 3)}
     low, high, mean = (0.95 * np.minimum(each / top, 1) for each in (low, high, mean))

@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from streamdet.common.arrays import Floats
+from streamdet.common.series import runs_of
 from streamdet.report.charts.markup import Content, tag
 
 WIDTH, HEIGHT = 2000, 200
@@ -52,7 +53,7 @@ def bands(spans: Iterable[tuple[float, float]], total: float, kind: str, height:
         if stop >= 0 and start <= total:
             left = int(max(0, start) * WIDTH // total)
             covered[min(left, WIDTH - 4) : max(int(stop * WIDTH // total), left + 4)] = True
-    edges = np.flatnonzero(np.diff(covered, prepend=False, append=False)).reshape(-1, 2)
+    edges = runs_of(covered)
     return tag("path", d="".join(f"M{a} 0H{b}V{height}H{a}Z" for a, b in edges.tolist()), class_=kind)
 
 
@@ -64,7 +65,7 @@ def outline(xs: Floats, low: Floats, high: Floats, kind: str) -> Element:
         down = (1 - np.concatenate([high[part], low[part][::-1]])) * HEIGHT
         return (f"{x:.0f} {y:.0f}" for x, y in zip(across.tolist(), down.tolist(), strict=True))
 
-    edges = np.flatnonzero(np.diff(np.isfinite(low), prepend=False, append=False)).reshape(-1, 2)
+    edges = runs_of(np.isfinite(low))
     return tag("path", d="".join(f"M{' '.join(points(slice(a, b)))}Z" for a, b in edges), class_=kind)
 
 

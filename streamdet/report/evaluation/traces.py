@@ -15,7 +15,7 @@ from streamdet.recordings import Chunk
 from streamdet.recordings.replay import replay, samples_for
 from streamdet.report.evaluation.baseline import ZScore
 
-H0, H1, INVALID = range(3)
+H1, INVALID = DECISIONS.index("H1"), DECISIONS.index("invalid")
 # The samples from `start` up to `stop` were judged. The decision on a cycle may `end` a little later.
 # `decision` is a place in DECISIONS.
 WINDOW = np.dtype(
