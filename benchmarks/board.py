@@ -54,6 +54,17 @@ def fitted(case, **options):
     )
 
 
+def worn_bearing(path):
+    """A model of the first tenth of a bearing's life, all its captures, and how many the model has seen."""
+    captures = np.load(path)["captures"] * 0.002
+    first = max(20, len(captures) // 10)
+    return streamdet.fit(captures[:first], window=2560, rate=25_600), captures, first
+
+
+def said(model, samples, time=None):
+    return np.array([each.decision for each in model.detector().push(samples, time)], str)
+
+
 def scores_of(decisions):
     """They pass 1 just where the decision is not H0, so an invalid window counts as flagged."""
     ratios = np.nan_to_num([each.statistic / each.threshold for each in decisions])
@@ -123,9 +134,14 @@ def cell(figures):
     return f"{100 * false_alarms:.1f}%, {100 * caught:.1f}%, {area:.3f}"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def data_parser(description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the folder that docs/quality.md describes")
+    return parser
+
+
+def main():
+    parser = data_parser(__doc__)
     parser.add_argument("sets", nargs="*")
     options = parser.parse_args()
     sets = load(options.data, options.sets)

@@ -6,8 +6,6 @@ on the other sets alone, and the set is then scored with all those choices toget
 python -m benchmarks.choices DATA
 """
 
-import argparse
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -43,9 +41,7 @@ def measured(method, sets, **values):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that docs/quality.md describes")
-    sets = board.load(parser.parse_args().data)
+    sets = board.load(board.data_parser(__doc__).parse_args().data)
     shipped = {method: board.measure(method, sets) for method in (board.given_window, board.automatic_window)}
     rows, choices = [], {name: {} for name in sets}
     for name, others in TRIED.items():

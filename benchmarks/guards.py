@@ -3,21 +3,17 @@
 python -m benchmarks.guards DATA [--only GUARD ...]
 """
 
-import argparse
 import itertools
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 import streamdet
 from benchmarks import board
+from benchmarks.board import said
 from benchmarks.simulated import RACES, autoregressive, creeping_machine, duty_cycle, rotor, variable_machine
 from benchmarks.timing import table
-
-
-def said(model, samples):
-    return np.array([each.decision for each in model.detector().push(samples)], str)
+from streamdet.common.series import runs_of
 
 
 def raised(detector, samples):
@@ -125,7 +121,7 @@ def water(folder):
     decisions = said(streamdet.fit(healthy[:, :-1], window=6, hop=1), later[:, :-1])
     attacked, touched = later[5:, -1] > 0, np.convolve(later[:, -1] > 0, np.ones(6), "valid") > 0
     false_alarms, caught = np.mean(decisions[~touched] != "H0"), decisions == "H1"
-    attacks = np.flatnonzero(np.diff([False, *attacked, False])).reshape(-1, 2)
+    attacks = runs_of(attacked)
     delay = np.mean([np.argmax([*caught[start:end], True]) / (end - start) for start, end in attacks])
     score = ((caught[attacked].mean() + 1 - false_alarms) / 2 + 1 - delay) / 2
     yield "water, with nine decimals in the baseline and two later", f"S = {score:.3f} at {false_alarms:.1%}"
@@ -208,12 +204,8 @@ def units(folder):
 
 def wearout(folder):
     for path in sorted((folder / "wearout").glob("*.npz")):
-        captures = np.load(path)["captures"] * 0.002
-        first = max(20, len(captures) // 10)
-        detector, severities = (
-            streamdet.fit(captures[:first], window=2560, rate=25_600).detector(),
-            [None] * first,
-        )
+        model, captures, first = board.worn_bearing(path)
+        detector, severities = model.detector(), [None] * first
         for capture in captures[first:]:
             detector.gap()
             detector.push(capture)
@@ -304,8 +296,7 @@ GUARDS = {
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that docs/quality.md describes")
+    parser = board.data_parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=GUARDS, default=list(GUARDS))
     options = parser.parse_args()
     table("Guards", ("Guard", "Result"), (row for name in options.only for row in GUARDS[name](options.data)))

@@ -10,6 +10,7 @@ import numpy as np
 
 import streamdet
 from benchmarks import board
+from benchmarks.board import said
 from benchmarks.simulated import CHILLER, chiller, duty_cycle, shifts, variable_machine, year
 from benchmarks.timing import format_duration, in_turn, run_parts, table
 from streamdet.recordings import ReadOptions, read
@@ -25,10 +26,6 @@ BOARD_INPUTS = {
 }
 
 
-def _decisions(model, samples, time=None):
-    return np.array([each.decision for each in model.detector().push(samples, time)])
-
-
 def turbine(folder, **options):
     """The shares of later windy windows that are flagged as they are, and H1 with a fifth less power."""
     columns = ("power", "wind")
@@ -38,7 +35,7 @@ def turbine(folder, **options):
         read(folder / "turbine.csv", ReadOptions(columns=columns, since="2018-07-01")).arrays
     )
     is_windy = later[: len(later) // 72 * 72, 1].reshape(-1, 72).mean(axis=1) > 6
-    as_they_are, with_loss = (_decisions(model, later * [factor, 1])[is_windy] for factor in (1, 0.8))
+    as_they_are, with_loss = (said(model, later * [factor, 1])[is_windy] for factor in (1, 0.8))
     return np.mean(as_they_are != "H0"), np.mean(with_loss == "H1")
 
 
@@ -46,7 +43,7 @@ def _chiller(seed, inputs):
     random = np.random.default_rng(seed)
     baseline, healthy, worn = (chiller(random, TIMES, loss=loss) for loss in (0, 0, 0.05))
     whole, winter = (streamdet.fit(each, inputs=inputs, **HOURLY) for each in (baseline, baseline[WINTER]))
-    summer = _decisions(winter, healthy[SUMMER])
+    summer = said(winter, healthy[SUMMER])
     taught = streamdet.refit(winter, normal={"summer": baseline[SUMMER]})
     five, seven = shifts(TIMES, ZONE), shifts(TIMES, ZONE, days=7)
     working, usual, busy = (chiller(random, TIMES, running) for running in (five, five, seven))
@@ -54,18 +51,16 @@ def _chiller(seed, inputs):
         weekly = streamdet.fit(with_times(working, TIMES), inputs=inputs, calendar=ZONE, **HOURLY)
     else:
         weekly = streamdet.fit(working, **HOURLY)
-    hours = np.repeat(_decisions(weekly, busy, TIMES[0]), weekly.window)
+    hours = np.repeat(said(weekly, busy, TIMES[0]), weekly.window)
     return {
-        "Fitted on a year: healthy windows flagged": np.mean(_decisions(whole, healthy) != "H0"),
-        "A 5% loss of efficiency is H1": np.mean(_decisions(whole, worn) == "H1"),
+        "Fitted on a year: healthy windows flagged": np.mean(said(whole, healthy) != "H0"),
+        "A 5% loss of efficiency is H1": np.mean(said(whole, worn) == "H1"),
         "Fitted on January to March: a healthy summer is H1": np.mean(summer == "H1"),
         "That summer is unfamiliar": np.mean(summer == "invalid"),
-        "Twice the power is H1 in that summer": np.mean(
-            _decisions(winter, healthy[SUMMER] * [1, 1, 2]) == "H1"
-        ),
-        "After a lesson of another summer: flagged": np.mean(_decisions(taught, healthy[SUMMER]) != "H0"),
-        "After that lesson: a 5% loss is H1": np.mean(_decisions(taught, worn[SUMMER]) == "H1"),
-        "Working in shifts, with a calendar: flagged": np.mean(_decisions(weekly, usual, TIMES[0]) != "H0"),
+        "Twice the power is H1 in that summer": np.mean(said(winter, healthy[SUMMER] * [1, 1, 2]) == "H1"),
+        "After a lesson of another summer: flagged": np.mean(said(taught, healthy[SUMMER]) != "H0"),
+        "After that lesson: a 5% loss is H1": np.mean(said(taught, worn[SUMMER]) == "H1"),
+        "Working in shifts, with a calendar: flagged": np.mean(said(weekly, usual, TIMES[0]) != "H0"),
         "Hours of running on a weekend are H1": np.mean(hours[(seven & ~five)[: len(hours)]] == "H1"),
     }
 

@@ -3,10 +3,8 @@
 python -m benchmarks.outlook DATA
 """
 
-import argparse
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +12,7 @@ import streamdet
 from benchmarks import board
 from benchmarks.simulated import autoregressive, creeping_machine, process
 from benchmarks.timing import table
+from streamdet.common.series import runs_of
 from streamdet.report import trend
 from streamdet.report.outlook import outlook
 
@@ -65,10 +64,8 @@ def verdict(life, shown):
 
 
 def bearing(path):
-    """As in `benchmarks.guards`: the first tenth of the captures is the baseline."""
-    captures = np.load(path)["captures"] * 0.002
-    first = max(20, len(captures) // 10)
-    return replay(streamdet.fit(captures[:first], window=2560, rate=25_600), captures[first:], 30)
+    model, captures, first = board.worn_bearing(path)
+    return replay(model, captures[first:], 30)
 
 
 def engines(folder):
@@ -86,9 +83,7 @@ def healthy_runs(folder):
     for cases in board.load(folder).values():
         for case in cases:
             stretches = (
-                samples[first:stop]
-                for samples, labels in case.later
-                for first, stop in np.flatnonzero(np.diff([False, *(labels == 0), False])).reshape(-1, 2)
+                samples[first:stop] for samples, labels in case.later for first, stop in runs_of(labels == 0)
             )
             yield replay(board.fitted(case), stretches, HOUR)
 
@@ -217,9 +212,7 @@ def _sets(folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that docs/quality.md describes")
-    sets = _sets(parser.parse_args().data)
+    sets = _sets(board.data_parser(__doc__).parse_args().data)
     table("Ranges of dates for danger", HEADER, ((name, *cells(lives)) for name, lives in sets))
 
 

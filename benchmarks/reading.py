@@ -9,6 +9,7 @@ import argparse
 import tempfile
 import time
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import nptdms
@@ -163,12 +164,8 @@ def _dataframe_rows(rows):
         ("Polars", lambda dataframe: dataframe),
     ):
         usual, large = (files.machine(count) for count in (rows // 10, rows))
-        times = [
-            _cpu_seconds([lambda dataframe: streamdet.detect(model, dataframe)], convert(files.dated(each)))[
-                0
-            ]
-            for each in (usual, large)
-        ]
+        tables = (convert(files.dated(each)) for each in (usual, large))
+        times = [_cpu_seconds([partial(streamdet.detect, model)], each)[0] for each in tables]
         pushing = _cpu_seconds(
             [lambda samples: model.detector().push(samples)], large[files.CHANNELS].to_numpy()
         )
