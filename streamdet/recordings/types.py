@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, tzinfo
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 import numpy as np
@@ -15,6 +15,9 @@ from streamdet.errors import InputError
 from streamdet.signals.names import find, listed
 from streamdet.signals.samples import MAX_RATE
 from streamdet.signals.zones import zone_named
+
+if TYPE_CHECKING:
+    from streamdet.model import Model
 
 type Cells = Any  # A pyarrow array; pyarrow ships no type information.
 type Labels = NDArray[np.object_]
@@ -78,17 +81,8 @@ class ReadOptions(RecordOptions, frozen=True, kw_only=True):
             raise InputError(f"--encoding {self.encoding!r} is unknown: try utf-16 or cp1252") from None
 
 
-class HasChannels(Protocol):
-    """A model, or the layout of another recording: the channels that a file must supply."""
-
-    @property
-    def channels(self) -> tuple[str, ...]: ...
-
-    @property
-    def named(self) -> bool: ...
-
-    @property
-    def rate(self) -> float | None: ...
+type HasChannels = Model | Layout
+"""A model, or the layout of another recording: the channels that a file must supply."""
 
 
 class Layout(msgspec.Struct, frozen=True, kw_only=True):

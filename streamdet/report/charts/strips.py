@@ -53,8 +53,7 @@ def bands(spans: Iterable[tuple[float, float]], total: float, kind: str, height:
         if stop >= 0 and start <= total:
             left = int(max(0, start) * WIDTH // total)
             covered[min(left, WIDTH - 4) : max(int(stop * WIDTH // total), left + 4)] = True
-    edges = runs_of(covered)
-    return tag("path", d="".join(f"M{a} 0H{b}V{height}H{a}Z" for a, b in edges.tolist()), class_=kind)
+    return tag("path", d="".join(f"M{a} 0H{b}V{height}H{a}Z" for a, b in runs_of(covered)), class_=kind)
 
 
 def outline(xs: Floats, low: Floats, high: Floats, kind: str) -> Element:

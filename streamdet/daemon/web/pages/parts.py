@@ -33,7 +33,6 @@ _PERIODS = {"a minute": "1min", "an hour": "1h", "a day": "1d", "a month": "30d"
 _LEAST_RISE = 0.02  # in the period that is named
 _LEAST_SPAN_SECONDS = 20
 _MOST_ROWS = 50
-_LAST_DATE = 2.5e11
 
 
 class Machine(msgspec.Struct, frozen=True):
@@ -80,7 +79,7 @@ def alarm_link(alarm_id: str, text: str) -> Element:
 
 def moment(time: float, style: str = "full") -> Element:
     """The script puts this into the viewer's time zone. Its `style` is "full", "minute", "clock" or "day"."""
-    text = f"{units.format_time(min(time, _LAST_DATE))} UTC"
+    text = f"{units.format_time(min(time, units.LAST_DATE))} UTC"
     return tag("time", text, data_unix=int(time), data_style=style)
 
 
