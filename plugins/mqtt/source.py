@@ -16,6 +16,7 @@ from streamdet.errors import InputError
 from streamdet.recordings.readings import Fields
 from streamdet.wire import stream_of
 from streamdet.wire.batches import Messages
+from streamdet.wire.bundles import from_outside
 from streamdet.wire.codec import MAX_BYTES
 from streamdet.wire.payloads import PayloadReader, encoder_for, stream_named
 
@@ -137,7 +138,7 @@ class MqttSource:
             found = self.payloads.read(payload, named, tag)
         except InputError as error:
             log(logging.WARNING, "mqtt_refused", str(error), topic=topic[:200])
-            return [payload if len(payload) > MAX_BYTES else b""]
+            return [from_outside(payload) if len(payload) > MAX_BYTES else b""]
         if tag and self._options.setpoints:
             found = self._with_setpoints(found, named, tag)
         encode, known = encoder_for(payload), {"stream": named, "sent": time.time()}

@@ -92,5 +92,18 @@ class CachedFunction:
             for file in self._files():
                 file.unlink(missing_ok=True)
         self.dispatcher.compile(signature)
+        code = self.dispatcher.overloads[signature]
+        self._save_without_bitcode(signature, code)
         self._checksum.write_bytes(self._expected())
-        return self.dispatcher.overloads[signature]
+        return code
+
+    def _save_without_bitcode(self, signature: tuple[Any, ...], code: Any) -> None:
+        """numba stores it for other compiled functions to inline, and each load would parse it into 13 MB.
+
+        Loading needs only the name of the function that Python calls.
+        """
+        from llvmlite import binding
+
+        name = code.fndesc.llvm_cpython_wrapper_name
+        code.library._shared_module = binding.parse_assembly(f'define void @"{name}"() {{ ret void }}')
+        self.dispatcher._cache.save_overload(signature, code)

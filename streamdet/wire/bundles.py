@@ -14,6 +14,7 @@ from streamdet.common.arrays import Floats
 
 MARK = b"\xff"
 """A bundle begins with it, and no message can."""
+_NO_MESSAGE = b"\xc1"  # MessagePack gives this byte no meaning.
 LONGEST_HEAD, MOST_READINGS = 2000, 500
 _FEWEST_READINGS = 8  # Fewer are quicker as messages of their own.
 _HEADER = struct.Struct("<cHH")  # the mark, the readings, and the bytes of the head
@@ -77,6 +78,14 @@ class Bundle(NamedTuple):
         if not (channels and self.tails.startswith(_TIME_KEY)):
             return None, values
         return tails[:, _TIME].view(_FLOAT)["value"][:, 0].astype(np.float64), values
+
+
+def from_outside(encoded: bytes) -> bytes:
+    """What others have sent, such that it cannot pass for a bundle, and is refused like any bad message.
+
+    A worker takes a bundle's numbers unchecked, so only those that `bundled` has made may reach it.
+    """
+    return _NO_MESSAGE + encoded[1:] if encoded[:1] == MARK else encoded
 
 
 def unbundled(encoded: bytes) -> list[bytes]:

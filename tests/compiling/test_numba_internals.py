@@ -37,6 +37,10 @@ PARTS = {
     "dispatcher.compile": "sig",
     "dispatcher.overloads": None,
     "code.entry_point": None,
+    # cache.py: storing machine code without its bitcode.
+    "dispatcher._cache.save_overload": "sig data",
+    "code.fndesc.llvm_cpython_wrapper_name": None,
+    "code.library._shared_module": None,
     # extending.py: typing a function of any number of arguments.
     "AbstractTemplate": "context",
     "infer_global": "val typ",
@@ -200,6 +204,23 @@ def test_load_overload_gives_an_entry_point_that_takes_read_only_arrays_unchecke
     fresh = CachedFunction(second).dispatcher
     code = fresh._cache._load_overload(cached.dispatcher.signatures[0], fresh.targetctx)
     assert code.entry_point(values) == 2
+
+
+def first(values):
+    return values[0]
+
+
+def test_the_shared_module_is_what_is_stored_as_bitcode_and_loading_needs_only_its_wrapper(
+    tmp_path, monkeypatch
+):
+    import numba
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    signature = (numba.float64[::1],)
+    CachedFunction(first).compile(signature)
+    code = CachedFunction(first).load(signature)
+    assert len(list(code.library._shared_module.functions)) == 1
+    assert code.entry_point(np.array([3.0])) == 3
 
 
 def test_njit_raises_runtime_error_where_it_has_no_folder_for_the_cache():

@@ -9,6 +9,7 @@ import zmq
 
 from streamdet.daemon.transport.access import refuse_client
 from streamdet.daemon.workers.backlog import BATCH_BYTES, BATCH_MESSAGES, OVERHEAD_BYTES
+from streamdet.wire.bundles import MARK, from_outside
 from streamdet.wire.codec import MessageError
 from streamdet.wire.sockets import Socket
 
@@ -64,7 +65,7 @@ class IngestReader:
                     break
         except zmq.Again:
             self.has_more = False
-        return messages
+        return [*map(from_outside, messages)] if max(messages, default=b"") >= MARK else messages
 
     def _receive_if_allowed(self, flags: int) -> bytes | None:
         message = self._socket.recv(flags, copy=False)

@@ -11,7 +11,7 @@ from streamdet.daemon.loop import Action
 from streamdet.daemon.plugins import Source
 from streamdet.daemon.transport.plugin_thread import FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS, PluginThread
 from streamdet.daemon.workers.backlog import BATCH_BYTES
-from streamdet.wire.bundles import messages_in
+from streamdet.wire.bundles import from_outside, messages_in
 
 FINISHING_SECONDS = 60
 """A source that is told to stop has this long to hand over what it has acknowledged."""
@@ -75,7 +75,7 @@ class SourceRunner(PluginThread):
     def __call__(self, message: bytes) -> None:
         if not isinstance(message, bytes | bytearray | memoryview):
             raise TypeError(f"deliver takes a wire message as bytes, not {type(message).__name__}")
-        self.extend([bytes(message)])
+        self.extend([from_outside(bytes(message))])
 
     def extend(self, messages: list[bytes]) -> None:
         with self._lock:
