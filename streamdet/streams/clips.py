@@ -6,7 +6,7 @@ import msgspec
 
 from streamdet.engine.alarm_rule import CALM_WINDOWS
 from streamdet.model import Model
-from streamdet.streams.history import History
+from streamdet.streams.history import History, bytes_of
 from streamdet.streams.outcome import Events
 from streamdet.streams.records import Excerpt
 from streamdet.streams.stream import Stream
@@ -114,7 +114,7 @@ class Clipper:
             clips[clip.alarm] = self._excerpt(clip.start, clip.samples.latest(clip.count)[:count], gaps)
 
     def _excerpt(self, start: int, samples: Samples, gaps: tuple[int, ...] = ()) -> Excerpt:
-        intake, layout = self._stream.intake, (samples.shape[1], samples.dtype.str, samples.tobytes())
+        intake, layout = self._stream.intake, (samples.shape[1], samples.dtype.str, bytes_of(samples))
         path = intake.route.model_path or ""
         return Excerpt(self._stream.name, start, *layout, model=path, gaps=gaps, timed=intake.needs_times)
 

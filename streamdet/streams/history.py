@@ -9,6 +9,13 @@ from streamdet.wire.codec import Samples
 _FLOAT64 = np.dtype("<f8")
 
 
+def bytes_of(samples: Samples) -> bytes:
+    """Without a copy, if they are all of what `latest` gave. A new clip then shares its stream's memory."""
+    whole = getattr(samples.base, "base", samples.base)
+    is_whole = type(whole) is bytes and len(whole) == samples.nbytes and samples.flags.c_contiguous
+    return whole if is_whole else samples.tobytes()
+
+
 class History:
     def __init__(self) -> None:
         self._bytes: bytes | bytearray = b""
@@ -18,7 +25,7 @@ class History:
     def add(self, samples: Samples, keep: int) -> None:
         """Forget all but the last `keep` samples, then append `samples`."""
         if not (keep and self._bytes):
-            self._bytes, self._dtype, self._channels = samples.tobytes(), samples.dtype, samples.shape[1]
+            self._bytes, self._dtype, self._channels = bytes_of(samples), samples.dtype, samples.shape[1]
             return
         kept = self._bytes if isinstance(self._bytes, bytearray) else bytearray(self._bytes)
         del kept[: -keep * self._channels * self._dtype.itemsize]
@@ -36,4 +43,8 @@ class History:
     def latest(self, count: int) -> Samples:
         """The last `count` samples, or as many as are kept."""
         start = max(0, len(self._bytes) - count * self._channels * self._dtype.itemsize)
-        return np.frombuffer(self._bytes[start:], self._dtype).reshape(-1, self._channels)
+        latest = bytes(memoryview(self._bytes)[start:]) if start else bytes(self._bytes)
+        if not start:
+            self._bytes = latest
+        rows = len(latest) // (self._channels * self._dtype.itemsize)
+        return np.ndarray((rows, self._channels), self._dtype, latest)

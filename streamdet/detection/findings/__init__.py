@@ -106,8 +106,11 @@ def _vibration(comparison: Comparison, rate: float | None) -> dict[int, list[Fin
         channels and (normal := comparison.normal.lines(comparison.regime, comparison.ball, channels, window))
     ):
         return {}
-    names, speeds = [spec.channels[c] for c in channels], Speeds(rate, turning(spec.shaft, window, rate))
-    return dict(zip(channels, vibration(names, window.T.take(channels, 0), normal, speeds), strict=True))
+    speeds = Speeds(rate, turning(spec.shaft, window, rate))
+    return {
+        c: vibration(spec.channels[c], window[:, c], usual, speeds)
+        for c, usual in zip(channels, normal, strict=True)
+    }
 
 
 def spectra(model: Any, samples: Any) -> Spectra | None:

@@ -12,10 +12,11 @@ from streamdet.common.arrays import Floats, Integers
 from streamdet.compiling.elementary import FAR, fill
 from streamdet.compiling.jit import jitable
 from streamdet.compiling.routine import routine
-from streamdet.compiling.simd import each, how_many
+from streamdet.compiling.simd import each, how_many, plus, upto
 
 COMPILER = "streamdet.detection.findings"
 STANDS_OUT = 4.0  # times the amplitude around it; noise does that in one line out of 65,000
+FAR_READING = 1e60  # Larger values are cut down to this, whose fourth power is still a number.
 _SHARE = 0.5  # of the clearest channel's part, from which another is named too
 _ECHO = 3.0  # A relation counts this many times less, as a change in any of its inputs upsets it too.
 
@@ -43,7 +44,7 @@ TERM = np.dtype(
 
 _floats, _integers = np.zeros(1), np.zeros(1, np.int64)
 _float_table, _integer_table = np.zeros((1, 1)), np.zeros((1, 1), np.int64)
-_views, _terms = np.zeros(1, VIEW), np.zeros(1, TERM)
+_views, _terms, _transform = np.zeros(1, VIEW), np.zeros(1, TERM), np.zeros(1, complex)
 
 
 @routine(COMPILER, _views, _integers, _floats, 0.0, _float_table, _floats, 0, _floats, _float_table)
@@ -153,6 +154,38 @@ def blame_channels(
     named[-1, 1] = _clearest(overall, named[-1, 2:])
 
 
+@routine(COMPILER, _floats, _floats, _float_table)
+def centre_and_taper(line: Floats, taper: Floats, out: Floats) -> bool:
+    """Write `line` less its mean, and below that the same tapered. False if a sample is NaN or too far."""
+    total, sound = 0.0, 0
+    for t in upto(len(line)):  # numba's own `sum` would import SciPy whenever this is loaded.
+        total = plus(total, line[t])
+    level = total / len(line)
+    for t in each(len(line)):
+        sound += how_many(abs(line[t]) <= FAR_READING)
+        out[0, t] = line[t] - level
+        out[1, t] = out[0, t] * taper[t]
+    return sound == len(line)
+
+
+@routine(COMPILER, _transform, 0.0, _floats)
+def write_powers(transform: Any, factor: float, power: Floats) -> None:
+    """The squared amplitude of each frequency but zero."""
+    lines = transform[1:]
+    for line in each(len(power)):
+        power[line] = (lines[line].real * factor) ** 2 + (lines[line].imag * factor) ** 2
+
+
+@routine(COMPILER, _floats)
+def kurtosis(centred: Floats) -> float:
+    """Zero for a flat signal."""
+    second = fourth = 0.0
+    for t in upto(len(centred)):
+        square = centred[t] * centred[t]
+        second, fourth = plus(second, square), plus(fourth, square * square)
+    return fourth * len(centred) / second**2 if second > 0 else 0.0
+
+
 @jitable
 def _ranked(values: Floats, rank: int) -> float:
     """The value that sorting would put in this place."""
@@ -195,7 +228,7 @@ def find_peaks(power: Floats, around: Floats, peaks: Integers) -> int:
     return count
 
 
-@routine(COMPILER, *[_floats] * 5, _integer_table, _float_table, np.zeros(1, complex))
+@routine(COMPILER, *[_floats] * 5, _integer_table, _float_table, _transform)
 def keep_excess(
     power: Floats,
     around: Floats,

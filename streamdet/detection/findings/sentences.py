@@ -10,8 +10,8 @@ from streamdet.common.arrays import Floats
 from streamdet.detection.alarms import Finding
 from streamdet.detection.findings.comparison import Comparison, Moved
 from streamdet.detection.findings.inputs import Conditions
+from streamdet.detection.findings.loops import FAR_READING
 from streamdet.detection.findings.normal import NormalView
-from streamdet.detection.findings.spectrum import FAR_READING
 from streamdet.detection.findings.vibration import times
 from streamdet.engine.health import turn_of
 from streamdet.signals.units import format_number

@@ -7,10 +7,8 @@ import msgspec
 import numpy as np
 
 from streamdet.common.arrays import Floats
-from streamdet.detection.findings.loops import find_peaks
+from streamdet.detection.findings.loops import FAR_READING, find_peaks
 from streamdet.engine.spec import spectrum_length
-
-FAR_READING = 1e60  # Larger values are cut down to this, whose fourth power is still a number.
 
 
 class Spectra(msgspec.Struct, frozen=True):
@@ -70,12 +68,12 @@ class Lines(msgspec.Struct, frozen=True):
 
     def tone(self, line: int) -> float:
         """The amplitude of a tone at this line. A tapered tone covers three."""
-        return math.sqrt(sum(self.power[max(0, line - 1) : line + 2].tolist()) / 1.5)
+        return math.sqrt(sum(self.power.data[max(0, line - 1) : line + 2]) / 1.5)
 
     def refined(self, peak: int) -> float:
         """The place of a tone between lines, counted from frequency zero."""
         first = max(0, peak - 1)
-        near: list[float] = self.power[first : peak + 2].tolist()
+        near = self.power.data[first : peak + 2]
         return sum([line * value for line, value in enumerate(near, first)]) / sum(near) + 1
 
 
@@ -83,4 +81,4 @@ def lines_of(power: Floats) -> Lines:
     power = np.ascontiguousarray(power, np.float64)
     around, peaks = np.empty(len(power)), np.empty(len(power), np.int64)
     count = find_peaks.call(power, around, peaks)
-    return Lines(power, around, peaks[:count].tolist())
+    return Lines(power, around, peaks.data[:count].tolist())

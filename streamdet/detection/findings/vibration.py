@@ -9,7 +9,13 @@ import numpy as np
 from streamdet.common.arrays import Floats, Integers
 from streamdet.detection.alarms import Finding
 from streamdet.detection.findings import spectrum
-from streamdet.detection.findings.loops import STANDS_OUT, keep_excess
+from streamdet.detection.findings.loops import (
+    STANDS_OUT,
+    centre_and_taper,
+    keep_excess,
+    kurtosis,
+    write_powers,
+)
 from streamdet.detection.findings.orders import Turning
 from streamdet.detection.findings.spectrum import Lines, lines_of
 from streamdet.engine.spec import spectrum_length
@@ -41,29 +47,29 @@ class Speeds(msgspec.Struct, frozen=True):
         return fields, where, order.meaning and f", {order.meaning}"
 
 
-def vibration(names: list[str], window: Floats, normal: list[Lines], speeds: Speeds) -> list[list[Finding]]:
-    """For each channel of `window`, which is channels × samples, its impacts and then its tones."""
-    length, centred = window.shape[1], spectrum.centred(window)
-    in_one_piece = length == spectrum_length(length)
-    powers = spectrum.powers(centred) if in_one_piece else spectrum.mean_powers(window.T, length)
-    excess, tones = np.empty((len(names), length // 2 + 1), complex), []
-    np.fft.rfft(centred, out=excess)
-    for place, usual in enumerate(normal):
-        seen, gains = lines_of(powers[place]), np.empty(len(usual.power))
-        spectra = seen.power, seen.around, usual.power, usual.around
-        keep_excess.call(*spectra, gains, *_smoothing(length), excess[place])
-        tones.append(_tones(names[place], seen, usual, speeds))
-    signals, found = np.fft.irfft(excess, length), []
-    for place, name in enumerate(names):
-        impacts = _impacts(name, excess[place], length, speeds) if _is_impulsive(signals[place]) else []
-        found.append(impacts + tones[place])
-    return found
-
-
-def _is_impulsive(signal: Floats) -> bool:
-    squares = signal * signal  # `dot` would wake the threads of BLAS for a long window.
-    second, fourth = float(np.add.reduce(squares)), float(np.add.reduce(squares * squares))
-    return second > 0 and fourth * len(signal) >= _IMPULSIVE * second**2
+def vibration(name: str, line: Floats, normal: Lines, speeds: Speeds) -> list[Finding]:
+    """The impacts, and then the tones, in one channel's window."""
+    line, length = np.ascontiguousarray(line, np.float64), len(line)
+    signals, (taper, factor) = np.empty((2, length)), spectrum.taper(length)
+    if not centre_and_taper.call(line, taper, signals):
+        centre_and_taper.call(spectrum.centred(line), taper, signals)
+    if length == spectrum_length(length):
+        # A second row adds little to the cost of a short transform.
+        transforms, power = (
+            np.fft.rfft(signals, out=np.empty((2, length // 2 + 1), complex)),
+            np.empty(length // 2),
+        )
+        excess = transforms[0]
+        write_powers.call(transforms[1], factor, power)
+    else:
+        excess, power = np.fft.rfft(signals[0]), spectrum.mean_powers(line[:, None], length)[0]
+    seen, gains = lines_of(power), np.empty(len(power))
+    keep_excess.call(seen.power, seen.around, normal.power, normal.around, gains, *_smoothing(length), excess)
+    # Leaving the result unscaled spares time, and changes no kurtosis.
+    is_impulsive = kurtosis.call(np.fft.irfft(excess, length, norm="forward", out=signals[0])) >= _IMPULSIVE
+    return (_impacts(name, excess, length, speeds) if is_impulsive else []) + _tones(
+        name, seen, normal, speeds
+    )
 
 
 def times(ratio: float) -> str:
