@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from streamdet.cli._terminal import say
 from streamdet.daemon.config.reading import read_config
 from streamdet.daemon.config.schema import Config
@@ -14,6 +16,7 @@ from streamdet.daemon.plugins import Source, create_plugin
 from streamdet.errors import InputError
 from streamdet.recordings.types import ReadOptions, RecordOptions
 from streamdet.signals.names import listed
+from streamdet.wire.bundles import unbundled
 from streamdet.wire.codec import MAX_BYTES, Message, decode
 from streamdet.wire.payloads import PayloadReader, encoding_of
 
@@ -69,16 +72,18 @@ def explain(
                 raise InputError(f"the source does not subscribe to {topic!r}")
     reader.warn = notes.append
     if _LINE.match(payload[:2000]) and not topic:
-        messages, causes, others = reader.lines(payload, "auto")
+        found, causes, others = reader.read_lines(payload, "auto")
         notes += [
             *(f"refused {cause}" for cause in causes),
             *(f"passed over a line: {each}" for each in dict.fromkeys(others)),
         ]
     else:
         parts = re.split(rb"(?<=[}\]])\r?\n(?=[{\[])", payload)  # JSON Lines have a payload on each line.
-        messages = [message for part in parts for message in reader.messages(part, tag=tag)]
+        found = [message for part in parts for message in reader.read(part, tag=tag)]
+    messages = [one for each in found for one in (unbundled(each) if isinstance(each, bytes) else [each])]
     rows, passed_over = [], reader.readings.passed_over | reader.line_readings.passed_over
-    for fields in messages[:_MOST_MESSAGES]:
+    for each in messages[:_MOST_MESSAGES]:
+        fields = msgspec.msgpack.decode(each) if isinstance(each, bytes) else each
         message = decode(encoding_of(payload).encode({"stream": stream or "-"} | fields))
         rows += [*_describe(message, config, bool(stream) or "stream" in fields), ("", "")]
     if len(messages) > _MOST_MESSAGES:

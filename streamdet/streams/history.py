@@ -12,8 +12,9 @@ _FLOAT64 = np.dtype("<f8")
 def bytes_of(samples: Samples) -> bytes:
     """Without a copy, if they are all of what `latest` gave. A new clip then shares its stream's memory."""
     whole = getattr(samples.base, "base", samples.base)
-    is_whole = type(whole) is bytes and len(whole) == samples.nbytes and samples.flags.c_contiguous
-    return whole if is_whole else samples.tobytes()
+    if type(whole) is bytes and len(whole) == samples.nbytes and samples.flags.c_contiguous:
+        return whole
+    return samples.tobytes()
 
 
 class History:

@@ -5,10 +5,8 @@ Whatever feeds it the same messages, the daemon or a Flink operator, gets the sa
 
 import sys
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from streamdet.common.arrays import Floats
 from streamdet.detection.alarms import Alarm
@@ -39,7 +37,6 @@ class Stream:
     Without a model it only keeps order and counts samples, as while it is learning its baseline.
     Its `history` holds the last message and the undecided samples before it, while a clip may need them;
     after a window that was not H0, also up to `lead` samples before those.
-    Further keywords change fields of the `route`.
     """
 
     def __init__(
@@ -49,12 +46,11 @@ class Stream:
         route: Route = NO_ROUTE,
         max_windows: int = MAX_WINDOWS,
         keeps_summaries: bool = False,
-        **changes: Any,
     ) -> None:
         self.name, self.model = name, model
         self.position = 0
         """Samples so far, under all models."""
-        self.intake = Intake(model, replace(route, **changes) if changes else route, max_windows)
+        self.intake = Intake(model, route, max_windows)
         self.alarms = OpenAlarms({}, {})
         self.last_decision: DecisionEvent | None = None
         self.history = History()

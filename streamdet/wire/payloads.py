@@ -16,7 +16,6 @@ from streamdet.recordings.values import number, unix_time
 from streamdet.signals.samples import MAX_CHANNELS
 from streamdet.wire import codec, line_protocol
 from streamdet.wire.batches import Batches, Messages, tables_of
-from streamdet.wire.bundles import unbundled
 
 _MOST_BAD_LINES = 1000
 _WIRE_KEYS = frozenset(codec.Fields.__struct_fields__)
@@ -39,14 +38,6 @@ def encoding_of(payload: bytes) -> Any:
 def _decode(encoding: Any, payload: bytes, kind: Any = Any) -> Any:
     decode = _decoder(encoding, kind)
     return codec.read_json(decode, payload) if encoding is msgspec.json else decode(payload)
-
-
-def _decoded(messages: Messages) -> list[Fields]:
-    found = (
-        map(msgspec.msgpack.decode, unbundled(each)) if isinstance(each, bytes) else [each]
-        for each in messages
-    )
-    return [message for some in found for message in some]
 
 
 def encoder_for(payload: bytes) -> Callable[[Fields], bytes]:
@@ -76,13 +67,6 @@ class PayloadReader:
         if subject not in self._told:
             self._told.add(subject)
             self.warn(text)
-
-    def messages(self, payload: bytes, stream: str = "", tag: str | None = None) -> list[Fields]:
-        return _decoded(self.read(payload, stream, tag))
-
-    def lines(self, body: bytes, precision: str) -> tuple[list[Fields], list[str], list[str]]:
-        messages, causes, others = self.read_lines(body, precision)
-        return _decoded(messages), causes, others
 
     def read(self, payload: bytes, stream: str = "", tag: str | None = None) -> Messages:
         """The messages in `payload`, which are for `stream` unless they name another.

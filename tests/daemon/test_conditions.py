@@ -11,6 +11,7 @@ from streamdet.daemon.config.schema import LearningOptions
 from streamdet.daemon.journal import load_clip, read_events
 from streamdet.errors import InputError
 from streamdet.recordings import read
+from streamdet.streams.route import Route
 from streamdet.streams.stream import Stream
 from streamdet.wire import AlarmEvent, DecisionEvent, DeliveryError, Message
 from tests.chillers import (
@@ -80,7 +81,7 @@ def test_messages_of_any_size_and_restarts_decide_as_one_push(tmp_path, size):
 
 
 def test_readings_of_single_tags_are_dated_too():
-    stream, samples, found = Stream("a", of_shifts(), hold=7200, wait=0), in_shifts(1, days=6), []
+    stream, samples, found = Stream("a", of_shifts(), Route(hold=7200, wait=0)), in_shifts(1, days=6), []
     for time, row in zip(TIMES[SPRING].tolist(), samples[SPRING], strict=True):
         for name, value in zip(CHILLER, row, strict=True):
             found += stream.receive(

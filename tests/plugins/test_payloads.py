@@ -5,6 +5,7 @@ import pytest
 
 from streamdet.errors import InputError
 from streamdet.wire import decode
+from streamdet.wire.bundles import unbundled
 from streamdet.wire.payloads import PayloadReader, encoding_of
 
 NOON, NAN = 1706788800, np.nan
@@ -23,8 +24,10 @@ TELEGRAF = {
 def read(payload, tag=None, warn=print, **options):
     payload = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
     options["tag"] = options.pop("name", None)
-    messages = PayloadReader(options, warn).messages(payload, tag=tag)
-    return [decode(encoding_of(payload).encode({"stream": "a"} | message)) for message in messages]
+    messages = PayloadReader(options, warn).read(payload, tag=tag)
+    encode = encoding_of(payload).encode
+    encoded = (each if isinstance(each, bytes) else encode({"stream": "a"} | each) for each in messages)
+    return [decode(message) for each in encoded for message in unbundled(each)]
 
 
 @pytest.mark.parametrize(
@@ -233,7 +236,7 @@ def test_an_array_of_times_dates_each_sample():
 
 
 def test_a_quality_among_a_lines_tags_names_no_stream():
-    (message,), _, _ = PayloadReader({}, print).lines(b"opcua,Quality=Bad,id=a flow=1", "ns")
+    (message,), _, _ = PayloadReader({}, print).read_lines(b"opcua,Quality=Bad,id=a flow=1", "ns")
     assert (message["stream"], np.isnan(message["samples"]).all()) == ("opcua/a", True)
 
 
@@ -246,10 +249,10 @@ def test_sensors_that_take_turns_in_one_stream_are_never_mixed():
         PayloadReader({}, print),
         (b'{"sensor": "%s", "value": 1}' % name for name in (b"f", b"h")),
     )
-    assert reader.messages(flow, "a") == reader.messages(head, "b")
+    assert reader.read(flow, "a") == reader.read(head, "b")
     with pytest.raises(InputError, match="option `tag`"):
-        reader.messages(head, "a")
-    assert PayloadReader({"tag": "sensor"}, print).messages(head)[0]["channels"] == ["h"]
+        reader.read(head, "a")
+    assert PayloadReader({"tag": "sensor"}, print).read(head)[0]["channels"] == ["h"]
 
 
 def test_a_time_that_is_no_date_is_reported_once():

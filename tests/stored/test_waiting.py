@@ -11,6 +11,7 @@ from streamdet.daemon.storage.changes import Changes, SinkPlace
 from streamdet.daemon.storage.database import FILE
 from streamdet.daemon.storage.records import Action, SilenceTimer, StreamControls
 from streamdet.daemon.workers.commands import FindStale
+from streamdet.streams.route import Route
 from streamdet.streams.stream import Stream
 from streamdet.wire import Message
 from tests.daemon.bench import Bench, events
@@ -54,7 +55,7 @@ def store():
 
 
 def under_hold():
-    return Stream("a", None, rate=1, channels=2, names=("x", "y"), hold=60)
+    return Stream("a", None, Route(rate=1, channels=2, names=("x", "y"), hold=60))
 
 
 def read(stream, second, tag):

@@ -8,6 +8,7 @@ from streamdet.errors import InputError
 from streamdet.streams.activity import Activity
 from streamdet.streams.cadence import Moment
 from streamdet.streams.counters import count_outcome
+from streamdet.streams.route import Route
 from streamdet.streams.stream import Stream
 from streamdet.wire import Message, MessageError, Sender, decode, encode
 from tests.client.commands import nowhere, pump_model
@@ -72,25 +73,25 @@ def readings(samples, start=START):
 
 
 def test_readings_give_the_decisions_of_the_table_wherever_the_stream_restarts():
-    stream, events = Stream("a", pump_model(), hold=1), []
+    stream, events = Stream("a", pump_model(), Route(hold=1)), []
     for place, (value, name, time) in enumerate(readings([*SAMPLES, SAMPLES[0]])):
         events += feed(stream, value, name, time=time).events
         if place % 7 == 0:
-            saved, stream = stream.snapshot(), Stream("a", pump_model(), hold=1)
+            saved, stream = stream.snapshot(), Stream("a", pump_model(), Route(hold=1))
             stream.restore(saved, 0)
     assert [event.statistic for event in events] == EXPECTED
     assert events[0].time == pytest.approx(START + 99 / pump_model().rate, abs=1e-3)
 
 
 def test_a_tag_that_dies_is_missing_and_not_steady():
-    stream = Stream("a", pump_model(), hold=0.1)
+    stream = Stream("a", pump_model(), Route(hold=0.1))
     alive = [each for each in readings(SAMPLES) if each[1] != "z" or each[2] < START + 2]
     events = [event for value, name, time in alive for event in feed(stream, value, name, time=time).events]
     assert [event.decision for event in events if event.topic == "decision"] == ["H0", "invalid"]
 
 
 def test_a_time_in_the_future_does_not_stop_the_clock():
-    stream = Stream("a", pump_model(), hold=1)
+    stream = Stream("a", pump_model(), Route(hold=1))
     feed(stream, [[1]], "x", time=START + 1e8)
     sent = readings([*SAMPLES, SAMPLES[0]])
     events = [event for value, name, time in sent for event in feed(stream, value, name, time=time).events]
@@ -98,7 +99,7 @@ def test_a_time_in_the_future_does_not_stop_the_clock():
 
 
 def test_other_tags_are_refused_at_first_and_then_counted():
-    stream, counts = Stream("a", pump_model(), hold=1), {}
+    stream, counts = Stream("a", pump_model(), Route(hold=1)), {}
     assert feed(stream, [[1]], ["spare"], time=START).error.reason == "channels"
     for name in ("x", "spare", "x"):
         count_outcome(counts, Message("a", None), feed(stream, [[1]], [name]))
@@ -106,9 +107,9 @@ def test_other_tags_are_refused_at_first_and_then_counted():
 
 
 def test_a_hold_that_would_fill_the_memory_is_refused():
-    assert feed(Stream("a", pump_model(), hold=1e7), [[1]], "x").error.reason == "work"
+    assert feed(Stream("a", pump_model(), Route(hold=1e7)), [[1]], "x").error.reason == "work"
 
 
 def test_tags_may_rest_for_their_hold_before_the_stream_is_stale():
-    stream, activity = Stream("a", pump_model(), hold=3600), Activity.starting(Moment(START, 0))
+    stream, activity = Stream("a", pump_model(), Route(hold=3600)), Activity.starting(Moment(START, 0))
     assert [activity.overdue(stream, second) for second in (3650, 3670)] == [None, "silent"]
