@@ -11,16 +11,13 @@ from typing import Any
 
 from streamdet.compiling.jit import OPTIONS, Function
 
-# The files whose functions or constants end up in machine code.
-_HOT_PATH = (
-    *(f"{package}/**/*.py" for package in ("compiling", "engine", "features", "kernels", "methods")),
-    "detection/findings/loops.py",
-)
+# The packages whose functions or constants end up in machine code.
+_HOT_PATH = ("compiling", "engine", "features", "kernels", "methods")
 
 
 def source_files() -> list[Path]:
     root = Path(__file__).parents[1]
-    return sorted(file for pattern in _HOT_PATH for file in root.glob(pattern))
+    return sorted(file for package in _HOT_PATH for file in root.glob(f"{package}/**/*.py"))
 
 
 def _digest(files: Iterable[Path]) -> str:
@@ -28,7 +25,7 @@ def _digest(files: Iterable[Path]) -> str:
 
 
 @functools.cache
-def source_digest() -> str:
+def _source_digest() -> str:
     return _digest(source_files())
 
 
@@ -46,7 +43,8 @@ class CachedFunction:
     """numba's dispatcher for `function`, and a checksum that vouches for its files, as numba checks nothing.
 
     A power cut can leave them empty or half written. And numba writes its index first, so that after an
-    upgrade a failed write leaves the new index pointing at the old machine code.
+    upgrade a failed write leaves the new index pointing at the old machine code. Nor does it notice a
+    change in any file but that of `function` itself, so the checksum covers all the hot path's source.
     """
 
     def __init__(self, function: Function) -> None:
@@ -63,10 +61,9 @@ class CachedFunction:
             finally:
                 numba.config.CACHE_DIR = usual
         self.folder = Path(self.dispatcher.stats.cache_path)
-        # numba names the files after the module and the function, less the brackets of "<locals>".
-        name = function.__qualname__.replace("<", "").replace(">", "")
-        self._stem = f"{Path(function.__code__.co_filename).stem}.{name}"
-        self._version = f"{numba.__version__} {source_digest()}"
+        # numba names the files after the module and the function.
+        self._stem = f"{Path(function.__code__.co_filename).stem}.{function.__qualname__}"
+        self._version = f"{numba.__version__} {_source_digest()}"
         self._checksum = self.folder / f"{self._stem}.sha256"
 
     def _files(self) -> list[Path]:

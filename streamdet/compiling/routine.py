@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamdet.compiling import background, jit
-from streamdet.compiling.cache import CachedFunction, source_digest
+from streamdet.compiling.cache import CachedFunction
 from streamdet.compiling.jit import Function
 
 _SECONDS_BETWEEN_LOOKS = 0.5
@@ -43,20 +43,18 @@ def _python_entry(name: str) -> Function:
 class Routine[F: Function]:
     """`call` runs the function. Machine code checks no types: pass exactly those of the `examples`.
 
-    numba notices a change only in the file of the outermost function, but also keys its cache by the
-    function's closure. So `make` returns the function, closed over the digest of all the source it calls.
     `compiler` is the module whose `python -m` compiles the routine.
     """
 
-    def __init__(self, make: Callable[[str], F], compiler: str, *examples: Any) -> None:
-        self._make, self._compiler, self._examples = make, compiler, examples
-        self._plain, self._next_look = make(""), 0.0
+    def __init__(self, function: F, compiler: str, *examples: Any) -> None:
+        self._function, self._compiler, self._examples = function, compiler, examples
+        self._next_look = 0.0
         self.call: F = self._until_compiled  # type: ignore[assignment]
         self.compiled = False
 
     def uncompiled(self, *arguments: Any) -> Any:
         with np.errstate(all="ignore"):  # as in machine code
-            return self._plain(*arguments)
+            return self._function(*arguments)
 
     def _until_compiled(self, *arguments: Any) -> Any:
         return self.call(*arguments) if self.prepare() else self.uncompiled(*arguments)
@@ -65,7 +63,7 @@ class Routine[F: Function]:
     def cached(self) -> CachedFunction:
         for name in jit.IN_PYTHON:
             _python_entry(name)
-        return CachedFunction(self._make(source_digest()))
+        return CachedFunction(self._function)
 
     @functools.cached_property
     def _signature(self) -> tuple[Any, ...]:
@@ -105,4 +103,4 @@ class Routine[F: Function]:
 
 def routine[F: Function](compiler: str, *examples: Any) -> Callable[[F], Routine[F]]:
     """Make a `Routine` of a plain function."""
-    return lambda function: Routine(lambda _: function, compiler, *examples)
+    return lambda function: Routine(function, compiler, *examples)

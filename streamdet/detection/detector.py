@@ -17,8 +17,7 @@ from streamdet.detection.findings.inputs import Conditions
 from streamdet.detection.snapshot import COUNTERS, Snapshot, seal, unseal
 from streamdet.engine.alarm_rule import BAD_DATA, CHANGE, NEW, SENSOR, UNFAMILIAR_INPUTS, WARNING, WORSE
 from streamdet.engine.layout import FlatSpec
-from streamdet.engine.moves import GROWTH
-from streamdet.engine.records import DOUBTS, MOVES, STATE, VERDICT
+from streamdet.engine.records import DOUBTS, STATE, VERDICT
 from streamdet.engine.records import SENSOR as SENSOR_STATE
 from streamdet.engine.sensors import FROZEN
 from streamdet.engine.spec import Spec
@@ -294,18 +293,14 @@ class Detector:
     def _change_alarm(self, decision: Decision, moments: Floats) -> Alarm:
         state, earlier = self._state[0], self._open.get("change")
         program, (regime, ball) = self._program, self.nearest
-        told, moved = self._arrays.notes[program.layout.told], abs(moments[MOVES])
-        # At first `told` holds the moves of the first H1 window. Later, what is new goes before the rest.
-        urgency = np.maximum(moved - GROWTH * told, moved / 1e6) if earlier else moved + told
-        harmed = int(state["harmed"]) if decision.health >= WARNING else -1
-        parts = self._arrays.notes[: program.layout.told.start]
+        notes, told = self._arrays.notes, program.layout.told
+        harmed, faint = int(state["harmed"]) if decision.health >= WARNING else -1, int(state["faint"])
         comparison = Comparison(
-            program.normal, regime, ball, parts, moments.ravel(), urgency, harmed, self._window
+            program.normal, regime, ball, notes, moments, notes[told], bool(earlier), harmed, self._window
         )
-        told[:] = np.maximum(told * bool(earlier), moved * comparison.stirred)
         state["novelty"] = 0.0
         conditions = Conditions(program.normal, self._lines) if program.spec.response else None
-        found = findings(comparison, conditions, program.rate, int(state["faint"]))
+        found = findings(comparison, conditions, program.rate, faint)
         of_findings = tuple(each.channel for each in found) if program.spec.cycles else ()
         return Alarm(
             state="raised",
@@ -313,7 +308,7 @@ class Detector:
             onset=int(state["onset"]),
             end=decision.end,
             raised_at=earlier.raised_at if earlier else decision.end,
-            channels=of_findings or comparison.channels(int(state["faint"])),
+            channels=of_findings or comparison.channels(faint),
             views=comparison.features(),
             label=decision.label,
             severity=SEVERITIES[state["severity"]],

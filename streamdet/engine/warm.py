@@ -5,11 +5,12 @@ import os
 import sys
 
 from streamdet.compiling import background, jit
+from streamdet.engine import findings
 from streamdet.engine.cycles import SCAN, WRITE_PROFILE
 from streamdet.engine.describer import ROWS
 from streamdet.engine.step import ADVANCE
 
-_ROUTINES = (ADVANCE, ROWS, WRITE_PROFILE, SCAN)
+_ROUTINES = (ADVANCE, ROWS, WRITE_PROFILE, SCAN, *findings.ROUTINES)
 _NICENESS = 5  # On a single core, the compiler then takes a quarter of the time that deciding could use.
 
 

@@ -5,21 +5,12 @@ import pytest
 
 import streamdet
 from benchmarks.simulated import creeping_machine
-from streamdet.compiling import background, jit
 from streamdet.compiling.routine import Routine
-from streamdet.detection.findings import loops
 from streamdet.detection.findings.spectrum import lines_of
+from streamdet.engine import findings as loops
 from tests.common import alarms, noise
 
 ROUTINES = [each for each in vars(loops).values() if isinstance(each, Routine)]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _compiled():
-    if jit.available():
-        with background.lock(ROUTINES[0].cached, wait=True):
-            for routine in ROUTINES:
-                routine.compile()
 
 
 @pytest.mark.parametrize("lines", [1, 2, 9, 50, 333, 1024])

@@ -7,6 +7,7 @@ from streamdet.daemon.workers import baselines, commands, messages
 from streamdet.daemon.workers.results import Results
 from streamdet.daemon.workers.roster import Roster
 from streamdet.daemon.workers.status import status_of
+from streamdet.engine import findings
 from streamdet.errors import StorageError
 from streamdet.model import Model
 from streamdet.streams.activity import Activity
@@ -203,7 +204,9 @@ class StreamTable:
 
 
 def _ready_model(content: bytes) -> Model:
-    """The model, laid out and with any machine code loaded, so that its first stream does not wait."""
+    """The model, laid out and with any machine code loaded, so that no first window or alarm waits."""
     model = Model.from_bytes(content)
     model.detector()
+    for routine in findings.ROUTINES:
+        routine.prepare()
     return model

@@ -4,8 +4,9 @@ import msgspec
 import numpy as np
 
 from streamdet.common.arrays import Floats
-from streamdet.detection.findings import loops
 from streamdet.detection.findings.normal import Column, Normal, NormalView
+from streamdet.engine import findings as loops
+from streamdet.engine.records import MOVES
 
 _MOST = 8  # views and channels
 
@@ -21,9 +22,9 @@ class Moved(msgspec.Struct, frozen=True):
 class Comparison:
     """`regime` and `ball` are the operating point, and `parts` the weighted statistics of all views.
 
-    `moments` are the means of the window's columns, their variances and their moves. Views go by the
-    `urgency` of their columns, but those of a `harmed` channel come first. Machine code reads these arrays,
-    so they must be contiguous float64.
+    `moments` are the means of the window's columns, their variances and their moves. `told` has the moves
+    that the stream's alarm has told of, if one `is_open`, and gains these. Views go by what is new in them,
+    but those of a `harmed` channel come first. Machine code reads the arrays: they are contiguous float64.
     """
 
     def __init__(
@@ -33,21 +34,18 @@ class Comparison:
         ball: int,
         parts: Floats,
         moments: Floats,
-        urgency: Floats,
+        told: Floats,
+        is_open: bool,
         harmed: int,
         window: Floats,
     ) -> None:
         self.normal, self.regime, self.ball, self.window = normal, regime, ball, window
-        spec, own, beyond = normal.spec, normal.regime(regime), 0
-        self.moments = moments = moments.reshape(3, -1)
-        self.stirred: Floats = np.zeros(len(urgency))
-        """1 for the columns of each view that is at least halfway to its limit."""
-        ranks = np.empty((2, len(own.views)))
-        if regime < len(spec.regimes):
-            statistics, channels = parts[own.first_view :], normal.own_channel
-            beyond = loops.rank_views.call(
-                own.table, channels, statistics, spec.inside, moments, urgency, harmed, self.stirred, ranks
-            )
+        spec, own, self.moments = normal.spec, normal.regime(regime), moments
+        views = own.table if regime < len(spec.regimes) else own.table[:0]
+        statistics, ranks = parts[own.first_view :], np.empty((2, len(own.views)))
+        beyond = loops.rank_views.call(
+            views, normal.own_channel, statistics, spec.inside, moments[MOVES], told, is_open, harmed, ranks
+        )
         if spec.contrast and not beyond:
             own, ball = normal.regime(len(spec.regimes)), 0
             ranks = np.array([parts[own.first_view :][: len(own.views)]] * 2)

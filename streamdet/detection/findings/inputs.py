@@ -6,8 +6,8 @@ import numpy as np
 
 from streamdet.common.arrays import Floats, Integers
 from streamdet.detection.alarms import Finding
-from streamdet.detection.findings.loops import FAR_READING
 from streamdet.detection.findings.normal import Normal
+from streamdet.engine.findings import FAR_READING
 from streamdet.engine.response import Sheet, with_calendar
 from streamdet.engine.spec import Response
 from streamdet.signals.names import split_unit

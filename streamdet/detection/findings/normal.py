@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 
 from streamdet.common.arrays import Floats, Integers
-from streamdet.detection.findings.loops import TERM, VIEW
 from streamdet.detection.findings.orders import SLIP, reading_of
 from streamdet.detection.findings.spectrum import Lines, lines_of
+from streamdet.engine.findings import TERM, VIEW
 from streamdet.engine.response import Tables, tables_of
 from streamdet.engine.spec import NormalSpectra, Spec, View, first_columns
 from streamdet.features import Feature, feature_named

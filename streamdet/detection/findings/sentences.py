@@ -10,9 +10,9 @@ from streamdet.common.arrays import Floats
 from streamdet.detection.alarms import Finding
 from streamdet.detection.findings.comparison import Comparison, Moved
 from streamdet.detection.findings.inputs import Conditions
-from streamdet.detection.findings.loops import FAR_READING
 from streamdet.detection.findings.normal import NormalView
 from streamdet.detection.findings.vibration import times
+from streamdet.engine.findings import FAR_READING
 from streamdet.engine.health import turn_of
 from streamdet.signals.units import format_number
 

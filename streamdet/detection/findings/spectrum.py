@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from streamdet.common.arrays import Floats
-from streamdet.detection.findings.loops import FAR_READING, find_peaks
+from streamdet.engine.findings import FAR_READING, find_peaks
 from streamdet.engine.spec import spectrum_length
 
 

@@ -9,15 +9,15 @@ import numpy as np
 from streamdet.common.arrays import Floats, Integers
 from streamdet.detection.alarms import Finding
 from streamdet.detection.findings import spectrum
-from streamdet.detection.findings.loops import (
+from streamdet.detection.findings.orders import Turning
+from streamdet.detection.findings.spectrum import Lines, lines_of
+from streamdet.engine.findings import (
     STANDS_OUT,
     centre_and_taper,
     keep_excess,
     kurtosis,
     write_powers,
 )
-from streamdet.detection.findings.orders import Turning
-from streamdet.detection.findings.spectrum import Lines, lines_of
 from streamdet.engine.spec import spectrum_length
 from streamdet.signals.units import format_number
 

@@ -1,7 +1,4 @@
-"""The loops behind an alarm's findings, as machine code. As NumPy calls they would cost many decisions.
-
-`python -m streamdet.detection.findings` compiles them.
-"""
+"""The loops behind an alarm's findings, as machine code. As NumPy calls they would cost many decisions."""
 
 import math
 from typing import Any
@@ -13,11 +10,13 @@ from streamdet.compiling.elementary import FAR, fill
 from streamdet.compiling.jit import jitable
 from streamdet.compiling.routine import routine
 from streamdet.compiling.simd import each, how_many, plus, upto
+from streamdet.engine.moves import GROWTH
+from streamdet.engine.records import COMPILER
 
-COMPILER = "streamdet.detection.findings"
 STANDS_OUT = 4.0  # times the amplitude around it; noise does that in one line out of 65,000
 FAR_READING = 1e60  # Larger values are cut down to this, whose fourth power is still a number.
 _SHARE = 0.5  # of the clearest channel's part, from which another is named too
+_TOLD_FROM = 0.5  # of its limit, from which an alarm counts as having told of a view
 _ECHO = 3.0  # A relation counts this many times less, as a change in any of its inputs upsets it too.
 
 VIEW = np.dtype(
@@ -47,19 +46,19 @@ _float_table, _integer_table = np.zeros((1, 1)), np.zeros((1, 1), np.int64)
 _views, _terms, _transform = np.zeros(1, VIEW), np.zeros(1, TERM), np.zeros(1, complex)
 
 
-@routine(COMPILER, _views, _integers, _floats, 0.0, _float_table, _floats, 0, _floats, _float_table)
+@routine(COMPILER, _views, _integers, _floats, 0.0, _floats, _floats, False, 0, _float_table)
 def rank_views(
     views: Any,
     own_channel: Integers,
     parts: Floats,
     inside: float,
-    moments: Floats,
-    urgency: Floats,
+    moves: Floats,
+    told: Floats,
+    is_open: bool,
     harmed: int,
-    stirred: Floats,
     ranks: Floats,
 ) -> int:
-    """Write each view's size in limits and its urgency to the two rows of `ranks`, and mark `stirred`.
+    """Write each view's size in limits and its urgency to the two rows of `ranks`, and add to `told`.
 
     Returns how many views are beyond their limit. If any is, the others have an urgency of −∞.
     """
@@ -67,13 +66,21 @@ def rank_views(
     for v in range(len(views)):
         view, moved, urgent = views[v], 0.0, 0.0
         for c in range(view["start"], view["stop"]):
-            moved += moments[2, c] ** 2
-            urgent += (urgency[c] * (FAR if own_channel[c] == harmed else 1.0)) ** 2
+            # At first `told` holds the moves of the first H1 window. Later, what is new goes before the rest.
+            move = abs(moves[c])
+            urgency = max(move - GROWTH * told[c], move / 1e6) if is_open else move + told[c]
+            moved += move**2
+            urgent += (urgency * (FAR if own_channel[c] == harmed else 1.0)) ** 2
         sizes[v] = max(math.sqrt(moved), parts[v] / inside if view["of_samples"] else 0.0)
         urgencies[v] = math.sqrt(urgent)
-        fill(stirred[view["start"] : view["stop"]], 1.0 if sizes[v] > 0.5 else 0.0)
         if sizes[v] > 1 and not view["is_relation"]:
             most_direct = max(most_direct, urgencies[v])
+    if not is_open:
+        fill(told, 0.0)
+    for v in range(len(views)):
+        if sizes[v] > _TOLD_FROM:
+            for c in range(views[v]["start"], views[v]["stop"]):
+                told[c] = max(told[c], abs(moves[c]))
     beyond = 0
     for v in range(len(views)):
         if views[v]["is_relation"]:
@@ -251,3 +258,6 @@ def keep_excess(
         for member in range(len(members)):
             gain += gains[members[member, frequency]] * weights[member, frequency]
         transform[frequency] *= gain
+
+
+ROUTINES = (rank_views, blame_channels, centre_and_taper, write_powers, kurtosis, find_peaks, keep_excess)
