@@ -12,6 +12,7 @@ import streamdet
 from streamdet.recordings import ReadOptions, read
 from streamdet.recordings.replay import replay
 from streamdet.streams.counters import count_outcome
+from streamdet.streams.route import Route
 from streamdet.streams.stream import Stream
 from streamdet.wire import DecisionEvent, Message
 from tests.daemon.signals import WINDOW, alarms, normal, verdicts
@@ -30,7 +31,7 @@ class Feed:
 
     def __init__(self, rate=1.0, now=START + 1e6, **options):
         self.model, self.rate, self.now, self.events, self.counts = model_at(rate), rate, now, [], Counter()
-        self._new = functools.partial(Stream, "a", self.model, **options)
+        self._new = functools.partial(Stream, "a", self.model, Route(**options))
         self.stream = self._new()
 
     def messages(self, samples, first=0, size=1, by_tag=False):
