@@ -22,7 +22,7 @@ _MM_PER_S2 = {
         for per_second_squared in ("/s2", "/sec2", "/s/s", "s-2", "s2", "ps2")
     },
 }
-_SLOWEST_RATE = 20  # twice the frequency at which a velocity's band begins
+VELOCITY_BAND = 10.0, 1000.0  # Hz
 _TRIGGER = re.compile(r"(.+?)\s*(<=?|>=?|[=:,])\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
 _WEIGHED = re.compile(r"weigh|mass|scale|dos[ei]|load|gewicht", re.IGNORECASE)  # Their g is a gram.
 _UNIT_AS_SUFFIX = re.compile(r"(?:acc|vib).*[_ ](\w+)$", re.IGNORECASE)
@@ -75,10 +75,8 @@ def check_mechanics(speed: Any, parts: Any, acceleration: Any, rate: float | Non
         raise InputError("parts are multiples of the shaft's speed: give speed, in rpm or as a channel")
     if speed is not None and rate is None:
         raise InputError("speed needs the sample rate, to tell a frequency from it: give rate")
-    if acceleration is not None and (rate or 0) <= _SLOWEST_RATE:
-        raise InputError(
-            f"a velocity needs over {_SLOWEST_RATE} samples a second: give rate, if it is so fast"
-        )
+    if acceleration is not None and (rate or 0) <= (slowest := 2 * VELOCITY_BAND[0]):
+        raise InputError(f"a velocity needs over {slowest:g} samples a second: give rate, if it is so fast")
 
 
 def check_window_of_trigger(window: Any) -> None:

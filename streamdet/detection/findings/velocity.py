@@ -9,9 +9,10 @@ from streamdet.common.arrays import Floats
 from streamdet.detection.alarms import Finding
 from streamdet.detection.findings.spectrum import centred, powers, taper
 from streamdet.engine.spec import Acceleration, Spec
+from streamdet.signals.measures import VELOCITY_BAND
 from streamdet.signals.units import format_number
 
-LOWEST, HIGHEST = 10.0, 1000.0  # Hz
+LOWEST, HIGHEST = VELOCITY_BAND
 _LEAST_TURNS = 2  # of a tone within the samples; the taper hides part of a slower one
 
 
