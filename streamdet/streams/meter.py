@@ -10,7 +10,7 @@ from streamdet.engine.spec import Spec
 from streamdet.streams.history import History
 from streamdet.wire.codec import Samples
 
-_SECONDS = 0.5  # in each measure: five turns of the slowest tone in the band
+_SECONDS = 0.5  # at least, in each measure: five turns of the slowest tone in the band
 _LEAST_APART = 1000  # samples between measures, as one costs as much as judging several hundred
 
 
@@ -19,7 +19,9 @@ class VelocityMeter:
 
     def __init__(self, spec: Spec, rate: float) -> None:
         self._spec, self._rate = spec, rate
-        self._span, self._recent = math.ceil(_SECONDS * rate), History()
+        # The baseline's velocity is of whole windows. A shorter span would take in more of the tones below
+        # the band, and a healthy machine would read as rough.
+        self._span, self._recent = max(math.ceil(_SECONDS * rate), spec.window), History()
         self._faulty: set[int] = set()
         self.latest: dict[str, float] = {}
         """In mm/s, by channel."""

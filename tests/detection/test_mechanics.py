@@ -124,6 +124,19 @@ def test_a_stream_measures_slow_tones_with_a_short_window_and_not_from_a_stuck_s
     assert len(measured(both(3))) == 2
 
 
+def test_a_healthy_stream_has_the_velocity_of_its_baseline_despite_a_strong_tone_below_the_band():
+    def swaying(seconds):
+        turn = 2 * np.pi * np.arange(100 * seconds) / 100
+        return np.sin(8 * turn) + 0.2 * np.sin(25 * turn) + 0.01 * noise(seconds, 100 * seconds)[:, 0]
+
+    model = streamdet.fit(swaying(60), window=200, rate=100, channels=["x (m/s2)"])
+    stream = Stream("pump", model)
+    stream.receive(Message("pump", swaying(2)[:, None]), 0.0)
+    true = 1000 * 0.2 / (2 * np.pi * 25) / np.sqrt(2)
+    assert stream.meter.latest == pytest.approx({"x (m/s2)": true}, rel=0.05)
+    assert model.contents.spec.accelerations[0].velocity == pytest.approx(true, rel=0.05)
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
