@@ -223,7 +223,7 @@ class Server:
     def _on_reply(self, reply: Reply) -> None:
         if reply.changes.alarms:
             self.alarms.mark(reply.changes)
-        self._publisher.publish(self.alarms.without_unheard(reply.frames))
+        self._publisher.publish(self.alarms.without_unheard(reply.events))
         if reply.states:
             self._publisher.mirror(self.alarms.without_unheard(list(reply.states.values())))
         for block in reply.history:

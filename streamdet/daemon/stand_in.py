@@ -61,8 +61,8 @@ class StandIn:
     def _read(self) -> None:
         reply = self._table.execute(ProcessMessages(*clocks(), self._ingest.read()))
         self._unacknowledged |= reply.changes.checkpoints
-        self._publisher.publish(reply.frames)
-        for event in map(decode_event, reply.frames):
+        self._publisher.publish(reply.events)
+        for event in map(decode_event, reply.events):
             if isinstance(event, SamplesEvent):
                 self._record(event)
         for reason, key in REJECTED.keys.items():

@@ -55,4 +55,4 @@ class Bench:
 
 
 def events(reply):
-    return [decode_event(frame) for frame in reply.frames]
+    return [decode_event(frame) for frame in reply.events]

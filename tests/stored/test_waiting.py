@@ -84,7 +84,7 @@ def test_waiting_messages_known_repeats_a_late_alarm_timers_and_facts_go_on(tmp_
         (end + 100, *rest) for end, *rest in verdicts(model.detector().push(SAMPLES[90:130]))
     ]
     assert not reply.counts.keys() & {"gaps", "lost_messages"}
-    assert not table.execute(FindStale).frames
+    assert not table.execute(FindStale).events
     table.stop()
 
 

@@ -130,8 +130,8 @@ class LogLine(msgspec.Struct, array_like=True):
 
 
 class Reply(msgspec.Struct, omit_defaults=True):
-    frames: list[bytes] = []
-    """Encoded events, to publish at once. Alarms are not among them: they wait for the journal."""
+    events: list[bytes] = []
+    """Encoded, to publish at once. Alarms are not among them: they wait for the journal."""
     states: dict[str, bytes] = {}
     """For mirrors, the state of each stream whose decision or alarms have changed."""
     changes: Changes = msgspec.field(default_factory=Changes)

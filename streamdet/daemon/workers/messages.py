@@ -175,7 +175,7 @@ def _follow_up(
         results.log("gap", name, f"{outcome.lost:,} messages before seq {message.seq} never came")
     if samples is not None:
         if roster.is_tapped(name):
-            reply.frames += tapped_samples(state.stream, message, samples, outcome.gap, results.at.now)
+            reply.events += tapped_samples(state.stream, message, samples, outcome.gap, results.at.now)
         if state.held:
             baselines.keep_samples(state, message, samples, outcome.gap, results)
             roster.trim_held(state, results)

@@ -25,7 +25,7 @@ class Results:
         UNJUDGED_SAMPLES.add(self.reply.counts, amount=samples)
 
     def publish_state(self, state: StreamState, evicted: bool = False) -> None:
-        self.reply.frames.append(encode_event(state.state_event(evicted)))
+        self.reply.events.append(encode_event(state.state_event(evicted)))
 
     def pass_on(self, state: StreamState, samples: Samples, gap: bool, events: Events) -> None:
         """Follow up on `samples`, which the stream has just judged."""
@@ -39,7 +39,7 @@ class Results:
         reply, has_alarm = self.reply, False
         for event in events:
             if isinstance(event, DecisionEvent):
-                reply.frames.append(encode_event(event))
+                reply.events.append(encode_event(event))
                 WINDOWS.add(reply.counts, event.decision)
                 state.note_decision(event)
                 if event.decision != state.mirrored:
