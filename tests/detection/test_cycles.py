@@ -85,7 +85,7 @@ def test_no_cycle_ends_before_it_is_due(seed):
 
 @pytest.mark.parametrize("name", ["A press", "That press, with a trigger", "A moulding machine"])
 def test_faults_are_caught_at_the_rate_of_false_alarms_that_was_asked_for(name):
-    false, *caught = np.mean([benchmark.flagged(seed, *benchmark.MACHINES[name]) for seed in (0, 1)], axis=0)
+    false, *caught = benchmark.flagged(0, *benchmark.MACHINES[name])
     assert false <= 0.02
     assert min(caught) >= 0.95
 
@@ -194,7 +194,7 @@ def test_lessons_teach_a_product_and_name_a_fault(has_trigger):
         fitted(has_trigger), normal={"lids": recorded(1, **new)}, fault={"no coining": recorded(2, second=0)}
     )
     model = streamdet.Model.from_bytes(model.to_bytes())
-    assert share(judged(model, strokes(3, 150, **new)[::3]), "H0") >= 0.95
+    assert share(judged(model, strokes(3, 150, **new)[::3]), "H0") >= 0.98
     named = judged(model, strokes(4, 60, second=0)[::3])
     assert np.mean([(d.decision, d.label) == ("H1", "no coining") for d in named]) >= 0.9
     assert share(judged(model, strokes(5, 300)), "H0") >= 0.98

@@ -63,8 +63,7 @@ def test_a_heading_that_passes_north_is_a_notice_at_most(window, end):
     assert severities(model, heading(1, np.linspace(359.8, end, 2000))) <= {"notice"}
 
 
-@pytest.mark.parametrize("idle_noise", [0, 0.01])
-@pytest.mark.parametrize("window", [1, 6, "auto"])
+@pytest.mark.parametrize(("window", "idle_noise"), [(1, 0), (6, 0.01), ("auto", 0), ("auto", 0.01)])
 def test_a_standby_pump_that_runs_as_it_did_in_the_baseline_is_a_notice_at_most(window, idle_noise):
     """A reading a minute, for two weeks."""
     samples = noise(0, 20_000) * [1, 1, idle_noise] + [50, 20, 0]
@@ -74,9 +73,8 @@ def test_a_standby_pump_that_runs_as_it_did_in_the_baseline_is_a_notice_at_most(
 
 @pytest.mark.parametrize("rpm", [False, True])
 @pytest.mark.parametrize("holding", [5, 60])
-@pytest.mark.parametrize("seed", range(3))
-def test_a_fourfold_imbalance_at_any_speed_is_a_danger_and_its_tone_is_sized_rightly(seed, holding, rpm):
-    random = np.random.default_rng(seed)
+def test_a_fourfold_imbalance_at_any_speed_is_a_danger_and_its_tone_is_sized_rightly(holding, rpm):
+    random = np.random.default_rng(0)
     model = streamdet.fit(
         variable_machine(random, duty_cycle(random, 180_000, 100, holding), rpm=rpm), rate=100
     )

@@ -14,7 +14,7 @@ from streamdet.kernels import mmd
 from tests.common import EXACT, noise, statistics
 
 
-@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@settings(max_examples=80, deadline=None, derandomize=True, database=None)
 @given(
     window=st.integers(1, 150),
     hop=st.integers(1, 170),

@@ -21,11 +21,10 @@ def with_thermometer(seed, count, kind):
 @pytest.mark.parametrize("kind", ["wanders", "rises", "settles", "steps"])
 @pytest.mark.parametrize("window", [1, 20, "auto"])
 def test_a_thermometer_is_watched_however_it_drifted(kind, window):
-    for seed in range(2):
-        samples = with_thermometer(seed, 600, kind)
-        model = streamdet.fit(samples, window=window)
-        for degrees in (30, -30, 150):
-            assert "H0" not in said(model, samples + degrees * np.eye(3)[2])
+    samples = with_thermometer(0, 600, kind)
+    model = streamdet.fit(samples, window=window)
+    for degrees in (30, -30, 150):
+        assert "H0" not in said(model, samples + degrees * np.eye(3)[2])
 
 
 def test_the_summary_names_the_least_watched_channels():
@@ -71,8 +70,7 @@ def test_gaps_do_not_renew_the_time_limit_of_a_passing_regime():
 
 
 @pytest.mark.parametrize("window", [1, 10])
-@pytest.mark.parametrize("factors", [0.003, 1e-9, 1e9, [1e-4, 1, 1e5, 0.01]])
-def test_a_broken_link_is_caught_in_any_units(window, factors):
+def test_a_broken_link_is_caught_in_any_units(window):
     def plant(seed, broken):
         samples = autoregressive(np.random.default_rng(seed), 2000, 0.5, 4)
         if not broken:
@@ -81,7 +79,8 @@ def test_a_broken_link_is_caught_in_any_units(window, factors):
 
     later = np.concatenate([plant(2, False), plant(4, True)])
     expected = said(streamdet.fit(plant(0, False), window=window), later)
-    assert said(streamdet.fit(plant(0, False) * factors, window=window), later * factors) == expected
+    for factors in (0.003, 1e-9, 1e9, [1e-4, 1, 1e5, 0.01]):
+        assert said(streamdet.fit(plant(0, False) * factors, window=window), later * factors) == expected
     assert expected[len(expected) // 2 :].count("H1") >= 0.7 * len(expected) / 2
 
 

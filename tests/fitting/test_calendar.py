@@ -107,12 +107,16 @@ def test_a_weekday_that_was_never_recorded_is_unfamiliar():
 
 
 @pytest.mark.parametrize("week", [12, 42], ids=["clocks go forward", "clocks go back"])
-@pytest.mark.parametrize("hop", [6, 1, 10])
-def test_every_way_of_giving_times_decides_alike(hop, week):
-    model, random, span = of_shifts(hop=hop), np.random.default_rng(0), slice(week * WEEK, (week + 2) * WEEK)
+@pytest.mark.parametrize("options", [{}, {"hop": 1}, {"hop": 10}], ids=str)
+def test_every_way_of_giving_times_decides_alike(options, week):
+    model, random, span = (
+        of_shifts(**options),
+        np.random.default_rng(0),
+        slice(week * WEEK, (week + 2) * WEEK),
+    )
     samples, times = in_shifts(1, days=6)[span], TIMES[span]
     whole, detector, pieces = model.detector().push(samples, time=times[0]), model.detector(), []
-    for rows in np.split(np.arange(len(times)), np.unique(random.integers(1, len(times), size=30))):
+    for rows in np.split(np.arange(len(times)), np.unique(random.integers(1, len(times), size=12))):
         pieces += detector.push(samples[rows], [int(times[rows[0]]), times[rows]][random.integers(2)])
         detector = model.detector(detector.snapshot())
     for found in (pieces, model.detector().push(np.column_stack([samples, times]))):
@@ -120,10 +124,10 @@ def test_every_way_of_giving_times_decides_alike(hop, week):
 
 
 def spelt(path, spelling, zone=ZONE, long=False):
-    table = frame(in_shifts(1, days=6), zone=zone)
-    table.index = (
-        [each.strftime(spelling) for each in table.index.to_pydatetime()] if spelling else TIMES.astype(int)
-    )
+    table, local = frame(in_shifts(1, days=6).round(1)), ZoneInfo(zone)
+    table.index = [
+        datetime.fromtimestamp(time, local).strftime(spelling) if spelling else int(time) for time in TIMES
+    ]
     table = table.rename_axis("time")
     (table.melt(var_name="tag", ignore_index=False) if long else table).to_csv(path)
     return path

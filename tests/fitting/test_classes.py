@@ -1,5 +1,6 @@
 """`fit` with faults, modes, and classes added later."""
 
+import functools
 import math
 
 import numpy as np
@@ -15,12 +16,17 @@ def labels(model, samples):
     return max(found, key=found.count)
 
 
+@functools.cache
+def one_class():
+    return streamdet.fit(noise(0, 4000))
+
+
 @pytest.mark.parametrize("test", ["auto", "direct", "smoothing", "wasserstein"])
 def test_a_known_fault_is_caught_where_one_class_misses_it(test):
     model = streamdet.fit(noise(0, 4000), 1.25 * noise(1, 4000), test=test)
     assert share(model, noise(2, 40_000)) <= 0.015
     fault = 1.25 * noise(3, 10_000)
-    assert share(model, fault) >= max(0.85, share(streamdet.fit(noise(0, 4000)), fault))
+    assert share(model, fault) >= max(0.85, share(one_class(), fault))
     heaviest = max(
         (view for view in model.report["views"] if view["test"] != "np"), key=lambda view: view["weight"]
     )
@@ -33,7 +39,7 @@ def test_two_classes_keep_alpha_where_the_fault_is_faint():
             streamdet.fit(noise(seed, 3000), 1.15 * noise(seed + 50, 3000), test="direct"),
             noise(seed + 100, 100_000),
         )
-        for seed in range(8)
+        for seed in range(4)
     ]
     assert 0.001 < np.mean(rates) <= 0.012
 

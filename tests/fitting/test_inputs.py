@@ -95,7 +95,7 @@ def test_stops_and_curtailment_in_the_baseline_are_left_out(part):
     for start in random.integers(len(samples), size=int(part * len(samples) / 30)):
         samples[start : start + random.integers(5, 55), 2] *= random.choice([0, 0.6])
     model = fit(samples)
-    assert share(model, running(1), "H0") >= 0.97
+    assert share(model, running(1), "H0") >= 0.98
     assert share(model, running(2, loss=0.05)) >= 0.85
     departed = sum(
         each["end"] - each["start"] for each in model.report["left_out"] if each["reason"] == "departure"
@@ -192,7 +192,7 @@ def test_a_lesson_within_the_range_does_not_hide_a_larger_loss():
     model = streamdet.refit(of_year(), normal={"fouled": running(1, loss=0.1)[3000:5000]})
     assert share(model, running(2, loss=0.1)[3000:5000], "H0") >= 0.9
     assert share(model, running(2, loss=0.3)[3000:5000]) >= 0.9
-    assert share(model, running(2), "H0") >= 0.97
+    assert share(model, running(2), "H0") >= 0.98
 
 
 def test_vibration_is_judged_against_its_speed():
@@ -200,7 +200,7 @@ def test_vibration_is_judged_against_its_speed():
     baseline = variable_machine(random, duty_cycle(random, 200_000, 100), rpm=True)
     model = streamdet.fit(baseline, window=256, channels=["x", "y", "z", "rpm"], inputs=["rpm"], rate=100)
     speeds = duty_cycle(random, 60_000, 100)
-    assert share(model, variable_machine(random, speeds, rpm=True), "H0") >= 0.97
+    assert share(model, variable_machine(random, speeds, rpm=True), "H0") >= 0.98
     assert share(model, variable_machine(random, speeds[speeds > 0.5], 1.5, rpm=True)) >= 0.9
     # Either is normal by itself, as when a belt slips.
     slow, fast = (variable_machine(random, np.full(5120, speed), rpm=True) for speed in (0.75, 1.1))
@@ -219,7 +219,7 @@ def test_a_channel_that_the_inputs_do_not_explain_is_judged_by_itself_and_fit_sa
 
     model = fit(with_others(0), channels=[*CHILLER, "oil", "spare"])
     assert "does not show that the inputs explain 'oil', 'spare'" in model.report["notes"][-1]
-    assert share(model, with_others(1).astype(np.float32), "H0") >= 0.97
+    assert share(model, with_others(1).astype(np.float32), "H0") >= 0.98
     (alarm, *_) = raised(model, np.add(with_others(1)[:240], [0, 0, 0, 5, 0]))
     assert (alarm.findings[0].channel, alarm.findings[0].normal) == ("oil", pytest.approx(40, abs=1))
 
@@ -250,7 +250,7 @@ def test_named_modes_and_faults_work_on_the_residuals():
     faults = {"fouling": running(1, loss=0.15), "sensor low": power_times(running(2), 0.8)}
     modes = {"first": running(0)[:4000], "second": running(0)[4000:]}
     for model in (fit(modes, fault=faults), fit(running(0), fault={"fouling": faults["fouling"]})):
-        assert share(model, running(3), "H0") >= 0.95
+        assert share(model, running(3), "H0") >= 0.98
         labels = [each.label for each in model.detector().push(running(4, loss=0.15))]
         assert labels.count("fouling") >= 0.8 * len(labels)
 

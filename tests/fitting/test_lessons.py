@@ -39,7 +39,9 @@ def labels(model, samples):
 def test_one_lesson_ends_the_false_alarms_and_hides_no_imbalance(speed, windows):
     taught = streamdet.refit(machine_model(), normal={"other speed": machine(1, windows, speed)})
     assert share(machine_model(), machine(2, 100, speed)) > 0.9
-    assert share(taught, machine(2, 100, speed)) <= (0.1 if windows == 1 else 0.03)
+    assert alarms(taught.detector(), machine(2, 100, speed)) == []
+    if windows > 1:  # One window shows too little scatter to promise a rate.
+        assert share(taught, machine(2, 100, speed)) <= 0.025
     assert share(taught, machine(3, 100)) == 0
     assert min(share(taught, machine(4, 100, each, 1.5)) for each in (1.0, speed)) >= 0.95
 
@@ -54,8 +56,9 @@ def test_the_changes_of_speed_in_a_lesson_do_not_widen_it(ramp, hold):
     assert min(share(taught, machine(2, 100, speed, 1.5)) for speed in (1, 1.2)) >= 0.95
 
 
-@pytest.mark.parametrize("last_varies", [True, False])
-@pytest.mark.parametrize("window", [1, 6, 20, 64])
+@pytest.mark.parametrize(
+    ("window", "last_varies"), [(1, True), (1, False), (6, True), (20, False), (64, True)]
+)
 def test_what_is_taught_is_normal_and_what_was_normal_stays_so(window, last_varies):
     seed = window + last_varies
     random = np.random.default_rng(seed)

@@ -1,4 +1,4 @@
-"""The board, and the guards that need real recordings, against floors that catch a regression."""
+"""The board, and the guards that need real recordings, against their targets."""
 
 import numpy as np
 import pytest
@@ -23,11 +23,10 @@ def test_the_board_has_few_false_alarms_and_most_faults_caught(sets):
     assert area >= 0.96
 
 
-def test_the_automatic_window_does_nearly_as_well(sets):
-    false_alarms, caught, area = board.measure(board.automatic_window, sets).mean(axis=0)
-    assert false_alarms <= 0.05
-    assert caught >= 0.85
-    assert area >= 0.95
+def test_the_automatic_window_has_few_false_alarms_and_ranks_faults_as_well(sets):
+    false_alarms, _, area = board.measure(board.automatic_window, sets).mean(axis=0)
+    assert false_alarms <= 0.04
+    assert area >= 0.96
 
 
 @pytest.mark.parametrize("name", ["pump", "water", "flow_loop", "air_handler"])

@@ -31,7 +31,7 @@ def test_a_level_between_two_setpoints_is_a_change(window):
     random = np.random.default_rng(0)
     model = streamdet.fit(process(random, np.repeat([50.0, 80.0], 1000)), window=window)
     assert min(share(model, process(random, np.full(2000, value)), "H0") for value in (50, 80)) >= 0.97
-    assert share(model, process(random, np.full(200, 65))) >= 0.99  # The first may pass as a brief state.
+    assert share(model, process(random, np.full(200, 65))) == 1
 
 
 @pytest.mark.parametrize("rpm", [False, True])

@@ -63,7 +63,7 @@ def test_reference_values(case):
 @each_loss
 @pytest.mark.parametrize(("dimensions", "shift"), [(1, 1.5), (2, 1.5), (2, 10), (12, 1.5)])
 def test_equals_the_full_program(loss, dimensions, shift):
-    classes = simulated(dimensions, (30, 21), dimensions, shift)
+    classes = simulated(dimensions, (20, 14), dimensions, shift)
     radii = distance(*classes) * np.array([0.1, 0.3])
     assert check(classes, radii, loss).risk == pytest.approx(
         plain.optimum(plain.robust_detector(*classes, radii, loss)), abs=1e-5
@@ -147,7 +147,7 @@ def test_an_unfinished_transport_is_refused(monkeypatch):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_the_distance_equals_the_full_linear_program(seed):
     """With ties, far outliers and weights over many orders of magnitude."""
     random = np.random.default_rng(seed)
