@@ -77,8 +77,9 @@ def test_it_never_writes_over_a_recording(tmp_path):
 
 def test_a_bad_file_gets_one_line_and_status_1(tmp_path):
     (tmp_path / "a.csv").write_text("x,y\n")
-    command = [sys.executable, "-m", "streamdet", "fit", "a.csv", "-o", "m.sdm"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        command("fit", "a.csv", "-o", "m.sdm"), cwd=tmp_path, capture_output=True, text=True
+    )
     assert done.returncode == 1
     [line] = done.stderr.splitlines()
     assert line.startswith("streamdet: a.csv: there are no rows of numbers")
@@ -89,7 +90,7 @@ def test_the_model_is_saved_though_nobody_reads_the_report(tmp_path):
     outlet, inlet = os.pipe()
     os.close(outlet)
     with os.fdopen(inlet, "w") as pipe:
-        arguments = command("fit", tmp_path / "a.csv", "-o", tmp_path / "a.sdm")
+        arguments = [sys.executable, "-m", "streamdet", "fit", tmp_path / "a.csv", "-o", tmp_path / "a.sdm"]
         subprocess.run(
             arguments, stdout=pipe, stderr=pipe, env=os.environ | {"PYTHONUNBUFFERED": "1"}, check=True
         )

@@ -29,7 +29,8 @@ def test_a_pipe_gets_json_lines_of_the_named_streams(daemon, tmp_path):
         with daemon.sender() as sender:
             sender.send("pump10", EPISODE)
             sender.send("pump1", EPISODE)
-        watch.says('"raised"')
+        # An alarm is announced once it is stored, which may be after later decisions.
+        watch.says('"event":"alarm"')
         watch.says('"end":1000')
         watch.process.send_signal(signal.SIGTERM)
         watch.ends()

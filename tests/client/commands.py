@@ -4,13 +4,13 @@ import contextlib
 import functools
 import json
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
 import streamdet
 from streamdet.client.simulation import CHANNELS, pump
+from tests.daemon.forking import Forked, is_testing, launcher
 from tests.daemon.harness import PATIENCE, wait_for
 from tests.machine import RATE
 
@@ -39,7 +39,7 @@ def nowhere():
 
 
 def command(*arguments):
-    return [sys.executable, "-m", "streamdet", *map(str, arguments)]
+    return [launcher(), "-m", "streamdet", *map(str, arguments)]
 
 
 def finished(*arguments, status=0, **options):
@@ -54,6 +54,9 @@ class Started:
 
     def __init__(self, folder, *arguments, **options):
         self._out, self._err = folder / f"{arguments[0]}.out", folder / f"{arguments[0]}.err"
+        if is_testing() and not options:
+            self.process = Forked(arguments, self._err, out=self._out)
+            return
         with self._out.open("w") as out, self._err.open("w") as err:
             self.process = subprocess.Popen(command(*arguments), stdout=out, stderr=err, **options)
 
@@ -79,8 +82,10 @@ class Started:
         return self
 
     def __exit__(self, *_):
-        with self.process:
-            self.process.kill()
+        self.process.kill()
+        self.process.wait(PATIENCE)
+        if stdin := getattr(self.process, "stdin", None):
+            stdin.close()
 
 
 @contextlib.contextmanager

@@ -19,11 +19,12 @@ import zmq
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamdet.wire import Sender, Subscriber
-from tests.daemon.forking import Forked
+from tests.daemon.forking import Forked, is_testing
 
 PATIENCE = int(os.environ.get("STREAMDET_PATIENCE", 90))
 """Seconds after which a test gives up waiting. An emulator needs more."""
 TOKEN = "0123456789abcdef"
+COLD_CHILDREN = f"import sys; sys.executable = {sys.executable!r}"
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 _held_ports = contextlib.ExitStack()
 atexit.register(_held_ports.close)
@@ -80,7 +81,8 @@ class Daemon:
     it back on the same endpoints. Clients made by its methods are closed with it.
 
     In a test, a daemon that is given no `env`, `wrapper` or `python` is `Forked`, to start sooner. It first
-    runs the code `setup`, as to shorten a wait.
+    runs the code `setup`, as to shorten a wait. Its children are launchers of forks, unless `setup` is
+    `COLD_CHILDREN`, which a test needs in order to suspend one, or to catch it while it starts.
     """
 
     def __init__(
@@ -121,7 +123,7 @@ class Daemon:
         arguments = ["serve", *self.arguments, "--ingest", self.ingest, "--publish", self.publish]
         arguments += ["--metrics", "127.0.0.1:0", "--log-format", "json"]
         arguments += [*(["--state", self.state] if self.state else []), *self.options]
-        if "PYTEST_CURRENT_TEST" in os.environ and not (self.env or self.wrapper or self.python):
+        if is_testing() and not (self.env or self.wrapper or self.python):
             self.process = Forked(arguments, self.log_path, self.setup)
             return
         command = [*self.wrapper, self.python or sys.executable, "-m", "streamdet", *arguments]

@@ -5,7 +5,6 @@ import os
 import pty
 import re
 import subprocess
-import sys
 import urllib.error
 import urllib.request
 
@@ -18,6 +17,7 @@ from streamdet.client.simulation import pump
 from streamdet.daemon.journal import load_clip, load_clip_at, read_actions, read_events
 from streamdet.errors import InputError
 from tests.client.commands import pump_file, pump_model
+from tests.daemon.forking import launcher
 from tests.daemon.harness import TOKEN, Daemon, children_import, wait_for, with_token
 from tests.daemon.signals import normal
 from tests.machine import run
@@ -183,7 +183,7 @@ def test_a_terminal_lists_alarms_and_actions_together_with_notes_as_text(daemon)
     send(daemon, "listed", SEVERE)
     command(daemon, "silence", "listed", "--for", "90min", "--note", "[red]\x1b[2J")
     ours, theirs = pty.openpty()
-    arguments = [sys.executable, "-m", "streamdet", "events", "--stream", "listed", "--state", daemon.state]
+    arguments = [launcher(), "-m", "streamdet", "events", "--stream", "listed", "--state", daemon.state]
     subprocess.run(arguments, stdout=theirs, check=True)
     _, raised, silenced = os.read(ours, 4096).decode().splitlines()
     os.close(ours)

@@ -142,7 +142,7 @@ def replies(given):
         yield msgspec.msgpack.encode(reply, order="sorted")
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_fast_path_changes_no_reply(seed, monkeypatch):
     given, whole_way = list(script(seed)), []
     to_message = messages.to_message

@@ -13,7 +13,7 @@ from streamdet.daemon.learning.child import FitJob
 from streamdet.daemon.learning.files import learned_models, learned_path, save_learned
 from streamdet.daemon.loop import Loop
 from streamdet.wire import Message, encode
-from tests.daemon.harness import Daemon, children_import, collect, wait_for
+from tests.daemon.harness import COLD_CHILDREN, Daemon, children_import, collect, wait_for
 from tests.daemon.signals import WINDOW, episode, normal, small_model
 
 CONFIG = """
@@ -70,7 +70,7 @@ def test_a_baseline_that_cannot_be_fitted_is_taken_again(tmp_path):
 
 def test_a_killed_fit_and_a_damaged_model_never_make_the_present_fault_normal(tmp_path):
     fingerprint = small_model().fingerprint[:8]
-    with Daemon(tmp_path, config=CONFIG) as daemon:
+    with Daemon(tmp_path, config=CONFIG, setup=COLD_CHILDREN) as daemon:
         sender, subscriber = daemon.sender(), daemon.subscriber(topics=["alarm"])
         sender.send("a", normal(4000, 1000))
         daemon.wait_for_log("fitting")
@@ -91,7 +91,7 @@ def test_a_killed_fit_and_a_damaged_model_never_make_the_present_fault_normal(tm
 
 def test_one_child_fits_many_streams_and_ends_and_their_models_outlast_the_workers(tmp_path):
     names, children = [f"s{number}" for number in range(6)], set()
-    setup = "from streamdet.daemon.learning import learner; learner._IDLE_SECONDS = 1"
+    setup = f"{COLD_CHILDREN}; from streamdet.daemon.learning import learner; learner._IDLE_SECONDS = 1"
     with Daemon(tmp_path, config=CONFIG, options=["--workers", 2], setup=setup) as daemon:
         sender = daemon.sender()
         sender.send("flat", np.zeros((4000, 3)))

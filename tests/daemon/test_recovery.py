@@ -12,7 +12,7 @@ from benchmarks import crashes, fuzz, soak
 from streamdet.daemon.journal import read_events
 from streamdet.wire import Message, encode
 from tests.daemon.gateways import needs_broker
-from tests.daemon.harness import Daemon, collect, wait_for
+from tests.daemon.harness import COLD_CHILDREN, Daemon, collect, wait_for
 from tests.daemon.signals import WINDOW, alarms, episode, normal, verdicts
 
 
@@ -48,7 +48,8 @@ def test_a_dead_worker_costs_a_plain_sender_nothing(model, model_file, tmp_path)
     signals = {
         f"s{index}": np.concatenate([episode(4 * index + turn) for turn in range(4)]) for index in range(4)
     }
-    with Daemon(tmp_path, model_file, "checkpoint_every = '300ms'", ["--workers", 2]) as daemon:
+    config = "checkpoint_every = '300ms'"
+    with Daemon(tmp_path, model_file, config, ["--workers", 2], setup=COLD_CHILDREN) as daemon:
         subscriber, push = daemon.subscriber(topics=["decision"]), daemon.socket()
         for seq in range(400):
             for name, samples in signals.items():

@@ -17,7 +17,7 @@ import zmq
 
 from streamdet.wire import Keys, Message, Subscriber, encode, keys
 from tests.client.commands import at, finished
-from tests.daemon.harness import PATIENCE, Daemon, collect, wait_for
+from tests.daemon.harness import COLD_CHILDREN, PATIENCE, Daemon, collect, wait_for
 from tests.daemon.signals import WINDOW, episode, normal
 
 
@@ -43,7 +43,7 @@ def test_with_the_state_folder_deleted_nothing_is_said_to_be_on_disk(model_file,
 
 def test_a_stalled_worker_hides_no_other_and_its_own_streams_are_stale(model_file, tmp_path):
     config = "[[streams]]\nmatch = 'c'\nmodel = 'model.sdm'"
-    setup = "from streamdet.daemon.workers import handles; handles._STALLED_SECONDS = 2"
+    setup = f"{COLD_CHILDREN}; from streamdet.daemon.workers import handles; handles._STALLED_SECONDS = 2"
     with Daemon(tmp_path, model_file, config, ["--workers", 2], setup=setup) as daemon:
         sender = daemon.sender()
         for name in "ab":
@@ -101,10 +101,9 @@ def test_at_its_limit_of_open_files_it_says_so_and_goes_on(model_file, tmp_path,
         daemon.wait_for_metric("stream_decisions_total", 1, stream="late")
 
 
-@pytest.mark.skipif(not shutil.which("prlimit"), reason="prlimit is not installed")
 def test_it_lifts_its_soft_limit_and_slow_clients_do_not_shut_out_metrics(model_file, tmp_path):
-    wrapper = ["prlimit", "--nofile=256:2048"]
-    with Daemon(tmp_path, model_file, wrapper=wrapper) as daemon, contextlib.ExitStack() as crowd:
+    setup = "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (256, 2048))"
+    with Daemon(tmp_path, model_file, setup=setup) as daemon, contextlib.ExitStack() as crowd:
         clients = [crowd.enter_context(socket.create_connection(address(daemon.url))) for _ in range(100)]
         for client in clients:
             client.sendall(b"GET /metrics HTTP/1.1\r\nX-Slow: ")

@@ -2,15 +2,14 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from streamdet.recordings import read
-from tests.client.commands import ROOT
+from tests.client.commands import ROOT, command
 from tests.daemon.harness import free_port
 
 TODAYS = "".join(re.findall(r"(?ms)^```sh\n(.*?)^```", (ROOT / "docs" / "tutorial.md").read_text()))
@@ -26,7 +25,10 @@ def test_the_tutorials_commands_do_what_it_says(tmp_path, script):
         assert port in script
         script = script.replace(port, str(free_port()))
     script = script.replace("--speed 30", "--speed 300")
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    (program := tmp_path / "bin" / "streamdet").parent.mkdir()
+    program.write_text(f'#!/bin/sh\nexec {shlex.join(command())} "$@"\n')
+    program.chmod(0o700)
+    path = f"{program.parent}{os.pathsep}{os.environ['PATH']}"
     with (
         (tmp_path / "out").open("w") as out,
         subprocess.Popen(

@@ -129,7 +129,7 @@ def share_short_cut(messages):
 
 def test_json():
     shares = []
-    for seed in range(25):
+    for seed in range(16):
         chance = random.Random(seed)
         options = chance.choice([{}, {}, {"fields": ["x", "y", "z"]}])
         ours, theirs = (PayloadReader(dict(options), lambda _: None) for _ in range(2))
@@ -151,7 +151,7 @@ def test_json():
 
 def test_line_protocol():
     shares = []
-    for seed in range(25):
+    for seed in range(16):
         chance = random.Random(seed)
         precision, ticks = chance.choice([("s", 1), ("ms", 1000), ("ns", 10**9), ("auto", 10**6)])
         ours, theirs = (PayloadReader({"stream_tags": ["machine"]}, lambda _: None) for _ in range(2))

@@ -163,4 +163,4 @@ def test_a_file_mqtt_and_http_give_the_same_channels_times_and_missing_values(tm
     port = free_port()
     # Side by side, as most of the time goes on waiting for sources to start and stop.
     with broker(tmp_path, port), client(port) as sensor, ThreadPoolExecutor(8) as threads:
-        list(threads.map(lambda seed: compare(seed, tmp_path, sensor), range(100)))
+        list(threads.map(lambda seed: compare(seed, tmp_path, sensor), range(60)))

@@ -261,7 +261,6 @@ def test_removing_a_sink_that_has_alarms_waiting_is_logged_and_counted(tmp_path)
         assert (daemon.metric("orphaned_alarms_total"), len(daemon.logs("sink_removed"))) == (2, 1)
 
 
-@pytest.mark.skipif(not shutil.which("prlimit"), reason="prlimit is not installed")
 @pytest.mark.parametrize("ending", ["stop", "kill"])
 def test_a_start_on_a_full_disk_keeps_streams_silences_and_waiting_alarms(tmp_path, ending):
     with serving() as server, Daemon(tmp_path, pump_file(tmp_path), sink(server)) as daemon:
@@ -270,11 +269,11 @@ def test_a_start_on_a_full_disk_keeps_streams_silences_and_waiting_alarms(tmp_pa
         ask(daemon.state, Request("silence", "a", duration="1h"))
         getattr(daemon, ending)()
         # No file may grow past a few pages, which makes writes fail as a full disk does.
-        daemon.wrapper = ["prlimit", "--fsize=4000:unlimited"]
+        daemon.setup = "from resource import *; setrlimit(RLIMIT_FSIZE, (4000, RLIM_INFINITY))"
         for _ in range(2):
             status = daemon.start().status()
             assert (status["streams"][0]["samples"], list(status["controls"])) == (1000, ["a"])
-            if not daemon.wrapper:
+            if not daemon.setup:
                 break
             assert not status["storage_ok"]
             server.judge = lambda body: 204
@@ -282,7 +281,7 @@ def test_a_start_on_a_full_disk_keeps_streams_silences_and_waiting_alarms(tmp_pa
             psutil.Process(daemon.process.pid).rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
             daemon.wait_for_metric("storage_ok", 1)
             daemon.stop()
-            daemon.wrapper = []
+            daemon.setup = ""
         assert daemon.metric("plugin_queued") == 0
 
 
