@@ -4,7 +4,7 @@ PYTHON ?= python3
 OLDEST_PYTHON ?= PYENV_VERSION=3.13 python3.13
 BIN := .venv/bin
 # More than the cores, as many tests wait for a process or a timer.
-TEST_PROCESSES ?= $(shell echo $$(($$(nproc) + 1)))
+TEST_PROCESSES ?= $(shell echo $$(($$(nproc) + 2)))
 
 .PHONY: demo test lint test-serving test-flink test-minimums
 
