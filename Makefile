@@ -32,11 +32,12 @@ test-flink: .venv-flink/installed
 test-minimums: export NUMBA_CACHE_DIR := $(CURDIR)/.venv-minimums/numba
 test-minimums:
 	$(OLDEST_PYTHON) -m venv --clear .venv-minimums
-	$(PYTHON) .ci/minimums.py mqtt river > .venv-minimums/lowest.txt
+	$(PYTHON) .ci/minimums.py mqtt river cvxpy > .venv-minimums/lowest.txt
 	.venv-minimums/bin/pip install --quiet --constraint .venv-minimums/lowest.txt pytest psutil pandas scikit-learn \
-		--editable '.[mqtt,river]'
+		--editable '.[mqtt,river,cvxpy]'
 	.venv-minimums/bin/pytest tests/end_to_end/test_main_job.py tests/end_to_end/test_tutorial.py tests/plugins/test_mqtt.py \
-		tests/plugins/test_river.py tests/fitting/programs/test_guarantees.py streamdet/fitting/programs
+		tests/plugins/test_river.py tests/fitting/programs/test_guarantees.py tests/fitting/programs/test_wasserstein.py \
+		streamdet/fitting/programs
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
